@@ -1,0 +1,1 @@
+//! Escaping rules and the delimiter scan.

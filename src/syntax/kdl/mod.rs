@@ -1,0 +1,1 @@
+//! KDL text to a tree of nodes with spans.

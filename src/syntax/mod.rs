@@ -1,0 +1,3 @@
+//! From text to declarations with spans.
+
+mod kdl;
