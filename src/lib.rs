@@ -3,5 +3,7 @@
 mod diagnostic;
 mod guard;
 mod limits;
+mod message;
 mod plan;
 mod syntax;
+mod target;

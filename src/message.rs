@@ -1,0 +1,1 @@
+//! Messages and tools in our own shape.

@@ -1,0 +1,55 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A provider's request format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Api {
+    /// Anthropic Messages.
+    Anthropic,
+    /// OpenAI Chat Completions.
+    OpenaiChat,
+    /// OpenAI Responses.
+    OpenaiResponses,
+    /// Gemini `generateContent`.
+    Gemini,
+    /// Amazon Bedrock Converse.
+    Bedrock,
+}
+
+impl Api {
+    pub(crate) const ALL: [Api; 5] =
+        [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini, Api::Bedrock];
+
+    /// The name used in KDL and on the command line, such as `openai-chat`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Api::Anthropic => "anthropic",
+            Api::OpenaiChat => "openai-chat",
+            Api::OpenaiResponses => "openai-responses",
+            Api::Gemini => "gemini",
+            Api::Bedrock => "bedrock",
+        }
+    }
+}
+
+/// A declared model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    /// Without one, the host's function of the model's name makes the call.
+    pub api: Option<Api>,
+    pub id: Option<String>,
+    pub max_output_tokens: Option<u32>,
+    /// Replaces the provider's own address.
+    pub base_url: Option<String>,
+    /// The name of the secret that holds the API key.
+    pub key: Option<String>,
+    /// Merged into the request body as they are.
+    pub parameters: serde_json::Map<String, serde_json::Value>,
+    /// Sent with each request.
+    pub headers: BTreeMap<String, String>,
+}

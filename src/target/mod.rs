@@ -1,0 +1,1 @@
+//! Each provider's shapes: history in, body out, usage in.
