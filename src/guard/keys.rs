@@ -1,0 +1,80 @@
+//! A project's keys and the built-in ones, less those switched off, arranged for matching.
+
+use std::collections::BTreeSet;
+
+use super::built_in;
+use super::fold::{Case, is_blank, is_line_break};
+use super::trie::Trie;
+use crate::plan::{Delimiters, Key};
+
+#[derive(Debug)]
+pub(super) struct Keys {
+    /// Literals, labels and fixed tokens, matched anywhere.
+    pub as_written: Trie,
+    /// Labels again, matched in any case at the start of a line.
+    pub labels: Trie,
+    /// The names of the project's tags.
+    pub tags: Trie,
+    /// The names of role tags, which yield to generics and comparisons.
+    pub roles: Trie,
+    pub any_label: bool,
+    pub spans_lines: bool,
+    unprotected_stems: BTreeSet<String>,
+}
+
+impl Keys {
+    pub(super) fn new(delimiters: &Delimiters) -> Self {
+        let unprotected: BTreeSet<_> = delimiters.unprotected.iter().map(|text| text.trim()).collect();
+        let mut keys = Self {
+            as_written: Trie::new(Case::Exact),
+            labels: Trie::new(Case::Any),
+            tags: Trie::new(Case::Any),
+            roles: Trie::new(Case::Any),
+            any_label: delimiters.any_label,
+            spans_lines: false,
+            unprotected_stems: unprotected.iter().map(|text| stem(text)).collect(),
+        };
+        for key in &delimiters.keys {
+            match key {
+                Key::Tag(name) if keys.protects(&format!("<{name}")) => keys.tags.insert(name.trim()),
+                Key::Label(label) if keys.protects(label) => {
+                    let label = label.trim_start_matches(is_blank);
+                    keys.labels.insert(label);
+                    keys.insert_as_written(label);
+                }
+                Key::Literal(text) if !unprotected.contains(text.trim()) => {
+                    keys.insert_as_written(text.trim())
+                }
+                _ => {}
+            }
+        }
+        for role in built_in::ROLES {
+            if keys.protects(&format!("<{role}")) {
+                keys.roles.insert(role);
+            }
+        }
+        for token in built_in::tokens() {
+            if keys.protects(token) {
+                keys.insert_as_written(token);
+            }
+        }
+        keys
+    }
+
+    /// Whether a tag, label or token is still switched on.
+    pub(super) fn protects(&self, delimiter: &str) -> bool {
+        self.unprotected_stems.is_empty() || !self.unprotected_stems.contains(&stem(delimiter))
+    }
+
+    fn insert_as_written(&mut self, key: &str) {
+        self.spans_lines |= key.contains(is_line_break);
+        self.as_written.insert(key);
+    }
+}
+
+/// What the opening and closing forms of a delimiter share: `<item` for `<Item>` and `</item>`.
+fn stem(delimiter: &str) -> String {
+    let stem =
+        delimiter.trim().trim_end_matches(['>', ']', '=']).replacen("</", "<", 1).replacen("[/", "[", 1);
+    if stem.starts_with('<') { stem.to_lowercase() } else { stem }
+}

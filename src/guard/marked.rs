@@ -1,0 +1,136 @@
+//! Text that remembers which stretches came from guarded values.
+
+use std::ops::Range;
+
+use super::fold::is_line_break;
+use super::tag_characters::{escape_tags, strip_tags};
+
+/// How a value is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Text,
+    /// One JSON text as `JSON.stringify` writes it. Its end may be cut off.
+    Json,
+}
+
+/// The bytes that one value supplied.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    pub range: Range<usize>,
+    pub encoding: Encoding,
+}
+
+/// Text that remembers which stretches came from guarded values.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marked {
+    text: String,
+    // Invariant: in order, disjoint and on character boundaries. Empty ones are kept, because a value can
+    // make a key by vanishing, as in `<{{ value }}/doc>`.
+    values: Vec<Stretch>,
+}
+
+impl Marked {
+    pub(crate) fn push_trusted(&mut self, text: &str) {
+        self.text.push_str(text);
+    }
+
+    /// Adds a value, with its Unicode tag characters removed or, in JSON, escaped.
+    pub(crate) fn push_value(&mut self, value: &str, encoding: Encoding) {
+        let start = self.len();
+        self.text.push_str(&match encoding {
+            Encoding::Text => strip_tags(value),
+            Encoding::Json => escape_tags(value),
+        });
+        self.values.push(Stretch { range: start..self.len(), encoding });
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) {
+        let offset = self.len();
+        self.text.push_str(&other.text);
+        self.values.extend(other.values.iter().map(|Stretch { range, encoding }| Stretch {
+            range: range.start + offset..range.end + offset,
+            encoding: *encoding,
+        }));
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    pub(crate) fn into_string(self) -> String {
+        self.text
+    }
+
+    /// Drops blank lines before the text and white space after it. The first line keeps its indent.
+    pub(crate) fn trim(&mut self) {
+        let end = self.text.trim_end().len();
+        self.text.truncate(end);
+        let leading = &self.text[..end - self.text.trim_start().len()];
+        let start = leading.trim_end_matches(|c| !is_line_break(c)).len();
+        self.text.drain(..start);
+        self.move_values(|offset| offset.clamp(start, end) - start);
+    }
+
+    pub(super) fn concat(parts: &[Self]) -> Self {
+        let mut whole = Self::default();
+        parts.iter().for_each(|part| whole.append(part));
+        whole
+    }
+
+    pub(super) fn values(&self) -> &[Stretch] {
+        &self.values
+    }
+
+    /// Whether a value supplied some of `range`, or an empty one lies strictly inside it.
+    pub(super) fn has_value_in(&self, range: &Range<usize>) -> bool {
+        let next = self.values.partition_point(|value| value.range.end <= range.start);
+        self.values.get(next).is_some_and(|value| value.range.start < range.end)
+    }
+
+    /// Replaces ranges that are in order, disjoint and not empty, and that cross no edge of a value.
+    pub(super) fn replace<'a>(&mut self, edits: impl Iterator<Item = (Range<usize>, &'a str)>) {
+        let mut text = String::with_capacity(self.len());
+        let mut copied = 0;
+        let mut moved_ends = Vec::new();
+        for (range, with) in edits {
+            text.push_str(&self.text[copied..range.start]);
+            text.push_str(with);
+            copied = range.end;
+            moved_ends.push((copied, text.len()));
+        }
+        text.push_str(&self.text[copied..]);
+        self.text = text;
+
+        let mut moved_ends = moved_ends.into_iter().peekable();
+        let (mut old, mut new) = (0, 0);
+        self.move_values(|offset| {
+            while let Some(end) = moved_ends.next_if(|&(end, _)| end <= offset) {
+                (old, new) = end;
+            }
+            new + (offset - old)
+        });
+    }
+
+    /// Leaves only the trusted text, and counts the values removed.
+    pub(super) fn remove_values(&mut self) -> usize {
+        let values = std::mem::take(&mut self.values);
+        let ranges = values.iter().map(|value| value.range.clone()).filter(|range| !range.is_empty());
+        self.replace(ranges.map(|range| (range, "")));
+        values.len()
+    }
+
+    /// Calls `moved` on each edge of each value, in ascending order.
+    fn move_values(&mut self, mut moved: impl FnMut(usize) -> usize) {
+        for Stretch { range, .. } in &mut self.values {
+            *range = moved(range.start)..moved(range.end);
+        }
+    }
+}
