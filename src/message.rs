@@ -1,1 +1,0 @@
-//! Messages and tools in our own shape.

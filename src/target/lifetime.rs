@@ -1,0 +1,28 @@
+//! The lifetimes of cache marks.
+
+use serde_json::Value;
+
+use super::quoted;
+use crate::plan::Api;
+
+/// Reads a lifetime such as `90s` or `1h`.
+pub(super) fn seconds(lifetime: &str) -> Result<u64, String> {
+    [('s', 1), ('m', 60), ('h', 3_600), ('d', 86_400)]
+        .into_iter()
+        .find_map(|(unit, length)| lifetime.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(length))
+        .ok_or_else(|| format!("{} is not a cache lifetime such as `5m` or `1h`", quoted(lifetime)))
+}
+
+/// The offered lifetime that is nearest by ratio, so that `30m` is nearer to `1h` than to `5m`.
+pub(super) fn nearest(wanted: u64, offered: &[&'static str]) -> Option<&'static str> {
+    let distance = |lifetime: &str| {
+        seconds(lifetime).map_or(f64::INFINITY, |length| (wanted.max(1) as f64 / length as f64).ln().abs())
+    };
+    offered.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+}
+
+/// The lifetime that a provider's own marker states or implies.
+pub(super) fn of_marker(api: Api, marker: &Value) -> &str {
+    let default = if matches!(api, Api::OpenaiChat | Api::OpenaiResponses) { "30m" } else { "5m" };
+    marker.get("ttl").and_then(Value::as_str).unwrap_or(default)
+}

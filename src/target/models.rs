@@ -1,0 +1,107 @@
+//! What a model's id says about it. A release newer than any that we know behaves like the newest.
+
+use crate::plan::{Api, Model};
+
+/// A major and a minor number.
+type Version = (u32, u32);
+
+pub(super) fn id(model: &Model) -> Result<&str, String> {
+    let id = model.id.as_deref().filter(|id| !id.is_empty());
+    id.ok_or_else(|| "the request needs a model id: add `id=` to the prompt's model".into())
+}
+
+/// Whether a system message may come after the first turn.
+pub(crate) fn allows_system_mid_conversation(api: Api, model_id: &str) -> bool {
+    match api {
+        Api::OpenaiChat | Api::OpenaiResponses => true,
+        Api::Gemini => false,
+        Api::Anthropic | Api::Bedrock => {
+            is_claude_from(model_id, if model_id.contains("opus") { (4, 8) } else { (5, 0) })
+        }
+    }
+}
+
+/// Whether the provider refuses thinking once the system prompt, tools or messages before it have changed.
+pub(crate) fn binds_thinking(api: Api, model_id: &str) -> bool {
+    let first = if model_id.contains("fable") || model_id.contains("mythos") { (5, 1) } else { (5, 5) };
+    matches!(api, Api::Anthropic | Api::Bedrock) && is_claude_from(model_id, first)
+}
+
+pub(super) fn is_claude(model_id: &str) -> bool {
+    model_id.contains("claude")
+}
+
+pub(super) fn refuses_prefill(model_id: &str) -> bool {
+    is_claude_from(model_id, (4, 6))
+}
+
+pub(super) fn refuses_sampling_parameters(model_id: &str) -> bool {
+    is_claude_from(model_id, (4, 7))
+}
+
+pub(super) fn takes_openai_breakpoints(model_id: &str) -> bool {
+    version("gpt-", model_id).is_some_and(|version| version >= (5, 6))
+}
+
+pub(super) fn checks_thought_signatures(model_id: &str) -> bool {
+    version("gemini-", model_id).is_none_or(|version| version >= (3, 0))
+}
+
+/// An id that names no vendor, such as an inference profile's ARN, is taken at its author's word.
+pub(super) fn takes_cache_points(model_id: &str) -> bool {
+    const WITHOUT: [&str; 8] =
+        ["ai21.", "amazon.titan", "cohere.", "deepseek.", "meta.", "mistral.", "openai.", "qwen."];
+    !WITHOUT.iter().any(|vendor| model_id.contains(vendor))
+}
+
+pub(super) fn is_nova(model_id: &str) -> bool {
+    model_id.contains("amazon.nova")
+}
+
+fn is_claude_from(model_id: &str, first: Version) -> bool {
+    version("claude-", model_id).is_some_and(|version| version >= first)
+}
+
+/// Reads `claude-opus-4-8`, `claude-3-5-haiku` and `gpt-5.6-sol` alike. A date is not a minor number.
+fn version(family: &str, model_id: &str) -> Option<Version> {
+    let (_, rest) = model_id.split_once(family)?;
+    // Azure spells GPT-3.5 without its dot.
+    let number = |word: &str| word.parse().ok().filter(|number| *number < 30);
+    let mut words =
+        rest.split(['-', '.', '@', ':', '[']).skip_while(|word| word.chars().all(char::is_alphabetic));
+    Some((number(words.next()?)?, words.next().and_then(number).unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claude_ids() {
+        for (id, mid_conversation, binds) in [
+            ("claude-3-5-haiku-20241022", false, false),
+            ("claude-opus-4-20250514", false, false),
+            ("claude-sonnet-4-6", false, false),
+            ("claude-opus-4-8", true, false),
+            ("claude-fable-5", true, false),
+            ("claude-fable-5-1", true, true),
+            ("us.anthropic.claude-sonnet-5-5-v1:0", true, true),
+            ("claude-opus-6", true, true),
+            ("local", false, false),
+        ] {
+            assert_eq!(allows_system_mid_conversation(Api::Anthropic, id), mid_conversation, "{id}");
+            assert_eq!(binds_thinking(Api::Bedrock, id), binds, "{id}");
+            assert!(!binds_thinking(Api::OpenaiChat, id));
+        }
+    }
+
+    #[test]
+    fn gpt_ids() {
+        assert!(
+            ["gpt-5.6-sol", "gpt-6-astra", "ft:gpt-6.1-sol:org"].into_iter().all(takes_openai_breakpoints)
+        );
+        assert!(
+            !["gpt-5.5", "gpt-4o", "gpt-35-turbo", "gpt-oss-20b"].into_iter().any(takes_openai_breakpoints)
+        );
+    }
+}

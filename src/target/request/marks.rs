@@ -1,0 +1,187 @@
+//! Turns cache marks into a provider's markers.
+
+use serde_json::Value;
+
+use super::tools::Offer;
+use super::write::object;
+use super::{Target, parts};
+use crate::message::{Message, Part, PartKind, Role};
+use crate::plan::Api;
+use crate::target::{lifetime, models, quoted, text_at};
+
+const MOST_MARKS: usize = 4;
+
+/// A tool or a part, in the order in which the provider reads them.
+struct Slot<'a> {
+    /// None for a tool.
+    message: Option<usize>,
+    cache: Option<&'a str>,
+    marker: &'a mut Option<Value>,
+    can_be_marked: bool,
+}
+
+/// A mark on its way to a slot that can hold it.
+#[derive(Clone, Copy)]
+struct Mark {
+    message: Option<usize>,
+    seconds: u64,
+}
+
+/// Leaves each marker in the provider's spelling, on a tool or part that can hold it, and clears the rest.
+pub(super) fn fit(target: &mut Target, tools: &mut [Offer], messages: &mut [Message]) -> Result<(), String> {
+    let offered = lifetimes(target);
+    let mut placed = Vec::new();
+    let mut pending: Option<Mark> = None;
+    for slot in slots(target, tools, messages).into_iter().rev() {
+        let original = slot.marker.take();
+        if let Some(seconds) = slot.cache.map(lifetime::seconds).transpose()? {
+            // Marks that meet become the longer one.
+            let mark = pending.get_or_insert(Mark { message: slot.message, seconds });
+            mark.seconds = mark.seconds.max(seconds);
+        }
+        if let Some(mark) = pending.filter(|_| slot.can_be_marked)
+            && let Some(ttl) = lifetime::nearest(mark.seconds, offered)
+        {
+            if mark.message != slot.message {
+                target.warn_at(&place(mark.message), "cannot mark this, so the cache mark moved back");
+            }
+            *slot.marker = Some(marker(target, ttl, original));
+            placed.push((slot.message, ttl));
+            pending = None;
+        }
+    }
+    if let Some(mark) = pending {
+        let predicate = match offered {
+            [] => format!("takes no cache marks for {}, so they are left out", quoted(target.id)),
+            _ => "cannot mark this or anything before it, so the cache mark is left out".into(),
+        };
+        target.warn_at(&place(mark.message), &predicate);
+    }
+    placed.reverse();
+    if target.is_openai() {
+        warn_of_unwritten(target, placed.len())
+    } else {
+        check_limits(target, &placed)?
+    }
+    Ok(())
+}
+
+fn lifetimes(target: &Target) -> &'static [&'static str] {
+    match target.api {
+        Api::Bedrock if models::is_nova(target.id) => &["5m"],
+        Api::Bedrock if !models::takes_cache_points(target.id) => &[],
+        Api::Anthropic | Api::Bedrock => &["5m", "1h"],
+        Api::OpenaiChat if models::takes_openai_breakpoints(target.id) => &["30m"],
+        Api::OpenaiResponses if models::takes_openai_breakpoints(target.id) => &["30m", "12h"],
+        Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini => &[],
+    }
+}
+
+fn slots<'a>(target: &Target, tools: &'a mut [Offer], messages: &'a mut [Message]) -> Vec<Slot<'a>> {
+    let can_be_marked = !target.is_openai() && !models::is_nova(target.id);
+    let slot = |tool: &'a mut Offer| Slot {
+        message: None,
+        cache: tool.cache.as_deref(),
+        marker: &mut tool.marker,
+        can_be_marked,
+    };
+    let mut slots: Vec<Slot> = tools.iter_mut().map(slot).collect();
+    for (index, message) in messages.iter_mut().enumerate() {
+        for part in &mut message.content {
+            add_slots(target, (index, message.role), part, false, &mut slots);
+        }
+    }
+    slots
+}
+
+fn add_slots<'a>(
+    target: &Target,
+    (index, role): (usize, Role),
+    part: &'a mut Part,
+    is_in_result: bool,
+    slots: &mut Vec<Slot<'a>>,
+) {
+    let can_be_marked = can_be_marked(target, role, part, is_in_result);
+    if let PartKind::ToolResult(result) = &mut part.kind {
+        result.content.iter_mut().for_each(|inner| add_slots(target, (index, role), inner, true, slots));
+    }
+    slots.push(Slot {
+        message: Some(index),
+        cache: part.cache.as_deref(),
+        marker: &mut part.native.marker,
+        can_be_marked,
+    });
+}
+
+fn can_be_marked(target: &Target, role: Role, part: &Part, is_in_result: bool) -> bool {
+    if !part.takes_mark() || parts::is_foreign(target, part) || parts::is_rejected_as_blank(target, part) {
+        return false;
+    }
+    match (target.api, &part.kind) {
+        (Api::Bedrock, _) if is_in_result => false,
+        (Api::Bedrock, PartKind::Media(media)) => {
+            media.is_image() || target.is_claude() && media.extension() == Some("pdf")
+        }
+        (Api::Anthropic | Api::Bedrock, _) => true,
+        (_, PartKind::ToolCall(_) | PartKind::ToolResult(_)) => false,
+        (_, PartKind::Provider(_)) => part.native.marker.is_some(),
+        (api, _) => api == Api::OpenaiChat || role != Role::Assistant,
+    }
+}
+
+/// The marker that the history came with, if it says the same, else a new one.
+fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
+    let (key, kind) = match target.api {
+        Api::Anthropic => ("type", "ephemeral"),
+        Api::Bedrock => ("type", "default"),
+        _ => ("mode", "explicit"),
+    };
+    let agrees = |original: &Value| {
+        original.get(key).is_some_and(|stated| stated == kind)
+            && lifetime::of_marker(target.api, original) == ttl
+    };
+    original.filter(agrees).unwrap_or_else(|| {
+        // Some models on Bedrock reject `ttl` even at its default, and Chat has only the one lifetime.
+        let is_implied = target.api == Api::OpenaiChat || target.api == Api::Bedrock && ttl == "5m";
+        let ttl = (!is_implied).then_some(ttl);
+        if target.is_openai() {
+            object! {"mode": kind, "ttl": ttl}
+        } else {
+            object! {"type": kind, "ttl": ttl}
+        }
+    })
+}
+
+fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(), String> {
+    let automatic = target.model.parameters.get("cache_control").filter(|marker| !marker.is_null());
+    let mut marks: Vec<(String, &str)> =
+        placed.iter().map(|(message, ttl)| (place(*message), *ttl)).collect();
+    marks.extend(automatic.map(|marker| ("`cache_control`".into(), lifetime::of_marker(target.api, marker))));
+    if marks.len() > MOST_MARKS {
+        let places: Vec<&str> = marks.iter().take(2 * MOST_MARKS).map(|(place, _)| place.as_str()).collect();
+        let (count, places) = (marks.len(), places.join(", "));
+        return Err(target.says(&format!("takes {MOST_MARKS} cache marks, but there are {count}: {places}")));
+    }
+    match marks.array_windows().find(|[(_, first), (_, second)]| (*first, *second) == ("5m", "1h")) {
+        Some([(short, _), (long, _)]) => Err(format!(
+            "{long}: {}",
+            target.says(&format!("takes no `1h` cache mark after the `5m` one on {short}"))
+        )),
+        None => Ok(()),
+    }
+}
+
+/// OpenAI takes any number of marks, but writes only the last few.
+fn warn_of_unwritten(target: &mut Target, count: usize) {
+    let options = target.model.parameters.get("prompt_cache_options");
+    let is_explicit = options.and_then(|options| text_at(options, "/mode")) == Some("explicit");
+    let (written, mode) = if is_explicit { (MOST_MARKS, "explicit") } else { (MOST_MARKS - 1, "implicit") };
+    if count > written {
+        let predicate = format!("writes only the last {written} of {count} cache marks in `{mode}` mode");
+        target.warn_at("`prompt_cache_options`", &predicate);
+    }
+}
+
+fn place(message: Option<usize>) -> String {
+    message.map_or_else(|| "tools".into(), |index| format!("messages[{index}]"))
+}

@@ -1,0 +1,106 @@
+//! Fits tools and typed output to a provider.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::calls::Spelling;
+use super::{Output, Target};
+use crate::message::Tool;
+use crate::target::{quoted, schema};
+
+/// A tool that the provider will take.
+pub(super) struct Offer {
+    pub name: String,
+    pub description: Option<String>,
+    pub schema: Value,
+    pub strict: bool,
+    pub cache: Option<String>,
+    /// The provider's spelling of `cache`, once marks are fitted.
+    pub marker: Option<Value>,
+}
+
+/// An output type that the provider will take.
+pub(super) struct Format {
+    pub name: String,
+    pub schema: Value,
+    pub strict: bool,
+}
+
+pub(super) fn offers(target: &mut Target, tools: &[Tool]) -> Result<Vec<Offer>, String> {
+    let mut names = HashSet::new();
+    if let Some(repeated) = tools.iter().find(|tool| !names.insert(&tool.name)) {
+        return Err(format!("the tool {} is offered twice", quoted(&repeated.name)));
+    }
+    tools.iter().map(|tool| offer(target, tool)).collect()
+}
+
+fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
+    let place = format!("tool {}", quoted(&tool.name));
+    if tool.description.is_none() && tool.schema.is_none() {
+        return Err(format!("{place}: it is declared by name only, and the host did not supply it"));
+    }
+    // Renaming it would make the model call a tool that the host does not know.
+    let spelling = Spelling::of_names(target.api);
+    if !spelling.allows(&tool.name) {
+        return Err(format!("{place}: {}", target.says(&format!("takes only names of {spelling}"))));
+    }
+    let schema = match tool.schema.as_ref().filter(|schema| **schema != json!({})) {
+        Some(given) => {
+            schema::object_root(given).ok_or_else(|| format!("{place}: its schema must be an object's"))?
+        }
+        None => json!({"type": "object", "properties": {}, "additionalProperties": false}),
+    };
+    // Elsewhere a tool takes any schema as it is, while strict tools are few and restricted.
+    let (schema, strict) =
+        if target.is_openai() { strict_if_possible(target, &place, schema) } else { (schema, false) };
+    let description = tool.description.clone().filter(|description| !description.trim().is_empty());
+    Ok(Offer {
+        name: tool.name.clone(),
+        description,
+        schema,
+        strict,
+        cache: tool.cache.clone(),
+        marker: None,
+    })
+}
+
+pub(super) fn format(target: &mut Target, output: Output) -> Result<Format, String> {
+    let place = format!("output {}", quoted(output.name));
+    let schema = schema::for_output(output.schema);
+    let (schema, strict) = if target.is_openai() {
+        strict_if_possible(target, &place, schema)
+    } else {
+        let strict = strict(target, &place, &schema);
+        (strict.map_err(|what| format!("{place}: {}", target.says(&format!("cannot enforce {what}"))))?, true)
+    };
+    Ok(Format { name: Spelling::PORTABLE.repair(output.name, ""), schema, strict })
+}
+
+fn strict_if_possible(target: &mut Target, place: &str, schema: Value) -> (Value, bool) {
+    match strict(target, place, &schema) {
+        Ok(strict) => (strict, true),
+        Err(what) => {
+            warn(target, place, &format!("cannot enforce {what}, so the schema is not strict"));
+            (schema, false)
+        }
+    }
+}
+
+fn strict(target: &mut Target, place: &str, schema: &Value) -> Result<Value, &'static str> {
+    let strict = schema::strict(target.api, schema)?;
+    if !strict.relaxed.is_empty() {
+        let keywords: Vec<String> = strict.relaxed.iter().map(|keyword| quoted(keyword)).collect();
+        warn(
+            target,
+            place,
+            &format!("cannot enforce {}, so the schema only describes it", keywords.join(", ")),
+        );
+    }
+    Ok(strict.schema)
+}
+
+/// Each tool is named, even when several share a cause.
+fn warn(target: &mut Target, place: &str, predicate: &str) {
+    target.warnings.list.push(format!("{place}: {}", target.says(predicate)));
+}

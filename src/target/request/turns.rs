@@ -1,0 +1,127 @@
+//! Groups messages into a provider's turns, and checks their order.
+
+use super::{Target, parts};
+use crate::message::{Form, Message, Part, PartKind, Role};
+use crate::plan::Api;
+use crate::target::{models, quoted};
+
+pub(super) struct Turn {
+    /// Where it starts among the request's messages.
+    pub index: usize,
+    pub message: Message,
+}
+
+impl Turn {
+    /// Its role, for providers that put tool results in the user's turns.
+    pub(super) fn side(&self) -> Role {
+        if self.message.role == Role::Tool { Role::User } else { self.message.role }
+    }
+
+    fn is_from(&self, api: Api) -> bool {
+        self.message.content.iter().any(|part| part.native.api == Some(api))
+    }
+}
+
+/// Gives the leading system messages and the turns after them.
+pub(super) fn fit(target: &mut Target, mut messages: Vec<Message>) -> Result<(Vec<Turn>, Vec<Turn>), String> {
+    if target.api == Api::OpenaiResponses {
+        super::responses::untie_from_reasoning(target, &mut messages);
+    }
+    let (mut system, mut turns) = (Vec::new(), Vec::<Turn>::new());
+    for (index, message) in messages.into_iter().enumerate() {
+        let turn = Turn { index, message };
+        match turns.last_mut() {
+            _ if turn.message.content.is_empty() && !parts::stands_empty(target, &turn.message) => {}
+            None if turn.side() == Role::System => system.push(turn),
+            Some(last) if belong_together(target.api, last, &turn) => append(&mut last.message, turn.message),
+            _ => turns.push(turn),
+        }
+    }
+    if turns.is_empty() && (system.is_empty() || !target.is_openai()) {
+        return Err(target.says("needs at least one user message"));
+    }
+    if !target.is_openai() {
+        // These providers have one system prompt, with no room for a message's own fields.
+        system.iter_mut().for_each(|turn| parts::drop_fields(target, turn.index, &mut turn.message.native));
+    }
+    check_later_system(target, &turns)?;
+    if let Some(last) = turns.last_mut().filter(|last| last.side() == Role::Assistant && target.is_claude()) {
+        fit_prefill(target, last)?;
+    }
+    Ok((system, turns))
+}
+
+/// Messages stay apart unless the provider needs them joined, or another provider's shape split them.
+fn belong_together(api: Api, first: &Turn, second: &Turn) -> bool {
+    if first.side() != second.side() {
+        return false;
+    }
+    let (first_calls, second_calls) = (first.message.has_tool_call(), second.message.has_tool_call());
+    let both_answer = first.message.has_tool_result() && second.message.has_tool_result();
+    match api {
+        Api::Bedrock => true,
+        Api::Gemini => first_calls || second_calls || both_answer,
+        Api::Anthropic => (first_calls || second_calls || both_answer) && !second.is_from(api),
+        Api::OpenaiChat => first_calls || second_calls && !second.is_from(api),
+        Api::OpenaiResponses => false,
+    }
+}
+
+fn append(first: &mut Message, second: Message) {
+    if second.content.iter().any(|part| part.as_text().is_some()) {
+        first.native.form = Form::List;
+    }
+    first.content.extend(second.content);
+    for (key, value) in second.native.fields {
+        first.native.fields.entry(key).or_insert(value);
+    }
+}
+
+fn check_later_system(target: &Target, turns: &[Turn]) -> Result<(), String> {
+    let mut before = None;
+    for (position, turn) in turns.iter().enumerate() {
+        if turn.side() != Role::System {
+            before = Some(turn.side());
+            continue;
+        }
+        if !models::allows_system_mid_conversation(target.api, target.id) {
+            let predicate = format!("takes no system message after the first turn for {}", quoted(target.id));
+            return Err(target.error(turn.index, &predicate));
+        }
+        let after = turns.get(position + 1).map(Turn::side);
+        if target.is_claude() && (before != Some(Role::User) || after == Some(Role::User)) {
+            let predicate =
+                "takes a later system message only after a user turn, last or before an assistant turn";
+            return Err(target.error(turn.index, predicate));
+        }
+    }
+    Ok(())
+}
+
+/// Claude continues a final assistant message, if it takes one at all.
+fn fit_prefill(target: &mut Target, last: &mut Turn) -> Result<(), String> {
+    let Some(part) = last.message.content.last_mut() else { return Ok(()) };
+    if is_paused_server_tool(part) {
+        return Ok(());
+    }
+    if models::refuses_prefill(target.id) {
+        let predicate =
+            format!("takes no final assistant message for {}: end with a user message", quoted(target.id));
+        return Err(target.error(last.index, &predicate));
+    }
+    if let PartKind::Text { text } | PartKind::Rendered { text, .. } = &mut part.kind
+        && text.ends_with(char::is_whitespace)
+    {
+        text.truncate(text.trim_end().len());
+        target.warn(
+            last.index,
+            "rejects white space at the end of a final assistant message, so it is trimmed",
+        );
+    }
+    Ok(())
+}
+
+/// A turn that paused in one of the provider's own tools is resumed by sending it back.
+fn is_paused_server_tool(part: &Part) -> bool {
+    matches!(&part.kind, PartKind::Provider(provider) if !provider.thinking)
+}

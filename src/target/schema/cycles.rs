@@ -1,0 +1,71 @@
+//! Finds recursion in a schema.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{NESTED, is_required};
+
+pub(super) fn is_recursive(root: &Value) -> bool {
+    has_cycle(root, true)
+}
+
+/// Also finds such a cycle when only an optional property leads to it.
+pub(super) fn is_recursive_through_required(root: &Value) -> bool {
+    has_cycle(root, false)
+}
+
+/// A depth-first search from every referenced schema. It keeps its own stack, as a chain can be any length.
+fn has_cycle(root: &Value, through_optional: bool) -> bool {
+    #[derive(PartialEq)]
+    enum Visit {
+        Open,
+        Done,
+    }
+    let mut visits = HashMap::new();
+    let mut starts = vec!["#"];
+    while let Some(start) = starts.pop() {
+        let mut stack = vec![(start, Visit::Open)];
+        while let Some((reference, visit)) = stack.pop() {
+            match (&visit, visits.get(reference)) {
+                (Visit::Open, Some(Visit::Open)) => return true,
+                (Visit::Open, Some(Visit::Done)) => continue,
+                (Visit::Open, None) => {
+                    stack.push((reference, Visit::Done));
+                    let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+                    for_each_reference(target.unwrap_or(&Value::Null), false, &mut |next, is_optional| {
+                        if through_optional || !is_optional {
+                            stack.push((next, Visit::Open))
+                        } else {
+                            starts.push(next)
+                        }
+                    });
+                }
+                (Visit::Done, _) => {}
+            }
+            visits.insert(reference, visit);
+        }
+    }
+    false
+}
+
+/// Visits each `$ref`, and says whether it lies inside a property that is not required.
+fn for_each_reference<'a>(schema: &'a Value, is_optional: bool, visit: &mut dyn FnMut(&'a str, bool)) {
+    match schema {
+        Value::Array(schemas) => {
+            schemas.iter().for_each(|schema| for_each_reference(schema, is_optional, visit))
+        }
+        Value::Object(node) => {
+            if let Some(Value::String(reference)) = node.get("$ref") {
+                visit(reference, is_optional);
+            }
+            for nested in NESTED.iter().filter_map(|keyword| node.get(*keyword)) {
+                for_each_reference(nested, is_optional, visit);
+            }
+            for (name, property) in node.get("properties").and_then(Value::as_object).into_iter().flatten() {
+                for_each_reference(property, is_optional || !is_required(node, name), visit);
+            }
+        }
+        _ => {}
+    }
+}

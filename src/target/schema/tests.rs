@@ -1,0 +1,68 @@
+use super::*;
+
+fn record(properties: Value, required: Value) -> Value {
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+fn tree(required: Value) -> Value {
+    let node = record(json!({"next": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]}}), required);
+    for_output(&json!({"$ref": "#/$defs/Node", "$defs": {"Node": node}}))
+}
+
+#[test]
+fn a_root_that_is_not_an_object_is_wrapped_and_unwrapped() {
+    let schema = json!({"type": "array", "items": {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/N"}]}, "$defs": {"N": {}}});
+    let inner =
+        json!({"type": "array", "items": {"anyOf": [{"$ref": "#/properties/value"}, {"$ref": "#/$defs/N"}]}});
+    let mut expected = record(json!({"value": inner}), json!(["value"]));
+    expected["$defs"] = json!({"N": {}});
+    assert_eq!(for_output(&schema), expected);
+    assert_eq!(read_typed(r#"{"value": [1]}"#, &schema), Ok(json!([1])));
+    assert_eq!(read_typed("[1]", &schema), Ok(json!([1])));
+    assert_eq!(read_typed(r#"{"value": 1}"#, &expected), Ok(json!({"value": 1})));
+    assert_eq!(read_typed("[1", &schema).unwrap_err(), "the answer is not JSON (line 1, column 2)");
+}
+
+#[test]
+fn openai_requires_every_field() {
+    let adapted = strict(Api::OpenaiChat, &tree(json!([]))).unwrap().schema;
+    assert_eq!(adapted, tree(json!(["next"])));
+    let optional = record(json!({"a": {"type": "string"}}), json!([]));
+    assert_eq!(strict(Api::OpenaiChat, &optional).unwrap_err(), "an optional field that cannot be null");
+}
+
+#[test]
+fn what_cannot_be_enforced_is_named() {
+    let holding = |field: Value| record(json!({"a": field}), json!(["a"]));
+    let map = holding(json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    assert_eq!(strict(Api::Anthropic, &map).unwrap_err(), "a map");
+    assert_eq!(strict(Api::Gemini, &map).unwrap().schema, map);
+    assert_eq!(strict(Api::OpenaiChat, &holding(json!({}))).unwrap_err(), "a value of any type");
+    assert_eq!(strict(Api::Bedrock, &tree(json!([]))).unwrap_err(), "a recursive type");
+    assert!(strict(Api::Gemini, &tree(json!([]))).is_ok());
+    assert!(strict(Api::Gemini, &tree(json!(["next"]))).is_err());
+}
+
+#[test]
+fn a_definition_used_twice_is_not_recursion() {
+    let mut schema =
+        record(json!({"a": {"$ref": "#/$defs/S"}, "b": {"$ref": "#/$defs/S"}}), json!(["a", "b"]));
+    schema["$defs"] = json!({"S": {"type": "string"}});
+    assert_eq!(strict(Api::Anthropic, &schema).unwrap().schema, schema);
+}
+
+#[test]
+fn rejected_keywords_are_respelled_or_described() {
+    let schema =
+        record(json!({"minimum": {"type": "integer", "minimum": 1, "description": "N."}}), json!([]));
+    let Strict { schema, relaxed } = strict(Api::Anthropic, &schema).unwrap();
+    assert_eq!(
+        schema["properties"],
+        json!({"minimum": {"type": "integer", "description": "N.\n\n{\"minimum\":1}"}})
+    );
+    assert_eq!(Vec::from_iter(relaxed), ["minimum"]);
+    let schema = json!({"oneOf": [{"const": "a"}, {"$ref": "#/$defs/S", "description": "S."}]});
+    let expected =
+        json!({"anyOf": [{"enum": ["a"]}, {"description": "S.", "anyOf": [{"$ref": "#/$defs/S"}]}]});
+    assert_eq!(strict(Api::Gemini, &schema).unwrap().schema, expected);
+}
