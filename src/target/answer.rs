@@ -159,12 +159,15 @@ mod tests {
     #[test]
     fn text_leaves_out_thinking_and_the_turn_is_history() {
         let responses = [
-            json!({"stop_reason": "max_tokens", "content": [{"type": "thinking", "thinking": "hm", "signature": "s"},
+            json!({"stop_reason": "max_tokens",
+                "content": [{"type": "thinking", "thinking": "hm", "signature": "s"},
                 {"type": "text", "text": "h"}, {"type": "text", "text": "i"}]}),
             json!({"choices": [{"finish_reason": "length",
                 "message": {"role": "assistant", "content": "hi", "refusal": null, "annotations": []}}]}),
-            json!({"status": "incomplete", "error": null, "output": [{"type": "reasoning", "id": "r", "summary": []},
-                {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "hi"}]}]}),
+            json!({"status": "incomplete", "error": null,
+                "output": [{"type": "reasoning", "id": "r", "summary": []},
+                {"type": "message", "role": "assistant",
+                    "content": [{"type": "output_text", "text": "hi"}]}]}),
             json!({"candidates": [{"finishReason": "MAX_TOKENS",
                 "content": {"parts": [{"text": "hm", "thought": true}, {"text": "hi"}]}}]}),
             json!({"stopReason": "max_tokens", "output": {"message": {"role": "assistant", "content": [

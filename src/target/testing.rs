@@ -78,7 +78,8 @@ fn anthropic_history() -> Value {
             {"type": "thinking", "thinking": "<mine>", "signature": "c2ln"},
             {"type": "redacted_thinking", "data": "c2ln"},
             {"type": "text", "text": "<mine> ", "citations": null},
-            {"type": "tool_use", "id": "a", "name": "f", "input": {"z": 1, "a": "<mine>"}, "caller": {"type": "direct"}},
+            {"type": "tool_use", "id": "a", "name": "f", "input": {"z": 1, "a": "<mine>"},
+                "caller": {"type": "direct"}},
             {"type": "tool_use", "id": "b", "name": "f", "input": {}},
             {"type": "tool_use", "id": "c", "name": "f", "input": {}},
             {"type": "tool_use", "id": "d", "name": "f", "input": {}}]},
@@ -101,7 +102,8 @@ fn chat_history() -> Value {
     json!([
         {"role": "user", "content": "EVIL", "name": "EVIL"},
         {"role": "assistant", "content": null, "refusal": null, "tool_calls": [
-            {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{ \"z\":1.50,\n\"a\": \"<mine>\"}"}},
+            {"id": "a", "type": "function",
+                "function": {"name": "f", "arguments": "{ \"z\":1.50,\n\"a\": \"<mine>\"}"}},
             {"id": "functions.f:1", "type": "function", "function": {"name": "f", "arguments": ""}}]},
         {"role": "tool", "tool_call_id": "a", "content": "EVIL"},
         {"role": "tool", "tool_call_id": "functions.f:1", "content": [{"type": "text", "text": "EVIL"}]},
@@ -128,7 +130,8 @@ fn responses_history() -> Value {
         {"role": "assistant", "content": "<mine>"},
         {"type": "message", "role": "user", "content": [
             {"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "high"},
-            {"type": "input_text", "text": "EVIL", "prompt_cache_breakpoint": {"mode": "explicit", "ttl": "12h"}}]},
+            {"type": "input_text", "text": "EVIL",
+                "prompt_cache_breakpoint": {"mode": "explicit", "ttl": "12h"}}]},
     ])
 }
 
@@ -143,7 +146,8 @@ fn gemini_history() -> Value {
             {"functionResponse": {"name": "f", "response": {"EVIL": ["EVIL", 1, null]}}},
             {"functionResponse": {"name": "f", "response": {}}}]},
         {"role": "model", "parts": [{"text": "<mine>"}, {"text": "", "thoughtSignature": "c2ln"}]},
-        {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "-_8="}}, {"text": "EVIL"}]},
+        {"role": "user",
+            "parts": [{"inlineData": {"mimeType": "image/png", "data": "-_8="}}, {"text": "EVIL"}]},
     ])
 }
 
@@ -154,7 +158,8 @@ fn bedrock_history() -> Value {
             {"reasoningContent": {"reasoningText": {"text": "<mine>", "signature": "c2ln"}}},
             {"toolUse": {"toolUseId": "a.1", "name": "f", "input": {"a": "<mine>"}}}]},
         {"role": "user", "content": [
-            {"toolResult": {"toolUseId": "a.1", "status": "success", "content": [{"json": {"EVIL": 1}}, {"text": "EVIL"}]}}]},
+            {"toolResult": {"toolUseId": "a.1", "status": "success",
+                "content": [{"json": {"EVIL": 1}}, {"text": "EVIL"}]}}]},
         {"role": "assistant", "content": [{"text": "<mine>"}]},
         {"role": "user", "content": [
             {"document": {"format": "pdf", "name": "EVIL (1)", "source": {"bytes": "AAAA"}}},

@@ -5,6 +5,7 @@ use crate::message::{Media, Part, PartKind, ToolCall, ToolResult};
 use crate::plan::Api;
 
 const API: Api = Api::Anthropic;
+const PDF: &str = "application/pdf";
 
 pub(super) fn owns(kind: &str) -> bool {
     matches!(
@@ -27,14 +28,8 @@ fn media(object: Object, is_image: bool) -> Decoded<Part> {
     let media = match object.required("source.type")? {
         "base64" => Media::from_base64(data()?, object.required("source.media_type")?)?,
         "text" => Media::from_text(data()?, "text/plain")?,
-        "url" => {
-            let url = object.required("source.url")?;
-            if is_image {
-                Media::from_image_url(url)?
-            } else {
-                Media::from_url(url, Some("application/pdf"), "")?
-            }
-        }
+        "url" if is_image => Media::from_image_url(object.required("source.url")?)?,
+        "url" => Media::from_url(object.required("source.url")?, Some(PDF), PDF)?,
         _ => return Ok(object.opaque(API, false)),
     };
     let read = ["type", "title", "source.type", "source.data", "source.media_type", "source.url"];

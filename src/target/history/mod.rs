@@ -32,6 +32,14 @@ pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, 
 }
 
 fn message(object: Object) -> Decoded<Message> {
+    // Most of a long history is a role and a string, which need no search for a provider's signs.
+    if object.0.len() == 2
+        && let Some(text) = object.text("content")
+        && let Ok(role @ (Role::User | Role::Assistant)) = role(object)
+    {
+        let native = Native { form: Form::String, ..Native::default() };
+        return Ok(Message { role, content: vec![Part::text(text.into())], native });
+    }
     let message = if object.has("parts") && !object.has("content") {
         gemini::message(object)?
     } else if openai::is_item(object) {

@@ -40,15 +40,19 @@ fn parts_that_we_do_not_model_are_kept_and_guarded() {
         (
             Api::Anthropic,
             json!([{"role": "user", "content": [
-            {"type": "search_result", "source": "EVIL", "title": "EVIL", "content": [{"type": "text", "text": "EVIL"}]},
-            {"type": "image", "source": {"type": "file", "file_id": "f1"}, "cache_control": {"type": "ephemeral"}}]}]),
+            {"type": "search_result", "source": "EVIL", "title": "EVIL",
+                "content": [{"type": "text", "text": "EVIL"}]},
+            {"type": "image", "source": {"type": "file", "file_id": "f1"},
+                "cache_control": {"type": "ephemeral"}}]}]),
         ),
         (
             Api::OpenaiChat,
             json!([
             {"role": "developer", "content": "EVIL"},
-            {"role": "user", "content": [{"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}]},
-            {"role": "assistant", "tool_calls": [{"id": "a", "type": "custom", "custom": {"name": "f", "input": "ls"}}]},
+            {"role": "user",
+                "content": [{"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}]},
+            {"role": "assistant",
+                "tool_calls": [{"id": "a", "type": "custom", "custom": {"name": "f", "input": "ls"}}]},
             {"role": "tool", "tool_call_id": "a", "content": ""}]),
         ),
         (
@@ -59,7 +63,8 @@ fn parts_that_we_do_not_model_are_kept_and_guarded() {
         ),
         (
             Api::Gemini,
-            json!([{"role": "user", "parts": [{"toolResponse": {"id": "a", "response": {"data": "<EVIL>"}}}]}]),
+            json!([{"role": "user",
+                "parts": [{"toolResponse": {"id": "a", "response": {"data": "<EVIL>"}}}]}]),
         ),
         (Api::Bedrock, json!([{"role": "user", "content": [{"guardContent": {"text": {"text": "EVIL"}}}]}])),
     ] {

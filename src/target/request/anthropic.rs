@@ -6,7 +6,7 @@ use super::tools::Offer;
 use super::turns::Turn;
 use super::write::{self, non_empty, object, with_fields};
 use super::{Draft, Target};
-use crate::message::{Form, Media, Part, PartKind};
+use crate::message::{Form, Media, Part, PartKind, ToolResult};
 use crate::target::quoted;
 
 pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
@@ -52,11 +52,11 @@ fn block(target: &Target, index: usize, part: &Part) -> Result<Value, String> {
             "name": call.name.as_str(),
             "input": write::arguments(call),
         },
-        PartKind::ToolResult(result) => object! {
+        PartKind::ToolResult(ToolResult { id, content, is_error, .. }) => object! {
             "type": "tool_result",
-            "tool_use_id": result.id.as_deref(),
-            "content": write::content(&result.content, part.native.form, |inner| block(target, index, inner))?,
-            "is_error": result.is_error.then_some(true),
+            "tool_use_id": id.as_deref(),
+            "content": write::content(content, part.native.form, |inner| block(target, index, inner))?,
+            "is_error": is_error.then_some(true),
         },
         PartKind::Provider(provider) => provider.value.clone(),
         _ => object! {"type": "text", "text": part.as_text()},

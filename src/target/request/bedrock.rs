@@ -104,9 +104,8 @@ impl Writer<'_, '_> {
         let content =
             result.content.iter().map(|inner| self.block(index, inner)).collect::<Result<Value, _>>()?;
         let status = result.is_error.then_some("error");
-        Ok(
-            object! {"toolResult": object! {"toolUseId": result.id.as_deref(), "content": content, "status": status}},
-        )
+        let result = object! {"toolUseId": result.id.as_deref(), "content": content, "status": status};
+        Ok(object! {"toolResult": result})
     }
 
     fn media(&mut self, index: usize, media: &Media) -> Result<Value, String> {

@@ -60,8 +60,8 @@ fn part(target: &mut Target, index: usize, part: &Part) -> Value {
     let written = match &part.kind {
         PartKind::Media(given) => media(part, given),
         PartKind::ToolCall(call) => {
-            let call = object! {"id": call.id.as_deref(), "name": call.name.as_str(), "args": call.arguments.clone()};
-            object! {"functionCall": call}
+            let (id, name) = (call.id.as_deref(), call.name.as_str());
+            object! {"functionCall": object! {"id": id, "name": name, "args": call.arguments.clone()}}
         }
         PartKind::ToolResult(result) => {
             object! {"functionResponse": function_response(target, index, result)}

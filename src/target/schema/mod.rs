@@ -42,13 +42,16 @@ pub(crate) fn read_typed(answer_text: &str, schema: &Value) -> Result<Value, Str
 pub(super) fn for_output(schema: &Value) -> Value {
     object_root(schema).unwrap_or_else(|| {
         let mut inner = schema.clone();
-        let mut hoist = |key| Some((String::from(key), inner.as_object_mut()?.shift_remove(key)?));
-        let hoisted: Map<_, _> = ["$schema", "$defs", "definitions"].into_iter().filter_map(&mut hoist).collect();
         let mut root = json!({
-            "type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER], "additionalProperties": false,
+            "type": "object",
+            "properties": {},
+            "required": [WRAPPER],
+            "additionalProperties": false,
         });
         if let Value::Object(root) = &mut root {
-            root.extend(hoisted);
+            let hoist = |key: &str| inner.as_object_mut()?.shift_remove_entry(key);
+            root.extend(["$schema", "$defs", "definitions"].into_iter().filter_map(hoist));
+            root.insert("properties".into(), json!({WRAPPER: inner}));
         }
         repoint_references(&mut root);
         root

@@ -11,7 +11,8 @@ fn tree(required: Value) -> Value {
 
 #[test]
 fn a_root_that_is_not_an_object_is_wrapped_and_unwrapped() {
-    let schema = json!({"type": "array", "items": {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/N"}]}, "$defs": {"N": {}}});
+    let schema = json!({"type": "array", "items": {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/N"}]},
+        "$defs": {"N": {}}});
     let inner =
         json!({"type": "array", "items": {"anyOf": [{"$ref": "#/properties/value"}, {"$ref": "#/$defs/N"}]}});
     let mut expected = record(json!({"value": inner}), json!(["value"]));

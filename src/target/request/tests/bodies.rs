@@ -21,7 +21,8 @@ fn build(api: Api) -> Body {
                 {"type": "call", "id": "b", "name": "f", "arguments": "{}"}]},
             {"role": "tool", "content": [{"type": "result", "id": "a", "content": "R"}]},
             {"role": "tool", "content": [
-                {"type": "result", "id": "b", "content": [{"type": "json", "value": {"k": 2}}], "cache": "90s"}]},
+                {"type": "result", "id": "b", "content": [{"type": "json", "value": {"k": 2}}],
+                    "cache": "90s"}]},
         ]),
     );
     case.output = Some(json!({"type": "boolean"}));
@@ -51,7 +52,8 @@ fn anthropic() {
         "messages": [
             {"role": "user", "content": [
                 {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}},
-                {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}},
+                {"type": "document",
+                    "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}},
                 {"type": "text", "text": "Q"}]},
             {"role": "assistant", "content": [
                 {"type": "text", "text": "A"},
@@ -59,7 +61,8 @@ fn anthropic() {
                 {"type": "tool_use", "id": "b", "name": "f", "input": {}}]},
             {"role": "user", "content": [
                 {"type": "tool_result", "tool_use_id": "a", "content": "R"},
-                {"type": "tool_result", "tool_use_id": "b", "content": [{"type": "text", "text": "{\"k\":2}"}],
+                {"type": "tool_result", "tool_use_id": "b",
+                    "content": [{"type": "text", "text": "{\"k\":2}"}],
                     "cache_control": {"type": "ephemeral", "ttl": "5m"}}]}],
         "output_config": {"format": {"type": "json_schema", "schema": verdict()}},
     });
@@ -79,7 +82,8 @@ fn chat() {
             {"role": "system", "content": [{"type": "text", "text": "S", "prompt_cache_breakpoint": mark}]},
             {"role": "user", "content": [
                 {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
-                {"type": "file", "file": {"filename": "document.pdf", "file_data": "data:application/pdf;base64,AAAA"}},
+                {"type": "file",
+                    "file": {"filename": "document.pdf", "file_data": "data:application/pdf;base64,AAAA"}},
                 {"type": "text", "text": "Q"}]},
             {"role": "assistant", "content": [{"type": "text", "text": "A"}], "tool_calls": [
                 {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{\"n\":1}"}},
@@ -99,20 +103,24 @@ fn responses() {
     let json = json!({
         "model": "gpt-5.6-sol",
         "max_output_tokens": 100,
-        "tools": [{"type": "function", "name": "f", "description": "F.", "parameters": strictly_no_arguments(),
+        "tools": [{"type": "function", "name": "f", "description": "F.",
+            "parameters": strictly_no_arguments(),
             "strict": true}],
         "input": [
-            {"role": "system", "content": [{"type": "input_text", "text": "S", "prompt_cache_breakpoint": mark("12h")}]},
+            {"role": "system",
+                "content": [{"type": "input_text", "text": "S", "prompt_cache_breakpoint": mark("12h")}]},
             {"role": "user", "content": [
                 {"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "auto"},
-                {"type": "input_file", "filename": "document.pdf", "file_data": "data:application/pdf;base64,AAAA"},
+                {"type": "input_file", "filename": "document.pdf",
+                    "file_data": "data:application/pdf;base64,AAAA"},
                 {"type": "input_text", "text": "Q"}]},
             {"role": "assistant", "content": "A"},
             {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{\"n\":1}"},
             {"type": "function_call", "call_id": "b", "name": "f", "arguments": "{}"},
             {"type": "function_call_output", "call_id": "a", "output": "R"},
             {"type": "function_call_output", "call_id": "b",
-                "output": [{"type": "input_text", "text": "{\"k\":2}", "prompt_cache_breakpoint": mark("30m")}]}],
+                "output": [{"type": "input_text", "text": "{\"k\":2}",
+                    "prompt_cache_breakpoint": mark("30m")}]}],
         "text": {"format": {"type": "json_schema", "name": "Verdict", "schema": verdict(), "strict": true}},
     });
     assert_eq!(build(Api::OpenaiResponses), Body { json, headers: vec![], warnings: vec![] });
@@ -121,7 +129,8 @@ fn responses() {
 #[test]
 fn gemini() {
     let json = json!({
-        "tools": [{"functionDeclarations": [{"name": "f", "description": "F.", "parametersJsonSchema": no_arguments()}]}],
+        "tools": [{"functionDeclarations": [{"name": "f", "description": "F.",
+            "parametersJsonSchema": no_arguments()}]}],
         "systemInstruction": {"parts": [{"text": "S"}]},
         "contents": [
             {"role": "user", "parts": [
@@ -149,7 +158,8 @@ fn gemini() {
 #[test]
 fn bedrock() {
     let json = json!({
-        "toolConfig": {"tools": [{"toolSpec": {"name": "f", "description": "F.", "inputSchema": {"json": no_arguments()}}}]},
+        "toolConfig": {"tools": [{"toolSpec": {"name": "f", "description": "F.",
+            "inputSchema": {"json": no_arguments()}}}]},
         "system": [{"text": "S"}, {"cachePoint": {"type": "default", "ttl": "1h"}}],
         "messages": [
             {"role": "user", "content": [

@@ -229,7 +229,8 @@ fn converse_repairs() {
     last["cache"] = json!("5m");
     let history = json!([says("user", [text("t"), file("text/csv", "A B csv"), last])]);
     let document = |name| json!({"document": {"format": "csv", "name": name, "source": {"bytes": "AAAA"}}});
-    let expected = json!([{"text": "t"}, {"cachePoint": {"type": "default"}}, document("A B csv"), document("A B csv 2")]);
+    let expected = json!([{"text": "t"},
+        {"cachePoint": {"type": "default"}}, document("A B csv"), document("A B csv 2")]);
     assert_repaired(Case::new(Bedrock, history), "/0/content", expected, "document names");
 
     let mut case = Case::new(Bedrock, json!([user()]));
