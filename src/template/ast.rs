@@ -1,0 +1,95 @@
+//! Our own syntax tree for templates, so that only `parse` depends on minijinja's unstable one.
+//!
+//! Every range is in bytes of the template's text.
+
+use std::ops::Range;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub text: String,
+    pub at: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Statement {
+    Text(Name),
+    Print(Expr),
+    If {
+        branches: Vec<(Expr, Vec<Statement>)>,
+        otherwise: Vec<Statement>,
+    },
+    For(Box<Loop>),
+    Set(Vec<Name>, Expr),
+    With(Vec<Statement>),
+    Include(Name),
+    /// `break` or `continue`.
+    Jump(Name),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Loop {
+    pub names: Vec<Name>,
+    pub items: Expr,
+    pub filter: Option<Expr>,
+    pub body: Vec<Statement>,
+    pub otherwise: Vec<Statement>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Expr {
+    pub kind: ExprKind,
+    pub at: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum ExprKind {
+    Constant(Constant),
+    Name(String),
+    List(Vec<Expr>),
+    Tuple(Vec<Expr>),
+    Map(Vec<(Expr, Expr)>),
+    Field(Box<Expr>, Name),
+    Index(Box<Expr>, Box<Expr>),
+    /// Start, stop and step.
+    Slice(Box<Expr>, Box<[Option<Expr>; 3]>),
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    And(Box<Expr>, Box<Expr>),
+    Or(Box<Expr>, Box<Expr>),
+    /// An arithmetic or comparing operator, as it is written.
+    Binary(Box<Expr>, &'static str, Box<Expr>),
+    Choice {
+        condition: Box<Expr>,
+        then: Box<Expr>,
+        otherwise: Option<Box<Expr>>,
+    },
+    Filter(Box<Expr>, Call),
+    Test(Box<Expr>, Call),
+    Function(Call),
+    /// Something that has been reported already.
+    Invalid,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Constant {
+    None,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    String(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub name: Name,
+    pub args: Vec<(Option<Name>, Expr)>,
+}
+
+impl Expr {
+    pub fn as_str(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Constant(Constant::String(text)) => Some(text),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Filters over lists and maps.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use minijinja::{Error, Value};
+
+use super::{Call, Outcome, charge, failure};
+use crate::template::{ValueExt, map_of, to_json};
+
+/// The field of `item` at a dotted `path`, or else the item itself.
+pub(super) fn pick(item: &Value, path: Option<&str>) -> Value {
+    let step = |value: Value, name: &str| match name.parse::<usize>() {
+        Ok(index) if value.kind() == minijinja::value::ValueKind::Seq => {
+            value.items().get(index).cloned().unwrap_or(Value::from(()))
+        }
+        _ => value.field(name),
+    };
+    path.into_iter().flat_map(|path| path.split('.')).fold(item.clone(), step)
+}
+
+/// Makes a list, paying for each item before the next is made.
+pub(super) fn collect(call: &Call<'_, '_, '_>, items: impl Iterator<Item = impl Into<Value>>) -> Outcome {
+    let paid = items.map(|item| call.state.consume_fuel(1).map(|()| item.into()));
+    paid.collect::<Result<Vec<Value>, Error>>().map(Value::from)
+}
+
+/// Each item of the subject with what to compare it by: its field at argument `path`, or itself.
+fn keyed(call: &Call<'_, '_, '_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+    let path = call.optional_str(path)?;
+    let with_key = |item: &Value| {
+        let key = pick(item, path);
+        charge(call.state, &key).map(|()| (key, item.clone()))
+    };
+    call.list(0)?.iter().map(with_key).collect()
+}
+
+fn or_none(value: Option<impl Into<Value>>) -> Outcome {
+    Ok(value.map_or(Value::from(()), Into::into))
+}
+
+pub(super) fn batch(call: &mut Call<'_, '_, '_>) -> Outcome {
+    match call.count(1)? {
+        0 => Err(failure("`batch` needs a count of at least 1")),
+        count => collect(call, call.list(0)?.chunks(count).map(<[Value]>::to_vec)),
+    }
+}
+
+pub(super) fn dictsort(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let mut pairs = call.value(0)?.pairs();
+    pairs.sort_by(|(a, _), (b, _)| a.cmp(b));
+    collect(call, pairs.into_iter().map(|(key, value)| vec![key, value]))
+}
+
+pub(super) fn items(call: &mut Call<'_, '_, '_>) -> Outcome {
+    collect(call, call.value(0)?.pairs().into_iter().map(|(key, value)| vec![key, value]))
+}
+
+pub(super) fn values(call: &mut Call<'_, '_, '_>) -> Outcome {
+    collect(call, call.value(0)?.pairs().into_iter().map(|(_, value)| value))
+}
+
+pub(super) fn first(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let subject = call.value(0)?;
+    match subject.as_str() {
+        Some(text) => Ok(text.chars().take(1).collect::<String>().into()),
+        None => or_none(subject.try_iter()?.next()),
+    }
+}
+
+pub(super) fn last(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let subject = call.value(0)?;
+    match subject.as_str() {
+        Some(text) => Ok(text.chars().rev().take(1).collect::<String>().into()),
+        None => or_none(subject.len().and_then(|len| subject.get_item_by_index(len.checked_sub(1)?).ok())),
+    }
+}
+
+pub(super) fn length(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let subject = call.value(0)?;
+    let length =
+        if subject.as_str().is_some() { call.str(0)?.chars().count() } else { subject.len().unwrap_or(0) };
+    Ok(length.into())
+}
+
+pub(super) fn list(call: &mut Call<'_, '_, '_>) -> Outcome {
+    collect(call, call.value(0)?.try_iter()?)
+}
+
+pub(super) fn reverse(call: &mut Call<'_, '_, '_>) -> Outcome {
+    match call.value(0)?.as_str() {
+        Some(text) => Ok(text.chars().rev().collect::<String>().into()),
+        None => collect(call, call.list(0)?.iter().rev().cloned()),
+    }
+}
+
+pub(super) fn group_by(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let mut groups: IndexMap<Arc<str>, Vec<Value>> = IndexMap::new();
+    for (key, item) in keyed(call, 1)? {
+        groups.entry(call.text(&key)?.into()).or_default().push(item);
+    }
+    Ok(map_of(groups.into_iter().map(|(key, items)| (key, Value::from(items)))))
+}
+
+/// Takes a field and a default, or no field and then a filter's name and its arguments.
+pub(super) fn map(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (items, path) = (call.list(0)?, call.optional_str(1)?);
+    let mut mapped = Vec::with_capacity(items.len());
+    for item in items.iter() {
+        mapped.push(match path {
+            Some(_) => {
+                Some(pick(item, path)).filter(|field| !field.is_none()).unwrap_or(call.value(2)?.clone())
+            }
+            None => apply(call, item.clone())?,
+        });
+    }
+    Ok(mapped.into())
+}
+
+/// Takes a field or none, and then a test's name and its arguments, if any.
+pub(super) fn select(call: &mut Call<'_, '_, '_>, wanted: bool) -> Outcome {
+    let mut kept = Vec::new();
+    for (key, item) in keyed(call, 1)? {
+        let verdict = if call.rest(2).is_empty() { key } else { apply(call, key)? };
+        if verdict.is_true() == wanted {
+            kept.push(item);
+        }
+    }
+    Ok(kept.into())
+}
+
+/// Applies the filter named by argument 2, with the arguments after it.
+fn apply(call: &mut Call<'_, '_, '_>, subject: Value) -> Outcome {
+    let args: Vec<_> = [subject].into_iter().chain(call.rest(3).iter().cloned()).collect();
+    let name = call.str(2)?;
+    call.state.apply_filter(name, &args)
+}
+
+pub(super) fn max(call: &mut Call<'_, '_, '_>) -> Outcome {
+    or_none(keyed(call, 1)?.into_iter().min_by(|(a, _), (b, _)| b.cmp(a)).map(|(_, item)| item))
+}
+
+pub(super) fn min(call: &mut Call<'_, '_, '_>) -> Outcome {
+    or_none(keyed(call, 1)?.into_iter().min_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, item)| item))
+}
+
+pub(super) fn sort(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (descending, mut items) = (call.flag(1)?, keyed(call, 2)?);
+    items.sort_by(|(a, _), (b, _)| if descending { b.cmp(a) } else { a.cmp(b) });
+    collect(call, items.into_iter().map(|(_, item)| item))
+}
+
+pub(super) fn sum(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let numbers: Vec<Value> = keyed(call, 1)?.into_iter().map(|(number, _)| number).collect();
+    Value::from_function(minijinja::filters::sum).call(call.state, &[numbers.into()])
+}
+
+pub(super) fn unique(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+    for (key, item) in keyed(call, 1)? {
+        let json = Value::from(to_json(&key).map_err(failure)?);
+        charge(call.state, &json)?;
+        if seen.insert(json) {
+            kept.push(item);
+        }
+    }
+    Ok(kept.into())
+}

@@ -1,0 +1,154 @@
+//! What the checker writes in place of operators that minijinja leaves unbounded, or lacks for our types.
+
+use minijinja::value::ValueKind;
+use minijinja::{Error, State, Value};
+
+use super::{Apply, Call, Outcome, charge, failure, fits, lists};
+use crate::suggest::quoted;
+use crate::template::ValueExt;
+use crate::template::value::{Time, duration, timestamp};
+use crate::time::parse_duration;
+
+pub(super) const ALL: &[(&str, Apply)] = &[
+    ("_concat", concat),
+    ("_extend", |call| lists::collect(call, call.list(0)?.iter().chain(call.list(1)?.iter()).cloned())),
+    ("_lookup", lookup),
+    ("_index", index),
+    ("_present", present),
+    ("_range", range),
+    ("_duration", parse),
+    ("_time_add", time_add),
+    ("_time_scale", time_scale),
+    ("_time_ratio", time_ratio),
+];
+
+fn concat(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (left, right) = (call.text(call.value(0)?)?, call.text(call.value(1)?)?);
+    fits(left.len() + right.len())?;
+    Ok([left, right].concat().into())
+}
+
+/// A key of a map, or a key or an index of JSON; none if it is absent.
+fn lookup(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (subject, key) = (call.value(0)?, call.value(1)?);
+    Ok(match subject.kind() {
+        ValueKind::Map => key.text().map_or(Value::from(()), |key| subject.field(&key)),
+        ValueKind::Seq if key.is_integer() => item_at(subject, key).unwrap_or(Value::from(())),
+        _ => Value::from(()),
+    })
+}
+
+fn item_at(subject: &Value, index: &Value) -> Option<Value> {
+    subject.get_item(index).ok().filter(|item| !item.is_undefined())
+}
+
+/// An item of a list or a char of a string. Argument 2 is the expression as written.
+fn index(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (subject, index) = (call.value(0)?, call.value(1)?);
+    if subject.as_str().is_some() {
+        charge(call.state, subject)?;
+    }
+    item_at(subject, index).ok_or_else(|| {
+        let (source, length) = (call.str(2).unwrap_or_default(), subject.len().unwrap_or(0));
+        failure(format!("{} asks for index {index}, but the length is {length}", quoted(source)))
+    })
+}
+
+/// The result of `first` and its kin. Argument 1 is the expression as written.
+fn present(call: &mut Call<'_, '_, '_>) -> Outcome {
+    match call.value(0)? {
+        value if value.is_none() => Err(failure(format!("{} has no item to give", quoted(call.str(1)?)))),
+        value => Ok(value.clone()),
+    }
+}
+
+fn range(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (start, stop, step) = (call.int(0)?, call.int(1)?, call.int(2)?);
+    if step == 0 {
+        return Err(failure("`range` cannot step by 0"));
+    }
+    let numbers = std::iter::successors(Some(start), |number| number.checked_add(step));
+    lists::collect(call, numbers.take_while(|number| if step > 0 { *number < stop } else { *number > stop }))
+}
+
+fn parse(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let text = call.str(0)?;
+    parse_duration(text).map(duration).ok_or_else(|| failure(format!("{} is not a duration", quoted(text))))
+}
+
+fn in_range(time: Option<Value>) -> Outcome {
+    time.ok_or_else(|| failure("a time or a duration is out of range"))
+}
+
+/// Adds argument 1, or subtracts it if argument 2 is true.
+fn time_add(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let subtract = call.flag(2)?;
+    let signed = |span: jiff::SignedDuration| if subtract { span.checked_neg() } else { Some(span) };
+    in_range(match (call.time(0), call.time(1)) {
+        (Some(Time::At(a)), Some(Time::At(b))) => Some(duration(a.duration_since(b))),
+        (Some(Time::Span(a)), Some(Time::Span(b))) => signed(b).and_then(|b| a.checked_add(b)).map(duration),
+        (Some(Time::At(at)), Some(Time::Span(span))) | (Some(Time::Span(span)), Some(Time::At(at))) => {
+            signed(span).and_then(|span| at.checked_add(span).ok()).map(timestamp)
+        }
+        _ => None,
+    })
+}
+
+/// Multiplies a duration by argument 1, or divides it if argument 2 is true.
+fn time_scale(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (number, divide) = (f64::try_from(call.value(1)?.clone())?, call.flag(2)?);
+    let scaled = call.duration(0).and_then(|span| {
+        let seconds = if divide { span.as_secs_f64() / number } else { span.as_secs_f64() * number };
+        jiff::SignedDuration::try_from_secs_f64(seconds).ok()
+    });
+    in_range(scaled.map(duration))
+}
+
+fn time_ratio(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let spans = call.duration(0).zip(call.duration(1).filter(|divisor| !divisor.is_zero()));
+    in_range(spans.map(|(a, b)| Value::from(a.as_secs_f64() / b.as_secs_f64())))
+}
+
+pub(super) fn equal(call: &mut Call<'_, '_, '_>) -> Result<bool, Error> {
+    same(call.state, call.value(0)?, call.value(1)?)
+}
+
+/// Equality that pays as it goes, since shared parts can make a value far larger than its memory.
+fn same(state: &State<'_, '_>, a: &Value, b: &Value) -> Result<bool, Error> {
+    state.consume_fuel(1)?;
+    let pairs: Vec<(Value, Value)> = match (a.kind(), b.kind()) {
+        (left, right) if left != right => return Ok(false),
+        (ValueKind::Seq | ValueKind::Map, _) if a.len() != b.len() => return Ok(false),
+        (ValueKind::Seq, _) => a.try_iter()?.zip(b.try_iter()?).collect(),
+        (ValueKind::Map, _) => {
+            a.pairs().into_iter().map(|(key, value)| (value, b.get_item(&key).unwrap_or_default())).collect()
+        }
+        _ => return charge(state, a).map(|()| a.media() == b.media() && a == b),
+    };
+    state.consume_fuel(pairs.len() as u64)?;
+    for (a, b) in &pairs {
+        if !same(state, a, b)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+pub(super) fn contained(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (needle, haystack) = (call.value(0)?, call.value(1)?);
+    Ok(Value::from(match haystack.kind() {
+        ValueKind::String => needle.as_str().is_some() && call.str(1)?.contains(call.str(0)?),
+        ValueKind::Map => needle
+            .text()
+            .is_some_and(|key| haystack.as_object().is_some_and(|map| map.get_value_by_str(&key).is_some())),
+        ValueKind::Seq => {
+            for item in haystack.items().iter() {
+                if same(call.state, needle, item)? {
+                    return Ok(true.into());
+                }
+            }
+            false
+        }
+        _ => false,
+    }))
+}

@@ -1,0 +1,97 @@
+//! Filters that make text.
+
+use minijinja::Value;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{Call, Outcome, failure, fits, lists};
+use crate::template::write_json;
+
+pub(super) fn capitalize(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let mut chars = call.str(0)?.chars();
+    let first: String = chars.next().into_iter().flat_map(char::to_uppercase).collect();
+    Ok((first + &chars.as_str().to_lowercase()).into())
+}
+
+pub(super) fn clip(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (subject, most) = (call.value(0)?, call.count(1)?);
+    let text = subject.as_str().unwrap_or_default();
+    if text.len() <= most || text.chars().nth(most).is_none() {
+        return Ok(subject.clone());
+    }
+    let Some(mut room) = most.checked_sub(1) else { return Ok("".into()) };
+    let mut kept = String::new();
+    for grapheme in text.graphemes(true) {
+        let Some(left) = room.checked_sub(grapheme.chars().count()) else { break };
+        kept.push_str(grapheme);
+        room = left;
+    }
+    Ok((kept + "…").into())
+}
+
+pub(super) fn format(call: &mut Call<'_, '_, '_>) -> Outcome {
+    // Bools and times go in as they print, which is not as minijinja would write them.
+    let printed = |value| Ok(if Value::is_number(value) { value.clone() } else { call.text(value)?.into() });
+    let args: Result<Vec<Value>, minijinja::Error> = call.args.iter().map(printed).collect();
+    Value::from_function(minijinja::filters::format).call(call.state, &args?)
+}
+
+pub(super) fn indent(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (text, width, first, blank) = (call.str(0)?, call.count(1)?, call.flag(2)?, call.flag(3)?);
+    fits(text.lines().count().saturating_mul(width).saturating_add(text.len()))?;
+    let mut out = String::with_capacity(text.len());
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        if (index > 0 || first) && (blank || !line.trim_end_matches(['\r', '\n']).is_empty()) {
+            out.extend(std::iter::repeat_n(' ', width));
+        }
+        out.push_str(line);
+    }
+    Ok(out.into())
+}
+
+pub(super) fn join(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (separator, path) = (call.str(1)?, call.optional_str(2)?);
+    let mut out = String::new();
+    for (index, item) in call.list(0)?.iter().enumerate() {
+        if index > 0 {
+            out.push_str(separator);
+        }
+        out.push_str(&call.text(&lists::pick(item, path))?);
+        fits(out.len())?;
+    }
+    Ok(out.into())
+}
+
+pub(super) fn lines(call: &mut Call<'_, '_, '_>) -> Outcome {
+    lists::collect(call, call.str(0)?.lines())
+}
+
+pub(super) fn replace(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (text, old, new) = (call.str(0)?, call.str(1)?, call.str(2)?);
+    if let Some(growth) = new.len().checked_sub(old.len()).filter(|growth| *growth > 0) {
+        fits(text.matches(old).count().saturating_mul(growth).saturating_add(text.len()))?;
+    }
+    Ok(text.replace(old, new).into())
+}
+
+pub(super) fn split(call: &mut Call<'_, '_, '_>) -> Outcome {
+    call.str(0)?;
+    let most = if call.value(2)?.is_none() { None } else { Some(call.int(2)?) };
+    let parts = minijinja::filters::split(call.value(0)?, call.optional_str(1)?.map(Into::into), most)?;
+    lists::collect(call, parts.try_iter()?)
+}
+
+pub(super) fn tojson(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let indent = usize::try_from(call.int(1)?).unwrap_or(0);
+    write_json(call.value(0)?, indent, None).map(Value::from).map_err(failure)
+}
+
+pub(super) fn trim(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let text = call.str(0)?;
+    let Some(chars) = call.optional_str(1)? else { return Ok(text.trim().into()) };
+    let chars: std::collections::HashSet<char> = chars.chars().collect();
+    Ok(text.trim_matches(|c| chars.contains(&c)).into())
+}
+
+pub(super) fn wordcount(call: &mut Call<'_, '_, '_>) -> Outcome {
+    Ok(call.str(0)?.unicode_words().count().into())
+}

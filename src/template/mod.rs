@@ -1,0 +1,17 @@
+//! Values, expressions and filters. No other module uses minijinja.
+
+#[cfg(feature = "compiler")]
+pub(crate) mod ast;
+mod conform;
+pub(crate) mod filters;
+mod json;
+mod machine;
+#[cfg(feature = "compiler")]
+pub(crate) mod parse;
+mod value;
+
+pub(crate) use conform::{Conformed, conform};
+pub(crate) use json::{to_json, to_json_value, write_json};
+pub(crate) use machine::{Machine, Put};
+pub(crate) use minijinja::Value;
+pub(crate) use value::{ValueExt, map_of, timestamp};
