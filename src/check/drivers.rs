@@ -1,0 +1,292 @@
+//! Where a source's value comes from, and what data may choose there.
+
+use super::Checker;
+use super::label::Label;
+use super::lowering::{Draft, Printed};
+use super::names::Namespace;
+use super::scope::Scope;
+use super::sources::Fetch;
+use super::ty::Ty;
+use crate::diagnostic::{Code, Problem, Span};
+use crate::plan::{Driver, Http, Piece, TemplateId, Treatment, Type, closes_authority};
+use crate::suggest::{self, quoted};
+use crate::syntax::settings::{self as s, Setting};
+use crate::syntax::{Element, Kind, Scalar, Text};
+
+const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "QUERY"];
+
+pub(super) fn is_http(url: &str) -> bool {
+    url.split_once("://")
+        .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
+}
+
+/// A draft's text up to piece `end`, with `filler` for each value.
+fn sketch(draft: &Draft, end: usize, filler: &str) -> String {
+    let pieces = draft.template.pieces.iter().take(end);
+    pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { filler }).collect()
+}
+
+fn first_guarded(draft: &Draft) -> Option<&Printed> {
+    draft.prints.iter().find(|printed| printed.label.level().is_guarded())
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn driver(&mut self, source: &'a Element, ty: Option<&Type>, fetch: &mut Fetch) -> Driver {
+        let settings =
+            [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
+        let nodes = [Kind::Exec, Kind::Http, Kind::Ask].into_iter().filter_map(|kind| source.child(kind));
+        let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
+        written.sort();
+        if let [first, second, ..] = written.as_slice() {
+            let problem = Problem::new(Code::Conflict, *second, "a source can have only one driver");
+            self.report(problem.note(*first, "the other is here"));
+        }
+        let start = self.walk.reads.len();
+        let driver = if let Some(value) = source.value(&s::VALUE) {
+            let checked = self.expression(value, &fetch.scope);
+            let what = format!("source `{}`", source.name().as_str());
+            fetch.derived = Some(ty.map_or(Ty::Unknown, |ty| self.assign(&checked, ty, &what)));
+            Driver::Value(self.add_expression(&checked, Treatment::default()))
+        } else if let Some(path) = source.text(&s::DATA_FILE) {
+            self.file_driver(path, fetch)
+        } else if let Some(variable) = source.text(&s::ENV) {
+            Driver::Env(self.variable(variable))
+        } else if let Some(exec) = source.child(Kind::Exec) {
+            self.exec_driver(exec, fetch)
+        } else if let Some(http) = source.child(Kind::Http) {
+            Driver::Http(self.http_driver(http, fetch))
+        } else if let Some(ask) = source.child(Kind::Ask) {
+            self.ask_driver(source, ask, ty, fetch)
+        } else {
+            Driver::Host
+        };
+        for name in self.values_read(start) {
+            self.add_implicit_argument(&name, source.name().span(), fetch);
+        }
+        driver
+    }
+
+    /// The folder of the file that `at` is in.
+    fn folder(&self, at: Span) -> String {
+        self.files.resolve(".", at).unwrap_or_default()
+    }
+
+    /// Rules and waivers are for prompts. A driver needs only the level, to know what to encode.
+    fn finish_driver(&mut self, draft: Draft, at: Span, fetch: &mut Fetch) -> TemplateId {
+        self.finish(draft, at, |_, printed| {
+            fetch.texts.push((quoted(&printed.source), printed.label.clone()));
+            Treatment { level: printed.label.level(), ..Treatment::default() }
+        })
+    }
+
+    /// Retired names in a driver's text never reach the model.
+    fn driver_draft(&mut self, text: &Text, scope: &Scope) -> Draft {
+        self.walk.allowed.push(Code::RetiredName);
+        let draft = self.draft(text, scope);
+        self.walk.allowed.pop();
+        draft
+    }
+
+    fn refuse_choice(&mut self, printed: &Printed, what: &str) {
+        let Some(origin) = printed.label.lowest() else { return };
+        let level = self.plan.level_name(origin.level);
+        let message = format!("{} is `{level}` text, and cannot choose {what}", quoted(&printed.source));
+        let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
+        let fixes = format!("write {what} here, or take it from a const or an `operator` value");
+        self.report(self.explain(problem, origin, printed, &fixes));
+    }
+
+    fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {
+        let draft = self.driver_draft(path, &fetch.scope);
+        if let Err(problem) = self.files.resolve(&sketch(&draft, usize::MAX, "value"), path.span()) {
+            let message = format!("{} is outside the project", quoted(path.as_str()));
+            let help = "`import` its folder, or start the path with a value that the operator gives";
+            self.report(Problem { message, ..problem }.help(help));
+        }
+        Driver::File { folder: self.folder(path.span()), path: self.finish_driver(draft, path.span(), fetch) }
+    }
+
+    fn exec_driver(&mut self, exec: &Element, fetch: &mut Fetch) -> Driver {
+        let mut command = Vec::new();
+        for word in exec.words() {
+            let draft = self.driver_draft(word, &fetch.scope);
+            if let Some(printed) = first_guarded(&draft).filter(|_| command.is_empty()) {
+                self.refuse_choice(printed, "a program");
+            }
+            command.push(self.finish_driver(draft, word.span(), fetch));
+        }
+        Driver::Exec { folder: self.folder(exec.keyword.span()), command }
+    }
+
+    fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {
+        let url = http.name();
+        let draft = self.driver_draft(url, &fetch.scope);
+        let filler = if draft.fixed.concat().contains("://") { "http" } else { "http://host" };
+        match first_guarded(&draft) {
+            Some(printed) if !closes_authority(&sketch(&draft, printed.piece, filler)) => {
+                self.refuse_choice(printed, "a URL's scheme or host");
+            }
+            _ if !is_http(&sketch(&draft, usize::MAX, filler))
+                && !draft.has_logic
+                && !draft.template.pieces.is_empty() =>
+            {
+                self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`");
+            }
+            _ => {}
+        }
+        let url = self.finish_driver(draft, url.span(), fetch);
+
+        let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
+        let mut headers = Vec::new();
+        for (name, value) in self.named_values(http, &s::HTTP_HEADER) {
+            let draft = self.driver_draft(value, &with_secrets);
+            if let Some(printed) = first_guarded(&draft).filter(|_| name.eq_ignore_ascii_case("host")) {
+                self.refuse_choice(printed, "a URL's scheme or host");
+            }
+            headers.push((name, self.finish_driver(draft, value.span(), fetch)));
+        }
+        let body = http.text(&s::BODY).map(|body| {
+            let draft = self.driver_draft(body, &fetch.scope);
+            self.finish_driver(draft, body.span(), fetch)
+        });
+        let select = http.text(&s::SELECT);
+        if let Some(pointer) =
+            select.filter(|text| !text.as_str().is_empty() && !text.as_str().starts_with('/'))
+        {
+            let help = format!("did you mean `/{}`?", pointer.as_str().replace('.', "/"));
+            self.error_with_help(Code::InvalidValue, pointer.span(), "a JSON pointer starts with `/`", help);
+        }
+        let method = http.text(&s::METHOD).map(|method| self.method(method));
+        let method = method.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
+        Http { method, url, headers, body, select: select.map(|pointer| pointer.as_str().to_owned()) }
+    }
+
+    fn method(&mut self, written: &Text) -> String {
+        let method = written.as_str().to_ascii_uppercase();
+        if !METHODS.contains(&method.as_str()) {
+            let message = format!("unknown method {}", quoted(written.as_str()));
+            self.error_with_help(
+                Code::InvalidValue,
+                written.span(),
+                message,
+                suggest::help(&method, "methods", METHODS),
+            );
+        }
+        method
+    }
+
+    /// Headers, written as `header NAME "value"` or `header NAME="value"`.
+    pub(super) fn named_values<'e>(
+        &mut self,
+        element: &'e Element,
+        setting: &'static Setting,
+    ) -> Vec<(String, &'e Text)> {
+        let mut named = Vec::new();
+        for given in element.uses(setting) {
+            match given.values.as_slice() {
+                [name, value] => named.extend(name.text().zip(value.text())),
+                [only] => {
+                    let help = "write `header NAME \"value\"` as a child node";
+                    self.error_with_help(Code::Missing, only.span, "a header needs a name and a value", help);
+                }
+                _ => {}
+            }
+            named.extend(given.pairs.iter().filter_map(|(name, value)| Some((name, Scalar::text(value)?))));
+        }
+        for (name, _) in &named {
+            let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+            if name.as_str().is_empty() || !name.as_str().chars().all(is_token) {
+                self.error(
+                    Code::InvalidName,
+                    name.span(),
+                    format!("{} cannot name a header", quoted(name.as_str())),
+                );
+            }
+        }
+        named.into_iter().map(|(name, value)| (name.as_str().to_owned(), value)).collect()
+    }
+
+    fn ask_driver(
+        &mut self,
+        source: &Element,
+        ask: &'a Element,
+        ty: Option<&Type>,
+        fetch: &mut Fetch,
+    ) -> Driver {
+        let name = ask.name();
+        fetch.ceiling = self.model_level();
+        let Some(element) = self.find(Namespace::Prompt, name) else { return Driver::Host };
+        let Some(checked) = self.prompt(element, name.span()) else { return Driver::Host };
+        if !element.has(&s::MODEL) && !element.damaged {
+            let message = format!("prompt `{}` names no model to ask", name.as_str());
+            self.error_with_help(Code::Missing, name.span(), message, "add `model=NAME` to it");
+        }
+        if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
+            self.answer_type(written);
+        }
+        self.walk.digest.update(checked.digest.as_bytes());
+
+        let reads =
+            self.plan.prompts.get(name.as_str()).map(|prompt| prompt.reads.clone()).unwrap_or_default();
+        let bound = |name: &str| {
+            fetch.args.iter().any(|(arg, _)| arg.name == name) || fetch.scope.get(name).is_some()
+        };
+        let reached: Vec<_> = self.plan.reach(&reads, bound).into_iter().map(str::to_owned).collect();
+        for (key, _) in ask.pairs.iter().filter(|(key, _)| !reached.iter().any(|name| name == key.as_str())) {
+            let help =
+                suggest::help(key.as_str(), "values that it reads", reached.iter().map(String::as_str));
+            let message = format!("prompt `{}` reads no input {}", name.as_str(), quoted(key.as_str()));
+            self.error_with_help(Code::UnknownName, key.span(), message, help);
+        }
+        for read in &reached {
+            self.pass_to_prompt(read, name.span(), fetch);
+        }
+        let what = format!("prompt `{}`", name.as_str());
+        let text = Label::entering(name.as_str(), what.clone(), name.span(), checked.lowest, None);
+        fetch.texts.push((format!("the text of {what}"), text));
+        Driver::Ask(name.as_str().to_owned())
+    }
+
+    /// Checks a value that the asked prompt reads. An input that the source does not bind is passed on by name.
+    fn pass_to_prompt(&mut self, name: &str, at: Span, fetch: &mut Fetch) {
+        let Some(declared) = self.values.get(name).cloned() else { return };
+        let item = fetch.scope.get(name).map(|item| super::lowering::Checked {
+            value: item.value.clone(),
+            span: at,
+            source: name.to_owned(),
+            reads: Vec::new(),
+        });
+        let given =
+            fetch.args.iter().find(|(arg, _)| arg.name == name).map(|(_, given)| given).or(item.as_ref());
+        let Some(given) = given else {
+            match self.plan.sources.get(name) {
+                Some(source) => {
+                    self.walk.digest.update(source.fingerprint.as_bytes());
+                    fetch.height = fetch.height.max(declared.height);
+                }
+                None => {
+                    let read = super::walk::Read {
+                        name: name.to_owned(),
+                        span: at,
+                        volatile: declared.volatile.clone(),
+                    };
+                    self.walk.reads.push(read);
+                }
+            }
+            return;
+        };
+        let converted = self.assign(given, &declared.ty.written(), &format!("`{name}`"));
+        // The prompt was compiled for the declared level, so lower text would get in unguarded.
+        let level = declared.ty.own_label().level();
+        if let Some(origin) = converted.own_label().lowest().filter(|origin| origin.level > level) {
+            let (own, wanted) = (self.plan.level_name(origin.level), self.plan.level_name(level));
+            let message = format!(
+                "{} is `{own}` text, but `{name}` is declared to be `{wanted}`",
+                quoted(&given.source)
+            );
+            let problem = Problem::new(Code::MinTrust, given.span, message);
+            let fixes = format!("declare `{name}` with `trust={own}`");
+            self.report(self.explain(problem, origin, &given.printed(Label::default()), &fixes));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Fields, indexes and slices.
+
+use std::ops::Range;
+
+use super::{Typed, filter_code, string_code};
+use crate::check::lowering::Lowering;
+use crate::check::ty::Ty;
+use crate::diagnostic::Code;
+use crate::suggest::{self, quoted};
+use crate::template::ast::{Constant, Expr, ExprKind, Name};
+
+const LOOP_FIELDS: [(&str, Ty); 7] = [
+    ("index", Ty::Int),
+    ("index0", Ty::Int),
+    ("revindex", Ty::Int),
+    ("revindex0", Ty::Int),
+    ("length", Ty::Int),
+    ("first", Ty::Bool),
+    ("last", Ty::Bool),
+];
+
+/// The code of `map[key]`, which narrowing must spell the same way.
+pub(super) fn lookup_code(map: &str, key: &str) -> String {
+    filter_code(map, "_lookup", &[key])
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> Typed {
+        let subject = match &subject.kind {
+            ExprKind::Name(word) if word == "loop" && self.in_loop => {
+                let fields = LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty));
+                Typed { at: subject.at.clone(), ..Typed::new(word.clone(), Ty::Fields(fields.into())) }
+            }
+            _ => self.expression(subject),
+        };
+        self.field_of(&subject, &name.text, &name.at)
+    }
+
+    pub(super) fn field_of(&mut self, subject: &Typed, name: &str, at: &Range<usize>) -> Typed {
+        let ty = match subject.ty.present() {
+            json @ Ty::Json(_) => return Typed::new(lookup_code(&subject.code, &string_code(name)), json),
+            ty => ty,
+        };
+        if self.required(subject).is_none() || ty.fits_anywhere() {
+            return Typed::unknown();
+        }
+        if let Ty::Map(_, values) = &ty {
+            return Typed::new(lookup_code(&subject.code, &string_code(name)), (**values).clone().optional());
+        }
+        if let Some(field) = self.checker.field(&ty, name) {
+            let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let access = if is_word { format!(".{name}") } else { format!("[{}]", string_code(name)) };
+            return Typed::new(subject.code.clone() + &access, field);
+        }
+        let known = self.checker.field_names(&ty);
+        let help = match (known.is_empty(), self.checker.item(&ty)) {
+            (false, _) => Some(suggest::help(name, "fields", known.iter().map(String::as_str))),
+            (_, Some(item)) if self.checker.field(&item, name).is_some() => {
+                Some(format!("its items have one: loop over it, or use `| map(attribute='{name}')`"))
+            }
+            _ => ["length", "size", "count"].contains(&name).then(|| "write `| length`".to_owned()),
+        };
+        self.mistake(Code::UnknownField, at, format!("`{ty}` has no field {}", quoted(name)), help)
+    }
+
+    pub(super) fn index(&mut self, subject: &Expr, written: &Expr, at: &Range<usize>) -> Typed {
+        let (subject, index) = (self.expression(subject), self.expression(written));
+        if let Some(name) = written.as_str() {
+            return self.field_of(&subject, name, &index.at);
+        }
+        let ty =
+            if let json @ Ty::Json(_) = subject.ty.present() { Some(json) } else { self.required(&subject) };
+        let Some(ty) = ty.filter(|ty| !ty.fits_anywhere()) else { return Typed::unknown() };
+
+        // A key only chooses, as a branch does, so its own trust does not pass to the result.
+        let looked_up = match &ty {
+            Ty::Json(_) => Some(ty.clone()),
+            _ => self.checker.entries(&ty).map(|(_, values)| values.optional()),
+        };
+        if let Some(result) = looked_up {
+            if self.required(&index).is_some_and(|key| !key.is_key()) {
+                self.mismatch(&index, "a key");
+            }
+            return Typed::new(lookup_code(&subject.code, &index.code), result);
+        }
+        let item = match (&ty, &written.kind) {
+            (Ty::Tuple(items), ExprKind::Constant(Constant::Int(position))) => {
+                usize::try_from(*position).ok().and_then(|position| items.get(position)).cloned()
+            }
+            _ => None,
+        };
+        let char = || ty.is_string().then(|| Ty::String(ty.text()));
+        let Some(item) = item.or_else(|| self.checker.item(&ty)).or_else(char) else {
+            return self.mismatch(&subject, "a list, a map or a string");
+        };
+        self.expect_int(&index);
+        let source = string_code(&self.source(at));
+        Typed::new(filter_code(&subject.code, "_index", &[&index.code, &source]), item)
+    }
+
+    pub(super) fn slice(&mut self, subject: &Expr, bounds: &[Option<Expr>; 3]) -> Typed {
+        let subject = self.expression(subject);
+        let bounds = bounds.each_ref().map(|bound| match bound {
+            Some(bound) => {
+                let bound = self.expression(bound);
+                self.expect_int(&bound);
+                bound.code
+            }
+            None => String::new(),
+        });
+        let code = format!("{}[{}]", subject.code, bounds.join(":"));
+        let Some(ty) = self.required(&subject) else { return Typed::unknown() };
+        match self.checker.item(&ty) {
+            // minijinja's slice of a list is lazy, and cannot be indexed.
+            Some(item) => Typed::new(filter_code(&code, "list", &[]), Ty::list(item)),
+            None if ty.is_string() => Typed::new(code, Ty::String(ty.text())),
+            None => self.mismatch(&subject, "a list or a string"),
+        }
+    }
+
+    pub(super) fn expect_int(&mut self, value: &Typed) {
+        if self.required(value).is_some_and(|ty| !matches!(ty, Ty::Int | Ty::Never)) {
+            self.mismatch(value, "an int");
+        }
+    }
+}

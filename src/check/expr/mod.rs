@@ -1,0 +1,283 @@
+//! Types an expression and writes its code.
+
+mod access;
+mod calls;
+mod higher_order;
+mod names;
+mod operators;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::label::Label;
+use super::lowering::Lowering;
+use super::scope::{Fact, Is};
+use super::ty::Ty;
+use crate::diagnostic::Code;
+use crate::limits::{NESTING, TYPE_PARTS};
+use crate::plan::Form;
+use crate::suggest::quoted;
+use crate::template::ast::{Constant, Expr, ExprKind};
+
+#[derive(Clone)]
+pub(super) struct Typed {
+    /// Needs no parentheses, wherever it is put.
+    pub code: String,
+    pub ty: Ty,
+    pub at: Range<usize>,
+    /// For `first` and its kin: code that gives none where `code` would fail.
+    pub or_none: Option<String>,
+    /// If it ends in `join` or `tojson`: the form to print it in, and the code of that filter's operands.
+    pub last_filter: Option<(Form, String)>,
+    /// If it is a string literal or a list of them: each one, to check against an enum.
+    pub literals: Vec<(String, Range<usize>)>,
+    pub if_true: Vec<Fact>,
+    pub if_false: Vec<Fact>,
+}
+
+impl Typed {
+    pub fn new(code: String, ty: Ty) -> Typed {
+        let (literals, if_true, if_false) = Default::default();
+        Typed { code, ty, at: 0..0, or_none: None, last_filter: None, literals, if_true, if_false }
+    }
+
+    pub fn unknown() -> Typed {
+        Typed::new("none".to_owned(), Ty::Unknown)
+    }
+
+    pub fn constant(constant: &Constant, at: Range<usize>) -> Typed {
+        let (code, ty) = match constant {
+            Constant::None => ("none".to_owned(), Ty::None),
+            Constant::Bool(flag) => (flag.to_string(), Ty::Bool),
+            Constant::Int(number) => (format!("({number})"), Ty::Int),
+            Constant::Float(number) => (format!("({number:?})"), Ty::Float),
+            Constant::String(text) => {
+                let typed = Typed::new(string_code(text), Ty::String(Label::default()));
+                return Typed { literals: vec![(text.clone(), at.clone())], at, ..typed };
+            }
+        };
+        Typed { at, ..Typed::new(code, ty) }
+    }
+
+    /// A value that fails the render if `code` gives none, unless it is being tested or given a default.
+    pub fn unless_absent(code: String, ty: Ty, source: &str) -> Typed {
+        if matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None | Ty::Mixed) {
+            return Typed::new(code, ty);
+        }
+        Typed {
+            or_none: Some(code.clone()),
+            ..Typed::new(filter_code(&code, "_present", &[&string_code(source)]), ty)
+        }
+    }
+
+    pub fn code_or_none(&self) -> &str {
+        self.or_none.as_deref().unwrap_or(&self.code)
+    }
+
+    /// The text of a string literal.
+    pub fn literal(&self) -> Option<&str> {
+        self.literals.first().filter(|_| self.ty.is_string()).map(|(text, _)| text.as_str())
+    }
+
+    /// What is known once it has proved true, or false.
+    pub fn facts_if(&self, outcome: bool) -> Vec<Fact> {
+        let mut facts = if outcome { self.if_true.clone() } else { self.if_false.clone() };
+        if outcome && matches!(self.ty, Ty::Optional(_) | Ty::None) {
+            facts.push(self.fact(Is::Present));
+        }
+        facts
+    }
+
+    fn fact(&self, is: Is) -> Fact {
+        Fact { code: self.code.clone(), is }
+    }
+}
+
+/// JSON's escapes are a subset of minijinja's.
+pub(super) fn string_code(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn filter_code(subject: &str, name: &str, args: &[&str]) -> String {
+    format!("({subject}|{name}({}))", args.join(", "))
+}
+
+impl Lowering<'_, '_> {
+    pub(in crate::check) fn expression(&mut self, expr: &Expr) -> Typed {
+        let at = &expr.at;
+        let typed = match &expr.kind {
+            ExprKind::Constant(constant) => Typed::constant(constant, at.clone()),
+            ExprKind::Name(name) => self.name(name, at),
+            ExprKind::List(items) => self.sequence(items, false),
+            ExprKind::Tuple(items) => self.sequence(items, true),
+            ExprKind::Map(entries) => self.map(entries),
+            ExprKind::Field(subject, name) => self.field(subject, name),
+            ExprKind::Index(subject, index) => self.index(subject, index, at),
+            ExprKind::Slice(subject, bounds) => self.slice(subject, bounds),
+            ExprKind::Not(inner) => self.not(inner),
+            ExprKind::Negate(inner) => self.negate(inner),
+            ExprKind::And(left, right) => self.logic(left, true, right),
+            ExprKind::Or(left, right) => self.logic(left, false, right),
+            ExprKind::Binary(left, symbol, right) => {
+                let (left, right) = (self.expression(left), self.expression(right));
+                self.binary(&left, symbol, &right, at)
+            }
+            ExprKind::Choice { condition, then, otherwise } => {
+                self.choice(condition, then, otherwise.as_deref())
+            }
+            ExprKind::Filter(subject, call) => self.filter(subject, call, at),
+            ExprKind::Test(subject, call) => self.test(subject, call, at),
+            ExprKind::Function(call) => self.function(call),
+            ExprKind::Invalid => Typed::unknown(),
+        };
+        // Through `set`, a literal can double a type again and again.
+        let (parts, depth) = typed.ty.size();
+        if parts > TYPE_PARTS || depth > NESTING + 2 {
+            let message =
+                format!("this value's type is past the limit of {TYPE_PARTS} parts or {NESTING} levels");
+            return Typed { at: at.clone(), ..self.mistake(Code::Limit, at, message, None) };
+        }
+        Typed { at: at.clone(), ty: self.scope.narrow(&typed.code, typed.ty), ..typed }
+    }
+
+    fn mistake(
+        &mut self,
+        code: Code,
+        at: &Range<usize>,
+        message: impl Into<String>,
+        help: Option<String>,
+    ) -> Typed {
+        self.error(code, at, message, help);
+        Typed::unknown()
+    }
+
+    fn sequence(&mut self, items: &[Expr], is_tuple: bool) -> Typed {
+        let items: Vec<_> = items.iter().map(|item| self.expression(item)).collect();
+        let code =
+            format!("[{}]", items.iter().map(|item| item.code.as_str()).collect::<Vec<_>>().join(", "));
+        let tuple = Ty::Tuple(items.iter().map(|item| item.ty.clone()).collect());
+        let ty = if is_tuple { tuple } else { Ty::list(self.checker.item(&tuple).unwrap_or(Ty::Never)) };
+        Typed { literals: items.into_iter().flat_map(|item| item.literals).collect(), ..Typed::new(code, ty) }
+    }
+
+    fn map(&mut self, entries: &[(Expr, Expr)]) -> Typed {
+        let (mut fields, mut code) = (Vec::<(String, Ty)>::new(), Vec::new());
+        for (key, value) in entries {
+            let value = self.expression(value);
+            match key.as_str() {
+                Some(name) if fields.iter().any(|(earlier, _)| earlier == name) => {
+                    self.error(
+                        Code::DuplicateName,
+                        &key.at,
+                        format!("{} is given twice", quoted(name)),
+                        None,
+                    );
+                }
+                Some(name) => {
+                    code.push(format!("{}: {}", string_code(name), value.code));
+                    fields.push((name.to_owned(), value.ty));
+                }
+                None => {
+                    return self.mistake(Code::Unsupported, &key.at, "a key must be a string literal", None);
+                }
+            }
+        }
+        Typed::new(format!("({{{} }})", code.join(", ")), Ty::Fields(Rc::from(fields)))
+    }
+
+    fn not(&mut self, inner: &Expr) -> Typed {
+        let inner = self.expression(inner);
+        let typed = Typed::new(format!("(not {})", inner.code_or_none()), Ty::Bool);
+        Typed { if_true: inner.facts_if(false), if_false: inner.facts_if(true), ..typed }
+    }
+
+    /// `and`, which goes on to its right side when the left is true, or `or`, which does when it is false.
+    fn logic(&mut self, left: &Expr, is_and: bool, right: &Expr) -> Typed {
+        let left = self.expression(left);
+        let going_on = left.facts_if(is_and);
+        let right = self.assuming(&going_on, |this| this.expression(right));
+        let kept = match (is_and, &left.or_none) {
+            (true, Some(_)) => left.ty.clone().optional(),
+            (true, None) => left.ty.clone(),
+            (false, _) => left.ty.present(),
+        };
+        let code =
+            |right: &str| format!("({} {} {right})", left.code_or_none(), if is_and { "and" } else { "or" });
+        let both = [going_on, right.facts_if(is_and)].concat();
+        let other = right.facts_if(!is_and);
+        let either = left.facts_if(!is_and).into_iter().filter(|fact| other.contains(fact)).collect();
+        let (if_true, if_false) = if is_and { (both, either) } else { (either, both) };
+        let typed = Typed::new(code(&right.code), self.checker.unify(&kept, &right.ty));
+        Typed { or_none: right.or_none.as_deref().map(code), if_true, if_false, ..typed }
+    }
+
+    fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: Option<&Expr>) -> Typed {
+        let condition = self.expression(condition);
+        let then = self.assuming(&condition.facts_if(true), |this| this.expression(then));
+        let otherwise = match otherwise {
+            Some(otherwise) => self.assuming(&condition.facts_if(false), |this| this.expression(otherwise)),
+            // Jinja prints nothing for a missing `else`.
+            None if then.ty.is_scalar() => Typed::constant(&Constant::String(String::new()), 0..0),
+            None => Typed::constant(&Constant::None, 0..0),
+        };
+        let code = format!("({} if {} else {})", then.code, condition.code_or_none(), otherwise.code);
+        Typed::new(code, self.checker.unify(&then.ty, &otherwise.ty))
+    }
+
+    /// The type of a value that must be there. Gives nothing if a mistake has been reported.
+    fn required(&mut self, value: &Typed) -> Option<Ty> {
+        match &value.ty {
+            Ty::Unknown => None,
+            Ty::Optional(_) | Ty::None => {
+                let source = self.source(&value.at);
+                let help =
+                    format!("check it first, with `when` or `{{% if {source} %}}`, or add `| default(…)`");
+                self.error(Code::Optional, &value.at, format!("{} may be none", quoted(&source)), Some(help));
+                None
+            }
+            present => Some(present.clone()),
+        }
+    }
+
+    /// Reports that `value` is not `wanted`, which reads as "a string".
+    fn mismatch(&mut self, value: &Typed, wanted: &str) -> Typed {
+        let source = self.source(&value.at);
+        let help = match value.ty {
+            Ty::Json(_) => Some(format!("test its kind first, as in `{{% if {source} is string %}}`")),
+            _ => None,
+        };
+        let message = format!("{} has type `{}`, where {wanted} is needed", quoted(&source), value.ty);
+        self.mistake(Code::TypeMismatch, &value.at, message, help)
+    }
+
+    pub(in crate::check) fn printable(&mut self, value: &Typed) -> Option<Ty> {
+        let ty = if value.ty.present().is_scalar() || matches!(value.ty, Ty::None) {
+            self.required(value)?
+        } else {
+            value.ty.present()
+        };
+        let source = self.source(&value.at);
+        let help = match &ty {
+            _ if ty.is_scalar() || ty.fits_anywhere() => return Some(ty),
+            Ty::Json(_) => format!("write `{source} | tojson`, or test `{source} is string` first"),
+            Ty::Media(_) => "add it to a user message with `attach`".to_owned(),
+            Ty::Messages(_) => "replay it with `history`, or loop over it".to_owned(),
+            Ty::List(_) | Ty::Tuple(_) => "loop over it, or add `| join(', ')` or `| tojson`".to_owned(),
+            Ty::Mixed => "its sides have nothing in common; use `{% if %}`".to_owned(),
+            _ => match self.checker.field_names(&ty).first() {
+                Some(field) => format!("print a field, such as `{source}.{field}`, or add `| tojson`"),
+                None => "loop over it with `| items`, or add `| tojson`".to_owned(),
+            },
+        };
+        let message = format!("{} has type `{}`, which cannot be printed", quoted(&source), value.ty);
+        self.error(Code::Unprintable, &value.at, message, Some(help));
+        None
+    }
+
+    /// The type of what a loop over `value` gives: a list's items or a map's keys.
+    pub(in crate::check) fn iterated(&mut self, value: &Typed) -> Ty {
+        let Some(ty) = self.required(value) else { return Ty::Unknown };
+        let keys = || self.checker.entries(&ty).map(|(keys, _)| Ty::String(keys));
+        self.checker.item(&ty).or_else(keys).unwrap_or_else(|| self.mismatch(value, "a list or a map").ty)
+    }
+}

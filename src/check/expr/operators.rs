@@ -1,0 +1,174 @@
+//! Arithmetic and comparisons.
+
+use std::ops::Range;
+
+use super::access::lookup_code;
+use super::{Typed, filter_code};
+use crate::check::lowering::Lowering;
+use crate::check::scope::{Fact, Is};
+use crate::check::ty::Ty;
+use crate::diagnostic::Code;
+use crate::plan::TOOLS;
+use crate::suggest::{self, quoted};
+use crate::template::ast::Expr;
+
+impl Lowering<'_, '_> {
+    pub(super) fn negate(&mut self, inner: &Expr) -> Typed {
+        let inner = self.expression(inner);
+        match self.required(&inner) {
+            Some(ty @ (Ty::Int | Ty::Float)) => Typed::new(format!("(-{})", inner.code), ty),
+            Some(Ty::Duration) => {
+                Typed::new(filter_code(&inner.code, "_time_scale", &["-1", "false"]), Ty::Duration)
+            }
+            Some(Ty::Never) | None => Typed::unknown(),
+            Some(_) => self.mismatch(&inner, "a number"),
+        }
+    }
+
+    pub(super) fn binary(&mut self, left: &Typed, symbol: &str, right: &Typed, at: &Range<usize>) -> Typed {
+        match symbol {
+            "==" | "!=" => self.equality(left, symbol, right, at),
+            "in" => self.membership(left, right, at),
+            "~" => {
+                let (a, b) = (self.printable(left), self.printable(right));
+                let label = a.into_iter().chain(b).fold(Default::default(), |all, ty| ty.text().join(&all));
+                Typed::new(filter_code(&left.code, "_concat", &[&right.code]), Ty::String(label))
+            }
+            _ => match (self.required(left), self.required(right)) {
+                (Some(a), Some(b)) if !a.fits_anywhere() && !b.fits_anywhere() => self
+                    .arithmetic(left, symbol, right)
+                    .unwrap_or_else(|| self.incompatible(&a, symbol, &b, at)),
+                _ => Typed::unknown(),
+            },
+        }
+    }
+
+    fn incompatible(&mut self, a: &Ty, symbol: &str, b: &Ty, at: &Range<usize>) -> Typed {
+        let help = match (a, b) {
+            (Ty::Duration, _) | (_, Ty::Duration) if a.is_string() || b.is_string() => {
+                Some("write a duration as `duration('24h')`")
+            }
+            (Ty::Json(_), _) | (_, Ty::Json(_)) => {
+                Some("test the JSON's kind first, as in `value is number`")
+            }
+            _ if symbol == "+" && a.is_scalar() && b.is_scalar() => Some("to join text, use `~`"),
+            _ => None,
+        };
+        let message = format!("`{symbol}` cannot take a `{a}` and a `{b}`");
+        self.mistake(Code::TypeMismatch, at, message, help.map(str::to_owned))
+    }
+
+    fn arithmetic(&self, left: &Typed, symbol: &str, right: &Typed) -> Option<Typed> {
+        let (a, b) = (&left.ty, &right.ty);
+        let native = |ty| Typed::new(format!("({} {symbol} {})", left.code, right.code), ty);
+        let ours = |name, args: &[&str], ty| Typed::new(filter_code(&left.code, name, args), ty);
+        let inverse = if matches!(symbol, "-" | "/") { "true" } else { "false" };
+        Some(match (a, symbol, b) {
+            (_, "<" | "<=" | ">" | ">=", _) => {
+                let same_time =
+                    matches!((a, b), (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration));
+                let ordered =
+                    same_time || (a.is_number() && b.is_number()) || (a.is_string() && b.is_string());
+                return ordered.then(|| native(Ty::Bool));
+            }
+            (Ty::Int, "+" | "-" | "*" | "//" | "%" | "**", Ty::Int) => native(Ty::Int),
+            _ if a.is_number() && b.is_number() => native(Ty::Float),
+            (Ty::Timestamp, "-", Ty::Timestamp) | (Ty::Duration, "+" | "-", Ty::Duration) => {
+                ours("_time_add", &[&right.code, inverse], Ty::Duration)
+            }
+            (Ty::Timestamp, "+" | "-", Ty::Duration) | (Ty::Duration, "+", Ty::Timestamp) => {
+                ours("_time_add", &[&right.code, inverse], Ty::Timestamp)
+            }
+            (Ty::Duration, "*" | "/", Ty::Int | Ty::Float) => {
+                ours("_time_scale", &[&right.code, inverse], Ty::Duration)
+            }
+            (Ty::Int | Ty::Float, "*", Ty::Duration) => return self.arithmetic(right, symbol, left),
+            (Ty::Duration, "/", Ty::Duration) => ours("_time_ratio", &[&right.code], Ty::Float),
+            (_, "+", _) if a.is_string() && b.is_string() => {
+                ours("_concat", &[&right.code], Ty::String(a.text().join(&b.text())))
+            }
+            (_, "+", _) => {
+                let item = self.checker.unify(&self.checker.item(a)?, &self.checker.item(b)?);
+                ours("_extend", &[&right.code], Ty::list(item))
+            }
+            _ => return None,
+        })
+    }
+
+    /// Whether values of these types can ever be equal.
+    fn comparable(&self, a: &Ty, b: &Ty) -> bool {
+        match (a.present(), b.present()) {
+            (Ty::Enum(x, _), Ty::Enum(y, _)) => x == y,
+            (Ty::Scalar(_), other) | (other, Ty::Scalar(_)) if other.is_scalar() => true,
+            (a, b) => !matches!(self.checker.unify(&a, &b), Ty::Scalar(_) | Ty::Mixed),
+        }
+    }
+
+    /// Checks that each literal in `value` is a variant, if `ty` is an enum.
+    pub(in crate::check) fn check_variants(&mut self, ty: &Ty, value: &Typed) {
+        let Ty::Enum(name, variants) = ty.present() else { return };
+        for (literal, at) in value.literals.iter().filter(|(literal, _)| !variants.contains(literal)) {
+            let help = suggest::help(literal, "variants", variants.iter().map(String::as_str));
+            self.error(
+                Code::UnknownVariant,
+                at,
+                format!("{} is not a `{name}`", quoted(literal)),
+                Some(help),
+            );
+        }
+    }
+
+    fn equality(&mut self, left: &Typed, symbol: &str, right: &Typed, at: &Range<usize>) -> Typed {
+        if !self.comparable(&left.ty, &right.ty) {
+            self.incompatible(&left.ty, symbol, &right.ty, at);
+        }
+        self.check_variants(&left.ty, right);
+        self.check_variants(&right.ty, left);
+        let (a, b) = (left.code_or_none(), right.code_or_none());
+        let code = match left.ty.present().is_scalar() && right.ty.present().is_scalar() {
+            true => format!("({a} {symbol} {b})"),
+            false => filter_code(a, if symbol == "==" { "_is_eq" } else { "_is_ne" }, &[b]),
+        };
+        let (mut if_equal, mut if_unequal) = (Vec::new(), Vec::new());
+        for (one, other) in [(left, right), (right, left)] {
+            match other.ty {
+                Ty::None => if_unequal.push(one.fact(Is::Present)),
+                _ if other.ty.is_scalar() && other.or_none.is_none() => if_equal.push(one.fact(Is::Present)),
+                _ => {}
+            }
+        }
+        let (if_true, if_false) =
+            if symbol == "==" { (if_equal, if_unequal) } else { (if_unequal, if_equal) };
+        Typed { if_true, if_false, ..Typed::new(code, Ty::Bool) }
+    }
+
+    fn membership(&mut self, needle: &Typed, haystack: &Typed, at: &Range<usize>) -> Typed {
+        let mut typed = Typed::new(filter_code(&needle.code, "_is_in", &[&haystack.code]), Ty::Bool);
+        let Some(ty) = self.required(haystack) else { return typed };
+        let sought = needle.ty.present();
+        let fits = if let Some(item) = self.checker.item(&ty) {
+            self.check_variants(&item, needle);
+            self.check_variants(&needle.ty, haystack);
+            if item.is_scalar() {
+                typed.if_true.push(needle.fact(Is::Present));
+            }
+            if haystack.code == TOOLS && needle.literal().is_some() {
+                self.known_tool(needle);
+                typed.if_true.push(needle.fact(Is::Offered));
+            }
+            self.comparable(&item, &needle.ty)
+        } else if let Some((_, values)) = self.checker.entries(&ty) {
+            typed.if_true.push(needle.fact(Is::Present));
+            if !matches!(values, Ty::Optional(_) | Ty::None) {
+                typed.if_true.push(Fact { code: lookup_code(&haystack.code, &needle.code), is: Is::Present });
+            }
+            sought.is_key()
+        } else {
+            matches!(ty, Ty::Json(_)) || (ty.is_string() && (sought.is_string() || sought.fits_anywhere()))
+        };
+        if !fits {
+            self.incompatible(&needle.ty, "in", &ty, at);
+        }
+        typed
+    }
+}

@@ -1,0 +1,169 @@
+//! Frames, and the keys that the guard must protect.
+
+use super::Checker;
+use super::lowering::{Draft, Lowering};
+use super::scope::Scope;
+use super::trust::Surroundings;
+use crate::diagnostic::{Code, Problem, Span};
+use crate::guard;
+use crate::plan::{Frame, Key, Piece, Step};
+use crate::suggest::quoted;
+use crate::syntax::settings::{CLOSE, FENCE, HEADER, OPEN, TAG};
+use crate::syntax::{Element, Kind, Text};
+
+const IN_ATTRIBUTE: &[Step] = &[Step::Line, Step::Xml];
+const IN_HEADER: &[Step] = &[Step::Line, Step::Brackets];
+
+/// Where an element asks for a frame, however well.
+pub(super) fn frame_keys(element: &Element) -> Vec<Span> {
+    let custom = element.child(Kind::Frame).map(|frame| frame.keyword.span());
+    let mut keys: Vec<_> =
+        [&TAG, &HEADER, &FENCE].into_iter().filter_map(|s| element.key(s)).chain(custom).collect();
+    keys.sort();
+    keys
+}
+
+impl Checker<'_> {
+    pub(super) fn declare_protected(&mut self) {
+        for element in &self.declarations.elements {
+            for text in element.words().filter(|_| matches!(element.kind, Kind::Protect | Kind::Unprotect)) {
+                let (key, delimiters) = (text.as_str().trim().to_owned(), &mut self.plan.delimiters);
+                match element.kind {
+                    _ if key.is_empty() => {
+                        self.error(Code::InvalidValue, text.span(), "a key cannot be blank")
+                    }
+                    Kind::Protect => drop(delimiters.keys.insert(Key::Literal(key))),
+                    _ => drop(delimiters.unprotected.insert(key)),
+                }
+            }
+        }
+    }
+
+    /// Protects the tags and labels in one text of the author's, given as the stretches between its values.
+    pub(super) fn protect_keys_in<S: AsRef<str>>(&mut self, fixed: &[S]) {
+        let fixed: Vec<_> = fixed.iter().map(AsRef::as_ref).collect();
+        self.plan.delimiters.keys.extend(guard::keys_in(&fixed));
+    }
+
+    pub(super) fn frame(&mut self, element: &Element, scope: &Scope, around: &Surroundings) -> Option<Frame> {
+        if let [first, second, ..] = frame_keys(element).as_slice() {
+            let problem = Problem::new(Code::Conflict, *second, "there can be only one frame");
+            self.report(
+                problem.note(*first, "the other is here").help("to nest frames, wrap it in a `group`"),
+            );
+        }
+        let (open, close) = if let Some(name) = element.text(&TAG) {
+            self.tag(element, name, scope)
+        } else if let Some(header) = element.text(&HEADER) {
+            (self.header(header, scope), Draft::default())
+        } else if let Some(language) = element.text(&FENCE) {
+            if language.as_str().contains(|c: char| c == '`' || c.is_control() || c == '{') {
+                self.error(
+                    Code::InvalidFrame,
+                    language.span(),
+                    "a fence's language is a plain word, such as `json`",
+                );
+            }
+            return Some(Frame::Fence(language.as_str().to_owned()));
+        } else {
+            let custom = element.child(Kind::Frame)?;
+            if !custom.has(&OPEN) && !custom.damaged {
+                let help = "write `frame open=\"…\" close=\"…\"`";
+                self.error_with_help(
+                    Code::Missing,
+                    custom.keyword.span(),
+                    "this frame lacks its `open`",
+                    help,
+                );
+            }
+            (self.custom_edge(custom.text(&OPEN), scope), self.custom_edge(custom.text(&CLOSE), scope))
+        };
+        let [open, close] = [open, close].map(|draft| {
+            self.finish(draft, element.keyword.span(), |this, printed| this.treat(printed, around))
+        });
+        Some(Frame::Around { open, close })
+    }
+
+    fn tag(&mut self, element: &Element, name: &Text, scope: &Scope) -> (Draft, Draft) {
+        self.check_xml_name(name, "a tag");
+        self.plan.delimiters.keys.insert(Key::Tag(name.as_str().to_owned()));
+        let mut open = Lowering::new(self, scope, name);
+        open.push_text(&format!("<{}", name.as_str()));
+        for (attribute, value) in element.uses(&TAG).flat_map(|given| &given.pairs) {
+            open.checker.check_xml_name(attribute, "an attribute");
+            open.push_text(&format!(" {}=\"", attribute.as_str()));
+            value.text().into_iter().for_each(|value| open.push_template(value, IN_ATTRIBUTE));
+            open.push_text("\"");
+        }
+        open.push_text(">\n");
+        let open = open.draft;
+        let mut close = Lowering::new(self, scope, name);
+        close.push_text(&format!("\n</{}>", name.as_str()));
+        (open, close.draft)
+    }
+
+    fn check_xml_name(&mut self, name: &Text, what: &str) {
+        let word = name.as_str();
+        if !word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            || !word.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c))
+        {
+            let help =
+                "use letters, digits, `_`, `-`, `.` and `:`; attributes go in `{ tag NAME key=\"…\" }`";
+            self.error_with_help(
+                Code::InvalidFrame,
+                name.span(),
+                format!("{} cannot name {what}", quoted(word)),
+                help,
+            );
+        }
+    }
+
+    fn header(&mut self, header: &Text, scope: &Scope) -> Draft {
+        let mut lowering = Lowering::new(self, scope, header);
+        lowering.push_text("[");
+        lowering.push_template(header, IN_HEADER);
+        lowering.push_text("]\n");
+        let draft = lowering.draft;
+        if draft.fixed.concat().trim_end().contains(guard::is_line_break) {
+            self.error(Code::InvalidFrame, header.span(), "a header must be one line");
+        }
+        if let Some(start) = self.fixed_start(header, &draft, 1, "a header") {
+            let end = if draft.prints.is_empty() && !draft.has_logic { "]" } else { "" };
+            self.plan.delimiters.keys.insert(Key::Label(format!("[{start}{end}")));
+        }
+        self.plan.delimiters.any_label = true;
+        draft
+    }
+
+    fn custom_edge(&mut self, edge: Option<&Text>, scope: &Scope) -> Draft {
+        let Some(edge) = edge else { return Draft::default() };
+        let mut lowering = Lowering::new(self, scope, edge);
+        lowering.push_template(edge, &[Step::Line]);
+        let draft = lowering.draft;
+        if !draft.prints.is_empty() || !draft.fixed.concat().trim().is_empty() {
+            let start = self.fixed_start(edge, &draft, 0, "a frame");
+            self.plan.delimiters.keys.extend(start.map(|start| Key::Literal(start.trim().to_owned())));
+        }
+        draft
+    }
+
+    /// The text that a frame always starts with, from piece `first` of its draft.
+    fn fixed_start(&mut self, written: &Text, draft: &Draft, first: usize, what: &str) -> Option<String> {
+        let is_fixed = |text: &str| {
+            !text.trim().is_empty() && text.trim().chars().next() == written.as_str().trim().chars().next()
+        };
+        match draft.template.pieces.get(first) {
+            Some(Piece::Text(text)) if is_fixed(text) && !written.as_str().trim_start().starts_with("{%") => {
+                Some(text.clone())
+            }
+            // A template that did not parse has no pieces, and has been reported.
+            _ if draft.prints.is_empty() && !draft.has_logic && written.as_str().contains('{') => None,
+            _ => {
+                let help = "the guard knows a frame by the text before its first value";
+                let message = format!("{what} must start with fixed text");
+                self.error_with_help(Code::InvalidFrame, written.span(), message, help);
+                None
+            }
+        }
+    }
+}

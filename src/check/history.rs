@@ -1,0 +1,129 @@
+//! `history`, and the blocks that its stored parts may name.
+
+use std::collections::BTreeMap;
+
+use super::Checker;
+use super::label::{Label, Protection};
+use super::names::Namespace;
+use super::scope::Scope;
+use super::sections::{Place, Within};
+use super::trust::Surroundings;
+use super::ty::Ty;
+use crate::diagnostic::{Code, Problem};
+use crate::plan::{Accepted, History, Node, NodeId, Speaker, Treatment, Type};
+use crate::syntax::settings::{ACCEPT, PRIORITY, STEP, WHEN};
+use crate::syntax::{Element, Kind, Text};
+
+impl<'a> Checker<'a> {
+    pub(super) fn history(&mut self, element: &'a Element, place: &Place<'a>) -> Option<NodeId> {
+        self.walk.messages += 1;
+        self.walk.marks.content += 1;
+        if let Some(at) = place.cuttable {
+            let problem = Problem::new(
+                Code::Conflict,
+                element.keyword.span(),
+                "a history cannot be cut as part of a group",
+            );
+            self.report(
+                problem.note(at, "this would cut it").help("give the `history` a `priority` of its own"),
+            );
+        }
+        let mut scope = place.scope.clone();
+        let when = element.value(&WHEN).map(|when| self.condition(when, &mut scope));
+        let checked = self.expression(element.args.first()?, &scope);
+        let label = match self.assign(&checked, &Type::Messages.optional(), "a history").present() {
+            Ty::Messages(label) => label,
+            _ => Label::default(),
+        };
+        // Each message is a frame of its own.
+        let around = Surroundings { framed: true, ..place.around.clone() };
+        let user_text = self.treat(&checked.printed(label.clone()), &around);
+
+        let results =
+            element.child(Kind::ToolResults).map(|results| self.protection(results)).unwrap_or_default();
+        let rules = [results.rules, around.escaping.rules.clone()].concat();
+        let escaping =
+            Protection { level: None, rules, waiver: results.waiver.or(around.escaping.waiver.clone()) };
+        let what = format!("the tool results in `{}`", checked.source);
+        let root = label.lowest().map_or(checked.source.as_str(), |origin| &origin.root);
+        let results = Label::entering(root, what, checked.span, self.untrusted(), None);
+        // Without tools there should be no results, so the floor is then held against the data instead.
+        let has_tools = scope.offers.as_ref().is_some_and(|offers| offers.has_any());
+        let floor = around.floor.filter(|(floor, _)| has_tools && user_text.level <= *floor);
+        let tool_results = self.treat(&checked.printed(results), &Surroundings { escaping, floor, ..around });
+
+        let history = History {
+            messages: self.add_expression(&checked, Treatment::default()),
+            when,
+            assistant: user_text.level.max(self.model_level()),
+            user_text,
+            tool_results,
+            floor: place.around.floor.map(|(floor, _)| floor),
+            priority: element.number(&PRIORITY),
+            step: element.number(&STEP).unwrap_or(1),
+            accepts: self.accepts(element, place),
+        };
+        Some(self.add_node(Node::History(Box::new(history))))
+    }
+
+    fn accepts(&mut self, history: &'a Element, place: &Place<'a>) -> BTreeMap<String, Accepted> {
+        let mut accepts = BTreeMap::new();
+        for name in history.texts(&ACCEPT) {
+            let block = self.names.get(Namespace::Section, name.as_str());
+            let accepted = match block {
+                // A durable message with a body of its own is stored under its role.
+                None if ["system", "user", "assistant"].contains(&name.as_str()) => {
+                    Accepted { level: self.untrusted(), node: None, params: Vec::new() }
+                }
+                _ => match self.find(Namespace::Section, name) {
+                    Some(block) => self.accept(block, name, place),
+                    None => continue,
+                },
+            };
+            accepts.insert(name.as_str().to_owned(), accepted);
+        }
+        accepts
+    }
+
+    fn accept(&mut self, block: &'a Element, name: &Text, from: &Place<'a>) -> Accepted {
+        let around = Surroundings { used_at: Some(name.span()), ..from.around.clone() };
+        let scope = Scope { offers: from.scope.offers.clone(), slots: from.scope.slots, ..Scope::default() };
+        let mut place = Place { within: Within::Message(Speaker::User), scope, around, ..Place::default() };
+
+        // A trial shows what it reads. Its problems are those of its other uses, unless it can be stored.
+        let trial = super::walk::Walk { scratch: true, quiet: true, ..Default::default() };
+        let was_used = self.used.contains(&block.name().span());
+        let ((), trial) = self.walking(trial, |this| {
+            let mut place = place.clone();
+            this.open_params(block, &mut place.scope);
+            this.declared_section(block, place, Vec::new());
+        });
+        let is_const = |name: &str| {
+            self.names.get(Namespace::Value, name).is_some_and(|value| value.kind == Kind::Const)
+        };
+        if let Some(read) = trial.reads.iter().find(|read| !is_const(&read.name)) {
+            let message =
+                format!("`{}` is accepted in a history, so it cannot read `{}`", name.as_str(), read.name);
+            let help = "a stored block must replay the same bytes: it may read only its params and consts";
+            let problem =
+                Problem::new(Code::Conflict, read.span, message).note(name.span(), "it is accepted here");
+            self.unstorable.push((block.name().as_str(), problem.help(help)));
+            if !was_used {
+                self.used.remove(&block.name().span());
+            }
+            return Accepted { level: trial.lowest, node: None, params: Vec::new() };
+        }
+        self.inside(block, |this| {
+            let params = this.open_params(block, &mut place.scope);
+            let node = Some(this.declared_section(block, place, Vec::new()));
+            Accepted { level: trial.lowest, node, params }
+        })
+    }
+
+    /// A durable block is stored as text, so it may read what it likes.
+    pub(super) fn check_stored_blocks(&mut self) {
+        let unstorable = std::mem::take(&mut self.unstorable).into_iter();
+        self.problems
+            .extend(unstorable.filter(|(name, _)| !self.durable.contains(name)).map(|(_, problem)| problem));
+    }
+}

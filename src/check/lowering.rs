@@ -1,0 +1,220 @@
+//! Turns the author's templates and expressions into one template of the plan.
+
+use std::ops::Range;
+
+use super::Checker;
+use super::expr::Typed;
+use super::label::Label;
+use super::scope::{Fact, Scope};
+use crate::diagnostic::{Code, FileId, Problem, Span};
+use crate::limits::NESTING;
+use crate::plan::{Piece, Print, Step, Template, TemplateId, Treatment};
+use crate::syntax::{Literal, Scalar, Text};
+use crate::template::Machine;
+use crate::template::ast::{Constant, Expr, ExprKind};
+use crate::template::parse::{self, Mistake};
+
+pub(super) struct Lowering<'c, 'a> {
+    pub checker: &'c mut Checker<'a>,
+    pub scope: Scope,
+    /// The text that ranges refer to.
+    pub text: Text,
+    pub draft: Draft,
+    /// What the place of the text being added asks of its values.
+    pub placement: &'static [Step],
+    /// Names that the template has set so far.
+    pub temporaries: usize,
+    /// Whether `loop`, `break` and `continue` mean something here.
+    pub in_loop: bool,
+    /// The includes being written out, outermost first.
+    pub includes: Vec<Include>,
+}
+
+pub(super) struct Include {
+    pub file: FileId,
+    pub path: String,
+    pub span: Span,
+}
+
+/// A template whose prints still wait for their treatment.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub template: Template,
+    pub prints: Vec<Printed>,
+    /// The author's text between the prints, for finding keys.
+    pub fixed: Vec<String>,
+    pub has_logic: bool,
+}
+
+/// Text on its way into a prompt or a driver.
+#[derive(Clone)]
+pub(super) struct Printed {
+    pub piece: usize,
+    pub label: Label,
+    pub source: String,
+    pub span: Span,
+    /// The includes that lead to it.
+    pub includes: Vec<Span>,
+}
+
+/// A checked expression.
+pub(super) struct Checked {
+    pub value: Typed,
+    pub span: Span,
+    pub source: String,
+    pub reads: Vec<String>,
+}
+
+impl Checked {
+    pub fn printed(&self, label: Label) -> Printed {
+        Printed { piece: 0, label, source: self.source.clone(), span: self.span, includes: Vec::new() }
+    }
+}
+
+impl<'c, 'a> Lowering<'c, 'a> {
+    pub fn new(checker: &'c mut Checker<'a>, scope: &Scope, text: &Text) -> Self {
+        Lowering {
+            checker,
+            scope: scope.clone(),
+            text: text.clone(),
+            draft: Draft { fixed: vec![String::new()], ..Draft::default() },
+            placement: &[],
+            temporaries: 0,
+            in_loop: false,
+            includes: Vec::new(),
+        }
+    }
+
+    pub fn span(&self, at: &Range<usize>) -> Span {
+        self.text.span_of(at.clone())
+    }
+
+    /// The text at `at`, on one line and short enough for a message.
+    pub fn source(&self, at: &Range<usize>) -> String {
+        let words = self.text.as_str().get(at.clone()).unwrap_or_default().split_whitespace();
+        words.flat_map(|word| word.chars().chain([' '])).take(120).collect::<String>().trim_end().to_owned()
+    }
+
+    pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<String>) {
+        let problem = Problem { help, ..Problem::new(code, self.span(at), message) };
+        self.checker.report(problem);
+    }
+
+    pub fn report_mistakes(&mut self, mistakes: &[Mistake]) {
+        for Mistake { code, at, message, help } in mistakes {
+            self.error(*code, at, message, help.clone());
+        }
+    }
+
+    pub fn read(&mut self, name: &str) {
+        if !self.draft.template.reads.iter().any(|read| read == name) {
+            self.draft.template.reads.push(name.to_owned());
+        }
+    }
+
+    /// Runs `check` where `facts` hold.
+    pub fn assuming<T>(&mut self, facts: &[Fact], check: impl FnOnce(&mut Self) -> T) -> T {
+        let known = self.scope.facts.len();
+        self.scope.facts.extend_from_slice(facts);
+        let result = check(self);
+        self.scope.facts.truncate(known);
+        result
+    }
+
+    /// Adds the author's text as it is.
+    pub fn push_text(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.push_piece("0", Piece::Text(text.to_owned()));
+            self.draft.fixed.last_mut().into_iter().for_each(|fixed| fixed.push_str(text));
+        }
+    }
+
+    pub fn push_piece(&mut self, code: &str, piece: Piece) {
+        let Template { code: all, pieces, .. } = &mut self.draft.template;
+        all.push_str(&Machine::put_code(code, pieces.len()));
+        pieces.push(piece);
+    }
+
+    pub fn push_statement(&mut self, code: &str) {
+        self.draft.has_logic = true;
+        self.draft.template.code.push_str(&format!("{{% {code} %}}"));
+    }
+}
+
+impl Checker<'_> {
+    /// Checks a template on its own.
+    pub(super) fn draft(&mut self, text: &Text, scope: &Scope) -> Draft {
+        let mut lowering = Lowering::new(self, scope, text);
+        lowering.push_template(text, &[]);
+        lowering.draft
+    }
+
+    /// Adds a draft to the plan, with each print treated as `treat` says.
+    pub(super) fn finish(
+        &mut self,
+        mut draft: Draft,
+        at: Span,
+        mut treat: impl FnMut(&mut Self, &Printed) -> Treatment,
+    ) -> TemplateId {
+        for printed in &draft.prints {
+            if let Some(Piece::Print(print)) = draft.template.pieces.get_mut(printed.piece) {
+                print.treatment = treat(self, printed);
+            }
+        }
+        if draft.prints.is_empty() && !draft.has_logic {
+            draft.template.code.clear();
+        } else if !parse::accepts(&draft.template.code) {
+            let message =
+                format!("statements and expressions together nest deeper than the limit of {NESTING}");
+            self.error(Code::Limit, at, message);
+        }
+        self.add_template(draft.template)
+    }
+
+    /// Checks an expression. A KDL value that is not a string stands for itself.
+    pub(super) fn expression(&mut self, written: &Scalar, scope: &Scope) -> Checked {
+        let constant = match &written.value {
+            Literal::String(text) => return self.expression_in(text, scope),
+            Literal::Int(number) => Constant::Int(*number),
+            Literal::Float(number) if number.is_finite() => Constant::Float(*number),
+            Literal::Bool(flag) => Constant::Bool(*flag),
+            Literal::Null => Constant::None,
+            Literal::Float(_) => {
+                self.error(Code::InvalidValue, written.span, "this number is not finite");
+                Constant::Int(0)
+            }
+        };
+        let value = Typed::constant(&constant, 0..0);
+        Checked { source: value.code.clone(), value, span: written.span, reads: Vec::new() }
+    }
+
+    pub(super) fn expression_in(&mut self, text: &Text, scope: &Scope) -> Checked {
+        let mut lowering = Lowering::new(self, scope, text);
+        let (mut tree, mistakes) = parse::expression(text.as_str());
+        lowering.report_mistakes(&mistakes);
+        if mistakes.iter().any(|mistake| mistake.code == Code::Limit) {
+            tree = Expr { kind: ExprKind::Invalid, at: tree.at };
+        }
+        let value = lowering.expression(&tree);
+        let (span, source) = (lowering.span(&tree.at), lowering.source(&tree.at));
+        Checked { value, span, source, reads: lowering.draft.template.reads }
+    }
+
+    /// Adds an expression to the plan, as a template that puts out its value.
+    pub(super) fn add_expression(&mut self, checked: &Checked, treatment: Treatment) -> TemplateId {
+        let print = Print { source: checked.source.clone(), treatment, ..Print::default() };
+        let code = Machine::put_code(&checked.value.code, 0);
+        let template = Template { code, pieces: vec![Piece::Print(print)], reads: checked.reads.clone() };
+        self.finish(Draft { template, has_logic: true, ..Draft::default() }, checked.span, |_, _| {
+            Treatment::default()
+        })
+    }
+
+    /// Adds a `when` to the plan, and what it shows to `scope`.
+    pub(super) fn condition(&mut self, written: &Scalar, scope: &mut Scope) -> TemplateId {
+        let mut checked = self.expression(written, scope);
+        checked.value.code = checked.value.code_or_none().to_owned();
+        scope.facts.extend(checked.value.facts_if(true));
+        self.add_expression(&checked, Treatment::default())
+    }
+}

@@ -1,0 +1,128 @@
+//! Names, types, trust and cache layout: declarations in, a plan and its problems out.
+//!
+//! Whatever has been reported gets the type `Unknown`, which fits everywhere, so no mistake is reported twice.
+
+mod data;
+mod drivers;
+mod expr;
+mod frames;
+mod history;
+mod label;
+mod levels;
+mod lowering;
+mod marks;
+mod models;
+mod names;
+mod params;
+mod prompts;
+mod scope;
+mod sections;
+mod sources;
+mod statements;
+mod tools;
+mod trust;
+mod ty;
+mod types;
+mod values;
+mod walk;
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use crate::diagnostic::{Code, Problem, Span};
+use crate::load::Files;
+use crate::plan::{Plan, Step, Template, TemplateId};
+use crate::syntax::Declarations;
+use names::{Names, Namespace};
+use walk::Walk;
+
+/// The plan means nothing if any problem is an error.
+pub(crate) fn check(declarations: &Declarations, files: &mut dyn Files) -> (Plan, Vec<Problem>) {
+    let mut checker = Checker {
+        declarations,
+        files,
+        names: Names::default(),
+        plan: Plan::default(),
+        problems: Vec::new(),
+        levels: Vec::new(),
+        rules: HashMap::new(),
+        records: HashMap::new(),
+        values: HashMap::new(),
+        prompts: HashMap::new(),
+        resolving: Vec::new(),
+        parsed: HashMap::new(),
+        interned: HashMap::new(),
+        expansions: 0,
+        used: BTreeSet::new(),
+        durable: BTreeSet::new(),
+        unstorable: Vec::new(),
+        walk: Walk::default(),
+    };
+    checker.declare_names();
+    checker.declare_rules();
+    checker.declare_levels();
+    checker.declare_types();
+    checker.declare_protected();
+    // By name, so that the plan does not depend on the order of declarations.
+    for model in checker.names.all(Namespace::Model) {
+        checker.declare_model(model);
+    }
+    for value in checker.names.all(Namespace::Value) {
+        checker.value(value, value.name().span());
+    }
+    for prompt in checker.names.all(Namespace::Prompt) {
+        checker.prompt(prompt, prompt.name().span());
+    }
+    checker.check_unused();
+    checker.check_stored_blocks();
+    (checker.plan, checker.problems)
+}
+
+struct Checker<'a> {
+    declarations: &'a Declarations,
+    files: &'a mut dyn Files,
+    names: Names<'a>,
+    plan: Plan,
+    problems: Vec<Problem>,
+
+    levels: Vec<levels::LevelRules>,
+    rules: HashMap<String, Rc<[Step]>>,
+    records: HashMap<String, Rc<[types::Field]>>,
+    values: HashMap<&'a str, Rc<values::Global>>,
+    prompts: HashMap<&'a str, Rc<prompts::Checked>>,
+    /// The sources and prompts being checked, outermost first. Meeting one again is a cycle.
+    resolving: Vec<&'a crate::syntax::Element>,
+
+    parsed: HashMap<Span, Rc<statements::Parsed>>,
+    interned: HashMap<Template, TemplateId>,
+    expansions: usize,
+    /// The blocks, groups and tools that have been checked, by where they are declared.
+    used: BTreeSet<Span>,
+    /// The blocks that some durable message holds.
+    durable: BTreeSet<&'a str>,
+    /// Accepted blocks that read too much to be stored with arguments: a mistake unless they are durable.
+    unstorable: Vec<(&'a str, Problem)>,
+    walk: Walk,
+}
+
+impl Checker<'_> {
+    fn report(&mut self, problem: Problem) {
+        if !self.walk.quiet && !self.walk.allowed.contains(&problem.code) {
+            self.problems.push(problem);
+        }
+    }
+
+    fn error(&mut self, code: Code, span: Span, message: impl Into<String>) {
+        self.report(Problem::new(code, span, message));
+    }
+
+    fn error_with_help(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.report(Problem::new(code, span, message).help(help));
+    }
+}

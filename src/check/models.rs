@@ -1,0 +1,107 @@
+//! Model declarations, and what counts a prompt's tokens.
+
+use super::Checker;
+use super::data::Written;
+use super::names::Namespace;
+use crate::diagnostic::Code;
+use crate::plan::{Api, Counter, Model, Type};
+use crate::suggest::{self, quoted};
+use crate::syntax::settings::{API, BASE_URL, ID, KEY, MAX_OUTPUT_TOKENS, MODEL_HEADER, TOKENIZER};
+use crate::syntax::{Element, Kind, Text};
+
+static COUNTERS: [Counter; 4] = [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
+
+/// The starts of OpenAI's model names, most specific first, as its `tiktoken` maps them.
+const ENCODINGS: [(&[&str], Counter); 2] = [
+    (
+        &["gpt-4o", "chatgpt-4o", "gpt-4.1", "gpt-4.5", "gpt-5", "gpt-oss", "o1", "o3", "o4"],
+        Counter::O200kBase,
+    ),
+    (&["gpt-4", "gpt-3.5", "gpt-35"], Counter::Cl100kBase),
+];
+
+impl Checker<'_> {
+    pub(super) fn declare_model(&mut self, element: &Element) {
+        let name = element.name();
+        let api = Api::ALL.into_iter().find(|api| element.str(&API) == Some(api.name()));
+        if api.is_some() && !element.has(&ID) && !element.damaged {
+            let message = format!("model `{}` lacks the provider's name for it", name.as_str());
+            self.error_with_help(Code::Missing, name.span(), message, "add `id=\"…\"`");
+        }
+        if let Some(url) = element.text(&BASE_URL).filter(|url| !super::drivers::is_http(url.as_str())) {
+            self.error(Code::InvalidValue, url.span(), "a `base-url` starts with `https://` or `http://`");
+        }
+        let key = element.text(&KEY).filter(|key| self.is_secret(key));
+        let headers = self.named_values(element, &MODEL_HEADER);
+        let model = Model {
+            api,
+            id: element.str(&ID).map(str::to_owned),
+            max_output_tokens: element.number(&MAX_OUTPUT_TOKENS),
+            base_url: element.str(&BASE_URL).map(str::to_owned),
+            key: key.map(|key| key.as_str().to_owned()),
+            parameters: element
+                .child(Kind::Parameters)
+                .and_then(|given| self.parameters(given))
+                .unwrap_or_default(),
+            headers: headers.into_iter().map(|(name, value)| (name, value.as_str().to_owned())).collect(),
+        };
+        self.plan.models.insert(name.as_str().to_owned(), model);
+        self.counter(None, Some(element));
+    }
+
+    /// The word is never quoted, in case it is the key itself.
+    fn is_secret(&mut self, key: &Text) -> bool {
+        let is_secret =
+            self.names.get(Namespace::Value, key.as_str()).is_some_and(|value| value.kind == Kind::Secret);
+        if !is_secret && !self.declarations.may_be_lost(key.as_str()) {
+            let help = "declare `secret NAME env=VARIABLE`, and write `key=NAME`";
+            self.error_with_help(Code::Secret, key.span(), "a model's `key` must name a secret", help);
+        }
+        is_secret
+    }
+
+    fn parameters(&mut self, given: &Element) -> Option<serde_json::Map<String, serde_json::Value>> {
+        let written =
+            Written { name: &given.keyword, args: &given.args, pairs: &given.pairs, children: &given.data };
+        match self.data(written, &Type::Map(Box::new(Type::Json)))? {
+            serde_json::Value::Object(parameters) => Some(parameters),
+            _ => None,
+        }
+    }
+
+    /// The counter that is `written`, or else the model's, or else one that its name implies.
+    pub(super) fn counter(&mut self, written: Option<&Text>, model: Option<&Element>) -> Counter {
+        if let Some(model) = model.and_then(|model| self.plan.models.get(model.name().as_str())) {
+            let _ = serde_json::to_writer(&mut self.walk.digest, model);
+        }
+        let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
+            let is_openai = |model: &&Element| model.str(&API).is_some_and(|api| api.starts_with("openai"));
+            let id = model.filter(is_openai).and_then(|model| model.str(&ID)).unwrap_or_default();
+            let known =
+                ENCODINGS.into_iter().find(|(starts, _)| starts.iter().any(|start| id.starts_with(start)));
+            return known.map_or(Counter::Estimate, |(_, counter)| counter);
+        };
+        let word = written.as_str();
+        if let Some(counter) = COUNTERS.iter().find(|counter| counter.name() == word) {
+            return counter.clone();
+        }
+        if !word.ends_with(".json") {
+            let names = COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]);
+            let help = suggest::help(word, "tokenizers", names);
+            self.error_with_help(
+                Code::InvalidValue,
+                written.span(),
+                format!("unknown tokenizer {}", quoted(word)),
+                help,
+            );
+            return Counter::Estimate;
+        }
+        self.files.resolve(word, written.span()).map_or_else(
+            |problem| {
+                self.report(problem);
+                Counter::Estimate
+            },
+            Counter::File,
+        )
+    }
+}

@@ -1,0 +1,240 @@
+//! The params of blocks and groups, and the items of `each`.
+
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use super::Checker;
+use super::expr::Typed;
+use super::label::{Label, Origin, Protection, Stage};
+use super::lowering::{Checked, Lowering};
+use super::scope::{Local, Scope};
+use super::sections::Place;
+use super::ty::Ty;
+use crate::diagnostic::{Code, Problem};
+use crate::plan::{Const, Each, StoredParam, TemplateId, Treatment, Type};
+use crate::suggest::quoted;
+use crate::syntax::settings::{DEFAULT, IN, TRUST, WHEN};
+use crate::syntax::{Element, Kind, Scalar, Text};
+
+/// A `when` and an `each`, checked.
+#[derive(Default)]
+pub(super) struct Repetition {
+    pub when: Option<TemplateId>,
+    pub each: Option<Each>,
+    pub item: Option<Rc<Local>>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn params_of(&mut self, element: &'a Element) -> Vec<&'a Element> {
+        let named = element.all(Kind::Param).chain(element.child(Kind::Each));
+        let mut params = self.distinct(named, |param| param.name());
+        params.retain(|param| param.kind == Kind::Param);
+        params.iter().for_each(|param| self.check_identifier(param.name()));
+        params
+    }
+
+    /// Binds the params of `element` in `scope`, for the `usage` that names it at `name`.
+    pub(super) fn bind_params(
+        &mut self,
+        element: &'a Element,
+        (usage, name): (&Element, &Text),
+        from: &Place<'a>,
+        scope: &mut Scope,
+    ) -> Vec<(String, TemplateId)> {
+        let mut bindings = Vec::new();
+        for param in self.params_of(element) {
+            let word = param.name().as_str();
+            let (ty, protection) = (self.declared_type(param), self.protection(param));
+            let given = match usage.pairs.iter().find(|(key, _)| key.as_str() == word) {
+                Some((_, value)) => Some(self.expression(value, &from.scope)),
+                None => from.items.iter().rev().find(|item| item.name == word).map(|item| {
+                    let value = Typed {
+                        ty: from.scope.narrow(&item.value.code, item.value.ty.clone()),
+                        ..item.value.clone()
+                    };
+                    Checked { value, span: name.span(), source: word.to_owned(), reads: item.reads.clone() }
+                }),
+            };
+            let given = given.or_else(|| self.param_default(element, param, ty.as_ref()?, (usage, name)));
+            let Some((given, ty)) = given.zip(ty) else {
+                scope.bind_slot(word, Ty::Unknown);
+                continue;
+            };
+            let converted = self.assign(&given, &ty, &format!("param `{word}`"));
+            let ty = self.enter_param(param, &converted, &protection);
+            // A plain path stands in for itself, so that what is known of it outside holds inside.
+            if given.value.code.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
+                let value = Typed::new(given.value.code, ty);
+                scope.locals.push(Rc::new(Local { name: word.to_owned(), value, reads: given.reads }));
+            } else {
+                let template = self.add_expression(&given, Treatment::default());
+                bindings.push((scope.bind_slot(word, ty), template));
+            }
+        }
+        bindings
+    }
+
+    /// A default becomes a const of the plan, under a name that no author can write.
+    fn param_default(
+        &mut self,
+        owner: &Element,
+        param: &Element,
+        ty: &Type,
+        (usage, name): (&Element, &Text),
+    ) -> Option<Checked> {
+        let word = param.name().as_str();
+        if !param.has(&DEFAULT) && !ty.is_optional() {
+            let misspelt =
+                usage.pairs.iter().any(|(key, _)| crate::suggest::nearest(key.as_str(), [word]).is_some());
+            if !usage.damaged && !param.damaged && !misspelt {
+                let message = format!("{} needs its param `{word}`", quoted(owner.name().as_str()));
+                let problem = Problem::new(Code::Missing, name.span(), message);
+                let problem = problem.note(param.name().span(), "it is declared here");
+                self.report(problem.help(format!("give it, as in `use {} {word}=\"…\"`", name.as_str())));
+            }
+            return None;
+        }
+        let value = if param.has(&DEFAULT) { self.default(param, ty)? } else { Json::Null };
+        let constant = Const { ty: ty.clone(), value };
+        let hash = blake3::hash(&serde_json::to_vec(&constant).unwrap_or_default()).to_hex();
+        let code = format!("_default{}", hash.get(..16).unwrap_or_default());
+        self.plan.consts.insert(code.clone(), constant);
+        let value = Typed::new(code.clone(), self.labelled(ty, &Label::default()));
+        Some(Checked { value, span: name.span(), source: word.to_owned(), reads: vec![code] })
+    }
+
+    /// Sees `given` as the declared type `ty` of `what`, or reports that it is not one.
+    pub(super) fn assign(&mut self, given: &Checked, ty: &Type, what: &str) -> Ty {
+        let declared = self.labelled(ty, &Label::default());
+        if let (Some(literal), Ty::Enum(name, variants)) = (given.value.literal(), declared.present()) {
+            if !variants.iter().any(|variant| variant == literal) {
+                let help = crate::suggest::help(literal, "variants", variants.iter().map(String::as_str));
+                let message = format!("{} is not a `{name}`", quoted(literal));
+                self.error_with_help(Code::UnknownVariant, given.span, message, help);
+            }
+            return declared;
+        }
+        self.convert(&given.value.ty, ty).unwrap_or_else(|| {
+            let (source, actual) = (quoted(&given.source), &given.value.ty);
+            match self.convert(&actual.present(), ty) {
+                Some(_) => {
+                    let message = format!("{source} may be none, but {what} has type `{ty}`");
+                    self.error_with_help(
+                        Code::Optional,
+                        given.span,
+                        message,
+                        "check it with `when`, or add `| default(…)`",
+                    );
+                }
+                None => {
+                    let message = format!("{source} has type `{actual}`, but {what} has type `{ty}`");
+                    self.error(Code::TypeMismatch, given.span, message);
+                }
+            }
+            Ty::Unknown
+        })
+    }
+
+    /// A param is no more trusted than its declaration says, nor than what it is given.
+    fn enter_param(&mut self, param: &Element, given: &Ty, protection: &Protection) -> Ty {
+        let level = protection.level.unwrap_or(self.untrusted());
+        let (name, what) = (param.name(), format!("param `{}`", param.name().as_str()));
+        if let Some(origin) = self.lowering_origin(given, protection) {
+            self.warn_lowered(param, &what, "what it is given", &origin);
+        }
+        given.relabel(&|label| {
+            let label = match label.origins() {
+                [] => Label::entering(name.as_str(), what.clone(), name.span(), level, None),
+                _ => label.through(&what, name.span(), Some(level)),
+            };
+            label.escaped(Stage::Param, protection)
+        })
+    }
+
+    /// The text in `given` that is below a stated level.
+    pub(super) fn lowering_origin(&self, given: &Ty, stated: &Protection) -> Option<Origin> {
+        given
+            .own_label()
+            .lowest()
+            .filter(|origin| stated.level.is_some_and(|level| origin.level > level))
+            .cloned()
+    }
+
+    pub(super) fn warn_lowered(&mut self, element: &Element, what: &str, by: &str, origin: &Origin) {
+        let Some(stated) = element.text(&TRUST).filter(|stated| self.level_named(stated.as_str()).is_some())
+        else {
+            return;
+        };
+        let level = self.plan.level_name(origin.level);
+        let message = format!("{what} is stated to be `{}`, but {by} makes it `{level}`", stated.as_str());
+        let mut problem = Problem::new(Code::TrustLowered, stated.span(), message);
+        if let Some(first) = origin.stops().first() {
+            problem = problem.note(first.span, format!("the text enters at {}", first.what));
+        }
+        self.report(problem.help(format!("it counts as `{level}`; write `trust={level}`")));
+    }
+
+    /// Binds each param to a slot of its declared trust, for a block that no `use` gives arguments.
+    pub(super) fn open_params(&mut self, element: &'a Element, scope: &mut Scope) -> Vec<StoredParam> {
+        let mut stored = Vec::new();
+        for param in self.params_of(element) {
+            let (name, protection) = (param.name().as_str().to_owned(), self.protection(param));
+            let Some(ty) = self.declared_type(param) else {
+                scope.bind_slot(&name, Ty::Unknown);
+                continue;
+            };
+            let entered = self.enter_param(param, &self.labelled(&ty, &Label::default()), &protection);
+            let (slot, default) = (scope.bind_slot(&name, entered), self.default(param, &ty));
+            stored.push(StoredParam { name, slot, ty, default });
+        }
+        stored
+    }
+
+    /// Checks `when` and `each`. A `when` that does not read the item comes first, and may narrow the list.
+    pub(super) fn repetition(&mut self, element: &Element, scope: &mut Scope) -> Repetition {
+        let (condition, each) = (element.value(&WHEN), element.child(Kind::Each));
+        let per_item =
+            condition.zip(each).is_some_and(|(when, each)| self.reads_item(when, each.name(), scope));
+        let when = condition.filter(|_| !per_item).map(|when| self.condition(when, scope));
+        let Some(each) = each else { return Repetition { when, ..Repetition::default() } };
+
+        let name = each.name();
+        self.check_identifier(name);
+        let (items, item) = match each.value(&IN) {
+            Some(written) => self.items(written, name, scope),
+            None => {
+                if !each.damaged {
+                    let help = format!("write `each {} in=\"…\"`", name.as_str());
+                    self.error_with_help(Code::Missing, each.keyword.span(), "`each` lacks its `in`", help);
+                }
+                (TemplateId(0), Ty::Unknown)
+            }
+        };
+        let slot = scope.bind_slot(name.as_str(), item);
+        let item = scope.locals.last().cloned();
+        let item_when = condition.filter(|_| per_item).map(|when| self.condition(when, scope));
+        Repetition { when, each: Some(Each { slot, items, when: item_when }), item }
+    }
+
+    fn reads_item(&mut self, when: &Scalar, item: &Text, scope: &Scope) -> bool {
+        let mut scope = scope.clone();
+        let slot = scope.bind_slot(item.as_str(), Ty::Unknown);
+        let trial = super::walk::Walk { scratch: true, quiet: true, ..Default::default() };
+        self.walking(trial, |this| this.expression(when, &scope)).0.reads.contains(&slot)
+    }
+
+    fn items(&mut self, written: &Scalar, name: &Text, scope: &Scope) -> (TemplateId, Ty) {
+        let checked = self.expression(written, scope);
+        let item = match written.text() {
+            Some(text) => Lowering::new(self, scope, text).iterated(&checked.value),
+            None => {
+                self.error(Code::TypeMismatch, written.span, "`in` needs a list or a map");
+                Ty::Unknown
+            }
+        };
+        let what = format!("item `{}`", name.as_str());
+        let item = item.relabel(&|label| label.through(&what, name.span(), None));
+        (self.add_expression(&checked, Treatment::default()), item)
+    }
+}

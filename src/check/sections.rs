@@ -1,0 +1,346 @@
+//! Blocks, groups and messages. Each use is checked anew, since its place decides what it may print.
+
+use std::rc::Rc;
+
+use super::Checker;
+use super::frames::frame_keys;
+use super::lowering::{Draft, Lowering};
+use super::names::Namespace;
+use super::scope::{Local, Scope};
+use super::trust::Surroundings;
+use super::walk::cycle;
+use crate::diagnostic::{Code, Problem, Span};
+use crate::plan::{
+    Limit, Node, NodeId, Overflow, Section, SectionKind, Speaker, TemplateId, Treatment, Type, Unit,
+};
+use crate::suggest::{self, quoted};
+use crate::syntax::settings::{self as s, Setting};
+use crate::syntax::{Element, Kind, Text};
+
+static LIMITS: [(&Setting, Unit); 3] =
+    [(&s::MAX_BYTES, Unit::Bytes), (&s::MAX_CHARS, Unit::Chars), (&s::MAX_TOKENS, Unit::Tokens)];
+
+/// Where something is used.
+#[derive(Clone, Default)]
+pub(super) struct Place<'a> {
+    pub within: Within,
+    pub scope: Scope,
+    pub around: Surroundings,
+    /// The items of the `each`es around it, which bind params of the same name.
+    pub items: Vec<Rc<Local>>,
+    /// The groups around it, outermost first.
+    pub groups: Vec<&'a str>,
+    pub repeated: bool,
+    /// Whether a condition may leave it out.
+    pub conditional: bool,
+    /// Where a size or a priority around it is set.
+    pub cuttable: Option<Span>,
+    /// Where an `otherwise` around it is written.
+    pub fallback: Option<Span>,
+    pub durable: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Within {
+    #[default]
+    Prompt,
+    Message(Speaker),
+    /// It is not used anywhere, and is checked as if its place were right for it.
+    Unknown,
+}
+
+impl<'a> Checker<'a> {
+    /// The nodes for all that `element` holds.
+    pub(super) fn contents(&mut self, element: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
+        let mut nodes = Vec::new();
+        for child in &element.children {
+            if !self.belongs(child, place) {
+                continue;
+            }
+            match child.kind {
+                Kind::Use => nodes.extend(self.uses(child, place)),
+                Kind::Otherwise => {
+                    let fallback =
+                        self.uses(child, &Place { fallback: Some(child.keyword.span()), ..place.clone() });
+                    nodes.push(self.add_node(Node::Otherwise(fallback)));
+                }
+                Kind::System => nodes.push(self.message(child, Speaker::System, place)),
+                Kind::User => nodes.push(self.message(child, Speaker::User, place)),
+                Kind::Assistant => nodes.push(self.message(child, Speaker::Assistant, place)),
+                Kind::Cache => nodes.extend(self.mark(child, place)),
+                Kind::Attach => nodes.extend(self.attachment(child, place)),
+                Kind::History => nodes.extend(self.history(child, place)),
+                Kind::Tools => nodes.extend(self.tools(child, place)),
+                _ => {}
+            }
+        }
+        nodes
+    }
+
+    fn belongs(&mut self, child: &Element, place: &Place<'a>) -> bool {
+        let rule = match (child.kind, place.within) {
+            (
+                Kind::System | Kind::User | Kind::Assistant | Kind::History | Kind::Tools,
+                Within::Message(_),
+            ) => "cannot be inside a message",
+            (Kind::Attach, Within::Prompt | Within::Message(Speaker::System | Speaker::Assistant)) => {
+                "must be inside a `user` message"
+            }
+            _ => return true,
+        };
+        let mut problem = Problem::new(
+            Code::Conflict,
+            child.keyword.span(),
+            format!("`{}` {rule}", child.kind.spec().name),
+        );
+        problem.notes.extend(place.around.used_at.map(|at| (at, "its group is used here".to_owned())));
+        self.report(problem);
+        false
+    }
+
+    fn uses(&mut self, usage: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
+        let found: Vec<_> = usage.words().map(|name| (name, self.find(Namespace::Section, name))).collect();
+        if found.iter().all(|(_, element)| element.is_some_and(|element| !element.damaged)) {
+            let params =
+                found.iter().filter_map(|(_, element)| *element).flat_map(|element| element.all(Kind::Param));
+            let params: Vec<_> = params.map(|param| param.name().as_str()).collect();
+            for (key, _) in usage.pairs.iter().filter(|(key, _)| !params.contains(&key.as_str())) {
+                let help = suggest::help(key.as_str(), "params", params.iter().copied());
+                let message = format!("nothing used here has a param {}", quoted(key.as_str()));
+                self.error_with_help(Code::UnknownName, key.span(), message, help);
+            }
+        }
+        // An unknown name may have been meant to hold the messages.
+        self.walk.messages += found.iter().filter(|(_, element)| element.is_none()).count();
+        found.into_iter().filter_map(|(name, element)| self.use_one(element?, (usage, name), place)).collect()
+    }
+
+    fn use_one(
+        &mut self,
+        element: &'a Element,
+        usage: (&Element, &Text),
+        from: &Place<'a>,
+    ) -> Option<NodeId> {
+        let (name, at) = (element.name().as_str(), usage.1.span());
+        if element.kind == Kind::Block && from.within == Within::Prompt {
+            let help = format!("write `user {{ use {name} }}` or `system {{ use {name} }}`");
+            self.error_with_help(
+                Code::Conflict,
+                at,
+                format!("the block `{name}` must be inside a message"),
+                help,
+            );
+            self.walk.messages += 1;
+            return None;
+        }
+        if let Some(start) = from.groups.iter().position(|group| *group == name) {
+            // The same circle is met from each of its members, so it is told from its least name.
+            let mut chain: Vec<_> = from.groups.iter().skip(start).copied().collect();
+            let least = chain.iter().enumerate().min_by_key(|(_, name)| **name).map_or(0, |(index, _)| index);
+            chain.rotate_left(least);
+            let first = chain.first().and_then(|first| self.names.get(Namespace::Section, first))?;
+            self.report(cycle(chain, first.name().span()));
+            self.walk.messages += 1;
+            return None;
+        }
+        if !self.may_expand(at, from.groups.len(), 0) {
+            self.walk.messages += 1;
+            return None;
+        }
+        let mut place = from.clone();
+        place.scope.locals.clear();
+        place.around.used_at = Some(at);
+        Some(self.inside(element, |this| {
+            let params = this.bind_params(element, usage, from, &mut place.scope);
+            this.declared_section(element, place, params)
+        }))
+    }
+
+    /// A block or a group, whose params are bound in `place` already.
+    pub(super) fn declared_section(
+        &mut self,
+        element: &'a Element,
+        mut place: Place<'a>,
+        params: Vec<(String, TemplateId)>,
+    ) -> NodeId {
+        let name = element.name();
+        self.used.insert(name.span());
+        if place.durable {
+            self.durable.insert(name.as_str());
+        }
+        place.groups.push(name.as_str());
+        let kind = if element.kind == Kind::Block { SectionKind::Block } else { SectionKind::Group };
+        self.section(
+            element,
+            Section { name: name.as_str().to_owned(), kind, params, ..Section::default() },
+            place,
+        )
+    }
+
+    fn message(&mut self, element: &'a Element, role: Speaker, from: &Place<'a>) -> NodeId {
+        self.walk.messages += 1;
+        let durable = element.flag(&s::DURABLE) == Some(true);
+        let mut place = Place { within: Within::Message(role), durable, ..from.clone() };
+        place.around.used_at = None;
+        let kind = SectionKind::Message { role, durable };
+        let section = Section { name: element.kind.spec().name.to_owned(), kind, ..Section::default() };
+        self.inside(element, |this| this.section(element, section, place))
+    }
+
+    fn section(&mut self, element: &'a Element, mut section: Section, mut place: Place<'a>) -> NodeId {
+        // `tools` is worked out by evaluating the groups that hold tools, so their conditions cannot read it.
+        let offers = place.scope.offers.take_if(|offers| offers.groups.contains(&section.name));
+        let repetition = self.repetition(element, &mut place.scope);
+        place.scope.offers = place.scope.offers.take().or(offers);
+        place.items.extend(repetition.item);
+        (section.when, section.each) = (repetition.when, repetition.each);
+        if let Some(at) = element.child(Kind::Each).and_then(|each| each.key(&s::CONCURRENCY)) {
+            self.error(Code::NoEffect, at, "`concurrency` matters only in a source");
+        }
+        read_settings(element, &mut section);
+        self.surround(element, &section, &mut place);
+        self.protect_keys_in(section.separator.as_slice());
+
+        section.frame = self.frame(element, &place.scope, &place.around);
+        section.body = self.body(element, &place);
+        section.shorter =
+            element.texts(&s::SHORTER).map(|text| self.prose(text, &place.scope, &place.around)).collect();
+        section.receipt = self.receipt(element, &place.scope);
+        section.items = self.contents(element, &place);
+        self.add_node(Node::Section(Box::new(section)))
+    }
+
+    /// Adds what `element` says about all inside it to `place`.
+    fn surround(&mut self, element: &Element, section: &Section, place: &mut Place<'a>) {
+        let frames = frame_keys(element);
+        if place.within == Within::Prompt {
+            for at in frames.iter().copied().chain(element.key(&s::SHORTER)) {
+                let help = "set it on the messages inside";
+                self.error_with_help(Code::Conflict, at, "a group of messages has no text of its own", help);
+            }
+        }
+        // A part that was left out may have been a frame.
+        place.around.framed |= !frames.is_empty() || element.damaged;
+        self.raise_floor(element, &mut place.around);
+        let own = self.protection(element);
+        let escaping = &mut place.around.escaping;
+        escaping.rules.splice(0..0, own.rules);
+        escaping.waiver = own.waiver.or(escaping.waiver.take());
+
+        let cut_at =
+            LIMITS.iter().map(|(setting, _)| *setting).chain([&s::PRIORITY]).find_map(|s| element.key(s));
+        place.cuttable = cut_at.or(place.cuttable);
+        place.repeated |= section.each.is_some();
+        place.conditional |= section.when.is_some() || section.each.is_some();
+    }
+
+    pub(super) fn raise_floor(&mut self, element: &Element, around: &mut Surroundings) {
+        let own = element.text(&s::MIN_TRUST).and_then(|name| Some((self.level(name)?, name.span())));
+        around.floor = around.floor.into_iter().chain(own).min();
+    }
+
+    fn body(&mut self, element: &Element, place: &Place<'a>) -> Option<TemplateId> {
+        let uses = element.children.iter().find(|child| matches!(child.kind, Kind::Use | Kind::Otherwise));
+        let bodies =
+            [&s::TEXT, &s::TEMPLATE, &s::FILE].into_iter().filter_map(|setting| element.key(setting));
+        let mut given: Vec<_> = bodies.chain(uses.map(|usage| usage.keyword.span())).collect();
+        given.sort();
+        match given.as_slice() {
+            [first, second, ..] => {
+                let problem = Problem::new(Code::Conflict, *second, "there can be only one body");
+                let help = "choose one of `text`, `template`, `file` and, in a message, `use`";
+                self.report(problem.note(*first, "the other is here").help(help));
+            }
+            [] if element.kind != Kind::Group
+                && !element.damaged
+                && element.child(Kind::Attach).is_none() =>
+            {
+                let (name, help) =
+                    (element.name(), "give it `text=\"…\"`, `template=\"FILE\"` or `file=\"FILE\"`");
+                self.error_with_help(
+                    Code::Missing,
+                    name.span(),
+                    format!("{} has no body", quoted(name.as_str())),
+                    help,
+                );
+            }
+            _ => {}
+        }
+        let id = if let Some(text) = element.text(&s::TEXT) {
+            self.prose(text, &place.scope, &place.around)
+        } else if let Some(path) = element.text(&s::TEMPLATE) {
+            let text = self.load(path)?;
+            self.prose(&text, &place.scope, &place.around)
+        } else {
+            let text = self.load(element.text(&s::FILE)?)?;
+            let draft = self.verbatim(&text, &place.scope);
+            self.finish_prose(draft, text.span(), &place.around)
+        };
+        self.walk.marks.content += 1;
+        Some(id)
+    }
+
+    fn load(&mut self, path: &Text) -> Option<Text> {
+        let loaded = self.files.named(path.as_str(), path.span());
+        loaded.map(|(file, text)| Text::whole_file(file, text)).map_err(|problem| self.report(problem)).ok()
+    }
+
+    fn verbatim(&mut self, text: &Text, scope: &Scope) -> Draft {
+        let mut lowering = Lowering::new(self, scope, text);
+        if lowering.checker.may_expand(text.span(), 0, text.as_str().len() + 1) {
+            lowering.checker.check_retired(text, 0..text.as_str().len());
+            lowering.push_text(text.as_str());
+        }
+        lowering.draft
+    }
+
+    /// A template whose text the model will read.
+    pub(super) fn prose(&mut self, text: &Text, scope: &Scope, around: &Surroundings) -> TemplateId {
+        let draft = self.draft(text, scope);
+        self.finish_prose(draft, text.span(), around)
+    }
+
+    fn finish_prose(&mut self, draft: Draft, at: Span, around: &Surroundings) -> TemplateId {
+        self.protect_keys_in(&draft.fixed);
+        self.finish(draft, at, |this, printed| this.treat(printed, around))
+    }
+
+    fn receipt(&mut self, element: &Element, scope: &Scope) -> Option<TemplateId> {
+        // A receipt is not text of the prompt, so what it reads cannot move the prefix.
+        let start = self.walk.reads.len();
+        let checked = self.expression(element.value(&s::RECEIPT)?, scope);
+        self.walk.reads.iter_mut().skip(start).for_each(|read| read.volatile = None);
+        self.assign(&checked, &Type::List(Box::new(Type::Json)), "a receipt");
+        Some(self.add_expression(&checked, Treatment::default()))
+    }
+
+    fn attachment(&mut self, element: &Element, place: &Place<'a>) -> Option<NodeId> {
+        let checked = self.expression(element.args.first()?, &place.scope);
+        let one = Type::Media.optional();
+        let is_list = self.item(&checked.value.ty.present()).is_some();
+        let wanted = if is_list { Type::List(Box::new(one)).optional() } else { one };
+        let media = self.assign(&checked, &wanted, "an attachment");
+        // Media is a part of its own, which no text can pass for.
+        let around = Surroundings { framed: true, ..place.around.clone() };
+        let treatment = self.treat(&checked.printed(self.label(&media)), &around);
+        let expression = self.add_expression(&checked, treatment);
+        self.walk.marks.content += 1;
+        Some(self.add_node(Node::Attach(expression)))
+    }
+}
+
+fn read_settings(element: &Element, section: &mut Section) {
+    section.about = element.str(&s::ABOUT).map(str::to_owned);
+    section.separator = element.str(&s::SEPARATOR).map(str::to_owned);
+    section.untrimmed = element.flag(&s::TRIM) == Some(false);
+    section.priority = element.number(&s::PRIORITY);
+    section.limits = LIMITS
+        .iter()
+        .filter_map(|(setting, unit)| Some(Limit { unit: *unit, most: element.number(setting)? }))
+        .collect();
+    section.overflow = match element.str(&s::OVERFLOW) {
+        Some("drop") => Overflow::Drop,
+        Some("fail") => Overflow::Fail,
+        _ => Overflow::Clip,
+    };
+}

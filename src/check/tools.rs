@@ -1,0 +1,219 @@
+//! Tools: their contracts, which ones a prompt offers, and names that are retired.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::Checker;
+use super::label::Label;
+use super::names::Namespace;
+use super::scope::Scope;
+use super::sections::Place;
+use super::trust::Surroundings;
+use super::ty::Ty;
+use crate::diagnostic::{Code, Problem, Span};
+use crate::plan::{Node, NodeId, TemplateId, Tool, ToolParam, Type, is_tool_name};
+use crate::suggest::quoted;
+use crate::syntax::settings::{DESCRIPTION, FROM, ONE_OF, SCHEMA, WHEN};
+use crate::syntax::{Element, Kind, Scalar, Text};
+
+/// What a prompt offers.
+#[derive(Default)]
+pub(super) struct Offers {
+    /// For each tool, where it is offered and whether it always is.
+    named: BTreeMap<String, (Span, bool)>,
+    pub has_some_from_data: bool,
+    pub names_from_data: Label,
+    /// The groups that hold tools.
+    pub groups: BTreeSet<String>,
+    /// The stretches of the walk's reads that belong to tools.
+    pub reads: Vec<Range<usize>>,
+    is_any: bool,
+}
+
+impl Offers {
+    /// For text that no prompt uses, which may then name any declared tool.
+    pub fn of_any_prompt() -> Offers {
+        Offers { is_any: true, ..Offers::default() }
+    }
+
+    pub fn always_has(&self, name: &str) -> bool {
+        self.is_any || self.named.get(name).is_some_and(|(_, always)| *always)
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.has_some_from_data || !self.named.is_empty()
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn tools(&mut self, element: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
+        if element.args.is_empty() && !element.has(&FROM) && !element.damaged {
+            let help = "write `tools NAME…` or `tools from=\"…\"`";
+            self.error_with_help(Code::Missing, element.keyword.span(), "`tools` offers nothing", help);
+        }
+        // Text may depend on the tools on offer, so they cannot depend on what becomes of text.
+        if let Some(at) = place.cuttable.or(place.fallback) {
+            let problem =
+                Problem::new(Code::Conflict, element.keyword.span(), "only `when` can leave tools out");
+            self.report(problem.note(at, "this would decide whether they are offered"));
+        }
+        let (start, mut nodes) = (self.walk.reads.len(), Vec::new());
+        for name in element.words() {
+            let Some(tool) = self.find(Namespace::Tool, name) else { continue };
+            let always = !place.conditional && !tool.has(&WHEN);
+            match self.walk.offers.named.insert(name.as_str().to_owned(), (name.span(), always)) {
+                Some((first, was_always)) if always && was_always => {
+                    let problem = Problem::new(
+                        Code::DuplicateName,
+                        name.span(),
+                        format!("`{}` is offered twice", name.as_str()),
+                    );
+                    self.report(problem.note(first, "it is first offered here"));
+                }
+                Some(earlier @ (_, true)) => {
+                    self.walk.offers.named.insert(name.as_str().to_owned(), earlier);
+                }
+                _ => {}
+            }
+            nodes.push(self.tool(tool, place));
+        }
+        nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, place)));
+        self.walk.offers.groups.extend(place.groups.iter().map(|group| (*group).to_owned()));
+        self.walk.offers.reads.push(start..self.walk.reads.len());
+        self.walk.marks.content += 1;
+        nodes
+    }
+
+    pub(super) fn tool(&mut self, element: &'a Element, place: &Place<'a>) -> NodeId {
+        let name = element.name();
+        self.used.insert(name.span());
+        if !is_tool_name(name.as_str()) {
+            let help = "providers take up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
+            self.error_with_help(
+                Code::InvalidName,
+                name.span(),
+                format!("{} cannot name a tool", quoted(name.as_str())),
+                help,
+            );
+        }
+        if self.names.retired.contains_key(name.as_str()) {
+            self.error(
+                Code::Conflict,
+                name.span(),
+                format!("`{}` is both a tool and retired", name.as_str()),
+            );
+        }
+        let params = self.distinct(element.all(Kind::ToolParam), |param| param.name());
+        let contract = params.first().map(|param| param.keyword.span());
+        match (contract.or(element.key(&SCHEMA)), contract.and(element.key(&SCHEMA))) {
+            (_, Some(at)) => self.error(Code::Conflict, at, "a tool has `param`s or a `schema`, not both"),
+            (Some(_), _) if !element.has(&DESCRIPTION) && !element.damaged => {
+                let message = format!("tool `{}` has parameters but no `description`", name.as_str());
+                self.error(Code::Missing, name.span(), message);
+            }
+            _ => {}
+        }
+        let around = Surroundings { framed: true, used_at: None, ..place.around.clone() };
+        let mut scope = Scope { locals: Vec::new(), offers: None, ..place.scope.clone() };
+        let tool = self.inside(element, |this| {
+            let when = element.value(&WHEN).map(|when| this.condition(when, &mut scope));
+            scope.offers = place.scope.offers.clone();
+            // Its own text is read only when it is offered.
+            let code = super::expr::string_code(name.as_str());
+            scope.facts.push(super::scope::Fact { code, is: super::scope::Is::Offered });
+            Tool {
+                name: name.as_str().to_owned(),
+                when,
+                description: element.text(&DESCRIPTION).map(|text| this.prose(text, &scope, &around)),
+                params: params.iter().filter_map(|param| this.tool_param(param, &scope, &around)).collect(),
+                schema: element
+                    .value(&SCHEMA)
+                    .map(|schema| this.contract(schema, &Type::Json, "a schema", &scope, &around)),
+            }
+        });
+        self.add_node(Node::Tool(Box::new(tool)))
+    }
+
+    fn tool_param(&mut self, param: &Element, scope: &Scope, around: &Surroundings) -> Option<ToolParam> {
+        let mut scope = scope.clone();
+        let when = param.value(&WHEN).map(|when| self.condition(when, &mut scope));
+        let description = param.text(&DESCRIPTION).map(|text| self.prose(text, &scope, around));
+        let ty = self.answer_type(param.word(1)?)?;
+        let one_of = param.value(&ONE_OF).map(|choices| {
+            let choices_type = match ty.required() {
+                list @ Type::List(_) => list.clone(),
+                one => Type::List(Box::new(one.clone())),
+            };
+            self.contract(choices, &choices_type, "`one-of`", &scope, around)
+        });
+        Some(ToolParam { name: param.name().as_str().to_owned(), ty, when, description, one_of })
+    }
+
+    /// Data that goes into a tool's contract, where the model reads it.
+    fn contract(
+        &mut self,
+        written: &Scalar,
+        ty: &Type,
+        what: &str,
+        scope: &Scope,
+        around: &Surroundings,
+    ) -> TemplateId {
+        let checked = self.expression(written, scope);
+        // A list of strings is how an enum's variants are usually given.
+        let is_variants =
+            matches!(ty, Type::List(item) if matches!(self.labelled(item, &Label::default()), Ty::Enum(..)));
+        let strings = Type::List(Box::new(Type::String));
+        let value = self.assign(&checked, if is_variants { &strings } else { ty }, what);
+        let treatment = self.treat(&checked.printed(self.label(&value)), around);
+        self.add_expression(&checked, treatment)
+    }
+
+    fn tools_from(&mut self, from: &Scalar, place: &Place<'a>) -> NodeId {
+        let checked = self.expression(from, &Scope { offers: None, ..place.scope.clone() });
+        let item = self.item(&checked.value.ty.present()).unwrap_or(Ty::Mixed);
+        let [name, description, schema] =
+            ["name", "description", "schema"].map(|name| self.field(&item, name));
+        let is_text =
+            |field: &Option<Ty>| field.as_ref().is_some_and(|ty| ty.is_string() || ty.fits_anywhere());
+        if !(item.fits_anywhere() || (is_text(&name) && is_text(&description) && schema.is_some())) {
+            let message = format!(
+                "{} has type `{}`, which is not a list of tools",
+                quoted(&checked.source),
+                checked.value.ty
+            );
+            let help = "each item needs the fields `name string`, `description string` and `schema json`";
+            self.error_with_help(Code::TypeMismatch, checked.span, message, help);
+        }
+        let [names, descriptions, schemas] =
+            [name, description, schema].map(|ty| self.label(&ty.unwrap_or(Ty::Unknown)));
+        let offers = &mut self.walk.offers;
+        (offers.has_some_from_data, offers.names_from_data) = (true, offers.names_from_data.join(&names));
+        let around = Surroundings { framed: true, ..place.around.clone() };
+        let treatment = self.treat(&checked.printed(names.join(&descriptions).join(&schemas)), &around);
+        let expression = self.add_expression(&checked, treatment);
+        self.add_node(Node::ToolsFrom(expression))
+    }
+
+    /// Warns of each retired name that stands as a whole word in a stretch of the author's text.
+    pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {
+        let stretch = text.as_str().get(within.clone()).unwrap_or_default();
+        let continues = |c: char| c.is_alphanumeric() || c == '_';
+        for (name, retired_at) in self.names.retired.clone() {
+            for (start, _) in stretch.match_indices(name) {
+                let (before, after) =
+                    (stretch.get(..start).unwrap_or(""), stretch.get(start + name.len()..).unwrap_or(""));
+                let (before, after) =
+                    (before.strip_suffix('-').unwrap_or(before), after.strip_prefix('-').unwrap_or(after));
+                if !before.ends_with(continues) && !after.starts_with(continues) {
+                    let span = text.span_of(within.start + start..within.start + start + name.len());
+                    let problem = Problem::new(Code::RetiredName, span, format!("`{name}` is retired"));
+                    self.report(
+                        problem
+                            .note(retired_at, "it is retired here")
+                            .help("the model can no longer call it"),
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! How two types relate. Neither operation ever loses a label.
+
+use std::rc::Rc;
+
+use crate::check::Checker;
+use crate::check::label::Label;
+use crate::check::ty::Ty;
+use crate::plan::Type;
+
+impl Checker<'_> {
+    /// The type of a value that is either `a` or `b`.
+    pub(in crate::check) fn unify(&self, a: &Ty, b: &Ty) -> Ty {
+        match (a, b) {
+            (Ty::Unknown, _) | (_, Ty::Unknown) => Ty::Unknown,
+            (Ty::Never, other) | (other, Ty::Never) => other.clone(),
+            (Ty::None, other) | (other, Ty::None) => other.clone().optional(),
+            (Ty::Optional(inner), other) | (other, Ty::Optional(inner)) => {
+                self.unify(inner, &other.present()).optional()
+            }
+            (Ty::Bool, Ty::Bool) | (Ty::Int, Ty::Int) | (Ty::Timestamp, Ty::Timestamp) => a.clone(),
+            (Ty::Duration, Ty::Duration) => Ty::Duration,
+            (Ty::Enum(x, _), Ty::Enum(y, _)) if x == y => a.clone(),
+            _ if a.is_number() && b.is_number() => Ty::Float,
+            _ if a.is_string() && b.is_string() => Ty::String(a.text().join(&b.text())),
+            _ if a.is_scalar() && b.is_scalar() => Ty::Scalar(a.text().join(&b.text())),
+            (Ty::Json(label), other) | (other, Ty::Json(label)) if other.is_data() => {
+                Ty::Json(label.join(&self.label(other)))
+            }
+            (Ty::Media(x), Ty::Media(y)) => Ty::Media(x.join(y)),
+            (Ty::Messages(x), Ty::Messages(y)) => Ty::Messages(x.join(y)),
+            (Ty::Record(x, first, _), Ty::Record(y, second, _)) if x == y => {
+                Ty::Record(x.clone(), first.join(second), Rc::default())
+            }
+            (Ty::Tuple(x), Ty::Tuple(y)) if x.len() == y.len() => {
+                Ty::Tuple(x.iter().zip(y.iter()).map(|(x, y)| self.unify(x, y)).collect())
+            }
+            (Ty::Fields(x), Ty::Fields(y))
+                if x.len() == y.len() && x.iter().zip(y.iter()).all(|(x, y)| x.0 == y.0) =>
+            {
+                Ty::Fields(
+                    x.iter().zip(y.iter()).map(|(x, y)| (x.0.clone(), self.unify(&x.1, &y.1))).collect(),
+                )
+            }
+            _ => match (self.item(a).zip(self.item(b)), self.entries(a).zip(self.entries(b))) {
+                (Some((x, y)), _) => Ty::list(self.unify(&x, &y)),
+                (_, Some(((keys, x), (more, y)))) => Ty::Map(keys.join(&more), Rc::new(self.unify(&x, &y))),
+                _ => Ty::Mixed,
+            },
+        }
+    }
+
+    /// The label of the keys and the type of the values, if it is a map of some kind.
+    pub(in crate::check) fn entries(&self, ty: &Ty) -> Option<(Label, Ty)> {
+        match ty {
+            Ty::Unknown | Ty::Never => Some((Label::default(), ty.clone())),
+            Ty::Map(keys, values) => Some((keys.clone(), (**values).clone())),
+            Ty::Fields(fields) => {
+                Some((Label::default(), fields.iter().fold(Ty::Never, |all, (_, ty)| self.unify(&all, ty))))
+            }
+            _ => None,
+        }
+    }
+
+    /// `actual` seen as the declared type `wanted`, if every value of it is one.
+    pub(in crate::check) fn convert(&self, actual: &Ty, wanted: &Type) -> Option<Ty> {
+        Some(match (actual, wanted) {
+            (Ty::Unknown, _) => Ty::Unknown,
+            (Ty::Never, _) | (Ty::None, Type::Optional(_)) => self.labelled(wanted, &Label::default()),
+            (_, Type::Optional(inner)) => self.convert(&actual.present(), inner)?.optional(),
+            (_, Type::Json) if actual.is_data() => Ty::Json(self.label(actual)),
+            (_, Type::String) if actual.is_string() => Ty::String(actual.text()),
+            (Ty::Int, Type::Float) => Ty::Float,
+            (_, Type::List(item)) => Ty::list(self.convert(&self.item(actual)?, item)?),
+            (_, Type::Map(values)) => {
+                let (keys, actual) = self.entries(actual)?;
+                Ty::Map(keys, Rc::new(self.convert(&actual, values)?))
+            }
+            (Ty::Fields(given), Type::Named(name)) => {
+                let fields = self.records.get(name).filter(|fields| fields.len() == given.len())?;
+                for field in fields.iter() {
+                    self.convert(&self.field(actual, field.name.as_str())?, field.ty.as_ref()?)?;
+                }
+                Ty::Record(name.as_str().into(), self.label(actual), Rc::default())
+            }
+            _ if actual.written() == *wanted && *wanted != Type::Json => actual.clone(),
+            _ => return None,
+        })
+    }
+}

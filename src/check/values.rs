@@ -1,0 +1,139 @@
+//! Consts, inputs and secrets, and the way into sources.
+
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use super::Checker;
+use super::data::Written;
+use super::label::{Label, Stage};
+use super::ty::Ty;
+use super::walk::Walk;
+use crate::diagnostic::{Code, Span};
+use crate::plan::{Const, Input};
+use crate::suggest::quoted;
+use crate::syntax::settings::{ENV, VOLATILE};
+use crate::syntax::{Element, Kind, Text};
+
+/// What is known of a declared value.
+pub(super) struct Global {
+    pub ty: Ty,
+    /// Why it changes with each request, if it does.
+    pub volatile: Option<String>,
+    /// The longest chain of sources that it starts.
+    pub height: usize,
+}
+
+impl Global {
+    pub fn steady(ty: Ty) -> Global {
+        Global { ty, volatile: None, height: 0 }
+    }
+}
+
+impl<'a> Checker<'a> {
+    /// Checks a value when it is first named, at `from`.
+    pub(super) fn value(&mut self, element: &'a Element, from: Span) -> Rc<Global> {
+        let name = element.name().as_str();
+        if let Some(known) = self.values.get(name) {
+            return known.clone();
+        }
+        let check = |this: &mut Self| {
+            this.inside(element, |this| match element.kind {
+                Kind::Source => this.source(element),
+                Kind::Input => this.input(element),
+                Kind::Const => this.declare_const(element),
+                _ => this.secret(element),
+            })
+        };
+        let Some((global, _)) = self.resolve(element, from, |this| this.walking(Walk::default(), check))
+        else {
+            return Rc::new(Global::steady(Ty::Unknown));
+        };
+        let global = Rc::new(global.unwrap_or(Global::steady(Ty::Unknown)));
+        self.values.insert(name, global.clone());
+        global
+    }
+
+    fn input(&mut self, element: &Element) -> Option<Global> {
+        let (name, protection) = (element.name(), self.protection(element));
+        let ty = self.declared_type(element)?;
+        let level = protection.level.unwrap_or(self.untrusted());
+        let what = format!("input `{}`", name.as_str());
+        let volatile =
+            (element.flag(&VOLATILE) == Some(true)).then(|| format!("the volatile {what} changes"));
+        let label =
+            Label::entering(name.as_str(), what, name.span(), level, None).escaped(Stage::Input, &protection);
+        let global = Global { ty: self.labelled(&ty, &label), volatile, height: 0 };
+        let default = self.default(element, &ty).filter(|default| !default.is_null() || !ty.is_optional());
+        self.plan.inputs.insert(name.as_str().to_owned(), Input { ty, level, default });
+        Some(global)
+    }
+
+    fn declare_const(&mut self, element: &Element) -> Option<Global> {
+        let ty = self.declared_type(element)?;
+        let args = element.args.get(2..).unwrap_or_default();
+        let written = Written { name: element.name(), args, pairs: &[], children: &element.data };
+        let global = Global::steady(self.labelled(&ty, &Label::default()));
+        if let Some(value) = (!element.damaged).then(|| self.constant(written, &ty)).flatten() {
+            self.protect_strings(&value);
+            self.plan.consts.insert(element.name().as_str().to_owned(), Const { ty, value });
+        }
+        for scalar in args {
+            self.check_retired_in(scalar.text());
+        }
+        let mut nodes: Vec<_> = element.data.iter().collect();
+        while let Some(node) = nodes.pop() {
+            let scalars = node.args.iter().chain(node.props.iter().map(|(_, value)| value));
+            scalars.for_each(|scalar| self.check_retired_in(scalar.text()));
+            nodes.extend(&node.children);
+        }
+        Some(global)
+    }
+
+    fn check_retired_in(&mut self, text: Option<&Text>) {
+        if let Some(text) = text {
+            self.check_retired(text, 0..text.as_str().len());
+        }
+    }
+
+    /// A const's strings are the author's text, so the frames in them are protected like any other.
+    fn protect_strings(&mut self, value: &Json) {
+        match value {
+            Json::String(text) => self.protect_keys_in(&[text]),
+            Json::Array(items) => items.iter().for_each(|item| self.protect_strings(item)),
+            Json::Object(entries) => entries.values().for_each(|item| self.protect_strings(item)),
+            _ => {}
+        }
+    }
+
+    fn secret(&mut self, element: &Element) -> Option<Global> {
+        let name = element.name();
+        match element.text(&ENV) {
+            Some(variable) => {
+                let variable = self.variable(variable);
+                self.plan.secrets.insert(name.as_str().to_owned(), variable);
+            }
+            None if element.damaged => {}
+            None => {
+                let message = format!("secret `{}` does not say where it is kept", name.as_str());
+                self.error_with_help(Code::Missing, name.span(), message, "add `env=VARIABLE`");
+            }
+        }
+        Some(Global::steady(Ty::String(Label::default())))
+    }
+
+    /// The name of an environment variable.
+    pub(super) fn variable(&mut self, name: &Text) -> String {
+        let word = name.as_str();
+        if word.is_empty() || word.starts_with('$') || word.contains(['=', '\0', '{']) {
+            let message = format!("{} is not the name of an environment variable", quoted(word));
+            self.error_with_help(
+                Code::InvalidValue,
+                name.span(),
+                message,
+                "write the bare name, as in `env HOME`",
+            );
+        }
+        word.to_owned()
+    }
+}

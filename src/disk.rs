@@ -1,0 +1,84 @@
+//! Bounded reads and atomic writes.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::limits::mebibytes;
+
+/// Reads a regular file of at most `limit` bytes. A pipe or a device could block, or never end.
+pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let metadata = std::fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
+    }
+    read_all(File::open(path)?, limit)
+}
+
+pub(crate) fn read_all(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        let cause = format!("it is larger than the limit of {}", mebibytes(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8 text without its BOM. The error completes a sentence about the file.
+pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    if matches!(bytes.as_slice(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..]) {
+        return Err("it is UTF-16; save it as UTF-8".to_owned());
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if text.starts_with('\u{feff}') => Ok(text.chars().skip(1).collect()),
+        Ok(text) => Ok(text),
+        Err(error) => {
+            let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
+            Err(format!("line {} is not UTF-8; save it as UTF-8", valid.filter(|b| **b == b'\n').count() + 1))
+        }
+    }
+}
+
+/// Whether an entry of a project's folder belongs to the project: a KDL file or a folder, and not hidden.
+#[cfg(any(feature = "compiler", feature = "watch"))]
+pub(crate) fn is_in_project(entry: &Path) -> bool {
+    let name = entry.file_name().unwrap_or_default().as_encoded_bytes();
+    !name.starts_with(b".") && (name.ends_with(b".kdl") || entry.is_dir())
+}
+
+/// A path for a message: from the working directory, if it is under that.
+pub(crate) fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let short = here.and_then(|here| path.strip_prefix(here).ok()).or(path.strip_prefix(".").ok());
+    short.filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(path).display().to_string()
+}
+
+/// An I/O error without its number.
+pub(crate) fn cause(error: &io::Error) -> String {
+    let text = error.to_string();
+    let mut chars = text.split(" (os error").next().unwrap_or_default().chars();
+    chars.next().into_iter().flat_map(char::to_lowercase).chain(chars).collect()
+}
+
+/// Replaces a file in one step, so that a reader or a crash never meets half of it.
+#[cfg(feature = "cli")]
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use std::io::Write;
+
+    let existing = std::fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        // Renaming would put a file in the place of a device such as `/dev/stdout`.
+        return std::fs::write(path, bytes);
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
+    if let Some(metadata) = existing {
+        draft.as_file().set_permissions(metadata.permissions())?;
+    }
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&target).map(drop).map_err(|failure| failure.error)
+}
