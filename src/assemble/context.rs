@@ -1,0 +1,159 @@
+//! Finds the values that templates read, and notes those that are not there yet.
+
+use super::expand::{Expander, Mode};
+use super::print::Rendered;
+use super::{Job, Known, Needs, Program};
+use crate::error::{Error, ErrorKind};
+use crate::limits::ASSEMBLY_STEPS;
+use crate::plan::{NOW, TOOLS, TemplateId, Treatment};
+use crate::template::{Put, Value};
+
+/// Why something cannot be evaluated.
+pub(super) enum Halt {
+    /// A value is not there yet, and has been asked for.
+    Waiting,
+    Omitted,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        Halt::Failed(error)
+    }
+}
+
+/// A param or an item.
+pub(super) enum Slot {
+    /// Not evaluated until it is read, so that a block which is off fetches nothing for its params.
+    Unread(TemplateId),
+    Filled(Value),
+}
+
+pub(super) struct Context<'a> {
+    pub job: Job<'a>,
+    pub slots: Vec<(&'a str, Slot)>,
+    pub needs: Needs,
+    tools: Option<Value>,
+    may_read_tools: bool,
+    steps: u64,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(job: Job<'a>, mode: Mode) -> Self {
+        let may_read_tools = mode != Mode::ToolNames;
+        Context { job, slots: Vec::new(), needs: Needs::default(), tools: None, may_read_tools, steps: 0 }
+    }
+
+    /// Asks for all that `templates` read at once, so that it is fetched side by side.
+    pub fn require(&mut self, templates: impl IntoIterator<Item = TemplateId>) -> Result<(), Halt> {
+        let mut reads = Vec::new();
+        for id in templates {
+            reads.extend(&self.job.program.template(id)?.reads);
+        }
+        reads.retain(|name| self.may_read_tools || *name != TOOLS);
+        self.values(reads).map(drop)
+    }
+
+    fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<Value>, Halt> {
+        let (mut values, mut waiting) = (Vec::new(), false);
+        for name in names {
+            match self.value(name) {
+                Ok(value) => values.push(value),
+                Err(Halt::Waiting) => waiting = true,
+                Err(halt) => return Err(halt),
+            }
+        }
+        if waiting { Err(Halt::Waiting) } else { Ok(values) }
+    }
+
+    fn value(&mut self, name: &str) -> Result<Value, Halt> {
+        if let Some(index) = self.slots.iter().rposition(|(slot, _)| *slot == name) {
+            return self.slot(index);
+        }
+        match (self.job.values.get(name), name) {
+            (Some(Known::Value(value)), _) => Ok(value.clone()),
+            (Some(Known::Omitted), _) => Err(Halt::Omitted),
+            (None, NOW) => Ok(self.job.now.clone()),
+            (None, TOOLS) => self.tools(),
+            (None, _) => self.job.program.constant(name).cloned().ok_or_else(|| {
+                self.need(name);
+                Halt::Waiting
+            }),
+        }
+    }
+
+    fn need(&mut self, name: &str) {
+        if !self.needs.names.iter().any(|needed| needed == name) {
+            self.needs.names.push(name.to_owned());
+        }
+    }
+
+    fn slot(&mut self, index: usize) -> Result<Value, Halt> {
+        let id = match self.slots.get(index) {
+            Some((_, Slot::Filled(value))) => return Ok(value.clone()),
+            Some((_, Slot::Unread(id))) => *id,
+            None => return Ok(Value::from(())),
+        };
+        // A param sees only what was bound before it.
+        let mut later = self.slots.split_off(index);
+        let value = self.evaluate(id);
+        if let (Ok(value), Some((_, slot))) = (&value, later.first_mut()) {
+            *slot = Slot::Filled(value.clone());
+        }
+        self.slots.append(&mut later);
+        value
+    }
+
+    fn tools(&mut self) -> Result<Value, Halt> {
+        if !self.may_read_tools {
+            return Err(Error::new(ErrorKind::Render, "`tools` cannot decide which tools are offered").into());
+        }
+        if self.tools.is_none() {
+            let mut finder = Expander::new(self.job, Mode::ToolNames);
+            let items = finder.prompt()?;
+            finder.context.needs.names.iter().for_each(|name| self.need(name));
+            if finder.context.needs.names.is_empty() {
+                self.tools = Some(super::tools::names(&items));
+            }
+        }
+        self.needs.may_grow |= self.tools.is_none();
+        self.tools.clone().ok_or(Halt::Waiting)
+    }
+
+    fn run(&mut self, id: TemplateId) -> Result<Vec<Put>, Halt> {
+        let values = self.values(&self.job.program.template(id)?.reads)?;
+        let (puts, steps) = self.job.program.run(id, values)?;
+        self.steps += steps;
+        if self.steps > ASSEMBLY_STEPS {
+            let message =
+                format!("the prompt's templates take more than the limit of {ASSEMBLY_STEPS} steps");
+            return Err(Error::new(ErrorKind::Render, message).into());
+        }
+        Ok(puts)
+    }
+
+    pub fn evaluate(&mut self, id: TemplateId) -> Result<Value, Halt> {
+        self.run(id).map(Program::result)
+    }
+
+    /// An expression's value, and how the text in it is to be treated.
+    pub fn evaluate_data(&mut self, id: TemplateId) -> Result<(Value, &'a Treatment), Halt> {
+        Ok((self.evaluate(id)?, self.job.program.treatment(id)?))
+    }
+
+    /// Evaluates something that decides what else is evaluated.
+    pub fn decide(&mut self, id: TemplateId) -> Result<Value, Halt> {
+        let value = self.evaluate(id);
+        self.needs.may_grow |= matches!(value, Err(Halt::Waiting));
+        value
+    }
+
+    pub fn is_on(&mut self, when: Option<TemplateId>) -> Result<bool, Halt> {
+        when.map_or(Ok(true), |when| Ok(self.decide(when)?.is_true()))
+    }
+
+    pub fn render(&mut self, id: TemplateId) -> Result<Rendered, Halt> {
+        let puts = self.run(id)?;
+        Ok(self.job.program.print(id, &puts)?)
+    }
+}

@@ -1,0 +1,331 @@
+//! Walks a prompt's nodes: decides what is on, repeats what has an `each`, and renders each body.
+
+use super::Job;
+use super::context::{Context, Halt, Slot};
+use super::fit::Finisher;
+use super::history::Replay;
+use super::print::{Rendered, too_large};
+use super::tally::{Tally, describe};
+use super::tree::{Edges, Instance, Item};
+use crate::assembly::BlockStatus;
+use crate::error::{Error, ErrorKind};
+use crate::guard::{End, is_line_break};
+use crate::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
+use crate::plan::{Frame, History, Node, NodeId, Section, SectionKind, TemplateId};
+use crate::template::{ValueExt, to_json_value};
+
+const BLANK_LINE: &str = "\n\n";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Render,
+    /// Finds what is needed, and renders only what an `otherwise` depends on.
+    Survey,
+    /// Finds which tools are on offer.
+    ToolNames,
+}
+
+/// What a node inherits from those around it.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    separator: &'a str,
+    /// What follows the node's text.
+    end: End,
+    renders: bool,
+}
+
+pub(super) struct Expander<'a> {
+    pub context: Context<'a>,
+    pub mode: Mode,
+    pub tally: Tally<'a>,
+    pub instances: usize,
+    /// How many times something has had to wait for a value.
+    waits: usize,
+    bytes: usize,
+}
+
+impl Setting<'_> {
+    /// The setting of something that is joined to a next thing, unless it is the last.
+    fn followed(self, is_last: bool) -> Self {
+        match is_last {
+            true => self,
+            false => Setting {
+                end: if self.separator.starts_with(is_line_break) { End::Line } else { End::Open },
+                ..self
+            },
+        }
+    }
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(job: Job<'a>, mode: Mode) -> Self {
+        Expander {
+            context: Context::new(job, mode),
+            mode,
+            tally: Tally::default(),
+            instances: 0,
+            waits: 0,
+            bytes: 0,
+        }
+    }
+
+    pub fn prompt(&mut self) -> Result<Vec<Item<'a>>, Error> {
+        self.top(&self.context.job.prompt.items)
+    }
+
+    pub fn top(&mut self, nodes: &[NodeId]) -> Result<Vec<Item<'a>>, Error> {
+        let separator = self.context.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE);
+        let mut items = Vec::new();
+        self.nodes(
+            nodes,
+            Setting { separator, end: End::Line, renders: self.mode == Mode::Render },
+            &mut items,
+        )?;
+        Ok(items)
+    }
+
+    fn nodes(
+        &mut self,
+        nodes: &[NodeId],
+        setting: Setting<'a>,
+        out: &mut Vec<Item<'a>>,
+    ) -> Result<(), Error> {
+        let (program, waits) = (self.context.job.program, self.waits);
+        let last = |is: fn(&Node) -> bool| nodes.iter().rposition(|id| program.node(*id).is_ok_and(is));
+        let last_fallback = last(|node| matches!(node, Node::Otherwise(_)));
+        // A fallback never follows the text that it stands in for.
+        let last_text = last(|node| matches!(node, Node::Section(_))).unwrap_or(0);
+        for (index, id) in nodes.iter().enumerate() {
+            let renders = setting.renders || last_fallback.is_some_and(|fallback| index < fallback);
+            let setting = Setting { renders, ..setting.followed(index >= last_text) };
+            let done = match program.node(*id)? {
+                Node::Section(section) if self.mode == Mode::ToolNames && !self.holds_tools(section) => {
+                    Ok(())
+                }
+                Node::Section(section) => self.section(section, setting, out).map_err(Halt::Failed),
+                Node::Tool(tool) => self.tool(tool, out),
+                Node::ToolsFrom(list) => self.tools_from(*list, out),
+                _ if self.mode == Mode::ToolNames => Ok(()),
+                Node::Otherwise(fallback) => self.fallback(fallback, self.waits > waits, setting, out),
+                Node::Mark(seconds) => {
+                    out.push(Item::Mark(*seconds));
+                    Ok(())
+                }
+                Node::Attach(media) => self.attach(*media, out),
+                Node::History(history) => self.history(history, out),
+            };
+            match done {
+                Ok(()) => {}
+                Err(Halt::Waiting) => self.waits += 1,
+                Err(Halt::Omitted) => self.tally.warn(omitted(program.node(*id)?)),
+                Err(Halt::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn fallback(
+        &mut self,
+        nodes: &[NodeId],
+        undecided: bool,
+        setting: Setting<'a>,
+        out: &mut Vec<Item<'a>>,
+    ) -> Result<(), Halt> {
+        if out.iter().any(Item::leaves_trace) {
+            self.tally.skip(self.context.job.program, nodes, BlockStatus::Off);
+            return Ok(());
+        }
+        if undecided {
+            self.context.needs.may_grow = true;
+            return Err(Halt::Waiting);
+        }
+        Ok(self.nodes(nodes, setting, out)?)
+    }
+
+    fn attach(&mut self, expression: TemplateId, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+        let (value, treatment) = self.context.evaluate_data(expression)?;
+        for mut media in
+            [value.clone()].iter().chain(value.items().iter()).filter_map(ValueExt::media).cloned()
+        {
+            self.context
+                .job
+                .program
+                .guard_strings(media.text_mut().map(|text| (treatment, text)).collect())?;
+            self.count(media.bytes())?;
+            out.push(Item::Media(media, treatment.level));
+        }
+        Ok(())
+    }
+
+    fn history(&mut self, history: &'a History, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+        if self.context.is_on(history.when)? {
+            let messages = self.context.evaluate(history.messages)?;
+            out.push(Item::History(Box::new(Replay::new(self.context.job, history, messages)?)));
+        }
+        Ok(())
+    }
+
+    fn section(
+        &mut self,
+        section: &'a Section,
+        setting: Setting<'a>,
+        out: &mut Vec<Item<'a>>,
+    ) -> Result<(), Error> {
+        self.tally.meet(section);
+        let outer = self.context.slots.len();
+        self.context
+            .slots
+            .extend(section.params.iter().map(|(slot, value)| (slot.as_str(), Slot::Unread(*value))));
+        let done = self.repetitions(section, setting, out);
+        self.context.slots.truncate(outer);
+        self.settle(section, done)
+    }
+
+    /// Accounts for a section that did not get as far as an instance.
+    fn settle(&mut self, section: &'a Section, done: Result<Option<BlockStatus>, Halt>) -> Result<(), Error> {
+        let status = match done {
+            Ok(None) => return Ok(()),
+            Ok(Some(status)) => status,
+            Err(Halt::Omitted) => BlockStatus::Failed,
+            Err(Halt::Waiting) => {
+                self.waits += 1;
+                return Ok(());
+            }
+            Err(Halt::Failed(error)) => return Err(error.in_section(|| describe(section))),
+        };
+        if self.mode == Mode::Render {
+            self.tally.add(section, status, 0);
+            self.tally.skip(self.context.job.program, &section.items, status);
+        }
+        Ok(())
+    }
+
+    fn repetitions(
+        &mut self,
+        section: &'a Section,
+        setting: Setting<'a>,
+        out: &mut Vec<Item<'a>>,
+    ) -> Result<Option<BlockStatus>, Halt> {
+        if !self.context.is_on(section.when)? {
+            return Ok(Some(BlockStatus::Off));
+        }
+        let Some(each) = &section.each else { return self.instance(section, setting, out) };
+        let list = self.context.decide(each.items)?;
+        let items = list.items();
+        let between =
+            Setting { separator: section.separator.as_deref().unwrap_or(setting.separator), ..setting };
+        for (index, item) in items.iter().enumerate() {
+            self.context.slots.push((&each.slot, Slot::Filled(item.clone())));
+            let done = self.context.is_on(each.when).and_then(|is_on| match is_on {
+                true => self.instance(section, between.followed(index + 1 == items.len()), out),
+                false => Ok(self.count_instance().map(|_| Some(BlockStatus::Off))?),
+            });
+            self.context.slots.pop();
+            self.settle(section, done)?;
+        }
+        Ok(items.is_empty().then_some(BlockStatus::Empty))
+    }
+
+    fn count_instance(&mut self) -> Result<usize, Error> {
+        self.instances += 1;
+        if self.instances > RENDERED_BLOCKS {
+            return Err(Error::new(
+                ErrorKind::Render,
+                format!("the prompt has more than the limit of {RENDERED_BLOCKS} blocks"),
+            ));
+        }
+        Ok(self.instances - 1)
+    }
+
+    pub fn count(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bytes += bytes;
+        if self.bytes > PROMPT_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    fn instance(
+        &mut self,
+        section: &'a Section,
+        mut setting: Setting<'a>,
+        out: &mut Vec<Item<'a>>,
+    ) -> Result<Option<BlockStatus>, Halt> {
+        if matches!(section.kind, SectionKind::Message { .. }) {
+            setting.end = End::Line;
+        }
+        let is_ready = match self.context.require(section.templates()) {
+            Err(Halt::Waiting) => false,
+            required => required.map(|()| true)?,
+        };
+        let separator = section.separator.as_deref().unwrap_or(setting.separator);
+        let (id, edges) = (self.count_instance()?, Edges::None);
+        let mut instance = Instance {
+            section,
+            id,
+            forms: Vec::new(),
+            items: Vec::new(),
+            edges,
+            separator,
+            receipts: Vec::new(),
+            is_empty: true,
+        };
+        // What a custom frame's `close` completes is found when the parts are joined.
+        let end = if section.frame.is_some() { End::Line } else { setting.end };
+        self.nodes(&section.items, Setting { separator, end, ..setting }, &mut instance.items)?;
+        if !is_ready {
+            return Err(Halt::Waiting);
+        }
+        if setting.renders {
+            self.render(&mut instance, setting.end)?;
+        }
+        out.push(Item::Section(Box::new(instance)));
+        Ok(None)
+    }
+
+    /// Nothing else of an empty section is evaluated, so its header may rely on there being an item.
+    fn render(&mut self, instance: &mut Instance<'a>, end: End) -> Result<(), Halt> {
+        let section = instance.section;
+        let body = section.body.map(|body| self.body(section, body)).transpose()?;
+        if body.as_ref().map_or(!instance.items.iter().any(Item::leaves_trace), |body| body.text.is_empty()) {
+            return Ok(());
+        }
+        instance.is_empty = false;
+        instance.edges = match &section.frame {
+            Some(Frame::Around { open, close }) => {
+                Edges::Around(self.context.render(*open)?, self.context.render(*close)?)
+            }
+            Some(Frame::Fence(language)) => Edges::Fence(language),
+            None => Edges::None,
+        };
+        let first = if body.is_some() { BlockStatus::Shown } else { BlockStatus::Shortened };
+        let mut bodies: Vec<_> = body.into_iter().collect();
+        for shorter in &section.shorter {
+            bodies.push(self.body(section, *shorter)?);
+        }
+        instance.forms =
+            Finisher { job: self.context.job, section, edges: &instance.edges, end }.forms(bodies, first)?;
+        self.count(instance.forms.iter().map(|form| form.rendered.text.len()).sum())?;
+        if let Some(receipt) = section.receipt {
+            let receipts: Result<_, _> =
+                self.context.evaluate(receipt)?.items().iter().map(to_json_value).collect();
+            instance.receipts = receipts.map_err(|cause| Error::new(ErrorKind::Render, cause))?;
+        }
+        Ok(())
+    }
+
+    fn body(&mut self, section: &Section, template: TemplateId) -> Result<Rendered, Halt> {
+        let mut body = self.context.render(template)?;
+        if !section.untrimmed {
+            body.text.trim();
+        }
+        Ok(body)
+    }
+}
+
+fn omitted(node: &Node) -> String {
+    let what = match node {
+        Node::Tool(tool) => format!("tool `{}`", tool.name),
+        Node::ToolsFrom(_) => "a list of tools".to_owned(),
+        Node::History(_) => "the history".to_owned(),
+        _ => "an attachment".to_owned(),
+    };
+    format!("{what} is left out, as it reads a source that failed")
+}

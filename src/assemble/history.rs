@@ -1,0 +1,227 @@
+//! Replays a history: checks it, guards it and renders its stored blocks.
+//!
+//! A message is prepared only when it is first looked at, so trimming never pays for those that it drops.
+
+use std::cell::OnceCell;
+
+use super::Job;
+use super::context::Slot;
+use super::expand::{Expander, Mode};
+use super::layout::{Layout, text_of};
+use crate::error::{Error, ErrorKind};
+use crate::message::{Message, Part, PartKind, Role, TextOrigin};
+use crate::plan::{Accepted, History, Level, Piece, Unit};
+use crate::suggest::quoted;
+use crate::target;
+use crate::template::{Value, ValueExt, conform};
+
+pub(super) struct Replay<'a> {
+    job: Job<'a>,
+    pub spec: &'a History,
+    name: &'a str,
+    value: Value,
+    /// How many system messages it starts with. They belong to no turn, and are never dropped.
+    preamble: usize,
+    /// Where each turn starts. Whatever comes before the first user message counts as a turn.
+    turns: Vec<usize>,
+    prepared: Vec<OnceCell<Box<Prepared>>>,
+}
+
+pub(super) struct Prepared {
+    pub message: Message,
+    pub level: Level,
+    size: OnceCell<usize>,
+}
+
+fn bad_data(cause: String) -> Error {
+    Error::new(ErrorKind::Data, cause)
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(job: Job<'a>, spec: &'a History, value: Value) -> Result<Self, Error> {
+        let name = match job.program.template(spec.messages)?.pieces.first() {
+            Some(Piece::Print(print)) => print.source.as_str(),
+            _ => "history",
+        };
+        let messages = value.messages().unwrap_or_default();
+        target::check_pairs(name, messages).map_err(bad_data)?;
+        let preamble = messages.iter().take_while(|message| message.role == Role::System).count();
+        let starts_turn = |(index, message): &(usize, &Message)| {
+            *index == preamble || (message.role == Role::User && !message.has_tool_result())
+        };
+        let turns =
+            messages.iter().enumerate().skip(preamble).filter(starts_turn).map(|(index, _)| index).collect();
+        let prepared = messages.iter().map(|_| OnceCell::new()).collect();
+        let replay = Replay { job, spec, name, value: value.clone(), preamble, turns, prepared };
+        messages.iter().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
+        Ok(replay)
+    }
+
+    fn check(&self, index: usize, message: &Message) -> Result<(), Error> {
+        let (name, level) = (self.name, self.spec.user_text.level);
+        if message.role == Role::System && level.is_guarded() {
+            let level = self.job.program.plan.level_name(level);
+            return Err(bad_data(format!(
+                "`{name}[{index}]` is a system message, which only an `operator` history may hold; this one is `{level}`"
+            )));
+        }
+        for part in &message.content {
+            if let PartKind::Rendered { name: block, .. } | PartKind::Block { name: block, .. } = &part.kind {
+                self.accepted(index, block)?;
+            }
+        }
+        match self.spec.floor {
+            Some(floor) if message.has_tool_result() && self.spec.tool_results.level > floor => {
+                Err(bad_data(format!(
+                    "`{name}[{index}]` holds a tool result, which is below the `min-trust` of `{}`",
+                    self.job.program.plan.level_name(floor)
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn accepted(&self, index: usize, block: &str) -> Result<&'a Accepted, Error> {
+        self.spec.accepts.get(block).ok_or_else(|| {
+            let (name, block) = (self.name, quoted(block));
+            bad_data(format!(
+                "`{name}[{index}]` holds the block {block}, which the history does not `accept`"
+            ))
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.prepared.is_empty()
+    }
+
+    pub fn turns(&self) -> usize {
+        self.turns.len()
+    }
+
+    fn start(&self, dropped_turns: usize) -> usize {
+        self.turns.get(dropped_turns).copied().unwrap_or(self.preamble)
+    }
+
+    pub fn dropped_messages(&self, dropped_turns: usize) -> usize {
+        self.start(dropped_turns) - self.preamble
+    }
+
+    /// The messages that are left without the oldest `dropped_turns`.
+    pub fn kept(&self, dropped_turns: usize) -> impl DoubleEndedIterator<Item = Result<&Prepared, Error>> {
+        (0..self.preamble)
+            .chain(self.start(dropped_turns)..self.prepared.len())
+            .map(|index| self.prepared(index))
+    }
+
+    /// Counts from the newest message, and stops once it is past `cap`.
+    pub fn size(&self, dropped_turns: usize, unit: Unit, cap: usize) -> Result<usize, Error> {
+        let mut total = 0;
+        for prepared in self.kept(dropped_turns).rev() {
+            let Prepared { message, size, .. } = prepared?;
+            total += match size.get() {
+                Some(size) => *size,
+                None => {
+                    self.job.message_size(unit, message).map(|measured| *size.get_or_init(|| measured))?
+                }
+            };
+            if total > cap {
+                break;
+            }
+        }
+        Ok(total)
+    }
+
+    fn prepared(&self, index: usize) -> Result<&Prepared, Error> {
+        let found =
+            self.prepared.get(index).zip(self.value.messages().and_then(|messages| messages.get(index)));
+        let (cell, message) =
+            found.ok_or_else(|| bad_data(format!("`{}[{index}]` is missing", self.name)))?;
+        match cell.get() {
+            Some(prepared) => Ok(prepared),
+            None => self
+                .prepare(index, message.clone())
+                .map(|prepared| &**cell.get_or_init(|| Box::new(prepared))),
+        }
+    }
+
+    fn prepare(&self, index: usize, mut message: Message) -> Result<Prepared, Error> {
+        let spec = self.spec;
+        let mut level = if message.role == Role::Assistant { spec.assistant } else { spec.user_text.level };
+        if message.has_tool_result() {
+            level = level.max(spec.tool_results.level);
+        }
+        let strings = message.foreign_text_mut().into_iter().map(|(origin, text)| {
+            let treatment = if origin == TextOrigin::User { &spec.user_text } else { &spec.tool_results };
+            level = level.max(treatment.level);
+            (treatment, text)
+        });
+        self.job.program.guard_strings(strings.collect())?;
+        if message
+            .content
+            .iter()
+            .any(|part| matches!(part.kind, PartKind::Rendered { .. } | PartKind::Block { .. }))
+        {
+            let parts = self.stored_parts(index, std::mem::take(&mut message.content), &mut level)?;
+            message = Message::new(message.role, parts);
+        }
+        Ok(Prepared { message, level, size: OnceCell::new() })
+    }
+
+    /// Turns stored parts into text. Rendered ones that follow each other were one text when they were sent.
+    fn stored_parts(&self, index: usize, parts: Vec<Part>, level: &mut Level) -> Result<Vec<Part>, Error> {
+        let (mut out, mut follows_rendered) = (Vec::<Part>::new(), false);
+        for part in parts {
+            let continues =
+                std::mem::replace(&mut follows_rendered, matches!(part.kind, PartKind::Rendered { .. }));
+            let (block, text) = match &part.kind {
+                PartKind::Rendered { name, text } => (name, text.clone()),
+                PartKind::Block { name, args } => (name, self.render_stored(index, name, args)?),
+                _ => {
+                    out.push(part);
+                    continue;
+                }
+            };
+            *level = self.accepted(index, block)?.level.max(*level);
+            match out.last_mut().filter(|_| continues && follows_rendered) {
+                Some(Part { kind: PartKind::Text { text: earlier }, cache: cache @ None, .. }) => {
+                    earlier.push_str(&text);
+                    *cache = part.cache;
+                }
+                _ if text.is_empty() => {}
+                _ => out.push(Part { cache: part.cache, ..Part::text(text) }),
+            }
+        }
+        Ok(out)
+    }
+
+    fn render_stored(
+        &self,
+        index: usize,
+        block: &str,
+        args: &serde_json::Map<String, serde_json::Value>,
+    ) -> Result<String, Error> {
+        let (accepted, place) = (self.accepted(index, block)?, format!("{}[{index}]", self.name));
+        let Some(node) = accepted.node else {
+            return Err(bad_data(format!(
+                "`{place}`: block `{block}` reads live values, so only its rendered text can be stored"
+            )));
+        };
+        let mut expander = Expander::new(self.job, Mode::Render);
+        for param in &accepted.params {
+            let place = format!("{place}.args.{}", param.name);
+            let json = match args.get(&param.name).or(param.default.as_ref()) {
+                Some(json) => json,
+                None if param.ty.is_optional() => &serde_json::Value::Null,
+                None => return Err(bad_data(format!("`{place}` is missing: block `{block}` needs it"))),
+            };
+            let value =
+                conform(&place, json, &param.ty, &self.job.program.plan.types).map_err(bad_data)?.value;
+            expander.context.slots.push((&param.slot, Slot::Filled(value)));
+        }
+        let items = expander.top(&[node])?;
+        let layout = Layout::uncut(self.job);
+        let mut pieces = layout.items(&items, self.job.prompt.separator.as_deref().unwrap_or("\n\n"))?;
+        layout.seal(&mut pieces)?;
+        Ok(text_of(&pieces))
+    }
+}

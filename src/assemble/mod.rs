@@ -1,0 +1,92 @@
+//! A plan, values and a time in; messages out. No I/O, no clock and no threads.
+//!
+//! `expand` evaluates conditions and renders each block alone. `layout` joins the blocks and can be run again
+//! with more of them cut, which is how `budget` fits a prompt. `build` makes the messages.
+
+mod budget;
+mod build;
+mod context;
+mod expand;
+mod fit;
+mod history;
+mod layout;
+mod measure;
+mod print;
+mod program;
+mod tally;
+mod tools;
+mod tree;
+
+use std::collections::HashMap;
+
+pub(crate) use measure::CountTokens;
+pub(crate) use print::Segment;
+pub(crate) use program::Program;
+
+use crate::assembly::Assembly;
+use crate::error::{Error, ErrorKind};
+use crate::message::Tool;
+use crate::plan::{Prompt, json_schema};
+use crate::template::Value;
+use expand::{Expander, Mode};
+
+/// What is known of an input or a source.
+#[derive(Clone, Debug)]
+pub(crate) enum Known {
+    Value(Value),
+    /// It failed with `on-error=omit`, and so does all that reads it.
+    Omitted,
+}
+
+/// All that one assembly depends on.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub program: &'a Program,
+    pub prompt: &'a Prompt,
+    pub values: &'a HashMap<String, Known>,
+    pub now: &'a Value,
+    pub host_tools: &'a [Tool],
+    pub count_tokens: CountTokens<'a>,
+}
+
+/// The values that a prompt still needs.
+#[derive(Debug, Default)]
+pub(crate) struct Needs {
+    pub names: Vec<String>,
+    /// Whether one of them decides what else is on, so that more may be needed once it is there.
+    pub may_grow: bool,
+}
+
+impl Job<'_> {
+    /// Only blocks that are on need anything.
+    pub fn needs(self) -> Result<Needs, Error> {
+        if self.prompt.reads.iter().all(|name| self.values.contains_key(name)) {
+            return Ok(Needs::default());
+        }
+        let mut expander = Expander::new(self, Mode::Survey);
+        expander.prompt()?;
+        Ok(expander.context.needs)
+    }
+
+    /// Assembles the prompt, once [`Job::needs`] has nothing to ask for.
+    pub fn assemble(self) -> Result<Assembly, Error> {
+        let mut expander = Expander::new(self, Mode::Render);
+        let items = expander.prompt()?;
+        if let Some(name) = expander.context.needs.names.first() {
+            return Err(Error::new(
+                ErrorKind::Plan,
+                format!("the plan reads `{name}`, which it does not declare"),
+            ));
+        }
+        let fitted = budget::fit(self, &items, expander.instances)?;
+        let mut assembly = build::build(self, fitted, expander.tally)?;
+
+        let plan = &self.program.plan;
+        let output = self.prompt.output.as_ref().map(|ty| json_schema(ty, &plan.types)).transpose();
+        assembly.output = output.map_err(|cause| Error::new(ErrorKind::Plan, cause))?;
+        let model = self.prompt.model.as_ref().and_then(|name| plan.models.get_key_value(name));
+        assembly.model = model.map(|(name, model)| (name.clone(), model.clone()));
+        assembly.plan.clone_from(&self.program.hash);
+        Ok(assembly)
+    }
+}

@@ -1,0 +1,183 @@
+//! Turns the pieces that a template has put out into text, applying each value's rules.
+
+use std::borrow::Cow;
+
+use super::Program;
+use crate::error::{Error, ErrorKind};
+use crate::guard::{self, Encoding, End, Marked, TooLarge};
+use crate::limits::{PROMPT_BYTES, mebibytes};
+use crate::plan::{Form, Level, Piece, Print, Step, TemplateId, Treatment};
+use crate::suggest::quoted;
+use crate::template::{Put, Value, ValueExt, write_json};
+
+/// Text whose rules have been applied, and the lowest level of what is in it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rendered {
+    pub text: Marked,
+    pub level: Level,
+}
+
+/// A stretch of a driver's template.
+#[derive(Debug)]
+pub(crate) struct Segment {
+    pub text: String,
+    /// Whether it is text from below `operator`.
+    pub is_data: bool,
+    pub is_json: bool,
+}
+
+pub(super) fn too_large() -> Error {
+    Error::new(ErrorKind::Render, format!("the text is larger than the limit of {}", mebibytes(PROMPT_BYTES)))
+}
+
+impl From<TooLarge> for Error {
+    fn from(_: TooLarge) -> Error {
+        too_large()
+    }
+}
+
+impl Program {
+    fn piece(&self, id: TemplateId, index: usize) -> Result<&Piece, Error> {
+        let missing = || Error::new(ErrorKind::Plan, "the plan is damaged: a template lacks a piece");
+        self.template(id)?.pieces.get(index).ok_or_else(missing)
+    }
+
+    /// How the text in an expression's value is to be treated.
+    pub(super) fn treatment(&self, id: TemplateId) -> Result<&Treatment, Error> {
+        match self.piece(id, 0)? {
+            Piece::Print(print) => Ok(&print.treatment),
+            Piece::Text(_) => {
+                Err(Error::new(ErrorKind::Plan, "the plan is damaged: text stands for an expression"))
+            }
+        }
+    }
+
+    pub(super) fn print(&self, id: TemplateId, puts: &[Put]) -> Result<Rendered, Error> {
+        let mut out = Rendered::default();
+        for (index, value) in puts {
+            match self.piece(id, *index)? {
+                Piece::Text(text) => out.text.push_trusted(text),
+                Piece::Print(print) => {
+                    let text = printed(print, value)?;
+                    if !text.is_empty() {
+                        out.level = out.level.max(print.treatment.level);
+                    }
+                    let placed = guard::apply(&print.placement, &text)?;
+                    // Escaped for its place, JSON is JSON no longer.
+                    let is_json = print.form == Form::Json && print.placement.is_empty();
+                    match print.treatment.is_guarded() {
+                        true => out
+                            .text
+                            .push_value(&placed, if is_json { Encoding::Json } else { Encoding::Text }),
+                        false => out.text.push_trusted(&placed),
+                    }
+                }
+            }
+            if out.text.len() > PROMPT_BYTES {
+                return Err(too_large());
+            }
+        }
+        Ok(out)
+    }
+
+    /// A driver's template, with its data kept apart for the driver to encode.
+    pub fn segments(&self, id: TemplateId, puts: &[Put]) -> Result<Vec<Segment>, Error> {
+        let (mut segments, mut bytes) = (Vec::new(), 0);
+        for (index, value) in puts {
+            let (text, is_data, is_json) = match self.piece(id, *index)? {
+                Piece::Text(text) => (text.clone(), false, false),
+                Piece::Print(print) => {
+                    let plain = Print { form: print.form, source: print.source.clone(), ..Print::default() };
+                    (
+                        printed(&plain, value)?.into_owned(),
+                        print.treatment.level.is_guarded(),
+                        print.form == Form::Json,
+                    )
+                }
+            };
+            bytes += text.len();
+            if bytes > PROMPT_BYTES {
+                return Err(too_large());
+            }
+            segments.push(Segment { text, is_data, is_json });
+        }
+        Ok(segments)
+    }
+
+    /// Escapes and guards strings that a model will read next to each other, outside any block.
+    pub(super) fn guard_strings(&self, strings: Vec<(&Treatment, &mut String)>) -> Result<(), Error> {
+        let mut parts = Vec::with_capacity(strings.len());
+        for (treatment, text) in &strings {
+            let (mut part, escaped) = (Marked::default(), escape(treatment, Cow::Borrowed(text))?);
+            if treatment.is_guarded() {
+                part.push_value(&escaped, Encoding::Text)
+            } else {
+                part.push_trusted(&escaped)
+            }
+            self.guard.neutralise(&mut part, End::Line);
+            parts.push(part);
+        }
+        if parts.len() > 1 {
+            self.guard.neutralise_joined(&mut parts);
+        }
+        strings.into_iter().zip(parts).for_each(|((_, text), part)| *text = part.into_string());
+        Ok(())
+    }
+}
+
+fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
+    let text = |value: &'v Value| {
+        let message = || format!("{} is not a finite number, so it cannot be printed", quoted(&print.source));
+        value.text().ok_or_else(|| Error::new(ErrorKind::Render, message()))
+    };
+    let operands = value.downcast_object_ref::<Vec<Value>>().map(Vec::as_slice);
+    match (print.form, operands) {
+        (Form::Json, Some([value, indent])) => json(&print.treatment, value, indent).map(Cow::Owned),
+        (Form::Join | Form::JoinWithData, Some([items, separator])) => {
+            let separator = text(separator)?;
+            let separator =
+                if print.form == Form::Join { separator } else { escape(&print.treatment, separator)? };
+            joined(print, items, &separator).map(Cow::Owned)
+        }
+        _ => escape(&print.treatment, text(value)?),
+    }
+}
+
+fn escape<'t>(treatment: &Treatment, text: Cow<'t, str>) -> Result<Cow<'t, str>, Error> {
+    if treatment.rules.is_empty() {
+        return Ok(text);
+    }
+    // Tag characters go first, or one could split the very text that a rule looks for.
+    let visible = if treatment.is_guarded() { guard::strip_tags(&text) } else { Cow::Borrowed(&*text) };
+    let escaped = guard::apply(&treatment.rules, &visible)?;
+    if escaped == text { Ok(text) } else { Ok(Cow::Owned(escaped.into_owned())) }
+}
+
+fn joined(print: &Print, items: &Value, separator: &str) -> Result<String, Error> {
+    let (mut out, plain) = (String::new(), Print { form: Form::Plain, ..print.clone() });
+    for (index, item) in items.items().iter().enumerate() {
+        if index > 0 {
+            out.push_str(separator);
+        }
+        out.push_str(&printed(&plain, item)?);
+        if out.len() > PROMPT_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(out)
+}
+
+fn json(treatment: &Treatment, value: &Value, indent: &Value) -> Result<String, Error> {
+    // `lt` writes a JSON escape, so it goes after the quoting, and the JSON still parses to the same value.
+    let (late, early): (Vec<_>, Vec<_>) = treatment.rules.iter().cloned().partition(|step| *step == Step::Lt);
+    let early = Treatment { rules: early, ..treatment.clone() };
+    let write = |text: &str, out: &mut String| {
+        let escaped = escape(&early, Cow::Borrowed(text)).map_err(|error| error.to_string())?;
+        let literal = serde_json::Value::from(escaped).to_string();
+        out.push_str(&guard::apply(&late, &literal).map_err(|_| too_large().to_string())?);
+        Ok(())
+    };
+    let strings = if treatment.rules.is_empty() { None } else { Some(&write as _) };
+    write_json(value, indent.as_usize().unwrap_or(0), strings)
+        .map_err(|cause| Error::new(ErrorKind::Render, cause))
+}

@@ -1,0 +1,185 @@
+//! The tools that a prompt offers.
+
+use serde_json::Value as Json;
+
+use super::context::Halt;
+use super::expand::{Expander, Mode};
+use super::tree::{Item, visit};
+use crate::error::{Error, ErrorKind};
+use crate::guard::End;
+use crate::message::Tool;
+use crate::plan::{
+    self, Level, Node, SchemaWriter, Section, SectionKind, TemplateId, Treatment, is_tool_name,
+};
+use crate::suggest::quoted;
+use crate::template::{Value, ValueExt, to_json_value};
+
+/// The value of `tools`.
+pub(super) fn names(items: &[Item<'_>]) -> Value {
+    let mut names = Vec::new();
+    visit(items, &mut |item| {
+        if let Item::Tool(tool, _) = item {
+            names.push(Value::from(tool.name.as_str()));
+        }
+    });
+    names.into()
+}
+
+fn failure(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Render, cause)
+}
+
+impl<'a> Expander<'a> {
+    pub(super) fn holds_tools(&self, section: &Section) -> bool {
+        let holds = |id: &plan::NodeId| match self.context.job.program.node(*id) {
+            Ok(Node::Tool(_) | Node::ToolsFrom(_)) => true,
+            Ok(Node::Section(inner)) => self.holds_tools(inner),
+            _ => false,
+        };
+        section.kind == SectionKind::Group && section.items.iter().any(holds)
+    }
+
+    pub(super) fn tool(&mut self, declared: &'a plan::Tool, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+        let (mut tool, mut level) = (Tool::named(&declared.name), Level::AUTHOR);
+        let described = self.describe(declared, &mut tool, &mut level).map_err(|halt| match halt {
+            Halt::Failed(error) => Halt::Failed(error.in_section(|| format!("tool `{}`", declared.name))),
+            other => other,
+        });
+        if described? {
+            out.push(Item::Tool(tool, level));
+        }
+        Ok(())
+    }
+
+    /// Fills `tool` in, and returns whether it is on offer.
+    fn describe(
+        &mut self,
+        declared: &'a plan::Tool,
+        tool: &mut Tool,
+        level: &mut Level,
+    ) -> Result<bool, Halt> {
+        if !self.context.is_on(declared.when)? {
+            return Ok(false);
+        }
+        let mut params = Vec::new();
+        for param in &declared.params {
+            if self.context.is_on(param.when)? {
+                params.push(param);
+            }
+        }
+        let of_params = params.iter().flat_map(|param| [param.description, param.one_of]);
+        self.context
+            .require([declared.description, declared.schema].into_iter().chain(of_params).flatten())?;
+        if self.mode != Mode::Render {
+            return Ok(true);
+        }
+        let Some(description) = declared.description else {
+            if let Some(supplied) = self.context.job.host_tools.iter().find(|host| host.name == declared.name)
+            {
+                (*tool, *level) = (supplied.clone(), Level::OPERATOR);
+            }
+            return Ok(true);
+        };
+        tool.description = Some(self.description(description, level)?);
+        tool.schema = Some(match declared.schema {
+            Some(schema) => self.data(schema, level)?,
+            None => self.parameters(&params, level)?,
+        });
+        Ok(true)
+    }
+
+    fn description(&mut self, template: TemplateId, level: &mut Level) -> Result<String, Halt> {
+        let mut rendered = self.context.render(template)?;
+        rendered.text.trim();
+        self.context.job.program.guard.neutralise(&mut rendered.text, End::Line);
+        self.count(rendered.text.len())?;
+        *level = rendered.level.max(*level);
+        Ok(rendered.text.into_string())
+    }
+
+    fn parameters(&mut self, params: &[&plan::ToolParam], level: &mut Level) -> Result<Json, Halt> {
+        let (mut writer, mut properties) =
+            (SchemaWriter::new(&self.context.job.program.plan.types), Vec::new());
+        for param in params {
+            let mut schema = writer.schema(&param.ty).map_err(failure)?;
+            if let Some(choices) = param.one_of {
+                let choices = self.data(choices, level)?;
+                if choices.as_array().is_none_or(Vec::is_empty) {
+                    let cause = format!(
+                        "the `one-of` of `{}` is empty; add a `when` to it or to the tool",
+                        param.name
+                    );
+                    return Err(failure(cause).into());
+                }
+                let within = ["/anyOf/0/items", "/anyOf/0", "/items", ""]
+                    .into_iter()
+                    .find(|at| schema.pointer(at).is_some());
+                if let Some(Json::Object(narrowed)) = within.and_then(|at| schema.pointer_mut(at)) {
+                    narrowed.insert("enum".to_owned(), choices);
+                }
+            }
+            if let (Some(description), Some(schema)) = (param.description, schema.as_object_mut()) {
+                schema.insert("description".to_owned(), self.description(description, level)?.into());
+            }
+            properties.push((param.name.clone(), schema, !param.ty.is_optional()));
+        }
+        Ok(writer.finish(SchemaWriter::object(properties)).map_err(failure)?)
+    }
+
+    fn data(&mut self, expression: TemplateId, level: &mut Level) -> Result<Json, Halt> {
+        let (value, treatment) = self.context.evaluate_data(expression)?;
+        *level = treatment.level.max(*level);
+        Ok(self.guarded(&value, treatment)?)
+    }
+
+    fn guarded(&mut self, value: &Value, treatment: &Treatment) -> Result<Json, Error> {
+        let mut json = to_json_value(value).map_err(failure)?;
+        // Rules are for prose, and would turn a schema's own words into ones that no provider knows.
+        self.guard_json(&mut json, &Treatment { rules: Vec::new(), ..treatment.clone() }, treatment)?;
+        Ok(json)
+    }
+
+    fn guard_json(&mut self, json: &mut Json, own: &Treatment, prose: &Treatment) -> Result<(), Error> {
+        let program = self.context.job.program;
+        match json {
+            Json::String(text) => {
+                self.count(text.len())?;
+                program.guard_strings(vec![(own, text)])?;
+            }
+            Json::Array(items) => items.iter_mut().try_for_each(|item| self.guard_json(item, own, prose))?,
+            Json::Object(entries) => {
+                for (mut key, mut item) in std::mem::take(entries) {
+                    let is_prose = item.is_string() && ["description", "title"].contains(&key.as_str());
+                    self.guard_json(&mut item, if is_prose { prose } else { own }, prose)?;
+                    program.guard_strings(vec![(own, &mut key)])?;
+                    entries.insert(key, item);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn tools_from(&mut self, list: TemplateId, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+        let (list, treatment) = self.context.evaluate_data(list)?;
+        for record in list.items().iter() {
+            let text = |field| record.field(field).as_str().unwrap_or_default().to_owned();
+            let (mut tool, mut description) = (Tool::named(&text("name")), text("description"));
+            if !is_tool_name(&tool.name) {
+                let rule = "use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
+                return Err(Error::new(
+                    ErrorKind::Data,
+                    format!("{} cannot name a tool: {rule}", quoted(&tool.name)),
+                )
+                .into());
+            }
+            self.count(description.len())?;
+            self.context.job.program.guard_strings(vec![(treatment, &mut description)])?;
+            tool.description = Some(description);
+            tool.schema =
+                Some(self.guarded(&record.field("schema"), treatment)?).filter(|schema| !schema.is_null());
+            out.push(Item::Tool(tool, treatment.level));
+        }
+        Ok(())
+    }
+}

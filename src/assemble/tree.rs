@@ -1,0 +1,104 @@
+//! A prompt with its conditions decided and its blocks rendered, before they are joined.
+
+use serde_json::Value as Json;
+
+use super::history::Replay;
+use super::print::Rendered;
+use crate::assembly::BlockStatus;
+use crate::guard::Marked;
+use crate::message::{Media, Tool};
+use crate::plan::{Level, Section};
+
+pub(super) enum Item<'a> {
+    Section(Box<Instance<'a>>),
+    Mark(u64),
+    Media(Media, Level),
+    Tool(Tool, Level),
+    History(Box<Replay<'a>>),
+}
+
+/// One repetition of a block, a group or a message.
+pub(super) struct Instance<'a> {
+    pub section: &'a Section,
+    /// Its number in the prompt, by which the budget cuts it.
+    pub id: usize,
+    /// Its texts, framed and guarded, from the fullest that fits its size to the shortest.
+    /// Without a body, these stand in for its items.
+    pub forms: Vec<Form>,
+    pub items: Vec<Item<'a>>,
+    pub edges: Edges<'a>,
+    pub separator: &'a str,
+    pub receipts: Vec<Json>,
+    /// Whether it had nothing to say, rather than no room to say it in.
+    pub is_empty: bool,
+}
+
+pub(super) struct Form {
+    pub rendered: Rendered,
+    pub status: BlockStatus,
+}
+
+/// A frame with its values in.
+#[derive(Default)]
+pub(super) enum Edges<'a> {
+    #[default]
+    None,
+    Around(Rendered, Rendered),
+    Fence(&'a str),
+}
+
+impl Edges<'_> {
+    /// What goes before and after a body that is made of these texts.
+    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<(Rendered, Rendered)> {
+        let fixed = |text: &str| {
+            let mut marked = Marked::default();
+            marked.push_trusted(text);
+            Rendered { text: marked, level: Level::AUTHOR }
+        };
+        match self {
+            Edges::None => None,
+            Edges::Around(open, close) => Some((open.clone(), close.clone())),
+            Edges::Fence(language) => {
+                let (mut run, mut longest) = (0, 2);
+                for byte in body.into_iter().flat_map(str::bytes) {
+                    run = if byte == b'`' { run + 1 } else { 0 };
+                    longest = run.max(longest);
+                }
+                let fence = "`".repeat(longest + 1);
+                Some((fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))))
+            }
+        }
+    }
+}
+
+impl Item<'_> {
+    /// Whether it adds anything to the request.
+    pub fn leaves_trace(&self) -> bool {
+        match self {
+            Item::Section(instance) => {
+                (instance.section.body.is_some() && !instance.forms.is_empty())
+                    || instance.items.iter().any(Item::leaves_trace)
+            }
+            Item::Mark(_) => false,
+            Item::Media(..) | Item::Tool(..) => true,
+            Item::History(replay) => !replay.is_empty(),
+        }
+    }
+}
+
+impl Instance<'_> {
+    /// How many times the budget can cut it, the last time to nothing.
+    pub fn cuts(&self) -> usize {
+        self.forms.len() + usize::from(self.section.body.is_none())
+    }
+}
+
+/// Visits every item, in the order of the prompt.
+pub(super) fn visit<'t, 'a>(items: &'t [Item<'a>], each: &mut impl FnMut(&'t Item<'a>)) {
+    for item in items {
+        each(item);
+        if let Item::Section(instance) = item {
+            visit(&instance.items, each);
+        }
+    }
+}

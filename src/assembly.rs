@@ -1,0 +1,209 @@
+//! The result of assembling a prompt.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use crate::error::{Error, ErrorKind};
+use crate::message::{Message, Tool};
+use crate::plan::{Api, Model};
+use crate::target;
+
+/// An assembled prompt, and an account of what went into it.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Assembly {
+    /// The messages, in order.
+    pub messages: Vec<Message>,
+    /// The tools on offer. One that the host should have supplied and did not has only its name.
+    pub tools: Vec<Tool>,
+    /// The messages marked `durable`, for the host to add to its stored history.
+    pub durable: Vec<Message>,
+    /// The lowest trust level whose text is in the prompt; `author` if there is only the project's own.
+    pub trust: String,
+    /// By block, the receipts of the bodies that went in whole.
+    pub receipts: BTreeMap<String, Vec<Json>>,
+    /// What went wrong without failing the assembly.
+    pub warnings: Vec<String>,
+    /// Each block and group that the prompt can hold.
+    pub blocks: Vec<BlockReport>,
+    /// Each source that the prompt can reach.
+    pub sources: Vec<SourceReport>,
+    /// How the prompt stands against its budget, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetReport>,
+    /// The JSON Schema of the answer, if the prompt asks for a typed one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+    /// The hash of the plan that it came from.
+    pub plan: String,
+    #[serde(skip)]
+    pub(crate) model: Option<(String, Model)>,
+}
+
+/// What became of a block or a group, over all its uses and repetitions.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BlockReport {
+    /// Its name.
+    pub name: String,
+    /// Whether it is in the prompt.
+    pub status: BlockStatus,
+    /// Its size in the prompt, frame and escapes included.
+    pub bytes: usize,
+}
+
+/// Whether a block is in the prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BlockStatus {
+    /// It is there, whole.
+    Shown,
+    /// It had nothing to say.
+    Empty,
+    /// A `when` was false, or it is a fallback that was not needed.
+    Off,
+    /// One of its `shorter` forms is there.
+    Shortened,
+    /// Part of it is there: its text was cut, or some of its items were dropped.
+    Clipped,
+    /// It did not fit a size or the budget.
+    Dropped,
+    /// It reads a source that failed with `on-error=omit`.
+    Failed,
+}
+
+impl BlockStatus {
+    /// The name used in JSON, such as `shown`.
+    pub fn name(self) -> &'static str {
+        match self {
+            BlockStatus::Shown => "shown",
+            BlockStatus::Empty => "empty",
+            BlockStatus::Off => "off",
+            BlockStatus::Shortened => "shortened",
+            BlockStatus::Clipped => "clipped",
+            BlockStatus::Dropped => "dropped",
+            BlockStatus::Failed => "failed",
+        }
+    }
+}
+
+/// Where a source's value came from.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SourceReport {
+    /// Its name.
+    pub name: String,
+    /// With `each`, the worst status among its items.
+    pub status: SourceStatus,
+    /// Why it failed or is stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Where a source's value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SourceStatus {
+    /// Its driver ran for this request.
+    Fetched,
+    /// From the cache, or from an earlier request of the run.
+    Cached,
+    /// An expired value stands in.
+    Stale,
+    /// The caller gave it.
+    Given,
+    /// Nothing that is on needed it, or its `when` was false.
+    Skipped,
+    /// There is no value, and its `on-error` let the assembly go on.
+    Failed,
+}
+
+impl SourceStatus {
+    /// The name used in JSON, such as `cached`.
+    pub fn name(self) -> &'static str {
+        match self {
+            SourceStatus::Fetched => "fetched",
+            SourceStatus::Cached => "cached",
+            SourceStatus::Stale => "stale",
+            SourceStatus::Given => "given",
+            SourceStatus::Skipped => "skipped",
+            SourceStatus::Failed => "failed",
+        }
+    }
+}
+
+/// How a prompt stands against its budget.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BudgetReport {
+    /// `tokens` or `bytes`.
+    pub unit: String,
+    /// The budget.
+    pub limit: usize,
+    /// What the prompt takes.
+    pub used: usize,
+    /// What counted the tokens: `estimate`, `o200k_base`, `cl100k_base`, `host` or a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counter: Option<String>,
+    /// Whether `used` is wholly or partly a guess.
+    pub estimated: bool,
+    /// How many of the history's oldest messages were left out.
+    pub dropped_messages: usize,
+}
+
+/// A request in a provider's format.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// The JSON to send.
+    pub body: Json,
+    /// The headers that it needs, beside the content type and the API key.
+    pub headers: Vec<(String, String)>,
+    /// What the provider could not take, and what was done about it.
+    pub warnings: Vec<String>,
+}
+
+impl Assembly {
+    /// The request for a provider. It fails, naming the cause, where the provider is known to refuse.
+    pub fn request(&self, api: Api) -> Result<Request, Error> {
+        let (mut tools, mut warnings) = (Vec::<Tool>::new(), Vec::new());
+        for tool in &self.tools {
+            if tool.description.is_some() || tool.schema.is_some() {
+                tools.push(tool.clone());
+                continue;
+            }
+            warnings.push(format!(
+                "tool `{}` is left out: the host must supply it, in the data's `tools`",
+                tool.name
+            ));
+            if let Some(last) = tools.last_mut().filter(|_| tool.cache.is_some()) {
+                last.cache.clone_from(&tool.cache);
+            }
+        }
+        let undeclared = Model::default();
+        let request = target::Request {
+            model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
+            messages: &self.messages,
+            tools: &tools,
+            output: self.output.as_ref().map(|schema| target::Output { name: "answer", schema }),
+        };
+        let body = target::body(api, &request).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
+        warnings.extend(body.warnings);
+        Ok(Request { body: body.json, headers: body.headers, warnings })
+    }
+
+    /// The report on one block or group.
+    pub fn block(&self, name: &str) -> Option<&BlockReport> {
+        self.blocks.iter().find(|block| block.name == name)
+    }
+
+    /// The report on one source.
+    pub fn source(&self, name: &str) -> Option<&SourceReport> {
+        self.sources.iter().find(|source| source.name == name)
+    }
+}

@@ -1,0 +1,121 @@
+use std::fmt;
+use std::sync::Arc;
+
+#[cfg(feature = "compiler")]
+use crate::diagnostic::{Diagnostic, Severity};
+
+/// Any error that a host's function returns.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong. Its `Display` form names the file or the value at fault, and the cause.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    is_placed: bool,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    #[cfg(feature = "compiler")]
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The project does not compile.
+    Compile,
+    /// A built plan is unreadable, damaged or too new.
+    Plan,
+    /// A new plan would break the running host, so the old one stays.
+    Incompatible,
+    /// The engine was set up wrongly, or lacks a feature that the project needs.
+    Setup,
+    /// The project has no such prompt, source or event.
+    NotFound,
+    /// The data given is missing something, or does not match its types.
+    Data,
+    /// A source failed, and its `on-error` is `fail`.
+    Source,
+    /// A template failed on this data.
+    Render,
+    /// Text that must be included does not fit its size or the budget.
+    Budget,
+    /// The provider would not accept this request.
+    Target,
+    /// A model could not be reached, refused, or gave an unusable answer.
+    Model,
+    /// The shared cache could not be reached.
+    Cache,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error {
+            kind,
+            message: message.into(),
+            is_placed: false,
+            cause: None,
+            #[cfg(feature = "compiler")]
+            diagnostics: Vec::new(),
+        }
+    }
+
+    /// An error that a host's function returned.
+    pub(crate) fn from_host(kind: ErrorKind, cause: BoxError) -> Error {
+        let chain = std::iter::successors(Some(&*cause as &dyn std::error::Error), |error| error.source());
+        let message = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        Error { cause: Some(cause.into()), ..Error::new(kind, message) }
+    }
+
+    /// The same cause as an error of another kind, with `context` before it.
+    pub(crate) fn within(self, kind: ErrorKind, context: impl fmt::Display) -> Error {
+        Error { kind, message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Names the block that it happened in, unless one inside that block has been named.
+    pub(crate) fn in_section(self, section: impl FnOnce() -> String) -> Error {
+        match self.kind {
+            ErrorKind::Render | ErrorKind::Budget if !self.is_placed => {
+                Error { is_placed: true, ..self.clone().within(self.kind, section()) }
+            }
+            _ => self,
+        }
+    }
+
+    /// Which kind it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The project's errors and warnings, if it did not compile.
+    #[cfg(feature = "compiler")]
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    #[cfg(feature = "compiler")]
+    pub(crate) fn compile(diagnostics: Vec<Diagnostic>) -> Error {
+        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
+        let lines: Vec<_> = errors.map(|error| format!("{:?}: {}", error.location, error.message)).collect();
+        Error { diagnostics, ..Error::new(ErrorKind::Compile, lines.join("\n")) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Readable, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
