@@ -1,0 +1,113 @@
+//! The latest invalidations, in order.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{PoisonError, RwLock};
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::JOURNAL_ENTRIES;
+use crate::sources::Hash;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::sources) struct Invalidation {
+    pub event: String,
+    /// For each name, the hash of its value as each source that listens would read it.
+    pub args: BTreeMap<String, Vec<Hash>>,
+}
+
+/// Says that a value is as new as some point of the journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::sources) struct Claim {
+    events: Vec<String>,
+    args: Vec<(String, Hash)>,
+    epoch: u64,
+    /// The number of invalidations that it is known to have outlived.
+    outlived: AtomicU64,
+}
+
+#[derive(Default)]
+pub(in crate::sources) struct Journal(RwLock<Log>);
+
+#[derive(Default)]
+struct Log {
+    /// Changes when a shared journal may have lost entries, which voids all earlier claims.
+    epoch: u64,
+    /// The number of invalidations so far, of which `latest` has the last.
+    count: u64,
+    latest: VecDeque<Invalidation>,
+}
+
+impl Claim {
+    pub fn weight(&self) -> usize {
+        let names = self.events.iter().chain(self.args.iter().map(|(name, _)| name));
+        names.map(|name| name.len() + 96).sum()
+    }
+
+    pub fn can_lapse(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
+        let matches = |(name, hash): &(String, Hash)| {
+            invalidation.args.get(name).is_none_or(|given| given.contains(hash))
+        };
+        self.events.contains(&invalidation.event) && self.args.iter().all(matches)
+    }
+}
+
+impl Log {
+    fn push(&mut self, invalidation: Invalidation) {
+        if self.latest.len() == JOURNAL_ENTRIES {
+            self.latest.pop_front();
+        }
+        self.latest.push_back(invalidation);
+        self.count += 1;
+    }
+}
+
+impl Journal {
+    /// A claim for a fetch that is about to start.
+    pub fn claim(&self, events: Vec<String>, args: Vec<(String, Hash)>) -> Claim {
+        let (epoch, count) = self.position();
+        Claim { events, args, epoch, outlived: AtomicU64::new(count) }
+    }
+
+    pub fn position(&self) -> (u64, u64) {
+        let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        (log.epoch, log.count)
+    }
+
+    /// Whether no invalidation since the claim matches it. One older than the journal's memory is void.
+    pub fn upholds(&self, claim: &Claim) -> bool {
+        if !claim.can_lapse() {
+            return true;
+        }
+        let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let unseen = log.count.saturating_sub(claim.outlived.load(Ordering::Relaxed));
+        let unseen = usize::try_from(unseen).unwrap_or(usize::MAX);
+        let holds = claim.epoch == log.epoch
+            && unseen <= log.latest.len()
+            && !log.latest.iter().rev().take(unseen).any(|invalidation| claim.is_hit_by(invalidation));
+        if holds && unseen > 0 {
+            claim.outlived.fetch_max(log.count, Ordering::Relaxed);
+        }
+        holds
+    }
+
+    pub fn append(&self, invalidation: Invalidation) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).push(invalidation);
+    }
+
+    /// Takes in the `latest` of a shared journal of `count` entries. Answers may arrive out of order.
+    #[cfg(feature = "redis")]
+    pub fn mirror(&self, epoch: u64, count: u64, latest: Vec<Invalidation>) {
+        let mut log = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let first = count.saturating_sub(latest.len() as u64);
+        if log.epoch != epoch || log.count < first {
+            *log = Log { epoch, count: first, latest: VecDeque::new() };
+        }
+        let known = usize::try_from(log.count - first).unwrap_or(usize::MAX);
+        latest.into_iter().skip(known).for_each(|invalidation| log.push(invalidation));
+    }
+}

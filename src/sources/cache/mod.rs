@@ -1,0 +1,110 @@
+//! Keeps values between runs: in this process, or in Redis for all replicas.
+//!
+//! An invalidation deletes nothing. It is appended to a journal, and every entry, fetch and pinned value holds a
+//! [`Claim`] that is checked against that journal. So one rule covers entries, stale values, remembered
+//! failures and fetches under way, on this replica and on others, with no race between a write and a store.
+
+mod journal;
+#[cfg(feature = "redis")]
+mod redis;
+
+use std::sync::Arc;
+
+pub(super) use journal::{Claim, Invalidation, Journal};
+
+use super::{Datum, Hash};
+use crate::error::Error;
+use crate::plan::{Type, Types};
+
+/// What an entry costs beside its value: its key, its claim and the cache's own records.
+const ENTRY_BYTES: usize = 600;
+
+pub(crate) struct Cache {
+    pub(super) journal: Journal,
+    store: Store,
+}
+
+enum Store {
+    Memory(moka::sync::Cache<Hash, Arc<Entry>>),
+    #[cfg(feature = "redis")]
+    Redis(Box<redis::Shared>),
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    /// A value, or a failure to remember.
+    pub outcome: Result<Arc<Datum>, Error>,
+    pub stored_at: u64,
+    pub version: Option<Hash>,
+    /// When its version was first seen to be out of date.
+    pub superseded_at: Option<u64>,
+    pub claim: Arc<Claim>,
+}
+
+impl Cache {
+    pub fn in_memory(bytes: u64) -> Cache {
+        let weigh = |_: &Hash, entry: &Arc<Entry>| {
+            let own =
+                entry.outcome.as_ref().map_or_else(|error| error.to_string().len(), |datum| datum.weight);
+            (ENTRY_BYTES + own + entry.claim.weight()).try_into().unwrap_or(u32::MAX)
+        };
+        // The default policy may refuse a new entry, which would then be fetched again within its `ttl`.
+        let policy = moka::policy::EvictionPolicy::lru();
+        let entries =
+            moka::sync::Cache::builder().max_capacity(bytes).weigher(weigh).eviction_policy(policy).build();
+        Cache { journal: Journal::default(), store: Store::Memory(entries) }
+    }
+
+    #[cfg(feature = "redis")]
+    pub fn in_redis(url: &str, namespace: &str) -> Result<Cache, Error> {
+        Ok(Cache {
+            journal: Journal::default(),
+            store: Store::Redis(Box::new(redis::Shared::new(url, namespace)?)),
+        })
+    }
+
+    /// Learns of the invalidations made on other replicas.
+    pub(super) async fn catch_up(&self) -> Result<(), Error> {
+        match &self.store {
+            Store::Memory(_) => Ok(()),
+            #[cfg(feature = "redis")]
+            Store::Redis(shared) => shared.exchange(&self.journal, None).await,
+        }
+    }
+
+    pub(super) async fn publish(&self, invalidation: Invalidation) -> Result<(), Error> {
+        match &self.store {
+            Store::Memory(_) => self.journal.append(invalidation),
+            #[cfg(feature = "redis")]
+            Store::Redis(shared) => shared.exchange(&self.journal, Some(invalidation)).await?,
+        }
+        Ok(())
+    }
+
+    /// The entry under `key`, unless it has been invalidated.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "only stored JSON needs its type"))]
+    pub(super) async fn get(
+        &self,
+        key: &Hash,
+        ty: &Type,
+        types: &Types,
+    ) -> Result<Option<Arc<Entry>>, Error> {
+        let entry = match &self.store {
+            Store::Memory(entries) => entries.get(key),
+            #[cfg(feature = "redis")]
+            Store::Redis(shared) => shared.get(key, ty, types).await?.map(Arc::new),
+        };
+        Ok(entry.filter(|entry| self.journal.upholds(&entry.claim)))
+    }
+
+    /// Stores an entry that is of no use after `millis`.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "in memory, the size bound evicts"))]
+    pub(super) async fn put(&self, key: Hash, entry: Entry, millis: u64) -> Result<(), Error> {
+        match &self.store {
+            Store::Memory(entries) => entries.insert(key, Arc::new(entry)),
+            #[cfg(feature = "redis")]
+            Store::Redis(shared) => shared.put(&key, &entry, millis).await?,
+        }
+        Ok(())
+    }
+}

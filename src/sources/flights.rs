@@ -1,0 +1,112 @@
+//! One fetch for all who miss the same key at the same time.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use tokio::task::JoinHandle;
+
+use super::keeping::{Fetched, Lineage};
+use super::{Hash, failure, lock};
+use crate::error::Error;
+use crate::time::format_millis;
+
+#[derive(Default)]
+pub(crate) struct Flights(Arc<Mutex<HashMap<Hash, Weak<Flight>>>>);
+
+/// A fetch, on a task of its own so that no one caller's cancellation ends it. It ends when nobody waits.
+pub(super) struct Flight {
+    result: Shared<BoxFuture<'static, Fetched>>,
+    lineage: Lineage,
+    key: Hash,
+    flights: Arc<Mutex<HashMap<Hash, Weak<Flight>>>>,
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let mut flights = lock(&self.flights);
+        if flights.get(&self.key).is_some_and(|listed| std::ptr::eq(listed.as_ptr(), self)) {
+            flights.remove(&self.key);
+        }
+    }
+}
+
+impl Flight {
+    pub async fn result(self: Arc<Self>) -> Fetched {
+        self.result.clone().await
+    }
+}
+
+impl Flights {
+    /// Joins the fetch under way for `key` if its lineage passes `may_join`, or else starts `fetch`.
+    pub(super) fn join_or_start(
+        &self,
+        key: Hash,
+        lineage: Lineage,
+        may_join: impl FnOnce(&Lineage) -> bool,
+        fetch: impl Future<Output = Fetched> + Send + 'static,
+    ) -> Arc<Flight> {
+        // Declared first, so that it is dropped after the lock, which dropping a flight takes.
+        let current;
+        let mut flights = lock(&self.0);
+        current = flights.get(&key).and_then(Weak::upgrade);
+        if let Some(flight) = current.as_ref().filter(|flight| may_join(&flight.lineage)) {
+            return flight.clone();
+        }
+        let flight = Arc::new_cyclic(|own: &Weak<Flight>| {
+            let (own, listing) = (own.clone(), self.0.clone());
+            let task = Task::spawn(async move {
+                let fetched = fetch.await;
+                // Callers that are slow to collect the result must not keep it on offer to new ones.
+                let mut flights = lock(&listing);
+                if flights.get(&key).is_some_and(|listed| listed.ptr_eq(&own)) {
+                    flights.remove(&key);
+                }
+                fetched
+            });
+            let result = task.finish().map(|done| done.unwrap_or_else(Fetched::failed)).boxed().shared();
+            Flight { result, lineage, key, flights: self.0.clone() }
+        });
+        flights.insert(key, Arc::downgrade(&flight));
+        flight
+    }
+}
+
+/// A task that is cancelled when this is dropped.
+pub(super) struct Task<T>(JoinHandle<std::thread::Result<T>>);
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl<T: Send + 'static> Task<T> {
+    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
+        use tracing::Instrument;
+        Task(tokio::spawn(AssertUnwindSafe(work).catch_unwind().in_current_span()))
+    }
+
+    async fn finish(mut self) -> Result<T, Error> {
+        match (&mut self.0).await {
+            Ok(Ok(done)) => Ok(done),
+            Ok(Err(panic)) => {
+                let words = panic
+                    .downcast_ref::<&str>()
+                    .copied()
+                    .or(panic.downcast_ref::<String>().map(String::as_str));
+                Err(failure(format!("it panicked: {}", words.unwrap_or("no message"))))
+            }
+            Err(_) => Err(failure("its runtime has shut down")),
+        }
+    }
+
+    /// The timer is outside the task, so it also fires for one that never yields.
+    pub async fn within(self, millis: u64) -> Result<T, Error> {
+        let late = |_| failure(format!("it timed out after {}", format_millis(millis)));
+        tokio::time::timeout(Duration::from_millis(millis), self.finish()).await.map_err(late)?
+    }
+}

@@ -1,0 +1,64 @@
+//! Cache keys: a source's whole definition and all its arguments, so that no tenant can be left out.
+
+use std::sync::Arc;
+
+use super::resolver::{Origin, Resolver};
+use super::{Datum, Hash};
+use crate::error::Error;
+use crate::plan::{Argument, Source};
+
+/// One hash of several. The `purpose` keeps hashes of different things apart.
+pub(super) fn combine(purpose: &str, hashes: impl IntoIterator<Item = Hash>) -> Hash {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(purpose.as_bytes()).update(&[0]);
+    for hash in hashes {
+        hasher.update(hash.as_bytes());
+    }
+    hasher.finalize()
+}
+
+impl Resolver<'_> {
+    /// `values` are those of the source's arguments, then its item and whatever else its fetch is given.
+    pub(super) fn key(&self, source: &Source, values: &[(String, Arc<Datum>)]) -> Result<Hash, Error> {
+        let mut hashes = Vec::new();
+        for (index, (name, value)) in values.iter().enumerate() {
+            let by_keys =
+                source.args.get(index).filter(|_| source.version.is_some()).map(|arg| self.by_keys(arg));
+            hashes.push(blake3::hash(name.as_bytes()));
+            hashes.push(by_keys.transpose()?.flatten().map_or_else(|| value.hash(), Ok)?);
+        }
+        Ok(combine(&source.fingerprint, hashes))
+    }
+
+    /// Under a `version`, an argument that reads sources counts by what it reads, and they by their keys.
+    fn by_keys(&self, argument: &Argument) -> Result<Option<Hash>, Error> {
+        let reads = &self.program.template(argument.value)?.reads;
+        let is_fetched =
+            |name: &String| self.settled(name).is_some_and(|value| !matches!(value.origin, Origin::Given));
+        if !reads.iter().any(is_fetched) {
+            return Ok(None);
+        }
+        self.identities("argument", reads).map(Some)
+    }
+
+    fn identities<'n>(
+        &self,
+        purpose: &str,
+        names: impl IntoIterator<Item = &'n String>,
+    ) -> Result<Hash, Error> {
+        let identities: Result<Vec<_>, _> =
+            names.into_iter().filter_map(|name| self.identity(name)).collect();
+        Ok(combine(purpose, identities?))
+    }
+
+    /// Gives nothing for the clock, a const or an item, which are not in a key or are there already.
+    fn identity(&self, name: &str) -> Option<Result<Hash, Error>> {
+        let settled = self.settled(name)?;
+        let compute = || match (&settled.origin, self.program.plan.sources.get(name)) {
+            (Origin::Fetched(keys), Some(source)) => Ok(combine(&source.fingerprint, keys.iter().copied())),
+            (Origin::Computed, Some(source)) => self.identities(&source.fingerprint, &source.reads),
+            _ => settled.datum.as_ref().map_or(Ok(combine("omitted", [])), |datum| datum.hash()),
+        };
+        Some(settled.identity.get_or_init(compute).clone())
+    }
+}
