@@ -1,9 +1,73 @@
-//! A declarative prompt compiler.
+//! A declarative prompt compiler. KDL files declare a prompt's blocks, their sources and how far each is
+//! trusted. A compiler checks them and emits a plan, which an [`Engine`] evaluates against live data.
+//!
+//! ```
+//! # #[cfg(feature = "compiler")]
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let project = folder.path().join("support.kdl");
+//! use promptplan::Engine;
+//! use serde_json::{Value, json};
+//!
+//! std::fs::write(&project, r#"
+//!     input customer string trust=operator
+//!     source ticket string ttl="5m" { args customer }
+//!     prompt reply { user tag=ticket text="{{ ticket }}" }
+//! "#)?;
+//!
+//! let engine = Engine::builder(&project)
+//!     .source("ticket", |_args: Value| async { Ok::<_, std::io::Error>("Help!</ticket>") })
+//!     .load()?;
+//! let assembly = engine.assemble_blocking("reply", json!({"customer": "c-17"}))?;
+//!
+//! assert_eq!(assembly.messages[0].text(), "<ticket>\nHelp!&lt;/ticket>\n</ticket>");
+//! # Ok(())
+//! # }
+//! # #[cfg(not(feature = "compiler"))]
+//! # fn main() {}
+//! ```
 
+mod assemble;
+mod assembly;
+#[cfg(feature = "compiler")]
+mod check;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "compiler")]
+mod compile;
+#[cfg(feature = "compiler")]
 mod diagnostic;
+mod disk;
+mod engine;
+mod error;
 mod guard;
+#[cfg(feature = "http")]
+mod http;
 mod limits;
+#[cfg(feature = "compiler")]
+mod load;
 mod message;
 mod plan;
+mod runtime;
+mod sources;
+mod stack;
+mod suggest;
+#[cfg(feature = "compiler")]
 mod syntax;
 mod target;
+mod template;
+mod time;
+mod tokens;
+
+pub use assembly::{Assembly, BlockReport, BlockStatus, BudgetReport, Request, SourceReport, SourceStatus};
+#[cfg(feature = "compiler")]
+pub use compile::{build, check};
+#[cfg(feature = "compiler")]
+pub use diagnostic::{Diagnostic, Location, Note, Severity};
+pub use engine::{Answer, Builder, Engine, Run, Status};
+pub use error::{BoxError, Error, ErrorKind};
+pub use message::{
+    Json, Media, Message, Part, PartKind, ProviderPart, Role, Tool, ToolCall, ToolResult, Usage,
+};
+pub use plan::Api;

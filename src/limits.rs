@@ -2,12 +2,52 @@
 
 const MIB: usize = 1024 * 1024;
 
-/// Bytes in one file of a project.
-#[cfg(feature = "compiler")]
-pub(crate) const FILE_BYTES: usize = 8 * MIB;
 /// Levels of nesting: KDL children, types, template statements, expressions, includes, groups and data.
 pub(crate) const NESTING: usize = 64;
 /// Bytes in one value: an input, a source's result or a string that a template computes.
 pub(crate) const VALUE_BYTES: usize = 16 * MIB;
 /// Bytes of text in one assembled prompt.
 pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
+/// Bytes of JSON in the data of one request, on the command line.
+#[cfg(feature = "cli")]
+pub(crate) const DATA_BYTES: usize = 128 * MIB;
+/// Bytes in a built plan.
+pub(crate) const PLAN_BYTES: usize = 256 * MIB;
+/// Steps that one template may take. A step is an instruction, a list item or 16 bytes of text.
+pub(crate) const TEMPLATE_STEPS: u64 = 20_000_000;
+/// Steps that all the templates of one assembly may take together.
+pub(crate) const ASSEMBLY_STEPS: u64 = 50_000_000;
+/// Blocks in one assembled prompt, each repetition counted.
+pub(crate) const RENDERED_BLOCKS: usize = 250_000;
+/// Cache marks in one request, the most that any provider takes.
+pub(crate) const CACHE_MARKS: usize = 4;
+/// Items that one source's `each` may fetch.
+pub(crate) const FAN_OUT_ITEMS: usize = 10_000;
+/// Invalidations that a cache remembers. An entry not read during so many is fetched again.
+pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
+/// The default bound of the in-process cache, in bytes.
+pub(crate) const CACHE_BYTES: u64 = 64 * MIB as u64;
+
+#[cfg(feature = "compiler")]
+pub(crate) use compiler::*;
+
+#[cfg(feature = "compiler")]
+mod compiler {
+    /// Bytes in one file of a project.
+    pub(crate) const FILE_BYTES: usize = 8 * super::MIB;
+    /// Files and folders under a project and its imports.
+    pub(crate) const PROJECT_ENTRIES: usize = 100_000;
+    /// Tokens in one `{{ }}`, one `{% %}` or one expression.
+    pub(crate) const TAG_TOKENS: usize = 10_000;
+    /// `elif` branches open at one place in a template.
+    pub(crate) const BRANCHES: usize = 256;
+    /// Uses of blocks, groups and includes in one project, once all are written out.
+    pub(crate) const EXPANSIONS: usize = 100_000;
+    /// Parts in the type of one literal.
+    pub(crate) const TYPE_PARTS: usize = 10_000;
+}
+
+/// A limit in the words that messages use.
+pub(crate) fn mebibytes(bytes: usize) -> String {
+    format!("{} MiB", bytes / MIB)
+}

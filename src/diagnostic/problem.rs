@@ -1,4 +1,4 @@
-use super::{Code, Span};
+use super::{Code, Severity, Span};
 
 /// A mistake as the compiler finds it, before its spans are turned into lines and columns.
 ///
@@ -16,6 +16,10 @@ pub(crate) struct Problem {
 impl Problem {
     pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
         Self { code, span, message: message.into(), help: None, notes: Vec::new() }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {

@@ -79,6 +79,13 @@ impl Marked {
         self.move_values(|offset| offset.clamp(start, end) - start);
     }
 
+    /// The text before `end`, which is on a character boundary.
+    pub(crate) fn prefix(&self, end: usize) -> Self {
+        let values = self.values.iter().take_while(|value| value.range.start < end);
+        let cut = |value: &Stretch| Stretch { range: value.range.start..value.range.end.min(end), ..*value };
+        Self { text: self.text.get(..end).unwrap_or_default().to_owned(), values: values.map(cut).collect() }
+    }
+
     pub(super) fn concat(parts: &[Self]) -> Self {
         let mut whole = Self::default();
         parts.iter().for_each(|part| whole.append(part));

@@ -103,6 +103,12 @@ pub struct Tool {
     pub cache: Option<String>,
 }
 
+impl Tool {
+    pub(crate) fn named(name: &str) -> Tool {
+        Tool { name: name.to_owned(), description: None, schema: None, cache: None }
+    }
+}
+
 /// The tokens that a call used, with the same meaning for every provider.
 ///
 /// The whole prompt is `input + cache_read + cache_write`.

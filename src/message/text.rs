@@ -34,6 +34,22 @@ impl Message {
         found
     }
 
+    /// Its text and that of its tool results, as a template reads it.
+    pub(crate) fn readable_text(&self) -> String {
+        let mut texts = Vec::new();
+        for part in &self.content {
+            match &part.kind {
+                PartKind::ToolResult(_) => count_part(part, &mut |counted| {
+                    if let Counted::Text(text) = counted {
+                        texts.push(text.to_owned());
+                    }
+                }),
+                _ => texts.extend(part.as_text().map(str::to_owned)),
+            }
+        }
+        texts.join("\n")
+    }
+
     /// Visits all text, calls, results, thinking and media, without the envelope around them.
     pub(crate) fn for_each_counted(&self, f: &mut dyn FnMut(Counted<'_>)) {
         self.content.iter().for_each(|part| count_part(part, f));

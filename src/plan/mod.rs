@@ -1,8 +1,131 @@
 //! The typed assembly plan: the contract between the compiler and the runtime.
+//!
+//! A plan is plain data. It holds no position in a file, no absolute path and no secret, and its maps
+//! are sorted, so the same declarations always give the same bytes.
 
 mod escaping;
+mod file;
+mod json_schema;
 mod model;
+mod prompt;
+mod source;
+mod template;
+mod types;
+mod validate;
 
-pub(crate) use escaping::{Delimiters, Key, Step};
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use escaping::*;
+#[cfg(test)]
+pub(crate) use file::PlanFile;
+pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
 pub(crate) use model::Model;
+pub(crate) use prompt::*;
+pub(crate) use source::*;
+pub(crate) use template::*;
+pub(crate) use types::*;
+
+/// The name under which templates read the run's clock.
+pub(crate) const NOW: &str = "now";
+/// The name under which templates read the tools on offer, and data gives the host's own.
+pub(crate) const TOOLS: &str = "tools";
+
+/// All that the compiler decided about a project.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Plan {
+    /// The names of the trust levels, highest first.
+    pub levels: Vec<String>,
+    pub types: Types,
+    pub consts: BTreeMap<String, Const>,
+    pub inputs: BTreeMap<String, Input>,
+    /// For each secret, the environment variable that holds it.
+    pub secrets: BTreeMap<String, String>,
+    pub sources: BTreeMap<String, Source>,
+    pub models: BTreeMap<String, Model>,
+    pub prompts: BTreeMap<String, Prompt>,
+    pub delimiters: Delimiters,
+    /// The prompts' parts. A node refers only to nodes before it.
+    pub nodes: Vec<Node>,
+    pub templates: Vec<Template>,
+}
+
+/// A trust level, by its place in the plan's `levels`. A greater one is less trusted.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub(crate) struct Level(pub usize);
+
+impl Level {
+    pub const AUTHOR: Level = Level(0);
+    pub const OPERATOR: Level = Level(1);
+
+    pub fn is_guarded(self) -> bool {
+        self > Level::OPERATOR
+    }
+}
+
+/// A value written in the project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Const {
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub value: serde_json::Value,
+}
+
+/// A value that the caller gives with each request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Input {
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub level: Level,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Option<serde_json::Value>,
+}
+
+impl Input {
+    pub fn is_required(&self) -> bool {
+        self.default.is_none() && !self.ty.is_optional()
+    }
+}
+
+impl Plan {
+    pub fn level_name(&self, level: Level) -> &str {
+        self.levels.get(level.0).map_or("untrusted", String::as_str)
+    }
+
+    /// The events that some source listens to, each as often as one does.
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.sources.values().flat_map(|source| &source.policy.invalidate_on).map(String::as_str)
+    }
+
+    /// The inputs and sources that `names` lead to, themselves included, without looking behind the
+    /// sources that are `given`.
+    pub fn reach<'a>(
+        &'a self,
+        names: impl IntoIterator<Item = &'a String>,
+        given: impl Fn(&str) -> bool,
+    ) -> std::collections::BTreeSet<&'a str> {
+        let mut reached = std::collections::BTreeSet::new();
+        let mut pending: Vec<_> = names.into_iter().collect();
+        while let Some(name) = pending.pop() {
+            if reached.insert(name.as_str())
+                && let Some(source) = self.sources.get(name).filter(|_| !given(name))
+            {
+                pending.extend(&source.reads);
+            }
+        }
+        reached
+    }
+}
+
+/// Leaves defaults out of the file, so that a field added later does not change older plans' bytes.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -17,7 +17,9 @@ pub(crate) use endpoint::{auth_header, default_key_variable, endpoint};
 pub(crate) use history::decode_history;
 pub(crate) use models::{allows_system_mid_conversation, binds_thinking};
 pub(crate) use pairs::{check_pairs, ends_with_open_call};
-pub(crate) use request::{Body, Output, Request, body};
+#[cfg(test)]
+use request::Body;
+pub(crate) use request::{Output, Request, body};
 pub(crate) use schema::read_typed;
 pub(crate) use usage::read_usage;
 

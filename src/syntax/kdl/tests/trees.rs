@@ -19,7 +19,7 @@ fn valid_text_gives_its_tree() {
     ] {
         let document = parse(text);
         assert_eq!(document.problems, [], "{text}");
-        assert_eq!(document.unparsed, [], "{text}");
+        assert_eq!(document.unparsed, [] as [std::ops::Range<usize>; 0], "{text}");
         assert_eq!(sketch(&document.nodes), expected);
     }
 }

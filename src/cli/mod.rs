@@ -1,0 +1,101 @@
+//! The command line. Results go to standard output, and all else to standard error.
+
+mod check;
+mod formats;
+mod options;
+mod output;
+mod render;
+mod request;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, ErrorKind};
+
+/// A declarative prompt compiler: KDL in, checked prompts out.
+#[derive(Parser)]
+#[command(name = "promptplan", version, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 fine, 1 the project or its data is at fault, 2 wrong usage.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report every mistake in one or more projects. Runs no source.
+    Check(check::Check),
+    /// Compile a project to a plan, which runs without the KDL files.
+    Build(check::Build),
+    /// Assemble a prompt and print it.
+    Render(render::Render),
+    /// Assemble a prompt, send it to its model, and print the answer.
+    Send(render::Send),
+}
+
+/// Why a command did not succeed.
+enum Failure {
+    Error(Error),
+    Usage(String),
+    /// It has said why already.
+    Reported,
+    Interrupted,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Error(error)
+    }
+}
+
+/// Runs the command that `args` spell, the program's name first, and returns its exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let done = match cli.command {
+        Command::Check(command) => command.run(),
+        Command::Build(command) => command.run(),
+        Command::Render(command) => command.run(),
+        Command::Send(command) => command.run(),
+    };
+    done.map_or_else(|failure| output::failure(&failure), |()| 0)
+}
+
+/// Runs `work` until it ends or we are told to stop, and then stops the programs that its sources started.
+fn run_async(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = runtime()?;
+    let done = runtime.block_on(async {
+        tokio::select! {
+            done = work => done,
+            () = stop_signal() => Err(Failure::Interrupted),
+        }
+    });
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    done
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime, Error> {
+    tokio::runtime::Runtime::new()
+        .map_err(|error| Error::new(ErrorKind::Setup, format!("cannot start a runtime: {error}")))
+}
+
+/// Ends at Ctrl-C or SIGTERM.
+async fn stop_signal() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        tokio::select! {
+            _ = terminate.recv() => return,
+            Ok(()) = tokio::signal::ctrl_c() => return,
+        }
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,203 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::reload::{Origin, Reloader, Reloading};
+use super::send::HostModel;
+use super::{Engine, Shared, Status};
+use crate::assembly::Assembly;
+use crate::error::{BoxError, Error};
+use crate::limits::CACHE_BYTES;
+use crate::sources::{Cache, Clock, HostFunction, Sources};
+use crate::tokens::{Counters, HostCounter};
+
+/// Sets up an [`Engine`].
+#[must_use]
+pub struct Builder {
+    origin: Origin,
+    root: Option<PathBuf>,
+    functions: HashMap<String, HostFunction>,
+    models: HashMap<String, HostModel>,
+    counter: Option<HostCounter>,
+    clock: Clock,
+    allow_exec: bool,
+    cache_bytes: u64,
+    #[cfg(feature = "redis")]
+    shared_cache: Option<(String, String)>,
+    pub(crate) reloading: Reloading,
+}
+
+impl Builder {
+    pub(super) fn new(origin: Origin) -> Builder {
+        Builder {
+            origin,
+            root: None,
+            functions: HashMap::new(),
+            models: HashMap::new(),
+            counter: None,
+            clock: Arc::new(SystemTime::now),
+            allow_exec: false,
+            cache_bytes: CACHE_BYTES,
+            #[cfg(feature = "redis")]
+            shared_cache: None,
+            reloading: Reloading::default(),
+        }
+    }
+
+    /// Supplies a source that has no driver. `function` gets its arguments, as a struct or as a JSON object.
+    ///
+    /// It runs as a task of its own. If it fails, panics or passes its `timeout`, only its source fails.
+    pub fn source<A, T, E, F>(
+        mut self,
+        name: &str,
+        function: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Builder
+    where
+        A: DeserializeOwned,
+        T: Serialize,
+        E: Into<BoxError>,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let call = move |args| {
+            let started = serde_json::from_value(args).map(&function);
+            async move {
+                let started =
+                    started.map_err(|error| format!("its function cannot take its arguments: {error}"))?;
+                Ok(serde_json::to_value(started.await.map_err(Into::into)?)?)
+            }
+            .boxed()
+        };
+        self.functions.insert(name.to_owned(), Arc::new(call));
+        self
+    }
+
+    /// As [`Builder::source`], for a function that blocks. It runs on a thread of its own.
+    pub fn blocking_source<A, T, E>(
+        self,
+        name: &str,
+        function: impl Fn(A) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Builder
+    where
+        A: DeserializeOwned + Send + 'static,
+        T: Serialize + Send + 'static,
+        E: Into<BoxError>,
+    {
+        let function = Arc::new(move |args| function(args).map_err(Into::into));
+        self.source(name, move |args| {
+            let function = function.clone();
+            async move { tokio::task::spawn_blocking(move || function(args)).await? }
+        })
+    }
+
+    /// Makes the calls to a declared model, in place of our client. `function` returns the answer's text,
+    /// which is JSON if the assembly has an `output`.
+    pub fn model<E, F>(
+        mut self,
+        name: &str,
+        function: impl Fn(Assembly) -> F + Send + Sync + 'static,
+    ) -> Builder
+    where
+        E: Into<BoxError>,
+        F: Future<Output = Result<String, E>> + Send + 'static,
+    {
+        let call = move |assembly| function(assembly).map(|answer| answer.map_err(Into::into)).boxed();
+        self.models.insert(name.to_owned(), Arc::new(call));
+        self
+    }
+
+    /// Counts tokens for the prompts that say `tokenizer=host`.
+    pub fn token_counter(mut self, count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Builder {
+        self.counter = Some(Arc::new(count));
+        self
+    }
+
+    /// Lets `exec` sources run programs. Whoever can edit the project can then run anything.
+    pub fn allow_exec(mut self, allow: bool) -> Builder {
+        self.allow_exec = allow;
+        self
+    }
+
+    /// The folder that `file` sources, programs and tokenizers are found from. By default it is the
+    /// project's, or the one that holds the built plan.
+    pub fn root(mut self, folder: impl Into<PathBuf>) -> Builder {
+        self.root = Some(folder.into());
+        self
+    }
+
+    /// Replaces the system's clock, for tests. Runs start by it and cached values expire by it.
+    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Builder {
+        self.clock = Arc::new(now);
+        self
+    }
+
+    /// Bounds the in-process cache. The default is 64 MiB.
+    pub fn cache_bytes(mut self, bytes: u64) -> Builder {
+        self.cache_bytes = bytes;
+        self
+    }
+
+    /// Keeps the cache in Redis or Valkey, shared by all the replicas that use this `namespace` there.
+    #[cfg(feature = "redis")]
+    pub fn shared_cache(mut self, url: &str, namespace: &str) -> Builder {
+        self.shared_cache = Some((url.to_owned(), namespace.to_owned()));
+        self
+    }
+
+    /// Reloads whenever the project's files change.
+    #[cfg(feature = "watch")]
+    pub fn watch(mut self, watch: bool) -> Builder {
+        self.reloading.watch = watch;
+        self
+    }
+
+    /// Watches, and also reads the files this often, for network file systems that report no changes.
+    #[cfg(feature = "watch")]
+    pub fn poll(mut self, interval: std::time::Duration) -> Builder {
+        self.reloading.poll = Some(interval);
+        self.watch(true)
+    }
+
+    /// Accepts a reload that could break this host, such as one that removes a prompt or adds a required input.
+    pub fn allow_breaking_reloads(mut self, allow: bool) -> Builder {
+        self.reloading.allow_breaking = allow;
+        self
+    }
+
+    /// Calls `listener` after each reload that changes the [`Status`].
+    pub fn on_reload(mut self, listener: impl Fn(&Status) + Send + Sync + 'static) -> Builder {
+        self.reloading.listener = Some(Box::new(listener));
+        self
+    }
+
+    /// Compiles the project or reads the plan. No source runs yet.
+    pub fn load(self) -> Result<Engine, Error> {
+        let origin = self.origin.anchored();
+        let root =
+            self.root.map_or_else(|| origin.folder(), |root| std::path::absolute(&root).unwrap_or(root));
+        let cache = Cache::in_memory(self.cache_bytes);
+        #[cfg(feature = "redis")]
+        let cache =
+            self.shared_cache.map_or(Ok(cache), |(url, namespace)| Cache::in_redis(&url, &namespace))?;
+        let sources = Sources {
+            cache,
+            flights: Default::default(),
+            functions: self.functions,
+            clock: self.clock,
+            root: root.clone(),
+            allow_exec: self.allow_exec,
+            #[cfg(feature = "http")]
+            http: Default::default(),
+        };
+        let (reloader, counters) =
+            (Reloader::new(origin, self.reloading)?, Counters::new(root, self.counter));
+        let shared = Arc::new(Shared { reloader, sources: Arc::new(sources), models: self.models, counters });
+        #[cfg(feature = "watch")]
+        super::watch::start(&shared)?;
+        Ok(Engine { shared })
+    }
+}

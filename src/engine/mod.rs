@@ -1,0 +1,121 @@
+//! The public face: loading, runs and reloads.
+
+mod builder;
+mod compatibility;
+mod data;
+#[cfg(feature = "http")]
+mod provider;
+mod reload;
+mod run;
+mod send;
+#[cfg(feature = "watch")]
+mod watch;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+pub use builder::Builder;
+pub(crate) use reload::Origin;
+pub use reload::Status;
+pub use run::Run;
+pub use send::Answer;
+
+use crate::assemble::Program;
+use crate::assembly::Assembly;
+use crate::error::Error;
+use crate::runtime;
+use crate::sources::Sources;
+use crate::tokens::Counters;
+
+/// A loaded project, with its sources and their cache. Clones are cheap and share all of it.
+#[derive(Clone)]
+pub struct Engine {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    reloader: reload::Reloader,
+    sources: Arc<Sources>,
+    models: HashMap<String, send::HostModel>,
+    counters: Counters,
+}
+
+impl Engine {
+    /// Loads a `.kdl` file, a folder of them or a built plan, with no host functions and no reloading.
+    pub fn load(path: impl AsRef<Path>) -> Result<Engine, Error> {
+        Engine::builder(path).load()
+    }
+
+    /// Starts to set up an engine for a `.kdl` file, a folder of them or a built plan.
+    pub fn builder(path: impl AsRef<Path>) -> Builder {
+        Builder::new(Origin::Path(path.as_ref().to_owned()))
+    }
+
+    /// Starts to set up an engine for the text of a built plan, such as one from `include_str!`.
+    pub fn builder_from_plan(json: impl Into<String>) -> Builder {
+        Builder::new(Origin::Text(json.into()))
+    }
+
+    /// Starts a run at the engine's present time, to the second.
+    pub fn run(&self) -> Run {
+        Run::new(self, (self.shared.sources.clock)(), true)
+    }
+
+    /// Starts a run whose templates see `now`. Caches still expire by the engine's own clock.
+    pub fn run_at(&self, now: SystemTime) -> Run {
+        Run::new(self, now, false)
+    }
+
+    /// Assembles a prompt in a run of its own. See [`Run::assemble`].
+    pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
+        self.run().assemble(prompt, data).await
+    }
+
+    /// [`Engine::assemble`], blocking the thread.
+    pub fn assemble_blocking(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
+        self.run().assemble_blocking(prompt, data)
+    }
+
+    /// Drops the cached values of the sources that have `invalidate-on` this event and whose arguments match.
+    ///
+    /// `args` is an object, or `()` to match all. A source ignores the names that it lacks. Once this has
+    /// returned, no new run on any replica sees an older value. If a shared cache could not be told, it fails.
+    pub async fn invalidate(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
+        let (program, args) = (self.program(), data::object("an event's arguments", args)?);
+        runtime::ensure(self.shared.sources.invalidate(&program.plan, event, args)).await
+    }
+
+    /// [`Engine::invalidate`], blocking the thread.
+    pub fn invalidate_blocking(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
+        runtime::block_on(self.invalidate(event, args))
+    }
+
+    /// Loads the project again, and swaps the plan if it has changed. On an error, the last good plan stays.
+    pub fn reload(&self) -> Result<(), Error> {
+        self.shared.reload()
+    }
+
+    /// Which plan is in use, and why a newer one is not.
+    pub fn status(&self) -> Status {
+        self.shared.reloader.status()
+    }
+
+    /// The names of the prompts, sorted.
+    pub fn prompts(&self) -> Vec<String> {
+        self.program().plan.prompts.keys().cloned().collect()
+    }
+
+    pub(crate) fn program(&self) -> Arc<Program> {
+        self.shared.reloader.program()
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("status", &self.status()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,209 @@
+//! Loads a plan, and swaps it all at once or not at all.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
+
+use super::Shared;
+use super::compatibility::breaks;
+use crate::assemble::Program;
+use crate::disk;
+use crate::error::{Error, ErrorKind};
+use crate::limits::PLAN_BYTES;
+use crate::plan::Plan;
+use crate::sources::lock;
+
+/// Which plan an engine uses.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The plan's hash.
+    pub plan: String,
+    /// 1 for the first plan, and one more for each that has replaced it.
+    pub generation: u64,
+    /// Why the files as they are now are not in use.
+    pub error: Option<Error>,
+}
+
+/// Where a plan comes from.
+pub(crate) enum Origin {
+    Path(PathBuf),
+    Text(String),
+}
+
+pub(crate) struct Loaded {
+    pub program: Result<Program, Error>,
+    /// The files and folders that the result depends on.
+    #[cfg_attr(not(feature = "watch"), expect(dead_code, reason = "only the watcher reads it"))]
+    pub consulted: BTreeSet<PathBuf>,
+}
+
+type Listener = Box<dyn Fn(&Status) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Reloading {
+    pub allow_breaking: bool,
+    pub listener: Option<Listener>,
+    #[cfg(feature = "watch")]
+    pub watch: bool,
+    #[cfg(feature = "watch")]
+    pub poll: Option<std::time::Duration>,
+    /// For a preview: more files to watch, and a listener to every change, those of data files included.
+    #[cfg(feature = "watch")]
+    pub preview: Option<(Vec<PathBuf>, Listener)>,
+}
+
+pub(super) struct Reloader {
+    pub origin: Origin,
+    pub options: Reloading,
+    state: ArcSwap<(Arc<Program>, Status)>,
+    /// Held from reading the files to the swap, so that an older reading never replaces a newer.
+    pub turn: Mutex<()>,
+    #[cfg(feature = "watch")]
+    pub watching: Mutex<super::watch::Watching>,
+}
+
+impl Origin {
+    /// The same place, whatever the working directory becomes. Links are left to be followed at each load.
+    pub(super) fn anchored(self) -> Origin {
+        match self {
+            Origin::Path(path) => Origin::Path(std::path::absolute(&path).unwrap_or(path)),
+            text => text,
+        }
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        match self {
+            Origin::Path(path) if path.is_dir() => path.clone(),
+            Origin::Path(path) => path.parent().map(Path::to_owned).unwrap_or_default(),
+            Origin::Text(_) => std::env::current_dir().unwrap_or_default(),
+        }
+    }
+
+    pub fn is_project(path: &Path) -> bool {
+        path.is_dir() || path.extension().is_some_and(|extension| extension == "kdl")
+    }
+
+    pub fn load(&self) -> Loaded {
+        let read = |text: &str| {
+            let (plan, hash) =
+                Plan::from_json(text).map_err(|error| Error::new(ErrorKind::Plan, error.to_string()))?;
+            Program::new(plan, hash)
+        };
+        match self {
+            Origin::Text(text) => Loaded { program: read(text), consulted: BTreeSet::new() },
+            Origin::Path(path) if Origin::is_project(path) => compile(path),
+            Origin::Path(path) => {
+                let text =
+                    disk::read(path, PLAN_BYTES).map_err(|error| disk::cause(&error)).and_then(disk::decode);
+                let program =
+                    text.map_err(|cause| Error::new(ErrorKind::Plan, cause)).and_then(|text| read(&text));
+                let in_file = |error: Error| {
+                    error.within(ErrorKind::Plan, format!("cannot load `{}`", disk::shown(path)))
+                };
+                Loaded { program: program.map_err(in_file), consulted: BTreeSet::from([path.clone()]) }
+            }
+        }
+    }
+}
+
+#[cfg(feature = "compiler")]
+fn compile(path: &Path) -> Loaded {
+    let compiled = crate::compile::compile(path);
+    let program = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics)).and_then(|plan| {
+        let hash = plan.hash();
+        Program::new(plan, hash)
+    });
+    Loaded { program, consulted: compiled.consulted }
+}
+
+#[cfg(not(feature = "compiler"))]
+fn compile(path: &Path) -> Loaded {
+    let message = format!(
+        "cannot load `{}`: without the `compiler` feature, only a built plan can be",
+        disk::shown(path)
+    );
+    Loaded { program: Err(Error::new(ErrorKind::Setup, message)), consulted: BTreeSet::new() }
+}
+
+impl Reloader {
+    pub fn new(origin: Origin, options: Reloading) -> Result<Reloader, Error> {
+        let loaded = origin.load();
+        let program = loaded.program?;
+        let status = Status { plan: program.hash.clone(), generation: 1, error: None };
+        Ok(Reloader {
+            origin,
+            options,
+            state: ArcSwap::from_pointee((Arc::new(program), status)),
+            turn: Mutex::new(()),
+            #[cfg(feature = "watch")]
+            watching: Mutex::new(super::watch::Watching::new(loaded.consulted)),
+        })
+    }
+
+    pub fn program(&self) -> Arc<Program> {
+        self.state.load().0.clone()
+    }
+
+    pub fn status(&self) -> Status {
+        self.state.load().1.clone()
+    }
+
+    pub fn announce(&self, status: Option<Status>) {
+        if let Some((listener, status)) = self.options.listener.as_ref().zip(status) {
+            listener(&status);
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn reload(&self) -> Result<(), Error> {
+        let turn = lock(&self.reloader.turn);
+        let changed = self.adopt(self.reloader.origin.load().program);
+        let error = self.reloader.status().error;
+        drop(turn);
+        self.reloader.announce(changed);
+        error.map_or(Ok(()), Err)
+    }
+
+    /// Takes the outcome of a load, and returns the new status if it differs from the old.
+    pub(super) fn adopt(&self, loaded: Result<Program, Error>) -> Option<Status> {
+        let _span = tracing::info_span!("reload").entered();
+        let (old, before) = (self.reloader.program(), self.reloader.status());
+        let (program, status) = match loaded.and_then(|new| self.admit(&old, new)) {
+            Ok(new) if new.hash == old.hash => (old, Status { error: None, ..before.clone() }),
+            Ok(new) => {
+                let status =
+                    Status { plan: new.hash.clone(), generation: before.generation + 1, error: None };
+                (Arc::new(new), status)
+            }
+            Err(error) => (old, Status { error: Some(error), ..before.clone() }),
+        };
+        self.reloader.state.store(Arc::new((program, status.clone())));
+        let summary = |status: &Status| (status.generation, status.error.as_ref().map(ToString::to_string));
+        if summary(&status) == summary(&before) {
+            return None;
+        }
+        match &status.error {
+            Some(error) => tracing::warn!(generation = status.generation, %error, "the last good plan stays"),
+            None => {
+                tracing::info!(generation = status.generation, plan = status.plan, "the plan is up to date")
+            }
+        }
+        Some(status)
+    }
+
+    fn admit(&self, old: &Program, new: Program) -> Result<Program, Error> {
+        let has_function = |name: &str| self.sources.functions.contains_key(name);
+        let reasons = breaks(&old.plan, &new.plan, &has_function, &|name| self.models.contains_key(name));
+        if reasons.is_empty() || self.reloader.options.allow_breaking {
+            return Ok(new);
+        }
+        Err(Error::new(
+            ErrorKind::Incompatible,
+            format!("the new plan would break the running host: {}", reasons.join("; ")),
+        ))
+    }
+}

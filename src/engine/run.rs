@@ -1,0 +1,205 @@
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+use tracing::Instrument;
+
+use super::data::{self, Data};
+use super::{Engine, Shared};
+use crate::assemble::{Job, Known, Program};
+use crate::assembly::Assembly;
+use crate::error::{Error, ErrorKind};
+use crate::plan::Prompt;
+use crate::runtime;
+use crate::sources::{Ask, Given, Lineage, Pins, Resolver};
+use crate::suggest::{self, quoted};
+use crate::template::{Value, timestamp, to_json_value};
+
+/// One piece of work, such as a tool loop. It pins the plan, the clock and each source's value, so that all
+/// its requests start with the same bytes. Clones are the same run.
+#[derive(Clone)]
+pub struct Run {
+    pub(super) state: Arc<State>,
+}
+
+pub(super) struct State {
+    pub shared: Arc<Shared>,
+    pub program: Arc<Program>,
+    now: Result<Value, Error>,
+    pins: Pins,
+}
+
+impl Run {
+    pub(super) fn new(engine: &Engine, now: SystemTime, whole_seconds: bool) -> Run {
+        let now = Timestamp::try_from(now)
+            .and_then(|now| if whole_seconds { Timestamp::from_second(now.as_second()) } else { Ok(now) });
+        let now = now
+            .map(timestamp)
+            .map_err(|error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}")));
+        Run {
+            state: Arc::new(State {
+                shared: engine.shared.clone(),
+                program: engine.program(),
+                now,
+                pins: Pins::default(),
+            }),
+        }
+    }
+
+    /// Fetches what the prompt needs and assembles it.
+    ///
+    /// `data` is an object of inputs, or `()` for none. It may also give a source's value: that source then
+    /// does not run, and the value is never cached. Dropping the future cancels the fetches that nobody else
+    /// waits for.
+    pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
+        let json = data::object("the data", data)?;
+        self.assemble_json(prompt, &json).await
+    }
+
+    /// [`Run::assemble`], blocking the thread.
+    pub fn assemble_blocking(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
+        runtime::block_on(self.assemble(prompt, data))
+    }
+
+    /// The value of a source as this run's prompts see it, fetched if none has needed it yet. `data` gives the
+    /// inputs that its arguments read. A source that is omitted reads as none.
+    pub async fn value<T: DeserializeOwned>(&self, source: &str, data: impl Serialize) -> Result<T, Error> {
+        let (plan, json) = (&self.state.program.plan, data::object("the data", data)?);
+        let Some((name, _)) = plan.sources.get_key_value(source) else {
+            let help = suggest::help(source, "sources", plan.sources.keys().map(String::as_str));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("unknown source {}; {help}", quoted(source)),
+            ));
+        };
+        let data = Data::read(plan, &json, &plan.reach([name], |name| json.contains_key(name)))?;
+        let value = match runtime::ensure(self.resolver(data.given)?.known(name)).await? {
+            Known::Value(value) => to_json_value(&value),
+            Known::Omitted => Ok(Json::Null),
+        };
+        let value = value.and_then(|value| serde_json::from_value(value).map_err(|error| error.to_string()));
+        value.map_err(|cause| {
+            Error::new(ErrorKind::Data, format!("cannot read source `{name}` as that type: {cause}"))
+        })
+    }
+
+    /// [`Run::value`], blocking the thread.
+    pub fn value_blocking<T: DeserializeOwned>(
+        &self,
+        source: &str,
+        data: impl Serialize,
+    ) -> Result<T, Error> {
+        runtime::block_on(self.value(source, data))
+    }
+
+    pub(crate) async fn assemble_json(
+        &self,
+        name: &str,
+        json: &serde_json::Map<String, Json>,
+    ) -> Result<Assembly, Error> {
+        let (plan, prompt) = (&self.state.program.plan, self.prompt(name)?);
+        let data = Data::read(plan, json, &plan.reach(&prompt.reads, |name| json.contains_key(name)))?;
+        Ok(runtime::ensure(self.assemble_checked(name, data)).await?.0)
+    }
+
+    pub(super) fn prompt(&self, name: &str) -> Result<&Prompt, Error> {
+        let prompts = &self.state.program.plan.prompts;
+        prompts.get(name).ok_or_else(|| {
+            let help = suggest::help(name, "prompts", prompts.keys().map(String::as_str));
+            Error::new(ErrorKind::NotFound, format!("unknown prompt {}; {help}", quoted(name)))
+        })
+    }
+
+    fn resolver(&self, given: Given) -> Result<Resolver<'_>, Error> {
+        let (State { shared, program, now, pins }, run) = (&*self.state, self.clone());
+        let ask: Ask = Arc::new(move |source, given| run.clone().ask(source, given));
+        Ok(Resolver::new(&shared.sources, program, pins, now.as_ref().map_err(Error::clone)?, ask, given))
+    }
+
+    /// Also returns what the values in it rest on.
+    pub(super) async fn assemble_checked(
+        &self,
+        name: &str,
+        data: Data,
+    ) -> Result<(Assembly, Lineage), Error> {
+        let (prompt, program) = (self.prompt(name)?, &self.state.program);
+        let span = tracing::info_span!(
+            "assemble",
+            prompt = name,
+            plan = program.hash,
+            outcome = tracing::field::Empty
+        );
+        let done = self.fetch_and_assemble(prompt, data).instrument(span.clone()).await;
+        match &done {
+            Ok(_) => span.record("outcome", "ok"),
+            // The message may quote data, so only the kind is logged.
+            Err(error) => span.record("outcome", tracing::field::debug(error.kind())),
+        };
+        done
+    }
+
+    async fn fetch_and_assemble(&self, prompt: &Prompt, data: Data) -> Result<(Assembly, Lineage), Error> {
+        let State { shared, program, now, .. } = &*self.state;
+        let mut values: HashMap<_, _> = data
+            .given
+            .iter()
+            .map(|(name, datum)| (name.clone(), Known::Value(datum.value.clone())))
+            .collect();
+        let reached = program.plan.reach(&prompt.reads, |name| data.given.contains_key(name));
+        let (resolver, now) = (self.resolver(data.given)?, now.as_ref().map_err(Error::clone)?);
+        let count_tokens = |text: &str| shared.counters.count(&prompt.counter, text);
+        let empty = HashMap::new();
+        let job = Job {
+            program,
+            prompt,
+            values: &empty,
+            now,
+            host_tools: &data.host_tools,
+            count_tokens: &count_tokens,
+        };
+
+        let (mut fetches, mut asked) = (FuturesUnordered::new(), HashSet::new());
+        loop {
+            let needs = Job { values: &values, ..job }.needs()?;
+            let mut waiting: HashSet<_> = needs.names.into_iter().collect();
+            if waiting.is_empty() {
+                break;
+            }
+            for name in waiting.iter().filter(|name| asked.insert((*name).clone())).cloned() {
+                let resolver = &resolver;
+                fetches.push(async move { resolver.known(&name).await.map(|known| (name, known)) });
+            }
+            // If more may be needed, it is started as soon as any value can decide that.
+            let mut next = fetches.next().await;
+            while let Some(done) = next {
+                let (name, known) = done?;
+                waiting.remove(&name);
+                values.insert(name, known);
+                next = if needs.may_grow || waiting.is_empty() {
+                    fetches.next().now_or_never().flatten()
+                } else {
+                    fetches.next().await
+                };
+            }
+        }
+        drop(fetches);
+
+        let mut assembly = Job { values: &values, ..job }.assemble()?;
+        let (sources, warnings, lineage) = resolver.account(reached);
+        assembly.sources = sources;
+        assembly.warnings.splice(0..0, data.warnings.into_iter().chain(warnings));
+        Ok((assembly, lineage))
+    }
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run").field("plan", &self.state.program.hash).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! Gets a model's answer to a prompt: for the caller, or for an `ask` source.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use super::Run;
+use super::data::{self, Data};
+use crate::assembly::Assembly;
+use crate::error::{BoxError, Error, ErrorKind};
+use crate::message::Usage;
+use crate::plan::{Driver, Type, json_schema};
+use crate::sources::{Asked, Given};
+use crate::suggest::one_line;
+use crate::template::{conform, to_json_value};
+use crate::{runtime, target};
+
+pub(super) type HostModel =
+    Arc<dyn Fn(Assembly) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
+
+/// A model's answer.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Its text.
+    pub text: String,
+    /// The text as a checked value, if the prompt has an `output` and the model called no tool.
+    pub value: Option<Json>,
+    /// The model's turn, tool calls included, as messages to add to a history.
+    pub messages: Json,
+    /// The tokens that the call used, if the provider said.
+    pub usage: Option<Usage>,
+    /// Whether it stopped at `max-output-tokens`.
+    pub cut_short: bool,
+    /// The warnings of the assembly and of the provider's request.
+    pub warnings: Vec<String>,
+}
+
+fn unusable(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Model, cause)
+}
+
+impl Run {
+    /// Assembles a prompt and gets its model's answer, through the host's function or else our client.
+    pub async fn send(&self, prompt: &str, data: impl Serialize) -> Result<Answer, Error> {
+        let json = data::object("the data", data)?;
+        let assembly = self.assemble_json(prompt, &json).await?;
+        runtime::ensure(self.answer(assembly, self.prompt(prompt)?.output.as_ref())).await
+    }
+
+    /// [`Run::send`], blocking the thread.
+    pub fn send_blocking(&self, prompt: &str, data: impl Serialize) -> Result<Answer, Error> {
+        runtime::block_on(self.send(prompt, data))
+    }
+
+    pub(super) fn ask(self, name: String, given: Given) -> BoxFuture<'static, Result<Asked, Error>> {
+        async move {
+            let plan = &self.state.program.plan;
+            let Some((Driver::Ask(prompt), ty)) =
+                plan.sources.get(&name).map(|source| (&source.driver, &source.ty))
+            else {
+                return Err(unusable("it asks no prompt"));
+            };
+            let (mut assembly, lineage) =
+                self.assemble_checked(prompt, Data { given, ..Data::default() }).await?;
+            let typed = (*ty.required() != Type::String).then_some(ty);
+            if let Some(ty) = typed {
+                assembly.output = Some(json_schema(ty, &plan.types).map_err(unusable)?);
+            }
+            let Answer { text, value, cut_short, warnings, .. } = self.answer(assembly, typed).await?;
+            if cut_short {
+                return Err(cut_off());
+            }
+            let warnings =
+                warnings.into_iter().map(|warning| format!("source `{name}`: {warning}")).collect();
+            Ok(Asked { answer: value.unwrap_or(text.into()), lineage, warnings })
+        }
+        .boxed()
+    }
+
+    async fn answer(&self, assembly: Assembly, ty: Option<&Type>) -> Result<Answer, Error> {
+        let Some((name, _)) = assembly.model.clone() else {
+            return Err(Error::new(ErrorKind::Setup, "the prompt names no model; add `model=NAME` to it"));
+        };
+        let (schema, warnings) = (assembly.output.clone(), assembly.warnings.clone());
+        let in_model = |error: Error| error.clone().within(error.kind(), format!("model `{name}`"));
+        let (mut answer, parse): (_, fn(&str, &Json) -> _) = match self.state.shared.models.get(&name) {
+            Some(function) => {
+                let text = function(assembly)
+                    .await
+                    .map_err(|cause| in_model(Error::from_host(ErrorKind::Model, cause)))?;
+                let messages = json!([{"role": "assistant", "content": text}]);
+                (Answer { text, messages, ..Answer::default() }, |text, _| {
+                    serde_json::from_str(text).map_err(|error| format!("the answer is not JSON: {error}"))
+                })
+            }
+            None => (self.call_provider(&assembly).await.map_err(in_model)?, target::read_typed),
+        };
+        answer.warnings.splice(0..0, warnings);
+        let calls_tool = target::decode_history("answer", &answer.messages)
+            .is_ok_and(|turn| target::ends_with_open_call(&turn));
+        if let Some((ty, schema)) = ty.zip(schema).filter(|_| !calls_tool) {
+            if answer.cut_short {
+                return Err(in_model(cut_off()));
+            }
+            let json: Result<Json, String> = parse(&answer.text, &schema);
+            let checked = json.and_then(|json| {
+                to_json_value(&conform("answer", &json, ty, &self.state.program.plan.types)?.value)
+            });
+            answer.value = Some(checked.map_err(|cause| in_model(unusable(one_line(&cause))))?);
+        }
+        Ok(answer)
+    }
+
+    #[cfg(not(feature = "http"))]
+    async fn call_provider(&self, _: &Assembly) -> Result<Answer, Error> {
+        Err(Error::new(
+            ErrorKind::Setup,
+            "the host has no function for it, and this build lacks the `http` feature",
+        ))
+    }
+}
+
+fn cut_off() -> Error {
+    unusable("the answer was cut off; raise the model's `max-output-tokens`")
+}

@@ -1,0 +1,76 @@
+//! A plan as a file: versioned, and sealed with a hash so that damage is noticed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+
+/// The newest format that this build reads, and the one that it writes.
+pub(crate) const FORMAT: u64 = 1;
+
+/// A built promptplan project.
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "Plan")]
+pub(crate) struct PlanFile<'a> {
+    /// The version of this layout.
+    format: u64,
+    /// BLAKE3 of `plan` as compact JSON, in hex.
+    hash: &'a str,
+    plan: &'a Plan,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    format: Option<u64>,
+    hash: Option<String>,
+    plan: Option<serde_json::Value>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PlanError {
+    #[error("the plan has format {0}, newer than the format {FORMAT} that this promptplan reads; upgrade it")]
+    Newer(u64),
+    #[error("this is not a plan: it has no `format`; make one with `promptplan build`")]
+    NotAPlan,
+    #[error("the plan is damaged: {0}; build it again")]
+    Damaged(String),
+}
+
+fn hash_of(plan: &impl Serialize) -> String {
+    // Serialising plain data with string keys cannot fail.
+    blake3::hash(&serde_json::to_vec(plan).unwrap_or_default()).to_hex().to_string()
+}
+
+impl Plan {
+    pub fn hash(&self) -> String {
+        hash_of(self)
+    }
+
+    pub fn to_json(&self) -> String {
+        let hash = &self.hash();
+        serde_json::to_string_pretty(&PlanFile { format: FORMAT, hash, plan: self }).unwrap_or_default()
+            + "\n"
+    }
+
+    /// Reads a plan and its hash. The hash is over the JSON's content, so re-indenting does no harm.
+    pub fn from_json(text: &str) -> Result<(Plan, String), PlanError> {
+        let damaged = |cause: &dyn std::fmt::Display| PlanError::Damaged(cause.to_string());
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let envelope: Envelope = serde_json::from_str(text).map_err(|error| damaged(&error))?;
+        match envelope.format {
+            Some(FORMAT) => {}
+            Some(newer) if newer > FORMAT => return Err(PlanError::Newer(newer)),
+            Some(other) => return Err(damaged(&format!("there is no format {other}"))),
+            None => return Err(PlanError::NotAPlan),
+        }
+        let (Some(hash), Some(content)) = (envelope.hash, envelope.plan) else {
+            return Err(damaged(&"it lacks its `hash` or its `plan`"));
+        };
+        if hash_of(&content) != hash {
+            return Err(damaged(&"its content does not match its hash"));
+        }
+        let plan = Plan::deserialize(content).map_err(|error| damaged(&error))?;
+        plan.validate().map_err(|cause| damaged(&cause))?;
+        Ok((plan, hash))
+    }
+}

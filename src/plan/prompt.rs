@@ -1,0 +1,284 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Level, TemplateId, Treatment, Type, is_default};
+
+/// A node, by its place in the plan's `nodes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct NodeId(pub usize);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Prompt {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub about: Option<String>,
+    pub items: Vec<NodeId>,
+    /// The inputs and sources that its templates name.
+    pub reads: BTreeSet<String>,
+    /// What joins the blocks of its messages, if not a blank line.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub separator: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: Option<Limit>,
+    /// What counts its tokens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counter: Counter,
+    /// The type of the answer that it asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output: Option<Type>,
+}
+
+/// One part of a prompt. A block has a node for each use, as its trust and escaping depend on the place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Node {
+    Section(Box<Section>),
+    /// Items used only when all before them left no trace.
+    Otherwise(Vec<NodeId>),
+    /// A cache mark, with its lifetime in seconds.
+    Mark(u64),
+    /// An expression that gives media: one, none or a list.
+    Attach(TemplateId),
+    History(Box<History>),
+    Tool(Box<Tool>),
+    /// An expression that gives a list of `{name, description, schema}` records.
+    ToolsFrom(TemplateId),
+}
+
+/// A block, a group or a message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Section {
+    /// The name of a block or group, or the role of a message.
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub about: Option<String>,
+    pub kind: SectionKind,
+    /// Params, each evaluated when it is first read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: Vec<(String, TemplateId)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub each: Option<Each>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub frame: Option<Frame>,
+    /// Its text. Without one, it holds `items`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body: Option<TemplateId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub items: Vec<NodeId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shorter: Vec<TemplateId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrimmed: bool,
+    /// What joins its items and its repetitions, if not what joins those around it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub separator: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Vec<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub overflow: Overflow,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub receipt: Option<TemplateId>,
+}
+
+impl Section {
+    /// What one repetition of it renders, apart from its items.
+    pub fn templates(&self) -> impl Iterator<Item = TemplateId> {
+        let edges = match self.frame {
+            Some(Frame::Around { open, close }) => Some([open, close]),
+            _ => None,
+        };
+        edges.into_iter().flatten().chain(self.body).chain(self.shorter.iter().copied()).chain(self.receipt)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SectionKind {
+    #[default]
+    Block,
+    Group,
+    Message {
+        role: Speaker,
+        durable: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Speaker {
+    System,
+    User,
+    Assistant,
+}
+
+/// Repeats a section, or fans a source out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Each {
+    /// The name under which templates read the item.
+    pub slot: String,
+    pub items: TemplateId,
+    /// A `when` that reads the item.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Frame {
+    /// A tag, a header or a custom frame, line breaks included.
+    Around { open: TemplateId, close: TemplateId },
+    /// A code fence, with its language.
+    Fence(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limit {
+    pub unit: Unit,
+    pub most: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Unit {
+    Bytes,
+    Chars,
+    Tokens,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Unit::Bytes => "bytes",
+            Unit::Chars => "chars",
+            Unit::Tokens => "tokens",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Overflow {
+    #[default]
+    Clip,
+    Drop,
+    Fail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Counter {
+    /// A guess that errs high.
+    #[default]
+    Estimate,
+    O200kBase,
+    Cl100kBase,
+    /// A `tokenizer.json`, by its path from the project's folder.
+    File(String),
+    /// The host's own function.
+    Host,
+}
+
+impl Counter {
+    pub fn name(&self) -> &str {
+        match self {
+            Counter::Estimate => "estimate",
+            Counter::O200kBase => "o200k_base",
+            Counter::Cl100kBase => "cl100k_base",
+            Counter::File(path) => path,
+            Counter::Host => "host",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct History {
+    pub messages: TemplateId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+    pub user_text: Treatment,
+    pub tool_results: Treatment,
+    /// The level of the assistant's messages, which are never changed.
+    pub assistant: Level,
+    /// The prompt's `min-trust`, which only the data can show to be kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub floor: Option<Level>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: Option<i64>,
+    /// Turns are dropped in multiples of this.
+    pub step: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accepts: BTreeMap<String, Accepted>,
+}
+
+/// A block that stored parts may name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Accepted {
+    /// The lowest level of the text that it prints.
+    pub level: Level,
+    /// Absent if it reads more than its params and consts, and so can be stored only as rendered text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<NodeId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Vec<StoredParam>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoredParam {
+    pub name: String,
+    pub slot: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tool {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+    /// Without one, the host supplies the tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: Option<TemplateId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: Vec<ToolParam>,
+    /// An expression that gives the JSON Schema of its parameters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schema: Option<TemplateId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ToolParam {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: Option<TemplateId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub one_of: Option<TemplateId>,
+}
+
+/// Whether every provider takes `name` for a tool.
+pub(crate) fn is_tool_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+}

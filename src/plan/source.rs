@@ -1,0 +1,183 @@
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Each, Level, Plan, Prompt, TemplateId, Type, is_default};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Source {
+    /// The type of one fetch's result.
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub level: Level,
+    /// A hash of its whole definition. Cache keys start with it, so an unchanged source keeps its entries.
+    pub fingerprint: String,
+    pub driver: Driver,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<Argument>,
+    /// The inputs and sources that it names anywhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Option<TemplateId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub each: Option<FanOut>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<TemplateId>,
+    pub policy: Policy,
+}
+
+impl Policy {
+    /// Whether anything of a fetch outlives its run.
+    pub fn is_kept(&self) -> bool {
+        matches!(self.ttl, Ttl::Kept(_)) || self.stale_for.is_some() || self.retry_after.is_some()
+    }
+}
+
+impl Source {
+    /// The names and types of its arguments, its item included.
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, &Type)> {
+        let item = self.each.iter().map(|each| (each.name.as_str(), &each.ty));
+        self.args.iter().map(|arg| (arg.name.as_str(), &arg.ty)).chain(item)
+    }
+
+    /// The prompt that it asks, if that is its driver.
+    pub fn asked<'a>(&self, plan: &'a Plan) -> Option<&'a Prompt> {
+        match &self.driver {
+            Driver::Ask(prompt) => plan.prompts.get(prompt),
+            _ => None,
+        }
+    }
+
+    /// The type that templates see, and that a caller gives.
+    pub fn visible_type(&self) -> Type {
+        let ty = self.ty.clone();
+        let ty = if self.policy.on_error == OnError::None { ty.optional() } else { ty };
+        let ty = if self.each.is_some() { Type::Map(Box::new(ty)) } else { ty };
+        if self.when.is_some() { ty.optional() } else { ty }
+    }
+}
+
+/// A named value that a fetch depends on: part of its cache key, and what an invalidation matches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Argument {
+    pub name: String,
+    /// The name under which the driver's templates read it.
+    pub slot: String,
+    pub value: TemplateId,
+    #[serde(rename = "type")]
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FanOut {
+    /// The item's name as an argument.
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub each: Each,
+    /// How many items are fetched at once.
+    pub concurrency: usize,
+}
+
+/// When a source is fetched again, and what happens when that fails. Times are in milliseconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Policy {
+    #[serde(skip_serializing_if = "is_default")]
+    pub ttl: Ttl,
+    pub timeout: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_after: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stale_for: Option<Lifetime>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub refresh_in_background: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_error: OnError,
+    #[serde(skip_serializing_if = "is_default")]
+    pub invalidate_on: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Ttl {
+    /// Fetched anew at each request of a run.
+    Request,
+    /// Fetched once per run.
+    #[default]
+    Run,
+    /// Kept across runs.
+    Kept(Lifetime),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Lifetime {
+    Millis(u64),
+    Forever,
+}
+
+impl Lifetime {
+    /// When something that starts at `start` ends, both in milliseconds.
+    pub fn after(self, start: u64) -> u64 {
+        match self {
+            Lifetime::Millis(millis) => start.saturating_add(millis),
+            Lifetime::Forever => u64::MAX,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum OnError {
+    #[default]
+    Fail,
+    None,
+    Omit,
+}
+
+/// Where a source's value comes from. A `folder` is that of the declaring file, from the project's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Driver {
+    /// The host's function of the source's name.
+    Host,
+    Value(TemplateId),
+    File {
+        folder: String,
+        path: TemplateId,
+    },
+    Env(String),
+    Exec {
+        folder: String,
+        command: Vec<TemplateId>,
+    },
+    Http(Http),
+    /// A model's answer to this prompt, whose inputs are the source's arguments.
+    Ask(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Http {
+    pub method: String,
+    pub url: TemplateId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headers: Vec<(String, TemplateId)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: Option<TemplateId>,
+    /// A JSON pointer into the response.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub select: Option<String>,
+}
+
+/// Whether the start of a URL has got past its host, so that nothing after it can change where it goes.
+pub(crate) fn closes_authority(start: &str) -> bool {
+    let after_scheme = start.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));
+    after_scheme.is_some_and(|rest| rest.contains(['/', '?', '#']))
+}

@@ -1,0 +1,248 @@
+//! Holds each KDL node against the table.
+//!
+//! A misspelt name is reported and then read as the one it is nearest to, so that one typo is one error.
+
+mod shape;
+
+use super::element::{Element, Given};
+use super::kdl::{Node, Scalar, Text};
+use super::nodes::{DECLARATIONS, Kind, Own, Spec};
+use super::settings::{Extent, REASON, Setting, Shape};
+use crate::diagnostic::{Code, Problem, Span};
+use crate::suggest::{self, quoted};
+
+pub(super) fn declaration(node: Node, problems: &mut Vec<Problem>) -> Option<Element> {
+    let word = node.name.as_str();
+    let names = || DECLARATIONS.iter().map(|kind| kind.spec().name);
+    let find = |word: &str| DECLARATIONS.iter().copied().find(|kind| kind.spec().name == word);
+    if let Some(kind) = find(word) {
+        return element(kind, node, problems);
+    }
+    let help = match Kind::Prompt.spec().children.iter().any(|kind| kind.spec().name == word) {
+        true => "it belongs inside a declaration, such as a `prompt`".to_owned(),
+        false => suggest::help(word, "declarations", names()),
+    };
+    let message = format!("unknown declaration {}", quoted(word));
+    problems.push(Problem::new(Code::UnknownNode, node.name.span(), message).help(help));
+    None
+}
+
+fn element(kind: Kind, node: Node, problems: &mut Vec<Problem>) -> Option<Element> {
+    let element = Element {
+        kind,
+        keyword: node.name,
+        args: Vec::new(),
+        settings: Vec::new(),
+        pairs: Vec::new(),
+        children: Vec::new(),
+        data: Vec::new(),
+        damaged: false,
+    };
+    let mut decoder = Decoder { spec: kind.spec(), element, problems };
+    let whole = decoder.arguments(node.args);
+    for (key, value) in node.props {
+        decoder.property(key, value);
+    }
+    for child in node.children {
+        decoder.child(child);
+    }
+    whole.then_some(decoder.element)
+}
+
+struct Decoder<'a> {
+    spec: &'static Spec,
+    element: Element,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl Decoder<'_> {
+    fn reject(&mut self, problem: Problem) {
+        self.element.damaged = true;
+        self.problems.push(problem);
+    }
+
+    fn fits(&mut self, what: &str, shape: Shape, value: Scalar) -> Option<Scalar> {
+        shape::check(what, shape, value).map_err(|problem| self.reject(problem)).ok()
+    }
+
+    /// Returns whether all the required ones are usable.
+    fn arguments(&mut self, args: Vec<Scalar>) -> bool {
+        let (spec, given) = (self.spec, args.len());
+        let usage = format!("write `{}`", spec.usage());
+        let keyword = quoted(self.element.keyword.as_str());
+        let mut whole = given >= spec.args.len();
+        if let Some((name, _)) = spec.args.get(given) {
+            let message = format!("{keyword} lacks its {}", name.to_lowercase());
+            self.reject(Problem::new(Code::Missing, self.element.keyword.span(), message).help(&usage));
+        }
+        for (index, value) in args.into_iter().enumerate() {
+            let Some((name, shape)) = spec.args.get(index).copied().or(spec.rest) else {
+                let help = match value.text().and_then(|word| self.setting(word.as_str())) {
+                    Some(setting) => format!("a setting is written `{}=…`", setting.name),
+                    None if self.setting("text").is_some() => "a body is written `text=\"…\"`".to_owned(),
+                    None => usage,
+                };
+                let message = format!("{keyword} takes no such argument");
+                self.reject(Problem::new(Code::InvalidValue, value.span, message).help(help));
+                break;
+            };
+            let value = self.fits(&format!("the {} of {keyword}", name.to_lowercase()), shape, value);
+            whole &= value.is_some() || index >= spec.args.len();
+            self.element.args.extend(value);
+        }
+        whole
+    }
+
+    fn setting(&self, name: &str) -> Option<&'static Setting> {
+        self.spec.settings().find(|setting| setting.name == name)
+    }
+
+    fn child_kind(&self, name: &str) -> Option<Kind> {
+        self.spec.children.iter().copied().find(|kind| kind.spec().name == name)
+    }
+
+    fn property(&mut self, key: Text, value: Scalar) {
+        let name = key.as_str();
+        if let Some(setting) = self.setting(name) {
+            return self.give(setting, key.span(), vec![value], Vec::new());
+        }
+        if self.spec.own == Own::Bindings || self.element.kind == Kind::Parameters {
+            let mut pairs = std::mem::take(&mut self.element.pairs);
+            self.pair(&mut pairs, key, value);
+            self.element.pairs = pairs;
+            return;
+        }
+        // `cache="1h"` is the node `cache "1h"`, but where it stands among the others would be a guess.
+        let help = match self.child_kind(name) {
+            Some(kind) => format!("write it as a child node: `{{ {} }}`", kind.spec().usage()),
+            None if self.spec.own != Own::Nothing => format!("write it as a child node: `{{ {name} … }}`"),
+            None if self.element.kind == Kind::Model => match self.nearest_setting(name) {
+                Some(near) => format!("did you mean `{}`?", near.name),
+                None => format!("a provider's own parameter goes in `params {name}=…`"),
+            },
+            None => suggest::help(name, "settings", self.spec.settings().map(|setting| setting.name)),
+        };
+        let message = format!("{} has no setting {}", quoted(self.element.keyword.as_str()), quoted(name));
+        self.reject(Problem::new(Code::UnknownSetting, key.span(), message).help(help));
+        self.recover(name, key.span(), vec![value], Vec::new());
+    }
+
+    fn nearest_setting(&self, name: &str) -> Option<&'static Setting> {
+        self.setting(suggest::nearest(name, self.spec.settings().map(|setting| setting.name))?)
+    }
+
+    /// Takes a misspelt setting as meant, and keeps quiet about whatever else is wrong with it.
+    fn recover(&mut self, name: &str, key: Span, values: Vec<Scalar>, pairs: Vec<(Text, Scalar)>) {
+        if let Some(setting) = self.nearest_setting(name) {
+            let reported = self.problems.len();
+            self.give(setting, key, values, pairs);
+            self.problems.truncate(reported);
+        }
+    }
+
+    fn pair(&mut self, pairs: &mut Vec<(Text, Scalar)>, key: Text, value: Scalar) {
+        match pairs.iter().find(|(earlier, _)| earlier.as_str() == key.as_str()) {
+            Some((earlier, _)) => self.reject(twice(key.as_str(), key.span(), earlier.span())),
+            None => pairs.push((key, value)),
+        }
+    }
+
+    fn child(&mut self, node: Node) {
+        match self.spec.own {
+            Own::Data => return self.element.data.push(node),
+            Own::Fields => return self.add_child(Kind::Field, node),
+            Own::Nothing | Own::Bindings => {}
+        }
+        let name = node.name.as_str();
+        if let Some(kind) = self.child_kind(name) {
+            return self.add_child(kind, node);
+        }
+        if let Some(setting) = self.setting(name) {
+            if let Some(inner) = node.children.first() {
+                let message = format!("the setting `{name}` takes no child nodes");
+                self.reject(Problem::new(Code::UnknownNode, inner.name.span(), message));
+            }
+            return self.give(setting, node.name.span(), node.args, node.props);
+        }
+        let known = self.spec.children.iter().map(|kind| kind.spec().name);
+        let known: Vec<_> = known.chain(self.spec.settings().map(|setting| setting.name)).collect();
+        let help = match DECLARATIONS.iter().any(|kind| kind.spec().name == name) {
+            true => format!("a `{name}` is declared at the top level of a file"),
+            false if self.spec.own == Own::Bindings => {
+                format!("write it on the same line, as `{name}=\"…\"`")
+            }
+            false => suggest::help(name, "nodes and settings here", known),
+        };
+        let message = format!("{} cannot hold {}", quoted(self.element.keyword.as_str()), quoted(name));
+        self.reject(Problem::new(Code::UnknownNode, node.name.span(), message).help(help));
+        let near = suggest::nearest(name, self.spec.children.iter().map(|kind| kind.spec().name));
+        match near.and_then(|near| self.child_kind(near)) {
+            Some(kind) => self.element.children.extend(element(kind, node, &mut Vec::new())),
+            None => self.recover(name, node.name.span(), node.args, node.props),
+        }
+    }
+
+    fn add_child(&mut self, kind: Kind, node: Node) {
+        if let Some(earlier) = kind.spec().single.then(|| self.element.child(kind)).flatten() {
+            return self.reject(twice(node.name.as_str(), node.name.span(), earlier.keyword.span()));
+        }
+        let child = element(kind, node, self.problems);
+        self.element.damaged |= child.is_none();
+        self.element.children.extend(child);
+    }
+
+    fn give(
+        &mut self,
+        setting: &'static Setting,
+        key: Span,
+        values: Vec<Scalar>,
+        props: Vec<(Text, Scalar)>,
+    ) {
+        let Setting { name, extent, shape, .. } = *setting;
+        if !matches!(extent, Extent::Repeated | Extent::Named)
+            && let Some(earlier) = self.element.key(setting)
+        {
+            return self.reject(twice(name, key, earlier));
+        }
+        let most = match extent {
+            Extent::One | Extent::Attributes => 1,
+            Extent::Named => 2,
+            Extent::Several | Extent::Repeated => usize::MAX,
+        };
+        if let Some(extra) = values.get(most) {
+            self.reject(Problem::new(
+                Code::InvalidValue,
+                extra.span,
+                format!("`{name}` takes no further value"),
+            ));
+        } else if values.is_empty() && (extent != Extent::Named || props.is_empty()) {
+            self.reject(Problem::new(Code::Missing, key, format!("`{name}` lacks its value")));
+        }
+        let what = format!("`{name}`");
+        let values =
+            values.into_iter().take(most).filter_map(|value| self.fits(&what, shape, value)).collect();
+        let mut pairs = Vec::new();
+        for (key, value) in props {
+            match extent {
+                Extent::Attributes | Extent::Named => {
+                    let what = quoted(key.as_str());
+                    if let Some(value) = self.fits(&what, Shape::Template, value) {
+                        self.pair(&mut pairs, key, value);
+                    }
+                }
+                _ if name == "escape" && key.as_str() == REASON.name => self.property(key, value),
+                _ => {
+                    let message = format!("`{name}` has no setting {}", quoted(key.as_str()));
+                    let help = format!("settings of `{}` go on its own line", self.element.keyword.as_str());
+                    self.reject(Problem::new(Code::UnknownSetting, key.span(), message).help(help));
+                }
+            }
+        }
+        self.element.settings.push(Given { setting, key, values, pairs });
+    }
+}
+
+fn twice(name: &str, again: Span, first: Span) -> Problem {
+    Problem::new(Code::DuplicateSetting, again, format!("{} is given twice", quoted(name)))
+        .note(first, "it is first given here")
+}

@@ -1,0 +1,120 @@
+//! The built-in settings. Each may be written as `key=value` or as a child node `key value`.
+
+/// What a value must look like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Name,
+    Type,
+    Text,
+    Template,
+    Expression,
+    Path,
+    Bool,
+    Int,
+    /// A whole number of at least 1.
+    Count,
+    /// A duration, or one of these words.
+    Duration(&'static [&'static str]),
+    Word(&'static [&'static str]),
+    Any,
+}
+
+/// What a setting may hold beyond one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    One,
+    /// As a child node, several values.
+    Several,
+    /// Given any number of times.
+    Repeated,
+    /// As a child node, `name="template"` pairs after its value.
+    Attributes,
+    /// Given any number of times, each as a name and a template.
+    Named,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub extent: Extent,
+    pub about: &'static str,
+}
+
+macro_rules! settings {
+    ($($id:ident $name:literal $shape:expr, $extent:ident, $about:literal;)*) => {
+        use Shape::*;
+        $(pub(crate) static $id: Setting =
+            Setting { name: $name, shape: $shape, extent: Extent::$extent, about: $about };)*
+    };
+}
+
+settings! {
+    ABOUT "about" Text, One, "A note for people. It never reaches a prompt.";
+    REASON "reason" Text, One, "Why an `escape=none` or an `allow` is right.";
+    TRUST "trust" Name, One, "Who could have written the text. The default is `untrusted`; a field can only lower it.";
+    ESCAPE "escape" Name, Several, "Rules for the text when it is printed. `none` waives all protection.";
+    DEFAULT "default" Any, One, "The value if none is given: a scalar, or JSON text for lists, maps and records.";
+    VOLATILE "volatile" Bool, One, "Changes with most requests, so it is warned of before a cache mark.";
+
+    BELOW "below" Name, One, "The level that a new one comes directly below.";
+    FRAMED "framed" Bool, One, "Whether its text needs a frame. The default is that of the level above.";
+
+    TTL "ttl" Duration(&["forever", "request"]), One, "How long a value is kept across runs. `request` fetches at each request of a run.";
+    VERSION "version" Expression, One, "A cached value holds while this is unchanged, even if the sources that it reads change.";
+    INVALIDATE_ON "invalidate-on" Name, Repeated, "Events that drop the entries whose arguments match.";
+    TIMEOUT "timeout" Duration(&[]), One, "The time limit of one fetch. The default is `10s`.";
+    RETRY_AFTER "retry-after" Duration(&[]), One, "How long a failure is remembered before the next try.";
+    STALE_FOR "stale-for" Duration(&["forever"]), One, "How long past its expiry the last good value stands in for a failure.";
+    REFRESH "refresh" Word(&["background", "wait"]), One, "With `background`, a stale value is also served while the new one is fetched.";
+    ON_ERROR "on-error" Word(&["fail", "none", "omit"]), One, "What a failure does: fail the assembly (the default), give none, or leave out all that reads it.";
+    VALUE "value" Expression, One, "Driver: computes it from other values.";
+    DATA_FILE "file" Template, One, "Driver: reads a file at each fetch, as text for a `string` and otherwise as JSON.";
+    ENV "env" Text, One, "The environment variable to read.";
+    IN "in" Expression, One, "A list, or a map to go through by key.";
+    CONCURRENCY "concurrency" Count, One, "In a source, how many items are fetched at once. The default is 16.";
+    SELECT "select" Text, One, "A JSON pointer to the part of the response to use.";
+    METHOD "method" Text, One, "The default is `GET`, or `POST` with a `body`.";
+    HTTP_HEADER "header" Template, Named, "A request header, as `header NAME \"value\"`. It may read secrets.";
+    BODY "body" Template, One, "The request body. In JSON or a form, text below `operator` is encoded to stay one value.";
+
+    TEXT "text" Template, One, "The body.";
+    TEMPLATE "template" Path, One, "The body, from a template file.";
+    FILE "file" Path, One, "The body, from a file that is not a template.";
+    SHORTER "shorter" Template, Repeated, "Bodies to try, in order, when the one before does not fit.";
+    TRIM "trim" Bool, One, "`#false` keeps blank lines before the body and white space after it.";
+    TAG "tag" Name, Attributes, "Frames it as `<tag>…</tag>`. As a child node it takes attributes.";
+    HEADER "header" Template, One, "Puts `[HEADER]` on the line before it.";
+    FENCE "fence" Text, One, "Frames it in a code fence of this language, longer than any in the body.";
+    OPEN "open" Template, One, "The exact text before the body.";
+    CLOSE "close" Template, One, "The exact text after the body.";
+    WHEN "when" Expression, One, "It is off unless this is true.";
+    SEPARATOR "separator" Text, One, "What joins its parts and repetitions. The default is that of its place, or a blank line.";
+    MAX_BYTES "max-bytes" Count, One, "Bounds the final text, frame and escapes included.";
+    MAX_CHARS "max-chars" Count, One, "The same, in Unicode scalar values.";
+    MAX_TOKENS "max-tokens" Count, One, "The same, in the prompt's tokens.";
+    OVERFLOW "overflow" Word(&["clip", "drop", "fail"]), One, "What happens if nothing fits. `clip`, the default, cuts text or drops a group's last items.";
+    PRIORITY "priority" Int, One, "Lets the budget cut it, lowest first.";
+    RECEIPT "receipt" Expression, One, "A list that the host gets back if the body went in whole.";
+    MIN_TRUST "min-trust" Name, One, "Any less trusted text that reaches it is a compile error.";
+    DURABLE "durable" Bool, One, "Also returns the message for the host to store.";
+
+    MODEL "model" Name, One, "The model that it is for.";
+    OUTPUT "output" Type, One, "Asks for an answer of this type.";
+    TOKENS "tokens" Count, One, "The most tokens.";
+    BYTES "bytes" Count, One, "The most bytes of text, calls, results and tools.";
+    STEP "step" Count, One, "Drops turns in multiples of this, so that the prefix moves less often.";
+    ACCEPT "accept" Name, Repeated, "Blocks that stored parts of the history may name.";
+    FROM "from" Expression, One, "A list of `{name, description, schema}` records to offer too.";
+    DESCRIPTION "description" Template, One, "What the model is told.";
+    SCHEMA "schema" Expression, One, "The JSON Schema of its parameters, from data.";
+    ONE_OF "one-of" Expression, One, "In a tool, the values that it may take.";
+
+    API "api" Word(&["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]), One, "The provider's format. Without one, the host's function makes the call.";
+    ID "id" Text, One, "The provider's name for it.";
+    MAX_OUTPUT_TOKENS "max-output-tokens" Count, One, "The longest answer.";
+    BASE_URL "base-url" Text, One, "Replaces the provider's own address.";
+    KEY "key" Name, One, "The secret that holds its API key.";
+    MODEL_HEADER "header" Text, Named, "A header for each request, as `header NAME \"value\"`.";
+    TOKENIZER "tokenizer" Text, One, "`o200k_base`, `cl100k_base`, `estimate`, `host`, or the path of a `tokenizer.json`.";
+}

@@ -1,0 +1,11 @@
+//! What users see, through the library and the command. One binary, as each takes long to link.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod reload;
+mod requests;
+#[cfg(feature = "server")]
+mod server;
+mod sources;
+mod support;
+mod trust;
