@@ -41,6 +41,8 @@ mod diagnostic;
 mod disk;
 mod engine;
 mod error;
+#[cfg(all(test, feature = "compiler"))]
+mod generated;
 mod guard;
 #[cfg(feature = "http")]
 mod http;
@@ -59,6 +61,11 @@ mod target;
 mod template;
 mod time;
 mod tokens;
+
+/// The manual's Rust example is compiled with the tests.
+#[cfg(all(doctest, feature = "watch"))]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
 
 pub use assembly::{Assembly, BlockReport, BlockStatus, BudgetReport, Request, SourceReport, SourceStatus};
 #[cfg(feature = "compiler")]

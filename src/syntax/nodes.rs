@@ -119,7 +119,6 @@ const MESSAGE: Spec = Spec {
 macro_rules! table {
     ($($kind:ident $name:literal $about:literal { $($field:ident: $value:expr,)* ..$base:ident })*) => {
         impl Kind {
-            #[cfg(test)]
             pub const ALL: &[Kind] = &[$(Kind::$kind),*];
 
             pub fn spec(self) -> &'static Spec {

@@ -2,6 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+mod command;
+mod diagnostics;
+mod docs;
+mod language;
+mod limits;
+mod plan;
 mod reload;
 mod requests;
 #[cfg(feature = "server")]

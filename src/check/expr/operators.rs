@@ -45,7 +45,9 @@ impl Lowering<'_, '_> {
 
     fn incompatible(&mut self, a: &Ty, symbol: &str, b: &Ty, at: &Range<usize>) -> Typed {
         let help = match (a, b) {
-            (Ty::Duration, _) | (_, Ty::Duration) if a.is_string() || b.is_string() => {
+            (Ty::Duration | Ty::Timestamp, other) | (other, Ty::Duration)
+                if other.is_string() && symbol != "in" =>
+            {
                 Some("write a duration as `duration('24h')`")
             }
             (Ty::Json(_), _) | (_, Ty::Json(_)) => {
@@ -54,7 +56,7 @@ impl Lowering<'_, '_> {
             _ if symbol == "+" && a.is_scalar() && b.is_scalar() => Some("to join text, use `~`"),
             _ => None,
         };
-        let message = format!("`{symbol}` cannot take a `{a}` and a `{b}`");
+        let message = format!("`{symbol}` cannot stand between `{a}` and `{b}`");
         self.mistake(Code::TypeMismatch, at, message, help.map(str::to_owned))
     }
 

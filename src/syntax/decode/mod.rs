@@ -18,9 +18,9 @@ pub(super) fn declaration(node: Node, problems: &mut Vec<Problem>) -> Option<Ele
     if let Some(kind) = find(word) {
         return element(kind, node, problems);
     }
-    let help = match Kind::Prompt.spec().children.iter().any(|kind| kind.spec().name == word) {
-        true => "it belongs inside a declaration, such as a `prompt`".to_owned(),
-        false => suggest::help(word, "declarations", names()),
+    let help = match homes_of(word).as_slice() {
+        [] => suggest::help(word, "declarations", names()),
+        homes => format!("it goes in {}", suggest::list(homes)),
     };
     let message = format!("unknown declaration {}", quoted(word));
     problems.push(Problem::new(Code::UnknownNode, node.name.span(), message).help(help));
@@ -116,6 +116,7 @@ impl Decoder<'_> {
         let help = match self.child_kind(name) {
             Some(kind) => format!("write it as a child node: `{{ {} }}`", kind.spec().usage()),
             None if self.spec.own != Own::Nothing => format!("write it as a child node: `{{ {name} … }}`"),
+            None if self.element.kind == Kind::Exec => format!("quote the whole argument: `\"{name}=…\"`"),
             None if self.element.kind == Kind::Model => match self.nearest_setting(name) {
                 Some(near) => format!("did you mean `{}`?", near.name),
                 None => format!("a provider's own parameter goes in `params {name}=…`"),
@@ -164,19 +165,30 @@ impl Decoder<'_> {
             }
             return self.give(setting, node.name.span(), node.args, node.props);
         }
-        let known = self.spec.children.iter().map(|kind| kind.spec().name);
-        let known: Vec<_> = known.chain(self.spec.settings().map(|setting| setting.name)).collect();
-        let help = match DECLARATIONS.iter().any(|kind| kind.spec().name == name) {
-            true => format!("a `{name}` is declared at the top level of a file"),
-            false if self.spec.own == Own::Bindings => {
-                format!("write it on the same line, as `{name}=\"…\"`")
+        self.misplaced(node);
+    }
+
+    fn misplaced(&mut self, node: Node) {
+        let name = node.name.as_str();
+        let children = || self.spec.children.iter().map(|kind| kind.spec().name);
+        let homes = homes_of(name);
+        let help = match () {
+            () if DECLARATIONS.iter().any(|kind| kind.spec().name == name) => {
+                format!("a `{name}` is declared at the top level of a file")
             }
-            false => suggest::help(name, "nodes and settings here", known),
+            () if self.spec.own == Own::Bindings => format!("write it on the same line, as `{name}=\"…\"`"),
+            () if !homes.is_empty() => format!("it goes in {}", suggest::list(&homes)),
+            () => {
+                let known = children().chain(self.spec.settings().map(|setting| setting.name));
+                suggest::help(name, "nodes and settings here", known)
+            }
         };
+        let near = suggest::nearest(name, children()).and_then(|near| self.child_kind(near));
         let message = format!("{} cannot hold {}", quoted(self.element.keyword.as_str()), quoted(name));
         self.reject(Problem::new(Code::UnknownNode, node.name.span(), message).help(help));
-        let near = suggest::nearest(name, self.spec.children.iter().map(|kind| kind.spec().name));
-        match near.and_then(|near| self.child_kind(near)) {
+        match near {
+            // A real word in the wrong place is no typo.
+            _ if !homes.is_empty() => {}
             Some(kind) => self.element.children.extend(element(kind, node, &mut Vec::new())),
             None => self.recover(name, node.name.span(), node.args, node.props),
         }
@@ -240,6 +252,15 @@ impl Decoder<'_> {
         }
         self.element.settings.push(Given { setting, key, values, pairs });
     }
+}
+
+/// The nodes that take a child or a setting of this name.
+fn homes_of(name: &str) -> Vec<&'static str> {
+    let takes = |spec: &&Spec| {
+        spec.children.iter().any(|kind| kind.spec().name == name)
+            || spec.settings().any(|setting| setting.name == name)
+    };
+    Kind::ALL.iter().map(|kind| kind.spec()).filter(takes).map(|spec| spec.name).collect()
 }
 
 fn twice(name: &str, again: Span, first: Span) -> Problem {

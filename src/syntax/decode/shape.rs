@@ -26,7 +26,7 @@ pub(super) fn check(what: &str, shape: Shape, value: Scalar) -> Result<Scalar, P
         (Shape::Bool, _) => ("`#true` or `#false`", None),
         (Shape::Int, _) => ("a whole number", unquote(word)),
         (Shape::Count, _) => ("a whole number from 1 to 4294967295", unquote(word)),
-        (Shape::Word(words), _) => ("one of its words", Some(choices(word, words))),
+        (Shape::Word(words), _) => ("one of the words that it knows", Some(choices(word, words))),
         (Shape::Duration(words), _) => ("a duration", Some(durations(word, words))),
         (_, _) => ("a string", Some("put it in double quotes".to_owned())),
     };

@@ -55,7 +55,7 @@ pub(crate) enum Rule {
     Operator(&'static str),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Takes {
     /// A string or an enum.
     String,
@@ -85,7 +85,7 @@ pub(crate) enum Takes {
     Clock,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Gives {
     /// Text made from the subject and the arguments.
     String,

@@ -1,0 +1,7 @@
+//! What the language's parts do, apart from trust, sources and whole requests.
+
+mod blocks;
+mod data;
+mod files;
+mod soundness;
+mod templates;
