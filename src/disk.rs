@@ -40,11 +40,15 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
     }
 }
 
+pub(crate) fn is_kdl(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("kdl"))
+}
+
 /// Whether an entry of a project's folder belongs to the project: a KDL file or a folder, and not hidden.
 #[cfg(any(feature = "compiler", feature = "watch"))]
 pub(crate) fn is_in_project(entry: &Path) -> bool {
     let name = entry.file_name().unwrap_or_default().as_encoded_bytes();
-    !name.starts_with(b".") && (name.ends_with(b".kdl") || entry.is_dir())
+    !name.starts_with(b".") && (is_kdl(entry) || entry.is_dir())
 }
 
 /// A path for a message: from the working directory, if it is under that.

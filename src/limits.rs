@@ -41,6 +41,8 @@ mod compiler {
     pub(crate) const TAG_TOKENS: usize = 10_000;
     /// `elif` branches open at one place in a template.
     pub(crate) const BRANCHES: usize = 256;
+    /// Names that a template has set, or that its checks have narrowed, at one place.
+    pub(crate) const LOCAL_NAMES: usize = 2_000;
     /// Uses of blocks, groups and includes in one project, once all are written out.
     pub(crate) const EXPANSIONS: usize = 100_000;
     /// Parts in the type of one literal.

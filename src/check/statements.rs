@@ -12,6 +12,7 @@ use super::scope::{Fact, Local};
 use super::ty::Ty;
 use super::walk::cycle;
 use crate::diagnostic::Code;
+use crate::limits::LOCAL_NAMES;
 use crate::plan::{Form, Piece, Print, Step};
 use crate::syntax::Text;
 use crate::template::ast::{Expr, Loop, Name, Statement};
@@ -58,6 +59,11 @@ impl Lowering<'_, '_> {
     }
 
     fn statement(&mut self, statement: &Statement) -> bool {
+        if self.scope.locals.len().max(self.scope.facts.len()) > LOCAL_NAMES {
+            let message = format!("this template sets or narrows more than the limit of {LOCAL_NAMES} names");
+            self.error(Code::Limit, &(0..0), message, None);
+            return false;
+        }
         match statement {
             Statement::Text(text) => {
                 self.checker.check_retired(&self.text, text.at.clone());

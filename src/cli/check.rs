@@ -85,7 +85,7 @@ impl Build {
         let real = self.output.canonicalize().ok();
         let is_source = real.is_some()
             && compiled.consulted.iter().any(|path| path.is_file() && path.canonicalize().ok() == real);
-        if is_source || self.output.extension().is_some_and(|extension| extension == "kdl") {
+        if is_source || disk::is_kdl(&self.output) {
             return Err(Failure::Usage(format!(
                 "`{}` would be a file of a project; name the plan `plan.json` or the like",
                 disk::shown(&self.output)

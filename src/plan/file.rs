@@ -30,7 +30,9 @@ struct Envelope {
 pub(crate) enum PlanError {
     #[error("the plan has format {0}, newer than the format {FORMAT} that this promptplan reads; upgrade it")]
     Newer(u64),
-    #[error("this is not a plan: it has no `format`; make one with `promptplan build`")]
+    #[error(
+        "it is not a plan, which is JSON with a `format` that `promptplan build` writes, nor named `*.kdl`"
+    )]
     NotAPlan,
     #[error("the plan is damaged: {0}; build it again")]
     Damaged(String),
@@ -56,6 +58,9 @@ impl Plan {
     pub fn from_json(text: &str) -> Result<(Plan, String), PlanError> {
         let damaged = |cause: &dyn std::fmt::Display| PlanError::Damaged(cause.to_string());
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if !text.trim_start().starts_with('{') && !text.trim().is_empty() {
+            return Err(PlanError::NotAPlan);
+        }
         let envelope: Envelope = serde_json::from_str(text).map_err(|error| damaged(&error))?;
         match envelope.format {
             Some(FORMAT) => {}

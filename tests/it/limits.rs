@@ -41,6 +41,7 @@ fn a_project_past_a_limit_is_refused() {
             "a doubling type",
             template(&format!("{{% set a = v %}}{}", "{% set a = {'l': a, 'r': a} %}".repeat(20))),
         ),
+        ("many names", template(&"{% set a = v %}".repeat(30_000))),
         ("doubling includes", doubling.with("40.j2", "")),
         ("nested groups", chain(70, |n, next| format!("group g{n} {{ use g{next} }}"), groups)),
         ("doubling groups", chain(40, |n, next| format!("group g{n} {{ use g{next} g{next} }}"), groups)),

@@ -59,7 +59,7 @@ fn a_newer_or_damaged_plan_is_refused() {
         (plan.replace("Be brief.", "Be loud."), "damaged: its content does not match its hash"),
         (plan[..plan.len() / 2].to_owned(), "damaged: EOF while parsing"),
         ("{\"posts\": []}".to_owned(), "not a plan"),
-        ("[".repeat(100_000), "damaged"),
+        (format!("{{\"plan\": {}", "[".repeat(100_000)), "damaged"),
     ] {
         let error = Engine::builder_from_plan(text).load().unwrap_err();
         assert!(error.kind() == ErrorKind::Plan && error.to_string().contains(cause), "{error}");

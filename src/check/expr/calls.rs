@@ -15,13 +15,12 @@ use crate::template::ast::{Call, Expr, Name};
 use crate::template::filters::{self, FILTERS, Filter, Gives, Rule, TESTS, Takes, Typing};
 
 /// Why some of Jinja's filters are not here.
-const LEFT_OUT: [(&[&str], &str); 5] = [
+const LEFT_OUT: [(&[&str], &str); 4] = [
     (
         &["safe"],
         "no filter can switch the guard off; a waiver is declared in KDL, as `escape=none reason=\"…\"`",
     ),
     (&["e", "escape", "forceescape"], "escaping is declared in KDL, as in `escape=xml`"),
-    (&["truncate"], "use `clip(length)`"),
     (&["groupby"], "use `group_by('field')`, which gives a map"),
     (&["pprint", "json", "to_json"], "use `tojson`"),
 ];

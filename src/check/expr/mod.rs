@@ -243,7 +243,19 @@ impl Lowering<'_, '_> {
     fn mismatch(&mut self, value: &Typed, wanted: &str) -> Typed {
         let source = self.source(&value.at);
         let help = match value.ty {
-            Ty::Json(_) => Some(format!("test its kind first, as in `{{% if {source} is string %}}`")),
+            Ty::Json(_) => {
+                let tests = [
+                    ("a list", "sequence"),
+                    ("a map", "mapping"),
+                    ("a number", "number"),
+                    ("an int", "integer"),
+                ];
+                let test = tests
+                    .iter()
+                    .find(|(kind, _)| wanted.starts_with(kind))
+                    .map_or("string", |(_, test)| test);
+                Some(format!("test its kind first, as in `{{% if {source} is {test} %}}`"))
+            }
             _ => None,
         };
         let message = format!("{} has type `{}`, where {wanted} is needed", quoted(&source), value.ty);

@@ -73,7 +73,11 @@ impl Lowering<'_, '_> {
                     same_time || (a.is_number() && b.is_number()) || (a.is_string() && b.is_string());
                 return ordered.then(|| native(Ty::Bool));
             }
-            (Ty::Int, "+" | "-" | "*" | "//" | "%" | "**", Ty::Int) => native(Ty::Int),
+            (Ty::Int, "+" | "-" | "*" | "//" | "%", Ty::Int) => native(Ty::Int),
+            // Any other exponent may be negative, which gives a fraction.
+            (Ty::Int, "**", Ty::Int) if right.code.trim_matches(['(', ')']).parse::<u32>().is_ok() => {
+                native(Ty::Int)
+            }
             _ if a.is_number() && b.is_number() => native(Ty::Float),
             (Ty::Timestamp, "-", Ty::Timestamp) | (Ty::Duration, "+" | "-", Ty::Duration) => {
                 ours("_time_add", &[&right.code, inverse], Ty::Duration)

@@ -4,6 +4,8 @@
 
 mod shape;
 
+use std::collections::HashMap;
+
 use super::element::{Element, Given};
 use super::kdl::{Node, Scalar, Text};
 use super::nodes::{DECLARATIONS, Kind, Own, Spec};
@@ -43,6 +45,8 @@ fn element(kind: Kind, node: Node, problems: &mut Vec<Problem>) -> Option<Elemen
     for (key, value) in node.props {
         decoder.property(key, value);
     }
+    let pairs = std::mem::take(&mut decoder.element.pairs);
+    decoder.element.pairs = decoder.distinct(pairs);
     for child in node.children {
         decoder.child(child);
     }
@@ -79,6 +83,9 @@ impl Decoder<'_> {
             let Some((name, shape)) = spec.args.get(index).copied().or(spec.rest) else {
                 let help = match value.text().and_then(|word| self.setting(word.as_str())) {
                     Some(setting) => format!("a setting is written `{}=…`", setting.name),
+                    None if value.text().is_some_and(|word| word.as_str().ends_with('\'')) => {
+                        "single quotes do not make a string; use double quotes".to_owned()
+                    }
                     None if self.setting("text").is_some() => "a body is written `text=\"…\"`".to_owned(),
                     None => usage,
                 };
@@ -107,10 +114,7 @@ impl Decoder<'_> {
             return self.give(setting, key.span(), vec![value], Vec::new());
         }
         if self.spec.own == Own::Bindings || self.element.kind == Kind::Parameters {
-            let mut pairs = std::mem::take(&mut self.element.pairs);
-            self.pair(&mut pairs, key, value);
-            self.element.pairs = pairs;
-            return;
+            return self.element.pairs.push((key, value));
         }
         // `cache="1h"` is the node `cache "1h"`, but where it stands among the others would be a guess.
         let help = match self.child_kind(name) {
@@ -141,11 +145,16 @@ impl Decoder<'_> {
         }
     }
 
-    fn pair(&mut self, pairs: &mut Vec<(Text, Scalar)>, key: Text, value: Scalar) {
-        match pairs.iter().find(|(earlier, _)| earlier.as_str() == key.as_str()) {
-            Some((earlier, _)) => self.reject(twice(key.as_str(), key.span(), earlier.span())),
-            None => pairs.push((key, value)),
-        }
+    fn distinct(&mut self, mut pairs: Vec<(Text, Scalar)>) -> Vec<(Text, Scalar)> {
+        let mut seen = HashMap::new();
+        pairs.retain(|(key, _)| {
+            let first = *seen.entry(key.as_str().to_owned()).or_insert(key.span());
+            if first != key.span() {
+                self.reject(twice(key.as_str(), key.span(), first));
+            }
+            first == key.span()
+        });
+        pairs
     }
 
     fn child(&mut self, node: Node) {
@@ -238,9 +247,7 @@ impl Decoder<'_> {
             match extent {
                 Extent::Attributes | Extent::Named => {
                     let what = quoted(key.as_str());
-                    if let Some(value) = self.fits(&what, Shape::Template, value) {
-                        self.pair(&mut pairs, key, value);
-                    }
+                    pairs.extend(self.fits(&what, Shape::Template, value).map(|value| (key, value)));
                 }
                 _ if name == "escape" && key.as_str() == REASON.name => self.property(key, value),
                 _ => {
@@ -250,6 +257,7 @@ impl Decoder<'_> {
                 }
             }
         }
+        let pairs = self.distinct(pairs);
         self.element.settings.push(Given { setting, key, values, pairs });
     }
 }

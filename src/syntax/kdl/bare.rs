@@ -32,6 +32,12 @@ pub(super) fn read(text: &str, start: usize, mode: Mode) -> Lexeme {
         return broken(phrase.len(), Mistake::SingleQuotes);
     }
     let word = word(rest);
+    if matches!(word, "http:" | "https:") && after(rest, word.len()).starts_with("//") {
+        return broken(
+            rest.find(|c: char| c.is_whitespace() || c == ';').unwrap_or(rest.len()),
+            Mistake::BareUrl,
+        );
+    }
     let end = start + word.len();
     match classify(word) {
         // The lexer reports the character, which is likely all that is wrong with the word.

@@ -15,6 +15,7 @@ pub(super) enum Mistake {
 
     BareKeyword,
     BareTemplate,
+    BareUrl,
     Brackets,
     CurlyQuotes,
     NeedsQuotes(char),
@@ -84,7 +85,7 @@ impl Mistake {
     }
 
     pub fn spoils_declaration(self) -> bool {
-        self.code() != Code::InvalidValue
+        !matches!(self, Self::NumberOutOfRange | Self::TypeAnnotation)
     }
 
     pub fn spoils_rest_of_file(self) -> bool {
@@ -94,7 +95,7 @@ impl Mistake {
     fn code(self) -> Code {
         match self {
             Self::CurlyQuotes => Code::CurlyQuote,
-            Self::NumberOutOfRange | Self::TypeAnnotation => Code::InvalidValue,
+            Self::BareUrl | Self::NumberOutOfRange | Self::TypeAnnotation => Code::InvalidValue,
             Self::TooDeep | Self::TooMany => Code::Limit,
             _ => Code::Syntax,
         }

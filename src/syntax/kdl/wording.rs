@@ -39,6 +39,7 @@ pub(super) fn message_and_help(mistake: Mistake, written: &str) -> (String, Stri
             say!("`{it}` is outside a string", "put the whole template in double quotes")
         }
         Mistake::Brackets => say!("KDL has no lists in brackets", brackets_help(written)),
+        Mistake::BareUrl => say!("`{it}` needs quotes, as `//` starts a comment", quote(written)),
         Mistake::CurlyQuotes => {
             say!("`{it}` starts with a curly quote, which KDL does not read as a quote", requote(written))
         }

@@ -36,6 +36,17 @@ fn keyed(call: &Call<'_, '_, '_>, path: usize) -> Result<Vec<(Value, Value)>, Er
     call.list(0)?.iter().map(with_key).collect()
 }
 
+/// As [`keyed`], for a filter whose argument before `path` says whether case counts.
+fn keyed_by_case(call: &Call<'_, '_, '_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+    let mut items = keyed(call, path)?;
+    if !call.flag(path - 1)? {
+        for (key, _) in &mut items {
+            *key = key.as_str().map_or(key.clone(), |text| text.to_lowercase().into());
+        }
+    }
+    Ok(items)
+}
+
 fn or_none(value: Option<impl Into<Value>>) -> Outcome {
     Ok(value.map_or(Value::from(()), Into::into))
 }
@@ -138,15 +149,15 @@ fn apply(call: &mut Call<'_, '_, '_>, subject: Value) -> Outcome {
 }
 
 pub(super) fn max(call: &mut Call<'_, '_, '_>) -> Outcome {
-    or_none(keyed(call, 1)?.into_iter().min_by(|(a, _), (b, _)| b.cmp(a)).map(|(_, item)| item))
+    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| b.cmp(a)).map(|(_, item)| item))
 }
 
 pub(super) fn min(call: &mut Call<'_, '_, '_>) -> Outcome {
-    or_none(keyed(call, 1)?.into_iter().min_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, item)| item))
+    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, item)| item))
 }
 
 pub(super) fn sort(call: &mut Call<'_, '_, '_>) -> Outcome {
-    let (descending, mut items) = (call.flag(1)?, keyed(call, 2)?);
+    let (descending, mut items) = (call.flag(1)?, keyed_by_case(call, 3)?);
     items.sort_by(|(a, _), (b, _)| if descending { b.cmp(a) } else { a.cmp(b) });
     collect(call, items.into_iter().map(|(_, item)| item))
 }
@@ -158,7 +169,7 @@ pub(super) fn sum(call: &mut Call<'_, '_, '_>) -> Outcome {
 
 pub(super) fn unique(call: &mut Call<'_, '_, '_>) -> Outcome {
     let (mut seen, mut kept) = (HashSet::new(), Vec::new());
-    for (key, item) in keyed(call, 1)? {
+    for (key, item) in keyed_by_case(call, 2)? {
         let json = Value::from(to_json(&key).map_err(failure)?);
         charge(call.state, &json)?;
         if seen.insert(json) {

@@ -26,6 +26,7 @@ const fn optional(name: &'static str, takes: Takes, default: &'static str) -> Pa
 const LIST: Takes = Takes::List(&Takes::Any);
 const ORDERED: Takes = Takes::List(&Takes::Ordered);
 const ATTRIBUTE: Param = optional("attribute", Takes::Field, "none");
+const CASE: Param = optional("case_sensitive", Takes::Bool, "true");
 const TEXT: Typing = Forms(&[(Takes::String, Gives::String)]);
 const PIECES: Typing = Forms(&[(Takes::String, Gives::Strings)]);
 const END: Typing = Forms(&[(LIST, Gives::Item), (Takes::String, Gives::String)]);
@@ -80,8 +81,8 @@ pub(crate) static FILTERS: &[Filter] = &[
     row(&["map"], Ruled(Rule::Map, "list<T> → list<U>"), &[],
         "`map(attribute='a.b', default=…)` picks a field of each item; `map('filter', …)` filters each.",
         lists::map),
-    row(&["max"], Forms(&[(ORDERED, Gives::Item)]), &[ATTRIBUTE], "The greatest item.", lists::max),
-    row(&["min"], Forms(&[(ORDERED, Gives::Item)]), &[ATTRIBUTE], "The least item.", lists::min),
+    row(&["max"], Forms(&[(ORDERED, Gives::Item)]), &[CASE, ATTRIBUTE], "The greatest item.", lists::max),
+    row(&["min"], Forms(&[(ORDERED, Gives::Item)]), &[CASE, ATTRIBUTE], "The least item.", lists::min),
     row(&["reject"], Ruled(Rule::Select, "list<T> → list<T>"), &[], "The items that `select` leaves out.",
         |call| lists::select(call, false)),
     row(&["rejectattr"], Ruled(Rule::SelectField, "list<T> → list<T>"), &[],
@@ -100,8 +101,8 @@ pub(crate) static FILTERS: &[Filter] = &[
         "`selectattr('field', 'test', …)` keeps the items whose field passes, or is true.",
         |call| lists::select(call, true)),
     row(&["sort"], Forms(&[(ORDERED, Gives::Items), (Takes::Map, Gives::Keys)]),
-        &[optional("reverse", Takes::Bool, "false"), ATTRIBUTE],
-        "Sorts stably. Strings compare exactly, by code point.", lists::sort),
+        &[optional("reverse", Takes::Bool, "false"), CASE, ATTRIBUTE],
+        "Sorts stably. Strings compare by code point.", lists::sort),
     row(&["split"], PIECES,
         &[optional("separator", Takes::String, "none"), optional("most", Takes::Int, "none")],
         "Splits at `separator` or at white space, `most` times at most.", text::split),
@@ -114,8 +115,13 @@ pub(crate) static FILTERS: &[Filter] = &[
         "The bytes of JavaScript's `JSON.stringify`, with keys in their order.", text::tojson),
     row(&["trim"], TEXT, &[optional("chars", Takes::String, "none")],
         "Drops white space, or `chars`, at both ends.", text::trim),
-    row(&["unique"], Forms(&[(Takes::List(&Takes::Data), Gives::Items)]), &[ATTRIBUTE],
-        "The first of each set of equal items, compared exactly.", lists::unique),
+    row(&["truncate"], TEXT,
+        &[optional("length", Takes::Int, "255"), optional("killwords", Takes::Bool, "false"),
+          optional("end", Takes::String, "\"...\""), optional("leeway", Takes::Int, "5")],
+        "Cuts text that is over `length` by more than `leeway`, at a word unless `killwords`. See `clip`.",
+        text::truncate),
+    row(&["unique"], Forms(&[(Takes::List(&Takes::Data), Gives::Items)]), &[CASE, ATTRIBUTE],
+        "The first of each set of equal items.", lists::unique),
     row(&["upper"], TEXT, &[], "In upper case.", |call| Ok(call.str(0)?.to_uppercase().into())),
     row(&["values"], Forms(&[(Takes::Map, Gives::Values)]), &[], "The values, in order.", lists::values),
     row(&["wordcount"], Forms(&[(Takes::String, Gives::Int)]), &[], "The number of words.", text::wordcount),

@@ -18,14 +18,25 @@ pub(super) fn clip(call: &mut Call<'_, '_, '_>) -> Outcome {
     if text.len() <= most || text.chars().nth(most).is_none() {
         return Ok(subject.clone());
     }
-    let Some(mut room) = most.checked_sub(1) else { return Ok("".into()) };
-    let mut kept = String::new();
-    for grapheme in text.graphemes(true) {
-        let Some(left) = room.checked_sub(grapheme.chars().count()) else { break };
-        kept.push_str(grapheme);
-        room = left;
+    Ok(most.checked_sub(1).map(|room| format!("{}…", start_of(text, room))).unwrap_or_default().into())
+}
+
+/// The whole graphemes that fit in `room` chars.
+fn start_of(text: &str, mut room: usize) -> &str {
+    let does_not_fit = |(_, grapheme): &(usize, &str)| {
+        room.checked_sub(grapheme.chars().count()).map(|left| room = left).is_none()
+    };
+    text.grapheme_indices(true).find(does_not_fit).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+}
+
+pub(super) fn truncate(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let (text, length, end) = (call.str(0)?, call.count(1)?, call.str(3)?);
+    if text.chars().nth(length.saturating_add(call.count(4)?)).is_none() {
+        return call.value(0).cloned();
     }
-    Ok((kept + "…").into())
+    let start = start_of(text, length.saturating_sub(end.chars().count()));
+    let words = start.rsplit_once(' ').map_or(start, |(words, _)| words);
+    Ok([if call.flag(2)? { start } else { words }, end].concat().into())
 }
 
 pub(super) fn format(call: &mut Call<'_, '_, '_>) -> Outcome {

@@ -58,6 +58,11 @@ fn text_filters() {
             "{{ 'héllo'[1] }}{{ 'héllo'[1:3] }}{{ 'héllo'[-1] }}{{ 'ab' | reverse }}{{ 'ab' | first }}",
             "éélobaa",
         ),
+        (
+            "{{ 'foo bar baz qux' | truncate(9) }} {{ 'foo bar baz qux' | truncate(9, true) }}",
+            "foo... foo ba...",
+        ),
+        ("{{ 'foo bar baz qux' | truncate(11) }}", "foo bar baz qux"),
         ("{{ 1 ~ true ~ wait ~ 'x' + 'y' }}", "1true1h30mxy"),
     ]);
 }
@@ -72,6 +77,10 @@ fn list_and_map_filters() {
         (
             "{{ items | sort(attribute='size', reverse=true) | map(attribute='name') | join(',') }}",
             "pear,plum,fig",
+        ),
+        (
+            "{{ words | unique(case_sensitive=false) | join }} {{ words | sort(false, false) | join }}",
+            "ba abBb",
         ),
         ("{{ items | unique(attribute='size') | join('+', attribute='name') }}", "pear+fig"),
         (
