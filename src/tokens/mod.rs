@@ -1,5 +1,9 @@
 //! Token counters: exact ones, loaded at their first use, and an estimate.
 
+mod estimate;
+#[cfg(feature = "openai-tokens")]
+mod openai;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,16 +36,16 @@ impl Counters {
 
     pub fn count(&self, counter: &Counter, text: &str) -> Result<usize, Error> {
         match counter {
-            Counter::Estimate => Ok(estimate(text)),
+            Counter::Estimate => Ok(estimate::count(text)),
             Counter::Host => self
                 .host
                 .as_ref()
                 .map(|count| count(text))
                 .ok_or_else(|| unusable(counter, "the host gave no counter")),
             #[cfg(feature = "openai-tokens")]
-            Counter::O200kBase => Ok(bpe_openai::o200k_base().count(text)),
+            Counter::O200kBase => Ok(openai::O200K.count(text)),
             #[cfg(feature = "openai-tokens")]
-            Counter::Cl100kBase => Ok(bpe_openai::cl100k_base().count(text)),
+            Counter::Cl100kBase => Ok(openai::CL100K.count(text)),
             #[cfg(not(feature = "openai-tokens"))]
             Counter::O200kBase | Counter::Cl100kBase => {
                 Err(unusable(counter, "this build lacks the `openai-tokens` feature"))
@@ -73,24 +77,4 @@ impl Counters {
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| error.to_string())?;
         Ok(tokenizer)
     }
-}
-
-/// Errs high for any common tokenizer. Letters are cheap while they read like a word, and dear once they do not.
-fn estimate(text: &str) -> usize {
-    const WHOLE: usize = 12;
-    let is_vowel = |c: char| "aeiouy".contains(c.to_ascii_lowercase());
-    let (mut twelfths, mut previous) = (0, '\n');
-    for c in text.chars() {
-        twelfths += match c {
-            'a'..='z' if previous.is_ascii_alphabetic() && is_vowel(c) != is_vowel(previous) => 2,
-            'a'..='z' if previous.is_ascii_alphabetic() => 9,
-            ' ' if previous == ' ' => 6,
-            ' ' => 0,
-            // A space joins the word after it, but not always a digit or a sign.
-            _ if previous == ' ' && !c.is_ascii_alphabetic() => WHOLE * (c.len_utf8() + 1),
-            _ => WHOLE * [1, 1, 2, 4].get(c.len_utf8() - 1).unwrap_or(&4),
-        };
-        previous = c;
-    }
-    twelfths.div_ceil(WHOLE)
 }
