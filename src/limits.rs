@@ -21,6 +21,8 @@ pub(crate) const ASSEMBLY_STEPS: u64 = 50_000_000;
 pub(crate) const RENDERED_BLOCKS: usize = 250_000;
 /// Cache marks in one request, the most that any provider takes.
 pub(crate) const CACHE_MARKS: usize = 4;
+/// Tool calls in one turn of a history, which are matched to their results one by one.
+pub(crate) const OPEN_CALLS: usize = 1024;
 /// Items that one source's `each` may fetch.
 pub(crate) const FAN_OUT_ITEMS: usize = 10_000;
 /// Invalidations that a cache remembers. An entry not read during so many is fetched again.
