@@ -89,6 +89,10 @@ impl BlockStatus {
             BlockStatus::Failed => "failed",
         }
     }
+
+    pub(crate) fn is_cut(self) -> bool {
+        matches!(self, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped)
+    }
 }
 
 /// Where a source's value came from.
@@ -181,7 +185,8 @@ impl Assembly {
                 "tool `{}` is left out: the host must supply it, in the data's `tools`",
                 tool.name
             ));
-            if let Some(last) = tools.last_mut().filter(|_| tool.cache.is_some()) {
+            // Its mark moves back. Of two that meet, the earlier is the longer.
+            if let Some(last) = tools.last_mut().filter(|last| last.cache.is_none()) {
                 last.cache.clone_from(&tool.cache);
             }
         }

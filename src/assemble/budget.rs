@@ -1,10 +1,13 @@
 //! Cuts what has a priority, lowest first, until the prompt fits its budget.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use super::Job;
 use super::build::own_messages;
 use super::history::Replay;
 use super::layout::{Layout, Piece};
-use super::measure::greatest;
+use super::measure::{greatest, tool_size};
 use super::tally::describe;
 use super::tree::{Item, visit};
 use crate::assembly::BudgetReport;
@@ -39,6 +42,8 @@ struct Fitter<'t, 'a> {
     items: &'t [Item<'a>],
     instances: usize,
     cuts: Vec<Cut<'t, 'a>>,
+    /// Most text is the same in each layout that is tried, and counting it costs far more than finding it.
+    tokens: RefCell<HashMap<String, usize>>,
 }
 
 pub(super) fn fit<'t, 'a>(
@@ -47,9 +52,9 @@ pub(super) fn fit<'t, 'a>(
     instances: usize,
 ) -> Result<Fitted<'t, 'a>, Error> {
     let Some(budget) = job.prompt.budget else {
-        return Fitter { job, items, instances: 0, cuts: Vec::new() }.after(0);
+        return Fitter { job, items, instances: 0, cuts: Vec::new(), tokens: RefCell::default() }.after(0);
     };
-    let fitter = Fitter { job, items, instances, cuts: cuts_in_order(items) };
+    let fitter = Fitter { job, items, instances, cuts: cuts_in_order(items), tokens: RefCell::default() };
     let is_over = |count| Ok(fitter.size(&fitter.after(count)?, budget.unit, budget.most)? > budget.most);
     let count = greatest(fitter.cuts.len(), is_over)?.map_or(0, |too_few| too_few + 1);
     let mut fitted = fitter.after(count)?;
@@ -95,15 +100,27 @@ impl<'t, 'a> Fitter<'t, 'a> {
         Ok(Fitted { pieces: layout.items(self.items, "")?, trims, report: None })
     }
 
+    fn text_size(&self, unit: Unit, text: &str) -> Result<usize, Error> {
+        if unit != Unit::Tokens {
+            return self.job.size(unit, text);
+        }
+        if let Some(known) = self.tokens.borrow().get(text) {
+            return Ok(*known);
+        }
+        let size = self.job.size(unit, text)?;
+        self.tokens.borrow_mut().insert(text.to_owned(), size);
+        Ok(size)
+    }
+
     /// The size, or some number past `cap` if it is that large.
     fn size(&self, fitted: &Fitted<'t, 'a>, unit: Unit, cap: usize) -> Result<usize, Error> {
         let mut total = 0;
         for message in own_messages(&fitted.pieces) {
-            total += self.job.message_size(unit, &message)?;
+            total += self.job.message_size(unit, &message, |text| self.text_size(unit, text))?;
         }
         for piece in &fitted.pieces {
             total += match piece {
-                Piece::Tool(tool, _) => self.job.tool_size(unit, tool)?,
+                Piece::Tool(tool, _) => tool_size(tool, |text| self.text_size(unit, text))?,
                 Piece::History(replay) => {
                     replay.size(fitted.dropped_turns(replay), unit, cap.saturating_sub(total))?
                 }
@@ -155,7 +172,9 @@ impl<'t, 'a> Fitter<'t, 'a> {
                 Piece::Text(text, Some(section)) => {
                     (describe(section), self.job.size(unit, text.text.as_str())?)
                 }
-                Piece::Tool(tool, _) => (format!("tool `{}`", tool.name), self.job.tool_size(unit, tool)?),
+                Piece::Tool(tool, _) => {
+                    (format!("tool `{}`", tool.name), tool_size(tool, |text| self.text_size(unit, text))?)
+                }
                 Piece::History(replay) => {
                     let name = if replay.spec.priority.is_some() {
                         "the history's last turn"

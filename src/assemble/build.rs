@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::Job;
 use super::budget::Fitted;
+use super::history::Prepared;
 use super::layout::Piece;
 use super::print::too_large;
 use super::tally::Tally;
@@ -11,7 +12,7 @@ use super::tree::{Instance, Item, visit};
 use crate::assembly::{Assembly, BlockStatus};
 use crate::error::{Error, ErrorKind};
 use crate::limits::PROMPT_BYTES;
-use crate::message::{Counted, Message, Part, PartKind, Role};
+use crate::message::{Counted, Form, Message, Part, PartKind, Role};
 use crate::plan::{Level, Speaker, Unit};
 use crate::target;
 use crate::time::{format_lifetime, parse_duration};
@@ -86,8 +87,10 @@ pub(super) fn build<'a>(
             }
             Piece::History(replay) => {
                 for prepared in replay.kept(fitted.dropped_turns(replay)) {
-                    lowest = lowest.max(prepared.as_ref().map_or(lowest, |prepared| prepared.level));
-                    writer.messages.push(prepared?.message.clone());
+                    let Prepared { message, level, warnings, .. } = prepared?;
+                    lowest = lowest.max(*level);
+                    warnings.iter().for_each(|warning| tally.warn(warning.clone()));
+                    writer.messages.extend(message.clone());
                 }
             }
             Piece::Mark(seconds) => mark(&mut writer.messages, &mut assembly, *seconds),
@@ -171,24 +174,29 @@ fn mark(messages: &mut [Message], assembly: &mut Assembly, seconds: u64) {
     }
 }
 
-/// One part for each block. Frames and separators go with the block after them, or else the last.
+/// One part for each block, such that a replay gives the parts that were sent. Marks are not stored.
 fn durable_message(role: Speaker, pieces: &[Piece<'_, '_>]) -> Message {
-    let (mut parts, mut loose) = (Vec::new(), String::new());
-    for piece in pieces.iter().take_while(|piece| !matches!(piece, Piece::Close)) {
+    // Frames and separators go with the block after them, unless the text ends first.
+    let (mut parts, mut loose, mut form) = (Vec::<Part>::new(), String::new(), Form::Any);
+    for piece in pieces {
         loose.push_str(piece.text().unwrap_or_default());
-        let kind = match piece {
+        if let Piece::Media(..) | Piece::Mark(_) | Piece::Close = piece
+            && let Some(Part { kind: PartKind::Rendered { text, .. }, .. }) = parts.last_mut()
+        {
+            text.push_str(&std::mem::take(&mut loose));
+            form = if matches!(piece, Piece::Mark(_)) { Form::Apart } else { Form::Any };
+        }
+        match piece {
             Piece::Text(_, Some(section)) => {
-                PartKind::Rendered { name: section.name.clone(), text: std::mem::take(&mut loose) }
+                let (name, text) = (section.name.clone(), std::mem::take(&mut loose));
+                let mut part = Part::new(PartKind::Rendered { name, text });
+                part.native.form = std::mem::take(&mut form);
+                parts.push(part);
             }
-            Piece::Media(media, _) => PartKind::Media((*media).clone()),
-            _ => continue,
-        };
-        parts.push(Part::new(kind));
-    }
-    if let Some(PartKind::Rendered { text, .. }) =
-        parts.iter_mut().map(|part| &mut part.kind).rfind(|kind| matches!(kind, PartKind::Rendered { .. }))
-    {
-        text.push_str(&loose);
+            Piece::Media(media, _) => parts.push(Part::new(PartKind::Media((*media).clone()))),
+            Piece::Close => break,
+            _ => {}
+        }
     }
     Message::new(role_of(role), parts)
 }

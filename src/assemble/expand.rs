@@ -4,6 +4,7 @@ use super::Job;
 use super::context::{Context, Halt, Slot};
 use super::fit::Finisher;
 use super::history::Replay;
+use super::layout::Layout;
 use super::print::{Rendered, too_large};
 use super::tally::{Tally, describe};
 use super::tree::{Edges, Instance, Item};
@@ -14,7 +15,7 @@ use crate::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
 use crate::plan::{Frame, History, Node, NodeId, Section, SectionKind, TemplateId};
 use crate::template::{ValueExt, to_json_value};
 
-const BLANK_LINE: &str = "\n\n";
+pub(super) const BLANK_LINE: &str = "\n\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -32,6 +33,8 @@ pub(super) struct Setting<'a> {
     /// What follows the node's text.
     end: End,
     renders: bool,
+    /// Whether an `otherwise` depends on what becomes of it.
+    has_fallback: bool,
 }
 
 pub(super) struct Expander<'a> {
@@ -78,7 +81,7 @@ impl<'a> Expander<'a> {
         let mut items = Vec::new();
         self.nodes(
             nodes,
-            Setting { separator, end: End::Line, renders: self.mode == Mode::Render },
+            Setting { separator, end: End::Line, renders: self.mode == Mode::Render, has_fallback: false },
             &mut items,
         )?;
         Ok(items)
@@ -96,8 +99,9 @@ impl<'a> Expander<'a> {
         // A fallback never follows the text that it stands in for.
         let last_text = last(|node| matches!(node, Node::Section(_))).unwrap_or(0);
         for (index, id) in nodes.iter().enumerate() {
-            let renders = setting.renders || last_fallback.is_some_and(|fallback| index < fallback);
-            let setting = Setting { renders, ..setting.followed(index >= last_text) };
+            let has_fallback = setting.has_fallback || last_fallback.is_some_and(|fallback| index < fallback);
+            let renders = setting.renders || has_fallback;
+            let setting = Setting { renders, has_fallback, ..setting.followed(index >= last_text) };
             let done = match program.node(*id)? {
                 Node::Section(section) if self.mode == Mode::ToolNames && !self.holds_tools(section) => {
                     Ok(())
@@ -266,6 +270,7 @@ impl<'a> Expander<'a> {
             separator,
             receipts: Vec::new(),
             is_empty: true,
+            is_oversized: false,
         };
         // What a custom frame's `close` completes is found when the parts are joined.
         let end = if section.frame.is_some() { End::Line } else { setting.end };
@@ -275,6 +280,9 @@ impl<'a> Expander<'a> {
         }
         if setting.renders {
             self.render(&mut instance, setting.end)?;
+        }
+        if setting.has_fallback && section.body.is_none() && !section.limits.is_empty() {
+            instance.is_oversized = Layout::uncut(self.context.job).leaves_nothing(&instance);
         }
         out.push(Item::Section(Box::new(instance)));
         Ok(None)

@@ -6,10 +6,11 @@ use std::cell::OnceCell;
 
 use super::Job;
 use super::context::Slot;
-use super::expand::{Expander, Mode};
-use super::layout::{Layout, text_of};
+use super::expand::{BLANK_LINE, Expander, Mode};
+use super::layout::{self, Layout, text_of};
+use super::tally::describe;
 use crate::error::{Error, ErrorKind};
-use crate::message::{Message, Part, PartKind, Role, TextOrigin};
+use crate::message::{Form, Message, Part, PartKind, Role, TextOrigin};
 use crate::plan::{Accepted, History, Level, Piece, Unit};
 use crate::suggest::quoted;
 use crate::target;
@@ -28,8 +29,10 @@ pub(super) struct Replay<'a> {
 }
 
 pub(super) struct Prepared {
-    pub message: Message,
+    /// None if it held only stored blocks, and they left no trace.
+    pub message: Option<Message>,
     pub level: Level,
+    pub warnings: Vec<String>,
     size: OnceCell<usize>,
 }
 
@@ -117,11 +120,12 @@ impl<'a> Replay<'a> {
     pub fn size(&self, dropped_turns: usize, unit: Unit, cap: usize) -> Result<usize, Error> {
         let mut total = 0;
         for prepared in self.kept(dropped_turns).rev() {
-            let Prepared { message, size, .. } = prepared?;
+            let Prepared { message: Some(message), size, .. } = prepared? else { continue };
             total += match size.get() {
                 Some(size) => *size,
                 None => {
-                    self.job.message_size(unit, message).map(|measured| *size.get_or_init(|| measured))?
+                    let measured = self.job.message_size(unit, message, |text| self.job.size(unit, text))?;
+                    *size.get_or_init(|| measured)
                 }
             };
             if total > cap {
@@ -156,32 +160,42 @@ impl<'a> Replay<'a> {
             (treatment, text)
         });
         self.job.program.guard_strings(strings.collect())?;
-        if message
-            .content
-            .iter()
-            .any(|part| matches!(part.kind, PartKind::Rendered { .. } | PartKind::Block { .. }))
-        {
-            let parts = self.stored_parts(index, std::mem::take(&mut message.content), &mut level)?;
-            message = Message::new(message.role, parts);
+        let mut prepared = Prepared { message: None, level, warnings: Vec::new(), size: OnceCell::new() };
+        let is_stored = |part: &Part| matches!(part.kind, PartKind::Rendered { .. } | PartKind::Block { .. });
+        if message.content.iter().any(is_stored) {
+            message.content = self.stored_parts(index, message.content, &mut prepared)?;
+            // It is written as the prompt's own messages are, which is how it was first sent.
+            message.native.form = Form::Any;
+            if message.content.is_empty() {
+                return Ok(prepared);
+            }
         }
-        Ok(Prepared { message, level, size: OnceCell::new() })
+        Ok(Prepared { message: Some(message), ..prepared })
     }
 
     /// Turns stored parts into text. Rendered ones that follow each other were one text when they were sent.
-    fn stored_parts(&self, index: usize, parts: Vec<Part>, level: &mut Level) -> Result<Vec<Part>, Error> {
+    fn stored_parts(
+        &self,
+        index: usize,
+        parts: Vec<Part>,
+        prepared: &mut Prepared,
+    ) -> Result<Vec<Part>, Error> {
         let (mut out, mut follows_rendered) = (Vec::<Part>::new(), false);
         for part in parts {
             let continues =
-                std::mem::replace(&mut follows_rendered, matches!(part.kind, PartKind::Rendered { .. }));
+                std::mem::replace(&mut follows_rendered, matches!(part.kind, PartKind::Rendered { .. }))
+                    && part.native.form != Form::Apart;
             let (block, text) = match &part.kind {
                 PartKind::Rendered { name, text } => (name, text.clone()),
-                PartKind::Block { name, args } => (name, self.render_stored(index, name, args)?),
+                PartKind::Block { name, args } => {
+                    (name, self.render_stored(index, name, args, &mut prepared.warnings)?)
+                }
                 _ => {
                     out.push(part);
                     continue;
                 }
             };
-            *level = self.accepted(index, block)?.level.max(*level);
+            prepared.level = self.accepted(index, block)?.level.max(prepared.level);
             match out.last_mut().filter(|_| continues && follows_rendered) {
                 Some(Part { kind: PartKind::Text { text: earlier }, cache: cache @ None, .. }) => {
                     earlier.push_str(&text);
@@ -199,6 +213,7 @@ impl<'a> Replay<'a> {
         index: usize,
         block: &str,
         args: &serde_json::Map<String, serde_json::Value>,
+        warnings: &mut Vec<String>,
     ) -> Result<String, Error> {
         let (accepted, place) = (self.accepted(index, block)?, format!("{}[{index}]", self.name));
         let Some(node) = accepted.node else {
@@ -220,8 +235,16 @@ impl<'a> Replay<'a> {
         }
         let items = expander.top(&[node])?;
         let layout = Layout::uncut(self.job);
-        let mut pieces = layout.items(&items, self.job.prompt.separator.as_deref().unwrap_or("\n\n"))?;
+        let mut pieces = layout.items(&items, self.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE))?;
         layout.seal(&mut pieces)?;
+        for piece in &pieces {
+            if let layout::Piece::Fate(instance, status, _) = piece
+                && status.is_cut()
+            {
+                let (what, fate) = (describe(instance.section), status.name());
+                warnings.push(format!("`{}`: the stored {what} was {fate} to fit", self.name));
+            }
+        }
         Ok(text_of(&pieces))
     }
 }

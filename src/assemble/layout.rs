@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
             _ if instance.is_empty && cuts == 0 => {
                 (self.items(&instance.items, instance.separator)?, BlockStatus::Empty)
             }
-            (Some(_), _) if cuts == 0 || cuts < instance.forms.len() => {
+            (Some(_), _) if cuts < instance.forms.len() => {
                 let (mut pieces, status) = alone(instance, instance.forms.get(cuts));
                 pieces.extend(self.items(&instance.items, instance.separator)?);
                 (pieces, status)
@@ -110,6 +110,11 @@ impl<'a> Layout<'a> {
         }
         pieces.push(Piece::Fate(instance, status, bytes_of(&pieces)));
         Ok(pieces)
+    }
+
+    /// An error is left for the final layout to report.
+    pub fn leaves_nothing(&self, instance: &Instance<'a>) -> bool {
+        self.instance(instance).is_ok_and(|pieces| !pieces.iter().any(Piece::is_content))
     }
 
     /// A section of items, fitted to its size.

@@ -21,7 +21,8 @@ impl Job<'_> {
         match unit {
             Unit::Bytes => Ok(text.len()),
             Unit::Chars => Ok(text.chars().count()),
-            Unit::Tokens => (self.count_tokens)(text),
+            // A host's counter may say anything, and sums of sizes must not overflow.
+            Unit::Tokens => (self.count_tokens)(text).map(|count| count.min(u32::MAX as usize)),
         }
     }
 
@@ -36,27 +37,34 @@ impl Job<'_> {
         Ok(None)
     }
 
-    pub(super) fn message_size(&self, unit: Unit, message: &Message) -> Result<usize, Error> {
+    /// `size` measures a text in `unit`.
+    pub(super) fn message_size(
+        &self,
+        unit: Unit,
+        message: &Message,
+        size: impl Fn(&str) -> Result<usize, Error>,
+    ) -> Result<usize, Error> {
         let is_estimate = unit == Unit::Tokens && self.prompt.counter == Counter::Estimate;
-        let mut total = Ok(if is_estimate { ESTIMATED_ENVELOPE } else { 0 });
-        message.for_each_counted(&mut |counted| {
-            let size = match counted {
-                Counted::Text(text) => self.size(unit, text),
-                Counted::Media(media) => Ok(if unit == Unit::Tokens { media_tokens(media) } else { 0 }),
-            };
-            total = total.clone().and_then(|total| Ok(total + size?));
+        let (mut total, mut failure) = (if is_estimate { ESTIMATED_ENVELOPE } else { 0 }, None);
+        message.for_each_counted(&mut |counted| match counted {
+            Counted::Text(text) => match size(text) {
+                Ok(size) => total += size,
+                Err(error) => failure = Some(error),
+            },
+            Counted::Media(media) if unit == Unit::Tokens => total += media_tokens(media),
+            Counted::Media(_) => {}
         });
-        total
+        failure.map_or(Ok(total), Err)
     }
+}
 
-    pub(super) fn tool_size(&self, unit: Unit, tool: &Tool) -> Result<usize, Error> {
-        let schema = tool.schema.as_ref().map(ToString::to_string);
-        [Some(&tool.name), tool.description.as_ref(), schema.as_ref()]
-            .into_iter()
-            .flatten()
-            .map(|text| self.size(unit, text))
-            .sum()
-    }
+pub(super) fn tool_size(tool: &Tool, size: impl Fn(&str) -> Result<usize, Error>) -> Result<usize, Error> {
+    let schema = tool.schema.as_ref().map(ToString::to_string);
+    [Some(&tool.name), tool.description.as_ref(), schema.as_ref()]
+        .into_iter()
+        .flatten()
+        .map(|text| size(text))
+        .sum()
 }
 
 /// The greatest `n` up to `most` that `fits`, if zero does. The search starts small, as measuring costs

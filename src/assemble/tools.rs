@@ -1,5 +1,6 @@
 //! The tools that a prompt offers.
 
+use indexmap::IndexSet;
 use serde_json::Value as Json;
 
 use super::context::Halt;
@@ -27,6 +28,18 @@ pub(super) fn names(items: &[Item<'_>]) -> Value {
 
 fn failure(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::Render, cause)
+}
+
+/// Keeps a parameter, or its items, to those of `choices` that its type allows. Returns whether there are any.
+fn narrow(schema: &mut Json, choices: &Json) -> bool {
+    let within =
+        ["/anyOf/0/items", "/anyOf/0", "/items", ""].into_iter().find(|at| schema.pointer(at).is_some());
+    let Some(Json::Object(schema)) = within.and_then(|at| schema.pointer_mut(at)) else { return false };
+    let variants = schema.get("enum").and_then(Json::as_array);
+    let allowed = |choice: &&Json| variants.is_none_or(|variants| variants.contains(choice));
+    let kept: IndexSet<_> = choices.as_array().into_iter().flatten().filter(allowed).collect();
+    schema.insert("enum".to_owned(), kept.iter().copied().cloned().collect());
+    !kept.is_empty()
 }
 
 impl<'a> Expander<'a> {
@@ -103,19 +116,12 @@ impl<'a> Expander<'a> {
         for param in params {
             let mut schema = writer.schema(&param.ty).map_err(failure)?;
             if let Some(choices) = param.one_of {
-                let choices = self.data(choices, level)?;
-                if choices.as_array().is_none_or(Vec::is_empty) {
+                if !narrow(&mut schema, &self.data(choices, level)?) {
+                    let name = &param.name;
                     let cause = format!(
-                        "the `one-of` of `{}` is empty; add a `when` to it or to the tool",
-                        param.name
+                        "the `one-of` of `{name}` leaves no value; add a `when` to it or to the tool"
                     );
                     return Err(failure(cause).into());
-                }
-                let within = ["/anyOf/0/items", "/anyOf/0", "/items", ""]
-                    .into_iter()
-                    .find(|at| schema.pointer(at).is_some());
-                if let Some(Json::Object(narrowed)) = within.and_then(|at| schema.pointer_mut(at)) {
-                    narrowed.insert("enum".to_owned(), choices);
                 }
             }
             if let (Some(description), Some(schema)) = (param.description, schema.as_object_mut()) {

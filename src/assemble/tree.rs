@@ -31,6 +31,8 @@ pub(super) struct Instance<'a> {
     pub receipts: Vec<Json>,
     /// Whether it had nothing to say, rather than no room to say it in.
     pub is_empty: bool,
+    /// Whether its own size leaves nothing of its items. Known only where an `otherwise` depends on it.
+    pub is_oversized: bool,
 }
 
 pub(super) struct Form {
@@ -75,10 +77,11 @@ impl Item<'_> {
     /// Whether it adds anything to the request.
     pub fn leaves_trace(&self) -> bool {
         match self {
-            Item::Section(instance) => {
-                (instance.section.body.is_some() && !instance.forms.is_empty())
-                    || instance.items.iter().any(Item::leaves_trace)
+            Item::Section(instance) if instance.is_oversized => false,
+            Item::Section(instance) if instance.section.body.is_some() && !instance.is_empty => {
+                !instance.forms.is_empty()
             }
+            Item::Section(instance) => instance.items.iter().any(Item::leaves_trace),
             Item::Mark(_) => false,
             Item::Media(..) | Item::Tool(..) => true,
             Item::History(replay) => !replay.is_empty(),

@@ -11,14 +11,25 @@ use crate::syntax::{Element, Kind, Text};
 
 static COUNTERS: [Counter; 4] = [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
 
-/// The starts of OpenAI's model names, most specific first, as its `tiktoken` maps them.
+/// OpenAI's model families and their encodings, as its `tiktoken` maps them. `gpt-oss` adds only special tokens.
 const ENCODINGS: [(&[&str], Counter); 2] = [
     (
-        &["gpt-4o", "chatgpt-4o", "gpt-4.1", "gpt-4.5", "gpt-5", "gpt-oss", "o1", "o3", "o4"],
+        &["gpt-4o", "chatgpt-4o", "gpt-4.1", "gpt-4.5", "gpt-5", "gpt-oss", "o1", "o3", "o4-mini"],
         Counter::O200kBase,
     ),
-    (&["gpt-4", "gpt-3.5", "gpt-35"], Counter::Cl100kBase),
+    (&["gpt-4", "gpt-3.5", "gpt-35-turbo"], Counter::Cl100kBase),
 ];
+
+/// A count is called exact only for a known family: `gpt-4-turbo` is one of `gpt-4`, and `gpt-4all` is not.
+fn encoding_of(id: &str) -> Option<Counter> {
+    let id = id.strip_prefix("ft:").unwrap_or(id);
+    let is_of = |family: &&str| {
+        id.strip_prefix(*family).is_some_and(|rest| {
+            rest.is_empty() || rest.starts_with(['-', ':']) || (*family == "gpt-5" && rest.starts_with('.'))
+        })
+    };
+    ENCODINGS.into_iter().find(|(families, _)| families.iter().any(is_of)).map(|(_, counter)| counter)
+}
 
 impl Checker<'_> {
     pub(super) fn declare_model(&mut self, element: &Element) {
@@ -77,9 +88,7 @@ impl Checker<'_> {
         let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
             let is_openai = |model: &&Element| model.str(&API).is_some_and(|api| api.starts_with("openai"));
             let id = model.filter(is_openai).and_then(|model| model.str(&ID)).unwrap_or_default();
-            let known =
-                ENCODINGS.into_iter().find(|(starts, _)| starts.iter().any(|start| id.starts_with(start)));
-            return known.map_or(Counter::Estimate, |(_, counter)| counter);
+            return encoding_of(id).unwrap_or_default();
         };
         let word = written.as_str();
         if let Some(counter) = COUNTERS.iter().find(|counter| counter.name() == word) {

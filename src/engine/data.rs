@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use super::Run;
+use crate::assembly::Assembly;
 use crate::error::{Error, ErrorKind};
 use crate::message::Tool;
 use crate::plan::{Plan, TOOLS, is_tool_name};
@@ -31,6 +33,17 @@ pub(super) fn object(what: &str, value: impl Serialize) -> Result<Map<String, Js
         Json::Object(entries) => Ok(entries),
         Json::Null => Ok(Map::new()),
         _ => Err(bad_data(format!("{what} must be a JSON object"))),
+    }
+}
+
+impl Run {
+    /// [`Run::assemble`], for data that is a JSON value already. It is read in place, where `assemble` copies it
+    /// first, which for a long history is most of the work.
+    pub async fn assemble_borrowed(&self, prompt: &str, data: &Json) -> Result<Assembly, Error> {
+        match data {
+            Json::Object(entries) => self.assemble_json(prompt, entries).await,
+            other => self.assemble(prompt, other).await,
+        }
     }
 }
 
@@ -72,7 +85,8 @@ impl Data {
         if !faults.is_empty() {
             return Err(bad_data(faults.join("\n")));
         }
-        data.host_tools = json.get(TOOLS).map(host_tools).transpose()?.unwrap_or_default();
+        data.host_tools =
+            json.get(TOOLS).filter(|tools| !tools.is_null()).map(host_tools).transpose()?.unwrap_or_default();
         data.warnings = undeclared(plan, json);
         Ok(data)
     }
@@ -123,5 +137,10 @@ fn host_tools(json: &Json) -> Result<Vec<Tool>, Error> {
             bad_data(format!("`tools[{index}]` needs a valid `name`, a `description` and a `schema` object"))
         })
     };
-    list.iter().enumerate().map(read).collect()
+    let tools: Vec<Tool> = list.iter().enumerate().map(read).collect::<Result<_, _>>()?;
+    let mut names = BTreeSet::new();
+    match tools.iter().find(|tool| !names.insert(tool.name.clone())) {
+        Some(tool) => Err(bad_data(format!("`tools` has two tools named `{}`", tool.name))),
+        None => Ok(tools),
+    }
 }

@@ -135,3 +135,32 @@ fn asked_pause(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
         Some(SystemTime::try_from(until).ok()?.duration_since(now).unwrap_or_default())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_read_in_each_spelling() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_784_988_000);
+        for (name, value, millis) in [
+            ("retry-after", "7", Some(7_000)),
+            ("retry-after-ms", "250", Some(250)),
+            ("retry-after", "Sat, 25 Jul 2026 14:00:30 GMT", Some(30_000)),
+            ("retry-after", "Sat, 25 Jul 2026 13:00:00 GMT", Some(0)),
+            ("retry-after", "-1", None),
+            ("retry-after", "soon", None),
+        ] {
+            let mut headers = HeaderMap::new();
+            add_header(&mut headers, name, value).unwrap();
+            assert_eq!(asked_pause(&headers, now), millis.map(Duration::from_millis), "{value}");
+        }
+    }
+
+    #[test]
+    fn pauses_double() {
+        for (retry, millis) in [(0, 375..=500), (1, 750..=1_000), (2, 1_500..=2_000)] {
+            assert!(millis.contains(&backoff(retry).as_millis()));
+        }
+    }
+}

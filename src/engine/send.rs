@@ -40,6 +40,12 @@ pub struct Answer {
     pub warnings: Vec<String>,
 }
 
+impl Answer {
+    fn calls_tool(&self) -> bool {
+        target::decode_history("answer", &self.messages).is_ok_and(|turn| target::ends_with_open_call(&turn))
+    }
+}
+
 fn unusable(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::Model, cause)
 }
@@ -68,10 +74,12 @@ impl Run {
             let (mut assembly, lineage) =
                 self.assemble_checked(prompt, Data { given, ..Data::default() }).await?;
             let typed = (*ty.required() != Type::String).then_some(ty);
-            if let Some(ty) = typed {
-                assembly.output = Some(json_schema(ty, &plan.types).map_err(unusable)?);
+            assembly.output = typed.map(|ty| json_schema(ty, &plan.types)).transpose().map_err(unusable)?;
+            let answer = self.answer(assembly, typed).await?;
+            if answer.calls_tool() {
+                return Err(unusable("the model called a tool instead of answering"));
             }
-            let Answer { text, value, cut_short, warnings, .. } = self.answer(assembly, typed).await?;
+            let Answer { text, value, cut_short, warnings, .. } = answer;
             if cut_short {
                 return Err(cut_off());
             }
@@ -101,9 +109,7 @@ impl Run {
             None => (self.call_provider(&assembly).await.map_err(in_model)?, target::read_typed),
         };
         answer.warnings.splice(0..0, warnings);
-        let calls_tool = target::decode_history("answer", &answer.messages)
-            .is_ok_and(|turn| target::ends_with_open_call(&turn));
-        if let Some((ty, schema)) = ty.zip(schema).filter(|_| !calls_tool) {
+        if let Some((ty, schema)) = ty.zip(schema).filter(|_| !answer.calls_tool()) {
             if answer.cut_short {
                 return Err(in_model(cut_off()));
             }

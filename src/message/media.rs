@@ -149,10 +149,6 @@ impl Media {
         self.name.as_deref()
     }
 
-    pub(crate) fn name_mut(&mut self) -> Option<&mut String> {
-        self.name.as_mut()
-    }
-
     /// The content of a text document.
     pub(crate) fn text(&self) -> Option<&str> {
         if let Source::Text(text) = &self.source { Some(text) } else { None }

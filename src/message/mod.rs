@@ -76,10 +76,6 @@ impl Message {
         self.content.iter().any(Part::is_tool_call)
     }
 
-    pub(crate) fn has_signed_thinking(&self) -> bool {
-        self.content.iter().filter_map(Part::as_thinking).any(ProviderPart::is_signed)
-    }
-
     /// This may leave the message empty, in which case no body includes it.
     pub(crate) fn drop_thinking(&mut self) {
         self.content.retain(|part| part.as_thinking().is_none());

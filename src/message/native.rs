@@ -48,6 +48,8 @@ pub(crate) enum Form {
     Item,
     /// The call of a Chat `custom` tool, whose input is not JSON.
     Freeform,
+    /// A rendered part that was sent apart from the one before it, as a cache mark came between them.
+    Apart,
 }
 
 impl Form {
@@ -66,18 +68,4 @@ pub struct ProviderPart {
     pub thinking: bool,
     /// The part as the provider wrote it.
     pub value: Value,
-}
-
-impl ProviderPart {
-    pub(super) fn is_signed(&self) -> bool {
-        const SEALS: [&str; 6] = [
-            "/signature",
-            "/data",
-            "/encrypted_content",
-            "/thoughtSignature",
-            "/reasoningContent/reasoningText/signature",
-            "/reasoningContent/redactedContent",
-        ];
-        SEALS.iter().filter_map(|seal| self.value.pointer(seal)?.as_str()).any(|seal| !seal.is_empty())
-    }
 }

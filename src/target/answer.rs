@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{items, quoted, read_usage, text_at};
+use super::{items, read_usage, text_at};
 use crate::message::Usage;
 use crate::plan::Api;
+use crate::suggest::quoted;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Answer {

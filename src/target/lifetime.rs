@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::quoted;
 use crate::plan::Api;
+use crate::suggest::quoted;
 
 /// Reads a lifetime such as `90s` or `1h`.
 pub(super) fn seconds(lifetime: &str) -> Result<u64, String> {

@@ -15,21 +15,12 @@ mod usage;
 pub(crate) use answer::{Answer, read_answer};
 pub(crate) use endpoint::{auth_header, default_key_variable, endpoint};
 pub(crate) use history::decode_history;
-pub(crate) use models::{allows_system_mid_conversation, binds_thinking};
 pub(crate) use pairs::{check_pairs, ends_with_open_call};
 #[cfg(test)]
 use request::Body;
 pub(crate) use request::{Output, Request, body};
 pub(crate) use schema::read_typed;
 pub(crate) use usage::read_usage;
-
-/// A name or an id from outside, in backticks, kept short and on one line.
-fn quoted(name: &str) -> String {
-    const SHOWN: usize = 80;
-    let shown: String = name.chars().take(SHOWN).flat_map(char::escape_debug).collect();
-    let ellipsis = if name.chars().nth(SHOWN).is_some() { "…" } else { "" };
-    format!("`{shown}{ellipsis}`")
-}
 
 /// The items of a JSON list; none for anything else.
 fn items(list: Option<&serde_json::Value>) -> &[serde_json::Value] {

@@ -11,7 +11,7 @@ pub(super) fn id(model: &Model) -> Result<&str, String> {
 }
 
 /// Whether a system message may come after the first turn.
-pub(crate) fn allows_system_mid_conversation(api: Api, model_id: &str) -> bool {
+pub(super) fn allows_system_mid_conversation(api: Api, model_id: &str) -> bool {
     match api {
         Api::OpenaiChat | Api::OpenaiResponses => true,
         Api::Gemini => false,
@@ -19,12 +19,6 @@ pub(crate) fn allows_system_mid_conversation(api: Api, model_id: &str) -> bool {
             is_claude_from(model_id, if model_id.contains("opus") { (4, 8) } else { (5, 0) })
         }
     }
-}
-
-/// Whether the provider refuses thinking once the system prompt, tools or messages before it have changed.
-pub(crate) fn binds_thinking(api: Api, model_id: &str) -> bool {
-    let first = if model_id.contains("fable") || model_id.contains("mythos") { (5, 1) } else { (5, 5) };
-    matches!(api, Api::Anthropic | Api::Bedrock) && is_claude_from(model_id, first)
 }
 
 pub(super) fn is_claude(model_id: &str) -> bool {
@@ -78,20 +72,18 @@ mod tests {
 
     #[test]
     fn claude_ids() {
-        for (id, mid_conversation, binds) in [
-            ("claude-3-5-haiku-20241022", false, false),
-            ("claude-opus-4-20250514", false, false),
-            ("claude-sonnet-4-6", false, false),
-            ("claude-opus-4-8", true, false),
-            ("claude-fable-5", true, false),
-            ("claude-fable-5-1", true, true),
-            ("us.anthropic.claude-sonnet-5-5-v1:0", true, true),
-            ("claude-opus-6", true, true),
-            ("local", false, false),
+        for (id, mid_conversation) in [
+            ("claude-3-5-haiku-20241022", false),
+            ("claude-opus-4-20250514", false),
+            ("claude-sonnet-4-6", false),
+            ("claude-opus-4-8", true),
+            ("claude-fable-5", true),
+            ("claude-fable-5-1", true),
+            ("us.anthropic.claude-sonnet-5-5-v1:0", true),
+            ("claude-opus-6", true),
+            ("local", false),
         ] {
             assert_eq!(allows_system_mid_conversation(Api::Anthropic, id), mid_conversation, "{id}");
-            assert_eq!(binds_thinking(Api::Bedrock, id), binds, "{id}");
-            assert!(!binds_thinking(Api::OpenaiChat, id));
         }
     }
 

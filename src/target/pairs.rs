@@ -1,11 +1,9 @@
 //! Matches tool results to their calls.
 
-use super::quoted;
+use crate::limits::OPEN_CALLS;
 use crate::message::{Message, Part, PartKind, Role, ToolCall, ToolResult};
 use crate::plan::Api;
-
-/// Open calls are searched one by one, so their number is bounded.
-const MOST_OPEN_CALLS: usize = 1024;
+use crate::suggest::quoted;
 
 /// The index of a message, and of a part within it.
 pub(super) type Place = (usize, usize);
@@ -87,8 +85,8 @@ impl<'a> Pairs<'a> {
         if call.call.id.is_some() && self.open.iter().any(|open| open.call.id == call.call.id) {
             return Err(format!("two calls have the id {}", call.label()));
         }
-        if self.open.len() == MOST_OPEN_CALLS {
-            return Err(format!("a turn can make at most {MOST_OPEN_CALLS} calls"));
+        if self.open.len() == OPEN_CALLS {
+            return Err(format!("a turn can make at most {OPEN_CALLS} calls"));
         }
         self.open.push(call);
         Ok(())

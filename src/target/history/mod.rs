@@ -15,9 +15,9 @@ mod tests;
 use serde_json::Value;
 
 use self::object::{Decoded, Flaw, Object};
-use super::quoted;
 use crate::message::{Form, Message, Native, Part, PartKind, Role};
 use crate::plan::Api;
+use crate::suggest::quoted;
 
 /// Gives one message for each element, in order. Each element's shape is told from its keys.
 pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, String> {

@@ -4,7 +4,8 @@ use serde_json::{Map, Value};
 
 use crate::message::{Native, Part, PartKind, ProviderPart};
 use crate::plan::Api;
-use crate::target::{lifetime, quoted};
+use crate::suggest::quoted;
+use crate::target::lifetime;
 
 /// What is wrong, and where. The path is built on the way out, so a good history never pays for it.
 #[derive(Debug)]

@@ -117,9 +117,9 @@ fn counting_skips_the_envelope() {
 fn thinking_can_be_dropped() {
     for api in [Api::Anthropic, Api::OpenaiResponses, Api::Bedrock] {
         let mut message = decode_history("h", &native_history(api)).unwrap().remove(1);
-        assert!(message.has_signed_thinking() && !message.content[0].takes_mark());
+        assert!(!message.content[0].takes_mark());
         message.drop_thinking();
-        assert!(!message.has_signed_thinking());
+        assert!(message.content.iter().all(|part| part.takes_mark()));
     }
 }
 

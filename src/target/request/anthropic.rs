@@ -7,7 +7,7 @@ use super::turns::Turn;
 use super::write::{self, non_empty, object, with_fields};
 use super::{Draft, Target};
 use crate::message::{Form, Media, Part, PartKind, ToolResult};
-use crate::target::quoted;
+use crate::suggest::quoted;
 
 pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
     let messages: Result<Value, String> = draft.turns.iter().map(|turn| message(target, turn)).collect();

@@ -9,7 +9,7 @@ use super::turns::Turn;
 use super::write::{self, non_empty, object, with_fields};
 use super::{Draft, Target};
 use crate::message::{Media, Part, PartKind, Role, ToolResult};
-use crate::target::quoted;
+use crate::suggest::quoted;
 
 pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
     check(target, &draft)?;

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use super::Target;
 use crate::message::{Form, Message, Part, PartKind, ToolCall};
 use crate::plan::Api;
+use crate::suggest::quoted;
 use crate::target::pairs::{self, Place};
-use crate::target::quoted;
 
 pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     let pairs = pairs::pair("messages", messages)?;

@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::tools::Offer;
 use super::write::object;
 use super::{Target, parts};
+use crate::limits::CACHE_MARKS;
 use crate::message::{Message, Part, PartKind, Role};
 use crate::plan::Api;
-use crate::target::{lifetime, models, quoted, text_at};
-
-const MOST_MARKS: usize = 4;
+use crate::suggest::quoted;
+use crate::target::{lifetime, models, text_at};
 
 /// A tool or a part, in the order in which the provider reads them.
 struct Slot<'a> {
@@ -157,10 +157,10 @@ fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(),
     let mut marks: Vec<(String, &str)> =
         placed.iter().map(|(message, ttl)| (place(*message), *ttl)).collect();
     marks.extend(automatic.map(|marker| ("`cache_control`".into(), lifetime::of_marker(target.api, marker))));
-    if marks.len() > MOST_MARKS {
-        let places: Vec<&str> = marks.iter().take(2 * MOST_MARKS).map(|(place, _)| place.as_str()).collect();
+    if marks.len() > CACHE_MARKS {
+        let places: Vec<&str> = marks.iter().take(2 * CACHE_MARKS).map(|(place, _)| place.as_str()).collect();
         let (count, places) = (marks.len(), places.join(", "));
-        return Err(target.says(&format!("takes {MOST_MARKS} cache marks, but there are {count}: {places}")));
+        return Err(target.says(&format!("takes {CACHE_MARKS} cache marks, but there are {count}: {places}")));
     }
     match marks.array_windows().find(|[(_, first), (_, second)]| (*first, *second) == ("5m", "1h")) {
         Some([(short, _), (long, _)]) => Err(format!(
@@ -175,7 +175,7 @@ fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(),
 fn warn_of_unwritten(target: &mut Target, count: usize) {
     let options = target.model.parameters.get("prompt_cache_options");
     let is_explicit = options.and_then(|options| text_at(options, "/mode")) == Some("explicit");
-    let (written, mode) = if is_explicit { (MOST_MARKS, "explicit") } else { (MOST_MARKS - 1, "implicit") };
+    let (written, mode) = if is_explicit { (CACHE_MARKS, "explicit") } else { (CACHE_MARKS - 1, "implicit") };
     if count > written {
         let predicate = format!("writes only the last {written} of {count} cache marks in `{mode}` mode");
         target.warn_at("`prompt_cache_options`", &predicate);

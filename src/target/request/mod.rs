@@ -81,12 +81,14 @@ struct Draft {
 impl Draft {
     fn new(target: &mut Target, request: &Request) -> Result<Draft, String> {
         let mut tools = tools::offers(target, request.tools)?;
-        let format = request.output.map(|output| tools::format(target, output)).transpose()?;
+        let mut format = request.output.map(|output| tools::format(target, output));
         let mut messages = request.messages.to_vec();
         calls::fit(target, &mut messages)?;
         marks::fit(target, &mut tools, &mut messages)?;
         parts::fit(target, &mut messages)?;
-        let (system, turns) = turns::fit(target, messages)?;
+        let (mut system, turns) = turns::fit(target, messages)?;
+        let unenforced = format.take_if(|format| !format.strict && !target.is_openai());
+        system.extend(unenforced.map(|format| Turn { index: 0, message: format.into_instruction() }));
         Ok(Draft { system, turns, tools, format })
     }
 }

@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 use super::{Target, Warnings};
 use crate::plan::{Api, Model};
-use crate::target::{items, models, quoted};
+use crate::suggest::quoted;
+use crate::target::{items, models};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 

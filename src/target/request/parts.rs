@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::Target;
 use crate::message::{Form, Message, Native, Part, PartKind, ProviderPart, Role, ToolResult};
 use crate::plan::Api;
-use crate::target::{quoted, text_at};
+use crate::suggest::quoted;
+use crate::target::text_at;
 
 pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     for (index, message) in messages.iter_mut().enumerate() {

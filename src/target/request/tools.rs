@@ -6,8 +6,11 @@ use serde_json::{Value, json};
 
 use super::calls::Spelling;
 use super::{Output, Target};
-use crate::message::Tool;
-use crate::target::{quoted, schema};
+use crate::message::{Message, Part, Role, Tool};
+use crate::suggest::quoted;
+use crate::target::schema;
+
+const NOT_STRICT: &str = "the schema is not strict";
 
 /// A tool that the provider will take.
 pub(super) struct Offer {
@@ -52,8 +55,11 @@ fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
         None => json!({"type": "object", "properties": {}, "additionalProperties": false}),
     };
     // Elsewhere a tool takes any schema as it is, while strict tools are few and restricted.
-    let (schema, strict) =
-        if target.is_openai() { strict_if_possible(target, &place, schema) } else { (schema, false) };
+    let (schema, strict) = if target.is_openai() {
+        strict_if_possible(target, &place, schema, NOT_STRICT)
+    } else {
+        (schema, false)
+    };
     let description = tool.description.clone().filter(|description| !description.trim().is_empty());
     Ok(Offer {
         name: tool.name.clone(),
@@ -65,23 +71,28 @@ fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
     })
 }
 
-pub(super) fn format(target: &mut Target, output: Output) -> Result<Format, String> {
+pub(super) fn format(target: &mut Target, output: Output) -> Format {
     let place = format!("output {}", quoted(output.name));
     let schema = schema::for_output(output.schema);
-    let (schema, strict) = if target.is_openai() {
-        strict_if_possible(target, &place, schema)
-    } else {
-        let strict = strict(target, &place, &schema);
-        (strict.map_err(|what| format!("{place}: {}", target.says(&format!("cannot enforce {what}"))))?, true)
-    };
-    Ok(Format { name: Spelling::PORTABLE.repair(output.name, ""), schema, strict })
+    let instead =
+        if target.is_openai() { NOT_STRICT } else { "the schema is added to the system prompt instead" };
+    let (schema, strict) = strict_if_possible(target, &place, schema, instead);
+    Format { name: Spelling::PORTABLE.repair(output.name, ""), schema, strict }
 }
 
-fn strict_if_possible(target: &mut Target, place: &str, schema: Value) -> (Value, bool) {
+impl Format {
+    /// Asks in words, for a provider that takes only the schemas that it can enforce.
+    pub(super) fn into_instruction(self) -> Message {
+        let text = format!("Answer with only JSON that matches this JSON Schema:\n{}", self.schema);
+        Message::new(Role::System, vec![Part::text(text)])
+    }
+}
+
+fn strict_if_possible(target: &mut Target, place: &str, schema: Value, instead: &str) -> (Value, bool) {
     match strict(target, place, &schema) {
         Ok(strict) => (strict, true),
         Err(what) => {
-            warn(target, place, &format!("cannot enforce {what}, so the schema is not strict"));
+            warn(target, place, &format!("cannot enforce {what}, so {instead}"));
             (schema, false)
         }
     }

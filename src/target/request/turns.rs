@@ -3,7 +3,8 @@
 use super::{Target, parts};
 use crate::message::{Form, Message, Part, PartKind, Role};
 use crate::plan::Api;
-use crate::target::{models, quoted};
+use crate::suggest::quoted;
+use crate::target::models;
 
 pub(super) struct Turn {
     /// Where it starts among the request's messages.

@@ -29,13 +29,19 @@ pub(super) struct Strict {
 
 /// Parses an answer to a request for `schema`, and takes it out of its wrapper if it has one.
 pub(crate) fn read_typed(answer_text: &str, schema: &Value) -> Result<Value, String> {
-    let mut answer: Value = serde_json::from_str(answer_text).map_err(|error| {
+    let mut answer: Value = serde_json::from_str(unfenced(answer_text)).map_err(|error| {
         format!("the answer is not JSON (line {}, column {})", error.line(), error.column())
     })?;
-    // A host's own function may answer without the wrapper.
+    // A model that is not held to the schema may answer without the wrapper.
     let is_wrapped =
         object_root(schema).is_none() && answer.as_object().is_some_and(|object| object.len() == 1);
     Ok(answer.get_mut(WRAPPER).filter(|_| is_wrapped).map(Value::take).unwrap_or(answer))
+}
+
+/// A model that is not held to a schema often puts its JSON in a code fence.
+fn unfenced(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside))
 }
 
 /// Most providers want an object at the root. Wrapping for all of them lets one rule unwrap every answer.

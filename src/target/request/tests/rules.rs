@@ -309,10 +309,7 @@ fn tools_and_output_that_do_not_fit() {
     assert_refused(changed(Gemini, |case| case.tools.push(case.tools[0].clone())), "offered twice");
     assert_refused(changed(Gemini, |case| case.tools[0].schema = Some(json!(1))), "must be an object's");
     let any = |case: &mut Case| case.output = Some(json!({}));
-    assert_refused(
-        changed(Anthropic, any),
-        "output `Verdict`: `anthropic` cannot enforce a value of any type",
-    );
+    assert_eq!(changed(Anthropic, any).build().unwrap().json.get("output_config"), None);
     let body = changed(OpenaiResponses, any).build().unwrap();
     assert_eq!((&body.json["text"]["format"]["strict"], body.warnings.len()), (&json!(false), 1));
 }
