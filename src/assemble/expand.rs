@@ -271,6 +271,7 @@ impl<'a> Expander<'a> {
             receipts: Vec::new(),
             is_empty: true,
             is_oversized: false,
+            may_vanish: false,
         };
         // What a custom frame's `close` completes is found when the parts are joined.
         let end = if section.frame.is_some() { End::Line } else { setting.end };
@@ -308,6 +309,7 @@ impl<'a> Expander<'a> {
         for shorter in &section.shorter {
             bodies.push(self.body(section, *shorter)?);
         }
+        instance.may_vanish = bodies.iter().any(|body| body.text.is_empty());
         instance.forms =
             Finisher { job: self.context.job, section, edges: &instance.edges, end }.forms(bodies, first)?;
         self.count(instance.forms.iter().map(|form| form.rendered.text.len()).sum())?;

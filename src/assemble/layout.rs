@@ -134,7 +134,7 @@ impl<'a> Layout<'a> {
             return Ok((pieces, status));
         };
         match (instance.forms.first(), section.overflow) {
-            (None, Overflow::Fail) => Err(overflow_error(excess)),
+            (None, Overflow::Fail) if !instance.may_vanish => Err(overflow_error(excess)),
             (None, Overflow::Clip) if section.shorter.is_empty() => {
                 let fits = |count| Ok(self.excess(&section.limits, first(count))?.is_none());
                 let count = greatest(items.len(), fits)?.unwrap_or(0);

@@ -115,14 +115,13 @@ impl<'a> Expander<'a> {
             (SchemaWriter::new(&self.context.job.program.plan.types), Vec::new());
         for param in params {
             let mut schema = writer.schema(&param.ty).map_err(failure)?;
-            if let Some(choices) = param.one_of {
-                if !narrow(&mut schema, &self.data(choices, level)?) {
-                    let name = &param.name;
-                    let cause = format!(
-                        "the `one-of` of `{name}` leaves no value; add a `when` to it or to the tool"
-                    );
-                    return Err(failure(cause).into());
-                }
+            if let Some(choices) = param.one_of
+                && !narrow(&mut schema, &self.data(choices, level)?)
+            {
+                let name = &param.name;
+                let cause =
+                    format!("the `one-of` of `{name}` leaves no value; add a `when` to it or to the tool");
+                return Err(failure(cause).into());
             }
             if let (Some(description), Some(schema)) = (param.description, schema.as_object_mut()) {
                 schema.insert("description".to_owned(), self.description(description, level)?.into());

@@ -33,6 +33,8 @@ pub(super) struct Instance<'a> {
     pub is_empty: bool,
     /// Whether its own size leaves nothing of its items. Known only where an `otherwise` depends on it.
     pub is_oversized: bool,
+    /// Whether a `shorter` form is empty, and so fits any size.
+    pub may_vanish: bool,
 }
 
 pub(super) struct Form {

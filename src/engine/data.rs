@@ -38,7 +38,7 @@ pub(super) fn object(what: &str, value: impl Serialize) -> Result<Map<String, Js
 
 impl Run {
     /// [`Run::assemble`], for data that is a JSON value already. It is read in place, where `assemble` copies it
-    /// first, which for a long history is most of the work.
+    /// first, which for a long history is much of the work.
     pub async fn assemble_borrowed(&self, prompt: &str, data: &Json) -> Result<Assembly, Error> {
         match data {
             Json::Object(entries) => self.assemble_json(prompt, entries).await,

@@ -1,7 +1,7 @@
 //! Exact counts in OpenAI's encodings.
 //!
 //! Most of prose is plain words that are one token each. Those are found without the encoding's regular
-//! expression and looked up whole. The rest takes the general path.
+//! expression, and a piece that is a token needs no merging. The rest takes the general path.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -14,14 +14,14 @@ pub(super) static CL100K: LazyLock<Encoding> = LazyLock::new(|| Encoding::new(bp
 
 pub(super) struct Encoding {
     tokenizer: &'static Tokenizer,
-    /// The plain pieces that are one token, by [`key`].
+    /// The short ASCII tokens, by [`key`].
     words: HashSet<u128, BuildHasherDefault<Mixer>>,
 }
 
 impl Encoding {
     fn new(tokenizer: &'static Tokenizer) -> Encoding {
         let tokens = (0..).take(tokenizer.bpe.num_tokens()).map(|id| tokenizer.bpe.token_bytes(id));
-        let words = tokens.filter(|token| plain_piece(token) == Some(token.len())).filter_map(key).collect();
+        let words = tokens.filter(|token| token.is_ascii()).filter_map(key).collect();
         Encoding { tokenizer, words }
     }
 

@@ -101,6 +101,7 @@ fn a_group_takes_shorter_and_overflow() {
     let data = || json!({"xs": ["one", "two", "three"]});
     let short = list(r#"max-bytes 11; shorter "{{ xs | length }} items""#).assemble(data()).unwrap();
     assert_eq!((text(&short).as_str(), short.receipts.len()), ("[L]\n3 items", 0));
+    assert_eq!(list(r#"max-bytes 11; overflow fail; shorter """#).text(data()), "none");
     assert_fails(list("max-bytes 11; overflow fail").assemble(data()), ErrorKind::Budget, "group `all`");
 }
 
