@@ -4,19 +4,19 @@ use std::hint::black_box;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures_executor::block_on;
-use promptplan::{Engine, Message};
+use promptplan::{Assembly, Engine, Message};
 use serde_json::{Value, json};
 
-use crate::measure::{goal, medians, project};
+use crate::measure::{goal, project};
 
 const PYTHON: &str = "target/peers/venv/bin/python";
 const ROUNDS: usize = 31;
 /// Our calls in each round. They take about as long together as the peer's one, and so meet the same noise.
-const CALLS: usize = 15;
+const CALLS: u32 = 50;
 
 pub fn run() {
     if !Path::new(PYTHON).exists() {
@@ -46,13 +46,17 @@ pub fn run() {
         writeln!(input).unwrap();
         let theirs = read();
         assert_eq!(theirs["kept"], json!(kept), "the peer keeps other messages");
-        let [borrowed] = medians(CALLS, [&mut || drop(black_box(borrowed()))]);
-        let [copied] = medians(CALLS, [&mut || drop(black_box(copied()))]);
-        [Duration::from_secs_f64(theirs["seconds"].as_f64().unwrap()), borrowed, copied]
+        [Duration::from_secs_f64(theirs["seconds"].as_f64().unwrap()), mean(borrowed), mean(copied)]
     });
     report(&workload, kept.len(), &rounds.collect::<Vec<_>>());
     drop(input);
     assert!(peer.wait().unwrap().success());
+}
+
+fn mean(call: impl Fn() -> Assembly) -> Duration {
+    let start = Instant::now();
+    (0..CALLS).for_each(|_| drop(black_box(call())));
+    start.elapsed() / CALLS
 }
 
 fn report(workload: &Value, kept: usize, rounds: &[[Duration; 3]]) {
