@@ -1,89 +1,132 @@
 //! Whether a host that was written for one plan still works with another.
+//!
+//! The measure is the plan that the host started with, so that an edit can be undone, and two harmless steps
+//! cannot add up to a harmful one. What has been added since is measured by the plan in use.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::plan::{Definition, Driver, Plan, Prompt, Source, Type};
+use super::Shared;
+use crate::plan::{Definition, Driver, Input, Plan, Prompt, Source, Type};
 
-type Has<'a> = &'a dyn Fn(&str) -> bool;
+/// The declarations of one kind by name, each from the earlier plan that has it.
+fn promised<'a, T: 'a, I>(
+    [first, current]: [&'a Plan; 2],
+    declarations: impl Fn(&'a Plan) -> I,
+) -> BTreeMap<&'a String, (&'a Plan, &'a T)>
+where
+    I: Iterator<Item = (&'a String, &'a T)>,
+{
+    let of = |plan| declarations(plan).map(move |(name, declaration)| (name, (plan, declaration)));
+    of(current).chain(of(first)).collect()
+}
 
-/// The reasons why it may not.
-pub(super) fn breaks(old: &Plan, new: &Plan, has_function: Has<'_>, has_model: Has<'_>) -> Vec<String> {
-    let mut reasons = Vec::new();
-    for (name, before) in &old.prompts {
-        let Some(after) = new.prompts.get(name) else {
-            reasons.push(format!("prompt `{name}` is gone"));
-            continue;
+impl Shared {
+    /// The reasons why this host may not work with `new`.
+    pub(super) fn breaks(&self, first: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
+        let (plans, mut reasons) = ([first, current], Vec::new());
+        for (name, before) in promised(plans, |plan| plan.prompts.iter()) {
+            reasons.extend(self.changed_prompt(name, before, new));
+        }
+        for (name, before) in promised(plans, |plan| plan.inputs.iter()) {
+            reasons.extend(changed_input(name, before, new));
+        }
+        let is_hosts = |source: &Source| source.driver == Driver::Host;
+        for (name, before) in promised(plans, |plan| plan.sources.iter().filter(|(_, it)| is_hosts(it))) {
+            let after = new.sources.get(name).filter(|source| is_hosts(source));
+            reasons.extend(after.and_then(|after| self.changed_source(name, before, (new, after))));
+        }
+        let (sent, heard): (BTreeSet<_>, _) =
+            (first.events().chain(current.events()).collect(), new.events().collect());
+        reasons.extend(sent.difference(&heard).map(|event| format!("event `{event}` is gone")));
+        reasons
+    }
+
+    fn changed_prompt(&self, name: &str, (old, before): (&Plan, &Prompt), new: &Plan) -> Vec<String> {
+        let Some(after) = new.prompts.get(name) else { return vec![format!("prompt `{name}` is gone")] };
+        let (needed, had) = (self.needs(new, after), self.needs(old, before));
+        let mut reasons: Vec<_> =
+            needed.difference(&had).map(|need| format!("prompt `{name}` now needs {need}")).collect();
+        let keeps_output = match (&before.output, &after.output) {
+            // The host reads an answer, so there the old type must take all that the new one holds.
+            (Some(before), Some(after)) => accepts(old, before, new, after),
+            (before, after) => before == after,
         };
-        let (needed, had) =
-            (needs(new, after, has_function, has_model), needs(old, before, has_function, has_model));
-        reasons.extend(needed.difference(&had).map(|need| format!("prompt `{name}` now needs {need}")));
-        // The host reads an answer, so there the old type must take all that the new one holds.
-        if !both(&after.output, &before.output, |after, before| accepts(old, before, new, after)) {
-            reasons.push(format!("the `output` of prompt `{name}` has changed"));
+        reasons.extend((!keeps_output).then(|| format!("the `output` of prompt `{name}` has changed")));
+        reasons
+    }
+
+    /// What the caller must give for a prompt, and whatever else it takes that this host lacks.
+    fn needs(&self, plan: &Plan, prompt: &Prompt) -> BTreeSet<String> {
+        let reached = plan.reach(&prompt.reads, |_| false);
+        let inputs = reached.iter().filter(|name| plan.inputs.get(**name).is_some_and(Input::is_required));
+        let mut needs: BTreeSet<_> = inputs.map(|name| format!("input `{name}`")).collect();
+        if self.counters.count(&prompt.counter, "").is_err() {
+            needs.insert(format!("the tokenizer `{}`", prompt.counter.name()));
+        }
+        let (mut pending, mut seen): (Vec<_>, _) = (reached.into_iter().collect(), HashSet::new());
+        while let Some(name) = pending.pop() {
+            let Some(source) = plan.sources.get(name).filter(|_| seen.insert(name)) else { continue };
+            needs.extend(self.lacks(plan, name, source));
+            if let Some(asked) = source.asked(plan) {
+                pending
+                    .extend(plan.reach(&asked.reads, |name| source.args.iter().any(|arg| arg.name == name)));
+            }
+        }
+        needs
+    }
+
+    /// What keeps a source's driver from ever working in this process.
+    fn lacks(&self, plan: &Plan, name: &str, source: &Source) -> Option<String> {
+        let unset = |variable: &String| {
+            std::env::var_os(variable).is_none().then(|| format!("the environment variable `{variable}`"))
+        };
+        match &source.driver {
+            Driver::Host if !self.sources.functions.contains_key(name) => {
+                Some(format!("the host's function `{name}`"))
+            }
+            Driver::Exec { .. } if !self.sources.allow_exec => {
+                Some(format!("permission to run the program of source `{name}`"))
+            }
+            Driver::Env(variable) if !source.ty.is_optional() => unset(variable),
+            Driver::Http(http) => {
+                let headers = http.headers.iter().filter_map(|(_, value)| plan.templates.get(value.0));
+                headers.flat_map(|value| &value.reads).find_map(|name| unset(plan.secrets.get(name)?))
+            }
+            _ => {
+                let model = source.asked(plan)?.model.as_ref()?;
+                let is_missing = plan.models.get(model)?.api.is_none() && !self.models.contains_key(model);
+                is_missing.then(|| format!("the host's model `{model}`"))
+            }
         }
     }
-    for (name, before) in &old.inputs {
-        let after = new
-            .inputs
-            .get(name)
-            .map(|input| input.ty.clone())
-            .or(new.sources.get(name).map(Source::visible_type));
-        if after.is_some_and(|after| !accepts(new, &after, old, &before.ty)) {
-            reasons.push(format!("the type of input `{name}` has changed"));
+
+    /// For a source with no driver: the host's function returns it, or else the caller gives it.
+    fn changed_source(
+        &self,
+        name: &str,
+        (old, before): (&Plan, &Source),
+        (new, after): (&Plan, &Source),
+    ) -> Option<String> {
+        let has_function = self.sources.functions.contains_key(name);
+        let supplied = |source: &Source| if has_function { source.ty.clone() } else { source.visible_type() };
+        if !accepts(new, &supplied(after), old, &supplied(before)) {
+            return Some(format!("the type of source `{name}` has changed"));
         }
+        let lost = before.arguments().filter(|_| has_function).find(|(arg, wanted)| {
+            !after.arguments().any(|(name, given)| name == *arg && accepts(old, wanted, new, given))
+        });
+        lost.map(|(arg, _)| format!("the argument `{arg}` of source `{name}` is gone or has another type"))
     }
-    for (name, before) in old.sources.iter().filter(|(_, source)| source.driver == Driver::Host) {
-        let after = new.sources.get(name).filter(|source| source.driver == Driver::Host);
-        reasons.extend(after.and_then(|after| changed_function(name, (old, before), (new, after))));
-    }
-    let events: BTreeSet<_> = new.events().collect();
-    reasons.extend(
-        old.events()
-            .collect::<BTreeSet<_>>()
-            .difference(&events)
-            .map(|event| format!("event `{event}` is gone")),
-    );
-    reasons
 }
 
-fn both<T>(a: &Option<T>, b: &Option<T>, agree: impl Fn(&T, &T) -> bool) -> bool {
-    a.as_ref().zip(b.as_ref()).map_or(a.is_none() && b.is_none(), |(a, b)| agree(a, b))
-}
-
-/// What the caller must give for a prompt, and the host has no function for.
-fn needs(plan: &Plan, prompt: &Prompt, has_function: Has<'_>, has_model: Has<'_>) -> BTreeSet<String> {
-    let reached = plan.reach(&prompt.reads, |_| false);
-    let inputs =
-        reached.iter().filter(|name| plan.inputs.get(**name).is_some_and(|input| input.is_required()));
-    let mut needs: BTreeSet<_> = inputs.map(|name| format!("input `{name}`")).collect();
-    let (mut pending, mut seen): (Vec<_>, _) = (reached.into_iter().collect(), HashSet::new());
-    while let Some(name) = pending.pop() {
-        let Some(source) = plan.sources.get(name).filter(|_| seen.insert(name)) else { continue };
-        if source.driver == Driver::Host && !has_function(name) {
-            needs.insert(format!("the host's function `{name}`"));
-        }
-        if let Some(asked) = source.asked(plan) {
-            let is_hosts = |model: &&String| plan.models.get(*model).is_some_and(|model| model.api.is_none());
-            let missing = asked.model.iter().filter(is_hosts).filter(|model| !has_model(model));
-            needs.extend(missing.map(|model| format!("the host's model `{model}`")));
-            pending.extend(plan.reach(&asked.reads, |name| source.args.iter().any(|arg| arg.name == name)));
-        }
-    }
-    needs
-}
-
-fn changed_function(
-    name: &str,
-    (old, before): (&Plan, &Source),
-    (new, after): (&Plan, &Source),
-) -> Option<String> {
-    if !accepts(new, &after.ty, old, &before.ty) {
-        return Some(format!("the type of source `{name}` has changed"));
-    }
-    let lost = before.arguments().find(|(arg, wanted)| {
-        !after.arguments().any(|(name, given)| name == *arg && accepts(old, wanted, new, given))
-    });
-    lost.map(|(arg, _)| format!("the argument `{arg}` of source `{name}` is gone or has another type"))
+fn changed_input(name: &str, (old, before): (&Plan, &Input), new: &Plan) -> Option<String> {
+    let after = match new.inputs.get(name) {
+        // A default also stands in for null.
+        Some(Input { ty, default: Some(_), .. }) => ty.clone().optional(),
+        Some(input) => input.ty.clone(),
+        None => new.sources.get(name)?.visible_type(),
+    };
+    (!accepts(new, &after, old, &before.ty)).then(|| format!("the type of input `{name}` has changed"))
 }
 
 /// Whether all data of type `given` is also of type `wanted`. Names do not matter, only shapes.
@@ -104,7 +147,9 @@ fn accepts(reader: &Plan, wanted: &Type, writer: &Plan, given: &Type) -> bool {
                     (Some(Definition::Enum(all)), Some(Definition::Enum(some)))
                         if some.iter().all(|one| all.contains(one)) => {}
                     (Some(Definition::Record(wanted)), Some(Definition::Record(given)))
-                        if wanted.iter().all(|(field, ty)| ty.is_optional() || given.contains_key(field)) =>
+                        if wanted.iter().all(|(field, ty)| {
+                            ty.is_optional() || given.get(field).is_some_and(|ty| !ty.is_optional())
+                        }) =>
                     {
                         pending.extend(wanted.iter().filter_map(|(field, ty)| Some((ty, given.get(field)?))));
                     }

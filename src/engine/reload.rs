@@ -1,19 +1,20 @@
 //! Loads a plan, and swaps it all at once or not at all.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
 
 use super::Shared;
-use super::compatibility::breaks;
 use crate::assemble::Program;
 use crate::disk;
 use crate::error::{Error, ErrorKind};
 use crate::limits::PLAN_BYTES;
 use crate::plan::Plan;
 use crate::sources::lock;
+use crate::suggest::one_line;
 
 /// Which plan an engine uses.
 #[derive(Clone, Debug)]
@@ -58,6 +59,8 @@ pub(crate) struct Reloading {
 pub(super) struct Reloader {
     pub origin: Origin,
     pub options: Reloading,
+    /// The plan that the host was written for.
+    first: Arc<Program>,
     state: ArcSwap<(Arc<Program>, Status)>,
     /// Held from reading the files to the swap, so that an older reading never replaces a newer.
     pub turn: Mutex<()>,
@@ -131,12 +134,13 @@ fn compile(path: &Path) -> Loaded {
 impl Reloader {
     pub fn new(origin: Origin, options: Reloading) -> Result<Reloader, Error> {
         let loaded = origin.load();
-        let program = loaded.program?;
+        let program = Arc::new(loaded.program?);
         let status = Status { plan: program.hash.clone(), generation: 1, error: None };
         Ok(Reloader {
             origin,
             options,
-            state: ArcSwap::from_pointee((Arc::new(program), status)),
+            first: program.clone(),
+            state: ArcSwap::from_pointee((program, status)),
             turn: Mutex::new(()),
             #[cfg(feature = "watch")]
             watching: Mutex::new(super::watch::Watching::new(loaded.consulted)),
@@ -151,15 +155,19 @@ impl Reloader {
         self.state.load().1.clone()
     }
 
+    /// A listener that panics must not take the watcher's thread with it.
     pub fn announce(&self, status: Option<Status>) {
-        if let Some((listener, status)) = self.options.listener.as_ref().zip(status) {
-            listener(&status);
+        if let Some((listener, status)) = self.options.listener.as_ref().zip(status)
+            && catch_unwind(AssertUnwindSafe(|| listener(&status))).is_err()
+        {
+            tracing::error!("the host's `on_reload` function panicked");
         }
     }
 }
 
 impl Shared {
     pub(super) fn reload(&self) -> Result<(), Error> {
+        let _span = tracing::info_span!("reload").entered();
         let turn = lock(&self.reloader.turn);
         let changed = self.adopt(self.reloader.origin.load().program);
         let error = self.reloader.status().error;
@@ -170,7 +178,6 @@ impl Shared {
 
     /// Takes the outcome of a load, and returns the new status if it differs from the old.
     pub(super) fn adopt(&self, loaded: Result<Program, Error>) -> Option<Status> {
-        let _span = tracing::info_span!("reload").entered();
         let (old, before) = (self.reloader.program(), self.reloader.status());
         let (program, status) = match loaded.and_then(|new| self.admit(&old, new)) {
             Ok(new) if new.hash == old.hash => (old, Status { error: None, ..before.clone() }),
@@ -187,7 +194,10 @@ impl Shared {
             return None;
         }
         match &status.error {
-            Some(error) => tracing::warn!(generation = status.generation, %error, "the last good plan stays"),
+            Some(error) => {
+                let error = one_line(&error.to_string().replace('\n', "; "));
+                tracing::warn!(generation = status.generation, error, "the last good plan stays")
+            }
             None => {
                 tracing::info!(generation = status.generation, plan = status.plan, "the plan is up to date")
             }
@@ -196,9 +206,11 @@ impl Shared {
     }
 
     fn admit(&self, old: &Program, new: Program) -> Result<Program, Error> {
-        let has_function = |name: &str| self.sources.functions.contains_key(name);
-        let reasons = breaks(&old.plan, &new.plan, &has_function, &|name| self.models.contains_key(name));
-        if reasons.is_empty() || self.reloader.options.allow_breaking {
+        if self.reloader.options.allow_breaking || new.hash == old.hash {
+            return Ok(new);
+        }
+        let reasons = self.breaks(&self.reloader.first.plan, &old.plan, &new.plan);
+        if reasons.is_empty() {
             return Ok(new);
         }
         Err(Error::new(

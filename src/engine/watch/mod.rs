@@ -1,70 +1,57 @@
 //! Reloads when files change.
 //!
 //! A watch on a file or a folder dies when that is replaced, so we watch each folder on the way to it, for the
-//! one name that leads on, and set all the watches anew after each change. Nothing is decided by an mtime.
+//! one name that leads on, and renew the watches after each change. Nothing is decided by an mtime.
+//!
+//! Invariant: a reading is adopted only if all that it read was watched and left alone before, during and just
+//! after it. Only files that stay busy for longer than `PATIENCE` are taken as they are.
 
+mod events;
 mod route;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-
-use notify::event::{AccessKind, AccessMode, ModifyKind};
-use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use super::Shared;
 use crate::error::{Error, ErrorKind};
 use crate::plan::{Driver, Piece};
 use crate::sources::lock;
+use events::{Events, Stopped, Stopper};
 use route::Routes;
 
 /// How long the files must be left alone before they are read. A save or a checkout is many events.
-const QUIET: Duration = Duration::from_millis(80);
+const QUIET: Duration = Duration::from_millis(60);
+/// How long after a reading we listen for a write that overlapped it, since its event comes by another thread.
+const ECHO: Duration = Duration::from_millis(20);
 /// How long a reload may be put off by files that keep changing, or stay open for writing.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How often the files are read where they cannot be watched.
 const FALLBACK_POLL: Duration = Duration::from_secs(2);
 
-enum Signal {
-    Changed(Event),
-    Stop,
-}
-
 /// The engine's end of its watcher, which stops when this is dropped.
 pub(super) struct Watching {
     consulted: BTreeSet<PathBuf>,
-    signals: Option<Sender<Signal>>,
+    stopper: Option<Stopper>,
 }
 
 impl Watching {
     pub fn new(consulted: BTreeSet<PathBuf>) -> Watching {
-        Watching { consulted, signals: None }
+        Watching { consulted, stopper: None }
     }
 }
 
-impl Drop for Watching {
-    fn drop(&mut self) {
-        self.signals.iter().for_each(|signals| drop(signals.send(Signal::Stop)));
-    }
-}
-
+/// The watches are set by the time that this returns.
 pub(super) fn start(shared: &Arc<Shared>) -> Result<(), Error> {
     if !shared.reloader.options.watch {
         return Ok(());
     }
-    let ((sender, signals), mut watching) = (channel(), lock(&shared.reloader.watching));
-    watching.signals = Some(sender.clone());
-    let watcher = Watcher {
-        engine: Arc::downgrade(shared),
-        consulted: std::mem::take(&mut watching.consulted),
-        sender,
-        signals,
-        native: None,
-        poll: None,
-        content: None,
-    };
+    let ((events, stopper), mut watching) = (Events::new(), lock(&shared.reloader.watching));
+    watching.stopper = Some(stopper);
+    let consulted = std::mem::take(&mut watching.consulted);
+    let mut watcher = Watcher { engine: Arc::downgrade(shared), consulted, events, polling: None };
+    watcher.arm(shared);
     let thread = std::thread::Builder::new().name("promptplan-watch".to_owned()).spawn(move || watcher.run());
     thread
         .map(drop)
@@ -74,85 +61,62 @@ pub(super) fn start(shared: &Arc<Shared>) -> Result<(), Error> {
 struct Watcher {
     engine: Weak<Shared>,
     consulted: BTreeSet<PathBuf>,
-    sender: Sender<Signal>,
-    signals: Receiver<Signal>,
-    native: Option<RecommendedWatcher>,
-    poll: Option<Duration>,
-    /// When polling, a hash of the files as they were last read.
-    content: Option<blake3::Hash>,
+    events: Events,
+    polling: Option<Polling>,
+}
+
+struct Polling {
+    interval: Duration,
+    paths: BTreeSet<PathBuf>,
+    /// A hash of the files as they were before the last reading.
+    content: blake3::Hash,
 }
 
 impl Watcher {
     /// Starts with a reload, for whatever changed between the first load and the first watch.
-    fn run(mut self) -> Option<()> {
-        let mut first = None;
+    fn run(mut self) -> Result<(), Stopped> {
         loop {
             let deadline = Instant::now() + PATIENCE;
-            while let Some(change) =
-                self.settle(first.take(), deadline).and_then(|()| self.reload(deadline))?
-            {
-                first = Some(change);
+            self.events.settle(QUIET, deadline)?;
+            while !self.try_reload(deadline)? {
+                self.events.settle(QUIET, deadline)?;
             }
-            first = self.wait()?;
-        }
-    }
-
-    /// Sleeps until something changes. Like the steps below, it gives nothing once the engine is gone.
-    fn wait(&mut self) -> Option<Option<Event>> {
-        loop {
-            match self.signals.recv_timeout(self.poll.unwrap_or(Duration::MAX)) {
-                Ok(Signal::Changed(event)) => return Some(Some(event)),
-                Err(RecvTimeoutError::Timeout)
-                    if self.content == Some(route::content(&self.paths(&*self.engine.upgrade()?))) => {}
-                Err(RecvTimeoutError::Timeout) => return Some(None),
-                _ => return None,
+            // A plan that was adopted in haste, or a preview's new data file, may need more watches.
+            if self.events.covers(&Routes::to(&self.paths(&*self.engine()?))) {
+                let interval = self.polling.as_ref().map_or(Duration::MAX, |polling| polling.interval);
+                while !self.changes_within(interval)? {}
             }
         }
     }
 
-    /// Waits for quiet, and for each file that is being written to be closed.
-    fn settle(&mut self, mut next: Option<Event>, deadline: Instant) -> Option<()> {
-        let mut open = HashSet::new();
-        while let Some(event) = next.take().filter(|_| Instant::now() < deadline) {
-            match event.kind {
-                // Only Linux tells us of the close that would end the wait.
-                EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                    open.extend(event.paths)
-                }
-                EventKind::Modify(ModifyKind::Metadata(_)) => {}
-                _ => open.retain(|path| !event.paths.contains(path)),
-            }
-            let patience =
-                if open.is_empty() { QUIET } else { deadline.saturating_duration_since(Instant::now()) };
-            match self.signals.recv_timeout(patience) {
-                Ok(Signal::Changed(event)) => next = Some(event),
-                Err(RecvTimeoutError::Timeout) => {}
-                _ => return None,
-            }
-        }
-        Some(())
+    fn engine(&self) -> Result<Arc<Shared>, Stopped> {
+        self.engine.upgrade().ok_or(Stopped)
     }
 
-    /// Returns the change that spoilt the reading, if one did.
-    fn reload(&mut self, deadline: Instant) -> Option<Option<Event>> {
-        let shared = self.engine.upgrade()?;
-        let (reloader, watched) = (&shared.reloader, self.paths(&shared));
-        let routes = self.arm(&watched, reloader.options.poll);
+    fn changes_within(&mut self, time: Duration) -> Result<bool, Stopped> {
+        let differs = |polling: &Polling| route::content(&polling.paths) != polling.content;
+        Ok(self.events.next(time)? || self.polling.as_ref().is_some_and(differs))
+    }
+
+    /// Returns whether the reading could be trusted.
+    fn try_reload(&mut self, deadline: Instant) -> Result<bool, Stopped> {
+        let (shared, _span) = (self.engine()?, tracing::info_span!("reload").entered());
+        let (reloader, watched) = (&shared.reloader, self.arm(&shared));
         let turn = lock(&reloader.turn);
         let loaded = reloader.origin.load();
         self.consulted = loaded.consulted;
-        let is_patient = Instant::now() < deadline;
-        match self.signals.try_recv() {
-            Ok(Signal::Changed(event)) if is_patient => return Some(Some(event)),
-            Ok(signal) => drop(self.sender.send(signal)),
-            Err(_) => {}
+        if Instant::now() < deadline {
+            let paths = self.paths(&shared);
+            let was_watched = paths.is_subset(&watched) && self.events.covers(&Routes::to(&paths));
+            if !was_watched || self.changes_within(ECHO)? {
+                return Ok(false);
+            }
         }
         let changed = shared.adopt(loaded.program);
         drop(turn);
         reloader.announce(changed);
         reloader.options.preview.iter().for_each(|(_, listener)| listener(&reloader.status()));
-        // What is read for the first time was not watched while it was read.
-        Some((Routes::to(&self.paths(&shared)) != routes).then(Event::default))
+        Ok(true)
     }
 
     fn paths(&self, shared: &Shared) -> BTreeSet<PathBuf> {
@@ -170,40 +134,19 @@ impl Watcher {
         paths
     }
 
-    /// The new watches are set before the old are dropped, so that no change falls between them.
-    fn arm(&mut self, paths: &BTreeSet<PathBuf>, poll: Option<Duration>) -> Routes {
-        let routes = Routes::to(paths);
-        let native = self.watch(routes.clone());
-        if let (Err(error), None) = (&native, self.poll) {
+    /// Watches what the last reading depended on, and returns that.
+    fn arm(&mut self, shared: &Shared) -> BTreeSet<PathBuf> {
+        let paths = self.paths(shared);
+        let failure = self.events.watch(Routes::to(&paths)).err();
+        if let (Some(error), None) = (&failure, &self.polling) {
             tracing::warn!(%error, "the files cannot be watched, so they are polled");
         }
-        self.poll = poll.or(native.is_err().then_some(FALLBACK_POLL));
-        self.content = self.poll.map(|_| route::content(paths));
-        self.native = native.ok();
-        routes
-    }
-
-    fn watch(&self, routes: Routes) -> notify::Result<RecommendedWatcher> {
-        let (sender, folders) = (self.sender.clone(), routes.folders());
-        let forward = move |event: notify::Result<Event>| {
-            // After an error or an overflow, anything may have changed.
-            let event = event.unwrap_or_default();
-            let is_write = !event.kind.is_access()
-                || event.kind == EventKind::Access(AccessKind::Close(AccessMode::Write));
-            if is_write && (event.paths.is_empty() || event.paths.iter().any(|path| routes.pass(path))) {
-                let _ = sender.send(Signal::Changed(event));
-            }
-        };
-        // Our own reads must not count as changes.
-        let config = Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let mut native = RecommendedWatcher::new(forward, config)?;
-        for folder in folders {
-            match native.watch(&folder, RecursiveMode::NonRecursive) {
-                // One that has just gone is told of by its parent, and one that we may not list is not ours.
-                Err(error) if std::fs::read_dir(&folder).is_ok() => return Err(error),
-                _ => {}
-            }
-        }
-        Ok(native)
+        let interval = shared.reloader.options.poll.or(failure.map(|_| FALLBACK_POLL));
+        self.polling = interval.map(|interval| Polling {
+            interval: interval.max(ECHO),
+            content: route::content(&paths),
+            paths: paths.clone(),
+        });
+        paths
     }
 }

@@ -10,7 +10,7 @@ use crate::limits::PLAN_BYTES;
 /// As many as Linux follows.
 const LINKS: usize = 40;
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Default)]
 pub(super) struct Routes {
     /// Every entry on the way, each in a folder that is not a link.
     steps: BTreeSet<PathBuf>,
@@ -50,6 +50,11 @@ impl Routes {
         Some(here)
     }
 
+    pub fn include(&self, others: &Routes) -> bool {
+        others.steps.is_subset(&self.steps) && others.listed.is_subset(&self.listed)
+    }
+
+    /// Each comes before those inside it.
     pub fn folders(&self) -> BTreeSet<PathBuf> {
         self.steps
             .iter()
