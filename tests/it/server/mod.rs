@@ -1,1 +1,9 @@
-//! server
+//! `promptplan serve`, as its callers and operators meet it.
+
+mod access;
+mod errors;
+mod harness;
+#[cfg(feature = "http")]
+mod lifecycle;
+mod routes;
+mod runs;

@@ -1,0 +1,147 @@
+//! `serve`.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use futures_util::FutureExt;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+use super::options::EngineOptions;
+use super::{Failure, output, runtime, stop_signal};
+use crate::disk;
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind};
+use crate::limits::{CACHE_BYTES, FILE_BYTES};
+use crate::server::{self, Access, Settings};
+use crate::time::parse_duration;
+
+/// Not a flag, since anyone on the machine can read a program's arguments.
+const TOKEN_VARIABLE: &str = "PROMPTPLAN_TOKEN";
+
+#[derive(Args)]
+pub(super) struct Serve {
+    #[command(flatten)]
+    engine: EngineOptions,
+    /// Where to listen; port 0 takes a free one. Any address but loopback needs a token.
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7878", value_parser = address)]
+    listen: SocketAddr,
+    /// A file with the bearer token that callers must send [default: the variable PROMPTPLAN_TOKEN].
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// A name that callers may reach the server by, beside `localhost` and IP addresses. Repeat it for more.
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Do not reload when the files change.
+    #[arg(long, conflicts_with_all = ["poll", "allow_breaking_reloads"])]
+    no_watch: bool,
+    /// Also read the files this often, for file systems that report no changes.
+    #[arg(long, value_name = "DURATION", value_parser = duration, num_args = 0..=1, default_missing_value = "2s")]
+    poll: Option<Duration>,
+    /// Accept a reload that could break callers, such as one that removes a prompt.
+    #[arg(long)]
+    allow_breaking_reloads: bool,
+    /// The bound of the in-process cache.
+    #[arg(long, value_name = "BYTES", default_value_t = CACHE_BYTES)]
+    cache_bytes: u64,
+    /// How long a run lasts without a request.
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    run_idle: Duration,
+    /// How many runs may be live at once.
+    #[arg(long, value_name = "NUMBER", default_value = "10000")]
+    max_runs: NonZeroUsize,
+    /// How long a client may stay idle, or take to send a request or to read an answer.
+    #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = duration)]
+    client_timeout: Duration,
+    /// How long requests under way may go on after SIGTERM or Ctrl-C.
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = duration)]
+    stop_timeout: Duration,
+    /// `off`, `error`, `warn`, `info`, or `debug` for each request, assembly and source.
+    #[arg(long, value_name = "LEVEL", env = "PROMPTPLAN_LOG", default_value = "info")]
+    log: LevelFilter,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
+    text.parse().map_err(|_| "write an IP address and a port, such as `127.0.0.1:7878`")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let positive = parse_duration(text).filter(|duration| duration.is_positive());
+    positive.map(|duration| duration.unsigned_abs()).ok_or("write a duration above zero, such as `30s`")
+}
+
+impl Serve {
+    pub fn run(self) -> Result<(), Failure> {
+        let settings = Settings {
+            access: Access::new(self.listen, &self.token()?, &self.allow_host).map_err(Failure::Usage)?,
+            client_timeout: self.client_timeout,
+            stop_timeout: self.stop_timeout,
+            run_idle: self.run_idle,
+            max_runs: self.max_runs.get(),
+        };
+        start_logging(self.log);
+        let (engine, front, workers) = (self.load()?, runtime()?, runtime()?);
+        let done = front.block_on(self.serve(engine, workers.handle().clone(), settings));
+        // This also stops the programs that sources started.
+        workers.shutdown_timeout(Duration::from_secs(1));
+        Ok(done?)
+    }
+
+    fn token(&self) -> Result<String, Failure> {
+        let Some(path) = &self.token_file else {
+            return Ok(std::env::var_os(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy().into_owned());
+        };
+        // Not `disk::read`, since a shell's `<(…)` is a pipe.
+        let bytes = std::fs::File::open(path).and_then(|file| disk::read_all(file, FILE_BYTES));
+        let token = bytes
+            .map_err(|error| disk::cause(&error))
+            .and_then(disk::decode)
+            .map_err(|cause| Failure::Usage(format!("cannot read `{}`: {cause}", disk::shown(path))))?;
+        if token.trim().is_empty() {
+            output::warn(&format!("`{}` is empty, so there is no token", disk::shown(path)));
+        }
+        Ok(token)
+    }
+
+    fn load(&self) -> Result<Engine, Failure> {
+        let mut builder = self.engine.builder()?.cache_bytes(self.cache_bytes).watch(!self.no_watch);
+        if let Some(interval) = self.poll {
+            builder = builder.poll(interval);
+        }
+        Ok(builder.allow_breaking_reloads(self.allow_breaking_reloads).load()?)
+    }
+
+    async fn serve(&self, engine: Engine, workers: Handle, settings: Settings) -> Result<(), Error> {
+        let cannot_listen = |error| {
+            Error::new(
+                ErrorKind::Setup,
+                format!("cannot listen on `{}`: {}", self.listen, disk::cause(&error)),
+            )
+        };
+        let listener = TcpListener::bind(self.listen).await.map_err(cannot_listen)?;
+        // The first poll takes over the signals, which must happen before anyone learns that we are up.
+        let mut stop = std::pin::pin!(stop_signal());
+        if stop.as_mut().now_or_never().is_none() {
+            output::tell(&format!("listening on http://{}", listener.local_addr().map_err(cannot_listen)?));
+            server::serve(listener, engine, workers, settings, stop).await;
+        }
+        Ok(())
+    }
+}
+
+fn start_logging(level: LevelFilter) {
+    let spans = if level >= LevelFilter::DEBUG { FmtSpan::CLOSE } else { FmtSpan::NONE };
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // Only our own, since a dependency might log a URL or a header.
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    // This fails only in a host that has a subscriber already, which then gets the events.
+    let _ = tracing_subscriber::registry().with(lines.with_span_events(spans)).with(own).try_init();
+}

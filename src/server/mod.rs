@@ -1,0 +1,59 @@
+//! An engine behind HTTP.
+//!
+//! `connections` speaks to clients, `access` decides who is answered, and `routes` answers them. Connections and
+//! assemblies have a runtime each, so that no amount of assembling holds up a health check.
+
+mod access;
+mod body;
+mod connections;
+mod headers;
+mod metrics;
+mod openapi;
+mod refusal;
+mod routes;
+mod runs;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+
+pub(crate) use access::Access;
+
+use crate::engine::Engine;
+
+pub(crate) struct Settings {
+    pub access: Access,
+    /// How long a client may keep the server waiting.
+    pub client_timeout: Duration,
+    /// How long requests under way may go on once the server is told to stop.
+    pub stop_timeout: Duration,
+    pub run_idle: Duration,
+    pub max_runs: usize,
+}
+
+struct Server {
+    engine: Engine,
+    settings: Settings,
+    /// Where the engine works.
+    workers: Handle,
+    runs: runs::Runs,
+    metrics: metrics::Metrics,
+}
+
+/// Answers requests until `stop` ends, and then lets those under way finish.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    engine: Engine,
+    workers: Handle,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) {
+    let runs = runs::Runs::new(engine.clone(), settings.run_idle, settings.max_runs);
+    let server = Arc::new(Server { engine, settings, workers, runs, metrics: Default::default() });
+    tokio::select! {
+        () = connections::accept(listener, routes::router(server.clone()), &server.settings, stop) => {}
+        () = server.runs.keep_swept() => {}
+    }
+}

@@ -1,0 +1,207 @@
+//! The routes, and what every request goes through.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{MatchedPath, Path, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+use tokio::task::JoinSet;
+
+use super::body::{self, AssembleRequest, InvalidateRequest};
+use super::refusal::{Code, Refusal, json};
+use super::{Server, headers, openapi, runs};
+use crate::engine::Run;
+use crate::plan::Api;
+use crate::suggest::quoted;
+
+pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
+pub(super) const INVALIDATE: &str = "/v1/invalidate";
+pub(super) const PROMPTS: &str = "/v1/prompts";
+pub(super) const STATUS: &str = "/v1/status";
+pub(super) const HEALTHZ: &str = "/healthz";
+pub(super) const HEALTH: &str = "/health";
+pub(super) const METRICS: &str = "/metrics";
+pub(super) const OPENAPI: &str = "/openapi.json";
+
+type Shared = State<Arc<Server>>;
+type Answer = Result<Response, Refusal>;
+
+/// Which plan is in use.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Status {
+    /// The plan's hash.
+    plan: String,
+    /// 1 for the first plan, and one more for each that has replaced it.
+    generation: u64,
+    /// Why the files as they are now are not in use.
+    error: Option<String>,
+}
+
+/// The prompts of the plan in use.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Prompts {
+    /// Their names, sorted.
+    prompts: Vec<String>,
+}
+
+/// A sign of life.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Health {
+    /// Always `ok`.
+    status: &'static str,
+}
+
+pub(super) fn router(server: Arc<Server>) -> Router {
+    Router::new()
+        .route(ASSEMBLE, post(assemble))
+        .route(INVALIDATE, post(invalidate))
+        .route(PROMPTS, get(prompts))
+        .route(STATUS, get(status))
+        .route(HEALTHZ, get(health))
+        .route(HEALTH, get(health))
+        .route(METRICS, get(metrics))
+        .route(OPENAPI, get(async || json(&openapi::document())))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(from_fn_with_state(server.clone(), admit_and_record))
+        .with_state(server)
+}
+
+/// Only the route's pattern and the error's code are recorded, since a path or a message may hold data.
+async fn admit_and_record(State(server): Shared, request: Request, next: Next) -> Response {
+    let (matched, started) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let (route, access) = (matched.as_ref().map_or("(none)", MatchedPath::as_str), &server.settings.access);
+    let admitted = access.check_site(request.headers()).and_then(|()| match route {
+        HEALTHZ | HEALTH => Ok(()),
+        _ => access.check_token(request.headers()),
+    });
+    let mut response = match admitted {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    headers::set(response.headers_mut(), "cache-control", "no-store");
+
+    server.metrics.count_request(route, response.status());
+    let (status, took) = (response.status().as_u16(), started.elapsed());
+    let code = response.extensions().get::<Code>().map(|code| code.name());
+    match response.status().is_server_error() {
+        true => tracing::warn!(route, status, code, ?took, "a request failed"),
+        false => tracing::debug!(route, status, code, ?took, "a request was answered"),
+    }
+    response
+}
+
+async fn assemble(State(server): Shared, prompt: Result<Path<String>, PathRejection>, body: Body) -> Answer {
+    let Path(prompt) =
+        prompt.map_err(|_| Refusal::new(Code::BadRequest, "the prompt's name is not UTF-8"))?;
+    let bytes = body::receive(body, server.settings.client_timeout).await?;
+    on_workers(server, move |server| async move { server.assemble(&prompt, body::parse(bytes)?).await }).await
+}
+
+async fn invalidate(State(server): Shared, body: Body) -> Answer {
+    let bytes = body::receive(body, server.settings.client_timeout).await?;
+    let work = server.workers.clone().spawn(async move {
+        let InvalidateRequest { event, args } = body::parse(bytes)?;
+        server.engine.invalidate(&event, args).await?;
+        Ok(StatusCode::NO_CONTENT.into_response())
+    });
+    // Unlike an assembly, it goes on if its caller hangs up: the write that it tells of has happened.
+    work.await.unwrap_or_else(|_| Err(crashed()))
+}
+
+/// The work is cancelled if its caller hangs up.
+async fn on_workers<F>(server: Arc<Server>, work: impl FnOnce(Arc<Server>) -> F) -> Answer
+where
+    F: Future<Output = Answer> + Send + 'static,
+{
+    let mut task = JoinSet::new();
+    task.spawn_on(work(server.clone()), &server.workers);
+    task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(crashed()))
+}
+
+fn crashed() -> Refusal {
+    Refusal::new(Code::Internal, "the request crashed, which is a bug in promptplan")
+}
+
+impl Server {
+    async fn assemble(&self, prompt: &str, mut request: AssembleRequest) -> Answer {
+        let (now, provider, data) =
+            (request.now()?, request.provider()?, request.data.take().unwrap_or_default());
+        let Some(id) = request.run()? else {
+            return self.assemble_in(&runs::start(&self.engine, now), prompt, &data, provider).await;
+        };
+        let mut lease = self.runs.join(id, now)?;
+        let mut response = self.assemble_in(&lease.run, prompt, &data, provider).await?;
+        lease.has_answered = true;
+        headers::set(
+            response.headers_mut(),
+            headers::RUN,
+            if lease.is_first { "started" } else { "continued" },
+        );
+        Ok(response)
+    }
+
+    async fn assemble_in(
+        &self,
+        run: &Run,
+        prompt: &str,
+        data: &Map<String, Json>,
+        provider: Option<Api>,
+    ) -> Answer {
+        let started = Instant::now();
+        let assembled = run.assemble_json(prompt, data).await.map_err(Refusal::from);
+        match &assembled {
+            Ok(assembly) => self.metrics.count_assembly(prompt, "ok", started.elapsed(), &assembly.sources),
+            // The name is the caller's own, and must not become a label.
+            Err(refusal) if refusal.code == Code::NotFound => {}
+            Err(refusal) => self.metrics.count_assembly(prompt, &refusal.code.name(), started.elapsed(), &[]),
+        }
+        let assembly = assembled?;
+        let mut response = match provider.map(|api| assembly.request(api)).transpose()? {
+            Some(request) => {
+                let mut response = json(&request.body);
+                headers::set_for_provider(response.headers_mut(), &assembly, &request);
+                response
+            }
+            None => json(&assembly),
+        };
+        headers::set(response.headers_mut(), headers::PLAN, &assembly.plan);
+        Ok(response)
+    }
+}
+
+async fn prompts(State(server): Shared) -> Response {
+    json(&Prompts { prompts: server.engine.prompts() })
+}
+
+async fn status(State(server): Shared) -> Response {
+    let crate::Status { plan, generation, error } = server.engine.status();
+    json(&Status { plan, generation, error: error.map(|error| error.to_string()) })
+}
+
+async fn health() -> Response {
+    json(&Health { status: "ok" })
+}
+
+async fn metrics(State(server): Shared) -> impl IntoResponse {
+    let page = server.metrics.render(&server.engine.status(), server.runs.live());
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
+}
+
+async fn unknown_route(uri: Uri) -> Refusal {
+    Refusal::new(Code::NotFound, format!("unknown route {}; `{OPENAPI}` lists them", quoted(uri.path())))
+}
+
+async fn wrong_method(method: Method) -> Refusal {
+    Refusal::new(Code::MethodNotAllowed, format!("this route does not take {}", quoted(method.as_str())))
+}
