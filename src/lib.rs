@@ -52,6 +52,8 @@ mod load;
 mod message;
 mod plan;
 mod runtime;
+#[cfg(feature = "server")]
+mod server;
 mod sources;
 mod stack;
 mod suggest;

@@ -11,6 +11,12 @@ pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
 /// Bytes of JSON in the data of one request, on the command line.
 #[cfg(feature = "cli")]
 pub(crate) const DATA_BYTES: usize = 128 * MIB;
+/// Bytes in the body of one request to the server.
+#[cfg(feature = "server")]
+pub(crate) const REQUEST_BYTES: usize = 32 * MIB;
+/// Bytes in the id of a run on the server.
+#[cfg(feature = "server")]
+pub(crate) const RUN_ID_BYTES: usize = 256;
 /// Bytes in a built plan.
 pub(crate) const PLAN_BYTES: usize = 256 * MIB;
 /// Steps that one template may take. A step is an instruction, a list item or 16 bytes of text.

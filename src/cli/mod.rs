@@ -6,6 +6,8 @@ mod options;
 mod output;
 mod render;
 mod request;
+#[cfg(feature = "server")]
+mod serve;
 
 use std::ffi::OsString;
 
@@ -33,6 +35,9 @@ enum Command {
     Render(render::Render),
     /// Assemble a prompt, send it to its model, and print the answer.
     Send(render::Send),
+    /// Assemble prompts over HTTP, and reload them when their files change.
+    #[cfg(feature = "server")]
+    Serve(serve::Serve),
 }
 
 /// Why a command did not succeed.
@@ -64,6 +69,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Build(command) => command.run(),
         Command::Render(command) => command.run(),
         Command::Send(command) => command.run(),
+        #[cfg(feature = "server")]
+        Command::Serve(command) => command.run(),
     };
     done.map_or_else(|failure| output::failure(&failure), |()| 0)
 }
