@@ -63,7 +63,9 @@ fn each_swap_of_a_config_map_is_one_reload() {
             point(&project, "map/..data", &format!("..{version}"));
         };
         publish(1);
-        ["main.kdl", "b.md"].map(|key| point(&project, &format!("map/{key}"), &format!("..data/{key}")));
+        for key in ["main.kdl", "b.md"] {
+            point(&project, &format!("map/{key}"), &format!("..data/{key}"));
+        }
         let watched = Watched::at(&project, path);
         for version in 2..5 {
             publish(version);
