@@ -202,6 +202,18 @@ impl Assembly {
         Ok(Request { body: body.json, headers: body.headers, warnings })
     }
 
+    /// What was cut, in words, for the formats that have no room for the reports.
+    #[cfg(feature = "cli")]
+    pub(crate) fn cuts(&self) -> Vec<String> {
+        let is_cut = |status| matches!(status, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped);
+        let blocks = self.blocks.iter().filter(|block| is_cut(block.status));
+        let history = self.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
+        blocks
+            .map(|block| format!("`{}` was {} to fit", block.name, block.status.name()))
+            .chain(history.map(|lost| format!("the history lost {lost} of its oldest messages to fit")))
+            .collect()
+    }
+
     /// The report on one block or group.
     pub fn block(&self, name: &str) -> Option<&BlockReport> {
         self.blocks.iter().find(|block| block.name == name)

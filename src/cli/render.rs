@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::options::EngineOptions;
 use super::request::RequestOptions;
 use super::{Failure, output, run_async};
-use crate::assembly::{Assembly, BlockStatus};
+use crate::assembly::Assembly;
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::message::{Part, PartKind};
@@ -90,7 +90,7 @@ impl Render {
                 output::json(&request.body)
             }
         };
-        warnings.extend(cuts(&assembly));
+        warnings.extend(assembly.cuts());
         Ok(Shown { result, warnings })
     }
 
@@ -137,21 +137,6 @@ impl Render {
         }
         Ok(())
     }
-}
-
-/// The cuts that only the JSON form lists.
-fn cuts(assembly: &Assembly) -> Vec<String> {
-    let is_cut =
-        |status| matches!(status, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped);
-    let blocks = assembly.blocks.iter().filter(|block| is_cut(block.status));
-    let messages =
-        assembly.budget.iter().map(|budget| budget.dropped_messages).filter(|dropped| *dropped > 0);
-    let blocks = blocks.map(|block| format!("`{}` was {} to fit", block.name, block.status.name()));
-    blocks
-        .chain(messages.map(|dropped| {
-            format!("the history lost its oldest {} to fit", output::count(dropped, "message"))
-        }))
-        .collect()
 }
 
 fn text(assembly: &Assembly) -> String {

@@ -86,7 +86,7 @@ impl Origin {
     }
 
     pub fn is_project(path: &Path) -> bool {
-        path.is_dir() || path.extension().is_some_and(|extension| extension == "kdl")
+        path.is_dir() || disk::is_kdl(path)
     }
 
     pub fn load(&self) -> Loaded {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use axum::http::{HeaderMap, HeaderValue};
 use serde_json::{Value as Json, json};
 
-use crate::assembly::{Assembly, BlockStatus, Request};
+use crate::assembly::{Assembly, Request};
 
 pub(super) const PLAN: &str = "promptplan-plan";
 pub(super) const RUN: &str = "promptplan-run";
@@ -25,20 +25,9 @@ pub(super) fn set(headers: &mut HeaderMap, name: &'static str, text: &str) {
 }
 
 pub(super) fn set_for_provider(headers: &mut HeaderMap, assembly: &Assembly, request: &Request) {
-    let warnings = [assembly.warnings.clone(), request.warnings.clone(), cuts(assembly)].concat();
+    let warnings = [assembly.warnings.clone(), request.warnings.clone(), assembly.cuts()].concat();
     set(headers, WARNINGS, &ascii(&json!(abridged(&warnings))));
     set(headers, PROVIDER_HEADERS, &ascii(&request.headers.iter().cloned().collect()));
-}
-
-fn cuts(assembly: &Assembly) -> Vec<String> {
-    let is_cut =
-        |status| matches!(status, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped);
-    let blocks = assembly.blocks.iter().filter(|block| is_cut(block.status));
-    let history = assembly.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
-    blocks
-        .map(|block| format!("`{}` was {} to fit", block.name, block.status.name()))
-        .chain(history.map(|lost| format!("the history lost {lost} of its oldest messages to fit")))
-        .collect()
 }
 
 /// As many warnings as fit, and then how many did not.
