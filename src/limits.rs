@@ -31,6 +31,8 @@ pub(crate) const CACHE_MARKS: usize = 4;
 pub(crate) const OPEN_CALLS: usize = 1024;
 /// Items that one source's `each` may fetch.
 pub(crate) const FAN_OUT_ITEMS: usize = 10_000;
+/// Bytes of memory that the results of one source's `each` may take together.
+pub(crate) const FAN_OUT_BYTES: usize = 256 * MIB;
 /// Invalidations that a cache remembers. An entry not read during so many is fetched again.
 pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
 /// The default bound of the in-process cache, in bytes.
