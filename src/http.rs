@@ -7,6 +7,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Url, redirect};
 
 use crate::limits::{VALUE_BYTES, mebibytes};
+use crate::runtime;
 
 const REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,22 +37,28 @@ impl From<reqwest::Error> for Fault {
     }
 }
 
+impl From<String> for Fault {
+    fn from(cause: String) -> Fault {
+        Fault { cause, is_unsent: false }
+    }
+}
+
 impl Client {
     pub async fn send(&self, request: reqwest::Request) -> Result<Response, Fault> {
-        let fault = |cause| Fault { cause, is_unsent: false };
-        let mut response = self.0.get_or_init(build).clone().map_err(fault)?.execute(request).await?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > VALUE_BYTES {
-                return Err(fault(format!(
-                    "the response is larger than the limit of {}",
-                    mebibytes(VALUE_BYTES)
-                )));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+        let client = self.0.get_or_init(build).clone()?;
+        runtime::on_own(exchange(client, request)).await.map_err(|error| error.to_string())?
     }
+}
+
+async fn exchange(client: reqwest::Client, request: reqwest::Request) -> Result<Response, Fault> {
+    let (mut response, mut body) = (client.execute(request).await?, Vec::new());
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > VALUE_BYTES {
+            return Err(format!("the response is larger than the limit of {}", mebibytes(VALUE_BYTES)).into());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
 }
 
 fn build() -> Result<reqwest::Client, String> {

@@ -1,15 +1,20 @@
 //! Where our tasks run: on the caller's Tokio runtime if there is one, and otherwise on our own.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
 
 use crate::error::{Error, ErrorKind};
 
 fn own() -> Result<&'static Runtime, Error> {
     static RUNTIME: OnceLock<Result<Runtime, String>> = OnceLock::new();
-    let start =
-        || Builder::new_multi_thread().worker_threads(2).thread_name("promptplan").enable_all().build();
+    let start = || {
+        let workers = thread::available_parallelism().map_or(1, usize::from).clamp(2, 8);
+        Builder::new_multi_thread().worker_threads(workers).thread_name("promptplan").enable_all().build()
+    };
     let runtime = RUNTIME.get_or_init(|| start().map_err(|error| format!("cannot start a runtime: {error}")));
     runtime.as_ref().map_err(|cause| Error::new(ErrorKind::Setup, cause))
 }
@@ -29,5 +34,40 @@ pub(crate) async fn ensure<T>(work: impl Future<Output = Result<T, Error>>) -> R
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let _entered = own()?.enter();
     // A task's budget of operations would never be refilled while its thread is blocked here.
-    futures_executor::block_on(tokio::task::unconstrained(work))
+    let mut work = std::pin::pin!(tokio::task::unconstrained(work));
+    // An executor's own `block_on` panics inside another call of itself, which our caller may be in.
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    loop {
+        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(done) => return done,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Runs work that opens a pooled connection. The connection lives on the runtime that opened it, and a
+/// caller's may be blocked or idle by the time that someone else uses it.
+#[cfg(any(feature = "http", feature = "redis"))]
+pub(crate) async fn on_own<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, Error> {
+    let mut task = Cancelling(own()?.spawn(work));
+    (&mut task.0).await.map_err(|error| Error::new(ErrorKind::Setup, error.to_string()))
+}
+
+/// A task that is cancelled when this is dropped.
+pub(crate) struct Cancelling<T>(pub JoinHandle<T>);
+
+impl<T> Drop for Cancelling<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }

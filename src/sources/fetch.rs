@@ -1,22 +1,18 @@
 //! One fetch of a request: its arguments, its key, and its pin in the run.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex};
-
-use tokio::sync::OnceCell;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use super::drivers::Call;
+use super::fan_out::Item;
 use super::invalidation::matching_hash;
-use super::keeping::{Fetched, Lineage, Lookup, unshared};
+use super::keeping::{Fetched, Lookup, unshared};
 use super::resolver::{Resolver, Slots};
-use super::{Datum, Hash, lock};
+use super::settle::Outcome;
+use super::{Datum, Hash, Lineage, lock};
 use crate::assembly::SourceStatus;
 use crate::error::Error;
-use crate::plan::{Driver, FanOut, Source, Ttl};
-
-/// The values that a run has seen, by key, so that each of its requests gets the same ones.
-#[derive(Default)]
-pub(crate) struct Pins(Mutex<HashMap<Hash, Arc<OnceCell<Fetched>>>>);
+use crate::plan::{Driver, Source, Ttl};
 
 impl Resolver<'_> {
     /// One fetch and its key: the source's only one, or an item's.
@@ -24,9 +20,9 @@ impl Resolver<'_> {
         &self,
         name: &str,
         source: &Source,
-        item: Option<(&FanOut, Arc<Datum>)>,
+        item: Option<Item<'_>>,
         lineage: &Lineage,
-    ) -> (Option<Hash>, Fetched) {
+    ) -> Outcome {
         self.try_one(name, source, item, lineage).await.unwrap_or_else(|error| (None, Fetched::failed(error)))
     }
 
@@ -34,11 +30,11 @@ impl Resolver<'_> {
         &self,
         name: &str,
         source: &Source,
-        item: Option<(&FanOut, Arc<Datum>)>,
+        item: Option<Item<'_>>,
         lineage: &Lineage,
-    ) -> Result<(Option<Hash>, Fetched), Error> {
+    ) -> Result<Outcome, Error> {
         let mut slots: Slots<'_> =
-            item.iter().map(|(fan_out, item)| (fan_out.each.slot.as_str(), item.clone())).collect();
+            item.iter().map(|item| (item.of.each.slot.as_str(), item.datum.clone())).collect();
         let mut args = Vec::new();
         for arg in &source.args {
             let value = self.evaluate(arg.value, &slots)?;
@@ -51,22 +47,19 @@ impl Resolver<'_> {
                 Fetched::good(self.evaluate(*expression, &slots)?, SourceStatus::Fetched, Lineage::default()),
             ));
         }
-        args.extend(item.map(|(fan_out, item)| (fan_out.name.clone(), item)));
+        args.extend(item.as_ref().map(|item| (item.of.name.clone(), item.datum.clone())));
         args.extend(self.given_to_ask(source, &args));
         let key = self.key(source, &args)?;
-        let lookup = self.lookup(name, source, key, (args, slots), lineage);
-        if source.policy.ttl == Ttl::Request {
-            return Ok((Some(key), lookup.await?.get().await));
+        let pin = (source.policy.ttl != Ttl::Request).then(|| self.pins.of(key));
+        if let Some(fetched) = pin.as_ref().and_then(|pin| pin.earlier()) {
+            return Ok((Some(key), fetched));
         }
-        let (pin, mut is_new) = (lock(&self.pins.0).entry(key).or_default().clone(), false);
-        let first = || async {
-            is_new = true;
-            Ok::<_, Error>(lookup.await?.get().await)
+        let lookup = self.lookup(name, source, key, (args, slots), lineage).await?;
+        let lookup = Lookup { turns: item.map(|item| item.turns.clone()), ..lookup };
+        let fetched = match pin {
+            Some(pin) => pin.fill(lookup).await,
+            None => lookup.get().await,
         };
-        let mut fetched = pin.get_or_try_init(first).await?.clone();
-        if !is_new && fetched.status == SourceStatus::Fetched {
-            fetched.status = SourceStatus::Cached;
-        }
         Ok((Some(key), fetched))
     }
 
@@ -104,8 +97,9 @@ impl Resolver<'_> {
         let matched = listened
             .map(|(name, arg)| Ok((name.clone(), matching_hash(&arg.value)?)))
             .collect::<Result<_, Error>>()?;
-        let needs_cache = policy.is_kept() || !policy.invalidate_on.is_empty() || !lineage.claims.is_empty();
-        let is_connected = needs_cache && *self.is_connected.get_or_init(|| self.catch_up()).await;
+        let can_lapse = !policy.invalidate_on.is_empty() || lineage.can_lapse();
+        let is_caught_up = can_lapse && *self.is_caught_up.get_or_init(|| self.catch_up()).await;
+        let (is_connected, lineage) = (is_caught_up || !can_lapse, lineage.clone());
         let call = Call {
             sources: self.sources.clone(),
             program: self.program.clone(),
@@ -116,15 +110,11 @@ impl Resolver<'_> {
             slots: slots.into_iter().map(|(slot, datum)| (slot.to_owned(), datum.value.clone())).collect(),
             args,
         };
-        Ok(Lookup { call, policy, key, version, matched, lineage: lineage.clone(), is_connected })
+        Ok(Lookup { call, policy, key, version, matched, lineage, is_connected, is_caught_up, turns: None })
     }
 
     async fn catch_up(&self) -> bool {
-        self.sources
-            .cache
-            .catch_up()
-            .await
-            .map_err(|error| lock(&self.warnings).insert(unshared(&error)))
-            .is_ok()
+        let caught_up = self.sources.cache.catch_up().await;
+        caught_up.map_err(|error| lock(&self.warnings).insert(unshared(&error))).is_ok()
     }
 }

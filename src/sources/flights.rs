@@ -7,22 +7,28 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use tokio::task::JoinHandle;
+use tokio::runtime::{Handle, Id};
+use tracing::Instrument;
 
-use super::keeping::{Fetched, Lineage};
-use super::{Hash, failure, lock};
+use super::keeping::Fetched;
+use super::{Hash, Lineage, failure, lock};
 use crate::error::Error;
+use crate::runtime::Cancelling;
 use crate::time::format_millis;
 
+/// A fetch is shared only within its runtime: another may be blocked by the very caller that would wait for it,
+/// or be shut down under it.
+type Route = (Id, Hash);
+
 #[derive(Default)]
-pub(crate) struct Flights(Arc<Mutex<HashMap<Hash, Weak<Flight>>>>);
+pub(crate) struct Flights(Arc<Mutex<HashMap<Route, Weak<Flight>>>>);
 
 /// A fetch, on a task of its own so that no one caller's cancellation ends it. It ends when nobody waits.
 pub(super) struct Flight {
     result: Shared<BoxFuture<'static, Fetched>>,
     lineage: Lineage,
-    key: Hash,
-    flights: Arc<Mutex<HashMap<Hash, Weak<Flight>>>>,
+    key: Route,
+    flights: Arc<Mutex<HashMap<Route, Weak<Flight>>>>,
 }
 
 impl Drop for Flight {
@@ -49,6 +55,7 @@ impl Flights {
         may_join: impl FnOnce(&Lineage) -> bool,
         fetch: impl Future<Output = Fetched> + Send + 'static,
     ) -> Arc<Flight> {
+        let key = (Handle::current().id(), key);
         // Declared first, so that it is dropped after the lock, which dropping a flight takes.
         let current;
         let mut flights = lock(&self.0);
@@ -75,23 +82,16 @@ impl Flights {
     }
 }
 
-/// A task that is cancelled when this is dropped.
-pub(super) struct Task<T>(JoinHandle<std::thread::Result<T>>);
-
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
+/// Work whose panic is an error. It is cancelled when this is dropped.
+pub(super) struct Task<T>(Cancelling<std::thread::Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        use tracing::Instrument;
-        Task(tokio::spawn(AssertUnwindSafe(work).catch_unwind().in_current_span()))
+        Task(Cancelling(tokio::spawn(AssertUnwindSafe(work).catch_unwind().in_current_span())))
     }
 
     async fn finish(mut self) -> Result<T, Error> {
-        match (&mut self.0).await {
+        match (&mut self.0.0).await {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(panic)) => {
                 let words = panic

@@ -40,6 +40,10 @@ impl Sources {
             let types =
                 listeners.iter().flat_map(|source| source.arguments()).filter(|(own, _)| *own == name);
             let readings: Vec<_> = types.map(|(_, ty)| conform(&name, &json, ty, &plan.types)).collect();
+            // Kept, it would only take up room in the journal.
+            if readings.is_empty() {
+                continue;
+            }
             // A value of the wrong type would match nothing, and the old entries would silently stay.
             if let Some(Err(cause)) = readings.first().filter(|_| readings.iter().all(Result::is_err)) {
                 return Err(Error::new(ErrorKind::Data, cause.clone()));

@@ -2,47 +2,17 @@
 
 use std::sync::Arc;
 
-use super::cache::{Claim, Entry, Journal};
+use tokio::sync::Semaphore;
+use tracing::Instrument;
+
+use super::cache::{Claim, Entry};
 use super::drivers::{Call, Produced};
 use super::flights::{Flight, Task};
 use super::keys::combine;
-use super::{Datum, Hash, Sources};
+use super::{Datum, Hash, Lineage, Sources};
 use crate::assembly::SourceStatus;
 use crate::error::Error;
 use crate::plan::{Lifetime, Policy, Ttl};
-
-/// What a value rests on.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Lineage {
-    /// Whether something behind it was stale or had failed.
-    pub(super) is_doubtful: bool,
-    pub(super) claims: Vec<Arc<Claim>>,
-}
-
-impl Lineage {
-    pub(super) fn doubtful() -> Lineage {
-        Lineage { is_doubtful: true, claims: Vec::new() }
-    }
-
-    pub(super) fn of(claim: &Arc<Claim>) -> Lineage {
-        Lineage { is_doubtful: false, claims: claim.can_lapse().then(|| claim.clone()).into_iter().collect() }
-    }
-
-    pub(super) fn extend(&mut self, other: &Lineage) {
-        self.is_doubtful |= other.is_doubtful;
-        self.claims.extend(other.claims.iter().cloned());
-    }
-
-    /// Several paths can lead to one claim.
-    pub(super) fn deduplicate(&mut self) {
-        self.claims.sort_by_key(Arc::as_ptr);
-        self.claims.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    }
-
-    fn is_current(&self, journal: &Journal) -> bool {
-        self.claims.iter().all(|claim| journal.upholds(claim))
-    }
-}
 
 /// The outcome for one key.
 #[derive(Clone)]
@@ -60,7 +30,7 @@ impl Fetched {
     }
 
     pub fn failed(error: Error) -> Fetched {
-        let lineage = Lineage::doubtful();
+        let lineage = Lineage::default().doubted();
         Fetched {
             datum: None,
             status: SourceStatus::Failed,
@@ -69,12 +39,20 @@ impl Fetched {
             warnings: Vec::new(),
         }
     }
+}
 
-    /// Lets a stale value stand in, if this is a failure.
-    fn or_stale(self, stale: Option<Arc<Datum>>) -> Fetched {
-        match stale.filter(|_| self.datum.is_none()) {
-            Some(datum) => Fetched { datum: Some(datum), status: SourceStatus::Stale, ..self },
-            None => self,
+/// An expired value that may still stand in.
+struct Stale {
+    datum: Arc<Datum>,
+    claim: Arc<Claim>,
+    until: u64,
+}
+
+impl Stale {
+    fn serve(self, error: Option<Error>) -> Fetched {
+        Fetched {
+            error,
+            ..Fetched::good(self.datum, SourceStatus::Stale, Lineage::of(&self.claim).doubted())
         }
     }
 }
@@ -89,14 +67,27 @@ pub(super) struct Lookup {
     pub matched: Vec<(String, Hash)>,
     /// That of the values which it reads.
     pub lineage: Lineage,
-    /// False if the shared cache is out of reach, so that neither entries nor invalidations are known.
+    /// False if the shared cache is out of reach.
     pub is_connected: bool,
+    /// Whether its request has learnt of all earlier invalidations.
+    pub is_caught_up: bool,
+    /// Holds an `each` to its concurrency when its items are refreshed in the background.
+    pub turns: Option<Arc<Semaphore>>,
 }
 
 /// What the cache has for a key.
 enum Found {
     Fresh(Fetched),
-    Expired { stale: Option<Arc<Datum>>, failure: Option<Error> },
+    Expired(Remains),
+}
+
+#[derive(Default)]
+struct Remains {
+    stale: Option<Stale>,
+    /// Why the last fetch failed.
+    failure: Option<Error>,
+    /// Whether that failure is within `retry-after`.
+    must_wait: bool,
 }
 
 impl Lookup {
@@ -117,19 +108,51 @@ impl Lookup {
         let found = self.find().await.unwrap_or_else(|error| {
             warnings.push(unshared(&error));
             self.is_connected = false;
-            Found::Expired { stale: None, failure: None }
+            Found::Expired(Remains::default())
         });
         let mut fetched = match found {
             Found::Fresh(fetched) => fetched,
-            Found::Expired { stale, failure: Some(error) } => Fetched::failed(error).or_stale(stale),
-            Found::Expired { stale: Some(datum), .. } if self.policy.refresh_in_background => {
-                tokio::spawn(self.fly().result());
-                Fetched::good(datum, SourceStatus::Stale, Lineage::doubtful())
-            }
-            Found::Expired { stale, .. } => self.fly().result().await.or_stale(stale),
+            Found::Expired(remains) => self.renew(remains).await,
         };
         fetched.warnings.append(&mut warnings);
         fetched
+    }
+
+    async fn renew(self, Remains { stale, failure, must_wait }: Remains) -> Fetched {
+        match (stale, failure) {
+            (Some(stale), failure) if must_wait => stale.serve(failure),
+            (None, Some(error)) if must_wait => Fetched::failed(error),
+            (Some(stale), failure) if self.policy.refresh_in_background => {
+                // What rests on a doubtful value would not be stored, and nobody waits for it.
+                if !self.lineage.is_doubtful {
+                    tokio::spawn(self.refresh().in_current_span());
+                }
+                stale.serve(failure)
+            }
+            (stale, _) => {
+                let sources = self.call.sources.clone();
+                let fetched = self.fly().result().await;
+                // The fetch took time, in which the stale value may have been invalidated or grown too old.
+                let holds = |stale: &Stale| {
+                    sources.millis() < stale.until && sources.cache.journal.upholds(&stale.claim)
+                };
+                match stale.filter(|stale| fetched.datum.is_none() && holds(stale)) {
+                    Some(stale) => Fetched { warnings: fetched.warnings, ..stale.serve(fetched.error) },
+                    None => fetched,
+                }
+            }
+        }
+    }
+
+    async fn refresh(mut self) {
+        let _turn = match self.turns.take() {
+            Some(turns) => turns.acquire_owned().await.ok(),
+            None => None,
+        };
+        if self.fly().result().await.error.is_some() {
+            // The message may quote data, so it is left to the next assembly's warnings.
+            tracing::warn!("a refresh in the background failed");
+        }
     }
 
     async fn entry(&self, key: &Hash) -> Result<Option<Arc<Entry>>, Error> {
@@ -137,33 +160,34 @@ impl Lookup {
     }
 
     async fn find(&self) -> Result<Found, Error> {
+        let mut remains = Remains::default();
         if !self.uses_cache() {
-            return Ok(Found::Expired { stale: None, failure: None });
+            return Ok(Found::Expired(remains));
         }
-        let (entry, now) = (self.entry(&self.key).await?, self.sources().millis());
-        let mut stale = None;
-        if let Some((entry, Ok(datum))) = entry.as_ref().map(|entry| (entry, &entry.outcome)) {
+        let entry = if self.useful_millis() > 0 { self.entry(&self.key).await? } else { None };
+        let now = self.sources().millis();
+        if let Some(entry @ Entry { outcome: Ok(datum), claim, .. }) = entry.as_deref() {
             let expiry = self.expiry(entry, now).await?;
             if now < expiry {
                 return Ok(Found::Fresh(Fetched::good(
                     datum.clone(),
                     SourceStatus::Cached,
-                    Lineage::of(&entry.claim),
+                    Lineage::of(claim),
                 )));
             }
-            stale = self
-                .policy
-                .stale_for
-                .is_some_and(|stale_for| now < stale_for.after(expiry))
-                .then(|| datum.clone());
+            let until =
+                self.policy.stale_for.map(|stale_for| stale_for.after(expiry)).filter(|until| now < *until);
+            remains.stale = until.map(|until| Stale { datum: datum.clone(), claim: claim.clone(), until });
         }
-        let mut failure = None;
-        if let Some(retry_after) = self.policy.retry_after {
-            let remembered = self.entry(&self.failure_key()).await?;
-            let remembered = remembered.filter(|entry| now < entry.stored_at.saturating_add(retry_after));
-            failure = remembered.and_then(|entry| entry.outcome.clone().err());
+        if self.failure_millis() > 0
+            && let Some(failed) = self.entry(&self.failure_key()).await?
+            && entry.is_none_or(|good| good.stored_at <= failed.stored_at)
+        {
+            remains.failure = failed.outcome.clone().err();
+            remains.must_wait =
+                self.policy.retry_after.is_some_and(|wait| now < failed.stored_at.saturating_add(wait));
         }
-        Ok(Found::Expired { stale, failure })
+        Ok(Found::Expired(remains))
     }
 
     /// An entry of another version expires when that is first noticed, which is noted for `stale-for`.
@@ -177,10 +201,8 @@ impl Lookup {
             return Ok(by_age);
         }
         if entry.superseded_at.is_none() && matches!(self.policy.stale_for, Some(Lifetime::Millis(_))) {
-            self.sources()
-                .cache
-                .put(self.key, Entry { superseded_at: Some(now), ..entry.clone() }, self.useful_millis())
-                .await?;
+            let noted = Entry { superseded_at: Some(now), ..entry.clone() };
+            self.sources().cache.put(self.key, noted, self.useful_millis()).await?;
         }
         Ok(by_age.min(entry.superseded_at.unwrap_or(now)).min(now))
     }
@@ -188,6 +210,12 @@ impl Lookup {
     fn useful_millis(&self) -> u64 {
         let fresh = if let Ttl::Kept(lifetime) = self.policy.ttl { lifetime.after(0) } else { 0 };
         self.policy.stale_for.map_or(fresh, |stale_for| stale_for.after(fresh))
+    }
+
+    /// A failure in the background is kept too, or no assembly would ever report it.
+    fn failure_millis(&self) -> u64 {
+        let to_report = if self.policy.refresh_in_background { self.useful_millis() } else { 0 };
+        self.policy.retry_after.unwrap_or(0).max(to_report)
     }
 
     fn fly(self) -> Arc<Flight> {
@@ -203,10 +231,8 @@ impl Lookup {
             if lineage.is_doubtful { "doubtful" } else { "sound" },
             [self.key].into_iter().chain(self.version),
         );
-        let knows_invalidations = self.is_connected;
-        let may_join = |theirs: &Lineage| {
-            theirs.claims.is_empty() || (knows_invalidations && theirs.is_current(journal))
-        };
+        let is_caught_up = self.is_caught_up;
+        let may_join = |theirs: &Lineage| !theirs.can_lapse() || (is_caught_up && theirs.is_current(journal));
         sources.flights.join_or_start(key, lineage.clone(), may_join, self.fetch(claim, lineage))
     }
 
@@ -214,7 +240,9 @@ impl Lookup {
         // Another fetch may have landed between the miss and now.
         match self.find().await {
             Ok(Found::Fresh(fetched)) => return fetched,
-            Ok(Found::Expired { failure: Some(error), .. }) => return Fetched::failed(error),
+            Ok(Found::Expired(Remains { failure: Some(error), must_wait: true, .. })) => {
+                return Fetched::failed(error);
+            }
             _ => {}
         }
         let (outcome, mut warnings) =
@@ -241,30 +269,19 @@ impl Lookup {
     ) -> Result<(), Error> {
         let (key, millis) = match outcome {
             Ok(_) => (self.key, self.useful_millis()),
-            Err(_) => (self.failure_key(), self.policy.retry_after.unwrap_or(0)),
+            Err(_) => (self.failure_key(), self.failure_millis()),
         };
         if !self.uses_cache() || millis == 0 || lineage.is_doubtful {
             return Ok(());
         }
         let cache = &self.sources().cache;
-        if !lineage.claims.is_empty() {
+        if lineage.can_lapse() {
             cache.catch_up().await?;
         }
         if lineage.is_current(&cache.journal) {
             let stored_at = self.sources().millis();
-            cache
-                .put(
-                    key,
-                    Entry {
-                        outcome: outcome.clone(),
-                        stored_at,
-                        version: self.version,
-                        superseded_at: None,
-                        claim,
-                    },
-                    millis,
-                )
-                .await?;
+            let (outcome, version) = (outcome.clone(), self.version);
+            cache.put(key, Entry { outcome, stored_at, version, superseded_at: None, claim }, millis).await?;
         }
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::resolver::{Origin, Resolver};
+use super::resolver::Resolver;
+use super::settle::Origin;
 use super::{Datum, Hash};
 use crate::error::Error;
 use crate::plan::{Argument, Source};

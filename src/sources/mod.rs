@@ -1,16 +1,21 @@
 //! Gets the values that a prompt needs: from the cache, a driver or the host's function.
 //!
-//! `resolver` works out one request's sources, and `fetch` their keys. `keeping` decides whether a key is served or
-//! fetched, `flights` shares a fetch among all who wait for it, and `drivers` do the work.
+//! `resolver` holds one request's values. `settle` works out one source, `fan_out` its items and `fetch` their
+//! keys. `pins` has what the run has seen of a key. Otherwise `keeping` decides whether it is served or fetched,
+//! `flights` shares a fetch among all who wait for it, and `drivers` do the work.
 
 mod cache;
 mod drivers;
+mod fan_out;
 mod fetch;
 mod flights;
 mod invalidation;
 mod keeping;
 mod keys;
+mod lineage;
+mod pins;
 mod resolver;
+mod settle;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -21,8 +26,8 @@ use futures_util::future::BoxFuture;
 use serde_json::Value as Json;
 
 pub(crate) use cache::Cache;
-pub(crate) use fetch::Pins;
-pub(crate) use keeping::Lineage;
+pub(crate) use lineage::Lineage;
+pub(crate) use pins::Pins;
 pub(crate) use resolver::Resolver;
 
 use crate::error::{BoxError, Error, ErrorKind};

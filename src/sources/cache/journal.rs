@@ -48,6 +48,10 @@ impl Claim {
         !self.events.is_empty()
     }
 
+    pub fn outlived(&self) -> u64 {
+        self.outlived.load(Ordering::Relaxed)
+    }
+
     fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
         let matches = |(name, hash): &(String, Hash)| {
             invalidation.args.get(name).is_none_or(|given| given.contains(hash))
@@ -57,6 +61,17 @@ impl Claim {
 }
 
 impl Log {
+    fn upholds(&self, claim: &Claim) -> bool {
+        let unseen = usize::try_from(self.count.saturating_sub(claim.outlived())).unwrap_or(usize::MAX);
+        let holds = claim.epoch == self.epoch
+            && unseen <= self.latest.len()
+            && !self.latest.iter().rev().take(unseen).any(|invalidation| claim.is_hit_by(invalidation));
+        if holds && unseen > 0 {
+            claim.outlived.fetch_max(self.count, Ordering::Relaxed);
+        }
+        holds
+    }
+
     fn push(&mut self, invalidation: Invalidation) {
         if self.latest.len() == JOURNAL_ENTRIES {
             self.latest.pop_front();
@@ -80,34 +95,49 @@ impl Journal {
 
     /// Whether no invalidation since the claim matches it. One older than the journal's memory is void.
     pub fn upholds(&self, claim: &Claim) -> bool {
-        if !claim.can_lapse() {
-            return true;
-        }
+        !claim.can_lapse() || self.upholds_all([claim])
+    }
+
+    pub fn upholds_all<'a>(&self, claims: impl IntoIterator<Item = &'a Claim>) -> bool {
         let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let unseen = log.count.saturating_sub(claim.outlived.load(Ordering::Relaxed));
-        let unseen = usize::try_from(unseen).unwrap_or(usize::MAX);
-        let holds = claim.epoch == log.epoch
-            && unseen <= log.latest.len()
-            && !log.latest.iter().rev().take(unseen).any(|invalidation| claim.is_hit_by(invalidation));
-        if holds && unseen > 0 {
-            claim.outlived.fetch_max(log.count, Ordering::Relaxed);
-        }
-        holds
+        claims.into_iter().all(|claim| log.upholds(claim))
     }
 
     pub fn append(&self, invalidation: Invalidation) {
         self.0.write().unwrap_or_else(PoisonError::into_inner).push(invalidation);
     }
 
-    /// Takes in the `latest` of a shared journal of `count` entries. Answers may arrive out of order.
+    /// Takes in the `latest` of a shared journal of `count` entries, which was asked for in epoch `asked_in`.
+    ///
+    /// Answers may arrive out of order, and epochs have no order. So if a third epoch has come in meanwhile,
+    /// this refuses, and the caller must ask again.
     #[cfg(feature = "redis")]
-    pub fn mirror(&self, epoch: u64, count: u64, latest: Vec<Invalidation>) {
+    pub fn mirror(&self, asked_in: u64, (epoch, count): (u64, u64), latest: Vec<Invalidation>) -> bool {
         let mut log = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if log.epoch != asked_in && log.epoch != epoch {
+            return false;
+        }
         let first = count.saturating_sub(latest.len() as u64);
         if log.epoch != epoch || log.count < first {
             *log = Log { epoch, count: first, latest: VecDeque::new() };
         }
         let known = usize::try_from(log.count - first).unwrap_or(usize::MAX);
         latest.into_iter().skip(known).for_each(|invalidation| log.push(invalidation));
+        true
+    }
+}
+
+#[cfg(all(test, feature = "redis"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_an_old_epoch() {
+        let journal = Journal::default();
+        assert!(journal.mirror(0, (7, 0), Vec::new()));
+        let old = journal.claim(vec!["changed".to_owned()], Vec::new());
+        assert!(journal.mirror(7, (3, 0), Vec::new()));
+        assert!(!journal.mirror(7, (7, 0), Vec::new()));
+        assert!(!journal.upholds(&old));
     }
 }

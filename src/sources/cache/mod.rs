@@ -5,19 +5,18 @@
 //! failures and fetches under way, on this replica and on others, with no race between a write and a store.
 
 mod journal;
+mod memory;
 #[cfg(feature = "redis")]
 mod redis;
 
 use std::sync::Arc;
 
 pub(super) use journal::{Claim, Invalidation, Journal};
+pub(super) use memory::weighed;
 
 use super::{Datum, Hash};
 use crate::error::Error;
 use crate::plan::{Type, Types};
-
-/// What an entry costs beside its value: its key, its claim and the cache's own records.
-const ENTRY_BYTES: usize = 600;
 
 pub(crate) struct Cache {
     pub(super) journal: Journal,
@@ -25,7 +24,7 @@ pub(crate) struct Cache {
 }
 
 enum Store {
-    Memory(moka::sync::Cache<Hash, Arc<Entry>>),
+    Memory(memory::Memory),
     #[cfg(feature = "redis")]
     Redis(Box<redis::Shared>),
 }
@@ -43,16 +42,7 @@ pub(super) struct Entry {
 
 impl Cache {
     pub fn in_memory(bytes: u64) -> Cache {
-        let weigh = |_: &Hash, entry: &Arc<Entry>| {
-            let own =
-                entry.outcome.as_ref().map_or_else(|error| error.to_string().len(), |datum| datum.weight);
-            (ENTRY_BYTES + own + entry.claim.weight()).try_into().unwrap_or(u32::MAX)
-        };
-        // The default policy may refuse a new entry, which would then be fetched again within its `ttl`.
-        let policy = moka::policy::EvictionPolicy::lru();
-        let entries =
-            moka::sync::Cache::builder().max_capacity(bytes).weigher(weigh).eviction_policy(policy).build();
-        Cache { journal: Journal::default(), store: Store::Memory(entries) }
+        Cache { journal: Journal::default(), store: Store::Memory(memory::Memory::new(bytes)) }
     }
 
     #[cfg(feature = "redis")]
@@ -89,19 +79,18 @@ impl Cache {
         ty: &Type,
         types: &Types,
     ) -> Result<Option<Arc<Entry>>, Error> {
-        let entry = match &self.store {
-            Store::Memory(entries) => entries.get(key),
+        Ok(match &self.store {
+            Store::Memory(entries) => entries.get(key).filter(|entry| self.journal.upholds(&entry.claim)),
             #[cfg(feature = "redis")]
-            Store::Redis(shared) => shared.get(key, ty, types).await?.map(Arc::new),
-        };
-        Ok(entry.filter(|entry| self.journal.upholds(&entry.claim)))
+            Store::Redis(shared) => shared.get(key, ty, types, &self.journal).await?.map(Arc::new),
+        })
     }
 
     /// Stores an entry that is of no use after `millis`.
     #[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "in memory, the size bound evicts"))]
     pub(super) async fn put(&self, key: Hash, entry: Entry, millis: u64) -> Result<(), Error> {
         match &self.store {
-            Store::Memory(entries) => entries.insert(key, Arc::new(entry)),
+            Store::Memory(entries) => entries.put(key, entry),
             #[cfg(feature = "redis")]
             Store::Redis(shared) => shared.put(&key, &entry, millis).await?,
         }

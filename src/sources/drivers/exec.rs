@@ -26,25 +26,8 @@ impl Call {
                 "it would run {origin}; allow that with `--allow-exec`, or `allow_exec` in a host"
             )));
         }
-        // A bare name is looked up on the PATH, and a path starts from the file that names it.
-        let path = if program.contains('/') {
-            self.sources.root.join(folder).join(program)
-        } else {
-            PathBuf::from(program)
-        };
-        let mut command = Command::new(path);
-        command
-            .args(args)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
-        for variable in self.program.plan.secrets.values() {
-            command.env_remove(variable);
-        }
-        #[cfg(unix)]
-        command.process_group(0);
-
+        let mut command = self.command(folder, program);
+        command.args(args);
         let broken = |error: std::io::Error| failure(format!("cannot run {origin}: {}", disk::cause(&error)));
         let mut child = command.spawn().map_err(broken)?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -56,6 +39,27 @@ impl Call {
             }
             _ => self.decode(output, &format!("the output of {origin}")),
         }
+    }
+
+    fn command(&self, folder: &str, program: &str) -> Command {
+        // A bare name is looked up on the PATH, and a path starts from the file that names it.
+        let is_path = program.contains('/');
+        let mut command = Command::new(if is_path {
+            self.sources.root.join(folder).join(program)
+        } else {
+            PathBuf::from(program)
+        });
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        // Our own settings hold the shared cache's password and the server's token.
+        let ours = std::env::vars_os()
+            .map(|(name, _)| name)
+            .filter(|name| name.as_encoded_bytes().starts_with(b"PROMPTPLAN_"));
+        for variable in ours.chain(self.program.plan.secrets.values().map(Into::into)) {
+            command.env_remove(variable);
+        }
+        #[cfg(unix)]
+        command.process_group(0);
+        command
     }
 
     fn words(&self, command: &[TemplateId]) -> Result<Vec<String>, Error> {

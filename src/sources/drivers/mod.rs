@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::cache::weighed;
 use super::{Ask, Datum, Lineage, Sources, failure};
 use crate::assemble::{Program, Segment};
 use crate::error::{Error, ErrorKind};
@@ -59,9 +60,9 @@ impl Call {
                 asked.answer
             }
         };
-        let datum =
-            Datum::new(conform(&self.name, &json, &self.ty, &self.program.plan.types).map_err(failure)?);
-        Ok(Produced { datum, lineage, warnings })
+        let types = &self.program.plan.types;
+        let conformed = conform(&self.name, &json, &self.ty, types).map_err(failure)?;
+        Ok(Produced { datum: Datum::new(weighed(conformed, &self.ty, types)), lineage, warnings })
     }
 
     async fn host(&self) -> Result<Json, Error> {
