@@ -48,20 +48,21 @@ impl Flight {
 
 impl Flights {
     /// Joins the fetch under way for `key` if its lineage passes `may_join`, or else starts `fetch`.
+    /// Tells whether it joined.
     pub(super) fn join_or_start(
         &self,
         key: Hash,
         lineage: Lineage,
         may_join: impl FnOnce(&Lineage) -> bool,
         fetch: impl Future<Output = Fetched> + Send + 'static,
-    ) -> Arc<Flight> {
+    ) -> (Arc<Flight>, bool) {
         let key = (Handle::current().id(), key);
         // Declared first, so that it is dropped after the lock, which dropping a flight takes.
         let current;
         let mut flights = lock(&self.0);
         current = flights.get(&key).and_then(Weak::upgrade);
         if let Some(flight) = current.as_ref().filter(|flight| may_join(&flight.lineage)) {
-            return flight.clone();
+            return (flight.clone(), true);
         }
         let flight = Arc::new_cyclic(|own: &Weak<Flight>| {
             let (own, listing) = (own.clone(), self.0.clone());
@@ -78,7 +79,7 @@ impl Flights {
             Flight { result, lineage, key, flights: self.0.clone() }
         });
         flights.insert(key, Arc::downgrade(&flight));
-        flight
+        (flight, false)
     }
 }
 

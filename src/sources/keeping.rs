@@ -14,6 +14,9 @@ use crate::assembly::SourceStatus;
 use crate::error::Error;
 use crate::plan::{Lifetime, Policy, Ttl};
 
+/// How often a caller joins a fetch that turns out to be invalidated, before it makes its own.
+const JOINS: usize = 2;
+
 /// The outcome for one key.
 #[derive(Clone)]
 pub(super) struct Fetched {
@@ -58,6 +61,7 @@ impl Stale {
 }
 
 /// One key of one source, ready to be fetched.
+#[derive(Clone)]
 pub(super) struct Lookup {
     pub call: Call,
     pub policy: Policy,
@@ -131,7 +135,7 @@ impl Lookup {
             }
             (stale, _) => {
                 let sources = self.call.sources.clone();
-                let fetched = self.fly().result().await;
+                let fetched = self.fetch_together().await;
                 // The fetch took time, in which the stale value may have been invalidated or grown too old.
                 let holds = |stale: &Stale| {
                     sources.millis() < stale.until && sources.cache.journal.upholds(&stale.claim)
@@ -149,7 +153,7 @@ impl Lookup {
             Some(turns) => turns.acquire_owned().await.ok(),
             None => None,
         };
-        if self.fly().result().await.error.is_some() {
+        if self.fly(true).0.result().await.error.is_some() {
             // The message may quote data, so it is left to the next assembly's warnings.
             tracing::warn!("a refresh in the background failed");
         }
@@ -218,7 +222,26 @@ impl Lookup {
         self.policy.retry_after.unwrap_or(0).max(to_report)
     }
 
-    fn fly(self) -> Arc<Flight> {
+    /// What an asked prompt reads is known only once it is done, so those who joined its fetch check it then.
+    async fn fetch_together(self) -> Fetched {
+        if !self.call.asks() {
+            return self.fly(true).0.result().await;
+        }
+        let cache = &self.sources().cache;
+        for _ in 0..JOINS {
+            let (flight, has_joined) = self.clone().fly(true);
+            let fetched = flight.result().await;
+            let is_unchecked = has_joined && fetched.lineage.can_lapse();
+            if !is_unchecked || (cache.catch_up().await.is_ok() && fetched.lineage.is_current(&cache.journal))
+            {
+                return fetched;
+            }
+        }
+        self.fly(false).0.result().await
+    }
+
+    /// Also tells whether the fetch was already under way.
+    fn fly(self, shares: bool) -> (Arc<Flight>, bool) {
         let sources = self.call.sources.clone();
         let journal = &sources.cache.journal;
         let claim = Arc::new(
@@ -232,7 +255,9 @@ impl Lookup {
             [self.key].into_iter().chain(self.version),
         );
         let is_caught_up = self.is_caught_up;
-        let may_join = |theirs: &Lineage| !theirs.can_lapse() || (is_caught_up && theirs.is_current(journal));
+        let may_join = |theirs: &Lineage| {
+            shares && (!theirs.can_lapse() || (is_caught_up && theirs.is_current(journal)))
+        };
         sources.flights.join_or_start(key, lineage.clone(), may_join, self.fetch(claim, lineage))
     }
 

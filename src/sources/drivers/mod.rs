@@ -38,6 +38,14 @@ pub(super) struct Produced {
 }
 
 impl Call {
+    pub fn asks(&self) -> bool {
+        self.program
+            .plan
+            .sources
+            .get(&self.name)
+            .is_some_and(|source| matches!(source.driver, Driver::Ask(_)))
+    }
+
     pub async fn run(self) -> Result<Produced, Error> {
         let (mut lineage, mut warnings) = Default::default();
         let source =
