@@ -1,1 +1,18 @@
-//! sources
+//! Sources, their drivers and their caches.
+
+mod drivers;
+#[cfg(unix)]
+mod exec;
+mod failures;
+mod fan_out;
+mod host;
+#[cfg(feature = "http")]
+mod http;
+mod interleavings;
+mod invalidation;
+mod keeping;
+#[cfg(feature = "redis")]
+mod redis;
+mod runs;
+mod runtimes;
+mod spans;
