@@ -59,8 +59,14 @@ impl Wake for Unpark {
 pub(crate) async fn on_own<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, Error> {
-    let mut task = Cancelling(own()?.spawn(work));
+    let mut task = Cancelling(own()?.spawn(small(work)));
     (&mut task.0).await.map_err(|error| Error::new(ErrorKind::Setup, error.to_string()))
+}
+
+/// Keeps a future out of its task's own allocation. That one is aligned, and glibc cannot give its room to the next
+/// task once cache entries lie on both sides, so each entry would strand as many bytes as the future has.
+pub(crate) fn small<F: Future>(work: F) -> std::pin::Pin<Box<F>> {
+    Box::pin(work)
 }
 
 /// A task that is cancelled when this is dropped.

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::keeping::Fetched;
 use super::{Hash, Lineage, failure, lock};
 use crate::error::Error;
-use crate::runtime::Cancelling;
+use crate::runtime::{Cancelling, small};
 use crate::time::format_millis;
 
 /// A fetch is shared only within its runtime: another may be blocked by the very caller that would wait for it,
@@ -88,7 +88,7 @@ pub(super) struct Task<T>(Cancelling<std::thread::Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        Task(Cancelling(tokio::spawn(AssertUnwindSafe(work).catch_unwind().in_current_span())))
+        Task(Cancelling(tokio::spawn(small(AssertUnwindSafe(work).catch_unwind().in_current_span()))))
     }
 
     async fn finish(mut self) -> Result<T, Error> {

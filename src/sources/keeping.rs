@@ -13,6 +13,7 @@ use super::{Datum, Hash, Lineage, Sources};
 use crate::assembly::SourceStatus;
 use crate::error::Error;
 use crate::plan::{Lifetime, Policy, Ttl};
+use crate::runtime::small;
 
 /// How often a caller joins a fetch that turns out to be invalidated, before it makes its own.
 const JOINS: usize = 2;
@@ -129,7 +130,7 @@ impl Lookup {
             (Some(stale), failure) if self.policy.refresh_in_background => {
                 // What rests on a doubtful value would not be stored, and nobody waits for it.
                 if !self.lineage.is_doubtful {
-                    tokio::spawn(self.refresh().in_current_span());
+                    tokio::spawn(small(self.refresh().in_current_span()));
                 }
                 stale.serve(failure)
             }
