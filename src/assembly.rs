@@ -205,7 +205,8 @@ impl Assembly {
     /// What was cut, in words, for the formats that have no room for the reports.
     #[cfg(feature = "cli")]
     pub(crate) fn cuts(&self) -> Vec<String> {
-        let is_cut = |status| matches!(status, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped);
+        let is_cut =
+            |status| matches!(status, BlockStatus::Shortened | BlockStatus::Clipped | BlockStatus::Dropped);
         let blocks = self.blocks.iter().filter(|block| is_cut(block.status));
         let history = self.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
         blocks

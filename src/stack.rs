@@ -1,4 +1,4 @@
-//! Room for the parsers that we depend on, which recurse.
+//! Room for what recurses: the parsers that we depend on, and sources that read each other.
 
 /// Only the pages that are touched are ever paid for.
 const STACK_BYTES: usize = 256 * 1024 * 1024;
@@ -9,5 +9,15 @@ pub(crate) fn with_room<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, S
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| format!("cannot start a thread to compile on: {error}"))?;
         thread.join().map_err(|_| "the compiler crashed, which is a bug in promptplan".to_owned())
+    })
+}
+
+/// Polls `work` on more stack whenever the caller's runs low. A source polls those that it reads, so a long
+/// chain of them is deep, and the thread is the host's.
+pub(crate) fn growing<F: Future + Unpin>(mut work: F) -> impl Future<Output = F::Output> {
+    const LOW: usize = 512 * 1024;
+    const MORE: usize = 4 * 1024 * 1024;
+    std::future::poll_fn(move |context| {
+        stacker::maybe_grow(LOW, MORE, || std::pin::Pin::new(&mut work).poll(context))
     })
 }

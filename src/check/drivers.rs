@@ -50,7 +50,7 @@ impl<'a> Checker<'a> {
         } else if let Some(path) = source.text(&s::DATA_FILE) {
             self.file_driver(path, fetch)
         } else if let Some(variable) = source.text(&s::ENV) {
-            Driver::Env(self.variable(variable))
+            self.env_driver(variable)
         } else if let Some(exec) = source.child(Kind::Exec) {
             self.exec_driver(exec, fetch)
         } else if let Some(http) = source.child(Kind::Http) {
@@ -94,6 +94,17 @@ impl<'a> Checker<'a> {
         let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
         let fixes = format!("write {what} here, or take it from a const or an `operator` value");
         self.report(self.explain(problem, origin, printed, &fixes));
+    }
+
+    fn env_driver(&mut self, variable: &Text) -> Driver {
+        let holds_it =
+            |value: &&Element| value.kind == Kind::Secret && value.str(&s::ENV) == Some(variable.as_str());
+        if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_it) {
+            let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
+            let problem = Problem::new(Code::Secret, variable.span(), message);
+            self.report(problem.note(secret.name().span(), "the secret is declared here"));
+        }
+        Driver::Env(self.variable(variable))
     }
 
     fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {

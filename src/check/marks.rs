@@ -75,8 +75,7 @@ impl<'a> Checker<'a> {
             let is_tool = self.walk.offers.reads.iter().any(|range| range.contains(&index));
             let mark = marks.iter().find(|mark| (is_tool || index < mark.reads) && !mark.allows_volatile);
             if let (Some(why), Some(mark)) = (read.volatile, mark) {
-                let message =
-                    format!("this comes before a cache mark, and {why} with each request");
+                let message = format!("this comes before a cache mark, and {why} with each request");
                 let help = "move it after the last mark, or write `allow volatile-prefix reason=\"…\"`";
                 let problem = Problem::new(Code::VolatilePrefix, read.span, message);
                 self.report(problem.note(mark.span, "this mark will miss the provider's cache").help(help));

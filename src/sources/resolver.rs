@@ -14,6 +14,7 @@ use crate::assemble::{Known, Program};
 use crate::assembly::{SourceReport, SourceStatus};
 use crate::error::{Error, ErrorKind};
 use crate::plan::{NOW, TemplateId};
+use crate::stack;
 use crate::template::Value;
 
 pub(crate) struct Resolver<'a> {
@@ -88,7 +89,7 @@ impl<'a> Resolver<'a> {
                 (None, None) => Err(Error::new(ErrorKind::Data, format!("input `{name}` is missing"))),
             }
         };
-        async move { cell.get_or_init(settle).await.clone() }.boxed()
+        stack::growing(async move { cell.get_or_init(settle).await.clone() }.boxed()).boxed()
     }
 
     /// Resolves all the inputs and sources that `templates` read.
