@@ -1,1 +1,18 @@
-//! trust
+//! Trust, escaping and the promise that data cannot open or close a frame or a message.
+
+mod forgeries;
+mod projects;
+mod properties;
+mod reader;
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+/// The project's built plan after `change`, sealed again so that it loads.
+fn altered_plan(project: &Project, change: impl FnOnce(&mut Value)) -> String {
+    let mut file: Value = serde_json::from_str(&promptplan::build(project.path()).unwrap()).unwrap();
+    change(&mut file["plan"]);
+    file["hash"] = blake3::hash(file["plan"].to_string().as_bytes()).to_hex().as_str().into();
+    file.to_string()
+}
