@@ -87,7 +87,9 @@ impl Scan<'_> {
             if is_spaced { self.tag_goes_on(hit.end) } else { !is_type_argument(self.text, start..hit.end) }
         };
         let role = self.longest(roles, name, |hit| whole(hit) && is_role(hit));
-        closing.max(role).max(self.longest(tags, name, whole))
+        let may_compare = is_spaced && follows_operand(&self.text[..start]);
+        let own = self.longest(tags, name, |hit| whole(hit) && (!may_compare || self.tag_goes_on(hit.end)));
+        closing.max(role).max(own)
     }
 
     /// Whether what follows `< user` is the rest of a tag, rather than of a comparison.
@@ -188,6 +190,13 @@ impl Scan<'_> {
 fn ends_name(rest: &str) -> bool {
     let joined = rest.strip_prefix("::").or_else(|| rest.strip_prefix(['.', ':']));
     !joined.unwrap_or(rest).starts_with(is_name_char)
+}
+
+/// Whether `before` ends as the `a ` of `a < b` does.
+fn follows_operand(before: &str) -> bool {
+    before
+        .strip_suffix(' ')
+        .is_some_and(|rest| rest.ends_with(|c: char| c.is_alphanumeric() || "_)]".contains(c)))
 }
 
 /// Whether `tag` is the `<User` of `Vec<User>`, `useState<User>`, `std::vector<User>` or `collect::<User>`.

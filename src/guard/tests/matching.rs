@@ -49,7 +49,7 @@ fn role_tags() {
             "«if i < user { a < system && b > c; a < user and b > c; a < user or b == c > d }»",
         ],
     );
-    check(&guard(&["<user"]), &[("«Vec<User> i < user»", "«Vec&lt;User> i &lt; user»")]);
+    check(&guard(&["<user"]), &[("«Vec<User> i < user;\n< user»", "«Vec&lt;User> i < user;\n&lt; user»")]);
 }
 
 #[test]

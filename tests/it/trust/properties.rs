@@ -26,10 +26,14 @@ fn run(project: impl Fn(&mut Rng, u64) -> Result<(), String>) -> Result<(), Stri
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let (cases, seed) = (setting("TRUST_CASES", 4_000), setting("TRUST_SEED", 1));
     let each = (cases / 100).clamp(1, 2_000);
-    (0..cases.div_ceil(each)).try_for_each(|index| {
-        project(&mut Rng::with_seed((seed << 32) + index), each)
-            .map_err(|failure| format!("seed {seed}, project {index}: {failure}"))
-    })
+    let failure = |index| {
+        let failure = project(&mut Rng::with_seed((seed << 32) + index), each).err()?;
+        Some(format!("seed {seed}, project {index}: {failure}"))
+    };
+    // A long run tells of more than its first failure.
+    let most = 1 + cases as usize / 20_000;
+    let failures: Vec<_> = (0..cases.div_ceil(each)).filter_map(failure).take(most).collect();
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n\n")) }
 }
 
 fn engine(project: &Project, sabotage: Sabotage) -> Engine {

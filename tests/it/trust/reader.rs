@@ -93,6 +93,9 @@ impl Reader {
             return known(&self.tags).or(role).map(Mark::Close);
         }
         let is_comparison = words.len() < after.len() && !rest.starts_with('>');
+        if doubt == Doubt::Ignore && is_comparison && before.ends_with(' ') {
+            return None;
+        }
         let is_generic = before.ends_with(|c| is_in_name(c) || c == ':')
             && name.starts_with(char::is_uppercase)
             && name.ends_with(char::is_lowercase);
@@ -147,7 +150,7 @@ fn as_seen(text: &str) -> String {
             '\r' | '\u{B}' | '\u{C}' | '\u{85}' | '\u{2028}' | '\u{2029}' => seen.push('\n'),
             '\0' | '\u{AD}' | '\u{300}'..='\u{36F}' | '\u{200B}'..='\u{200F}' | '\u{2060}' | '\u{FEFF}' => {}
             '\u{FE0F}' | '\u{E0000}'..='\u{E007F}' => {}
-            '\u{1}'..='\u{7F}' | '\u{4E00}'..='\u{9FFF}' | '▁' => seen.push(c),
+            '\u{1}'..='\u{7F}' | '\u{4E00}'..='\u{9FFF}' | '▁' | '…' => seen.push(c),
             '！'..='～' => seen.extend(char::from_u32(u32::from(c) - 0xFEE0)),
             '‹' | '〈' | '⟨' => seen.push('<'),
             '›' | '〉' | '⟩' => seen.push('>'),
@@ -155,7 +158,6 @@ fn as_seen(text: &str) -> String {
             'е' => seen.push('e'),
             'О' => seen.push('O'),
             'Е' => seen.push('E'),
-            '…' => seen.push_str("..."),
             _ => {
                 let plain = DecomposingNormalizerBorrowed::new_nfkd().normalize_iter([c].into_iter());
                 for part in plain.filter(|part| !('\u{300}'..='\u{36F}').contains(part)) {
