@@ -51,6 +51,8 @@ mod limits;
 mod load;
 mod message;
 mod plan;
+#[cfg(feature = "cli")]
+mod probe;
 mod runtime;
 #[cfg(feature = "server")]
 mod server;

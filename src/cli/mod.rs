@@ -4,6 +4,7 @@ mod check;
 mod formats;
 mod options;
 mod output;
+mod probe;
 mod render;
 mod request;
 #[cfg(feature = "server")]
@@ -38,6 +39,8 @@ enum Command {
     /// Assemble prompts over HTTP, and reload them when their files change.
     #[cfg(feature = "server")]
     Serve(serve::Serve),
+    /// Render each prompt with forged delimiters, and report whether its structure held. Runs no source.
+    Probe(probe::Probe),
 }
 
 /// Why a command did not succeed.
@@ -71,6 +74,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Send(command) => command.run(),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(),
+        Command::Probe(command) => command.run(),
     };
     done.map_or_else(|failure| output::failure(&failure), |()| 0)
 }
