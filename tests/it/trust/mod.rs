@@ -1,6 +1,9 @@
 //! Trust, escaping and the promise that data cannot open or close a frame or a message.
 
+mod escaping;
 mod forgeries;
+mod levels;
+mod probe;
 mod projects;
 mod properties;
 mod reader;
