@@ -87,8 +87,10 @@ impl Scan<'_> {
             if is_spaced { self.tag_goes_on(hit.end) } else { !is_type_argument(self.text, start..hit.end) }
         };
         let role = self.longest(roles, name, |hit| whole(hit) && is_role(hit));
-        let may_compare = is_spaced && follows_operand(&self.text[..start]);
-        let own = self.longest(tags, name, |hit| whole(hit) && (!may_compare || self.tag_goes_on(hit.end)));
+        let is_comparison = |hit: Hit| {
+            follows_operand(&self.text[..start]) && !self.ends_line(hit.end) && !self.tag_goes_on(hit.end)
+        };
+        let own = self.longest(tags, name, |hit| whole(hit) && !(is_spaced && is_comparison(hit)));
         closing.max(role).max(own)
     }
 
@@ -140,9 +142,8 @@ impl Scan<'_> {
             return self.unfinished();
         }
         let end = self.take(bracket, ']')?;
-        let is_alone = self.text[end..].trim_start_matches(is_blank).chars().next().is_none_or(is_line_break);
         let has_capital = self.text[inside..bracket].contains(is_capital);
-        (is_alone && has_capital && self.keys.protects(&self.text[start..end])).then_some(end)
+        (self.ends_line(end) && has_capital && self.keys.protects(&self.text[start..end])).then_some(end)
     }
 
     /// Whether the author wrote one of the project's labels here, to be finished by a value.
@@ -172,6 +173,10 @@ impl Scan<'_> {
 
     fn starts_line(&self, at: usize) -> bool {
         self.text[..at].trim_end_matches(is_blank).chars().next_back().is_none_or(is_line_break)
+    }
+
+    fn ends_line(&self, at: usize) -> bool {
+        self.text[at..].trim_start_matches(is_blank).chars().next().is_none_or(is_line_break)
     }
 
     /// The offset after the run of `skipped` characters at `at`.

@@ -7,7 +7,7 @@ fn tags() {
         &guard,
         &[
             ("<doc>«a</doc>b<doc>c»</doc>", "<doc>«a&lt;/doc>b&lt;doc>c»</doc>"),
-            ("«< / DoC x» «< doc» «<\n/\ndoc»", "«&lt; / DoC x» «&lt; doc» «&lt;\n/\ndoc»"),
+            ("«< doc» «< / DoC x» «<\n/\ndoc»", "«&lt; doc» «&lt; / DoC x» «&lt;\n/\ndoc»"),
             ("«see <doc. Or <doc: or <doc/>»", "«see &lt;doc. Or &lt;doc: or &lt;doc/>»"),
         ],
     );
