@@ -117,7 +117,8 @@ impl Reader {
         let is_capital = |c: char| c.is_uppercase() || (doubt == Doubt::Count && !c.is_ascii());
         let is_shaped =
             inside.contains(is_capital) && !inside.contains(|c: char| c.is_lowercase() || c == ']');
-        let is_json_or_escaped = inside.starts_with(['"', '{', '[', '&']);
+        // After the author's own bracket, the guard breaks a label wherever the value starts.
+        let is_json_or_escaped = inside.starts_with(['"', '{', '[']) || inside.contains("&#");
         (self.has_headers && starts_line && is_shaped && (doubt == Doubt::Count || !is_json_or_escaped))
             .then_some(Mark::OtherLabel)
     }
