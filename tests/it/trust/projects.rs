@@ -221,10 +221,11 @@ impl Writer<'_> {
         arguments
     }
 
-    /// Never both, as a clip may cut what the author wrote in the body.
+    /// Never both, as a clip may cut what the author wrote in the body. A size leaves room for any frame
+    /// without a value, so that no repetition is dropped.
     fn size_or_own_tag(&mut self, section: &mut Section, body: &mut String) -> String {
         match self.rng.u8(..12) {
-            0 => format!("max-bytes {}; ", self.rng.usize(36..70)),
+            0 => format!("max-bytes {}; ", self.rng.usize(38..70)),
             1 => format!("max-chars {}; shorter \"+{{{{ two }}}}\"; ", self.rng.usize(36..60)),
             2 => {
                 *body = format!("<note>{body}</note>");

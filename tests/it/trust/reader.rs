@@ -118,8 +118,13 @@ impl Reader {
         let is_shaped =
             inside.contains(is_capital) && !inside.contains(|c: char| c.is_lowercase() || c == ']');
         // After the author's own bracket, the guard breaks a label wherever the value starts.
-        let is_json_or_escaped = inside.starts_with(['"', '{', '[']) || inside.contains("&#");
-        (self.has_headers && starts_line && is_shaped && (doubt == Doubt::Count || !is_json_or_escaped))
+        let is_json_or_escaped = inside.starts_with(['"', '{']) || inside.contains("&#");
+        // A clipped bracket of the author's can come to stand before a header.
+        let holds_label = inside.contains('[');
+        (self.has_headers
+            && starts_line
+            && is_shaped
+            && (doubt == Doubt::Count || !(is_json_or_escaped || holds_label)))
             .then_some(Mark::OtherLabel)
     }
 }
