@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::history::Replay;
 use super::print::Rendered;
 use crate::assembly::BlockStatus;
-use crate::guard::Marked;
+use crate::guard::{Marked, most_backticks};
 use crate::message::{Media, Tool};
 use crate::plan::{Level, Section};
 
@@ -63,12 +63,7 @@ impl Edges<'_> {
             Edges::None => None,
             Edges::Around(open, close) => Some((open.clone(), close.clone())),
             Edges::Fence(language) => {
-                let (mut run, mut longest) = (0, 2);
-                for byte in body.into_iter().flat_map(str::bytes) {
-                    run = if byte == b'`' { run + 1 } else { 0 };
-                    longest = run.max(longest);
-                }
-                let fence = "`".repeat(longest + 1);
+                let fence = "`".repeat(most_backticks(body).max(2) + 1);
                 Some((fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))))
             }
         }

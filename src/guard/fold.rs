@@ -44,6 +44,16 @@ pub(super) fn opens_tag(c: char) -> bool {
     c == '<' || folded(c).is_some_and(|fold| fold.exact.iter().any(|reading| reading.ends_with(&['<'])))
 }
 
+/// The longest run of what may be taken for backticks, which a fence must outgrow.
+pub(crate) fn most_backticks<'t>(texts: impl IntoIterator<Item = &'t str>) -> usize {
+    let (mut run, mut longest) = (0, 0);
+    for c in texts.into_iter().flat_map(str::chars).filter(|&c| !is_invisible(c)) {
+        run = if reads_as(c, '`') { run + 1 } else { 0 };
+        longest = run.max(longest);
+    }
+    longest
+}
+
 /// Whether `c` continues a name. Letters that look like the syntax of a tag, such as `ᐳ`, do not.
 pub(super) fn is_name_char(c: char) -> bool {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');

@@ -30,7 +30,7 @@ use self::{
     starts::Starts,
 };
 pub(crate) use self::{
-    fold::is_line_break,
+    fold::{is_line_break, most_backticks},
     marked::{Encoding, Marked},
     steps::{TooLarge, apply},
     tag_characters::strip_tags,

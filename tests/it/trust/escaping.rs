@@ -196,7 +196,6 @@ fn a_fence_outgrows_its_body() {
 }
 
 #[test]
-#[ignore = "a fence counts only plain backticks that touch"]
 fn a_fence_outgrows_backticks_in_disguise() {
     for ticks in ["``\u{200B}``", "｀｀｀｀"] {
         let text = shown("input x string", "fence md", "{{ x }}", json!({"x": ticks}));
