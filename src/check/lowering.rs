@@ -1,11 +1,12 @@
 //! Turns the author's templates and expressions into one template of the plan.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::Checker;
 use super::expr::Typed;
 use super::label::Label;
-use super::scope::{Fact, Scope};
+use super::scope::{Fact, Local, Scope};
 use crate::diagnostic::{Code, FileId, Problem, Span};
 use crate::limits::NESTING;
 use crate::plan::{Piece, Print, Step, Template, TemplateId, Treatment};
@@ -26,6 +27,8 @@ pub(super) struct Lowering<'c, 'a> {
     pub temporaries: usize,
     /// Whether `loop`, `break` and `continue` mean something here.
     pub in_loop: bool,
+    /// Names from outside a loop that it has set again, which changes them only inside it.
+    pub set_in_loops: Vec<Rc<Local>>,
     /// The includes being written out, outermost first.
     pub includes: Vec<Include>,
 }
@@ -81,6 +84,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
             placement: &[],
             temporaries: 0,
             in_loop: false,
+            set_in_loops: Vec::new(),
             includes: Vec::new(),
         }
     }

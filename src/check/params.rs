@@ -47,7 +47,7 @@ impl<'a> Checker<'a> {
             let word = param.name().as_str();
             let (ty, protection) = (self.declared_type(param), self.protection(param));
             let given = match usage.pairs.iter().find(|(key, _)| key.as_str() == word) {
-                Some((_, value)) => Some(self.expression(value, &from.scope)),
+                Some((_, value)) => Some(self.argument_of_use(value, &from.scope)),
                 None => from.items.iter().rev().find(|item| item.name == word).map(|item| {
                     let value = Typed {
                         ty: from.scope.narrow(&item.value.code, item.value.ty.clone()),
@@ -73,6 +73,20 @@ impl<'a> Checker<'a> {
             }
         }
         bindings
+    }
+
+    /// Plain words here are most often text that lacks its inner quotes.
+    fn argument_of_use(&mut self, written: &Scalar, scope: &Scope) -> Checked {
+        let (before, checked) = (self.problems.len(), self.expression(written, scope));
+        let words = written.text().map(Text::as_str);
+        let words = words.filter(|words| words.chars().all(|c| c.is_alphanumeric() || c == ' '));
+        if let Some((words, problem)) = words.zip(self.problems.get_mut(before))
+            && matches!(problem.code, Code::UnknownName | Code::Template)
+            && !problem.help.as_ref().is_some_and(|help| help.starts_with("did you mean"))
+        {
+            problem.help = Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`"));
+        }
+        checked
     }
 
     /// A default becomes a const of the plan, under a name that no author can write.
@@ -201,17 +215,18 @@ impl<'a> Checker<'a> {
 
         let name = each.name();
         self.check_identifier(name);
-        let (items, item) = match each.value(&IN) {
+        let (items, item, list) = match each.value(&IN) {
             Some(written) => self.items(written, name, scope),
             None => {
                 if !each.damaged {
                     let help = format!("write `each {} in=\"…\"`", name.as_str());
                     self.error_with_help(Code::Missing, each.keyword.span(), "`each` lacks its `in`", help);
                 }
-                (TemplateId(0), Ty::Unknown)
+                (TemplateId(0), Ty::Unknown, None)
             }
         };
         let slot = scope.bind_slot(name.as_str(), item);
+        scope.facts.extend(list.and_then(|map| self.own_key(&map, &slot)));
         let item = scope.locals.last().cloned();
         let item_when = condition.filter(|_| per_item).map(|when| self.condition(when, scope));
         Repetition { when, each: Some(Each { slot, items, when: item_when }), item }
@@ -224,7 +239,7 @@ impl<'a> Checker<'a> {
         self.walking(trial, |this| this.expression(when, &scope)).0.reads.contains(&slot)
     }
 
-    fn items(&mut self, written: &Scalar, name: &Text, scope: &Scope) -> (TemplateId, Ty) {
+    fn items(&mut self, written: &Scalar, name: &Text, scope: &Scope) -> (TemplateId, Ty, Option<Typed>) {
         let checked = self.expression(written, scope);
         let item = match written.text() {
             Some(text) => Lowering::new(self, scope, text).iterated(&checked.value),
@@ -235,6 +250,6 @@ impl<'a> Checker<'a> {
         };
         let what = format!("item `{}`", name.as_str());
         let item = item.relabel(&|label| label.through(&what, name.span(), None));
-        (self.add_expression(&checked, Treatment::default()), item)
+        (self.add_expression(&checked, Treatment::default()), item, Some(checked.value))
     }
 }

@@ -46,6 +46,8 @@ pub(super) enum Is {
     Map,
     /// The code is a tool's name, and the tool is on offer.
     Offered,
+    /// A condition that has been reported, and may have been meant to check anything.
+    Mistaken,
 }
 
 impl Scope {
@@ -71,7 +73,10 @@ impl Scope {
         if !matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None) {
             return ty;
         }
-        let facts = self.facts.iter().filter(|fact| fact.code == code && fact.is != Is::Offered);
+        let facts = self
+            .facts
+            .iter()
+            .filter(|fact| (fact.code == code && fact.is != Is::Offered) || fact.is == Is::Mistaken);
         facts.fold(ty, |ty, fact| match (ty.present(), fact.is) {
             (Ty::Json(label), Is::String) => Ty::String(label),
             (Ty::Json(_), Is::Int) => Ty::Int,

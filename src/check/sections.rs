@@ -26,7 +26,7 @@ pub(super) struct Place<'a> {
     pub within: Within,
     pub scope: Scope,
     pub around: Surroundings,
-    /// The items of the `each`es around it, which bind params of the same name.
+    /// The items and the params of the groups around it, which bind params of the same name.
     pub items: Vec<Rc<Local>>,
     /// The groups around it, outermost first.
     pub groups: Vec<&'a str>,
@@ -169,6 +169,7 @@ impl<'a> Checker<'a> {
             self.durable.insert(name.as_str());
         }
         place.groups.push(name.as_str());
+        place.items.extend(place.scope.locals.iter().cloned());
         let kind = if element.kind == Kind::Block { SectionKind::Block } else { SectionKind::Group };
         self.section(
             element,

@@ -250,25 +250,32 @@ impl Lowering<'_, '_> {
     fn repetition(&mut self, each: &Loop) {
         let items = self.expression(&each.items);
         let (item, started_line, outer) = (self.iterated(&items), self.at_line_start(), self.in_loop);
-        self.scoped(|this| {
+        let (opening, set_inside) = self.scoped(|this| {
             let targets = this.bind_all(&each.names, &item);
-            this.in_loop = false;
+            let (own, key) = (this.scope.locals.len(), this.checker.own_key(&items, &targets));
+            this.scope.facts.extend(key);
             let filter = each.filter.as_ref().map(|filter| this.expression(filter));
             let clause =
                 filter.as_ref().map(|filter| format!(" if {}", filter.code_or_none())).unwrap_or_default();
-            this.push_statement(&format!("for {targets} in {}{clause}", items.code));
+            let opening = format!("for {targets} in {}{clause}", items.code);
+            this.push_statement(&opening);
             this.scope.facts.extend(filter.into_iter().flat_map(|filter| filter.facts_if(true)));
             this.in_loop = true;
             this.statements(&each.body);
+            (opening, this.scope.locals.split_off(own))
         });
-        self.restart_line(started_line);
-        if !each.otherwise.is_empty() {
-            self.in_loop = false;
-            self.push_statement("else");
-            self.scoped(|this| this.statements(&each.otherwise));
-        }
         self.in_loop = outer;
         self.push_statement("endfor");
+        self.restart_line(started_line);
+        let hidden = set_inside.iter().filter_map(|inner| self.scope.get(&inner.name).cloned());
+        self.set_in_loops.extend(hidden.collect::<Vec<_>>());
+        if !each.otherwise.is_empty() {
+            // minijinja takes a `break` in the first round for an empty loop, so `else` gets a loop with no body.
+            self.push_statement(&opening);
+            self.push_statement("else");
+            self.scoped(|this| this.statements(&each.otherwise));
+            self.push_statement("endfor");
+        }
     }
 
     fn include(&mut self, path: &Name) {

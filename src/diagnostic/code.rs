@@ -63,5 +63,5 @@ codes! {
     TrustLowered "trust-lowered" Warning "An argument is less trusted than the level stated for its source or param.",
     VolatilePrefix "volatile-prefix" Warning "Something that changes with each request comes before a cache mark.",
     RetiredName "retired-name" Warning "The author's text names a retired tool.",
-    NoEffect "no-effect" Warning "A setting does nothing where it stands.",
+    NoEffect "no-effect" Warning "A setting, or a `set` inside a loop, does nothing where it stands.",
 }

@@ -215,7 +215,9 @@ fn whole_float(number: &serde_json::Number) -> Option<Value> {
 
 fn mismatch(json: &Json, ty: &Type, place: &Place<'_>) -> String {
     let found = match (json, ty) {
-        (Json::String(_), Type::Timestamp) => "a string that is not like `2026-07-25T14:00:00Z`",
+        (Json::String(_), Type::Timestamp) => {
+            "a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30"
+        }
         (Json::String(_), Type::Duration) => "a string that is not like `90s`, `1h30m` or `3d`",
         (Json::Number(_), Type::Int) => "a number that is not whole or is too large",
         (Json::Null, _) => "null",

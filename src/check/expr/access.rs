@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::{Typed, filter_code, string_code};
+use crate::check::Checker;
 use crate::check::lowering::Lowering;
+use crate::check::scope::{Fact, Is};
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
 use crate::suggest::{self, quoted};
@@ -20,8 +22,17 @@ const LOOP_FIELDS: [(&str, Ty); 7] = [
 ];
 
 /// The code of `map[key]`, which narrowing must spell the same way.
-pub(super) fn lookup_code(map: &str, key: &str) -> String {
+fn lookup_code(map: &str, key: &str) -> String {
     filter_code(map, "_lookup", &[key])
+}
+
+impl Checker<'_> {
+    /// What is known of `map[key]` when `key` is one of its own keys.
+    pub(in crate::check) fn own_key(&self, map: &Typed, key: &str) -> Option<Fact> {
+        let (_, values) = self.entries(&map.ty)?;
+        let is_there = !matches!(values, Ty::Optional(_) | Ty::None);
+        is_there.then(|| Fact { code: lookup_code(&map.code, key), is: Is::Present })
+    }
 }
 
 impl Lowering<'_, '_> {
@@ -96,7 +107,13 @@ impl Lowering<'_, '_> {
         };
         self.expect_int(&index);
         let source = string_code(&self.source(at));
-        Typed::new(filter_code(&subject.code, "_index", &[&index.code, &source]), item)
+        let strict = filter_code(&subject.code, "_index", &[&index.code, &source]);
+        let or_none = (!ty.is_string()).then(|| lookup_code(&subject.code, &index.code));
+        match (or_none, &item) {
+            (Some(lenient), Ty::Json(_)) => Typed::new(lenient, item),
+            (_, Ty::Optional(_) | Ty::None | Ty::Mixed) => Typed::new(strict, item),
+            (or_none, _) => Typed { or_none, ..Typed::new(strict, item) },
+        }
     }
 
     pub(super) fn slice(&mut self, subject: &Expr, bounds: &[Option<Expr>; 3]) -> Typed {

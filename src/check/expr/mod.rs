@@ -85,6 +85,9 @@ impl Typed {
         if outcome && matches!(self.ty, Ty::Optional(_) | Ty::None) {
             facts.push(self.fact(Is::Present));
         }
+        if outcome && matches!(self.ty, Ty::Unknown) {
+            facts.push(self.fact(Is::Mistaken));
+        }
         facts
     }
 
@@ -230,8 +233,15 @@ impl Lowering<'_, '_> {
             Ty::Unknown => None,
             Ty::Optional(_) | Ty::None => {
                 let source = self.source(&value.at);
-                let help =
-                    format!("check it first, with `when` or `{{% if {source} %}}`, or add `| default(…)`");
+                // Zero and `false` are values too, which a bare `if` would drop.
+                let test = if matches!(value.ty.present(), Ty::Int | Ty::Float | Ty::Bool) {
+                    " is not none"
+                } else {
+                    ""
+                };
+                let help = format!(
+                    "check it first, with `when` or `{{% if {source}{test} %}}`, or write `{source} | default(…)`"
+                );
                 self.error(Code::Optional, &value.at, format!("{} may be none", quoted(&source)), Some(help));
                 None
             }

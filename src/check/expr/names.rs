@@ -1,6 +1,7 @@
 //! Names and functions in an expression.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::{Typed, filter_code, string_code};
 use crate::check::label::Label;
@@ -22,6 +23,14 @@ impl Lowering<'_, '_> {
     pub(super) fn name(&mut self, name: &str, at: &Range<usize>) -> Typed {
         if let Some(local) = self.scope.get(name).cloned() {
             local.reads.iter().for_each(|read| self.read(read));
+            if let Some(lost) = self.set_in_loops.iter().position(|set| Rc::ptr_eq(set, &local)) {
+                self.set_in_loops.swap_remove(lost);
+                let message = format!(
+                    "`{name}` is as it was before the loop: a `set` inside a loop ends with its round"
+                );
+                let help = "compute it with filters, such as `selectattr`, `length` or `sum`".to_owned();
+                self.error(Code::NoEffect, at, message, Some(help));
+            }
             return local.value.clone();
         }
         match name {

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::access::lookup_code;
 use super::{Typed, filter_code};
 use crate::check::lowering::Lowering;
-use crate::check::scope::{Fact, Is};
+use crate::check::scope::Is;
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
 use crate::plan::TOOLS;
@@ -45,6 +44,9 @@ impl Lowering<'_, '_> {
 
     fn incompatible(&mut self, a: &Ty, symbol: &str, b: &Ty, at: &Range<usize>) -> Typed {
         let help = match (a, b) {
+            (Ty::Timestamp, other) if other.is_string() && !matches!(symbol, "+" | "-" | "in") => {
+                Some("declare a fixed time as `const NAME timestamp \"…\"`")
+            }
             (Ty::Duration | Ty::Timestamp, other) | (other, Ty::Duration)
                 if other.is_string() && symbol != "in" =>
             {
@@ -90,6 +92,10 @@ impl Lowering<'_, '_> {
             }
             (Ty::Int | Ty::Float, "*", Ty::Duration) => return self.arithmetic(right, symbol, left),
             (Ty::Duration, "/", Ty::Duration) => ours("_time_ratio", &[&right.code], Ty::Float),
+            (Ty::Duration, "//", Ty::Duration) => {
+                let ratio = filter_code(&left.code, "_time_ratio", &[&right.code]);
+                Typed::new(filter_code(&format!("({ratio} // 1)"), "int", &["none"]), Ty::Int)
+            }
             (_, "+", _) if a.is_string() && b.is_string() => {
                 ours("_concat", &[&right.code], Ty::String(a.text().join(&b.text())))
             }
@@ -163,11 +169,9 @@ impl Lowering<'_, '_> {
                 typed.if_true.push(needle.fact(Is::Offered));
             }
             self.comparable(&item, &needle.ty)
-        } else if let Some((_, values)) = self.checker.entries(&ty) {
+        } else if self.checker.entries(&ty).is_some() {
             typed.if_true.push(needle.fact(Is::Present));
-            if !matches!(values, Ty::Optional(_) | Ty::None) {
-                typed.if_true.push(Fact { code: lookup_code(&haystack.code, &needle.code), is: Is::Present });
-            }
+            typed.if_true.extend(self.checker.own_key(haystack, &needle.code));
             sought.is_key()
         } else {
             matches!(ty, Ty::Json(_)) || (ty.is_string() && (sought.is_string() || sought.fits_anywhere()))

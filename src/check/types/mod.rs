@@ -71,6 +71,7 @@ impl Checker<'_> {
             let definition = match element.kind {
                 Kind::Enum => {
                     let variants = self.distinct(element.words().skip(1), |variant| variant);
+                    variants.iter().for_each(|variant| self.check_punctuation(variant));
                     Definition::Enum(variants.iter().map(|variant| variant.as_str().to_owned()).collect())
                 }
                 _ => self.record(element),
@@ -79,9 +80,21 @@ impl Checker<'_> {
         }
     }
 
+    /// KDL takes the punctuation of other languages, as in `todo,` or `note?`, for part of a bare word.
+    fn check_punctuation(&mut self, name: &Text) {
+        let is_bare = name.span().end - name.span().start == name.as_str().len();
+        if is_bare && name.as_str().ends_with([',', ':', '?']) {
+            let help =
+                "KDL has no commas or colons, and `?` goes after a type; quote the name if it is meant";
+            let message = format!("{} ends in punctuation", quoted(name.as_str()));
+            self.error_with_help(Code::InvalidName, name.span(), message, help);
+        }
+    }
+
     fn record(&mut self, element: &Element) -> Definition {
         let mut fields = Vec::new();
         for field in self.distinct(&element.children, |field| &field.keyword) {
+            self.check_punctuation(&field.keyword);
             let (ty, protection) = (self.written_type(field.name()), self.protection(field));
             fields.push(Field { name: field.keyword.clone(), ty, protection });
         }

@@ -185,7 +185,9 @@ impl Decoder<'_> {
             () if DECLARATIONS.iter().any(|kind| kind.spec().name == name) => {
                 format!("a `{name}` is declared at the top level of a file")
             }
-            () if self.spec.own == Own::Bindings => format!("write it on the same line, as `{name}=\"…\"`"),
+            () if self.spec.own == Own::Bindings && homes.is_empty() => {
+                format!("write it on the same line, as `{name}=\"…\"`")
+            }
             () if !homes.is_empty() => format!("it goes in {}", suggest::list(&homes)),
             () => {
                 let known = children().chain(self.spec.settings().map(|setting| setting.name));

@@ -93,7 +93,7 @@ pub(crate) static FILTERS: &[Filter] = &[
         "The items or chars, last first.", lists::reverse),
     row(&["round"], Forms(&[(Takes::Number, Gives::Same)]),
         &[optional("precision", Takes::Int, "0"), optional("method", Takes::String, "\"common\"")],
-        "Rounds; `method` is `common`, `ceil` or `floor`.", scalars::round),
+        "Rounds; `method` is `common` (halves go to even, as in Jinja), `ceil` or `floor`.", scalars::round),
     row(&["select"], Ruled(Rule::Select, "list<T> → list<T>"), &[],
         "`select('test', …)` keeps the items that pass; `select` alone, those that are true.",
         |call| lists::select(call, true)),

@@ -90,6 +90,18 @@ fn params_take_expressions_literals_and_defaults() {
 }
 
 #[test]
+fn the_nearest_item_or_param_of_a_name_is_passed_on() {
+    let project = Project::new(
+        r#"const sizes map<int> { a 0; b 2 }
+           block show text="{{ x }}" { param x int default=9 }
+           group scaled { param x int; use show }
+           group all { each x in="sizes"; use scaled x="sizes[x] * 100" }
+           prompt p { user { use all } }"#,
+    );
+    assert_eq!(project.text(json!({})), "0\n\n200");
+}
+
+#[test]
 fn fallbacks_are_tried_in_order() {
     let project = Project::new(
         r#"input n int

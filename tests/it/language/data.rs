@@ -56,7 +56,7 @@ fn wrong_data_names_its_place() {
         (
             "timestamp",
             json!("2026-07-25T14:00:00"),
-            "`v`: expected `timestamp`, found a string that is not like `2026-07-25T14:00:00Z`",
+            "`v`: expected `timestamp`, found a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30",
         ),
     ] {
         let error = echo(&format!("{types}input v {ty}")).assemble(json!({"v": value})).unwrap_err();

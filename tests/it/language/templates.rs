@@ -236,6 +236,20 @@ fn statements_scope_as_in_jinja() {
             "{% for w in empty %}{{ w }}{% else %}none{% endfor %}{% for key in scores %}{{ key }}{% endfor %}",
             "noneza",
         ),
+        ("{% for w in words %}{{ w }}{% break %}{% else %}none{% endfor %}", "b"),
+        (
+            "{% for w in words[:2] %}{% for e in empty %}{% else %}{{ loop.index }}{% continue %}{% endfor %}!{% endfor %}",
+            "12",
+        ),
+        (
+            "{% for w in words[:2] %}{% for n in [1, 2] if n == loop.index %}{{ n }}{% endfor %}{% endfor %}",
+            "12",
+        ),
+        (
+            "{% for key in scores %}{{ scores[key] }}{% endfor %}{{ empty[0] | default('-') }}{{ wait // duration('1h') }}",
+            "10-1",
+        ),
+        ("{% if j.list is sequence and j.list[5] is none %}absent{% endif %}", "absent"),
         ("{% raw %}{{ x }}{% endraw %}{# gone #} a {{- 'b' -}} c", "{{ x }} abc"),
         ("x\n  {% if some %}\n  y\n  {% endif %}\nz", "x\n  y\nz"),
     ]);
