@@ -41,7 +41,8 @@ mod diagnostic;
 mod disk;
 mod engine;
 mod error;
-#[cfg(all(test, feature = "compiler"))]
+#[cfg(test)]
+#[cfg(feature = "compiler")]
 mod generated;
 mod guard;
 #[cfg(feature = "http")]

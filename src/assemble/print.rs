@@ -23,6 +23,7 @@ pub(crate) struct Segment {
     pub text: String,
     /// Whether it is text from below `operator`.
     pub is_data: bool,
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only a request's body cares"))]
     pub is_json: bool,
 }
 

@@ -1,5 +1,6 @@
 //! A plan as a file: versioned, and sealed with a hash so that damage is noticed.
 
+#[cfg(feature = "compiler")]
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::Plan;
 pub(crate) const FORMAT: u64 = 1;
 
 /// A built promptplan project.
+#[cfg(feature = "compiler")]
 #[derive(Serialize, JsonSchema)]
 #[schemars(title = "Plan")]
 pub(crate) struct PlanFile<'a> {
@@ -44,10 +46,12 @@ fn hash_of(plan: &impl Serialize) -> String {
 }
 
 impl Plan {
+    #[cfg(feature = "compiler")]
     pub fn hash(&self) -> String {
         hash_of(self)
     }
 
+    #[cfg(feature = "compiler")]
     pub fn to_json(&self) -> String {
         let hash = &self.hash();
         serde_json::to_string_pretty(&PlanFile { format: FORMAT, hash, plan: self }).unwrap_or_default()

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use escaping::*;
-#[cfg(test)]
+#[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;

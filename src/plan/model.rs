@@ -21,6 +21,7 @@ pub enum Api {
 }
 
 impl Api {
+    #[cfg(any(test, feature = "compiler"))]
     pub(crate) const ALL: [Api; 5] =
         [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini, Api::Bedrock];
 

@@ -177,6 +177,7 @@ pub(crate) struct Http {
 }
 
 /// Whether the start of a URL has got past its host, so that nothing after it can change where it goes.
+#[cfg(any(feature = "compiler", feature = "http"))]
 pub(crate) fn closes_authority(start: &str) -> bool {
     let after_scheme = start.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));
     after_scheme.is_some_and(|rest| rest.contains(['/', '?', '#']))

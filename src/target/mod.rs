@@ -1,6 +1,8 @@
 //! Each provider's shapes: history in, body out, usage in.
 
+#[cfg(feature = "http")]
 mod answer;
+#[cfg(feature = "http")]
 mod endpoint;
 mod history;
 mod lifetime;
@@ -10,9 +12,12 @@ mod request;
 mod schema;
 #[cfg(test)]
 mod testing;
+#[cfg(feature = "http")]
 mod usage;
 
+#[cfg(feature = "http")]
 pub(crate) use answer::{Answer, read_answer};
+#[cfg(feature = "http")]
 pub(crate) use endpoint::{auth_header, default_key_variable, endpoint};
 pub(crate) use history::decode_history;
 pub(crate) use pairs::{check_pairs, ends_with_open_call};
@@ -20,6 +25,7 @@ pub(crate) use pairs::{check_pairs, ends_with_open_call};
 use request::Body;
 pub(crate) use request::{Output, Request, body};
 pub(crate) use schema::read_typed;
+#[cfg(feature = "http")]
 pub(crate) use usage::read_usage;
 
 /// The items of a JSON list; none for anything else.
