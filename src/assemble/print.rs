@@ -127,10 +127,7 @@ impl Program {
 }
 
 fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
-    let text = |value: &'v Value| {
-        let message = || format!("{} is not a finite number, so it cannot be printed", quoted(&print.source));
-        value.text().ok_or_else(|| Error::new(ErrorKind::Render, message()))
-    };
+    let text = |value| text_of(print, value);
     let operands = value.downcast_object_ref::<Vec<Value>>().map(Vec::as_slice);
     match (print.form, operands) {
         (Form::Json, Some([value, indent])) => json(&print.treatment, value, indent).map(Cow::Owned),
@@ -144,6 +141,11 @@ fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
     }
 }
 
+fn text_of<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
+    let message = || format!("{} is not a finite number, so it cannot be printed", quoted(&print.source));
+    value.text().ok_or_else(|| Error::new(ErrorKind::Render, message()))
+}
+
 fn escape<'t>(treatment: &Treatment, text: Cow<'t, str>) -> Result<Cow<'t, str>, Error> {
     if treatment.rules.is_empty() {
         return Ok(text);
@@ -155,12 +157,12 @@ fn escape<'t>(treatment: &Treatment, text: Cow<'t, str>) -> Result<Cow<'t, str>,
 }
 
 fn joined(print: &Print, items: &Value, separator: &str) -> Result<String, Error> {
-    let (mut out, plain) = (String::new(), Print { form: Form::Plain, ..print.clone() });
+    let mut out = String::new();
     for (index, item) in items.items().iter().enumerate() {
         if index > 0 {
             out.push_str(separator);
         }
-        out.push_str(&printed(&plain, item)?);
+        out.push_str(&escape(&print.treatment, text_of(print, item)?)?);
         if out.len() > PROMPT_BYTES {
             return Err(too_large());
         }

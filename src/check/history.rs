@@ -91,7 +91,7 @@ impl<'a> Checker<'a> {
         let mut place = Place { within: Within::Message(Speaker::User), scope, around, ..Place::default() };
 
         // A trial shows what it reads. Its problems are those of its other uses, unless it can be stored.
-        let trial = super::walk::Walk { scratch: true, quiet: true, ..Default::default() };
+        let trial = super::walk::Walk::trial();
         let was_used = self.used.contains(&block.name().span());
         let ((), trial) = self.walking(trial, |this| {
             let mut place = place.clone();

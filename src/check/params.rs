@@ -235,7 +235,7 @@ impl<'a> Checker<'a> {
     fn reads_item(&mut self, when: &Scalar, item: &Text, scope: &Scope) -> bool {
         let mut scope = scope.clone();
         let slot = scope.bind_slot(item.as_str(), Ty::Unknown);
-        let trial = super::walk::Walk { scratch: true, quiet: true, ..Default::default() };
+        let trial = super::walk::Walk::trial();
         self.walking(trial, |this| this.expression(when, &scope)).0.reads.contains(&slot)
     }
 

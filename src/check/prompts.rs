@@ -47,7 +47,7 @@ impl<'a> Checker<'a> {
         if !holds_tools(element) && !self.names.all(Namespace::Section).into_iter().any(holds_tools) {
             return Offers::default();
         }
-        let (trial, expansions) = (Walk { scratch: true, quiet: true, ..Walk::default() }, self.expansions);
+        let (trial, expansions) = (Walk::trial(), self.expansions);
         let scope = Scope { offers: Some(Rc::default()), ..Scope::default() };
         let (_, walk) =
             self.walking(trial, |this| this.contents(element, &Place { scope, ..Place::default() }));

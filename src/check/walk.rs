@@ -29,6 +29,13 @@ pub(super) struct Walk {
     pub quiet: bool,
 }
 
+impl Walk {
+    /// A walk that only finds something out: it adds nothing to the plan and reports nothing.
+    pub fn trial() -> Walk {
+        Walk { scratch: true, quiet: true, ..Walk::default() }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Read {
     pub name: String,

@@ -10,7 +10,7 @@ use crate::disk;
 use crate::engine::{Engine, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::DATA_BYTES;
-use crate::plan::{Definition, Plan, Source, Type};
+use crate::plan::{Plan, Source, Type};
 use crate::time::parse_timestamp;
 
 #[derive(Args)]
@@ -90,12 +90,8 @@ fn set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
         .map(|input| input.ty.clone())
         .or(plan.sources.get(name).map(Source::visible_type));
     let Some(ty) = ty else { return Ok(text.into()) };
-    let is_text = match ty.required() {
-        Type::Named(name) => matches!(plan.types.get(name), Some(Definition::Enum(_))),
-        other => matches!(other, Type::String | Type::Timestamp | Type::Duration),
-    };
     match serde_json::from_str(text) {
-        _ if is_text => Ok(text.into()),
+        _ if ty.is_written_as_text(&plan.types) => Ok(text.into()),
         Err(_) if matches!(ty.required(), Type::Json | Type::Media) && !text.starts_with(['{', '[']) => {
             Ok(text.into())
         }

@@ -100,16 +100,12 @@ impl Call {
     /// Text for a `string`, and otherwise JSON. A time or an enum's variant needs no quotes.
     fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Json, Error> {
         let text = disk::decode(bytes).map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
-        let is_word = match self.ty.required() {
-            Type::String => return Ok(Json::String(text)),
-            Type::Named(name) => {
-                matches!(self.program.plan.types.get(name), Some(crate::plan::Definition::Enum(_)))
-            }
-            other => matches!(other, Type::Timestamp | Type::Duration),
-        };
+        if *self.ty.required() == Type::String {
+            return Ok(Json::String(text));
+        }
         match serde_json::from_str(&text) {
             Ok(json @ (Json::String(_) | Json::Null)) => Ok(json),
-            _ if is_word => Ok(text.trim().into()),
+            _ if self.ty.is_written_as_text(&self.program.plan.types) => Ok(text.trim().into()),
             parsed => parsed.map_err(|error| failure(format!("{origin} is not JSON: {error}"))),
         }
     }
