@@ -51,6 +51,8 @@ mod limits;
 #[cfg(feature = "compiler")]
 mod load;
 mod message;
+#[cfg(any(feature = "http", feature = "cli"))]
+mod percent;
 mod plan;
 #[cfg(feature = "cli")]
 mod probe;

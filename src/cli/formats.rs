@@ -69,13 +69,8 @@ fn sarif_result(diagnostic: &Diagnostic) -> Json {
 }
 
 fn sarif_location(at: &Location) -> Json {
-    let mut uri = String::from(if at.file.starts_with('/') { "file://" } else { "" });
-    for byte in at.file.replace(std::path::MAIN_SEPARATOR, "/").bytes() {
-        match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-            true => uri.push(byte.into()),
-            false => drop(write!(uri, "%{byte:02X}")),
-        }
-    }
+    let parts: Vec<_> = at.file.split(['/', std::path::MAIN_SEPARATOR]).map(crate::percent::encode).collect();
+    let uri = format!("{}{}", if at.file.starts_with('/') { "file://" } else { "" }, parts.join("/"));
     json!({
         "artifactLocation": {"uri": uri},
         "region": {"startLine": at.line, "startColumn": at.column, "endLine": at.end_line, "endColumn": at.end_column},

@@ -1,6 +1,7 @@
 //! Where a request goes and how it carries its key.
 
 use super::models;
+use crate::percent;
 use crate::plan::{Api, Model};
 
 /// As in the official SDKs, a base URL includes the version for OpenAI and leaves it out for the others.
@@ -41,15 +42,7 @@ fn gemini_path(model_id: &str) -> String {
         Some((collection @ ("models" | "tunedModels"), name)) => (collection, name),
         _ => ("models", model_id),
     };
-    format!("v1beta/{collection}/{}:generateContent", name.bytes().map(percent_encoded).collect::<String>())
-}
-
-fn percent_encoded(byte: u8) -> String {
-    if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-        char::from(byte).into()
-    } else {
-        format!("%{byte:02X}")
-    }
+    format!("v1beta/{collection}/{}:generateContent", percent::encode(name))
 }
 
 #[cfg(test)]

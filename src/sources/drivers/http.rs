@@ -1,4 +1,3 @@
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, Url};
 use serde_json::Value as Json;
@@ -8,12 +7,11 @@ use crate::assemble::Segment;
 use crate::disk;
 use crate::error::Error;
 use crate::http::{self, add_header};
+use crate::percent;
 use crate::plan::{Http, closes_authority};
 use crate::sources::failure;
 use crate::suggest::quoted;
 
-/// All but the characters that RFC 3986 leaves unreserved.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -64,7 +62,7 @@ impl Call {
 
 fn percent_encode(segments: &mut [Segment]) {
     for segment in segments.iter_mut().filter(|segment| segment.is_data) {
-        segment.text = utf8_percent_encode(&segment.text, RESERVED).to_string();
+        segment.text = percent::encode(&segment.text);
     }
 }
 
