@@ -9,7 +9,11 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong. Its `Display` form names the file or the value at fault, and the cause.
 #[derive(Clone)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+/// Boxed, since every `Result` would otherwise be this large.
+#[derive(Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
     is_placed: bool,
@@ -52,33 +56,37 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error {
+        Error(Box::new(Details {
             kind,
             message: message.into(),
             is_placed: false,
             cause: None,
             #[cfg(feature = "compiler")]
             diagnostics: Vec::new(),
-        }
+        }))
     }
 
     /// An error that a host's function returned.
     pub(crate) fn from_host(kind: ErrorKind, cause: BoxError) -> Error {
         let chain = std::iter::successors(Some(&*cause as &dyn std::error::Error), |error| error.source());
         let message = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        Error { cause: Some(cause.into()), ..Error::new(kind, message) }
+        let mut error = Error::new(kind, message);
+        error.0.cause = Some(cause.into());
+        error
     }
 
     /// The same cause as an error of another kind, with `context` before it.
-    pub(crate) fn within(self, kind: ErrorKind, context: impl fmt::Display) -> Error {
-        Error { kind, message: format!("{context}: {}", self.message), ..self }
+    pub(crate) fn within(mut self, kind: ErrorKind, context: impl fmt::Display) -> Error {
+        (self.0.kind, self.0.message) = (kind, format!("{context}: {self}"));
+        self
     }
 
     /// Names the block that it happened in, unless one inside that block has been named.
-    pub(crate) fn in_section(self, section: impl FnOnce() -> String) -> Error {
-        match self.kind {
-            ErrorKind::Render | ErrorKind::Budget if !self.is_placed => {
-                Error { is_placed: true, ..self.clone().within(self.kind, section()) }
+    pub(crate) fn in_section(mut self, section: impl FnOnce() -> String) -> Error {
+        match self.kind() {
+            kind @ (ErrorKind::Render | ErrorKind::Budget) if !self.0.is_placed => {
+                self.0.is_placed = true;
+                self.within(kind, section())
             }
             _ => self,
         }
@@ -86,38 +94,40 @@ impl Error {
 
     /// Which kind it is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The project's errors and warnings, if it did not compile.
     #[cfg(feature = "compiler")]
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        &self.diagnostics
+        &self.0.diagnostics
     }
 
     #[cfg(feature = "compiler")]
     pub(crate) fn compile(diagnostics: Vec<Diagnostic>) -> Error {
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
         let lines: Vec<_> = errors.map(|error| format!("{:?}: {}", error.location, error.message)).collect();
-        Error { diagnostics, ..Error::new(ErrorKind::Compile, lines.join("\n")) }
+        let mut error = Error::new(ErrorKind::Compile, lines.join("\n"));
+        error.0.diagnostics = diagnostics;
+        error
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
 /// Readable, since this is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.kind, self.message)
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.cause.as_deref().map(|cause| cause as _)
+        self.0.cause.as_deref().map(|cause| cause as _)
     }
 }

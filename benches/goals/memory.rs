@@ -9,7 +9,7 @@ mod workload;
 use peak_alloc::PeakAlloc;
 
 use measure::{at_most, heading, is_wanted, row};
-use workload::{Call, Workload, check, is_installed, messages, tenfold};
+use workload::{US, Workload, assemble, check, is_installed, messages, tenfold};
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
@@ -25,13 +25,11 @@ fn main() {
     heading("peak heap for ten times as much; ratio to the usual size");
     for (what, small, large) in tenfold() {
         // What a process sets up once, such as the tokenizer, would flatter the ratio.
-        first_call(small, Call::Copied);
+        first_call(small);
         if what == "blocks" {
             report("blocks, loading", [small, large].map(|workload| peak(|| workload.engine()).0));
         }
-        for call in Call::BOTH {
-            report(&format!("{what}, {}", call.name()), [small, large].map(|it| first_call(it, call)));
-        }
+        report(what, [small, large].map(first_call));
     }
 }
 
@@ -44,10 +42,10 @@ fn peak<T>(work: impl FnOnce() -> T) -> (usize, T) {
 }
 
 /// Counts the result and what the engine keeps, but not the caller's data.
-fn first_call(workload: &dyn Workload, call: Call) -> usize {
+fn first_call(workload: &dyn Workload) -> usize {
     let (engine, data) = (workload.engine(), workload.data());
-    let (bytes, assembly) = peak(|| call.on(&engine, &data));
-    check(call.name(), &messages(&assembly), &workload.by_hand(&data));
+    let (bytes, assembly) = peak(|| assemble(&engine, &data));
+    check(US, &messages(&assembly), &workload.by_hand(&data));
     bytes
 }
 

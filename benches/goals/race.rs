@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::measure::{median, micros, repeats, row};
 use crate::peer::Peer;
-use crate::workload::{Call, Change, Messages, Workload, check, messages};
+use crate::workload::{Change, Messages, Workload, assemble, check, messages};
 
 /// How long the calls of one turn should take together.
 const TURN: Duration = Duration::from_millis(10);
@@ -45,18 +45,18 @@ impl<'a> Entrant<'a> {
     }
 
     /// Us, on one engine throughout.
-    pub fn warm(name: &str, workload: &'a dyn Workload, call: Call) -> Self {
+    pub fn warm(name: &str, workload: &'a dyn Workload) -> Self {
         let engine = workload.engine();
-        Entrant::new(name, workload, move |data| ours(call, &engine, data))
+        Entrant::new(name, workload, move |data| ours(&engine, data))
     }
 
     /// Us, on a new engine for each call. It has assembled `primer` and nothing else, so that what an engine sets up
     /// at its first use is no part of the time.
-    pub fn cold(name: &str, workload: &'a dyn Workload, call: Call, primer: Value) -> Self {
+    pub fn cold(name: &str, workload: &'a dyn Workload, primer: Value) -> Self {
         Entrant::new(name, workload, move |data| {
             let engine = workload.engine();
-            call.on(&engine, &primer);
-            ours(call, &engine, data)
+            assemble(&engine, &primer);
+            ours(&engine, data)
         })
     }
 
@@ -108,8 +108,8 @@ pub fn timed<T>(work: impl FnOnce() -> T, read: impl FnOnce(&T) -> Messages) -> 
     (working + start.elapsed(), messages)
 }
 
-pub fn ours(call: Call, engine: &Engine, data: &Value) -> Timed {
-    timed(|| call.on(engine, data), messages)
+pub fn ours(engine: &Engine, data: &Value) -> Timed {
+    timed(|| assemble(engine, data), messages)
 }
 
 /// Each entrant's median call.

@@ -6,7 +6,7 @@ use minijinja::value::{Serde, Value};
 use crate::measure::{at_most, heading};
 use crate::peer::Peer;
 use crate::race::{Entrant, ours, race, timed};
-use crate::workload::{Call, Feed, Messages, is_installed};
+use crate::workload::{Feed, Messages, US, is_installed};
 
 const ROUNDS: usize = 31;
 const PEERS: [&str; 6] = ["dotprompt", "jinja2", "prompt-tsx", "prompt-poet", "langchain-core", "baml-py"];
@@ -15,51 +15,49 @@ const MINIJINJA: &str = "minijinja";
 pub fn run() {
     if is_installed() {
         one_changed(&Feed::ONE_CHANGED);
-        all_new(&Feed::ALL_NEW);
+        all_new("all data new", &Feed::ALL_NEW, &PEERS);
+        all_new("all data new and a filter in each loop", &Feed { has_filter: true, ..Feed::ALL_NEW }, &[]);
     }
 }
 
 /// No peer reuses anything, so the others' times would be those of the next race.
 fn one_changed(feed: &Feed) {
-    let cached = |call: Call| format!("{}, 24 cached sources", call.name());
-    let given = |call: Call| format!("{}, 25 inputs", call.name());
-    let mut entrants = Vec::new();
-    entrants.extend(Call::BOTH.map(|call| with_sources(&cached(call), feed, call)));
-    entrants.extend(Call::BOTH.map(|call| Entrant::warm(&given(call), feed, call)));
-    entrants.extend([Entrant::by_hand(feed), peer(feed, "dotprompt")]);
-
+    const CACHED: &str = "promptplan, 24 cached sources";
+    let entrants = vec![
+        with_sources(CACHED, feed),
+        with_sources(
+            "promptplan, the same with an argument in each key",
+            &Feed { has_argument: true, ..Feed::ONE_CHANGED },
+        ),
+        Entrant::warm("promptplan, 25 inputs", feed),
+        Entrant::by_hand(feed),
+        peer(feed, "dotprompt"),
+    ];
     let results = race(ROUNDS, entrants);
     heading("render, one block changed; ratio to dotprompt");
     results.print("dotprompt");
-    for name in Call::BOTH.map(cached) {
-        let what = format!("render with one block changed, {name}, against dotprompt");
-        at_most(&what, results.ratio(&name, "dotprompt"), 0.5);
-    }
+    at_most("render with one block changed, against dotprompt", results.ratio(CACHED, "dotprompt"), 0.5);
 }
 
-fn all_new(feed: &Feed) {
-    let mut entrants = Vec::from(Call::BOTH.map(|call| Entrant::warm(call.name(), feed, call)));
+fn all_new(case: &str, feed: &Feed, peers: &[&'static str]) {
+    let mut entrants = vec![Entrant::warm(US, feed), Entrant::by_hand(feed)];
     entrants.extend(minijinja(feed));
-    entrants.push(Entrant::by_hand(feed));
-    entrants.extend(PEERS.map(|name| peer(feed, name)));
+    entrants.extend(peers.iter().map(|name| peer(feed, name)));
 
     let results = race(ROUNDS, entrants);
-    heading("render, all data new; ratio to minijinja");
+    heading(&format!("render, {case}; ratio to minijinja"));
     results.print(MINIJINJA);
-    for name in Call::BOTH.map(Call::name) {
-        let what = format!("render with all data new, {name}, against minijinja");
-        at_most(&what, results.ratio(name, MINIJINJA), 1.3);
-    }
+    at_most(&format!("render with {case}, against minijinja"), results.ratio(US, MINIJINJA), 1.3);
 }
 
 fn peer<'a>(feed: &'a Feed, name: &'static str) -> Entrant<'a> {
     Entrant::peer(feed, Peer::start("render", name, &feed.setup()))
 }
 
-fn with_sources<'a>(name: &str, feed: &'a Feed, call: Call) -> Entrant<'a> {
+fn with_sources<'a>(name: &str, feed: &'a Feed) -> Entrant<'a> {
     let mut engine = None;
     Entrant::new(name, feed, move |data| {
-        ours(call, engine.get_or_insert_with(|| feed.engine_with_sources(data)), &feed.changing(data))
+        ours(engine.get_or_insert_with(|| feed.engine_with_sources(data)), &feed.changing(data))
     })
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::measure::{at_least, heading, median, micros, repeats, row};
-use crate::workload::{Call, Feed, Workload, check, is_installed, messages};
+use crate::workload::{Feed, US, Workload, assemble, check, is_installed, messages};
 
 const ROUNDS: usize = 21;
 /// How long a thread should work in each round.
@@ -29,14 +29,12 @@ pub fn run() {
 fn compare(case: &str, feed: &Feed) {
     let data = feed.data();
     let engine = feed.engine_with_sources(&data);
-    for call in Call::BOTH {
-        check(call.name(), &messages(&call.on(&engine, &feed.changing(&data))), &feed.by_hand(&data));
-    }
-    let ours = |call: Call, news: &Value| drop(black_box(call.on(&engine, news)));
+    check(US, &messages(&assemble(&engine, &feed.changing(&data))), &feed.by_hand(&data));
+    let ours = |news: &Value| drop(black_box(assemble(&engine, news)));
     let by_hand = |news: &Value| {
         black_box(feed.by_hand(if feed.changed == feed.blocks { news } else { &data }));
     };
-    let works: [Work; 3] = [&|news| ours(Call::Copied, news), &|news| ours(Call::Borrowed, news), &by_hand];
+    let works: [Work; 2] = [&ours, &by_hand];
 
     let calls = works.map(|work| {
         let fitting = SPAN.div_duration_f64(per_call(1, 20, feed, work)) as usize;
@@ -49,19 +47,13 @@ fn compare(case: &str, feed: &Feed) {
             two.push(per_call(2, calls, feed, work));
         }
     }
-    let [copied, borrowed, by_hand] = times.map(|times| times.map(median));
+    let [ours, by_hand] = times.map(|times| times.map(median));
     let report = |name, [one, two]: [Duration; 2]| {
         let gain = one.div_duration_f64(two);
         row(&format!("{case}, {name}, from {}", micros(one)), &micros(two), gain);
         gain
     };
-    for (call, times) in Call::BOTH.into_iter().zip([copied, borrowed]) {
-        at_least(
-            &format!("two threads against one, {case}, {}", call.name()),
-            report(call.name(), times),
-            1.7,
-        );
-    }
+    at_least(&format!("two threads against one, {case}"), report(US, ours), 1.7);
     report("a hand-written loop", by_hand);
 }
 

@@ -8,10 +8,12 @@ use serde_json::json;
 use crate::measure::{at_least, heading};
 use crate::peer::Peer;
 use crate::race::{Entrant, race};
-use crate::workload::{Call, Chat, Workload, is_installed};
+use crate::workload::{Chat, Workload, is_installed};
 
 const ROUNDS: usize = 11;
 const PEERS: [&str; 3] = ["prompt-tsx", "prompt-poet", "langchain-core"];
+const COLD: &str = "promptplan, on text that it has not seen";
+const WARM: &str = "promptplan, with one turn added";
 
 pub fn run() {
     if !is_installed() {
@@ -19,22 +21,18 @@ pub fn run() {
     }
     let (chat, ranks) = (&Chat::USUAL, ranks());
     let setup = json!({"system": Chat::SYSTEM, "budget": chat.budget, "ranks": ranks.path()});
-    let cold = |call: Call| format!("{}, cold", call.name());
-    let warm = |call: Call| format!("{}, one turn added", call.name());
-    let primer = || Chat { messages: 2, ..*chat }.data();
-    let mut entrants = Vec::new();
-    entrants.extend(Call::BOTH.map(|call| Entrant::cold(&cold(call), chat, call, primer())));
-    entrants.extend(Call::BOTH.map(|call| Entrant::warm(&warm(call), chat, call)));
-    entrants.push(Entrant::by_hand(chat));
+    let primer = Chat { messages: 2, ..*chat }.data();
+    let mut entrants =
+        vec![Entrant::cold(COLD, chat, primer), Entrant::warm(WARM, chat), Entrant::by_hand(chat)];
     entrants.extend(PEERS.map(|name| Entrant::peer(chat, Peer::start("trim", name, &setup))));
 
     let results = race(ROUNDS, entrants);
     let fastest = PEERS.into_iter().min_by_key(|name| results.time(name)).unwrap();
     heading("trim; ratio to our first row");
-    results.print(&cold(Call::Copied));
-    for name in Call::BOTH.map(cold).into_iter().chain(Call::BOTH.map(warm)) {
+    results.print(COLD);
+    for name in [COLD, WARM] {
         let what = format!("trim, {name}, speed against {fastest}, the fastest library");
-        at_least(&what, results.ratio(fastest, &name), 50.0);
+        at_least(&what, results.ratio(fastest, name), 50.0);
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) fn build<'a>(
 ) -> Result<(Assembly, Outline), Error> {
     let (mut writer, mut assembly, mut lowest) = (Writer::default(), Assembly::default(), Level::AUTHOR);
     let mut stored = Vec::new();
+    writer.spans.reserve(fitted.pieces.iter().filter_map(Piece::text).count());
     for (index, piece) in fitted.pieces.iter().enumerate() {
         match piece {
             Piece::Open(instance, role) => {

@@ -1,8 +1,10 @@
 //! Finds the values that templates read, and notes those that are not there yet.
 
+use smallvec::SmallVec;
+
 use super::expand::{Expander, Mode};
 use super::print::Rendered;
-use super::{Job, Known, Needs, Program};
+use super::{Job, Known, Needs};
 use crate::error::{Error, ErrorKind};
 use crate::limits::ASSEMBLY_STEPS;
 use crate::plan::{NOW, NodeId, TOOLS, TemplateId, Treatment};
@@ -22,6 +24,9 @@ impl From<Error> for Halt {
     }
 }
 
+/// The values that some templates read. There are seldom many.
+pub(super) type Reads = SmallVec<[Value; 2]>;
+
 /// A param or an item.
 pub(super) enum Slot {
     /// Not evaluated until it is read, so that a block which is off fetches nothing for its params.
@@ -36,16 +41,19 @@ pub(super) struct Context<'a> {
     tools: Option<Value>,
     may_read_tools: bool,
     pub steps: u64,
+    /// Room for what a template puts out.
+    puts: Vec<Put>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(job: Job<'a>, mode: Mode) -> Self {
         let may_read_tools = mode != Mode::ToolNames;
-        Context { job, slots: Vec::new(), needs: Needs::default(), tools: None, may_read_tools, steps: 0 }
+        let (slots, needs, puts) = Default::default();
+        Context { job, slots, needs, tools: None, may_read_tools, steps: 0, puts }
     }
 
     /// Asks at once for all that a section's own templates read, so that it is fetched side by side.
-    pub fn require(&mut self, section: NodeId) -> Result<Vec<Value>, Halt> {
+    pub fn require(&mut self, section: NodeId) -> Result<Reads, Halt> {
         self.readable(self.job.program.reads(section))
     }
 
@@ -58,13 +66,13 @@ impl<'a> Context<'a> {
         self.readable(reads).map(drop)
     }
 
-    fn readable(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<Value>, Halt> {
+    fn readable(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Reads, Halt> {
         let may_read_tools = self.may_read_tools;
         self.values(names.into_iter().filter(|name| may_read_tools || *name != TOOLS))
     }
 
-    fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<Value>, Halt> {
-        let (mut values, mut waiting) = (Vec::new(), false);
+    fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Reads, Halt> {
+        let (mut values, mut waiting) = (Reads::new(), false);
         for name in names {
             match self.value(name) {
                 Ok(value) => values.push(value),
@@ -132,13 +140,6 @@ impl<'a> Context<'a> {
         self.tools.clone().ok_or(Halt::Waiting)
     }
 
-    fn run(&mut self, id: TemplateId) -> Result<Vec<Put>, Halt> {
-        let values = self.values(&self.job.program.template(id)?.reads)?;
-        let (puts, steps) = self.job.program.run(id, values)?;
-        self.charge(steps)?;
-        Ok(puts)
-    }
-
     pub fn charge(&mut self, steps: u64) -> Result<(), Error> {
         self.steps += steps;
         if self.steps > ASSEMBLY_STEPS {
@@ -150,7 +151,10 @@ impl<'a> Context<'a> {
     }
 
     pub fn evaluate(&mut self, id: TemplateId) -> Result<Value, Halt> {
-        self.run(id).map(Program::result)
+        let values = self.values(&self.job.program.template(id)?.reads)?;
+        let (value, steps) = self.job.program.evaluate(id, &values)?;
+        self.charge(steps)?;
+        Ok(value)
     }
 
     /// An expression's value, and how the text in it is to be treated.
@@ -170,7 +174,9 @@ impl<'a> Context<'a> {
     }
 
     pub fn render(&mut self, id: TemplateId) -> Result<Rendered, Halt> {
-        let puts = self.run(id)?;
-        Ok(self.job.program.print(id, &puts, self.job.is_detailed)?)
+        let values = self.values(&self.job.program.template(id)?.reads)?;
+        let steps = self.job.program.run(id, &values, &mut self.puts)?;
+        self.charge(steps)?;
+        Ok(self.job.program.print(id, &self.puts, self.job.is_detailed)?)
     }
 }

@@ -110,6 +110,7 @@ impl<'a> Expander<'a> {
         out: &mut Vec<Item<'a>>,
     ) -> Result<(), Error> {
         let (program, waits) = (self.context.job.program, self.waits);
+        out.reserve(nodes.len());
         let last = |is: fn(&Node) -> bool| nodes.iter().rposition(|id| program.node(*id).is_ok_and(is));
         let last_fallback = last(|node| matches!(node, Node::Otherwise(_)));
         // A fallback never follows the text that it stands in for.
@@ -175,7 +176,7 @@ impl<'a> Expander<'a> {
                 media.text_mut().map(|text| (treatment, text)).collect(),
             )?;
             self.count(media.bytes())?;
-            out.push(Item::Media(media, treatment.level));
+            out.push(Item::Media(Box::new(media), treatment.level));
         }
         Ok(())
     }
@@ -228,11 +229,11 @@ impl<'a> Expander<'a> {
             self.count(held.text.len())?;
             let empty = Instance::new((node, section), self.count_instance()?, setting.separator);
             let forms = vec![self.context.job.held_form(held)];
-            out.push(Item::Section(Box::new(Instance {
+            out.push(Item::Section(Instance {
                 texts: Some(Arc::new(Texts { forms, ..Texts::default() })),
                 held: Some(held),
                 ..empty
-            })));
+            }));
         }
         Ok(())
     }
@@ -336,7 +337,7 @@ impl<'a> Expander<'a> {
         if setting.has_fallback && section.body.is_none() && !section.limits.is_empty() {
             instance.is_oversized = Layout::uncut(self.context.job).leaves_nothing(&instance);
         }
-        out.push(Item::Section(Box::new(instance)));
+        out.push(Item::Section(instance));
         Ok(None)
     }
 }

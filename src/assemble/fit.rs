@@ -8,7 +8,7 @@ use super::print::Rendered;
 use super::tree::{Edges, Form};
 use crate::assembly::BlockStatus;
 use crate::error::{Error, ErrorKind};
-use crate::guard::End;
+use crate::guard::{End, Marked};
 use crate::plan::{Limit, Overflow, Section};
 
 /// What a body is finished with.
@@ -31,12 +31,10 @@ impl Finisher<'_, '_> {
     /// The guard sees the frame too, as a value may finish a key that the frame starts.
     fn finish(&self, body: Rendered) -> Rendered {
         let mut whole = match self.edges.around([body.text.as_str()]) {
-            Some((mut open, close)) => {
-                open.text.reserve(body.text.len() + close.text.len(), 0);
-                open.text.append(&body.text);
-                open.text.append(&close.text);
-                Rendered { level: open.level.max(body.level).max(close.level), text: open.text }
-            }
+            Some([open, close]) => Rendered {
+                level: open.level.max(body.level).max(close.level),
+                text: Marked::concat([&open.text, &body.text, &close.text]),
+            },
             None => body,
         };
         self.job.program.guard.neutralise(&mut whole.text, self.end);

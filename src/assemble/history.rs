@@ -2,6 +2,7 @@
 //!
 //! A message is prepared only when it is first looked at, so trimming never pays for those that it drops.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
@@ -15,7 +16,7 @@ use super::trace::{Aside, Holder};
 use crate::conversation::{Fingerprint, StoredBlocks};
 use crate::error::{Error, ErrorKind};
 use crate::guard::{Guard, Note};
-use crate::message::{Form, Message, Part, PartKind, Role, TextOrigin};
+use crate::message::{Form, Message, MessageList, Part, PartKind, Role, TextOrigin};
 use crate::plan::{Accepted, History, Level, NodeId, Treatment, Unit};
 use crate::suggest::quoted;
 use crate::target;
@@ -64,17 +65,22 @@ fn bad_data(cause: String) -> Error {
 impl<'a> Replay<'a> {
     pub fn new(job: Job<'a>, node: NodeId, spec: &'a History, value: Value) -> Result<Self, Error> {
         let name = job.program.template(spec.messages)?.source().unwrap_or("history");
-        let messages = value.messages().unwrap_or_default();
-        target::check_pairs(name, messages).map_err(bad_data)?;
-        let preamble = messages.iter().take_while(|message| message.role == Role::System).count();
+        let messages = value.messages().unwrap_or(MessageList::EMPTY);
+        target::check_pairs(name, messages.outlines()).map_err(bad_data)?;
+        let preamble = messages.outlines().take_while(|message| message.role == Role::System).count();
         let starts_turn = |(index, message): &(usize, &Message)| {
             *index == preamble || (message.role == Role::User && !message.has_tool_result())
         };
-        let turns =
-            messages.iter().enumerate().skip(preamble).filter(starts_turn).map(|(index, _)| index).collect();
-        let prepared = messages.iter().map(|_| OnceCell::new()).collect();
+        let turns = messages
+            .outlines()
+            .enumerate()
+            .skip(preamble)
+            .filter(starts_turn)
+            .map(|(index, _)| index)
+            .collect();
+        let prepared = (0..messages.len()).map(|_| OnceCell::new()).collect();
         let replay = Replay { job, node, spec, name, value: value.clone(), preamble, turns, prepared };
-        messages.iter().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
+        messages.outlines().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
         Ok(replay)
     }
 
@@ -123,8 +129,8 @@ impl<'a> Replay<'a> {
         &self.job.program.guard
     }
 
-    pub fn message(&self, index: usize) -> Option<&Message> {
-        self.value.messages()?.get(index)
+    pub fn message(&self, index: usize) -> Option<Message> {
+        self.value.messages()?.get(index).map(Cow::into_owned)
     }
 
     pub fn turns(&self) -> usize {
@@ -168,15 +174,14 @@ impl<'a> Replay<'a> {
     }
 
     pub fn prepared(&self, index: usize) -> Result<&Prepared, Error> {
-        let found = self.prepared.get(index).zip(self.message(index));
-        let (cell, message) =
-            found.ok_or_else(|| bad_data(format!("`{}[{index}]` is missing", self.name)))?;
+        let missing = || bad_data(format!("`{}[{index}]` is missing", self.name));
+        let cell = self.prepared.get(index).ok_or_else(missing)?;
         if let Some(prepared) = cell.get() {
             return Ok(prepared);
         }
         let History { user_text, tool_results, .. } = self.spec;
         let rules = Rules { guard: self.guard(), user_text, tool_results, blocks: &StoredBlocks::new() };
-        let prepared = self.prepare(index, message.clone(), &rules)?;
+        let prepared = self.prepare(index, self.message(index).ok_or_else(missing)?, &rules)?;
         Ok(cell.get_or_init(|| Box::new(prepared)))
     }
 

@@ -227,12 +227,12 @@ impl<'a> Layout<'a> {
         let (own, is_text) =
             (pieces.get(start..).unwrap_or_default(), |piece: &Piece<'_, '_>| piece.text().is_some());
         let ends = own.iter().position(is_text).zip(own.iter().rposition(is_text));
-        if let Some(((first, last), (open, close))) =
-            ends.zip(instance.edges.around(own.iter().filter_map(Piece::text)))
-        {
+        let edges =
+            instance.edges.as_ref().and_then(|edges| edges.around(own.iter().filter_map(Piece::text)));
+        if let Some(((first, last), [open, close])) = ends.zip(edges) {
             for (at, mut edge) in [(last + 1, close), (first, open)] {
-                self.job.program.guard.neutralise(&mut edge.text, End::Line);
-                pieces.insert(start + at, Piece::Text(Cow::Owned(edge), By::Frame(instance)));
+                self.job.program.guard.neutralise(&mut edge.to_mut().text, End::Line);
+                pieces.insert(start + at, Piece::Text(edge, By::Frame(instance)));
             }
         }
     }

@@ -29,7 +29,7 @@ pub(crate) use measure::CountTokens;
 #[cfg(feature = "cli")]
 pub(crate) use measure::tool_size;
 pub(crate) use print::Segment;
-pub(crate) use program::{Program, Reach};
+pub(crate) use program::{LiveSource, Program, Reach};
 
 use crate::assembly::Assembly;
 use crate::conversation::Transcript;
@@ -89,6 +89,7 @@ impl<'a> Job<'a> {
     pub fn assemble(self) -> Result<Option<(Assembly, Outline)>, Error> {
         let (mut expander, shelf) = (Expander::new(self, Mode::Render), self.program.shelves.get(self.name));
         expander.renders = shelf.map(Shelf::take).unwrap_or_default();
+        expander.tally.reserve(expander.renders.len());
         let items = expander.prompt();
         let is_complete = expander.context.needs.names.is_empty();
         shelf

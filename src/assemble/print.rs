@@ -69,12 +69,13 @@ impl Program {
     }
 
     pub(super) fn print(&self, id: TemplateId, puts: &[Put], is_detailed: bool) -> Result<Rendered, Error> {
-        let (pieces, mut out) = (&self.template(id)?.pieces, Rendered::default());
+        let pieces = &self.template(id)?.pieces;
         let length = |(index, value): &Put| match pieces.get(*index) {
             Some(Piece::Text(text)) => text.len(),
             _ => value.as_str().map_or(0, str::len),
         };
-        out.text.reserve(puts.iter().map(length).sum::<usize>().min(PROMPT_BYTES), puts.len() / 2);
+        let bytes = puts.iter().map(length).sum::<usize>().min(PROMPT_BYTES);
+        let mut out = Rendered { text: Marked::with_capacity(bytes, puts.len() / 2), level: Level::AUTHOR };
         for (index, value) in puts {
             let (piece, start) = (pieces.get(*index).ok_or_else(missing_piece)?, out.text.len());
             match piece {

@@ -1,12 +1,15 @@
+//! A plan with all that can be worked out before the first request.
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use indexmap::IndexSet;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
 
 use super::reuse::Shelf;
 use crate::error::{Error, ErrorKind};
 use crate::guard::Guard;
-use crate::plan::{Node, NodeId, Plan, Prompt, Template, TemplateId};
+use crate::plan::{Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
 use crate::template::{Machine, Put, Value, conform};
 
 /// A plan that is ready to run.
@@ -14,6 +17,8 @@ pub(crate) struct Program {
     pub plan: Plan,
     pub hash: String,
     pub guard: Guard,
+    /// The sources and the inputs. A request keeps what it knows of each by its place here.
+    pub live: IndexMap<String, Option<LiveSource>, RandomState>,
     consts: HashMap<String, Value>,
     machine: Machine,
     /// By node, the names that a section's own templates read, each once.
@@ -22,6 +27,12 @@ pub(crate) struct Program {
     reaches: HashMap<String, Arc<Reach>>,
     /// By prompt. What is on it changes no result.
     pub(super) shelves: HashMap<String, Shelf>,
+}
+
+pub(crate) struct LiveSource {
+    pub source: Source,
+    /// Stands for its whole definition.
+    pub digest: blake3::Hash,
 }
 
 /// The inputs and the sources that some names lead to, each sorted.
@@ -70,11 +81,17 @@ impl Program {
         let reads = plan.nodes.iter().map(reads_of).collect();
         let reach = |prompt: &Prompt| Arc::new(Reach::new(&plan, &prompt.reads, |_| false));
         let reaches = plan.prompts.iter().map(|(name, prompt)| (name.clone(), reach(prompt))).collect();
+        let sources = plan.sources.iter().map(|(name, source)| {
+            let digest = blake3::hash(source.fingerprint.as_bytes());
+            (name.clone(), Some(LiveSource { source: source.clone(), digest }))
+        });
+        let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
         let shelves = plan.prompts.keys().map(|name| (name.clone(), Shelf::default())).collect();
         Ok(Program {
             guard: Guard::new(&plan.delimiters),
             plan,
             hash,
+            live,
             consts,
             machine,
             reads,
@@ -107,18 +124,20 @@ impl Program {
         self.plan.templates.get(id.0).ok_or_else(|| damaged("a template is missing"))
     }
 
-    /// Runs a template on the values of its `reads`. Also returns the steps that it took.
-    pub fn run(&self, id: TemplateId, values: Vec<Value>) -> Result<(Vec<Put>, u64), Error> {
-        self.machine.run(id, values).map_err(|cause| Error::new(ErrorKind::Render, cause))
+    /// Runs a template on the values of its `reads`, and returns the steps that it took.
+    pub fn run(&self, id: TemplateId, values: &[Value], puts: &mut Vec<Put>) -> Result<u64, Error> {
+        self.machine.run(id, values, puts).map_err(|cause| Error::new(ErrorKind::Render, cause))
+    }
+
+    /// The value of an expression, and the steps that it took.
+    pub fn evaluate(&self, id: TemplateId, values: &[Value]) -> Result<(Value, u64), Error> {
+        let mut puts = Vec::new();
+        let steps = self.run(id, values, &mut puts)?;
+        Ok((puts.into_iter().next().map_or(Value::from(()), |(_, value)| value), steps))
     }
 
     /// Whether an expression is nothing but the one name that it reads.
     pub fn is_bare_name(&self, id: TemplateId) -> bool {
         self.machine.is_bare_name(id)
-    }
-
-    /// The value that an expression's template has put out.
-    pub fn result(puts: Vec<Put>) -> Value {
-        puts.into_iter().next().map_or(Value::from(()), |(_, value)| value)
     }
 }

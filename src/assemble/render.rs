@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::context::Halt;
+use super::context::{Halt, Reads};
 use super::expand::Expander;
 use super::fit::Finisher;
 use super::print::Rendered;
@@ -12,14 +12,14 @@ use crate::assembly::BlockStatus;
 use crate::error::{Error, ErrorKind};
 use crate::guard::End;
 use crate::plan::{Frame, Section, TemplateId};
-use crate::template::{Value, ValueExt, to_json_value};
+use crate::template::{ValueExt, to_json_value};
 
 impl<'a> Expander<'a> {
     /// A body depends on nothing but the `values` that it reads, so it is rendered again only when they change.
     pub fn texts(
         &mut self,
         instance: &mut Instance<'a>,
-        values: Vec<Value>,
+        values: Reads,
         end: End,
     ) -> Result<Arc<Texts>, Halt> {
         if instance.section.body.is_none() || self.context.job.is_detailed {
@@ -47,7 +47,7 @@ impl<'a> Expander<'a> {
         if body.as_ref().map_or(!instance.items.iter().any(Item::leaves_trace), |body| body.text.is_empty()) {
             return Ok(Texts { is_empty: true, ..Texts::default() });
         }
-        instance.edges = match &section.frame {
+        let edges = match &section.frame {
             Some(Frame::Around { open, close }) => {
                 Edges::Around(self.context.render(*open)?, self.context.render(*close)?)
             }
@@ -60,8 +60,10 @@ impl<'a> Expander<'a> {
             bodies.push(self.body(section, *shorter)?);
         }
         let may_vanish = bodies.iter().any(|body| body.text.is_empty());
-        let forms =
-            Finisher { job: self.context.job, section, edges: &instance.edges, end }.forms(bodies, first)?;
+        let forms = Finisher { job: self.context.job, section, edges: &edges, end }.forms(bodies, first)?;
+        if section.body.is_none() && section.frame.is_some() {
+            instance.edges = Some(Box::new(edges));
+        }
         let listed = section.receipt.map(|receipt| self.context.evaluate(receipt)).transpose()?;
         let receipts: Result<_, _> = listed
             .iter()

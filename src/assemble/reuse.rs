@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
+use super::context::Reads;
 use super::tree::Texts;
 use crate::guard::End;
 use crate::lock::lock;
@@ -53,7 +54,7 @@ pub(super) struct Renders {
 pub(super) struct Place(pub NodeId, pub usize);
 
 struct Entry {
-    values: Vec<Value>,
+    values: Reads,
     end: End,
     render: Render,
     round: u64,
@@ -67,6 +68,10 @@ pub(super) struct Render {
 }
 
 impl Renders {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn get(&mut self, place: Place, values: &[Value], end: End) -> Option<Render> {
         let entry = self
             .entries
@@ -77,7 +82,7 @@ impl Renders {
         Some(entry.render.clone())
     }
 
-    pub fn put(&mut self, place: Place, values: Vec<Value>, end: End, render: Render) {
+    pub fn put(&mut self, place: Place, values: Reads, end: End, render: Render) {
         // An entry costs something even with no text.
         self.bytes += render.texts.bytes() + size_of::<Entry>();
         if self.bytes <= MOST_BYTES {

@@ -52,6 +52,10 @@ pub(super) fn describe(section: &Section) -> String {
 }
 
 impl<'a> Tally<'a> {
+    pub fn reserve(&mut self, blocks: usize) {
+        self.blocks.reserve(blocks);
+    }
+
     /// Gives a block its place in the list, before its status is known.
     pub fn meet(&mut self, section: &'a Section) {
         if !matches!(section.kind, SectionKind::Message { .. }) {

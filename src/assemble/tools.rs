@@ -67,7 +67,7 @@ impl<'a> Expander<'a> {
             other => other,
         });
         if described? {
-            out.push(Item::Tool(tool, level));
+            out.push(Item::Tool(Box::new(tool), level));
         }
         Ok(())
     }
@@ -212,7 +212,7 @@ impl<'a> Expander<'a> {
             tool.description = Some(description);
             tool.schema = Some(self.guarded((&tool.name, from), &record.field("schema"), treatment)?)
                 .filter(|schema| !schema.is_null());
-            out.push(Item::Tool(tool, treatment.level));
+            out.push(Item::Tool(Box::new(tool), treatment.level));
         }
         Ok(())
     }

@@ -6,22 +6,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::{Known, Program};
+use super::Program;
 use crate::conversation::Mark;
 use crate::guard::Note;
 use crate::plan::{Level, Node, NodeId, Section, TemplateId};
-use crate::sources::Times;
+use crate::sources::{Times, Values};
 use crate::template::Value;
 
 /// What an assembly was made from.
-#[derive(Clone)]
 pub(crate) struct Trace {
     pub program: Arc<Program>,
     pub prompt: String,
     /// The inputs, and the sources that were needed.
-    pub values: HashMap<String, Known>,
+    pub values: Values,
     pub now: Value,
     pub outline: Outline,
     /// In a detailed assembly, by source.

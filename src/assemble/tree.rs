@@ -1,5 +1,6 @@
 //! A prompt with its conditions decided and its blocks rendered, before they are joined.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
@@ -13,10 +14,10 @@ use crate::message::{Media, Tool};
 use crate::plan::{Level, NodeId, Section};
 
 pub(super) enum Item<'a> {
-    Section(Box<Instance<'a>>),
+    Section(Instance<'a>),
     Mark(u64),
-    Media(Media, Level),
-    Tool(Tool, Level),
+    Media(Box<Media>, Level),
+    Tool(Box<Tool>, Level),
     History(Box<Replay<'a>>),
 }
 
@@ -29,7 +30,8 @@ pub(super) struct Instance<'a> {
     /// None until it is rendered.
     pub texts: Option<Arc<Texts>>,
     pub items: Vec<Item<'a>>,
-    pub edges: Edges<'a>,
+    /// The frame for its items. A body's is in its forms.
+    pub edges: Option<Box<Edges<'a>>>,
     pub separator: &'a str,
     /// Whether its own size leaves nothing of its items. Known only where an `otherwise` depends on it.
     pub is_oversized: bool,
@@ -62,9 +64,7 @@ pub(super) struct Form {
 }
 
 /// A frame with its values in.
-#[derive(Default)]
 pub(super) enum Edges<'a> {
-    #[default]
     None,
     Around(Rendered, Rendered),
     Fence(&'a str),
@@ -72,18 +72,18 @@ pub(super) enum Edges<'a> {
 
 impl Edges<'_> {
     /// What goes before and after a body that is made of these texts.
-    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<(Rendered, Rendered)> {
+    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<[Cow<'_, Rendered>; 2]> {
         let fixed = |text: &str| {
             let mut marked = Marked::default();
             marked.push_trusted(text);
-            Rendered { text: marked, level: Level::AUTHOR }
+            Cow::Owned(Rendered { text: marked, level: Level::AUTHOR })
         };
         match self {
             Edges::None => None,
-            Edges::Around(open, close) => Some((open.clone(), close.clone())),
+            Edges::Around(open, close) => Some([open, close].map(Cow::Borrowed)),
             Edges::Fence(language) => {
                 let fence = "`".repeat(most_backticks(body).max(2) + 1);
-                Some((fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))))
+                Some([fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))])
             }
         }
     }
@@ -113,7 +113,7 @@ impl<'a> Instance<'a> {
             section,
             id,
             items: Vec::new(),
-            edges: Edges::None,
+            edges: None,
             separator,
             is_oversized: false,
             texts: None,

@@ -55,7 +55,9 @@ impl Writer {
     pub fn rendered(&mut self, rendered: &Rendered, origin: Origin) {
         if !rendered.text.is_empty() {
             self.text(rendered.text.as_str(), origin, rendered.level);
-            self.spans.last_mut().into_iter().for_each(|span| span.notes = rendered.text.notes().to_vec());
+            if let (Some(span), notes @ [_, ..]) = (self.spans.last_mut(), rendered.text.notes()) {
+                span.notes = notes.to_vec();
+            }
         }
     }
 

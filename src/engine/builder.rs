@@ -15,6 +15,7 @@ use crate::error::{BoxError, Error};
 use crate::ledger::{self, Ledger};
 use crate::limits::CACHE_BYTES;
 use crate::sources::{Cache, Clock, Environment, HostFunction, Sources};
+use crate::template::tape::Tape;
 use crate::tokens::{Counters, HostCounter};
 
 /// Sets up an [`Engine`].
@@ -73,7 +74,7 @@ impl Builder {
             async move {
                 let started =
                     started.map_err(|error| format!("its function cannot take its arguments: {error}"))?;
-                Ok(serde_json::to_value(started.await.map_err(Into::into)?)?)
+                Ok(Tape::of(&started.await.map_err(Into::into)?)?)
             }
             .boxed()
         };

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
-use super::Run;
-use crate::assembly::Assembly;
 use crate::error::{Error, ErrorKind};
 use crate::message::Tool;
-use crate::plan::{Plan, TOOLS, is_tool_name};
+use crate::plan::{Plan, TOOLS, Type, is_tool_name};
 use crate::sources::{Datum, Given};
 use crate::suggest::{self, quoted};
-use crate::template::conform;
+use crate::template::tape::{Item, Tape, View};
+use crate::template::{Conformed, Conformer, conform};
 
 #[derive(Default)]
 pub(super) struct Data {
@@ -25,76 +26,72 @@ fn bad_data(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::Data, cause)
 }
 
-/// `()` and `None` stand for an empty object.
-pub(super) fn object(what: &str, value: impl Serialize) -> Result<Map<String, Json>, Error> {
-    match serde_json::to_value(value)
-        .map_err(|error| bad_data(format!("{what} cannot be written as JSON: {error}")))?
-    {
-        Json::Object(entries) => Ok(entries),
-        Json::Null => Ok(Map::new()),
-        _ => Err(bad_data(format!("{what} must be a JSON object"))),
-    }
+pub(super) fn tape(what: &str, value: impl Serialize) -> Result<Tape, Error> {
+    Tape::of(&value).map_err(|error| bad_data(format!("{what} cannot be written as JSON: {error}")))
 }
 
-impl Run {
-    /// [`Run::assemble`], for data that is a JSON value already. It is read in place, where `assemble` copies it
-    /// first, which for a long history is much of the work.
-    pub async fn assemble_borrowed(&self, prompt: &str, data: &Json) -> Result<Assembly, Error> {
-        match data {
-            Json::Object(entries) => self.assemble_json(prompt, entries).await,
-            other => self.assemble(prompt, other).await,
-        }
+/// The entries of the caller's object.
+pub(super) type Named<'t> = IndexMap<&'t str, Item<'t>, RandomState>;
+
+/// `()` and `None` stand for an empty object.
+pub(super) fn object<'t>(what: &str, tape: &'t Tape) -> Result<Named<'t>, Error> {
+    match tape.root().view() {
+        View::Object(entries) => Ok(entries.collect()),
+        View::Null => Ok(Named::default()),
+        _ => Err(bad_data(format!("{what} must be a JSON object"))),
     }
 }
 
 impl Data {
     /// Checks the given sources and the `wanted` inputs, and fills in those that have a default. All faults are
     /// told at once.
-    pub fn read(plan: &Plan, json: &Map<String, Json>, wanted: &[String]) -> Result<Data, Error> {
-        let (mut data, mut faults) = (Data::default(), Vec::new());
-        // A source may be read by an asked prompt, which `wanted` does not look into.
-        let sources = json
-            .keys()
-            .filter_map(|name| Some((name.as_str(), plan.sources.get(name)?.visible_type(), None)));
-        let inputs = wanted.iter().filter_map(|name| {
-            plan.inputs.get(name).map(|input| (name.as_str(), input.ty.clone(), Some(input)))
-        });
-        for (name, ty, input) in inputs.chain(sources) {
-            let default = input.and_then(|input| input.default.as_ref());
-            let value = match (json.get(name), default) {
-                // Many languages cannot leave a field out, and write null for it.
-                (Some(Json::Null), Some(default)) if !ty.is_optional() => default,
-                (Some(value), _) | (None, Some(value)) => value,
-                (None, None) if ty.is_optional() => &Json::Null,
-                (None, None) => {
-                    let near = suggest::nearest(
-                        name,
-                        json.keys().filter(|key| !wanted.contains(key)).map(String::as_str),
-                    );
-                    let hint =
-                        near.map(|near| format!("; the data has {}", quoted(near))).unwrap_or_default();
-                    faults.push(format!("input `{name}` is missing: expected `{ty}`{hint}"));
-                    continue;
-                }
+    pub fn read(plan: &Plan, named: &Named<'_>, wanted: &[String]) -> Result<Data, Error> {
+        let (mut data, mut faults, mut conformer) =
+            (Data::default(), Vec::new(), Conformer::new(&plan.types));
+        data.given.reserve(wanted.len());
+        let mut keep = |name: &str, read: Result<Conformed, String>| match read {
+            Ok(conformed) => drop(data.given.insert(name.to_owned(), Datum::new(conformed))),
+            Err(fault) => faults.push(fault),
+        };
+        for (name, input) in wanted.iter().filter_map(|name| plan.inputs.get_key_value(name)) {
+            let (ty, item) = (&input.ty, named.get(name.as_str()).copied());
+            // Many languages cannot leave a field out, and write null for it.
+            let is_absent = item.is_none_or(|item| item.is_null() && !ty.is_optional());
+            let read = match (item, &input.default) {
+                (_, Some(default)) if is_absent => conform(name, default, ty, &plan.types),
+                (None, _) if !ty.is_optional() => Err(missing(name, ty, named, wanted)),
+                _ => conformer.conform(name, item.unwrap_or(Item::NULL), ty),
             };
-            match conform(name, value, &ty, &plan.types) {
-                Ok(conformed) => drop(data.given.insert(name.to_owned(), Datum::new(conformed))),
-                Err(fault) => faults.push(fault),
+            keep(name, read);
+        }
+        // A source may be read by an asked prompt, which `wanted` does not look into.
+        for (name, item) in named {
+            if let Some(source) = plan.sources.get(*name) {
+                keep(name, conformer.conform(name, *item, &source.visible_type()));
             }
         }
         if !faults.is_empty() {
             return Err(bad_data(faults.join("\n")));
         }
-        data.host_tools =
-            json.get(TOOLS).filter(|tools| !tools.is_null()).map(host_tools).transpose()?.unwrap_or_default();
-        data.warnings = undeclared(plan, json);
+        if let Some(tools) = named.get(TOOLS).filter(|tools| !tools.is_null()) {
+            data.host_tools = host_tools(&tools.to_json())?;
+        }
+        if named.keys().any(|name| !data.given.contains_key(*name)) {
+            data.warnings = undeclared(plan, named);
+        }
         Ok(data)
     }
 }
 
-fn undeclared(plan: &Plan, json: &Map<String, Json>) -> Vec<String> {
+fn missing(name: &str, ty: &Type, named: &Named<'_>, wanted: &[String]) -> String {
+    let spare = named.keys().copied().filter(|key| !wanted.iter().any(|input| input == key));
+    let hint = suggest::nearest(name, spare).map(|near| format!("; the data has {}", quoted(near)));
+    format!("input `{name}` is missing: expected `{ty}`{}", hint.unwrap_or_default())
+}
+
+fn undeclared(plan: &Plan, named: &Named<'_>) -> Vec<String> {
     const TOLD: usize = 20;
-    let names = json.keys().filter(|name| {
+    let names = named.keys().copied().filter(|name| {
         *name != TOOLS && !plan.inputs.contains_key(*name) && !plan.sources.contains_key(*name)
     });
     let mut warnings = Vec::new();

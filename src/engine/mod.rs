@@ -95,7 +95,10 @@ impl Engine {
     /// `args` is an object, or `()` to match all. A source ignores the names that it lacks. Once this has
     /// returned, no new run on any replica sees an older value. If a shared cache could not be told, it fails.
     pub async fn invalidate(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
-        let (program, args) = (self.program(), data::object("an event's arguments", args)?);
+        const WHAT: &str = "an event's arguments";
+        let (program, tape) = (self.program(), data::tape(WHAT, args)?);
+        let args =
+            data::object(WHAT, &tape)?.iter().map(|(name, arg)| ((*name).into(), arg.to_json())).collect();
         runtime::ensure(self.shared.sources.invalidate(&program.plan, event, args)).await
     }
 

@@ -1,3 +1,5 @@
+//! A run, and its loop of assembling and fetching.
+
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tracing::Instrument;
 
-use super::data::{self, Data};
+use super::data::{self, Data, Named};
 use super::ledger::Label;
 use super::{Engine, Shared};
 use crate::assemble::trace::Trace;
@@ -20,7 +22,7 @@ use crate::conversation::ConversationState;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Prompt;
 use crate::runtime;
-use crate::sources::{Ask, Given, Lineage, Pins, Resolver};
+use crate::sources::{Ask, Given, Pins, Resolver};
 use crate::suggest::{self, quoted};
 use crate::template::{Value, timestamp, to_json_value};
 
@@ -54,15 +56,9 @@ impl Run {
         let now = now
             .map(timestamp)
             .map_err(|error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}")));
-        Run {
-            state: Arc::new(State {
-                shared: engine.shared.clone(),
-                program: engine.program(),
-                now,
-                pins: Pins::default(),
-            }),
-            label: Label::new(),
-        }
+        let (shared, program) = (engine.shared.clone(), engine.program());
+        let pins = Pins::for_sources(program.plan.sources.len());
+        Run { state: Arc::new(State { shared, program, now, pins }), label: Label::new() }
     }
 
     /// Fetches what the prompt needs and assembles it.
@@ -71,8 +67,7 @@ impl Run {
     /// does not run, and the value is never cached. Dropping the future cancels the fetches that nobody else
     /// waits for.
     pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
-        let json = data::object("the data", data)?;
-        self.assemble_json(prompt, &json).await
+        self.assemble_with(prompt, data, Options::default()).await
     }
 
     /// [`Run::assemble`], blocking the thread.
@@ -90,8 +85,7 @@ impl Run {
         data: impl Serialize,
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
-        let json = data::object("the data", data)?;
-        self.assemble_with(prompt, &json, Options { state: Some(state), ..Options::default() }).await
+        self.assemble_with(prompt, data, Options { state: Some(state), ..Options::default() }).await
     }
 
     /// [`Run::assemble_next`], blocking the thread.
@@ -107,7 +101,7 @@ impl Run {
     /// The value of a source as this run's prompts see it, fetched if none has needed it yet. `data` gives the
     /// inputs that its arguments read. A source that is omitted reads as none.
     pub async fn value<T: DeserializeOwned>(&self, source: &str, data: impl Serialize) -> Result<T, Error> {
-        let (plan, json) = (&self.state.program.plan, data::object("the data", data)?);
+        let plan = &self.state.program.plan;
         let Some((name, _)) = plan.sources.get_key_value(source) else {
             let help = suggest::help(source, "sources", plan.sources.keys().map(String::as_str));
             return Err(Error::new(
@@ -115,7 +109,8 @@ impl Run {
                 format!("unknown source {}; {help}", quoted(source)),
             ));
         };
-        let data = Data::read(plan, &json, &Reach::new(plan, [name], |name| json.contains_key(name)).inputs)?;
+        let data =
+            self.read(data, |named| Reach::new(plan, [name], |name| named.contains_key(name)).into())?;
         let value = match runtime::ensure(self.resolver(data.given)?.known(name)).await? {
             Known::Value(value) => to_json_value(&value),
             Known::Omitted => Ok(Json::Null),
@@ -135,24 +130,26 @@ impl Run {
         runtime::block_on(self.value(source, data))
     }
 
-    pub(crate) async fn assemble_json(
-        &self,
-        name: &str,
-        json: &serde_json::Map<String, Json>,
-    ) -> Result<Assembly, Error> {
-        self.assemble_with(name, json, Options::default()).await
-    }
-
     pub(crate) async fn assemble_with(
         &self,
         name: &str,
-        json: &serde_json::Map<String, Json>,
+        data: impl Serialize,
         options: Options<'_>,
     ) -> Result<Assembly, Error> {
-        let program = &self.state.program;
-        let reach = program.reach(name, self.prompt(name)?, |name| json.contains_key(name));
-        let data = Data::read(&program.plan, json, &reach.inputs)?;
-        Ok(runtime::ensure(self.assemble_checked(name, data, options)).await?.0)
+        let (program, prompt) = (&self.state.program, self.prompt(name)?);
+        let data = self.read(data, |named| program.reach(name, prompt, |name| named.contains_key(name)))?;
+        runtime::ensure(self.assemble_checked(name, data, options)).await
+    }
+
+    /// Checks the inputs that are within `reach`.
+    fn read(
+        &self,
+        data: impl Serialize,
+        reach: impl FnOnce(&Named<'_>) -> Arc<Reach>,
+    ) -> Result<Data, Error> {
+        let tape = data::tape("the data", data)?;
+        let named = data::object("the data", &tape)?;
+        Data::read(&self.state.program.plan, &named, &reach(&named).inputs)
     }
 
     pub(super) fn prompt(&self, name: &str) -> Result<&Prompt, Error> {
@@ -169,13 +166,12 @@ impl Run {
         Ok(Resolver::new(&shared.sources, program, pins, now.as_ref().map_err(Error::clone)?, ask, given))
     }
 
-    /// Also returns what the values in it rest on.
     pub(super) async fn assemble_checked(
         &self,
         name: &str,
         data: Data,
         options: Options<'_>,
-    ) -> Result<(Assembly, Lineage), Error> {
+    ) -> Result<Assembly, Error> {
         let (prompt, program) = (self.prompt(name)?, &self.state.program);
         let span = tracing::info_span!(
             "assemble",
@@ -197,7 +193,7 @@ impl Run {
         (name, prompt): (&str, &Prompt),
         data: Data,
         options: Options<'_>,
-    ) -> Result<(Assembly, Lineage), Error> {
+    ) -> Result<Assembly, Error> {
         let State { shared, program, now, .. } = &*self.state;
         let reach = program.reach(name, prompt, |name| data.given.contains_key(name));
         let (resolver, now) = (self.resolver(data.given)?, now.as_ref().map_err(Error::clone)?);
@@ -220,13 +216,14 @@ impl Run {
                     .ok_or_else(|| Error::new(ErrorKind::Plan, "the plan reads more than it asks for"))?
             }
         };
-        let (sources, warnings, lineage) = resolver.account(reach.sources.iter().map(String::as_str));
-        (assembly.sources, assembly.stamp) = (sources, self.stamp());
-        assembly.warnings.splice(0..0, data.warnings.into_iter().chain(warnings));
         let times = if options.is_detailed { resolver.times() } else { Default::default() };
-        let (program, prompt, values) = (program.clone(), name.to_owned(), resolver.into_values());
-        assembly.trace = Some(Arc::new(Trace { program, prompt, values, now: now.clone(), outline, times }));
-        Ok((assembly, lineage))
+        let (values, warnings) = resolver.finish();
+        assembly.sources = reach.sources.iter().map(|source| values.report(source)).collect();
+        assembly.warnings.splice(0..0, data.warnings.into_iter().chain(warnings));
+        let (program, prompt, now) = (program.clone(), name.to_owned(), now.clone());
+        assembly.trace = Some(Arc::new(Trace { program, prompt, values, now, outline, times }));
+        assembly.stamp = self.stamp();
+        Ok(assembly)
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::data::{self, Data};
+use super::data::Data;
 use super::{Options, Run};
 use crate::assembly::Assembly;
 use crate::error::{BoxError, Error, ErrorKind};
@@ -53,8 +53,7 @@ fn unusable(cause: impl Into<String>) -> Error {
 impl Run {
     /// Assembles a prompt and gets its model's answer, through the host's function or else our client.
     pub async fn send(&self, prompt: &str, data: impl Serialize) -> Result<Answer, Error> {
-        let json = data::object("the data", data)?;
-        self.send_assembled(self.assemble_json(prompt, &json).await?).await
+        self.send_assembled(self.assemble(prompt, data).await?).await
     }
 
     /// Gets the model's answer to a prompt that this run has assembled, such as a conversation's next request.
@@ -83,8 +82,9 @@ impl Run {
             else {
                 return Err(unusable("it asks no prompt"));
             };
-            let (mut assembly, lineage) =
+            let mut assembly =
                 self.assemble_checked(prompt, Data { given, ..Data::default() }, Options::default()).await?;
+            let lineage = assembly.trace.as_ref().map(|trace| trace.values.lineage()).unwrap_or_default();
             let typed = (*ty.required() != Type::String).then_some(ty);
             assembly.output = typed.map(|ty| json_schema(ty, &plan.types)).transpose().map_err(unusable)?;
             let answer = self.answer(assembly, typed).await?;

@@ -43,9 +43,8 @@ pub(crate) struct Marked {
 }
 
 impl Marked {
-    pub(crate) fn reserve(&mut self, bytes: usize, values: usize) {
-        self.text.reserve(bytes);
-        self.values.reserve(values);
+    pub(crate) fn with_capacity(bytes: usize, values: usize) -> Self {
+        Self { text: String::with_capacity(bytes), values: Vec::with_capacity(values), notes: Vec::new() }
     }
 
     pub(crate) fn push_trusted(&mut self, text: &str) {
@@ -123,9 +122,10 @@ impl Marked {
         }
     }
 
-    pub(super) fn concat(parts: &[Self]) -> Self {
-        let mut whole = Self::default();
-        parts.iter().for_each(|part| whole.append(part));
+    pub(crate) fn concat<'a>(parts: impl IntoIterator<Item = &'a Self> + Clone) -> Self {
+        let total = |size: fn(&Self) -> usize| parts.clone().into_iter().map(size).sum();
+        let mut whole = Self::with_capacity(total(Self::len), total(|part| part.values.len()));
+        parts.into_iter().for_each(|part| whole.append(part));
         whole
     }
 

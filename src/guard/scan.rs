@@ -31,7 +31,7 @@ pub(super) fn matches(keys: &Keys, starts: &Starts, marked: &Marked, end: End) -
     let mut from = 0;
     while let Some((start, c)) = starts.next(keys, reach, from) {
         from = start + c.len_utf8();
-        if c == '[' && !keys.spans_lines && scan.line_ends_before_a_value(start) {
+        if matches!(c, '[' | ']') && !keys.spans_lines && scan.line_ends_before_a_value(start) {
             continue;
         }
         let with_value =

@@ -118,7 +118,7 @@ impl Shape {
 fn value_digest(trace: &Trace, name: &str) -> Option<Digest> {
     let json = match trace.values.get(name) {
         _ if name == NOW => trace.now.to_string(),
-        Some(Known::Value(value)) => to_json(value).unwrap_or_else(|_| format!("{value:?}")),
+        Some(Known::Value(value)) => to_json(&value).unwrap_or_else(|_| format!("{value:?}")),
         Some(Known::Omitted) => String::new(),
         None => return None,
     };

@@ -1,6 +1,7 @@
 //! Messages and tools in our own shape.
 
 mod json;
+mod list;
 mod media;
 mod native;
 mod part;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use json::Json;
+pub(crate) use list::MessageList;
 pub use media::Media;
 pub use native::ProviderPart;
 pub(crate) use native::{Form, Native};

@@ -10,6 +10,7 @@ use super::keeping::{Fetched, Lookup, unshared};
 use super::resolver::{Resolver, Slots};
 use super::settle::Outcome;
 use super::{Datum, Hash, Lineage, lock};
+use crate::assemble::LiveSource;
 use crate::assembly::SourceStatus;
 use crate::error::Error;
 use crate::plan::{Driver, Source, Ttl};
@@ -44,7 +45,7 @@ impl Resolver<'_> {
         item: Option<Item<'_>>,
         lineage: &Lineage,
     ) -> Result<Outcome, Error> {
-        let (key, args, slots) = match self.address(source, item.as_ref())? {
+        let (key, args, slots) = match self.address(self.live(name)?, item.as_ref())? {
             Address::Computed(fetched) => return Ok((None, fetched)),
             Address::Keyed { key, args, slots } => (key, args, slots),
         };
@@ -63,9 +64,10 @@ impl Resolver<'_> {
 
     pub(super) fn address<'s>(
         &self,
-        source: &'s Source,
+        live: &'s LiveSource,
         item: Option<&Item<'s>>,
     ) -> Result<Address<'s>, Error> {
+        let source = &live.source;
         let mut slots: Slots<'_> =
             item.iter().map(|item| (item.of.each.slot.as_str(), item.datum.clone())).collect();
         let mut args = Vec::new();
@@ -82,7 +84,7 @@ impl Resolver<'_> {
         if matches!(source.driver, Driver::Ask(_)) {
             args.extend(self.given_to_ask(source, &args));
         }
-        Ok(Address::Keyed { key: self.key(source, &args)?, args, slots })
+        Ok(Address::Keyed { key: self.key(live, &args)?, args, slots })
     }
 
     pub(super) fn version(&self, source: &Source, slots: &Slots<'_>) -> Result<Option<Hash>, Error> {

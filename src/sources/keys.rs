@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::resolver::Resolver;
 use super::settle::Origin;
 use super::{Datum, Hash};
+use crate::assemble::LiveSource;
 use crate::error::Error;
-use crate::plan::{Argument, Source};
+use crate::plan::Argument;
 
 /// One hash of several. The `purpose` keeps hashes of different things apart.
 pub(super) fn combine(purpose: &str, hashes: impl IntoIterator<Item = Hash>) -> Hash {
@@ -20,15 +21,19 @@ pub(super) fn combine(purpose: &str, hashes: impl IntoIterator<Item = Hash>) -> 
 
 impl Resolver<'_> {
     /// `values` are those of the source's arguments, then its item and whatever else its fetch is given.
-    pub(super) fn key(&self, source: &Source, values: &[(String, Arc<Datum>)]) -> Result<Hash, Error> {
-        let mut hashes = Vec::new();
+    pub(super) fn key(&self, live: &LiveSource, values: &[(String, Arc<Datum>)]) -> Result<Hash, Error> {
+        let LiveSource { source, digest } = live;
+        if values.is_empty() {
+            return Ok(*digest);
+        }
+        let mut hasher = blake3::Hasher::new_keyed(digest.as_bytes());
         for (index, (name, value)) in values.iter().enumerate() {
             let by_keys =
                 source.args.get(index).filter(|_| source.version.is_some()).map(|arg| self.by_keys(arg));
-            hashes.push(blake3::hash(name.as_bytes()));
-            hashes.push(by_keys.transpose()?.flatten().map_or_else(|| value.hash(), Ok)?);
+            let hash = by_keys.transpose()?.flatten().map_or_else(|| value.hash(), Ok)?;
+            hasher.update(&(name.len() as u64).to_le_bytes()).update(name.as_bytes()).update(hash.as_bytes());
         }
-        Ok(combine(&source.fingerprint, hashes))
+        Ok(hasher.finalize())
     }
 
     /// Under a `version`, an argument that reads sources counts by what it reads, and they by their keys.

@@ -29,6 +29,9 @@ impl Lineage {
 
     /// Leaves one group with each claim once. Several paths can lead to one claim.
     pub(super) fn compact(&mut self) {
+        if self.claims.len() < 2 {
+            return;
+        }
         self.claims.sort_by_key(|group| group.as_ptr());
         self.claims.dedup_by(|a, b| Arc::ptr_eq(a, b));
         if self.claims.len() > 1 {

@@ -20,6 +20,7 @@ mod ready;
 mod resolver;
 mod settle;
 mod timing;
+mod values;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -36,14 +37,16 @@ pub(crate) use pins::Pins;
 pub(crate) use resolver::Resolver;
 pub(crate) use timing::Times;
 use timing::Timing;
+pub(crate) use values::Values;
 
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::lock::lock;
+use crate::template::tape::Tape;
 use crate::template::{Conformed, Value, to_json};
 
 pub(crate) type Hash = blake3::Hash;
 pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
-pub(crate) type HostFunction = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Json, BoxError>> + Send + Sync>;
+pub(crate) type HostFunction = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Tape, BoxError>> + Send + Sync>;
 
 /// Gets a model's answer for a source: takes the source's name and the values to give its prompt.
 pub(crate) type Ask = Arc<dyn Fn(String, Given) -> BoxFuture<'static, Result<Asked, Error>> + Send + Sync>;

@@ -1,18 +1,25 @@
 //! The values that a run has seen, by key, so that each of its requests gets the same ones.
 
+use std::collections::hash_map::Entry as Slot;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use tokio::runtime::{Handle, Id};
 
+use super::cache::Entry;
 use super::keeping::{Fetched, Lookup};
 use super::{Hash, lock};
 use crate::assembly::SourceStatus;
 
-#[derive(Default)]
-pub(crate) struct Pins(Mutex<HashMap<Hash, Arc<Pin>>>);
+pub(crate) struct Pins(Mutex<HashMap<Hash, Pinned>>);
+
+enum Pinned {
+    /// It was fresh in the cache, so there was nothing to wait for.
+    Cached(Arc<Entry>),
+    Pin(Arc<Pin>),
+}
 
 type Pending = BoxFuture<'static, Fetched>;
 
@@ -24,14 +31,37 @@ pub(super) struct Pin {
 }
 
 impl Pins {
-    pub(super) fn of(&self, key: Hash) -> Arc<Pin> {
-        lock(&self.0).entry(key).or_default().clone()
+    pub fn for_sources(count: usize) -> Pins {
+        const MOST_EXPECTED: usize = 56;
+        Pins(Mutex::new(HashMap::with_capacity(count.min(MOST_EXPECTED))))
     }
 
-    /// What the run has seen of a key, or else what `find` gives, which then stays.
-    pub(super) fn earlier_or(&self, key: Hash, find: impl FnOnce() -> Option<Fetched>) -> Option<Fetched> {
-        let pin = self.of(key);
-        pin.earlier().or_else(|| find().map(|found| pin.fetched.get_or_init(|| found).clone()))
+    pub(super) fn of(&self, key: Hash) -> Arc<Pin> {
+        match lock(&self.0).entry(key).or_insert_with(|| Pinned::Pin(Arc::default())) {
+            Pinned::Pin(pin) => pin.clone(),
+            Pinned::Cached(entry) => {
+                let fetched = Fetched::cached(entry).map_or_else(OnceLock::new, OnceLock::from);
+                Arc::new(Pin { fetched, pending: Mutex::default() })
+            }
+        }
+    }
+
+    /// What the run has seen of a key, or else the value of an entry that is `fresh`, which then stays.
+    pub(super) fn earlier_or(&self, key: Hash, fresh: Option<Arc<Entry>>) -> Option<Fetched> {
+        match lock(&self.0).entry(key) {
+            Slot::Vacant(slot) => {
+                let fetched = Fetched::cached(fresh.as_deref()?)?;
+                slot.insert(Pinned::Cached(fresh?));
+                Some(fetched)
+            }
+            Slot::Occupied(slot) => match slot.get() {
+                Pinned::Cached(entry) => Fetched::cached(entry),
+                Pinned::Pin(pin) => pin.earlier().or_else(|| {
+                    let found = Fetched::cached(fresh.as_deref()?)?;
+                    Some(pin.fetched.get_or_init(|| found).clone())
+                }),
+            },
+        }
     }
 }
 

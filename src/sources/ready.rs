@@ -5,34 +5,41 @@
 
 use std::sync::Arc;
 
-use super::Lineage;
 use super::fetch::Address;
-use super::keeping::Fetched;
-use super::resolver::{Resolver, span};
+use super::resolver::{Progress, Resolver, span};
 use super::settle::{Outcome, Settled, none};
-use crate::assemble::Known;
-use crate::plan::{Source, TemplateId, Ttl};
+use super::{Lineage, lock};
+use crate::assemble::{Known, LiveSource};
+use crate::plan::{TemplateId, Ttl};
 
 impl Resolver<'_> {
     pub fn ready(&self, name: &str) -> Option<Known> {
         match self.given.get(name) {
             Some(datum) => Some(Known::Value(datum.value.clone())),
-            None => self.settle_now(name).map(|settled| settled.known()),
+            None => self.settle_now(name, Settled::known),
         }
     }
 
-    fn settle_now(&self, name: &str) -> Option<Arc<Settled>> {
-        self.settled_or(name, || match self.given.get(name) {
-            Some(datum) => Some(Settled::given(datum)),
+    /// Gives nothing if the value would have to be waited for.
+    fn settle_now<T>(&self, name: &str, read: impl FnOnce(&Settled) -> T) -> Option<T> {
+        let (place, _, live) = self.program.live.get_full(name)?;
+        if let Some(progress) = lock(&self.progress).get(place)? {
+            return progress.settled().map(|settled| read(settled));
+        }
+        let settled = match self.given.get(name) {
+            Some(datum) => Settled::given(datum),
             None => {
-                let settled = self.attempt_now(name, self.program.plan.sources.get(name)?)?;
+                let settled = self.attempt_now(name, live.as_ref()?)?;
                 span(name).record("status", settled.status.name());
-                Some(settled)
+                settled
             }
-        })
+        };
+        let ready = Progress::Ready(Arc::new(settled));
+        lock(&self.progress).get_mut(place)?.get_or_insert(ready).settled().map(|settled| read(settled))
     }
 
-    fn attempt_now(&self, name: &str, source: &Source) -> Option<Settled> {
+    fn attempt_now(&self, name: &str, live: &LiveSource) -> Option<Settled> {
+        let source = &live.source;
         let mut lineage = Lineage::default();
         if let Some(when) = source.when {
             self.gather_now([when], &mut lineage)?;
@@ -44,7 +51,7 @@ impl Resolver<'_> {
             return None;
         }
         self.gather_now(source.args.iter().map(|arg| arg.value).chain(source.version), &mut lineage)?;
-        let outcome = self.one_now(source)?;
+        let outcome = self.one_now(live)?;
         let datum = self.value_of(|| format!("source `{name}`"), source, &outcome.1).ok()?;
         Some(Settled::of(datum, &[outcome], lineage))
     }
@@ -54,26 +61,29 @@ impl Resolver<'_> {
         templates: impl IntoIterator<Item = TemplateId>,
         lineage: &mut Lineage,
     ) -> Option<()> {
-        for name in self.live_reads(templates).ok()? {
-            // Sources can read each other in a long chain.
-            let read = crate::stack::grown(|| self.settle_now(name)).filter(|read| read.datum.is_some())?;
-            lineage.extend(&read.lineage);
+        for id in templates {
+            let reads = self.program.template(id).ok()?.reads.iter();
+            for name in reads.filter(|name| self.program.live.contains_key(*name)) {
+                let add = |read: &Settled| read.datum.as_ref().map(|_| lineage.extend(&read.lineage));
+                // Sources can read each other in a long chain.
+                crate::stack::grown(|| self.settle_now(name, add))??;
+            }
         }
         Some(())
     }
 
-    fn one_now(&self, source: &Source) -> Option<Outcome> {
-        let (key, slots) = match self.address(source, None).ok()? {
+    fn one_now(&self, live: &LiveSource) -> Option<Outcome> {
+        let (key, slots) = match self.address(live, None).ok()? {
             Address::Computed(fetched) => return Some((None, fetched)),
             Address::Keyed { key, slots, .. } => (key, slots),
         };
-        let cached = || {
-            let Ttl::Kept(lifetime) = source.policy.ttl else { return None };
+        let fresh = || {
+            let Ttl::Kept(lifetime) = live.source.policy.ttl else { return None };
             let entry = self.sources.cache.peek(&key)?;
-            let is_fresh = entry.version == self.version(source, &slots).ok()?
-                && self.sources.millis() < lifetime.after(entry.stored_at);
-            is_fresh.then(|| Fetched::cached(&entry)).flatten()
+            let is_fresh = entry.version == self.version(&live.source, &slots).ok()?
+                && self.began < lifetime.after(entry.stored_at);
+            is_fresh.then_some(entry)
         };
-        self.pins.earlier_or(key, cached).map(|fetched| (Some(key), fetched))
+        self.pins.earlier_or(key, fresh()).map(|fetched| (Some(key), fetched))
     }
 }

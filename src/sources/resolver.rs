@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, try_join_all};
 use tokio::sync::OnceCell;
@@ -11,8 +10,7 @@ use tracing::Instrument;
 
 use super::settle::{Halt, Settled};
 use super::{Ask, Datum, Given, Lineage, Pins, Sources, failure, lock};
-use crate::assemble::{Known, Program};
-use crate::assembly::{SourceReport, SourceStatus};
+use crate::assemble::{Known, LiveSource, Program};
 use crate::error::{Error, ErrorKind};
 use crate::plan::{NOW, TemplateId};
 use crate::stack;
@@ -24,7 +22,10 @@ pub(crate) struct Resolver<'a> {
     pub(super) pins: &'a Pins,
     pub(super) now: &'a Value,
     pub(super) ask: Ask,
-    values: Mutex<HashMap<String, Progress>>,
+    /// By the places of the program's `live` names.
+    pub(super) progress: Mutex<Vec<Option<Progress>>>,
+    /// When the request began, by the engine's clock.
+    pub(super) began: u64,
     pub(super) given: Given,
     /// Whether this request has learnt of all earlier invalidations.
     pub(super) is_caught_up: OnceCell<bool>,
@@ -33,14 +34,15 @@ pub(crate) struct Resolver<'a> {
 
 type Resolved = Result<Arc<Settled>, Error>;
 
-enum Progress {
+#[derive(Clone)]
+pub(super) enum Progress {
     /// It needed no waiting.
     Ready(Arc<Settled>),
     Started(Arc<OnceCell<Resolved>>),
 }
 
 impl Progress {
-    fn settled(&self) -> Option<&Arc<Settled>> {
+    pub fn settled(&self) -> Option<&Arc<Settled>> {
         match self {
             Progress::Ready(settled) => Some(settled),
             Progress::Started(cell) => cell.get()?.as_ref().ok(),
@@ -63,8 +65,13 @@ impl<'a> Resolver<'a> {
         ask: Ask,
         given: Given,
     ) -> Self {
-        let (values, is_caught_up, warnings) = Default::default();
-        Resolver { sources, program, pins, now, ask, values, given, is_caught_up, warnings }
+        let (progress, began) = (Mutex::new(vec![None; program.live.len()]), sources.millis());
+        let (is_caught_up, warnings) = Default::default();
+        Resolver { sources, program, pins, now, ask, progress, began, given, is_caught_up, warnings }
+    }
+
+    pub(super) fn live(&self, name: &str) -> Result<&'a LiveSource, Error> {
+        self.program.live.get(name).and_then(Option::as_ref).ok_or_else(|| failure("it is not in the plan"))
     }
 
     pub async fn known(&self, name: &str) -> Result<Known, Error> {
@@ -72,58 +79,20 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn settled(&self, name: &str) -> Option<Arc<Settled>> {
-        lock(&self.values).get(name)?.settled().cloned()
-    }
-
-    /// Calls `settle` only if nothing has been started for this name.
-    pub(super) fn settled_or(
-        &self,
-        name: &str,
-        settle: impl FnOnce() -> Option<Settled>,
-    ) -> Option<Arc<Settled>> {
-        if let Some(progress) = lock(&self.values).get(name) {
-            return progress.settled().cloned();
-        }
-        let ready = Progress::Ready(Arc::new(settle()?));
-        lock(&self.values).entry(name.to_owned()).or_insert(ready).settled().cloned()
-    }
-
-    /// All that was given or has been settled.
-    pub fn into_values(self) -> HashMap<String, Known> {
-        let settled = std::mem::take(&mut *lock(&self.values)).into_iter();
-        let settled = settled.filter_map(|(name, progress)| Some((name, progress.settled()?.known())));
-        let given = self.given.into_iter().map(|(name, datum)| (name, Known::Value(datum.value.clone())));
-        let mut values = HashMap::with_capacity_and_hasher(
-            settled.size_hint().1.unwrap_or(0) + given.len(),
-            Default::default(),
-        );
-        values.extend(settled.chain(given));
-        values
-    }
-
-    /// The reports on `sources`, this request's warnings, and what its values rest on.
-    pub fn account<'n>(
-        &self,
-        sources: impl IntoIterator<Item = &'n str>,
-    ) -> (Vec<SourceReport>, Vec<String>, Lineage) {
-        let (mut reports, mut lineage) = (Vec::new(), Lineage::default());
-        for name in sources {
-            let unread =
-                if self.given.contains_key(name) { SourceStatus::Given } else { SourceStatus::Skipped };
-            let settled = self.settled(name);
-            settled.iter().for_each(|settled| lineage.extend(&settled.lineage));
-            let (status, error) =
-                settled.map_or((unread, None), |settled| (settled.status, settled.error.clone()));
-            reports.push(SourceReport { name: name.to_owned(), status, error });
-        }
-        (reports, lock(&self.warnings).iter().cloned().collect(), lineage)
+        let place = self.program.live.get_index_of(name)?;
+        lock(&self.progress).get(place)?.as_ref()?.settled().cloned()
     }
 
     fn resolve<'s>(&'s self, name: &'s str) -> BoxFuture<'s, Resolved> {
-        let started = || Progress::Started(Arc::default());
-        let cell = match lock(&self.values).entry(name.to_owned()).or_insert_with(started) {
-            Progress::Ready(settled) => return std::future::ready(Ok(settled.clone())).boxed(),
-            Progress::Started(cell) => cell.clone(),
+        let missing = move || Error::new(ErrorKind::Data, format!("input `{name}` is missing"));
+        let progress = self.program.live.get_index_of(name).and_then(|place| {
+            let started = || Progress::Started(Arc::default());
+            Some(lock(&self.progress).get_mut(place)?.get_or_insert_with(started).clone())
+        });
+        let cell = match progress {
+            Some(Progress::Started(cell)) => cell,
+            Some(Progress::Ready(settled)) => return std::future::ready(Ok(settled)).boxed(),
+            None => return std::future::ready(Err(missing())).boxed(),
         };
         let settle = move || async move {
             match (self.given.get(name), self.program.plan.sources.get(name)) {
@@ -134,19 +103,19 @@ impl<'a> Resolver<'a> {
                     span.record("status", settled.as_ref().map_or("failed", |settled| settled.status.name()));
                     settled.map(Arc::new)
                 }
-                (None, None) => Err(Error::new(ErrorKind::Data, format!("input `{name}` is missing"))),
+                (None, None) => Err(missing()),
             }
         };
         stack::growing(async move { cell.get_or_init(settle).await.clone() }.boxed()).boxed()
     }
 
     /// The inputs and sources that `templates` read.
-    pub(super) fn live_reads(
+    fn live_reads(
         &self,
         templates: impl IntoIterator<Item = TemplateId>,
     ) -> Result<BTreeSet<&'a String>, Error> {
-        let (plan, mut names) = (&self.program.plan, BTreeSet::new());
-        let is_live = |name: &&String| plan.inputs.contains_key(*name) || plan.sources.contains_key(*name);
+        let is_live = |name: &&String| self.program.live.contains_key(*name);
+        let mut names = BTreeSet::new();
         for id in templates {
             names.extend(self.program.template(id)?.reads.iter().filter(is_live));
         }
@@ -187,9 +156,8 @@ impl<'a> Resolver<'a> {
             // The very same datum keeps its hash.
             [only] if self.program.is_bare_name(id) => Ok(only.clone()),
             _ => {
-                let (puts, _) =
-                    self.program.run(id, reads.iter().map(|read| read.value.clone()).collect())?;
-                Ok(Datum::derived(Program::result(puts)))
+                let values: Vec<_> = reads.iter().map(|read| read.value.clone()).collect();
+                Ok(Datum::derived(self.program.evaluate(id, &values)?.0))
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use super::keeping::Fetched;
 use super::resolver::Resolver;
 use super::{Datum, Hash, Lineage, Timing, lock};
@@ -26,7 +28,7 @@ pub(super) struct Settled {
 pub(super) enum Origin {
     Given,
     /// Under these keys: one, one for each item, or none if it was skipped.
-    Fetched(Vec<Hash>),
+    Fetched(SmallVec<[Hash; 1]>),
     /// A `value` that is not cached, and so has no key.
     Computed,
 }
@@ -134,7 +136,9 @@ impl Resolver<'_> {
         source: &Source,
         fetched: &Fetched,
     ) -> Result<Option<Arc<Datum>>, Error> {
-        lock(&self.warnings).extend(fetched.warnings.iter().cloned());
+        for warning in &fetched.warnings {
+            lock(&self.warnings).insert(warning.clone());
+        }
         if let Some(error) = &fetched.error {
             if fetched.datum.is_none() {
                 return self.absorb(&what(), source, error.clone());

@@ -23,8 +23,11 @@ pub(super) struct Pairs<'a> {
 }
 
 /// Each result must answer one call, and each call be answered before the conversation moves on.
-pub(crate) fn check_pairs(name: &str, messages: &[Message]) -> Result<(), String> {
-    pair(name, messages).map(drop)
+pub(crate) fn check_pairs<'a>(
+    name: &str,
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> Result<(), String> {
+    pair_all(name, messages).map(drop)
 }
 
 /// Whether a message added at the end would come between a call and its result.
@@ -42,9 +45,13 @@ fn split_trailing(messages: &[Message], belongs: impl Fn(&Message) -> bool) -> (
 }
 
 pub(super) fn pair<'a>(name: &str, messages: &'a [Message]) -> Result<Pairs<'a>, String> {
+    pair_all(name, messages)
+}
+
+fn pair_all<'a>(name: &str, messages: impl IntoIterator<Item = &'a Message>) -> Result<Pairs<'a>, String> {
     let mut pairs = Pairs::default();
     let mut previous = None;
-    for (index, message) in messages.iter().enumerate() {
+    for (index, message) in messages.into_iter().enumerate() {
         let at = |cause: String| format!("{name}[{index}]: {cause}");
         for (position, part) in message.content.iter().enumerate() {
             if let PartKind::ToolResult(result) = &part.kind {

@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use minijinja::Value;
 use serde_json::Value as Json;
 
+use super::tape::{Entries, Item, Items, Tape, View};
 use super::value::{Attachment, Conversation, Record, duration, map_of, timestamp};
 use crate::limits::{NESTING, VALUE_BYTES, mebibytes};
-use crate::message::Media;
+use crate::message::{Media, MessageList, Role};
 use crate::plan::{Definition, Type, Types};
 use crate::time::{parse_duration, parse_timestamp};
 use crate::{suggest, target};
@@ -26,13 +27,8 @@ pub(crate) struct Conformed {
 
 /// Makes a value of type `ty` from `json`. An error starts with the place at fault, such as `name[1].count`.
 pub(crate) fn conform(name: &str, json: &Json, ty: &Type, types: &Types) -> Result<Conformed, String> {
-    let mut reader = Reader { types, shapes: Vec::new(), bytes: 0, nodes: 0 };
-    match reader.read(json, ty, &Place { parent: None, step: Step::Root(name), depth: 0 }) {
-        _ if reader.bytes + reader.nodes > VALUE_BYTES => {
-            Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
-        }
-        read => Ok(Conformed { value: read?, weight: reader.bytes + reader.nodes * NODE_BYTES }),
-    }
+    let tape = Tape::of(json).map_err(|cause| format!("`{name}`: {cause}"))?;
+    Conformer::new(types).conform(name, tape.root(), ty)
 }
 
 struct Place<'a> {
@@ -66,47 +62,71 @@ impl fmt::Display for Place<'_> {
     }
 }
 
-struct Reader<'a> {
+/// Reads values against the types of one plan.
+pub(crate) struct Conformer<'a> {
     types: &'a Types,
     /// The names of the fields of each record type met so far.
-    shapes: Vec<(&'a str, Arc<[Arc<str>]>)>,
+    shapes: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
+    /// What is given for each field of the records that are being read.
+    given: Vec<Option<Item<'a>>>,
     bytes: usize,
     nodes: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn read(&mut self, json: &Json, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+type Fields = IndexMap<String, Type>;
+
+impl<'a> Conformer<'a> {
+    pub fn new(types: &'a Types) -> Self {
+        Conformer { types, shapes: Vec::new(), given: Vec::new(), bytes: 0, nodes: 0 }
+    }
+
+    /// [`conform`], for a value on a tape.
+    pub fn conform(&mut self, name: &str, item: Item<'a>, ty: &Type) -> Result<Conformed, String> {
+        (self.bytes, self.nodes) = (0, 0);
+        match self.read(item, ty, &Place { parent: None, step: Step::Root(name), depth: 0 }) {
+            _ if self.is_too_large() => {
+                Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
+            }
+            read => Ok(Conformed { value: read?, weight: self.bytes + self.nodes * NODE_BYTES }),
+        }
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.bytes + self.nodes > VALUE_BYTES
+    }
+
+    fn read(&mut self, item: Item<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
         if place.depth > NESTING {
             return Err(format!("`{place}` is nested deeper than the limit of {NESTING}"));
         }
-        if self.bytes + self.nodes > VALUE_BYTES {
+        if self.is_too_large() {
             // `conform` words this one, as it is about the whole value.
             return Err(String::new());
         }
-        let ty = match (ty, json) {
-            (Type::Optional(_), Json::Null) => return Ok(Value::from(())),
-            _ => ty.required(),
-        };
+        let (view, is_optional, ty) = (item.view(), ty.is_optional(), ty.required());
+        if is_optional && matches!(view, View::Null) {
+            return Ok(Value::from(()));
+        }
         self.nodes += usize::from(place.depth > 0);
-        let value = match (ty, json) {
-            (Type::Json, Json::Null) => Some(Value::from(())),
-            (Type::Bool | Type::Json, Json::Bool(flag)) => Some(Value::from(*flag)),
-            (Type::String | Type::Json, Json::String(text)) => Some(self.string(text)),
-            (Type::Int, Json::Number(number)) => integer(number).or_else(|| whole_float(number)),
-            (Type::Float, Json::Number(number)) => number.as_f64().map(Value::from),
-            (Type::Json, Json::Number(number)) => integer(number).or(number.as_f64().map(Value::from)),
-            (Type::Timestamp, Json::String(text)) => parse_timestamp(text).map(timestamp),
-            (Type::Duration, Json::String(text)) => parse_duration(text).map(duration),
-            (Type::List(item), Json::Array(items)) => Some(self.list(items, item, place)?),
-            (Type::Json, Json::Array(items)) => Some(self.list(items, ty, place)?),
-            (Type::Map(item), Json::Object(entries)) => Some(self.map(entries, item, place)?),
-            (Type::Json, Json::Object(entries)) => Some(self.map(entries, ty, place)?),
-            (Type::Media, _) => Some(self.media(json, place)?),
-            (Type::Messages, _) => Some(self.messages(json, place)?),
-            (Type::Named(name), _) => self.named(json, name, place)?,
+        let value = match (ty, view) {
+            (Type::String | Type::Json, View::Text(text)) => return Ok(self.string(text)),
+            (Type::Json, View::Null) => Some(Value::from(())),
+            (Type::Bool | Type::Json, View::Bool(flag)) => Some(Value::from(flag)),
+            (Type::Int, View::Number(number)) => integer(number).or_else(|| whole_float(number)),
+            (Type::Float, View::Number(number)) => number.as_f64().map(Value::from),
+            (Type::Json, View::Number(number)) => integer(number).or(number.as_f64().map(Value::from)),
+            (Type::Timestamp, View::Text(text)) => parse_timestamp(text).map(timestamp),
+            (Type::Duration, View::Text(text)) => parse_duration(text).map(duration),
+            (Type::List(inner), View::List(items)) => Some(self.list(items, inner, place)?),
+            (Type::Json, View::List(items)) => Some(self.list(items, ty, place)?),
+            (Type::Map(inner), View::Object(entries)) => Some(self.map(entries, inner, place)?),
+            (Type::Json, View::Object(entries)) => Some(self.map(entries, ty, place)?),
+            (Type::Media, _) => Some(self.media(item, place)?),
+            (Type::Messages, _) => Some(self.messages(item, place)?),
+            (Type::Named(name), view) => self.named(view, name, place)?,
             _ => None,
         };
-        value.ok_or_else(|| mismatch(json, ty, place))
+        value.ok_or_else(|| mismatch(item, ty, place))
     }
 
     fn string(&mut self, text: &str) -> Value {
@@ -114,102 +134,129 @@ impl<'a> Reader<'a> {
         Value::from(text)
     }
 
-    fn list(&mut self, items: &[Json], ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+    fn list(&mut self, items: Items<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
         let mut values = Vec::with_capacity(items.len());
-        for (index, item) in items.iter().enumerate() {
+        for (index, item) in items.enumerate() {
             values.push(self.read(item, ty, &place.then(Step::Index(index)))?);
         }
-        Ok(Value::from(values))
+        Ok(Value::from_object(values))
     }
 
-    fn map(
-        &mut self,
-        entries: &serde_json::Map<String, Json>,
-        ty: &Type,
-        place: &Place<'_>,
-    ) -> Result<Value, String> {
+    fn map(&mut self, entries: Entries<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
         let mut values = Vec::with_capacity(entries.len());
         for (key, item) in entries {
             self.bytes += key.len();
-            values.push((key.as_str().into(), self.read(item, ty, &place.then(Step::Key(key)))?));
+            values.push((key.into(), self.read(item, ty, &place.then(Step::Key(key)))?));
         }
         Ok(map_of(values))
     }
 
-    fn named(&mut self, json: &Json, name: &str, place: &Place<'_>) -> Result<Option<Value>, String> {
-        match (self.types.get_key_value(name), json) {
-            (Some((name, Definition::Record(fields))), Json::Object(given)) => {
-                self.record(name, fields, given, place).map(Some)
+    fn named(&mut self, view: View<'a>, name: &str, place: &Place<'_>) -> Result<Option<Value>, String> {
+        match (self.types.get(name), view) {
+            (Some(Definition::Record(fields)), View::Object(entries)) => {
+                self.record(fields, entries, place).map(Some)
             }
-            (Some((_, Definition::Enum(variants))), Json::String(text)) if variants.contains(text) => {
-                Ok(Some(self.string(text)))
+            (Some(Definition::Enum(variants)), View::Text(text)) => {
+                if variants.iter().any(|variant| variant == text) {
+                    return Ok(Some(self.string(text)));
+                }
+                let help = suggest::help(text, "variants", variants.iter().map(String::as_str));
+                Err(format!("`{place}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
             }
-            (Some((_, Definition::Enum(variants))), Json::String(text)) => Err(format!(
-                "`{place}`: {} is not a `{name}`; {}",
-                suggest::quoted(text),
-                suggest::help(text, "variants", variants.iter().map(String::as_str))
-            )),
             _ => Ok(None),
         }
     }
 
     fn record(
         &mut self,
-        name: &'a str,
-        fields: &IndexMap<String, Type>,
-        given: &serde_json::Map<String, Json>,
+        fields: &'a Fields,
+        entries: Entries<'a>,
         place: &Place<'_>,
     ) -> Result<Value, String> {
+        let start = self.given.len();
+        self.given.resize(start + fields.len(), None);
+        for (position, (key, item)) in entries.enumerate() {
+            // Fields mostly come in the order of their declaration, which spares a search for each.
+            let is_in_order = fields.get_index(position).is_some_and(|(field, _)| field == key);
+            let index = if is_in_order { Some(position) } else { fields.get_index_of(key) };
+            if let Some(given) = index.and_then(|index| self.given.get_mut(start + index)) {
+                *given = Some(item);
+            }
+        }
         let mut values = Vec::with_capacity(fields.len());
-        // Fields mostly come in the order of their declaration, which spares a search for each.
-        let mut in_order = given.iter();
-        for (field, ty) in fields {
+        for (index, (field, ty)) in fields.iter().enumerate() {
             let place = place.then(Step::Field(field));
-            let next = in_order.next().filter(|(key, _)| *key == field).map(|(_, json)| json);
-            values.push(match next.or_else(|| given.get(field)) {
-                Some(json) => self.read(json, ty, &place)?,
+            values.push(match self.given.get(start + index).copied().flatten() {
+                Some(item) => self.read(item, ty, &place)?,
                 None if ty.is_optional() => Value::from(()),
                 None => return Err(format!("`{place}` is missing: expected `{ty}`")),
             });
         }
-        let known =
-            self.shapes.iter().find(|(known, _)| std::ptr::eq(*known, name)).map(|(_, names)| names.clone());
-        let names = known.unwrap_or_else(|| {
-            let names: Arc<[_]> = fields.keys().map(|field| field[..].into()).collect();
-            self.shapes.push((name, names.clone()));
-            names
-        });
-        Ok(Value::from_object(Record { names, values: values.into() }))
+        self.given.truncate(start);
+        Ok(Value::from_object(Record { names: self.names(fields), values: values.into() }))
     }
 
-    fn media(&mut self, json: &Json, place: &Place<'_>) -> Result<Value, String> {
-        self.measure(json, place.depth, place)?;
-        let media = Media::from_json(json).map_err(|cause| format!("`{place}`: {cause}"))?;
+    fn names(&mut self, fields: &'a Fields) -> Arc<[Arc<str>]> {
+        if let Some((_, names)) = self.shapes.iter().find(|(known, _)| std::ptr::eq(*known, fields)) {
+            return names.clone();
+        }
+        let names: Arc<[_]> = fields.keys().map(|field| field.as_str().into()).collect();
+        self.shapes.push((fields, names.clone()));
+        names
+    }
+
+    fn media(&mut self, item: Item<'_>, place: &Place<'_>) -> Result<Value, String> {
+        self.measure(item, place.depth, place)?;
+        let media = Media::from_json(&item.to_json()).map_err(|cause| format!("`{place}`: {cause}"))?;
         Ok(Value::from_object(Attachment(media)))
     }
 
-    fn messages(&mut self, json: &Json, place: &Place<'_>) -> Result<Value, String> {
-        self.measure(json, place.depth, place)?;
-        Ok(Value::from_object(Conversation(target::decode_history(&place.to_string(), json)?)))
+    fn messages(&mut self, item: Item<'_>, place: &Place<'_>) -> Result<Value, String> {
+        self.measure(item, place.depth, place)?;
+        let View::List(elements) = item.view() else {
+            return Err(format!("{place}: expected a list of messages"));
+        };
+        let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
+        let (mut list, name) = (MessageList::with_capacity(elements.len(), bytes), place.to_string());
+        for (index, element) in elements.enumerate() {
+            match plain_message(element) {
+                Some((role, text)) => list.push_plain(role, text),
+                None => list.push(target::decode_message(&name, index, &element.to_json())?),
+            }
+        }
+        target::attribute_shared_shapes(&mut list.rich);
+        Ok(Value::from_object(Conversation(list)))
     }
 
     /// Holds JSON that another module decodes to the same limits as the rest.
-    fn measure(&mut self, json: &Json, depth: usize, place: &Place<'_>) -> Result<(), String> {
+    fn measure(&mut self, item: Item<'_>, depth: usize, place: &Place<'_>) -> Result<(), String> {
         self.nodes += 1;
-        match json {
+        match item.view() {
             _ if depth > NESTING => {
                 return Err(format!("`{place}` nests deeper than the limit of {NESTING}"));
             }
-            Json::String(text) => self.bytes += text.len(),
-            Json::Array(items) => items.iter().try_for_each(|item| self.measure(item, depth + 1, place))?,
-            Json::Object(entries) => entries.iter().try_for_each(|(key, item)| {
+            View::Text(text) => self.bytes += text.len(),
+            View::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, place))?,
+            View::Object(mut entries) => entries.try_for_each(|(key, item)| {
                 self.bytes += key.len();
                 self.measure(item, depth + 1, place)
             })?,
             _ => {}
         }
-        Ok(())
+        if self.is_too_large() { Err(String::new()) } else { Ok(()) }
     }
+}
+
+/// A message that is a role and a string, and so shows no sign of any one provider.
+fn plain_message(element: Item<'_>) -> Option<(Role, &str)> {
+    let View::Object(mut entries) = element.view() else { return None };
+    let ([("role", role), ("content", text)] | [("content", text), ("role", role)]) =
+        [entries.next()?, entries.next().filter(|_| entries.len() == 0)?]
+    else {
+        return None;
+    };
+    let role = [Role::User, Role::Assistant].into_iter().find(|known| role.as_str() == Some(known.name()))?;
+    Some((role, text.as_str()?))
 }
 
 fn integer(number: &serde_json::Number) -> Option<Value> {
@@ -222,19 +269,42 @@ fn whole_float(number: &serde_json::Number) -> Option<Value> {
     Some(Value::from(float as i64))
 }
 
-fn mismatch(json: &Json, ty: &Type, place: &Place<'_>) -> String {
-    let found = match (json, ty) {
-        (Json::String(_), Type::Timestamp) => {
+fn mismatch(item: Item<'_>, ty: &Type, place: &Place<'_>) -> String {
+    let found = match (item.view(), ty) {
+        (View::Text(_), Type::Timestamp) => {
             "a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30"
         }
-        (Json::String(_), Type::Duration) => "a string that is not like `90s`, `1h30m` or `3d`",
-        (Json::Number(_), Type::Int) => "a number that is not whole or is too large",
-        (Json::Null, _) => "null",
-        (Json::Bool(_), _) => "a bool",
-        (Json::Number(_), _) => "a number",
-        (Json::String(_), _) => "a string",
-        (Json::Array(_), _) => "a list",
-        (Json::Object(_), _) => "an object",
+        (View::Text(_), Type::Duration) => "a string that is not like `90s`, `1h30m` or `3d`",
+        (View::Number(_), Type::Int) => "a number that is not whole or is too large",
+        (View::Null, _) => "null",
+        (View::Bool(_), _) => "a bool",
+        (View::Number(_), _) => "a number",
+        (View::Text(_), _) => "a string",
+        (View::List(_), _) => "a list",
+        (View::Object(_), _) => "an object",
     };
     format!("`{place}`: expected `{ty}`, found {found}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::template::ValueExt;
+
+    #[test]
+    fn plain_messages_read_as_the_decoder_has_them() {
+        let history = json!([
+            {"role": "user", "content": "é"},
+            {"content": "", "role": "assistant"},
+            {"role": "user", "content": "a", "name": "b"},
+            {"role": "assistant", "content": "c", "unknown": 1},
+            {"role": "system", "content": "d"},
+            {"role": "user", "content": "e"},
+        ]);
+        let value = conform("h", &history, &Type::Messages, &Types::new()).unwrap().value;
+        let read: Vec<_> = value.messages().unwrap().iter().map(|message| message.into_owned()).collect();
+        assert_eq!(read, target::decode_history("h", &history).unwrap());
+    }
 }

@@ -49,7 +49,7 @@ impl Writer<'_> {
             return self.serialised(media);
         }
         if let Some(messages) = value.messages().filter(|_| self.whole) {
-            return self.serialised(messages);
+            return self.serialised(&messages.iter().collect::<Vec<_>>());
         }
         match value.kind() {
             ValueKind::String => self.string(value.as_str().unwrap_or_default())?,

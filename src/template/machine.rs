@@ -92,29 +92,33 @@ impl Machine {
         matches!(self.programs.get(id.0), Some(Program::Name))
     }
 
-    /// Runs a template on the values of its `reads`, in their order. Also returns the steps that it took.
-    pub fn run(&self, id: TemplateId, values: Vec<Value>) -> Result<(Vec<Put>, u64), String> {
+    /// Runs a template on the values of its `reads`, in their order, and returns the steps that it took.
+    /// `puts` is replaced, and only lends its room.
+    pub fn run(&self, id: TemplateId, values: &[Value], puts: &mut Vec<Put>) -> Result<u64, String> {
+        puts.clear();
         match self.programs.get(id.0).ok_or("the plan names a template that it does not have")? {
-            Program::Fixed { pieces } => {
-                Ok(((0..*pieces).map(|piece| (piece, Value::UNDEFINED)).collect(), 1))
+            Program::Fixed { pieces } => puts.extend((0..*pieces).map(|piece| (piece, Value::UNDEFINED))),
+            Program::Name => puts.extend(values.iter().map(|value| (0, value.clone()))),
+            Program::Code { name, reads, plain } => {
+                if let Some(Ok(steps)) = plain.as_ref().map(|plain| plain.run(values, puts)) {
+                    return Ok(steps);
+                }
+                puts.clear();
+                let context = Context { names: reads.clone(), values: values.into() };
+                return self.run_in_full(name, context, puts).map_err(explain);
             }
-            Program::Name => Ok((values.into_iter().map(|value| (0, value)).collect(), 1)),
-            Program::Code { name, reads, plain } => match plain.as_ref().map(|plain| plain.run(&values)) {
-                Some(Ok(done)) => Ok(done),
-                _ => self.run_in_full(name, Context { names: reads.clone(), values }).map_err(explain),
-            },
         }
+        Ok(1)
     }
 
-    fn run_in_full(&self, name: &str, context: Context) -> Result<(Vec<Put>, u64), Error> {
+    fn run_in_full(&self, name: &str, context: Context, puts: &mut Vec<Put>) -> Result<u64, Error> {
         let (template, mut numbers) = (self.environment.get_template(name)?, Vec::with_capacity(256));
         let mut done = template.render_captured_to(Value::from_object(context), &mut numbers)?;
         let (values, steps) = done.with_state_mut(|state| {
             let values = state.get_extension_mut::<Vec<Value>>().map(std::mem::take).unwrap_or_default();
             (values, state.fuel_levels().map_or(0, |(used, _)| used))
         });
-        let (mut puts, mut values, mut piece) =
-            (Vec::with_capacity(numbers.len() / 2), values.into_iter(), 0usize);
+        let (mut values, mut piece) = (values.into_iter(), 0usize);
         for byte in numbers {
             match byte {
                 TEXT => puts.push((std::mem::take(&mut piece), Value::from(0))),
@@ -122,7 +126,7 @@ impl Machine {
                 digit => piece = piece.wrapping_mul(10).wrapping_add(usize::from(digit.wrapping_sub(b'0'))),
             }
         }
-        Ok((puts, steps))
+        Ok(steps)
     }
 }
 
@@ -211,9 +215,10 @@ mod tests {
             let [Program::Code { name, reads, plain: Some(plain) }] = machine.programs.as_slice() else {
                 panic!("{} is not plain", template.code)
             };
-            let direct = plain.run(&values).ok().unwrap();
-            let full = machine.run_in_full(name, Context { names: reads.clone(), values }).unwrap();
-            let [direct, full] = [direct, full].map(|(puts, _)| {
+            let (mut direct, mut full) = (Vec::new(), Vec::new());
+            plain.run(&values, &mut direct).ok().unwrap();
+            machine.run_in_full(name, Context { names: reads.clone(), values }, &mut full).unwrap();
+            let [direct, full] = [direct, full].map(|puts| {
                 puts.iter().map(|(piece, value)| (*piece, to_json(value).unwrap())).collect::<Vec<_>>()
             });
             assert_eq!(direct, full, "{}", template.code);

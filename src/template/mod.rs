@@ -11,9 +11,10 @@ mod machine;
 pub(crate) mod parse;
 mod plain;
 mod same;
+pub(crate) mod tape;
 mod value;
 
-pub(crate) use conform::{Conformed, conform};
+pub(crate) use conform::{Conformed, Conformer, conform};
 pub(crate) use json::{to_json, to_json_value, write_json};
 pub(crate) use machine::{Machine, Put};
 pub(crate) use minijinja::Value;

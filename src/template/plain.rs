@@ -3,6 +3,7 @@
 //! Most blocks are such, and starting minijinja costs more than all their work. What they put out is the same.
 
 use minijinja::Value;
+use smallvec::SmallVec;
 
 use super::code::Tag;
 use super::filters::cost;
@@ -88,17 +89,17 @@ impl Plain {
         parser.steps_until("", 0).map(Plain)
     }
 
-    /// Also returns the steps that it took.
-    pub fn run(&self, values: &[Value]) -> Result<(Vec<Put>, u64), Unsure> {
-        let mut run = Run { names: values.iter().collect(), puts: Vec::with_capacity(64), steps: 0 };
+    /// Returns the steps that it took.
+    pub fn run(&self, values: &[Value], puts: &mut Vec<Put>) -> Result<u64, Unsure> {
+        let mut run = Run { names: values.iter().collect(), puts, steps: 0 };
         run.all(&self.0)?;
-        Ok((run.puts, run.steps))
+        Ok(run.steps)
     }
 }
 
 struct Run<'v> {
-    names: Vec<&'v Value>,
-    puts: Vec<Put>,
+    names: SmallVec<[&'v Value; 8]>,
+    puts: &'v mut Vec<Put>,
     steps: u64,
 }
 

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use minijinja::Value;
 use minijinja::value::{DynObject, Enumerator, Object, ObjectExt, ObjectRepr, ValueKind};
 
-use crate::message::{Media, Message, Role};
+use crate::message::{Media, Message, MessageList, Role};
 use crate::time::format_duration;
 
 /// A timestamp or a duration.
@@ -106,7 +106,7 @@ impl Object for Attachment {
 
 /// A history, which templates see as a list of `{role, text}` with a `last_role`.
 #[derive(Debug)]
-pub(super) struct Conversation(pub Vec<Message>);
+pub(super) struct Conversation(pub MessageList);
 
 fn role_of(message: &Message) -> Value {
     Value::from(if message.has_tool_result() { Role::Tool } else { message.role }.name())
@@ -119,11 +119,11 @@ impl Object for Conversation {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         if key.as_str() == Some("last_role") {
-            return Some(self.0.last().map_or(Value::from(()), role_of));
+            return Some(self.0.outlines().next_back().map_or(Value::from(()), role_of));
         }
         let message = self.0.get(key.as_usize()?)?;
         let names = Arc::new(["role".into(), "text".into()]);
-        let values = Box::new([role_of(message), Value::from(message.readable_text())]);
+        let values = Box::new([role_of(&message), Value::from(message.readable_text())]);
         Some(Value::from_object(Record { names, values }))
     }
 
@@ -158,7 +158,7 @@ pub(crate) trait ValueExt {
     /// A field or a key; none if it is absent.
     fn field(&self, name: &str) -> Value;
     fn media(&self) -> Option<&Media>;
-    fn messages(&self) -> Option<&[Message]>;
+    fn messages(&self) -> Option<&MessageList>;
 }
 
 impl ValueExt for Value {
@@ -197,7 +197,7 @@ impl ValueExt for Value {
         self.downcast_object_ref::<Attachment>().map(|attachment| &attachment.0)
     }
 
-    fn messages(&self) -> Option<&[Message]> {
-        self.downcast_object_ref::<Conversation>().map(|conversation| conversation.0.as_slice())
+    fn messages(&self) -> Option<&MessageList> {
+        self.downcast_object_ref::<Conversation>().map(|conversation| &conversation.0)
     }
 }

@@ -19,10 +19,15 @@ pub struct Feed {
     pub records: usize,
     /// How many blocks, the last ones, have new values at each call.
     pub changed: usize,
+    /// Whether each source is keyed by a tenant.
+    pub has_argument: bool,
+    /// Whether each record goes through a filter, which changes nothing in it.
+    pub has_filter: bool,
 }
 
 impl Feed {
-    pub const ONE_CHANGED: Feed = Feed { blocks: 25, records: 8, changed: 1 };
+    pub const ONE_CHANGED: Feed =
+        Feed { blocks: 25, records: 8, changed: 1, has_argument: false, has_filter: false };
     pub const ALL_NEW: Feed = Feed { changed: 25, ..Feed::ONE_CHANGED };
 
     fn layout(&self) -> [(&'static str, Range<usize>); 2] {
@@ -43,8 +48,14 @@ impl Feed {
     /// Each message's role and Jinja template.
     pub fn templates(&self) -> [(&'static str, String); 2] {
         self.layout().map(|(role, blocks)| {
-            (role, blocks.map(|n| format!("[FEED {n}]\n{}", body(n))).collect::<Vec<_>>().join("\n"))
+            (role, blocks.map(|n| format!("[FEED {n}]\n{}", self.body(n))).collect::<Vec<_>>().join("\n"))
         })
+    }
+
+    fn body(&self, block: usize) -> String {
+        let text = if self.has_filter { "{{ p.text | trim }}" } else { "{{ p.text }}" };
+        let line = ["- @{{ p.author }} on {{ p.topic }}: ", text].concat();
+        format!("{SENTENCE}\n{{% for p in {} %}}{line}\n{{% endfor %}}", input(block))
     }
 
     fn values(&self, blocks: Range<usize>) -> Map<String, Value> {
@@ -60,7 +71,8 @@ impl Feed {
 
     /// The part of `data` that changes.
     pub fn changing(&self, data: &Value) -> Value {
-        (self.steady()..self.blocks).map(|n| (input(n), data[input(n)].clone())).collect()
+        let tenant = self.has_argument.then(|| ("tenant".to_owned(), json!("t-1042")));
+        (self.steady()..self.blocks).map(|n| (input(n), data[input(n)].clone())).chain(tenant).collect()
     }
 
     /// An engine whose other blocks read cached sources, which have their values in `data`.
@@ -80,10 +92,15 @@ impl Feed {
     /// Every value is typed and untrusted, so it is checked and goes through the guard.
     fn declare(&self, sources: usize) -> String {
         let mut kdl = "type Post { author string; topic string; text string }\n".to_owned();
+        let mut settings = r#" ttl="1h""#.to_owned();
+        if self.has_argument {
+            kdl += "input tenant string trust=operator\n";
+            settings += " { args tenant }";
+        }
         for n in 0..self.blocks {
-            let (node, ttl) = if n < sources { ("source", r#" ttl="1h""#) } else { ("input", "") };
-            writeln!(kdl, "{node} {} list<Post> trust=untrusted{ttl}", input(n)).unwrap();
-            writeln!(kdl, r#"block feed{n} header="FEED {n}" text={:?}"#, body(n)).unwrap();
+            let (node, settings) = if n < sources { ("source", settings.as_str()) } else { ("input", "") };
+            writeln!(kdl, "{node} {} list<Post> trust=untrusted{settings}", input(n)).unwrap();
+            writeln!(kdl, r#"block feed{n} header="FEED {n}" text={:?}"#, self.body(n)).unwrap();
         }
         let messages = self.layout().map(|(role, blocks)| {
             format!("{role} {{ use{} }}", blocks.map(|n| format!(" feed{n}")).collect::<String>())
@@ -124,9 +141,4 @@ impl Workload for Feed {
 
 fn input(block: usize) -> String {
     format!("posts{block}")
-}
-
-fn body(block: usize) -> String {
-    let line = "- @{{ p.author }} on {{ p.topic }}: {{ p.text }}\n";
-    format!("{SENTENCE}\n{{% for p in {} %}}{line}{{% endfor %}}", input(block))
 }

@@ -15,6 +15,8 @@ pub use chat::Chat;
 pub use feed::Feed;
 pub use prose::is_installed;
 
+pub const US: &str = "promptplan";
+
 /// Roles and texts.
 pub type Messages = Vec<(String, String)>;
 
@@ -64,32 +66,10 @@ impl Change {
     }
 }
 
-/// The two ways to give us a JSON value.
-#[derive(Clone, Copy)]
-pub enum Call {
-    Copied,
-    Borrowed,
-}
-
-impl Call {
-    pub const BOTH: [Call; 2] = [Call::Copied, Call::Borrowed];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Call::Copied => "`assemble`",
-            Call::Borrowed => "`assemble_borrowed`",
-        }
-    }
-
-    /// Assembles in a new run, on Tokio as most hosts do.
-    pub fn on(self, engine: &Engine, data: &Value) -> Assembly {
-        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-        let run = engine.run();
-        match self {
-            Call::Copied => RUNTIME.block_on(run.assemble("p", data)).unwrap(),
-            Call::Borrowed => RUNTIME.block_on(run.assemble_borrowed("p", data)).unwrap(),
-        }
-    }
+/// Assembles in a new run, on Tokio as most hosts do.
+pub fn assemble(engine: &Engine, data: &Value) -> Assembly {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    RUNTIME.block_on(engine.assemble("p", data)).unwrap()
 }
 
 pub fn messages(assembly: &Assembly) -> Messages {

@@ -215,7 +215,7 @@ impl Run {
                         )
                         .await
                     }
-                    None => run.assemble_borrowed(&prompt, &data).await,
+                    None => run.assemble(&prompt, data).await,
                 };
                 Ok(Output::Assembly(Box::new(assembly?)))
             },

@@ -153,6 +153,6 @@ impl<'s> Archive<'s> {
             tool_results: &treatment(&escaping.tool_results),
             blocks: &run.blocks,
         };
-        replay.message(index).map(|message| replay.prepare(index, message.clone(), &rules)).transpose()
+        replay.message(index).map(|message| replay.prepare(index, message, &rules)).transpose()
     }
 }

@@ -46,7 +46,7 @@ impl Offline {
     pub fn assemble(&self, test: &Test) -> Result<Result<Assembly, Error>, Error> {
         let data = test.data()?;
         let assembled = self.runtime.block_on(async {
-            let assembled = self.engine.run_at(test.now).assemble_json(&test.prompt, &data).await;
+            let assembled = self.engine.run_at(test.now).assemble(&test.prompt, &data).await;
             // Fetches that a failure has cancelled must not be counted against the next test.
             tokio::task::yield_now().await;
             assembled

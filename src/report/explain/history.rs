@@ -5,8 +5,8 @@ use serde_json::json;
 use super::cutter::{Cut, Cutter};
 use super::escapes::Rules;
 use super::{Origin, Passage, Place, Stretch, passages};
+use crate::assemble::Known;
 use crate::assemble::trace::{Holder, Trace};
-use crate::assemble::{Known, Program};
 use crate::guard::Note;
 use crate::message::{Message, PartKind, Role, is_tool_output};
 use crate::plan::{History, Level, NOW, Node, NodeId};
@@ -15,12 +15,12 @@ use crate::template::{Value, ValueExt};
 /// The value of a history's expression. There is none if it reads a param.
 fn given(trace: &Trace, history: &History) -> Option<Value> {
     let read = |name: &String| match trace.values.get(name) {
-        Some(Known::Value(value)) => Some(value.clone()),
+        Some(Known::Value(value)) => Some(value),
         _ => trace.program.constant(name).or((name == NOW).then_some(&trace.now)).cloned(),
     };
     let reads: Vec<_> =
         trace.program.template(history.messages).ok()?.reads.iter().map(read).collect::<Option<_>>()?;
-    Some(Program::result(trace.program.run(history.messages, reads).ok()?.0))
+    Some(trace.program.evaluate(history.messages, &reads).ok()?.0)
 }
 
 /// The passages that are sent, each with the stretches found in it so far.
@@ -62,7 +62,7 @@ impl Cutter<'_> {
                 self.histories.entry(node).or_insert_with(|| given(self.outline.trace, history)).clone()
             && let Some(message) = value.messages().and_then(|messages| messages.get(index))
         {
-            self.replay(&mut sent, message, history, (node, index));
+            self.replay(&mut sent, &message, history, (node, index));
         }
         let rest = Origin { level, ..self.of_node(node) };
         let finish =

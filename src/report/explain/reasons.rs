@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::outline::Outline;
-use crate::assemble::Known;
 use crate::assemble::trace::Reason;
 use crate::assembly::BlockStatus;
 use crate::plan::{Limit, Node, NodeId, Section};
@@ -97,9 +96,7 @@ impl<'a> Reasons<'a> {
     /// The omitted sources that a section names, or else all that there are, as it may read one through a param.
     fn omitted(&self, section: &Section) -> Vec<&'a str> {
         let trace = self.outline.trace;
-        let omitted = trace.values.iter().filter(|(_, known)| matches!(known, Known::Omitted));
-        let mut names: Vec<_> = omitted.map(|(name, _)| name.as_str()).collect();
-        names.sort_unstable();
+        let mut names: Vec<_> = trace.values.omitted().collect();
         let each = section.each.iter().flat_map(|each| each.when.into_iter().chain([each.items]));
         let params = section.params.iter().map(|(_, value)| *value);
         let templates = section.templates().chain(section.when).chain(each).chain(params);

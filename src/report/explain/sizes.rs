@@ -44,7 +44,7 @@ impl<'a> Sizes<'a> {
             program: &trace.program,
             name: &trace.prompt,
             prompt: outline.prompt,
-            values: &|name| trace.values.get(name).cloned(),
+            values: &|name| trace.values.get(name),
             now: &trace.now,
             host_tools: &[],
             count_tokens: &count_tokens,

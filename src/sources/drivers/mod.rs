@@ -14,7 +14,8 @@ use super::{Ask, Datum, Lineage, Sources, failure};
 use crate::assemble::{Program, Segment};
 use crate::error::{Error, ErrorKind};
 use crate::plan::{Driver, NOW, TemplateId, Type};
-use crate::template::{Put, Value, conform, to_json_value};
+use crate::template::tape::Tape;
+use crate::template::{Conformer, Value, to_json_value};
 use crate::{disk, suggest};
 
 #[derive(Clone)]
@@ -50,10 +51,17 @@ impl Call {
         let (mut lineage, mut warnings) = Default::default();
         let source =
             self.program.plan.sources.get(&self.name).ok_or_else(|| failure("it is not in the plan"))?;
+        let produced = |tape: Tape, lineage, warnings| {
+            let types = &self.program.plan.types;
+            let conformed =
+                Conformer::new(types).conform(&self.name, tape.root(), &self.ty).map_err(failure)?;
+            Ok(Produced { datum: Datum::new(weighed(conformed, &self.ty, types)), lineage, warnings })
+        };
         let json = match &source.driver {
-            Driver::Host => self.host().await?,
+            Driver::Host => return produced(self.host().await?, lineage, warnings),
             Driver::Value(expression) => {
-                to_json_value(&Program::result(self.puts(*expression)?)).map_err(failure)?
+                let (value, _) = self.program.evaluate(*expression, &self.reads(*expression)?)?;
+                to_json_value(&value).map_err(failure)?
             }
             Driver::Env(variable) => self.environment(variable)?,
             Driver::File { folder, path } => self.file(folder, *path).await?,
@@ -68,12 +76,10 @@ impl Call {
                 asked.answer
             }
         };
-        let types = &self.program.plan.types;
-        let conformed = conform(&self.name, &json, &self.ty, types).map_err(failure)?;
-        Ok(Produced { datum: Datum::new(weighed(conformed, &self.ty, types)), lineage, warnings })
+        produced(Tape::of(&json).map_err(|cause| failure(cause.to_string()))?, lineage, warnings)
     }
 
-    async fn host(&self) -> Result<Json, Error> {
+    async fn host(&self) -> Result<Tape, Error> {
         let Some(function) = self.sources.functions.get(&self.name) else {
             let near = suggest::nearest(&self.name, self.sources.functions.keys().map(String::as_str));
             let help = near.map_or("register one, or give its value in the data".to_owned(), |near| {
@@ -110,27 +116,33 @@ impl Call {
         }
     }
 
-    fn puts(&self, id: TemplateId) -> Result<Vec<Put>, Error> {
-        let (mut values, mut reads_secret) = (Vec::new(), false);
-        for name in &self.program.template(id)?.reads {
+    /// The values that a template reads. A name that is nothing else is a secret's.
+    fn reads(&self, id: TemplateId) -> Result<Vec<Value>, Error> {
+        let read = |name: &String| {
             let slot = self.slots.iter().rfind(|(slot, _)| slot == name).map(|(_, value)| value);
-            values.push(match slot.or(self.program.constant(name)).or((name == NOW).then_some(&self.now)) {
-                Some(value) => value.clone(),
-                None => {
-                    reads_secret = true;
-                    Value::from(self.sources.environment.secret(&self.program.plan, name).map_err(failure)?)
-                }
-            });
-        }
-        match self.program.run(id, values) {
-            // A filter's error may quote its operand.
-            Err(_) if reads_secret => Err(failure("a header that reads a secret cannot be rendered")),
-            done => Ok(done?.0),
-        }
+            match slot.or(self.program.constant(name)).or((name == NOW).then_some(&self.now)) {
+                Some(value) => Ok(value.clone()),
+                None => self
+                    .sources
+                    .environment
+                    .secret(&self.program.plan, name)
+                    .map(Value::from)
+                    .map_err(failure),
+            }
+        };
+        self.program.template(id)?.reads.iter().map(read).collect()
     }
 
     fn segments(&self, id: TemplateId) -> Result<Vec<Segment>, Error> {
-        self.program.segments(id, &self.puts(id)?)
+        let (names, mut puts) = (&self.program.template(id)?.reads, Vec::new());
+        match self.program.run(id, &self.reads(id)?, &mut puts) {
+            Ok(_) => self.program.segments(id, &puts),
+            // A filter's error may quote its operand.
+            Err(_) if names.iter().any(|name| self.program.plan.secrets.contains_key(name)) => {
+                Err(failure("a header that reads a secret cannot be rendered"))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -22,24 +22,19 @@ use crate::suggest::quoted;
 /// Gives one message for each element, in order. Each element's shape is told from its keys.
 pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, String> {
     let elements = value.as_array().ok_or_else(|| format!("{name}: expected a list of messages"))?;
-    let mut messages = Vec::with_capacity(elements.len());
-    for (index, element) in elements.iter().enumerate() {
-        let decoded = Object::new(element).and_then(message);
-        messages.push(decoded.map_err(|Flaw { path, cause }| format!("{name}[{index}]{path}: {cause}"))?);
-    }
+    let decoded = elements.iter().enumerate().map(|(index, element)| decode_message(name, index, element));
+    let mut messages: Vec<_> = decoded.collect::<Result<_, _>>()?;
     attribute_shared_shapes(&mut messages);
     Ok(messages)
 }
 
+/// One element of a history. Once all are decoded, they need [`attribute_shared_shapes`].
+pub(crate) fn decode_message(name: &str, index: usize, element: &Value) -> Result<Message, String> {
+    let decoded = Object::new(element).and_then(message);
+    decoded.map_err(|Flaw { path, cause }| format!("{name}[{index}]{path}: {cause}"))
+}
+
 fn message(object: Object) -> Decoded<Message> {
-    // Most of a long history is a role and a string, which need no search for a provider's signs.
-    if object.0.len() == 2
-        && let Some(text) = object.text("content")
-        && let Ok(role @ (Role::User | Role::Assistant)) = role(object)
-    {
-        let native = Native { form: Form::String, ..Native::default() };
-        return Ok(Message { role, content: vec![Part::text(text.into())], native });
-    }
     let message = if object.has("parts") && !object.has("content") {
         gemini::message(object)?
     } else if openai::is_item(object) {
@@ -164,7 +159,7 @@ fn fits_in_result(part: &Part) -> bool {
 }
 
 /// An unknown field or part in a shape that several providers share belongs to whoever wrote the rest.
-fn attribute_shared_shapes(messages: &mut [Message]) {
+pub(crate) fn attribute_shared_shapes(messages: &mut [Message]) {
     let author = |message: &Message| {
         let apis = message.content.iter().map(|part| part.native.api).chain([message.native.api]);
         apis.flatten().find(|api| !matches!(api, Api::Gemini | Api::Bedrock))

@@ -92,11 +92,3 @@ fn the_command_reports_the_budget_and_fails_over_it() {
     let ran = chat(12, "").with("data.json", turns(3).to_string()).run(&args);
     assert!(ran.status == 1 && ran.stdout.is_empty() && ran.stderr.contains("18 bytes"), "{ran:?}");
 }
-
-#[test]
-fn borrowed_data_gives_the_same_assembly() {
-    let run = chat(17, "priority=1").builder().load().unwrap().run();
-    let borrowed = |data| futures_executor::block_on(run.assemble_borrowed("p", &data));
-    assert_eq!(json!(borrowed(turns(4)).unwrap()), json!(run.assemble_blocking("p", turns(4)).unwrap()));
-    assert_fails(borrowed(json!([])), ErrorKind::Data, "must be a JSON object");
-}

@@ -1,0 +1,62 @@
+//! What is left of a request's sources once it is assembled: their reports, and their values for the trace.
+
+use std::sync::{Arc, PoisonError};
+
+use super::resolver::{Progress, Resolver};
+use super::settle::Settled;
+use super::{Given, Lineage};
+use crate::assemble::{Known, Program};
+use crate::assembly::{SourceReport, SourceStatus};
+
+/// All that was given or has been settled.
+pub(crate) struct Values {
+    program: Arc<Program>,
+    given: Given,
+    progress: Vec<Option<Progress>>,
+}
+
+impl Resolver<'_> {
+    /// Also gives the request's warnings.
+    pub fn finish(self) -> (Values, impl Iterator<Item = String> + use<>) {
+        let progress = self.progress.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let warnings = self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (Values { program: self.program.clone(), given: self.given, progress }, warnings.into_iter())
+    }
+}
+
+impl Values {
+    fn settled(&self, name: &str) -> Option<&Settled> {
+        Some(self.progress.get(self.program.live.get_index_of(name)?)?.as_ref()?.settled()?)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Known> {
+        match self.given.get(name) {
+            Some(datum) => Some(Known::Value(datum.value.clone())),
+            None => self.settled(name).map(Settled::known),
+        }
+    }
+
+    /// The sources that failed with `on-error=omit`, sorted.
+    #[cfg(feature = "cli")]
+    pub fn omitted(&self) -> impl Iterator<Item = &str> {
+        let names = self.program.plan.sources.keys().map(String::as_str);
+        names.filter(|name| matches!(self.get(name), Some(Known::Omitted)))
+    }
+
+    pub fn report(&self, source: &str) -> SourceReport {
+        let (status, error) = match self.settled(source) {
+            Some(settled) => (settled.status, settled.error.clone()),
+            None if self.given.contains_key(source) => (SourceStatus::Given, None),
+            None => (SourceStatus::Skipped, None),
+        };
+        SourceReport { name: source.to_owned(), status, error }
+    }
+
+    /// What they rest on.
+    pub fn lineage(&self) -> Lineage {
+        let mut lineage = Lineage::default();
+        let settled = self.progress.iter().flatten().filter_map(Progress::settled);
+        settled.for_each(|settled| lineage.extend(&settled.lineage));
+        lineage
+    }
+}
