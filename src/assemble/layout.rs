@@ -243,8 +243,9 @@ impl<'a> Layout<'a> {
             return Err(too_large());
         }
         let guard = &self.job.program.guard;
-        let texts = || pieces.iter().filter_map(Piece::text).filter(|text| !text.is_empty());
-        if !texts().zip(texts().skip(1)).any(|(left, right)| guard.spans_lines() || can_bridge(left, right)) {
+        let mut texts = pieces.iter().filter_map(Piece::text).filter(|text| !text.is_empty());
+        let mut left = texts.next().unwrap_or_default();
+        if !texts.any(|right| guard.spans_lines() || can_bridge(std::mem::replace(&mut left, right), right)) {
             return Ok(());
         }
         let marked = |piece: &Piece<'_, '_>| match piece {

@@ -105,7 +105,10 @@ impl Marked {
         let leading = &self.text[..end - self.text.trim_start().len()];
         let start = leading.trim_end_matches(|c| !is_line_break(c)).len();
         self.text.drain(..start);
-        self.move_values(|offset| offset.clamp(start, end) - start);
+        if start > 0 || !self.notes.is_empty() || self.values.last().is_some_and(|last| last.range.end > end)
+        {
+            self.move_values(|offset| offset.clamp(start, end) - start);
+        }
     }
 
     /// The text before `end`, which is on a character boundary.

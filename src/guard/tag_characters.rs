@@ -24,10 +24,16 @@ pub(super) fn escape_tags(json: &str) -> Cow<'_, str> {
     replace_tags(json, json_escape)
 }
 
+#[inline]
 fn replace_tags(text: &str, replacement: fn(char) -> String) -> Cow<'_, str> {
-    if text.is_ascii() || memchr::memchr(LEAD_BYTE, text.as_bytes()).is_none() {
-        return Cow::Borrowed(text);
+    match text.is_ascii() || memchr::memchr(LEAD_BYTE, text.as_bytes()).is_none() {
+        true => Cow::Borrowed(text),
+        false => Cow::Owned(with_tags_replaced(text, replacement)),
     }
+}
+
+#[cold]
+fn with_tags_replaced(text: &str, replacement: fn(char) -> String) -> String {
     let mut out = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(c) = rest.chars().next() {
@@ -39,5 +45,5 @@ fn replace_tags(text: &str, replacement: fn(char) -> String) -> Cow<'_, str> {
         }
         rest = tail;
     }
-    Cow::Owned(out)
+    out
 }

@@ -9,6 +9,22 @@ use crate::assemble::LiveSource;
 use crate::error::Error;
 use crate::plan::Argument;
 
+/// A hash as the key of a table, which need not hash all of it again.
+#[derive(Clone, Copy, Eq)]
+pub(super) struct Key(pub Hash);
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Key) -> bool {
+        self.0.as_bytes() == other.0.as_bytes()
+    }
+}
+
+impl std::hash::Hash for Key {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes));
+    }
+}
+
 /// One hash of several. The `purpose` keeps hashes of different things apart.
 pub(super) fn combine(purpose: &str, hashes: impl IntoIterator<Item = Hash>) -> Hash {
     let mut hasher = blake3::Hasher::new();

@@ -42,6 +42,10 @@ impl Lineage {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        !self.is_doubtful && self.claims.is_empty()
+    }
+
     /// Whether an invalidation could reach it.
     pub(super) fn can_lapse(&self) -> bool {
         !self.claims.is_empty()

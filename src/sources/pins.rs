@@ -10,12 +10,14 @@ use tokio::runtime::{Handle, Id};
 
 use super::cache::Entry;
 use super::keeping::{Fetched, Lookup};
+use super::keys::Key;
 use super::{Hash, lock};
 use crate::assembly::SourceStatus;
 
-pub(crate) struct Pins(Mutex<HashMap<Hash, Pinned>>);
+pub(crate) struct Pins(Mutex<HashMap<Key, Pinned>>);
 
-enum Pinned {
+#[derive(Clone)]
+pub(super) enum Pinned {
     /// It was fresh in the cache, so there was nothing to wait for.
     Cached(Arc<Entry>),
     Pin(Arc<Pin>),
@@ -37,7 +39,7 @@ impl Pins {
     }
 
     pub(super) fn of(&self, key: Hash) -> Arc<Pin> {
-        match lock(&self.0).entry(key).or_insert_with(|| Pinned::Pin(Arc::default())) {
+        match lock(&self.0).entry(Key(key)).or_insert_with(|| Pinned::Pin(Arc::default())) {
             Pinned::Pin(pin) => pin.clone(),
             Pinned::Cached(entry) => {
                 let fetched = Fetched::cached(entry).map_or_else(OnceLock::new, OnceLock::from);
@@ -46,21 +48,11 @@ impl Pins {
         }
     }
 
-    /// What the run has seen of a key, or else the value of an entry that is `fresh`, which then stays.
-    pub(super) fn earlier_or(&self, key: Hash, fresh: Option<Arc<Entry>>) -> Option<Fetched> {
-        match lock(&self.0).entry(key) {
-            Slot::Vacant(slot) => {
-                let fetched = Fetched::cached(fresh.as_deref()?)?;
-                slot.insert(Pinned::Cached(fresh?));
-                Some(fetched)
-            }
-            Slot::Occupied(slot) => match slot.get() {
-                Pinned::Cached(entry) => Fetched::cached(entry),
-                Pinned::Pin(pin) => pin.earlier().or_else(|| {
-                    let found = Fetched::cached(fresh.as_deref()?)?;
-                    Some(pin.fetched.get_or_init(|| found).clone())
-                }),
-            },
+    /// What the run has of a key, or else an entry that is `fresh`, which then stays.
+    pub(super) fn earlier_or(&self, key: Hash, fresh: Option<Arc<Entry>>) -> Option<Pinned> {
+        match lock(&self.0).entry(Key(key)) {
+            Slot::Vacant(slot) => Some(slot.insert(Pinned::Cached(fresh?)).clone()),
+            Slot::Occupied(slot) => Some(slot.get().clone()),
         }
     }
 }

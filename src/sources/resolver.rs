@@ -8,8 +8,10 @@ use futures_util::future::{BoxFuture, try_join_all};
 use tokio::sync::OnceCell;
 use tracing::Instrument;
 
+use super::cache::Entry;
+use super::keeping::Fetched;
 use super::settle::{Halt, Settled};
-use super::{Ask, Datum, Given, Lineage, Pins, Sources, failure, lock};
+use super::{Ask, Datum, Given, Hash, Lineage, Pins, Sources, failure, lock};
 use crate::assemble::{Known, LiveSource, Program};
 use crate::error::{Error, ErrorKind};
 use crate::plan::{NOW, TemplateId};
@@ -36,16 +38,34 @@ type Resolved = Result<Arc<Settled>, Error>;
 
 #[derive(Clone)]
 pub(super) enum Progress {
+    /// A fresh entry that rests on nothing else. That is most sources of a live agent, and all that is mostly
+    /// asked of them is their value.
+    Cached(Hash, Arc<Entry>),
     /// It needed no waiting.
     Ready(Arc<Settled>),
     Started(Arc<OnceCell<Resolved>>),
 }
 
 impl Progress {
-    pub fn settled(&self) -> Option<&Arc<Settled>> {
+    pub fn settled(&self) -> Option<Arc<Settled>> {
         match self {
-            Progress::Ready(settled) => Some(settled),
-            Progress::Started(cell) => cell.get()?.as_ref().ok(),
+            Progress::Cached(key, entry) => {
+                let fetched = Fetched::cached(entry)?;
+                Some(Arc::new(Settled::of(
+                    fetched.datum.clone(),
+                    &[(Some(*key), fetched)],
+                    Lineage::default(),
+                )))
+            }
+            Progress::Ready(settled) => Some(settled.clone()),
+            Progress::Started(cell) => cell.get()?.clone().ok(),
+        }
+    }
+
+    pub fn known(&self) -> Option<Known> {
+        match self {
+            Progress::Cached(_, entry) => Some(Known::Value(entry.outcome.as_ref().ok()?.value.clone())),
+            other => Some(other.settled()?.known()),
         }
     }
 }
@@ -80,7 +100,7 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn settled(&self, name: &str) -> Option<Arc<Settled>> {
         let place = self.program.live.get_index_of(name)?;
-        lock(&self.progress).get(place)?.as_ref()?.settled().cloned()
+        lock(&self.progress).get(place)?.as_ref()?.settled()
     }
 
     fn resolve<'s>(&'s self, name: &'s str) -> BoxFuture<'s, Resolved> {
@@ -91,8 +111,9 @@ impl<'a> Resolver<'a> {
         });
         let cell = match progress {
             Some(Progress::Started(cell)) => cell,
-            Some(Progress::Ready(settled)) => return std::future::ready(Ok(settled)).boxed(),
-            None => return std::future::ready(Err(missing())).boxed(),
+            done => {
+                return std::future::ready(done.and_then(|done| done.settled()).ok_or_else(missing)).boxed();
+            }
         };
         let settle = move || async move {
             match (self.given.get(name), self.program.plan.sources.get(name)) {

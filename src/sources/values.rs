@@ -3,7 +3,6 @@
 use std::sync::{Arc, PoisonError};
 
 use super::resolver::{Progress, Resolver};
-use super::settle::Settled;
 use super::{Given, Lineage};
 use crate::assemble::{Known, Program};
 use crate::assembly::{SourceReport, SourceStatus};
@@ -25,14 +24,14 @@ impl Resolver<'_> {
 }
 
 impl Values {
-    fn settled(&self, name: &str) -> Option<&Settled> {
-        Some(self.progress.get(self.program.live.get_index_of(name)?)?.as_ref()?.settled()?)
+    fn progress(&self, name: &str) -> Option<&Progress> {
+        self.progress.get(self.program.live.get_index_of(name)?)?.as_ref()
     }
 
     pub fn get(&self, name: &str) -> Option<Known> {
         match self.given.get(name) {
             Some(datum) => Some(Known::Value(datum.value.clone())),
-            None => self.settled(name).map(Settled::known),
+            None => self.progress(name)?.known(),
         }
     }
 
@@ -44,10 +43,13 @@ impl Values {
     }
 
     pub fn report(&self, source: &str) -> SourceReport {
-        let (status, error) = match self.settled(source) {
-            Some(settled) => (settled.status, settled.error.clone()),
-            None if self.given.contains_key(source) => (SourceStatus::Given, None),
-            None => (SourceStatus::Skipped, None),
+        let (status, error) = match self.progress(source) {
+            Some(Progress::Cached(..)) => (SourceStatus::Cached, None),
+            _ if self.given.contains_key(source) => (SourceStatus::Given, None),
+            other => match other.and_then(Progress::settled) {
+                Some(settled) => (settled.status, settled.error.clone()),
+                None => (SourceStatus::Skipped, None),
+            },
         };
         SourceReport { name: source.to_owned(), status, error }
     }

@@ -121,7 +121,7 @@ impl Machine {
         let (mut values, mut piece) = (values.into_iter(), 0usize);
         for byte in numbers {
             match byte {
-                TEXT => puts.push((std::mem::take(&mut piece), Value::from(0))),
+                TEXT => puts.push((std::mem::take(&mut piece), Value::UNDEFINED)),
                 VALUE => puts.push((std::mem::take(&mut piece), values.next().unwrap_or_default())),
                 digit => piece = piece.wrapping_mul(10).wrapping_add(usize::from(digit.wrapping_sub(b'0'))),
             }

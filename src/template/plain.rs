@@ -111,7 +111,7 @@ impl<'v> Run<'v> {
         }
         for step in steps {
             match step {
-                Step::Text(piece) => self.puts.push((*piece, Value::from(0))),
+                Step::Text(piece) => self.puts.push((*piece, Value::UNDEFINED)),
                 Step::Print(piece, path) => {
                     let value = self.value(path)?;
                     self.steps += cost(value);

@@ -1,14 +1,15 @@
 //! Entries in this process, within a bound in bytes. `cargo bench -- sources` holds the sizes here to the truth.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use foldhash::fast::RandomState;
+use lru::LruCache;
 
 use super::Entry;
 use crate::plan::{Definition, Type, Types};
-use crate::sources::Hash;
+use crate::sources::keys::Key;
+use crate::sources::{Hash, lock};
 use crate::template::{Conformed, Value, ValueExt};
 
 /// What an entry costs beside its value: its key, its claim and the cache's own records.
@@ -18,43 +19,51 @@ const SEQUENCE_BYTES: usize = 48;
 const MAP_BYTES: usize = 224;
 /// A map's key, or the name of a field, beside its text.
 const KEY_BYTES: usize = 56;
-/// Evictions are carried out each time that one part in so many of the bound has been written.
-const SWEEPS: u64 = 32;
 
+/// The entry that was read longest ago is the first to go.
 pub(super) struct Memory {
-    entries: moka::sync::Cache<Hash, Arc<Entry>, RandomState>,
+    held: Mutex<Held>,
     bound: u64,
-    /// Bytes written since the last sweep.
-    unswept: AtomicU64,
 }
 
-fn weight(entry: &Entry) -> u32 {
+struct Held {
+    entries: LruCache<Key, Arc<Entry>, RandomState>,
+    bytes: u64,
+}
+
+fn weight(entry: &Entry) -> u64 {
     let own = entry.outcome.as_ref().map_or_else(|error| 2 * error.to_string().len(), |datum| datum.weight);
-    (ENTRY_BYTES + own + entry.claim.weight()).try_into().unwrap_or(u32::MAX)
+    (ENTRY_BYTES + own + entry.claim.weight()) as u64
 }
 
 impl Memory {
     pub fn new(bound: u64) -> Memory {
-        let entries = moka::sync::Cache::builder()
-            .max_capacity(bound)
-            .weigher(|_, entry: &Arc<Entry>| weight(entry))
-            // The default policy may refuse a new entry, which would then be fetched again within its `ttl`.
-            .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .build_with_hasher(RandomState::default());
-        Memory { entries, bound, unswept: AtomicU64::new(0) }
+        let entries = LruCache::unbounded_with_hasher(RandomState::default());
+        Memory { held: Mutex::new(Held { entries, bytes: 0 }), bound }
     }
 
     pub fn get(&self, key: &Hash) -> Option<Arc<Entry>> {
-        self.entries.get(key)
+        lock(&self.held).entries.get(&Key(*key)).cloned()
     }
 
     pub fn put(&self, key: Hash, entry: Entry) {
-        let bytes = u64::from(weight(&entry));
-        self.entries.insert(key, Arc::new(entry));
-        // Left alone, moka evicts after a number of writes, whatever their size.
-        if self.unswept.fetch_add(bytes, Ordering::Relaxed) + bytes > self.bound / SWEEPS {
-            self.unswept.store(0, Ordering::Relaxed);
-            self.entries.run_pending_tasks();
+        // Declared first, so that large values are freed after the lock is.
+        let mut gone = Vec::new();
+        let (bytes, held) = (weight(&entry), &mut *lock(&self.held));
+        if let Some(replaced) = held.entries.pop(&Key(key)) {
+            held.bytes -= weight(&replaced);
+            gone.push(replaced);
+        }
+        // One that could never fit must not push the others out.
+        if bytes <= self.bound {
+            held.bytes += bytes;
+            held.entries.put(Key(key), Arc::new(entry));
+        }
+        while held.bytes > self.bound
+            && let Some((_, oldest)) = held.entries.pop_lru()
+        {
+            held.bytes -= weight(&oldest);
+            gone.push(oldest);
         }
     }
 }
