@@ -1,12 +1,12 @@
+//! Usage: `embedded PLAN QUESTION`
+
 use std::collections::HashMap;
 
 use promptplan::{Engine, Error};
 
 fn main() -> Result<(), Error> {
-    let engine = Engine::builder_from_plan(include_str!("../plan.json")).load()?;
-    let question = std::env::args().nth(1).unwrap_or_default();
-    for message in engine.assemble_blocking("answer", HashMap::from([("question", question)]))?.messages {
-        println!("{}", message.text());
-    }
+    let [plan, question] = [1, 2].map(|place| std::env::args().nth(place).unwrap_or_default());
+    let assembly = Engine::load(plan)?.assemble_blocking("answer", HashMap::from([("question", question)]))?;
+    assembly.messages.iter().for_each(|message| println!("{}", message.text()));
     Ok(())
 }
