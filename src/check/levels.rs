@@ -111,6 +111,7 @@ impl<'a> Checker<'a> {
         // Misplaced ones still get a level, so that their uses are not reported too.
         for level in declared {
             if self.level_named(level.name().as_str()).is_none() {
+                self.expect_error(level.name().span());
                 self.plan.levels.push(level.name().as_str().to_owned());
                 self.levels.push(LevelRules::default());
             }

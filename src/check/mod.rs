@@ -63,6 +63,7 @@ pub(crate) fn check(
         positions: Positions::default(),
         index,
         problems: Vec::new(),
+        given_up: None,
         levels: Vec::new(),
         rules: HashMap::new(),
         records: HashMap::new(),
@@ -95,6 +96,7 @@ pub(crate) fn check(
     checker.check_unused();
     checker.check_stored_blocks();
     let suite = checker.suite();
+    checker.fail_closed();
     checker.finish_index();
     (checker.plan, checker.positions, suite, checker.problems)
 }
@@ -107,6 +109,8 @@ struct Checker<'a> {
     positions: Positions,
     index: Option<&'a mut Index>,
     problems: Vec<Problem>,
+    /// The first place that went unchecked because of a mistake elsewhere.
+    given_up: Option<Span>,
 
     levels: Vec<levels::LevelRules>,
     rules: HashMap<String, Rc<[Step]>>,
@@ -132,6 +136,24 @@ impl Checker<'_> {
     fn report(&mut self, problem: Problem) {
         if !self.walk.quiet && !self.walk.allowed.contains(&problem.code) {
             self.problems.push(problem);
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        !self.declarations.is_whole() || self.problems.iter().any(Problem::is_error)
+    }
+
+    /// Notes that what is `at` cannot be checked, which some error should explain.
+    fn expect_error(&mut self, at: Span) {
+        if !self.walk.quiet {
+            self.given_up.get_or_insert(at);
+        }
+    }
+
+    /// Invariant: nothing unchecked gets into a plan, where its text would go unguarded.
+    fn fail_closed(&mut self) {
+        if let Some(at) = self.given_up.filter(|_| !self.has_failed()) {
+            self.error(Code::Unsupported, at, "this cannot be checked, so it is refused");
         }
     }
 

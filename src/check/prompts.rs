@@ -10,7 +10,7 @@ use super::sections::{Place, Within};
 use super::tools::Offers;
 use super::trust::Surroundings;
 use super::walk::Walk;
-use crate::diagnostic::{Code, Problem, Span};
+use crate::diagnostic::{Code, Span};
 use crate::plan::{Level, Limit, Prompt, Type, Unit};
 use crate::syntax::settings::{ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS};
 use crate::syntax::{Element, Kind};
@@ -131,8 +131,7 @@ impl<'a> Checker<'a> {
         let held: BTreeSet<_> = usages.flat_map(Element::words).map(|name| name.as_str()).collect();
         unused.sort_by_key(|element| (element.kind == Kind::Block, held.contains(element.name().as_str())));
         // After a mistake, a block may only seem unused, and the `when` around its use may be what narrows it.
-        let has_failed = !self.declarations.is_whole() || self.problems.iter().any(Problem::is_error);
-        let allowed = if has_failed { vec![Code::Optional] } else { Vec::new() };
+        let allowed = if self.has_failed() { vec![Code::Optional] } else { Vec::new() };
         for element in unused.into_iter().chain(self.names.all(Namespace::Tool)) {
             if self.used.contains(&element.name().span()) {
                 continue;

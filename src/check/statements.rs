@@ -124,8 +124,9 @@ impl Lowering<'_, '_> {
         let parts = match (names, ty) {
             ([_], _) => vec![ty.clone()],
             (_, Ty::Tuple(items)) if items.len() == names.len() => items.to_vec(),
+            _ if ty.fits_anywhere() => vec![ty.clone(); names.len()],
             _ => {
-                if let (Some(first), Some(last), false) = (names.first(), names.last(), ty.fits_anywhere()) {
+                if let Some((first, last)) = names.first().zip(names.last()) {
                     let message =
                         format!("a value of type `{ty}` cannot be unpacked into {} names", names.len());
                     let help = "for a map's keys and values, write `map | items`".to_owned();

@@ -10,7 +10,7 @@ use crate::plan::Type;
 pub(super) enum Ty {
     /// The type of a mistake that has been reported.
     Unknown,
-    /// The item of an empty list.
+    /// The type of a value that cannot exist, such as the item of an empty list.
     Never,
     None,
     Bool,

@@ -53,8 +53,10 @@ impl Lowering<'_, '_> {
             json @ Ty::Json(_) => return Typed::new(lookup_code(&subject.code, &string_code(name)), json),
             ty => ty,
         };
-        if self.required(subject).is_none() || ty.fits_anywhere() {
-            return Typed::unknown();
+        match self.required(subject) {
+            None => return Typed::unknown(),
+            Some(Ty::Never) => return subject.unreached(),
+            Some(_) => {}
         }
         if let Ty::Map(_, values) = &ty {
             return Typed::new(lookup_code(&subject.code, &string_code(name)), (**values).clone().optional());
@@ -83,7 +85,11 @@ impl Lowering<'_, '_> {
         }
         let ty =
             if let json @ Ty::Json(_) = subject.ty.present() { Some(json) } else { self.required(&subject) };
-        let Some(ty) = ty.filter(|ty| !ty.fits_anywhere()) else { return Typed::unknown() };
+        let ty = match ty {
+            None => return Typed::unknown(),
+            Some(Ty::Never) => return subject.unreached(),
+            Some(ty) => ty,
+        };
 
         // A key only chooses, as a branch does, so its own trust does not pass to the result.
         let looked_up = match &ty {

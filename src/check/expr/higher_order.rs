@@ -34,7 +34,7 @@ impl Lowering<'_, '_> {
         // A step through a none gives none, so that a path needs no check on the way.
         let mut may_be_none = false;
         for name in path.and_then(Typed::literal).into_iter().flat_map(|path| path.split('.')) {
-            may_be_none |= matches!(value.ty, Ty::Optional(_));
+            may_be_none |= matches!(value.ty, Ty::Optional(_) | Ty::None);
             value.ty = value.ty.present();
             let position = name.parse::<usize>().ok();
             value.ty = match (&value.ty, position) {

@@ -41,8 +41,14 @@ impl Typed {
         Typed { code, ty, at: 0..0, or_none: None, last_filter: None, literals, if_true, if_false }
     }
 
+    /// Only for a mistake that has been reported: it has no label, nor has anything that it is mixed with.
     pub fn unknown() -> Typed {
         Typed::new("none".to_owned(), Ty::Unknown)
+    }
+
+    /// The result of an operation on a value that cannot exist. Its code fails, if it is ever reached.
+    fn unreached(&self) -> Typed {
+        Typed::new(self.code.clone(), Ty::Never)
     }
 
     pub fn constant(constant: &Constant, at: Range<usize>) -> Typed {
@@ -137,6 +143,9 @@ impl Lowering<'_, '_> {
             ExprKind::Function(call) => self.function(call),
             ExprKind::Invalid => Typed::unknown(),
         };
+        if matches!(typed.ty, Ty::Unknown) {
+            self.checker.expect_error(self.span(at));
+        }
         // Through `set`, a literal can double a type again and again.
         let (parts, depth) = typed.ty.size();
         if parts > TYPE_PARTS || depth > NESTING + 2 {

@@ -19,7 +19,8 @@ impl Lowering<'_, '_> {
             Some(Ty::Duration) => {
                 Typed::new(filter_code(&inner.code, "_time_scale", &["-1", "false"]), Ty::Duration)
             }
-            Some(Ty::Never) | None => Typed::unknown(),
+            Some(Ty::Never) => inner.unreached(),
+            None => Typed::unknown(),
             Some(_) => self.mismatch(&inner, "a number"),
         }
     }
@@ -34,7 +35,9 @@ impl Lowering<'_, '_> {
                 Typed::new(filter_code(&left.code, "_concat", &[&right.code]), Ty::String(label))
             }
             _ => match (self.required(left), self.required(right)) {
-                (Some(a), Some(b)) if !a.fits_anywhere() && !b.fits_anywhere() => self
+                (Some(Ty::Never), Some(_)) => left.unreached(),
+                (Some(_), Some(Ty::Never)) => right.unreached(),
+                (Some(a), Some(b)) => self
                     .arithmetic(left, symbol, right)
                     .unwrap_or_else(|| self.incompatible(&a, symbol, &b, at)),
                 _ => Typed::unknown(),
