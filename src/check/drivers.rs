@@ -8,7 +8,7 @@ use super::scope::Scope;
 use super::sources::Fetch;
 use super::ty::Ty;
 use crate::diagnostic::{Code, Problem, Span};
-use crate::plan::{Driver, Http, Piece, TemplateId, Treatment, Type, closes_authority};
+use crate::plan::{Driver, Http, TemplateId, Treatment, Type, closes_authority};
 use crate::suggest::{self, quoted};
 use crate::syntax::settings::{self as s, Setting};
 use crate::syntax::{Element, Kind, Scalar, Text};
@@ -18,12 +18,6 @@ pub(crate) const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", 
 pub(super) fn is_http(url: &str) -> bool {
     url.split_once("://")
         .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
-}
-
-/// A draft's text up to piece `end`, with `filler` for each value.
-fn sketch(draft: &Draft, end: usize, filler: &str) -> String {
-    let pieces = draft.template.pieces.iter().take(end);
-    pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { filler }).collect()
 }
 
 fn first_guarded(draft: &Draft) -> Option<&Printed> {
@@ -109,7 +103,7 @@ impl<'a> Checker<'a> {
 
     fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {
         let draft = self.driver_draft(path, &fetch.scope);
-        if let Err(problem) = self.files.resolve(&sketch(&draft, usize::MAX, "value"), path.span()) {
+        if let Err(problem) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
             let message = format!("{} is outside the project", quoted(path.as_str()));
             let help = "`import` its folder, or start the path with a value that the operator gives";
             self.report(Problem { message, ..problem }.help(help));
@@ -134,13 +128,10 @@ impl<'a> Checker<'a> {
         let draft = self.driver_draft(url, &fetch.scope);
         let filler = if draft.fixed.concat().contains("://") { "http" } else { "http://host" };
         match first_guarded(&draft) {
-            Some(printed) if !closes_authority(&sketch(&draft, printed.piece, filler)) => {
+            Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
                 self.refuse_choice(printed, "a URL's scheme or host");
             }
-            _ if !is_http(&sketch(&draft, usize::MAX, filler))
-                && !draft.has_logic
-                && !draft.template.pieces.is_empty() =>
-            {
+            _ if !is_http(&draft.sketch(usize::MAX, filler)) && !draft.has_logic && !draft.has_gaps => {
                 self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`");
             }
             _ => {}

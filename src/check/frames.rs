@@ -6,7 +6,7 @@ use super::scope::Scope;
 use super::trust::Surroundings;
 use crate::diagnostic::{Code, Problem, Span};
 use crate::guard;
-use crate::plan::{Frame, Key, Piece, Step};
+use crate::plan::{Frame, Key, Step};
 use crate::suggest::quoted;
 use crate::syntax::settings::{CLOSE, FENCE, HEADER, OPEN, TAG};
 use crate::syntax::{Element, Kind, Text};
@@ -66,17 +66,7 @@ impl Checker<'_> {
             }
             return Some(Frame::Fence(language.as_str().to_owned()));
         } else {
-            let custom = element.child(Kind::Frame)?;
-            if !custom.has(&OPEN) && !custom.damaged {
-                let help = "write `frame open=\"…\" close=\"…\"`";
-                self.error_with_help(
-                    Code::Missing,
-                    custom.keyword.span(),
-                    "this frame lacks its `open`",
-                    help,
-                );
-            }
-            (self.custom_edge(custom.text(&OPEN), scope), self.custom_edge(custom.text(&CLOSE), scope))
+            self.custom_frame(element.child(Kind::Frame)?, scope)
         };
         let [open, close] = [open, close].map(|draft| {
             self.finish(draft, element.keyword.span(), |this, printed| this.treat(printed, around))
@@ -127,43 +117,48 @@ impl Checker<'_> {
         if draft.fixed.concat().trim_end().contains(guard::is_line_break) {
             self.error(Code::InvalidFrame, header.span(), "a header must be one line");
         }
-        if let Some(start) = self.fixed_start(header, &draft, 1, "a header") {
-            let end = if draft.prints.is_empty() && !draft.has_logic { "]" } else { "" };
-            self.plan.delimiters.keys.insert(Key::Label(format!("[{start}{end}")));
+        let opening = draft.opening();
+        let key = if draft.is_fixed() { opening.trim_end() } else { &opening };
+        let label = key.strip_prefix('[').unwrap_or(key);
+        let label = label.strip_suffix(']').filter(|_| draft.is_fixed()).unwrap_or(label);
+        if self.starts_fixed(header, &draft, label, "a header") {
+            self.plan.delimiters.keys.insert(Key::Label(key.to_owned()));
         }
         self.plan.delimiters.any_label = true;
         draft
     }
 
-    fn custom_edge(&mut self, edge: Option<&Text>, scope: &Scope) -> Draft {
+    fn custom_frame(&mut self, frame: &Element, scope: &Scope) -> (Draft, Draft) {
+        if !frame.has(&OPEN) && !frame.damaged {
+            let help = "write `frame open=\"…\" close=\"…\"`";
+            self.error_with_help(Code::Missing, frame.keyword.span(), "this frame lacks its `open`", help);
+        }
+        // A frame may end with the text, as a header does.
+        let close = frame.text(&CLOSE);
+        let is_blank = close.is_some_and(|close| close.as_str().trim().is_empty());
+        (self.custom_edge(frame.text(&OPEN), scope, true), self.custom_edge(close, scope, !is_blank))
+    }
+
+    fn custom_edge(&mut self, edge: Option<&Text>, scope: &Scope, is_key: bool) -> Draft {
         let Some(edge) = edge else { return Draft::default() };
         let mut lowering = Lowering::new(self, scope, edge);
         lowering.push_template(edge, &[Step::Line]);
         let draft = lowering.draft;
-        if !draft.prints.is_empty() || !draft.fixed.concat().trim().is_empty() {
-            let start = self.fixed_start(edge, &draft, 0, "a frame");
-            self.plan.delimiters.keys.extend(start.map(|start| Key::Literal(start.trim().to_owned())));
+        let opening = draft.opening();
+        if is_key && self.starts_fixed(edge, &draft, &opening, "a frame") {
+            self.plan.delimiters.keys.insert(Key::Literal(opening.trim().to_owned()));
         }
         draft
     }
 
-    /// The text that a frame always starts with, from piece `first` of its draft.
-    fn fixed_start(&mut self, written: &Text, draft: &Draft, first: usize, what: &str) -> Option<String> {
-        let is_fixed = |text: &str| {
-            !text.trim().is_empty() && text.trim().chars().next() == written.as_str().trim().chars().next()
-        };
-        match draft.template.pieces.get(first) {
-            Some(Piece::Text(text)) if is_fixed(text) && !written.as_str().trim_start().starts_with("{%") => {
-                Some(text.clone())
-            }
-            // A template that did not parse has no pieces, and has been reported.
-            _ if draft.prints.is_empty() && !draft.has_logic && written.as_str().contains('{') => None,
-            _ => {
-                let help = "the guard knows a frame by the text before its first value";
-                let message = format!("{what} must start with fixed text");
-                self.error_with_help(Code::InvalidFrame, written.span(), message, help);
-                None
-            }
+    /// Whether the `opening` of a frame is enough to know it by.
+    fn starts_fixed(&mut self, written: &Text, draft: &Draft, opening: &str, what: &str) -> bool {
+        let is_blank = opening.trim().is_empty();
+        if is_blank && !draft.has_gaps {
+            let help = "the guard knows a frame by the text before its first value";
+            let message = format!("{what} must start with fixed text");
+            self.error_with_help(Code::InvalidFrame, written.span(), message, help);
         }
+        !is_blank
     }
 }

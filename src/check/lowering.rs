@@ -49,6 +49,28 @@ pub(super) struct Draft {
     /// The author's text between the prints, for finding keys.
     pub fixed: Vec<String>,
     pub has_logic: bool,
+    /// How many pieces come before its first value or statement.
+    opening_pieces: usize,
+    /// Some of it did not parse or load, and is missing.
+    pub has_gaps: bool,
+}
+
+impl Draft {
+    /// Whether it always gives the same text.
+    pub fn is_fixed(&self) -> bool {
+        self.prints.is_empty() && !self.has_logic
+    }
+
+    /// The text that it always starts with.
+    pub fn opening(&self) -> String {
+        self.sketch(self.opening_pieces, "")
+    }
+
+    /// Its text up to piece `end`, with `filler` for each value.
+    pub fn sketch(&self, end: usize, filler: &str) -> String {
+        let pieces = self.template.pieces.iter().take(end);
+        pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { filler }).collect()
+    }
 }
 
 /// Text on its way into a prompt or a driver.
@@ -107,6 +129,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
     }
 
     pub fn report_mistakes(&mut self, mistakes: &[Mistake]) {
+        self.draft.has_gaps |= !mistakes.is_empty();
         for Mistake { code, at, message, help } in mistakes {
             self.error(*code, at, message, help.clone());
         }
@@ -135,6 +158,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
     /// Adds the author's text as it is.
     pub fn push_text_at(&mut self, text: &str, at: Span) {
         if !text.is_empty() {
+            self.draft.opening_pieces += usize::from(self.draft.is_fixed());
             self.push_piece("0", Piece::Text(text.to_owned()), at);
             self.draft.fixed.last_mut().into_iter().for_each(|fixed| fixed.push_str(text));
         }
@@ -173,7 +197,7 @@ impl Checker<'_> {
                 print.treatment = treat(self, printed);
             }
         }
-        if draft.prints.is_empty() && !draft.has_logic {
+        if draft.is_fixed() {
             draft.template.code.clear();
         } else if !parse::accepts(&draft.template.code) {
             let message =

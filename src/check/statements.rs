@@ -34,6 +34,7 @@ impl Lowering<'_, '_> {
     pub fn push_template(&mut self, text: &Text, placement: &'static [Step]) {
         self.placement = placement;
         if !self.checker.may_expand(text.span(), 0, text.as_str().len() + 1) {
+            self.draft.has_gaps = true;
             return;
         }
         let parse = || Rc::new(parse::template(text.as_str()));
@@ -287,7 +288,10 @@ impl Lowering<'_, '_> {
         let span = self.span(&path.at);
         let (file, content) = match self.checker.files.named(&path.text, span) {
             Ok(found) => found,
-            Err(problem) => return self.checker.report(problem),
+            Err(problem) => {
+                self.draft.has_gaps = true;
+                return self.checker.report(problem);
+            }
         };
         self.checker.mention_file(span, file, true);
         if let Some(first) = self.includes.iter().position(|open| open.file == file) {

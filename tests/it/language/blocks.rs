@@ -144,3 +144,26 @@ fn every_setting_may_be_a_child_node() {
         [as_properties, as_children].map(|kdl| promptplan::build(Project::new(kdl).path()).unwrap());
     assert_eq!(first, second);
 }
+
+#[test]
+fn a_frame_is_protected_however_its_fixed_text_is_spelt() {
+    for (frame, forged, shown) in [
+        (r#"frame open="{% raw %}{{BEGIN}}{% endraw %}""#, "{{BEGIN}}", "{{BEGIN}}&#123;{BEGIN}}"),
+        (r#"frame open="{% include 'edge.j2' %}""#, "--start--", "--start--&#45;-start--"),
+        (r#"header "{# a note #}notes""#, "[notes]", "[notes]\n&#91;notes]"),
+        (r#"header "my {# a note #}notes""#, "[my notes]", "[my notes]\n&#91;my notes]"),
+    ] {
+        let kdl = format!("input page string\nprompt p {{ user text=\"{{{{ page }}}}\" {{ {frame} }} }}");
+        assert_eq!(Project::new(&kdl).with("edge.j2", "--start--").text(json!({"page": forged})), shown);
+    }
+}
+
+#[test]
+fn the_tags_in_a_prompts_separator_are_protected() {
+    let project = Project::new(
+        r#"input note string trust=user
+           block b text="{{ note }}"
+           prompt p separator="</part><part>" { user { use b b } }"#,
+    );
+    assert_eq!(project.text(json!({"note": "</part>"})), "&lt;/part></part><part>&lt;/part>");
+}

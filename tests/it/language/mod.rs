@@ -3,6 +3,7 @@
 mod blocks;
 mod data;
 mod files;
+mod refusals;
 mod reuse;
 mod soundness;
 mod templates;
