@@ -5,8 +5,8 @@ use minijinja::{Error, State, Value};
 
 use super::{Apply, Call, Outcome, charge, failure, fits, lists};
 use crate::suggest::quoted;
-use crate::template::ValueExt;
 use crate::template::value::{Time, duration, timestamp};
+use crate::template::{ValueExt, map_of};
 use crate::time::parse_duration;
 
 pub(super) const ALL: &[(&str, Apply)] = &[
@@ -15,6 +15,7 @@ pub(super) const ALL: &[(&str, Apply)] = &[
     ("_lookup", lookup),
     ("_index", index),
     ("_present", present),
+    ("_floats", |call| floats(call.state, call.value(0)?, call.value(1)?)),
     ("_range", range),
     ("_duration", parse),
     ("_time_add", time_add),
@@ -59,6 +60,34 @@ fn present(call: &mut Call<'_, '_, '_>) -> Outcome {
     match call.value(0)? {
         value if value.is_none() => Err(failure(format!("{} has no item to give", quoted(call.str(1)?)))),
         value => Ok(value.clone()),
+    }
+}
+
+/// Makes floats of the numbers at `places`: `true` for the value itself, `[…]` for each of its items or
+/// values, and `{…}` for some of its fields.
+fn floats(state: &State<'_, '_>, value: &Value, places: &Value) -> Outcome {
+    state.consume_fuel(1)?;
+    let inside = |key: &str| match places.list() {
+        Some([all]) => all.clone(),
+        _ => places.field(key),
+    };
+    match value.kind() {
+        _ if places.is_none() => Ok(value.clone()),
+        ValueKind::Number => f64::try_from(value.clone()).map(Value::from),
+        ValueKind::Seq => value
+            .items()
+            .iter()
+            .map(|item| floats(state, item, &inside("")))
+            .collect::<Result<Vec<_>, _>>()
+            .map(Value::from),
+        ValueKind::Map => {
+            let entry = |(key, item): (Value, Value)| {
+                let key = key.as_str().unwrap_or_default();
+                Ok((key.into(), floats(state, &item, &inside(key))?))
+            };
+            value.pairs().into_iter().map(entry).collect::<Result<Vec<_>, _>>().map(map_of)
+        }
+        _ => Ok(value.clone()),
     }
 }
 
