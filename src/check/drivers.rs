@@ -1,12 +1,10 @@
 //! Where a source's value comes from, and what data may choose there.
 
 use super::Checker;
-use super::label::Label;
 use super::lowering::{Draft, Printed};
 use super::names::Namespace;
 use super::scope::Scope;
 use super::sources::Fetch;
-use super::ty::Ty;
 use crate::diagnostic::{Code, Problem, Span};
 use crate::plan::{Driver, Http, TemplateId, Treatment, Type, closes_authority};
 use crate::suggest::{self, quoted};
@@ -37,10 +35,7 @@ impl<'a> Checker<'a> {
         }
         let start = self.walk.reads.len();
         let driver = if let Some(value) = source.value(&s::VALUE) {
-            let checked = self.expression(value, &fetch.scope);
-            let what = format!("source `{}`", source.name().as_str());
-            fetch.derived = Some(ty.map_or(Ty::Unknown, |ty| self.assign(&checked, ty, &what)));
-            Driver::Value(self.add_expression(&checked, Treatment::default()))
+            self.value_driver(source, value, ty, fetch)
         } else if let Some(path) = source.text(&s::DATA_FILE) {
             self.file_driver(path, fetch)
         } else if let Some(variable) = source.text(&s::ENV) {
@@ -50,7 +45,10 @@ impl<'a> Checker<'a> {
         } else if let Some(http) = source.child(Kind::Http) {
             Driver::Http(self.http_driver(http, fetch))
         } else if let Some(ask) = source.child(Kind::Ask) {
-            self.ask_driver(source, ask, ty, fetch)
+            if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
+                self.answer_type(written);
+            }
+            self.ask_driver(ask, fetch)
         } else {
             Driver::Host
         };
@@ -88,6 +86,23 @@ impl<'a> Checker<'a> {
         let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
         let fixes = format!("write {what} here, or take it from a const or an `operator` value");
         self.report(self.explain(problem, origin, printed, &fixes));
+    }
+
+    fn value_driver(
+        &mut self,
+        source: &Element,
+        value: &Scalar,
+        ty: Option<&Type>,
+        fetch: &mut Fetch,
+    ) -> Driver {
+        let mut checked = self.expression(value, &fetch.scope);
+        if let Some(ty) = ty {
+            // A caller may give its value instead, and is held only to the declared type.
+            let what = format!("source `{}`", source.name().as_str());
+            fetch.derived = Some(self.assign(&checked, ty, &what).unnarrowed());
+            self.widen(&mut checked.value, ty);
+        }
+        Driver::Value(self.add_expression(&checked, Treatment::default()))
     }
 
     fn env_driver(&mut self, variable: &Text) -> Driver {
@@ -206,94 +221,5 @@ impl<'a> Checker<'a> {
             }
         }
         named.into_iter().map(|(name, value)| (name.as_str().to_owned(), value)).collect()
-    }
-
-    fn ask_driver(
-        &mut self,
-        source: &Element,
-        ask: &'a Element,
-        ty: Option<&Type>,
-        fetch: &mut Fetch,
-    ) -> Driver {
-        let name = ask.name();
-        fetch.ceiling = self.model_level();
-        let Some(element) = self.find(Namespace::Prompt, name) else { return Driver::Host };
-        let Some(checked) = self.prompt(element, name.span()) else { return Driver::Host };
-        if !element.has(&s::MODEL) && !element.damaged {
-            let message = format!("prompt `{}` names no model to ask", name.as_str());
-            self.error_with_help(Code::Missing, name.span(), message, "add `model=NAME` to it");
-        }
-        if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
-            self.answer_type(written);
-        }
-        self.walk.digest.update(checked.digest.as_bytes());
-
-        let reads =
-            self.plan.prompts.get(name.as_str()).map(|prompt| prompt.reads.clone()).unwrap_or_default();
-        let bound = |name: &str| {
-            fetch.args.iter().any(|(arg, _)| arg.name == name) || fetch.scope.get(name).is_some()
-        };
-        let reached: Vec<_> = self.plan.reach(&reads, bound).into_iter().map(str::to_owned).collect();
-        for (key, _) in ask.pairs.iter().filter(|(key, _)| !reached.iter().any(|name| name == key.as_str())) {
-            let help =
-                suggest::help(key.as_str(), "values that it reads", reached.iter().map(String::as_str));
-            let message = format!("prompt `{}` reads no input {}", name.as_str(), quoted(key.as_str()));
-            self.error_with_help(Code::UnknownName, key.span(), message, help);
-        }
-        for (key, _) in &ask.pairs {
-            self.mention_of(Namespace::Value, key.as_str(), key.inner());
-        }
-        for read in &reached {
-            self.pass_to_prompt(read, name.span(), fetch);
-        }
-        let what = format!("prompt `{}`", name.as_str());
-        let text = Label::entering(name.as_str(), what.clone(), name.span(), checked.lowest, None);
-        fetch.texts.push((format!("the text of {what}"), text));
-        Driver::Ask(name.as_str().to_owned())
-    }
-
-    /// Checks a value that the asked prompt reads. An input that the source does not bind is passed on by name.
-    fn pass_to_prompt(&mut self, name: &str, at: Span, fetch: &mut Fetch) {
-        let Some(declared) = self.values.get(name).cloned() else { return };
-        let bound = fetch.scope.get(name).zip(self.names.get(Namespace::Value, name));
-        bound.into_iter().for_each(|(local, value)| self.tie(local.at, value.name().inner()));
-        let item = fetch.scope.get(name).map(|item| super::lowering::Checked {
-            value: item.value.clone(),
-            span: at,
-            source: name.to_owned(),
-            reads: Vec::new(),
-        });
-        let given =
-            fetch.args.iter().find(|(arg, _)| arg.name == name).map(|(_, given)| given).or(item.as_ref());
-        let Some(given) = given else {
-            match self.plan.sources.get(name) {
-                Some(source) => {
-                    self.walk.digest.update(source.fingerprint.as_bytes());
-                    fetch.height = fetch.height.max(declared.height);
-                }
-                None => {
-                    let read = super::walk::Read {
-                        name: name.to_owned(),
-                        span: at,
-                        volatile: declared.volatile.clone(),
-                    };
-                    self.walk.reads.push(read);
-                }
-            }
-            return;
-        };
-        let converted = self.assign(given, &declared.ty.written(), &format!("`{name}`"));
-        // The prompt was compiled for the declared level, so lower text would get in unguarded.
-        let level = declared.ty.own_label().level();
-        if let Some(origin) = converted.own_label().lowest().filter(|origin| origin.level > level) {
-            let (own, wanted) = (self.plan.level_name(origin.level), self.plan.level_name(level));
-            let message = format!(
-                "{} is `{own}` text, but `{name}` is declared to be `{wanted}`",
-                quoted(&given.source)
-            );
-            let problem = Problem::new(Code::MinTrust, given.span, message);
-            let fixes = format!("declare `{name}` with `trust={own}`");
-            self.report(self.explain(problem, origin, &given.printed(Label::default()), &fixes));
-        }
     }
 }

@@ -168,7 +168,7 @@ impl Lowering<'_, '_> {
             self.checker.offer(&local.name, Some(local.at), &local.value.ty);
         }
         let tools = self.scope.offers.is_some().then_some(crate::plan::TOOLS);
-        for name in tools.into_iter().chain(self.in_loop.then_some("loop")) {
+        for name in tools.into_iter().chain((self.loops > 0).then_some("loop")) {
             self.checker.offer(name, None, &Ty::Unknown);
         }
     }

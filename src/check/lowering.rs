@@ -25,8 +25,8 @@ pub(super) struct Lowering<'c, 'a> {
     pub placement: &'static [Step],
     /// Names that the template has set so far.
     pub temporaries: usize,
-    /// Whether `loop`, `break` and `continue` mean something here.
-    pub in_loop: bool,
+    /// How many loops are around this place.
+    pub loops: usize,
     /// Names from outside a loop that it has set again, which changes them only inside it.
     pub set_in_loops: Vec<Rc<Local>>,
     /// The includes being written out, outermost first.
@@ -107,7 +107,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
             draft: Draft { fixed: vec![String::new()], ..Draft::default() },
             placement: &[],
             temporaries: 0,
-            in_loop: false,
+            loops: 0,
             set_in_loops: Vec::new(),
             includes: Vec::new(),
         }

@@ -2,6 +2,7 @@
 //!
 //! Whatever has been reported gets the type `Unknown`, which fits everywhere, so no mistake is reported twice.
 
+mod ask;
 mod data;
 mod drivers;
 mod expr;
@@ -116,7 +117,7 @@ struct Checker<'a> {
     rules: HashMap<String, Rc<[Step]>>,
     records: HashMap<String, Rc<[types::Field]>>,
     values: HashMap<&'a str, Rc<values::Global>>,
-    prompts: HashMap<&'a str, Rc<prompts::Checked>>,
+    prompts: HashMap<&'a str, Rc<prompts::Asked>>,
     /// The sources and prompts being checked, outermost first. Meeting one again is a cycle.
     resolving: Vec<&'a crate::syntax::Element>,
 

@@ -64,15 +64,16 @@ impl<'a> Checker<'a> {
                 }),
             };
             let given = given.or_else(|| self.param_default(element, param, ty.as_ref()?, (usage, name)));
-            let Some((given, ty)) = given.zip(ty) else {
+            let Some((mut given, ty)) = given.zip(ty) else {
                 scope.bind_slot(word, at, Ty::Unknown);
                 continue;
             };
             let converted = self.assign(&given, &ty, &format!("param `{word}`"));
+            self.widen(&mut given.value, &ty);
             let ty = self.enter_param(param, &converted, &protection);
             self.declare(at, &ty);
             // A plain path stands in for itself, so that what is known of it outside holds inside.
-            if given.value.code.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
+            if given.value.is_path() {
                 let value = Typed::new(given.value.code, ty);
                 scope.locals.push(Rc::new(Local { name: word.to_owned(), at, value, reads: given.reads }));
             } else {

@@ -16,7 +16,7 @@ use crate::syntax::settings::{ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER,
 use crate::syntax::{Element, Kind};
 
 /// What a source that asks a prompt must know of it.
-pub(super) struct Checked {
+pub(super) struct Asked {
     /// The lowest level of the text in it.
     pub lowest: Level,
     pub digest: blake3::Hash,
@@ -24,7 +24,7 @@ pub(super) struct Checked {
 
 impl<'a> Checker<'a> {
     /// Checks a prompt when it is first named, at `from`.
-    pub(super) fn prompt(&mut self, element: &'a Element, from: Span) -> Option<Rc<Checked>> {
+    pub(super) fn prompt(&mut self, element: &'a Element, from: Span) -> Option<Rc<Asked>> {
         let name = element.name().as_str();
         if let Some(known) = self.prompts.get(name) {
             return Some(known.clone());
@@ -35,10 +35,10 @@ impl<'a> Checker<'a> {
                 this.inside(element, |this| this.walk_prompt(element, offers))
             })
         })?;
-        let checked = Rc::new(Checked { lowest: walk.lowest, digest: walk.digest.finalize() });
+        let asked = Rc::new(Asked { lowest: walk.lowest, digest: walk.digest.finalize() });
         self.plan.prompts.insert(name.to_owned(), prompt);
-        self.prompts.insert(name, checked.clone());
-        Some(checked)
+        self.prompts.insert(name, asked.clone());
+        Some(asked)
     }
 
     /// Text anywhere in a prompt may name its tools, so a first walk finds them.

@@ -76,7 +76,7 @@ impl Lowering<'_, '_> {
             Statement::Set(names, value) => self.set(names, value),
             Statement::With(body) => return self.scoped(|this| this.statements(body)),
             Statement::Include(path) => self.include(path),
-            Statement::Jump(word) if self.in_loop => {
+            Statement::Jump(word) if self.loops > 0 => {
                 self.push_statement(&word.text);
                 return true;
             }
@@ -232,7 +232,7 @@ impl Lowering<'_, '_> {
         let names: BTreeMap<_, _> = locals.map(|local| (&local.name, local.at)).collect();
         let mut endings = vec![String::new(); branches.len()];
         for (name, at) in names {
-            let (target, mut ty) = (self.temporary(), Ty::Never);
+            let (target, mut ty, mut may_be_absent) = (self.temporary(), Ty::Never, false);
             for (branch, ending) in branches.iter().zip(&mut endings) {
                 let set = branch.locals.iter().rev().find(|local| local.name == *name);
                 let declared = set.map(|local| local.at).or_else(|| self.declaration_of(name));
@@ -244,9 +244,12 @@ impl Lowering<'_, '_> {
                 let own =
                     self.assuming(&branch.facts, |this| this.scope.narrow(&value.code, value.ty.clone()));
                 ty = self.checker.unify(&ty, &own);
-                ending.push_str(&format!("{{% set {target} = {} %}}", value.code));
+                ending.push_str(&format!("{{% set {target} = {} %}}", value.code_or_none()));
+                may_be_absent |= value.or_none.is_some();
             }
-            self.bind(name, at, Typed::new(target, ty));
+            let merged =
+                if may_be_absent { Typed::unless_absent(target, ty, name) } else { Typed::new(target, ty) };
+            self.bind(name, at, merged);
         }
         for (branch, ending) in branches.iter().zip(endings).rev() {
             self.draft.template.code.insert_str(branch.end, &ending);
@@ -255,7 +258,7 @@ impl Lowering<'_, '_> {
 
     fn repetition(&mut self, each: &Loop) {
         let items = self.expression(&each.items);
-        let (item, started_line, outer) = (self.iterated(&items), self.at_line_start(), self.in_loop);
+        let (item, started_line) = (self.iterated(&items), self.at_line_start());
         let (opening, set_inside) = self.scoped(|this| {
             let targets = this.bind_all(&each.names, &item);
             let (own, key) = (this.scope.locals.len(), this.checker.own_key(&items, &targets));
@@ -266,11 +269,11 @@ impl Lowering<'_, '_> {
             let opening = format!("for {targets} in {}{clause}", items.code);
             this.push_statement(&opening);
             this.scope.facts.extend(filter.into_iter().flat_map(|filter| filter.facts_if(true)));
-            this.in_loop = true;
+            this.loops += 1;
             this.statements(&each.body);
             (opening, this.scope.locals.split_off(own))
         });
-        self.in_loop = outer;
+        self.loops -= 1;
         self.push_statement("endfor");
         self.restart_line(started_line);
         let hidden = set_inside.iter().filter_map(|inner| self.scope.get(&inner.name).cloned());

@@ -93,15 +93,22 @@ impl Ty {
 
     /// The label of all its text, leaving aside what its type lowers by itself, as a record's fields do.
     pub fn own_label(&self) -> Label {
+        self.labels().into_iter().fold(Label::default(), |all, label| all.join(label))
+    }
+
+    /// The label of each place in it that can hold text, from the outside in.
+    pub fn labels(&self) -> Vec<&Label> {
         let own = match self {
-            Ty::Json(label)
+            Ty::String(label)
+            | Ty::Scalar(label)
+            | Ty::Json(label)
             | Ty::Media(label)
             | Ty::Messages(label)
             | Ty::Map(label, _)
-            | Ty::Record(_, label, _) => label.clone(),
-            other => other.text(),
+            | Ty::Record(_, label, _) => Some(label),
+            _ => None,
         };
-        self.parts().into_iter().fold(own, |all, part| all.join(&part.own_label()))
+        own.into_iter().chain(self.parts().into_iter().flat_map(Ty::labels)).collect()
     }
 
     /// The types directly inside it.
@@ -126,7 +133,6 @@ impl Ty {
     }
 
     pub fn relabel(&self, change: &dyn Fn(&Label) -> Label) -> Ty {
-        let inner = |ty: &Ty| Rc::new(ty.relabel(change));
         match self {
             Ty::String(label) => Ty::String(change(label)),
             Ty::Scalar(label) => Ty::Scalar(change(label)),
@@ -134,14 +140,29 @@ impl Ty {
             Ty::Media(label) => Ty::Media(change(label)),
             Ty::Messages(label) => Ty::Messages(change(label)),
             Ty::Record(name, label, present) => Ty::Record(name.clone(), change(label), present.clone()),
-            Ty::Map(keys, values) => Ty::Map(change(keys), inner(values)),
-            Ty::List(item) => Ty::List(inner(item)),
-            Ty::Optional(ty) => Ty::Optional(inner(ty)),
-            Ty::Tuple(items) => Ty::Tuple(items.iter().map(|ty| ty.relabel(change)).collect()),
+            Ty::Map(keys, values) => Ty::Map(change(keys), Rc::new(values.relabel(change))),
+            other => other.with_parts(&|part| part.relabel(change)),
+        }
+    }
+
+    /// Forgets which optional fields are known to be there.
+    pub fn unnarrowed(&self) -> Ty {
+        match self {
+            Ty::Record(name, label, _) => Ty::Record(name.clone(), label.clone(), Rc::default()),
+            other => other.with_parts(&Ty::unnarrowed),
+        }
+    }
+
+    fn with_parts(&self, change: &dyn Fn(&Ty) -> Ty) -> Ty {
+        match self {
+            Ty::Map(keys, values) => Ty::Map(keys.clone(), Rc::new(change(values))),
+            Ty::List(item) => Ty::list(change(item)),
+            Ty::Optional(inner) => Ty::Optional(Rc::new(change(inner))),
+            Ty::Tuple(items) => Ty::Tuple(items.iter().map(change).collect()),
             Ty::Fields(fields) => {
-                Ty::Fields(fields.iter().map(|(n, ty)| (n.clone(), ty.relabel(change))).collect())
+                Ty::Fields(fields.iter().map(|(name, ty)| (name.clone(), change(ty))).collect())
             }
-            textless => textless.clone(),
+            whole => whole.clone(),
         }
     }
 

@@ -38,9 +38,11 @@ impl Checker<'_> {
 impl Lowering<'_, '_> {
     pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> Typed {
         let subject = match &subject.kind {
-            ExprKind::Name(word) if word == "loop" && self.in_loop => {
+            ExprKind::Name(word) if word == "loop" && self.loops > 0 => {
                 let fields = LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty));
-                Typed { at: subject.at.clone(), ..Typed::new(word.clone(), Ty::Fields(fields.into())) }
+                // Each depth is spelt apart, or what is known of an outer loop's round would hold in an inner one.
+                let code = format!("loop{}", " ".repeat(self.loops - 1));
+                Typed { at: subject.at.clone(), ..Typed::new(code, Ty::Fields(fields.into())) }
             }
             _ => self.expression(subject),
         };
@@ -117,8 +119,9 @@ impl Lowering<'_, '_> {
         let strict = filter_code(&subject.code, "_index", &[&index.code, &source]);
         let or_none = (!ty.is_string()).then(|| lookup_code(&subject.code, &index.code));
         match (or_none, &item) {
-            (Some(lenient), Ty::Json(_)) => Typed::new(lenient, item),
-            (_, Ty::Optional(_) | Ty::None | Ty::Mixed) => Typed::new(strict, item),
+            (Some(lenient), Ty::Json(_) | Ty::Optional(_) | Ty::None | Ty::Mixed) => {
+                Typed::new(lenient, item)
+            }
             (or_none, _) => Typed { or_none, ..Typed::new(strict, item) },
         }
     }

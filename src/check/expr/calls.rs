@@ -11,7 +11,7 @@ use crate::check::ty::Ty;
 use crate::diagnostic::Code;
 use crate::plan::Form;
 use crate::suggest::{self, quoted};
-use crate::template::ast::{Call, Expr, Name};
+use crate::template::ast::{Call, Constant, Expr, Name};
 use crate::template::filters::{self, FILTERS, Filter, Gives, Rule, TESTS, Takes, Typing};
 
 /// Why some of Jinja's filters are not here.
@@ -68,7 +68,7 @@ impl Lowering<'_, '_> {
             Typing::Rule(Rule::SelectField, _) => self.select_filter(filter, subject, Some(name), args)?,
             Typing::Rule(Rule::Format, _) => self.format_filter(subject, name, args)?,
             typing => {
-                let args = self.bind_args(filter, name, args)?;
+                let args = self.bind_args(filter, subject, name, args)?;
                 let result = match (typing, args.as_slice()) {
                     (Typing::Forms(forms), _) => {
                         self.by_form(filter, forms, subject, &args, &code_name, at)?
@@ -101,7 +101,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Puts the arguments in the order of the parameters, and fills in the defaults.
-    fn bind_args(&mut self, filter: &Filter, name: &Name, args: Args) -> Option<Vec<Typed>> {
+    fn bind_args(&mut self, filter: &Filter, subject: &Typed, name: &Name, args: Args) -> Option<Vec<Typed>> {
         let params: Vec<_> = filter.params.iter().filter(|param| param.takes != Takes::Clock).collect();
         let mut slots: Vec<Option<Typed>> = vec![None; params.len()];
         for (position, (keyword, value)) in args.into_iter().enumerate() {
@@ -126,6 +126,10 @@ impl Lowering<'_, '_> {
         let (mut slots, mut bound) = (slots.into_iter(), Vec::new());
         for param in filter.params {
             bound.push(match (param.takes, param.default) {
+                // A duration has its age without the clock.
+                (Takes::Clock, _) if matches!(subject.ty, Ty::Duration) => {
+                    Typed::constant(&Constant::None, 0..0)
+                }
                 (Takes::Clock, _) => Typed::new(self.clock(&name.at), Ty::Timestamp),
                 (takes, default) => match (slots.next().flatten(), default) {
                     (Some(given), _) => self.argument(given, takes)?,

@@ -7,6 +7,7 @@ use crate::check::lowering::Lowering;
 use crate::check::scope::Fact;
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
+use crate::suggest::quoted;
 use crate::template::ast::Name;
 use crate::template::filters::{Filter, Takes};
 
@@ -52,7 +53,12 @@ impl Lowering<'_, '_> {
 
     /// Takes the first argument as a name. It must be a literal, so that the checker knows what is called.
     fn named_by(&mut self, args: &mut Args) -> Option<Typed> {
-        let (_, first) = args.remove(0);
+        let (keyword, first) = args.remove(0);
+        if let Some(keyword) = keyword {
+            let message = format!("{} cannot name this argument", quoted(&keyword.text));
+            self.error(Code::Arguments, &keyword.at, message, Some("give it by position".to_owned()));
+            return None;
+        }
         self.argument(first, Takes::Field)
     }
 

@@ -80,6 +80,11 @@ impl Typed {
         self.or_none.as_deref().unwrap_or(&self.code)
     }
 
+    /// Whether its code is only a name and fields.
+    pub fn is_path(&self) -> bool {
+        self.code.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+    }
+
     /// The text of a string literal.
     pub fn literal(&self) -> Option<&str> {
         self.literals.first().filter(|_| self.ty.is_string()).map(|(text, _)| text.as_str())
@@ -107,7 +112,7 @@ pub(super) fn string_code(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-fn filter_code(subject: &str, name: &str, args: &[&str]) -> String {
+pub(super) fn filter_code(subject: &str, name: &str, args: &[&str]) -> String {
     format!("({subject}|{name}({}))", args.join(", "))
 }
 

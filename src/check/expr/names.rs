@@ -40,7 +40,7 @@ impl Lowering<'_, '_> {
                 Typed::new(code, Ty::String(Label::default()))
             }
             TOOLS => self.tools(at),
-            "loop" if self.in_loop => self.mistake(
+            "loop" if self.loops > 0 => self.mistake(
                 Code::Unsupported,
                 at,
                 "`loop` is only for its fields, such as `loop.index`",

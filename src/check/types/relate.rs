@@ -1,8 +1,10 @@
-//! How two types relate. Neither operation ever loses a label.
+//! How two types relate. Nothing here ever loses a label.
 
 use std::rc::Rc;
 
+use super::Field;
 use crate::check::Checker;
+use crate::check::expr::{Typed, filter_code, string_code};
 use crate::check::label::Label;
 use crate::check::ty::Ty;
 use crate::plan::Type;
@@ -85,5 +87,35 @@ impl Checker<'_> {
             _ if actual.written() == *wanted && *wanted != Type::Json => actual.clone(),
             _ => return None,
         })
+    }
+
+    /// Makes floats of the ints in `given` that stand where `wanted` has a `float`, so that they print as floats.
+    /// Returns whether there are any.
+    pub(in crate::check) fn widen(&self, given: &mut Typed, wanted: &Type) -> bool {
+        let Some(places) = self.int_places(&given.ty, wanted, !given.is_path()) else { return false };
+        given.code = filter_code(&given.code, "_floats", &[&places]);
+        true
+    }
+
+    /// The argument of `_floats`. A float that `is_computed`, as `score | default(0)` is, may be an int too.
+    fn int_places(&self, actual: &Ty, wanted: &Type, is_computed: bool) -> Option<String> {
+        let each = |inner: &Ty, wanted| Some(format!("[{}]", self.int_places(inner, wanted, is_computed)?));
+        match (&actual.present(), wanted.required()) {
+            (Ty::Int, Type::Float) => Some("true".to_owned()),
+            (Ty::Float, Type::Float) => is_computed.then(|| "true".to_owned()),
+            (list, Type::List(item)) => each(&self.item(list)?, item),
+            (map, Type::Map(values)) => each(&self.entries(map)?.1, values),
+            (given @ Ty::Fields(_), Type::Named(record)) => {
+                let of_field = |field: &Field| {
+                    let name = field.name.as_str();
+                    let places =
+                        self.int_places(&self.field(given, name)?, field.ty.as_ref()?, is_computed)?;
+                    Some(format!("{}: {places}", string_code(name)))
+                };
+                let fields: Vec<_> = self.fields(record).iter().filter_map(of_field).collect();
+                (!fields.is_empty()).then(|| format!("{{{} }}", fields.join(", ")))
+            }
+            _ => None,
+        }
     }
 }

@@ -167,3 +167,28 @@ fn the_tags_in_a_prompts_separator_are_protected() {
     );
     assert_eq!(project.text(json!({"note": "</part>"})), "&lt;/part></part><part>&lt;/part>");
 }
+
+#[test]
+fn an_int_that_is_given_for_a_float_prints_as_a_float() {
+    let project = Project::new(
+        r#"type Score { rank int; share float }
+           input count int
+           input weight float?
+           source total float value="count + 1"
+           source table map<list<float?>> value="{'a': [count, none]}"
+           block b text="{{ x }} {{ score.rank }} {{ score.share }}" { param x float; param score Score }
+           block c text="{{ total }} {{ table['a'] | default([]) | select | join }}"
+           prompt p separator=" " {
+               user { use b x="count" score="{'rank': 1, 'share': weight | default(0)}"; use c }
+           }"#,
+    );
+    assert_eq!(project.text(json!({"count": 3})), "3.0 1 0.0 4.0 3.0");
+}
+
+#[test]
+fn the_age_of_a_duration_does_not_read_the_clock() {
+    let project =
+        Project::new(r#"input wait duration; prompt p { user text="{{ wait | age }}"; cache "5m" }"#);
+    assert_eq!(promptplan::check(project.path()), []);
+    assert_eq!(project.text(json!({"wait": "90m"})), "1h");
+}

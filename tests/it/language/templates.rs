@@ -217,6 +217,15 @@ fn optionals_are_narrowed() {
             "{% set has = some is defined %}{% if has %}{{ some }}{% endif %}{% if some == 'yes' %}{{ some }}{% endif %}",
             "yesyes",
         ),
+        ("{{ [1, none][5] | default(0) }}{% if [some][1] is none %}!{% endif %}", "0!"),
+        (
+            "{% set top = empty | first %}{% if missing %}{% set top = 'a' %}{% endif %}{{ top | default('-') }}",
+            "-",
+        ),
+        (
+            "{% for w in words[:1] %}{% for n in [1, none] %}{% if [1, none][loop.index0] %}{{ [1, none][loop.index0] }}{% endif %}{% endfor %}{% endfor %}",
+            "1",
+        ),
         ("{% if items[1].note %}{{ items[1].note }}{% endif %}{{ '' | default('e', true) }}", "ripee"),
     ]);
 }
