@@ -28,6 +28,7 @@ impl<'a> Checker<'a> {
                 problem.note(at, "this would cut it").help("give the `history` a `priority` of its own"),
             );
         }
+        self.check_history_effects(element);
         let mut scope = place.scope.clone();
         let when = element.value(&WHEN).map(|when| self.condition(when, &mut scope));
         let checked = self.expression(element.args.first()?, &scope);

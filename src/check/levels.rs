@@ -91,7 +91,7 @@ impl<'a> Checker<'a> {
                 _ => {}
             }
         }
-        if rule.children.iter().all(|child| child.kind == Kind::Allow) && !rule.damaged {
+        if rule.children.is_empty() && !rule.damaged {
             let help = "give it `replace OLD NEW` or `use RULE`";
             self.error_with_help(Code::Missing, rule.name().span(), "this rule has no steps", help);
         }
@@ -122,7 +122,8 @@ impl<'a> Checker<'a> {
     fn add_level(&mut self, name: &str, framed: bool, declared: &[&'a Element], depth: usize) {
         let element = self.names.get(Namespace::Level, name);
         let framed = element.and_then(|level| level.flag(&FRAMED)).unwrap_or(framed);
-        let escaping = element.map(|level| self.protection(level)).unwrap_or_default();
+        let escaping =
+            element.map(|level| self.inside(level, |this| this.protection(level))).unwrap_or_default();
         self.plan.levels.push(name.to_owned());
         self.levels.push(LevelRules { framed, escaping });
         for level in declared.iter().filter(|level| level.str(&BELOW) == Some(name) && depth < NESTING) {

@@ -5,6 +5,7 @@
 mod ask;
 mod data;
 mod drivers;
+mod effects;
 mod expr;
 mod frames;
 mod history;
@@ -86,7 +87,7 @@ pub(crate) fn check(
     checker.declare_protected();
     // By name, so that the plan does not depend on the order of declarations.
     for model in checker.names.all(Namespace::Model) {
-        checker.declare_model(model);
+        checker.inside(model, |checker| checker.declare_model(model));
     }
     for value in checker.names.all(Namespace::Value) {
         checker.value(value, value.name().span());

@@ -53,6 +53,7 @@ impl Checker<'_> {
         if let Some(url) = element.text(&BASE_URL).filter(|url| !super::drivers::is_http(url.as_str())) {
             self.error(Code::InvalidValue, url.span(), "a `base-url` starts with `https://` or `http://`");
         }
+        self.check_model_effects(element);
         let key = element.text(&KEY).filter(|key| self.is_secret(key));
         let headers = self.named_values(element, &MODEL_HEADER);
         let model = Model {

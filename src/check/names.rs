@@ -77,8 +77,6 @@ impl<'a> Names<'a> {
 impl<'a> Checker<'a> {
     pub(super) fn declare_names(&mut self) {
         for element in &self.declarations.elements {
-            // Read here as well, since nothing else looks at the `allow`s of the simplest declarations.
-            self.allowances(element);
             if element.kind == Kind::Retired {
                 self.names.retired.extend(element.words().map(|name| (name.as_str(), name.span())));
             }

@@ -62,6 +62,7 @@ impl<'a> Checker<'a> {
         self.raise_floor(element, &mut place.around);
         let items = self.contents(element, &place);
         self.check_marks();
+        self.check_prompt_effects(element);
         self.protect_keys_in(element.str(&SEPARATOR).as_slice());
         let name = element.name();
         if self.walk.messages == 0 && !element.damaged {

@@ -17,7 +17,7 @@ use crate::suggest::{self, quoted};
 use crate::syntax::settings::{self as s, Setting};
 use crate::syntax::{Element, Kind, Text};
 
-static LIMITS: [(&Setting, Unit); 3] =
+pub(super) static LIMITS: [(&Setting, Unit); 3] =
     [(&s::MAX_BYTES, Unit::Bytes), (&s::MAX_CHARS, Unit::Chars), (&s::MAX_TOKENS, Unit::Tokens)];
 
 /// Where something is used.
@@ -203,9 +203,7 @@ impl<'a> Checker<'a> {
         place.scope.offers = place.scope.offers.take().or(offers);
         place.items.extend(repetition.item);
         (section.when, section.each) = (repetition.when, repetition.each);
-        if let Some(at) = element.child(Kind::Each).and_then(|each| each.key(&s::CONCURRENCY)) {
-            self.error(Code::NoEffect, at, "`concurrency` matters only in a source");
-        }
+        self.check_section_effects(element, place.within);
         read_settings(element, &mut section);
         section.floor = element.str(&s::MIN_TRUST).and_then(|name| self.level_named(name));
         self.surround(element, &section, &mut place);

@@ -241,27 +241,13 @@ impl<'a> Checker<'a> {
         if let Some(zero) = element.value(&s::TIMEOUT).filter(|_| element.millis(&s::TIMEOUT) == Some(0)) {
             self.error(Code::InvalidValue, zero.span, "a `timeout` must be a millisecond or more");
         }
-        if let Some(at) = element.key(&s::VERSION).filter(|_| ttl == Ttl::Request) {
-            self.error(Code::NoEffect, at, "`version` does nothing beside `ttl=request`");
-        }
-        let refresh_in_background = element.str(&s::REFRESH) == Some("background");
-        if let Some(at) =
-            element.key(&s::REFRESH).filter(|_| refresh_in_background && !element.has(&s::STALE_FOR))
-        {
-            let help = "add `stale-for`, to say how old a value may be served";
-            self.error_with_help(
-                Code::NoEffect,
-                at,
-                "`refresh=background` has no stale value to serve",
-                help,
-            );
-        }
+        self.check_source_effects(element);
         Policy {
             ttl,
             timeout: element.millis(&s::TIMEOUT).unwrap_or(DEFAULT_TIMEOUT_MILLIS),
             retry_after: element.millis(&s::RETRY_AFTER),
             stale_for: lifetime(&s::STALE_FOR),
-            refresh_in_background,
+            refresh_in_background: element.str(&s::REFRESH) == Some("background"),
             on_error: match element.str(&s::ON_ERROR) {
                 Some("omit") => OnError::Omit,
                 Some("none") => OnError::None,

@@ -4,12 +4,12 @@ use super::Checker;
 use super::marks::Marks;
 use super::positions::Pieces;
 use super::tools::Offers;
-use crate::diagnostic::{Code, Problem, Severity, Span};
+use crate::diagnostic::{Code, Problem, Span};
 use crate::limits::{EXPANSIONS, NESTING};
 use crate::plan::{Level, Node, NodeId, Template, TemplateId};
 use crate::suggest::{self, quoted};
 use crate::syntax::settings::{ABOUT, REASON};
-use crate::syntax::{Element, Kind, Literal, Scalar};
+use crate::syntax::{Element, Kind, Literal, Scalar, Text};
 
 #[derive(Default)]
 pub(super) struct Walk {
@@ -82,17 +82,16 @@ impl<'a> Checker<'a> {
         result
     }
 
-    pub(super) fn allowances(&mut self, element: &Element) -> Vec<Code> {
-        let warnings = || Code::ALL.iter().copied().filter(|code| code.severity() == Severity::Warning);
+    fn allowances(&mut self, element: &Element) -> Vec<Code> {
         let mut allowed = Vec::new();
         for allow in element.all(Kind::Allow) {
             let name = allow.name();
-            match warnings().find(|code| code.name() == name.as_str()) {
+            match Code::warnings().find(|code| code.name() == name.as_str()) {
                 Some(code) => allowed.push(code),
                 None => {
                     let message =
                         format!("{} is not a warning, so it cannot be allowed", quoted(name.as_str()));
-                    let help = suggest::help(name.as_str(), "warnings", warnings().map(Code::name));
+                    let help = suggest::help(name.as_str(), "warnings", Code::warnings().map(Code::name));
                     self.error_with_help(Code::InvalidValue, name.span(), message, help);
                 }
             }
@@ -190,12 +189,12 @@ pub(super) fn too_long_a_chain(at: Span) -> Problem {
 }
 
 /// Hashes what an element says, but not how it is laid out or what its `about` is.
-pub(super) fn digest(element: &Element, hasher: &mut blake3::Hasher) {
+fn digest(element: &Element, hasher: &mut blake3::Hasher) {
     let spell = |scalar: &Scalar| match &scalar.value {
         Literal::String(text) => format!("{:?}", text.as_str()),
         other => format!("{other:?}"),
     };
-    let pair = |(key, value): &(crate::syntax::Text, Scalar)| format!("{:?}={}", key.as_str(), spell(value));
+    let pair = |(key, value): &(Text, Scalar)| format!("{:?}={}", key.as_str(), spell(value));
     let mut settings: Vec<_> = element.settings.iter().filter(|given| given.setting != &ABOUT).collect();
     settings.sort_by_key(|given| given.setting.name);
 

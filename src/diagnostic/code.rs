@@ -25,6 +25,13 @@ macro_rules! codes {
     };
 }
 
+impl Code {
+    /// The codes that `allow` can silence.
+    pub fn warnings() -> impl Iterator<Item = Code> {
+        Code::ALL.iter().copied().filter(|code| code.severity() == Severity::Warning)
+    }
+}
+
 codes! {
     Syntax "syntax" Error "The text is not KDL 2.",
     CurlyQuote "curly-quote" Error "A bare string starts with a curly quote, which KDL does not read as a quote.",

@@ -118,10 +118,10 @@ const BARE: Spec = Spec {
     own: Own::Nothing,
     single: false,
 };
-const DECLARATION: Spec = Spec { args: &[NAME], settings: &[ABOUT], children: &[Kind::Allow], ..BARE };
+const DECLARATION: Spec = Spec { args: &[NAME], settings: &[ABOUT], ..BARE };
 const MESSAGE: Spec = Spec {
     settings: &[BODY, SECTION, &[&s::DURABLE], ABOUT],
-    children: &[Kind::Use, Kind::Otherwise, Kind::Cache, Kind::Attach, Kind::Each, Kind::Frame, Kind::Allow],
+    children: &[Kind::Use, Kind::Otherwise, Kind::Cache, Kind::Each, Kind::Frame, Kind::Allow],
     ..BARE
 };
 
@@ -147,15 +147,16 @@ table! {
     Import "import" "Adds a folder to the project."
         { args: &[("PATH", Shape::Path)], ..DECLARATION }
     Type "type" "Declares a record. Each child node is a field."
-        { children: &[], own: Own::Fields, ..DECLARATION }
+        { own: Own::Fields, ..DECLARATION }
     Field "FIELD" "One field of a record, named by its node."
         { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, ABOUT], ..BARE }
     Enum "enum" "Declares a type that is one of these words."
         { args: &[NAME, ("VARIANT", Shape::Text)], rest: Some(("VARIANT", Shape::Text)), ..DECLARATION }
     Const "const" "A value written in the project: an argument, a list of them, or child nodes."
-        { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), children: &[], own: Own::Data, ..DECLARATION }
+        { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), own: Own::Data, ..DECLARATION }
     Input "input" "A value that the caller gives with each request."
-        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], ..DECLARATION }
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], children: &[Allow],
+          ..DECLARATION }
     Secret "secret" "A credential, for an `http` header or a model's `key` alone."
         { settings: &[&[&s::ENV], ABOUT], ..DECLARATION }
     Source "source" "A value that is fetched. Without a driver, the host's function of this name gives it."
@@ -190,7 +191,8 @@ table! {
         { settings: &[&[&s::MODEL, &s::OUTPUT, &s::MIN_TRUST, &s::SEPARATOR], ABOUT],
           children: &[System, User, Assistant, Use, Otherwise, Cache, History, Tools, Budget, Allow], ..DECLARATION }
     System "system" "A system message, with a body or with `use`." { ..MESSAGE }
-    User "user" "A user message, with a body or with `use`." { ..MESSAGE }
+    User "user" "A user message, with a body or with `use`."
+        { children: &[Use, Otherwise, Cache, Attach, Each, Frame, Allow], ..MESSAGE }
     Assistant "assistant" "An assistant message, with a body or with `use`." { ..MESSAGE }
     Cache "cache" "Marks all before it for the provider's cache."
         { args: &[("LIFETIME", Shape::Duration(&[]))], ..BARE }
@@ -221,9 +223,9 @@ table! {
         { settings: &[&[&s::INPUT_PRICE, &s::OUTPUT_PRICE, &s::READ_PRICE, &s::WRITE_PRICE, &s::LONG_WRITE_PRICE]],
           single: true, ..BARE }
     Trust "trust" "Declares a trust level, or restates a built-in one."
-        { settings: &[&[&s::BELOW, &s::FRAMED, &s::ESCAPE, &s::REASON], ABOUT], ..DECLARATION }
+        { settings: &[&[&s::BELOW, &s::FRAMED, &s::ESCAPE, &s::REASON], ABOUT], children: &[Allow], ..DECLARATION }
     Escape "escape" "Declares an escaping rule, as steps in order."
-        { children: &[Replace, UseRule, Allow], ..DECLARATION }
+        { children: &[Replace, UseRule], ..DECLARATION }
     Replace "replace" "A step that replaces each `OLD`."
         { args: &[("OLD", Shape::Text), ("NEW", Shape::Text)], ..BARE }
     UseRule "use" "The steps of other rules."

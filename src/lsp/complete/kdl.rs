@@ -4,7 +4,7 @@ use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Choice, Choices, Typing, declared, template};
 use crate::check::{COUNTERS, METHODS, Namespace};
-use crate::diagnostic::{Code, Severity};
+use crate::diagnostic::Code;
 use crate::lsp::checked::Checked;
 use crate::lsp::hover::{self, Card};
 use crate::lsp::outline::{Node, Outline, Role, Slot};
@@ -201,8 +201,7 @@ impl Cursor<'_, '_> {
                 words(COUNTERS.iter().map(|counter| counter.name()).collect())
             }
             (Shape::Name, None) if self.node.kind() == Some(Kind::Allow) => {
-                let warnings = Code::ALL.iter().filter(|code| code.severity() == Severity::Warning);
-                words(warnings.map(|code| code.name()).collect())
+                words(Code::warnings().map(Code::name).collect())
             }
             (Shape::Name, _) => {
                 // An event that is being typed would otherwise be among those that are known.

@@ -54,3 +54,30 @@ fn an_ask_cannot_put_lower_text_in_any_part_of_a_value() {
         "min-trust: `pages` is `untrusted` text, but `mixed` is declared to be `author`",
     )]);
 }
+
+#[test]
+fn a_setting_that_does_nothing_is_a_warning() {
+    assert_reported(&[
+        (r#"block b text="x" overflow=fail"#, "no-effect: `overflow` does nothing"),
+        (r#"block b text="x" shorter="y""#, "no-effect: `shorter` does nothing"),
+        (r#"block b text="x" separator=", ""#, "no-effect: `separator` does nothing"),
+        (r#"block b text="x" { each i in="[1]" concurrency=2 }"#, "no-effect: `concurrency` does nothing"),
+        (r#"block b text="x"; group g trim=#false { use b }"#, "no-effect: `trim` does nothing"),
+        (r#"prompt p { user text="x" priority=1 }"#, "no-effect: `priority` does nothing"),
+        (r#"input h messages; prompt p { history h step=2 }"#, "no-effect: `step` does nothing"),
+        (r#"source s int ttl=forever stale-for="1h""#, "no-effect: `stale-for` does nothing"),
+        (r#"source s int ttl=request version="1""#, "no-effect: `version` does nothing"),
+        (r#"source s int value="1" timeout="1s""#, "no-effect: `timeout` does nothing"),
+        (r#"model m base-url="https://models.example""#, "no-effect: `base-url` does nothing"),
+    ]);
+}
+
+#[test]
+fn an_allow_works_wherever_it_may_stand() {
+    let allow = r#"{ allow no-effect reason="It is meant." }"#;
+    let kdl = format!(
+        "model m base-url=\"https://models.example\" {allow}\ntrust user reason=Why {allow}\n{PROMPT}"
+    );
+    assert_eq!(promptplan::check(Project::new(&kdl).path()), []);
+    assert_reported(&[(&format!("retired old {allow}"), "unknown-node: `retired` cannot hold `allow`")]);
+}
