@@ -58,9 +58,11 @@ impl<'a> Checker<'a> {
         driver
     }
 
-    /// The folder of the file that `at` is in.
-    fn folder(&self, at: Span) -> String {
-        self.files.resolve(".", at).unwrap_or_default()
+    /// The folder of the file that `at` is in. It is part of the source's definition, as paths start there.
+    fn folder(&mut self, at: Span) -> String {
+        let folder = self.files.resolve(".", at).unwrap_or_default();
+        self.walk.hash(&folder);
+        folder
     }
 
     /// Rules and waivers are for prompts. A driver needs only the level, to know what to encode.
@@ -86,6 +88,20 @@ impl<'a> Checker<'a> {
         let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
         let fixes = format!("write {what} here, or take it from a const or an `operator` value");
         self.report(self.explain(problem, origin, printed, &fixes));
+    }
+
+    fn refuse_empty(&mut self, draft: &Draft, written: &Text, what: &str) {
+        if draft.template.pieces.is_empty() && !draft.has_gaps {
+            self.error(Code::InvalidValue, written.span(), format!("{what} cannot be empty"));
+        }
+    }
+
+    /// Refuses a template in a setting that is used as it is written.
+    pub(super) fn refuse_template(&mut self, text: &Text, what: &str) {
+        if text.as_str().split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) {
+            let message = format!("{what} is not a template, so it cannot read a value");
+            self.error(Code::InvalidValue, text.span(), message);
+        }
     }
 
     fn value_driver(
@@ -118,6 +134,7 @@ impl<'a> Checker<'a> {
 
     fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {
         let draft = self.driver_draft(path, &fetch.scope);
+        self.refuse_empty(&draft, path, "a path");
         if let Err(problem) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
             let message = format!("{} is outside the project", quoted(path.as_str()));
             let help = "`import` its folder, or start the path with a value that the operator gives";
@@ -130,52 +147,62 @@ impl<'a> Checker<'a> {
         let mut command = Vec::new();
         for word in exec.words() {
             let draft = self.driver_draft(word, &fetch.scope);
-            if let Some(printed) = first_guarded(&draft).filter(|_| command.is_empty()) {
-                self.refuse_choice(printed, "a program");
+            if command.is_empty() {
+                self.refuse_empty(&draft, word, "a program's name");
+                first_guarded(&draft)
+                    .into_iter()
+                    .for_each(|printed| self.refuse_choice(printed, "a program"));
             }
             command.push(self.finish_driver(draft, word.span(), fetch));
         }
         Driver::Exec { folder: self.folder(exec.keyword.span()), command }
     }
 
-    fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {
-        let url = http.name();
+    fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
         let filler = if draft.fixed.concat().contains("://") { "http" } else { "http://host" };
         match first_guarded(&draft) {
             Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
                 self.refuse_choice(printed, "a URL's scheme or host");
             }
-            _ if !is_http(&draft.sketch(usize::MAX, filler)) && !draft.has_logic && !draft.has_gaps => {
-                self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`");
-            }
-            _ => {}
+            _ if draft.has_logic || draft.has_gaps || is_http(&draft.sketch(usize::MAX, filler)) => {}
+            _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
         }
-        let url = self.finish_driver(draft, url.span(), fetch);
+        self.finish_driver(draft, url.span(), fetch)
+    }
 
+    fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {
+        let url = self.url(http.name(), fetch);
         let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
         let mut headers = Vec::new();
         for (name, value) in self.named_values(http, &s::HTTP_HEADER) {
             let draft = self.driver_draft(value, &with_secrets);
-            if let Some(printed) = first_guarded(&draft).filter(|_| name.eq_ignore_ascii_case("host")) {
+            if let Some(printed) =
+                first_guarded(&draft).filter(|_| name.as_str().eq_ignore_ascii_case("host"))
+            {
                 self.refuse_choice(printed, "a URL's scheme or host");
             }
-            headers.push((name, self.finish_driver(draft, value.span(), fetch)));
+            headers.push((name.as_str().to_owned(), self.finish_driver(draft, value.span(), fetch)));
         }
         let body = http.text(&s::BODY).map(|body| {
             let draft = self.driver_draft(body, &fetch.scope);
             self.finish_driver(draft, body.span(), fetch)
         });
-        let select = http.text(&s::SELECT);
-        if let Some(pointer) =
-            select.filter(|text| !text.as_str().is_empty() && !text.as_str().starts_with('/'))
-        {
-            let help = format!("did you mean `/{}`?", pointer.as_str().replace('.', "/"));
-            self.error_with_help(Code::InvalidValue, pointer.span(), "a JSON pointer starts with `/`", help);
-        }
+        let select = http.text(&s::SELECT).map(|pointer| self.pointer(pointer));
         let method = http.text(&s::METHOD).map(|method| self.method(method));
         let method = method.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
-        Http { method, url, headers, body, select: select.map(|pointer| pointer.as_str().to_owned()) }
+        Http { method, url, headers, body, select }
+    }
+
+    fn pointer(&mut self, written: &Text) -> String {
+        let pointer = written.as_str();
+        if pointer.is_empty() || pointer.starts_with('/') {
+            self.refuse_template(written, "`select`");
+        } else {
+            let help = format!("did you mean `/{}`?", pointer.replace('.', "/"));
+            self.error_with_help(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`", help);
+        }
+        pointer.to_owned()
     }
 
     fn method(&mut self, written: &Text) -> String {
@@ -197,7 +224,7 @@ impl<'a> Checker<'a> {
         &mut self,
         element: &'e Element,
         setting: &'static Setting,
-    ) -> Vec<(String, &'e Text)> {
+    ) -> Vec<(&'e Text, &'e Text)> {
         let mut named = Vec::new();
         for given in element.uses(setting) {
             match given.values.as_slice() {
@@ -210,16 +237,13 @@ impl<'a> Checker<'a> {
             }
             named.extend(given.pairs.iter().filter_map(|(name, value)| Some((name, Scalar::text(value)?))));
         }
+        let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
         for (name, _) in &named {
-            let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
             if name.as_str().is_empty() || !name.as_str().chars().all(is_token) {
-                self.error(
-                    Code::InvalidName,
-                    name.span(),
-                    format!("{} cannot name a header", quoted(name.as_str())),
-                );
+                let message = format!("{} cannot name a header", quoted(name.as_str()));
+                self.error(Code::InvalidName, name.span(), message);
             }
         }
-        named.into_iter().map(|(name, value)| (name.as_str().to_owned(), value)).collect()
+        named
     }
 }

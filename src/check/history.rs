@@ -9,8 +9,10 @@ use super::scope::Scope;
 use super::sections::{Place, Within};
 use super::trust::Surroundings;
 use super::ty::Ty;
+use super::walk::Walk;
 use crate::diagnostic::{Code, Problem};
-use crate::plan::{Accepted, History, Node, NodeId, Speaker, Treatment, Type};
+use crate::plan::{Accepted, History, Level, Node, NodeId, Speaker, Treatment, Type};
+use crate::suggest::quoted;
 use crate::syntax::settings::{ACCEPT, PRIORITY, STEP, WHEN};
 use crate::syntax::{Element, Kind, Text};
 
@@ -70,17 +72,17 @@ impl<'a> Checker<'a> {
     fn accepts(&mut self, history: &'a Element, place: &Place<'a>) -> BTreeMap<String, Accepted> {
         let mut accepts = BTreeMap::new();
         for name in history.texts(&ACCEPT) {
-            let block = self.names.get(Namespace::Section, name.as_str());
-            let accepted = match block {
-                // A durable message with a body of its own is stored under its role.
-                None if ["system", "user", "assistant"].contains(&name.as_str()) => {
-                    Accepted { level: self.untrusted(), node: None, params: Vec::new() }
-                }
-                _ => match self.find(Namespace::Section, name) {
-                    Some(block) => self.accept(block, name, place),
-                    None => continue,
-                },
+            // A durable message with a body of its own is stored under its role, which a block may share.
+            let is_role = ["system", "user", "assistant"].contains(&name.as_str());
+            let mut accepted = if is_role && self.names.get(Namespace::Section, name.as_str()).is_none() {
+                Accepted { level: Level::AUTHOR, node: None, params: Vec::new() }
+            } else {
+                let Some(block) = self.find(Namespace::Section, name) else { continue };
+                self.accept(block, name, place)
             };
+            if is_role {
+                accepted.level = accepted.level.max(self.untrusted());
+            }
             accepts.insert(name.as_str().to_owned(), accepted);
         }
         accepts
@@ -92,7 +94,7 @@ impl<'a> Checker<'a> {
         let mut place = Place { within: Within::Message(Speaker::User), scope, around, ..Place::default() };
 
         // A trial shows what it reads. Its problems are those of its other uses, unless it can be stored.
-        let trial = super::walk::Walk::trial();
+        let trial = Walk::trial();
         let was_used = self.used.contains(&block.name().span());
         let ((), trial) = self.walking(trial, |this| {
             let mut place = place.clone();
@@ -112,6 +114,7 @@ impl<'a> Checker<'a> {
             if !was_used {
                 self.used.remove(&block.name().span());
             }
+            self.check_floor_of_stored(name, trial.lowest, &place.around);
             return Accepted { level: trial.lowest, node: None, params: Vec::new() };
         }
         self.inside(block, |this| {
@@ -119,6 +122,18 @@ impl<'a> Checker<'a> {
             let node = Some(this.declared_section(block, place, Vec::new()));
             Accepted { level: trial.lowest, node, params }
         })
+    }
+
+    /// The text of a durable block may come from a prompt that has no floor.
+    fn check_floor_of_stored(&mut self, name: &Text, level: Level, around: &Surroundings) {
+        if let Some((floor, written)) = around.floor.filter(|(floor, _)| level > *floor) {
+            let (own, floor) = (self.plan.level_name(level), self.plan.level_name(floor));
+            let message =
+                format!("{} holds `{own}` text, below the `min-trust` of `{floor}`", quoted(name.as_str()));
+            self.report(
+                Problem::new(Code::MinTrust, name.span(), message).note(written, "the floor is set here"),
+            );
+        }
     }
 
     /// A durable block is stored as text, so it may read what it likes.

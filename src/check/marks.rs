@@ -27,9 +27,14 @@ struct Mark {
 impl<'a> Checker<'a> {
     pub(super) fn mark(&mut self, element: &Element, place: &Place<'a>) -> Option<NodeId> {
         let written = element.args.first()?;
-        let seconds = written.duration()?.as_secs();
-        if seconds == 0 {
-            self.error(Code::InvalidValue, written.span, "a cache mark must last a second or more");
+        let lifetime = written.duration()?;
+        let seconds = lifetime.as_secs();
+        if seconds == 0 || lifetime.subsec_nanos() > 0 {
+            self.error(
+                Code::InvalidValue,
+                written.span,
+                "a cache mark lasts whole seconds, and at least one",
+            );
         }
         if place.repeated {
             let help = "move it out of the `each`";

@@ -1,9 +1,11 @@
 //! Model declarations, and what counts a prompt's tokens.
 
+use std::collections::{BTreeMap, HashMap};
+
 use super::Checker;
 use super::data::Written;
 use super::names::Namespace;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Problem};
 use crate::plan::{Api, Counter, Model, Price, StaleThinking, Type};
 use crate::suggest::{self, quoted};
 use crate::syntax::settings::{
@@ -55,7 +57,9 @@ impl Checker<'_> {
         }
         self.check_model_effects(element);
         let key = element.text(&KEY).filter(|key| self.is_secret(key));
-        let headers = self.named_values(element, &MODEL_HEADER);
+        for setting in [&ID, &BASE_URL] {
+            element.texts(setting).for_each(|text| self.refuse_template(text, &quoted(setting.name)));
+        }
         let model = Model {
             api,
             id: element.str(&ID).map(str::to_owned),
@@ -66,7 +70,7 @@ impl Checker<'_> {
                 .child(Kind::Parameters)
                 .and_then(|given| self.parameters(given))
                 .unwrap_or_default(),
-            headers: headers.into_iter().map(|(name, value)| (name, value.as_str().to_owned())).collect(),
+            headers: self.model_headers(element),
             stale_thinking: match element.str(&STALE_THINKING) {
                 Some("fail") => StaleThinking::Fail,
                 _ => StaleThinking::Drop,
@@ -76,6 +80,29 @@ impl Checker<'_> {
         };
         self.plan.models.insert(name.as_str().to_owned(), model);
         self.counter(None, Some(element));
+    }
+
+    fn model_headers(&mut self, model: &Element) -> BTreeMap<String, String> {
+        let (mut headers, mut seen) = (BTreeMap::new(), HashMap::new());
+        for (name, value) in self.named_values(model, &MODEL_HEADER) {
+            if let Some(first) = seen.insert(name.as_str().to_ascii_lowercase(), name.span()) {
+                let message = format!("the header {} is given twice", quoted(name.as_str()));
+                let problem = Problem::new(Code::DuplicateSetting, name.span(), message);
+                self.report(
+                    problem.note(first, "it is first given here").help("join the values with a comma"),
+                );
+            }
+            if value.as_str().contains(|c: char| c.is_ascii_control() && c != '\t') {
+                self.error(
+                    Code::InvalidValue,
+                    value.span(),
+                    "a header cannot hold a line break or a control character",
+                );
+            }
+            self.refuse_template(value, "a model's header");
+            headers.insert(name.as_str().to_owned(), value.as_str().to_owned());
+        }
+        headers
     }
 
     /// The word is never quoted, in case it is the key itself.

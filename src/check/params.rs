@@ -11,9 +11,10 @@ use super::lowering::{Checked, Lowering};
 use super::scope::{Local, Scope};
 use super::sections::Place;
 use super::ty::Ty;
-use crate::diagnostic::{Code, Problem};
+use super::walk::Walk;
+use crate::diagnostic::{Code, Problem, Span};
 use crate::plan::{Const, Each, StoredParam, TemplateId, Treatment, Type};
-use crate::suggest::quoted;
+use crate::suggest::{nearest, quoted};
 use crate::syntax::settings::{DEFAULT, IN, TRUST, WHEN};
 use crate::syntax::{Element, Kind, Scalar, Text};
 
@@ -49,21 +50,16 @@ impl<'a> Checker<'a> {
         for param in self.params_of(element) {
             let (word, at) = (param.name().as_str(), param.name().inner());
             let (ty, protection) = (self.declared_type(param), self.protection(param));
-            let given = match usage.pairs.iter().find(|(key, _)| key.as_str() == word) {
-                Some((key, value)) => {
-                    self.mention(key.inner(), at);
-                    Some(self.argument_of_use(value, &from.scope))
+            let default = ty.as_ref().and_then(|ty| self.default(param, ty));
+            let given = self.given_for(param, (usage, name), from).or_else(|| {
+                let ty = ty.clone()?;
+                if !param.has(&DEFAULT) && !ty.is_optional() {
+                    self.report_missing_param(param, (usage, name));
+                    return None;
                 }
-                None => from.items.iter().rev().find(|item| item.name == word).map(|item| {
-                    self.tie(at, item.at);
-                    let value = Typed {
-                        ty: from.scope.narrow(&item.value.code, item.value.ty.clone()),
-                        ..item.value.clone()
-                    };
-                    Checked { value, span: name.span(), source: word.to_owned(), reads: item.reads.clone() }
-                }),
-            };
-            let given = given.or_else(|| self.param_default(element, param, ty.as_ref()?, (usage, name)));
+                let value = if param.has(&DEFAULT) { default? } else { Json::Null };
+                Some(self.default_argument(word, Const { ty, value }, name.span()))
+            });
             let Some((mut given, ty)) = given.zip(ty) else {
                 scope.bind_slot(word, at, Ty::Unknown);
                 continue;
@@ -84,6 +80,25 @@ impl<'a> Checker<'a> {
         bindings
     }
 
+    /// The pair of a `use` that gives `param`, or else the nearest item or param of its name.
+    fn given_for(
+        &mut self,
+        param: &Element,
+        (usage, name): (&Element, &Text),
+        from: &Place<'a>,
+    ) -> Option<Checked> {
+        let (word, at) = (param.name().as_str(), param.name().inner());
+        if let Some((key, value)) = usage.pairs.iter().find(|(key, _)| key.as_str() == word) {
+            self.mention(key.inner(), at);
+            return Some(self.argument_of_use(value, &from.scope));
+        }
+        let item = from.items.iter().rev().find(|item| item.name == word)?;
+        self.tie(at, item.at);
+        let ty = from.scope.narrow(&item.value.code, item.value.ty.clone());
+        let value = Typed { ty, ..item.value.clone() };
+        Some(Checked { value, span: name.span(), source: word.to_owned(), reads: item.reads.clone() })
+    }
+
     /// Plain words here are most often text that lacks its inner quotes.
     fn argument_of_use(&mut self, written: &Scalar, scope: &Scope) -> Checked {
         let (before, checked) = (self.problems.len(), self.expression(written, scope));
@@ -98,44 +113,31 @@ impl<'a> Checker<'a> {
         checked
     }
 
-    /// A default becomes a const of the plan, under a name that no author can write.
-    fn param_default(
-        &mut self,
-        owner: &Element,
-        param: &Element,
-        ty: &Type,
-        (usage, name): (&Element, &Text),
-    ) -> Option<Checked> {
+    fn report_missing_param(&mut self, param: &Element, (usage, name): (&Element, &Text)) {
         let word = param.name().as_str();
-        if !param.has(&DEFAULT) && !ty.is_optional() {
-            let misspelt =
-                usage.pairs.iter().any(|(key, _)| crate::suggest::nearest(key.as_str(), [word]).is_some());
-            if !usage.damaged && !param.damaged && !misspelt {
-                let message = format!("{} needs its param `{word}`", quoted(owner.name().as_str()));
-                let problem = Problem::new(Code::Missing, name.span(), message);
-                let problem = problem.note(param.name().span(), "it is declared here");
-                self.report(problem.help(format!("give it, as in `use {} {word}=\"…\"`", name.as_str())));
-            }
-            return None;
+        let misspelt = usage.pairs.iter().any(|(key, _)| nearest(key.as_str(), [word]).is_some());
+        if !usage.damaged && !param.damaged && !misspelt {
+            let message = format!("{} needs its param `{word}`", quoted(name.as_str()));
+            let problem = Problem::new(Code::Missing, name.span(), message);
+            let problem = problem.note(param.name().span(), "it is declared here");
+            self.report(problem.help(format!("give it, as in `use {} {word}=\"…\"`", name.as_str())));
         }
-        let value = if param.has(&DEFAULT) { self.default(param, ty)? } else { Json::Null };
-        let constant = Const { ty: ty.clone(), value };
+    }
+
+    /// A default becomes a const of the plan, under a name that no author can write.
+    fn default_argument(&mut self, param: &str, constant: Const, at: Span) -> Checked {
         let hash = blake3::hash(&serde_json::to_vec(&constant).unwrap_or_default()).to_hex();
         let code = format!("_default{}", hash.get(..16).unwrap_or_default());
+        let value = Typed::new(code.clone(), self.labelled(&constant.ty, &Label::default()));
         self.plan.consts.insert(code.clone(), constant);
-        let value = Typed::new(code.clone(), self.labelled(ty, &Label::default()));
-        Some(Checked { value, span: name.span(), source: word.to_owned(), reads: vec![code] })
+        Checked { value, span: at, source: param.to_owned(), reads: vec![code] }
     }
 
     /// Sees `given` as the declared type `ty` of `what`, or reports that it is not one.
     pub(super) fn assign(&mut self, given: &Checked, ty: &Type, what: &str) -> Ty {
         let declared = self.labelled(ty, &Label::default());
-        if let (Some(literal), Ty::Enum(name, variants)) = (given.value.literal(), declared.present()) {
-            if !variants.iter().any(|variant| variant == literal) {
-                let help = crate::suggest::help(literal, "variants", variants.iter().map(String::as_str));
-                let message = format!("{} is not a `{name}`", quoted(literal));
-                self.error_with_help(Code::UnknownVariant, given.span, message, help);
-            }
+        if given.value.literal().is_some() && matches!(declared.present(), Ty::Enum(..)) {
+            self.check_variants(&declared, &given.value, |_| given.span);
             return declared;
         }
         self.convert(&given.value.ty, ty).unwrap_or_else(|| {
@@ -247,7 +249,7 @@ impl<'a> Checker<'a> {
     fn reads_item(&mut self, when: &Scalar, item: &Text, scope: &Scope) -> bool {
         let mut scope = scope.clone();
         let slot = scope.bind_slot(item.as_str(), item.inner(), Ty::Unknown);
-        let trial = super::walk::Walk::trial();
+        let trial = Walk::trial();
         self.walking(trial, |this| this.expression(when, &scope)).0.reads.contains(&slot)
     }
 

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Checker;
+use super::expr::string_code;
 use super::label::Label;
+use super::lowering::Checked;
 use super::names::Namespace;
-use super::scope::Scope;
+use super::scope::{Fact, Is, Scope};
 use super::sections::Place;
 use super::trust::Surroundings;
 use super::ty::Ty;
@@ -19,8 +21,7 @@ use crate::syntax::{Element, Kind, Scalar, Text};
 /// What a prompt offers.
 #[derive(Default)]
 pub(super) struct Offers {
-    /// For each tool, where it is offered and whether it always is.
-    named: BTreeMap<String, (Span, bool)>,
+    named: BTreeMap<String, Offer>,
     pub has_some_from_data: bool,
     pub names_from_data: Label,
     /// The groups that hold tools.
@@ -30,6 +31,14 @@ pub(super) struct Offers {
     is_any: bool,
 }
 
+#[derive(Clone, Copy)]
+struct Offer {
+    at: Span,
+    /// Whether a condition of some group around it may leave it out.
+    is_conditional: bool,
+    has_own_condition: bool,
+}
+
 impl Offers {
     /// For text that no prompt uses, which may then name any declared tool.
     pub fn of_any_prompt() -> Offers {
@@ -37,7 +46,8 @@ impl Offers {
     }
 
     pub fn always_has(&self, name: &str) -> bool {
-        self.is_any || self.named.get(name).is_some_and(|(_, always)| *always)
+        self.is_any
+            || self.named.get(name).is_some_and(|offer| !offer.is_conditional && !offer.has_own_condition)
     }
 
     pub fn has_any(&self) -> bool {
@@ -60,21 +70,12 @@ impl<'a> Checker<'a> {
         let (start, mut nodes) = (self.walk.reads.len(), Vec::new());
         for name in element.words() {
             let Some(tool) = self.find(Namespace::Tool, name) else { continue };
-            let always = !place.conditional && !tool.has(&WHEN);
-            match self.walk.offers.named.insert(name.as_str().to_owned(), (name.span(), always)) {
-                Some((first, was_always)) if always && was_always => {
-                    let problem = Problem::new(
-                        Code::DuplicateName,
-                        name.span(),
-                        format!("`{}` is offered twice", name.as_str()),
-                    );
-                    self.report(problem.note(first, "it is first offered here"));
-                }
-                Some(earlier @ (_, true)) => {
-                    self.walk.offers.named.insert(name.as_str().to_owned(), earlier);
-                }
-                _ => {}
-            }
+            let offer = Offer {
+                at: name.span(),
+                is_conditional: place.conditional,
+                has_own_condition: tool.has(&WHEN),
+            };
+            self.add_offer(name.as_str(), offer);
             nodes.push(self.tool(tool, place));
         }
         nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, place)));
@@ -84,51 +85,59 @@ impl<'a> Checker<'a> {
         nodes
     }
 
-    pub(super) fn tool(&mut self, element: &'a Element, place: &Place<'a>) -> NodeId {
-        let name = element.name();
-        self.used.insert(name.span());
-        if !is_tool_name(name.as_str()) {
-            let help = "providers take up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
-            self.error_with_help(
-                Code::InvalidName,
-                name.span(),
-                format!("{} cannot name a tool", quoted(name.as_str())),
-                help,
-            );
+    /// Two offers of one tool can keep out of each other's way only if each has a condition around it.
+    fn add_offer(&mut self, name: &str, offer: Offer) {
+        let Some(first) = self.walk.offers.named.get(name).copied() else {
+            self.walk.offers.named.insert(name.to_owned(), offer);
+            return;
+        };
+        if !(first.is_conditional && offer.is_conditional) {
+            let problem = Problem::new(Code::DuplicateName, offer.at, format!("`{name}` is offered twice"));
+            self.report(problem.note(first.at, "it is first offered here"));
         }
-        if self.names.retired.contains_key(name.as_str()) {
-            self.error(
-                Code::Conflict,
-                name.span(),
-                format!("`{}` is both a tool and retired", name.as_str()),
-            );
+        if !offer.is_conditional {
+            self.walk.offers.named.insert(name.to_owned(), offer);
+        }
+    }
+
+    /// Checks what a declaration says wherever it is offered, and returns its params.
+    fn tool_outline(&mut self, element: &'a Element) -> Vec<&'a Element> {
+        let (name, at) = (element.name().as_str(), element.name().span());
+        if !is_tool_name(name) {
+            let help = "providers take up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
+            self.error_with_help(Code::InvalidName, at, format!("{} cannot name a tool", quoted(name)), help);
+        }
+        if self.names.retired.contains_key(name) {
+            self.error(Code::Conflict, at, format!("`{name}` is both a tool and retired"));
         }
         let params = self.distinct(element.all(Kind::ToolParam), |param| param.name());
-        let contract = params.first().map(|param| param.keyword.span());
-        match (contract.or(element.key(&SCHEMA)), contract.and(element.key(&SCHEMA))) {
-            (_, Some(at)) => self.error(Code::Conflict, at, "a tool has `param`s or a `schema`, not both"),
-            (Some(_), _) if !element.has(&DESCRIPTION) && !element.damaged => {
-                let message = format!("tool `{}` has parameters but no `description`", name.as_str());
-                self.error(Code::Missing, name.span(), message);
+        match (params.is_empty(), element.key(&SCHEMA)) {
+            (true, None) => {}
+            (false, Some(schema)) => {
+                self.error(Code::Conflict, schema, "a tool has `param`s or a `schema`, not both")
             }
-            _ => {}
+            _ if element.has(&DESCRIPTION) || element.damaged => {}
+            _ => self.error(Code::Missing, at, format!("tool `{name}` has parameters but no `description`")),
         }
+        params
+    }
+
+    pub(super) fn tool(&mut self, element: &'a Element, place: &Place<'a>) -> NodeId {
+        let (name, params) = (element.name(), self.tool_outline(element));
+        self.used.insert(name.span());
         let around = Surroundings { framed: true, used_at: None, ..place.around.clone() };
         let mut scope = Scope { locals: Vec::new(), offers: None, ..place.scope.clone() };
         let tool = self.inside(element, |this| {
             let when = element.value(&WHEN).map(|when| this.condition(when, &mut scope));
             scope.offers = place.scope.offers.clone();
             // Its own text is read only when it is offered.
-            let code = super::expr::string_code(name.as_str());
-            scope.facts.push(super::scope::Fact { code, is: super::scope::Is::Offered });
+            scope.facts.push(Fact { code: string_code(name.as_str()), is: Is::Offered });
             Tool {
                 name: name.as_str().to_owned(),
                 when,
                 description: element.text(&DESCRIPTION).map(|text| this.prose(text, &scope, &around)),
                 params: params.iter().filter_map(|param| this.tool_param(param, &scope, &around)).collect(),
-                schema: element
-                    .value(&SCHEMA)
-                    .map(|schema| this.contract(schema, &Type::Json, "a schema", &scope, &around)),
+                schema: element.value(&SCHEMA).map(|schema| this.schema(schema, &scope, &around)),
             }
         });
         self.add_node(Node::Tool(Box::new(tool)), name.span())
@@ -139,33 +148,40 @@ impl<'a> Checker<'a> {
         let when = param.value(&WHEN).map(|when| self.condition(when, &mut scope));
         let description = param.text(&DESCRIPTION).map(|text| self.prose(text, &scope, around));
         let ty = self.answer_type(param.word(1)?)?;
-        let one_of = param.value(&ONE_OF).map(|choices| {
-            let choices_type = match ty.required() {
-                list @ Type::List(_) => list.clone(),
-                one => Type::List(Box::new(one.clone())),
-            };
-            self.contract(choices, &choices_type, "`one-of`", &scope, around)
-        });
+        let one_of = param.value(&ONE_OF).map(|choices| self.one_of(choices, &ty, &scope, around));
         Some(ToolParam { name: param.name().as_str().to_owned(), ty, when, description, one_of })
     }
 
-    /// Data that goes into a tool's contract, where the model reads it.
-    fn contract(
-        &mut self,
-        written: &Scalar,
-        ty: &Type,
-        what: &str,
-        scope: &Scope,
-        around: &Surroundings,
-    ) -> TemplateId {
+    fn one_of(&mut self, written: &Scalar, param: &Type, scope: &Scope, around: &Surroundings) -> TemplateId {
         let checked = self.expression(written, scope);
+        let choice = if let Type::List(item) = param.required() { item } else { param.required() };
+        let declared = self.labelled(choice, &Label::default());
+        if let Some(text) = written.text() {
+            self.check_variants(&declared, &checked.value, |at| text.span_of(at));
+        }
         // A list of strings is how an enum's variants are usually given.
-        let is_variants =
-            matches!(ty, Type::List(item) if matches!(self.labelled(item, &Label::default()), Ty::Enum(..)));
-        let strings = Type::List(Box::new(Type::String));
-        let value = self.assign(&checked, if is_variants { &strings } else { ty }, what);
-        let treatment = self.treat(&checked.printed(self.label(&value)), around);
-        self.add_expression(&checked, treatment)
+        let choice = if matches!(declared, Ty::Enum(..)) { Type::String } else { choice.clone() };
+        let choices = self.assign(&checked, &Type::List(Box::new(choice)), "`one-of`");
+        self.contract(&checked, self.label(&choices), around)
+    }
+
+    fn schema(&mut self, written: &Scalar, scope: &Scope, around: &Surroundings) -> TemplateId {
+        let checked = self.expression(written, scope);
+        if !is_schema(&checked.value.ty) {
+            let message = format!(
+                "{} has type `{}`, but a schema is a JSON object",
+                quoted(&checked.source),
+                checked.value.ty
+            );
+            self.error(Code::TypeMismatch, checked.span, message);
+        }
+        self.contract(&checked, self.label(&checked.value.ty), around)
+    }
+
+    /// Adds data that goes into a tool's contract, where the model reads it.
+    fn contract(&mut self, checked: &Checked, label: Label, around: &Surroundings) -> TemplateId {
+        let treatment = self.treat(&checked.printed(label), around);
+        self.add_expression(checked, treatment)
     }
 
     fn tools_from(&mut self, from: &Scalar, place: &Place<'a>) -> NodeId {
@@ -175,7 +191,9 @@ impl<'a> Checker<'a> {
             ["name", "description", "schema"].map(|name| self.field(&item, name));
         let is_text =
             |field: &Option<Ty>| field.as_ref().is_some_and(|ty| ty.is_string() || ty.fits_anywhere());
-        if !(item.fits_anywhere() || (is_text(&name) && is_text(&description) && schema.is_some())) {
+        if !(item.fits_anywhere()
+            || (is_text(&name) && is_text(&description) && schema.as_ref().is_some_and(is_schema)))
+        {
             let message = format!(
                 "{} has type `{}`, which is not a list of tools",
                 quoted(&checked.source),
@@ -189,8 +207,7 @@ impl<'a> Checker<'a> {
         let offers = &mut self.walk.offers;
         (offers.has_some_from_data, offers.names_from_data) = (true, offers.names_from_data.join(&names));
         let around = Surroundings { framed: true, ..place.around.clone() };
-        let treatment = self.treat(&checked.printed(names.join(&descriptions).join(&schemas)), &around);
-        let expression = self.add_expression(&checked, treatment);
+        let expression = self.contract(&checked, names.join(&descriptions).join(&schemas), &around);
         self.add_node(Node::ToolsFrom(expression), from.span)
     }
 
@@ -198,7 +215,8 @@ impl<'a> Checker<'a> {
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {
         let stretch = text.as_str().get(within.clone()).unwrap_or_default();
         let continues = |c: char| c.is_alphanumeric() || c == '_';
-        for (name, retired_at) in self.names.retired.clone() {
+        let mut found = Vec::new();
+        for (name, retired_at) in &self.names.retired {
             for (start, _) in stretch.match_indices(name) {
                 let (before, after) =
                     (stretch.get(..start).unwrap_or(""), stretch.get(start + name.len()..).unwrap_or(""));
@@ -207,13 +225,20 @@ impl<'a> Checker<'a> {
                 if !before.ends_with(continues) && !after.starts_with(continues) {
                     let span = text.span_of(within.start + start..within.start + start + name.len());
                     let problem = Problem::new(Code::RetiredName, span, format!("`{name}` is retired"));
-                    self.report(
+                    found.push(
                         problem
-                            .note(retired_at, "it is retired here")
+                            .note(*retired_at, "it is retired here")
                             .help("the model can no longer call it"),
                     );
                 }
             }
         }
+        found.into_iter().for_each(|problem| self.report(problem));
     }
+}
+
+fn is_schema(ty: &Ty) -> bool {
+    let ty = ty.present();
+    ty.fits_anywhere()
+        || (ty.is_data() && matches!(ty, Ty::Json(_) | Ty::Map(..) | Ty::Record(..) | Ty::Fields(_)))
 }

@@ -8,7 +8,6 @@ use crate::check::scope::Is;
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
 use crate::plan::TOOLS;
-use crate::suggest::{self, quoted};
 use crate::template::ast::Expr;
 
 impl Lowering<'_, '_> {
@@ -119,18 +118,8 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Checks that each literal in `value` is a variant, if `ty` is an enum.
-    pub(in crate::check) fn check_variants(&mut self, ty: &Ty, value: &Typed) {
-        let Ty::Enum(name, variants) = ty.present() else { return };
-        for (literal, at) in value.literals.iter().filter(|(literal, _)| !variants.contains(literal)) {
-            let help = suggest::help(literal, "variants", variants.iter().map(String::as_str));
-            self.error(
-                Code::UnknownVariant,
-                at,
-                format!("{} is not a `{name}`", quoted(literal)),
-                Some(help),
-            );
-        }
+    fn check_variants(&mut self, ty: &Ty, value: &Typed) {
+        self.checker.check_variants(ty, value, |at| self.text.span_of(at));
     }
 
     fn equality(&mut self, left: &Typed, symbol: &str, right: &Typed, at: &Range<usize>) -> Typed {

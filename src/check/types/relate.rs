@@ -1,5 +1,6 @@
 //! How two types relate. Nothing here ever loses a label.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::Field;
@@ -7,7 +8,9 @@ use crate::check::Checker;
 use crate::check::expr::{Typed, filter_code, string_code};
 use crate::check::label::Label;
 use crate::check::ty::Ty;
+use crate::diagnostic::{Code, Span};
 use crate::plan::Type;
+use crate::suggest::{self, quoted};
 
 impl Checker<'_> {
     /// The type of a value that is either `a` or `b`.
@@ -87,6 +90,21 @@ impl Checker<'_> {
             _ if actual.written() == *wanted && *wanted != Type::Json => actual.clone(),
             _ => return None,
         })
+    }
+
+    /// Checks that each literal in `value` is a variant, if `ty` is an enum.
+    pub(in crate::check) fn check_variants(
+        &mut self,
+        ty: &Ty,
+        value: &Typed,
+        span_of: impl Fn(Range<usize>) -> Span,
+    ) {
+        let Ty::Enum(name, variants) = ty.present() else { return };
+        for (literal, at) in value.literals.iter().filter(|(literal, _)| !variants.contains(literal)) {
+            let help = suggest::help(literal, "variants", variants.iter().map(String::as_str));
+            let message = format!("{} is not a `{name}`", quoted(literal));
+            self.error_with_help(Code::UnknownVariant, span_of(at.clone()), message, help);
+        }
     }
 
     /// Makes floats of the ints in `given` that stand where `wanted` has a `float`, so that they print as floats.

@@ -80,3 +80,15 @@ fn a_bom_and_crlf_move_no_column() {
     project.write("t.j2", "\u{feff}a\r\nb\r\n");
     assert_eq!(project.text(json!({})), "a\nb");
 }
+
+#[test]
+fn a_source_that_moves_to_another_folder_is_another_source() {
+    let [here, there] = ["a/source.kdl", "b/source.kdl"].map(|path| {
+        let project = Project::new(r#"prompt p { user tag=notes text="{{ notes }}" }"#)
+            .with(path, r#"source notes string file="notes.md" ttl=forever"#);
+        let built: serde_json::Value =
+            serde_json::from_str(&promptplan::build(project.path()).unwrap()).unwrap();
+        built["plan"]["sources"]["notes"]["fingerprint"].clone()
+    });
+    assert_ne!(here, there);
+}

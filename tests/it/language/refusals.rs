@@ -81,3 +81,46 @@ fn an_allow_works_wherever_it_may_stand() {
     assert_eq!(promptplan::check(Project::new(&kdl).path()), []);
     assert_reported(&[(&format!("retired old {allow}"), "unknown-node: `retired` cannot hold `allow`")]);
 }
+
+#[test]
+fn what_every_request_would_fail_on_is_refused() {
+    assert_reported(&[
+        (r#"source s string { http "" }"#, "invalid-value: a URL starts with"),
+        (r#"source s string file="""#, "invalid-value: a path cannot be empty"),
+        (r#"source s string { exec "" }"#, "invalid-value: a program's name cannot be empty"),
+        (
+            r#"source s int { http "https://a.example" select="/{{ now }}" }"#,
+            "invalid-value: `select` is not",
+        ),
+        (r#"model m { header x-key "{{ key }}" }"#, "invalid-value: a model's header is not a template"),
+        (r#"model m { header x-team "a\nb" }"#, "invalid-value: a header cannot hold a line break"),
+        (r#"model m { header x-team a; header X-Team b }"#, "duplicate-setting: the header `X-Team`"),
+        (r#"tool t description=T schema="'{}'""#, "type-mismatch: `'{}'` has type `string`, but a schema"),
+        (r#"enum E a b; tool t description=T { param e E one-of="['c']" }"#, "unknown-variant: `c` is not"),
+        (
+            r#"input page string
+               prompt p { tools from="[{'name': 'a', 'description': '', 'schema': [1] and page}]"; user text=x }"#,
+            "type-mismatch: ",
+        ),
+        (
+            r#"tool t; input on bool; group g when=on { tools t }; prompt p { tools t; use g; user text=x }"#,
+            "duplicate-name: `t` is offered twice",
+        ),
+        (
+            r#"block b text="{{ n }}" { param n int default=ten }; prompt p { user { use b n=1 } }"#,
+            "type-mismatch: `n`: expected `int`",
+        ),
+        (r#"prompt p { user text=x; cache "1500ms" }"#, "invalid-value: a cache mark lasts whole seconds"),
+    ]);
+}
+
+#[test]
+fn a_floor_holds_for_text_that_another_prompt_stored() {
+    assert_reported(&[(
+        r#"input page string; input chat messages trust=user
+           block seen tag=seen text="{{ page }}"
+           prompt first { user durable=#true { use seen } }
+           prompt later min-trust=user { history chat accept=seen }"#,
+        "min-trust: `seen` holds `untrusted` text",
+    )]);
+}
