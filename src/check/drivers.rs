@@ -28,11 +28,7 @@ impl<'a> Checker<'a> {
             [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
         let nodes = [Kind::Exec, Kind::Http, Kind::Ask].into_iter().filter_map(|kind| source.child(kind));
         let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
-        written.sort();
-        if let [first, second, ..] = written.as_slice() {
-            let problem = Problem::new(Code::Conflict, *second, "a source can have only one driver");
-            self.report(problem.note(*first, "the other is here"));
-        }
+        self.refuse_rivals(&mut written, "a source can have only one driver", None);
         let start = self.walk.reads.len();
         let driver = if let Some(value) = source.value(&s::VALUE) {
             self.value_driver(source, value, ty, fetch)

@@ -4,7 +4,7 @@ use super::Checker;
 use super::lowering::{Draft, Lowering};
 use super::scope::Scope;
 use super::trust::Surroundings;
-use crate::diagnostic::{Code, Problem, Span};
+use crate::diagnostic::{Code, Span};
 use crate::guard;
 use crate::plan::{Frame, Key, Step};
 use crate::suggest::quoted;
@@ -17,10 +17,7 @@ const IN_HEADER: &[Step] = &[Step::Line, Step::Brackets];
 /// Where an element asks for a frame, however well.
 pub(super) fn frame_keys(element: &Element) -> Vec<Span> {
     let custom = element.child(Kind::Frame).map(|frame| frame.keyword.span());
-    let mut keys: Vec<_> =
-        [&TAG, &HEADER, &FENCE].into_iter().filter_map(|s| element.key(s)).chain(custom).collect();
-    keys.sort();
-    keys
+    [&TAG, &HEADER, &FENCE].into_iter().filter_map(|setting| element.key(setting)).chain(custom).collect()
 }
 
 impl Checker<'_> {
@@ -46,12 +43,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn frame(&mut self, element: &Element, scope: &Scope, around: &Surroundings) -> Option<Frame> {
-        if let [first, second, ..] = frame_keys(element).as_slice() {
-            let problem = Problem::new(Code::Conflict, *second, "there can be only one frame");
-            self.report(
-                problem.note(*first, "the other is here").help("to nest frames, wrap it in a `group`"),
-            );
-        }
+        let help = "to nest frames, wrap it in a `group`";
+        self.refuse_rivals(&mut frame_keys(element), "there can be only one frame", Some(help));
         let (open, close) = if let Some(name) = element.text(&TAG) {
             self.tag(element, name, scope)
         } else if let Some(header) = element.text(&HEADER) {

@@ -3,6 +3,7 @@
 //! Whatever has been reported gets the type `Unknown`, which fits everywhere, so no mistake is reported twice.
 
 mod ask;
+mod bodies;
 mod data;
 mod drivers;
 mod effects;
@@ -44,7 +45,7 @@ use crate::diagnostic::{Code, Problem, Span};
 use crate::load::Files;
 use crate::plan::{Plan, Step, Template, TemplateId};
 use crate::suite::Suite;
-use crate::syntax::Declarations;
+use crate::syntax::{Declarations, Element};
 pub(crate) use index::Index;
 use names::Names;
 pub(crate) use names::Namespace;
@@ -120,7 +121,7 @@ struct Checker<'a> {
     values: HashMap<&'a str, Rc<values::Global>>,
     prompts: HashMap<&'a str, Rc<prompts::Asked>>,
     /// The sources and prompts being checked, outermost first. Meeting one again is a cycle.
-    resolving: Vec<&'a crate::syntax::Element>,
+    resolving: Vec<&'a Element>,
 
     parsed: HashMap<Span, Rc<statements::Parsed>>,
     interned: HashMap<Template, TemplateId>,
@@ -138,6 +139,15 @@ impl Checker<'_> {
     fn report(&mut self, problem: Problem) {
         if !self.walk.quiet && !self.walk.allowed.contains(&problem.code) {
             self.problems.push(problem);
+        }
+    }
+
+    /// Reports the second of `written`, of which there can be only one.
+    fn refuse_rivals(&mut self, written: &mut [Span], message: &str, help: Option<&str>) {
+        written.sort();
+        if let [first, second, ..] = written {
+            let problem = Problem::new(Code::Conflict, *second, message).note(*first, "the other is here");
+            self.report(Problem { help: help.map(str::to_owned), ..problem });
         }
     }
 

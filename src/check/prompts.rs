@@ -13,7 +13,7 @@ use super::walk::Walk;
 use crate::diagnostic::{Code, Span};
 use crate::plan::{Level, Limit, Prompt, Type, Unit};
 use crate::syntax::settings::{ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS};
-use crate::syntax::{Element, Kind};
+use crate::syntax::{Element, Kind, Text};
 
 /// What a source that asks a prompt must know of it.
 pub(super) struct Asked {
@@ -103,7 +103,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A type that a model must write as JSON.
-    pub(super) fn answer_type(&mut self, written: &crate::syntax::Text) -> Option<Type> {
+    pub(super) fn answer_type(&mut self, written: &Text) -> Option<Type> {
         let ty = self.written_type(written)?;
         if let Err(cause) = crate::plan::json_schema(&ty, &self.plan.types) {
             self.error(Code::TypeMismatch, written.span(), cause);

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::frames::frame_keys;
-use super::lowering::{Draft, Lowering};
 use super::names::Namespace;
 use super::scope::{Local, Scope};
 use super::trust::Surroundings;
@@ -254,74 +253,6 @@ impl<'a> Checker<'a> {
     pub(super) fn raise_floor(&mut self, element: &Element, around: &mut Surroundings) {
         let own = element.text(&s::MIN_TRUST).and_then(|name| Some((self.level(name)?, name.span())));
         around.floor = around.floor.into_iter().chain(own).min();
-    }
-
-    fn body(&mut self, element: &Element, place: &Place<'a>) -> Option<TemplateId> {
-        let uses = element.children.iter().find(|child| matches!(child.kind, Kind::Use | Kind::Otherwise));
-        let bodies =
-            [&s::TEXT, &s::TEMPLATE, &s::FILE].into_iter().filter_map(|setting| element.key(setting));
-        let mut given: Vec<_> = bodies.chain(uses.map(|usage| usage.keyword.span())).collect();
-        given.sort();
-        match given.as_slice() {
-            [first, second, ..] => {
-                let problem = Problem::new(Code::Conflict, *second, "there can be only one body");
-                let help = "choose one of `text`, `template`, `file` and, in a message, `use`";
-                self.report(problem.note(*first, "the other is here").help(help));
-            }
-            [] if element.kind != Kind::Group
-                && !element.damaged
-                && element.child(Kind::Attach).is_none() =>
-            {
-                let (name, help) =
-                    (element.name(), "give it `text=\"…\"`, `template=\"FILE\"` or `file=\"FILE\"`");
-                self.error_with_help(
-                    Code::Missing,
-                    name.span(),
-                    format!("{} has no body", quoted(name.as_str())),
-                    help,
-                );
-            }
-            _ => {}
-        }
-        let id = if let Some(text) = element.text(&s::TEXT) {
-            self.prose(text, &place.scope, &place.around)
-        } else if let Some(path) = element.text(&s::TEMPLATE) {
-            let text = self.load(path, true)?;
-            self.prose(&text, &place.scope, &place.around)
-        } else {
-            let text = self.load(element.text(&s::FILE)?, false)?;
-            let draft = self.verbatim(&text, &place.scope);
-            self.finish_prose(draft, text.span(), &place.around)
-        };
-        self.walk.marks.content += 1;
-        Some(id)
-    }
-
-    fn load(&mut self, path: &Text, is_template: bool) -> Option<Text> {
-        let loaded = self.files.named(path.as_str(), path.span());
-        let (file, text) = loaded.map_err(|problem| self.report(problem)).ok()?;
-        self.mention_file(path.span(), file, is_template);
-        Some(Text::whole_file(file, text))
-    }
-
-    fn verbatim(&mut self, text: &Text, scope: &Scope) -> Draft {
-        let mut lowering = Lowering::new(self, scope, text);
-        if lowering.checker.may_expand(text.span(), 0, text.as_str().len() + 1) {
-            lowering.checker.check_retired(text, 0..text.as_str().len());
-            lowering.push_text(text.as_str());
-        }
-        lowering.draft
-    }
-
-    /// A template whose text the model will read.
-    pub(super) fn prose(&mut self, text: &Text, scope: &Scope, around: &Surroundings) -> TemplateId {
-        let draft = self.draft(text, scope);
-        self.finish_prose(draft, text.span(), around)
-    }
-
-    fn finish_prose(&mut self, draft: Draft, at: Span, around: &Surroundings) -> TemplateId {
-        self.protect_keys_in(&draft.fixed);
-        self.finish(draft, at, |this, printed| this.treat(printed, around))
     }
 
     fn receipt(&mut self, element: &Element, scope: &Scope) -> Option<TemplateId> {

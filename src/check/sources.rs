@@ -126,12 +126,8 @@ impl<'a> Checker<'a> {
     /// The `args`, and the pairs of an `ask`.
     fn arguments(&mut self, element: &'a Element, fetch: &mut Fetch) {
         let outside = fetch.scope.clone();
-        let item = element.child(Kind::Each).map(|each| each.name().as_str());
-        for name in element.all(Kind::Args).flat_map(Element::words) {
-            outside.get(name.as_str()).into_iter().for_each(|item| self.mention(name.inner(), item.at));
-        }
-        let plain =
-            element.all(Kind::Args).flat_map(Element::words).filter(|name| Some(name.as_str()) != item);
+        let each = element.child(Kind::Each).map(Element::name);
+        let plain = element.all(Kind::Args).flat_map(Element::words);
         let pairs = element.all(Kind::Args).chain(element.child(Kind::Ask)).flat_map(|args| &args.pairs);
         let given = plain.map(|name| (name, None)).chain(pairs.map(|(name, value)| (name, Some(value))));
         for (name, value) in self.distinct(given, |(name, _)| name) {
@@ -140,21 +136,18 @@ impl<'a> Checker<'a> {
                 None => self.expression_in(name, &outside),
             };
             // `a="a"` passes a value under its own name, as a plain `a` does.
-            let own = outside
-                .get(name.as_str())
-                .map(|item| item.at)
-                .or_else(|| Some(self.names.get(Namespace::Value, name.as_str())?.name().inner()));
-            own.filter(|_| checked.source == name.as_str())
-                .into_iter()
-                .for_each(|own| self.mention(name.inner(), own));
-            if Some(name.as_str()) == item && checked.source == name.as_str() {
-                continue;
+            let is_itself = checked.source == name.as_str();
+            match each.filter(|item| item.as_str() == name.as_str()) {
+                Some(item) if is_itself => {
+                    self.mention(name.inner(), item.inner());
+                    continue;
+                }
+                Some(item) => self.duplicate(name, item.span()),
+                None if is_itself => self.mention_of(Namespace::Value, name.as_str(), name.inner()),
+                None => {}
             }
             if !checked.value.ty.fits_anywhere() || value.is_some() {
                 self.check_identifier(name);
-            }
-            if let Some(each) = element.child(Kind::Each).filter(|_| Some(name.as_str()) == item) {
-                self.duplicate(name, each.name().span());
             }
             if !checked.value.ty.is_data() {
                 self.error(
@@ -168,7 +161,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn add_argument(&mut self, name: &str, at: Span, checked: Checked, fetch: &mut Fetch) {
+    fn add_argument(&mut self, name: &str, at: Span, checked: Checked, fetch: &mut Fetch) {
         let ty = checked.value.ty.clone();
         // A value under its own name stays itself, so that what `when` shows of it holds in the driver.
         let slot = if checked.value.code == name {

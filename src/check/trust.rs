@@ -61,7 +61,7 @@ impl Checker<'_> {
     }
 
     /// Gathers the rules of all the text in `label`: of fields, values, levels, and then of `block`.
-    pub(super) fn treatment(&self, label: &Label, block: &Protection) -> Treatment {
+    fn treatment(&self, label: &Label, block: &Protection) -> Treatment {
         let origins = label.origins();
         let of_level = |origin: &Origin| self.levels.get(origin.level.0).map(|rules| &rules.escaping);
         let waiver = |origin: &Origin| origin.waiver.clone().or_else(|| of_level(origin)?.waiver.clone());

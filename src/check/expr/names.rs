@@ -71,10 +71,8 @@ impl Lowering<'_, '_> {
     fn global(&mut self, name: &str, at: &Range<usize>) -> Typed {
         let span = self.span(at);
         let Some(element) = self.checker.names.get(Namespace::Value, name) else {
-            if let Some(word) =
-                [("null", "none"), ("nil", "none")].iter().find(|(foreign, _)| *foreign == name)
-            {
-                let help = format!("did you mean `{}`?", word.1);
+            if matches!(name, "null" | "nil") {
+                let help = "did you mean `none`?".to_owned();
                 return self.mistake(Code::UnknownName, at, format!("unknown name `{name}`"), Some(help));
             }
             let mut visible: Vec<_> = self.scope.locals.iter().map(|local| local.name.as_str()).collect();
