@@ -127,10 +127,12 @@ fn tidy(problems: &mut Vec<Problem>) {
         let hidden = problems.split_off(MOST_DIAGNOSTICS).len();
         problems.sort_by_key(|problem| problem.span);
         if let Some(last) = problems.last_mut() {
-            last.help = Some(format!("{hidden} more diagnostics are not shown; fix these first"));
+            let own = last.help.take().map(|help| help + "; ").unwrap_or_default();
+            last.help = Some(format!("{own}{hidden} more diagnostics are not shown; fix these first"));
         }
     }
     problems.sort_by_key(|problem| problem.span);
+    problems.iter_mut().for_each(Problem::escape_controls);
 }
 
 fn parse_and_check(project: &mut Project, parsed: &mut ParsedFiles, index: Option<&mut Index>) -> Analysis {

@@ -22,6 +22,15 @@ impl Problem {
         self.code.severity() == Severity::Error
     }
 
+    /// A name may hold any character, and must not break a line or act on a terminal.
+    pub fn escape_controls(&mut self) {
+        let notes = self.notes.iter_mut().map(|(_, note)| note);
+        for text in notes.chain([&mut self.message]).chain(&mut self.help) {
+            let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+            *text = text.chars().map(shown).collect();
+        }
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self

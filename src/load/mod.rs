@@ -48,8 +48,8 @@ pub(crate) struct Project {
     buffers: Buffers,
     files: Vec<File>,
     by_path: HashMap<String, FileId>,
-    /// The files that have been named and found to be inside the project, as each use names its file again.
-    named: HashMap<String, (FileId, Arc<str>)>,
+    /// What became of each file that has been named, as each use names its file again.
+    named: HashMap<String, Result<(FileId, Arc<str>), Problem>>,
     /// The project's folder and its imports, as paths from the former.
     roots: Vec<String>,
     /// The same and the folders of linked KDL files, with links resolved.
@@ -182,15 +182,8 @@ impl Project {
         }
         let names =
             entries.iter().filter(|entry| disk::is_in_project(entry)).filter_map(|entry| entry.file_name());
-        let mut inside: Vec<_> = names
-            .map(|name| {
-                if path.is_empty() {
-                    name.display().to_string()
-                } else {
-                    format!("{path}/{}", name.display())
-                }
-            })
-            .collect();
+        let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+        let mut inside: Vec<_> = names.map(|name| format!("{prefix}{}", name.display())).collect();
         inside.sort();
         inside.dedup();
         Ok(inside)
@@ -224,6 +217,20 @@ impl Project {
         Ok((id, text))
     }
 
+    /// Reads a file unless a link leads out of the project.
+    fn read_inside(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem> {
+        let on_disk = self.on_disk(path);
+        self.consulted.insert(on_disk.clone());
+        match self.find(&on_disk) {
+            Ok(real) if !real.ancestors().any(|folder| self.real_roots.contains(folder)) => {
+                let message = format!("{} is a link to a file outside the project", quoted(path));
+                Err(Problem::new(Code::OutsideProject, at, message)
+                    .help("`import` the folder that it leads to"))
+            }
+            real => self.read(path, &real.unwrap_or(on_disk), at),
+        }
+    }
+
     fn cannot_read(&self, code: Code, path: &str, at: Span, cause: &str) -> Problem {
         Problem::new(code, at, format!("cannot read `{}`: {cause}", self.shown(path).escape_debug()))
     }
@@ -250,21 +257,11 @@ impl Files for Project {
     fn named(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem> {
         let joined = self.resolve(path, at)?;
         if let Some(known) = self.named.get(&joined) {
-            return Ok(known.clone());
+            return known.clone().map_err(|problem| Problem { span: at, ..problem });
         }
-        let on_disk = self.on_disk(&joined);
-        let real = self.find(&on_disk).ok();
-        self.consulted.insert(on_disk.clone());
-        if real.as_ref().is_some_and(|real| !real.ancestors().any(|folder| self.real_roots.contains(folder)))
-        {
-            let message = format!("{} is a link to a file outside the project", quoted(path));
-            return Err(
-                Problem::new(Code::OutsideProject, at, message).help("`import` the folder that it leads to")
-            );
-        }
-        let read = self.read(&joined, &real.unwrap_or(on_disk), at)?;
+        let read = self.read_inside(&joined, at);
         self.named.insert(joined, read.clone());
-        Ok(read)
+        read
     }
 
     fn resolve(&self, path: &str, at: Span) -> Result<String, Problem> {

@@ -124,3 +124,8 @@ fn a_floor_holds_for_text_that_another_prompt_stored() {
         "min-trust: `seen` holds `untrusted` text",
     )]);
 }
+
+#[test]
+fn a_name_cannot_put_a_control_character_in_a_message() {
+    assert_reported(&[(r#"prompt "a\n\u{1b}[2J" {}"#, r"missing: prompt `a\n\u{1b}[2J` has no messages")]);
+}
