@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use crate::plan::Api;
 use crate::suggest::quoted;
+use crate::time::parse_duration;
 
 /// Reads a lifetime such as `90s` or `1h`.
 pub(crate) fn seconds(lifetime: &str) -> Result<u64, String> {
-    [('s', 1), ('m', 60), ('h', 3_600), ('d', 86_400)]
-        .into_iter()
-        .find_map(|(unit, length)| lifetime.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(length))
+    parse_duration(lifetime)
+        .filter(|duration| duration.subsec_nanos() == 0)
+        .and_then(|duration| duration.as_secs().try_into().ok())
         .ok_or_else(|| format!("{} is not a cache lifetime such as `5m` or `1h`", quoted(lifetime)))
 }
 
