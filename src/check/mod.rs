@@ -97,6 +97,7 @@ pub(crate) fn check(
         checker.prompt(prompt, prompt.name().span());
     }
     checker.check_unused();
+    checker.warn_of_unread_values();
     checker.check_stored_blocks();
     let suite = checker.suite();
     checker.fail_closed();
@@ -126,7 +127,7 @@ struct Checker<'a> {
     parsed: HashMap<Span, Rc<statements::Parsed>>,
     interned: HashMap<Template, TemplateId>,
     expansions: usize,
-    /// The blocks, groups and tools that have been checked, by where they are declared.
+    /// The blocks, groups and tools that have been checked and the consts that have been warned of, by where they are declared.
     used: BTreeSet<Span>,
     /// The blocks that some durable message holds.
     durable: BTreeSet<&'a str>,

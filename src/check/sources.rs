@@ -88,9 +88,9 @@ impl<'a> Checker<'a> {
             policy,
         };
         let global = Global {
-            ty: visible,
             volatile: self.volatility(element, &source),
             height: self.height(element, &source, fetch.height),
+            ..Global::steady(visible)
         };
         self.plan.sources.insert(name.as_str().to_owned(), source);
         Some(global)

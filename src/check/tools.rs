@@ -211,8 +211,12 @@ impl<'a> Checker<'a> {
         self.add_node(Node::ToolsFrom(expression), from.span)
     }
 
-    /// Warns of each retired name that stands as a whole word in a stretch of the author's text.
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {
+        self.retired_names(text, within).into_iter().for_each(|problem| self.report(problem));
+    }
+
+    /// A warning for each retired name that stands as a whole word in a stretch of the author's text.
+    pub(super) fn retired_names(&self, text: &Text, within: Range<usize>) -> Vec<Problem> {
         let stretch = text.as_str().get(within.clone()).unwrap_or_default();
         let continues = |c: char| c.is_alphanumeric() || c == '_';
         let mut found = Vec::new();
@@ -233,7 +237,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        found.into_iter().for_each(|problem| self.report(problem));
+        found
     }
 }
 

@@ -7,13 +7,14 @@ use serde_json::Value as Json;
 use super::Checker;
 use super::data::Written;
 use super::label::{Label, Stage};
+use super::names::Namespace;
 use super::ty::Ty;
 use super::walk::Walk;
-use crate::diagnostic::{Code, Span};
+use crate::diagnostic::{Code, Problem, Span};
 use crate::plan::{Const, Input};
 use crate::suggest::quoted;
 use crate::syntax::settings::{ENV, VOLATILE};
-use crate::syntax::{Element, Kind, Text};
+use crate::syntax::{Element, Kind, Scalar, Text};
 
 /// What is known of a declared value.
 pub(super) struct Global {
@@ -22,11 +23,13 @@ pub(super) struct Global {
     pub volatile: Option<String>,
     /// The longest chain of sources that it starts.
     pub height: usize,
+    /// A const can hold no `allow`, so its warnings are given where it is read.
+    pub warnings: Vec<Problem>,
 }
 
 impl Global {
     pub fn steady(ty: Ty) -> Global {
-        Global { ty, volatile: None, height: 0 }
+        Global { ty, volatile: None, height: 0, warnings: Vec::new() }
     }
 }
 
@@ -63,7 +66,7 @@ impl<'a> Checker<'a> {
             (element.flag(&VOLATILE) == Some(true)).then(|| format!("the volatile {what} changes"));
         let label =
             Label::entering(name.as_str(), what, name.span(), level, None).escaped(Stage::Input, &protection);
-        let global = Global { ty: self.labelled(&ty, &label), volatile, height: 0 };
+        let global = Global { volatile, ..Global::steady(self.labelled(&ty, &label)) };
         let default = self.default(element, &ty).filter(|default| !default.is_null() || !ty.is_optional());
         self.plan.inputs.insert(name.as_str().to_owned(), Input { ty, level, default });
         Some(global)
@@ -73,26 +76,34 @@ impl<'a> Checker<'a> {
         let ty = self.declared_type(element)?;
         let args = element.args.get(2..).unwrap_or_default();
         let written = Written { name: element.name(), args, pairs: &[], children: &element.data };
-        let global = Global::steady(self.labelled(&ty, &Label::default()));
+        let mut global = Global::steady(self.labelled(&ty, &Label::default()));
         if let Some(value) = (!element.damaged).then(|| self.constant(written, &ty)).flatten() {
             self.protect_strings(&value);
             self.plan.consts.insert(element.name().as_str().to_owned(), Const { ty, value });
         }
-        for scalar in args {
-            self.check_retired_in(scalar.text());
-        }
-        let mut nodes: Vec<_> = element.data.iter().collect();
+        let (mut scalars, mut nodes) = (Vec::from_iter(args), Vec::from_iter(&element.data));
         while let Some(node) = nodes.pop() {
-            let scalars = node.args.iter().chain(node.props.iter().map(|(_, value)| value));
-            scalars.for_each(|scalar| self.check_retired_in(scalar.text()));
+            scalars.extend(node.args.iter().chain(node.props.iter().map(|(_, value)| value)));
             nodes.extend(&node.children);
         }
+        let texts = scalars.into_iter().filter_map(Scalar::text);
+        global.warnings = texts.flat_map(|text| self.retired_names(text, 0..text.as_str().len())).collect();
         Some(global)
     }
 
-    fn check_retired_in(&mut self, text: Option<&Text>) {
-        if let Some(text) = text {
-            self.check_retired(text, 0..text.as_str().len());
+    pub(super) fn warn_of_value(&mut self, element: &Element, global: &Global) {
+        if !global.warnings.is_empty() && !self.walk.quiet {
+            self.used.insert(element.name().span());
+            global.warnings.iter().for_each(|warning| self.report(warning.clone()));
+        }
+    }
+
+    pub(super) fn warn_of_unread_values(&mut self) {
+        for element in self.names.all(Namespace::Value) {
+            if !self.used.contains(&element.name().span()) {
+                let global = self.value(element, element.name().span());
+                self.warn_of_value(element, &global);
+            }
         }
     }
 

@@ -101,8 +101,12 @@ fn declarations<'a>(name: &Name, checked: &'a Checked) -> Vec<Declared<'a>> {
 
 fn has_stored_param(name: &Name, checked: &Checked) -> bool {
     let is_stored = |block: &str| {
-        let holds = |node: &Node| matches!(node, Node::History(history) if history.accepts.get(block).is_some_and(|accepted| accepted.node.is_some()));
-        checked.analysis.plan.nodes.iter().any(holds)
+        checked.analysis.plan.nodes.iter().any(|node| match node {
+            Node::History(history) => {
+                history.accepts.get(block).is_some_and(|accepted| accepted.node.is_some())
+            }
+            _ => false,
+        })
     };
     let params =
         declarations(name, checked).into_iter().filter(|declared| declared.element.kind == Kind::Param);

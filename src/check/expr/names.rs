@@ -91,6 +91,7 @@ impl Lowering<'_, '_> {
         }
         let global = self.checker.value(element, span);
         let checker = &mut *self.checker;
+        checker.warn_of_value(element, &global);
         let definition = (checker.plan.consts.get(name), checker.plan.secrets.get(name));
         checker.walk.hash(&definition);
         self.note_read(name, at, global.volatile.clone());

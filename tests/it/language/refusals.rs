@@ -129,3 +129,12 @@ fn a_floor_holds_for_text_that_another_prompt_stored() {
 fn a_name_cannot_put_a_control_character_in_a_message() {
     assert_reported(&[(r#"prompt "a\n\u{1b}[2J" {}"#, r"missing: prompt `a\n\u{1b}[2J` has no messages")]);
 }
+
+#[test]
+fn a_consts_warning_is_allowed_where_the_const_is_read() {
+    let declared = r#"retired launch; const note string "Once called launch.""#;
+    let read = format!("{declared}\nblock b text=\"{{{{ note }}}}{{{{ note }}}}\"");
+    assert_reported(&[(declared, "retired-name: `launch`"), (&read, "retired-name: `launch`")]);
+    let allowed = format!("{read} {{ allow retired-name reason=History }}\n{PROMPT}");
+    assert_eq!(promptplan::check(Project::new(&allowed).path()), []);
+}
