@@ -157,6 +157,10 @@ impl Lowering<'_, '_> {
         let checked = match (takes, value.literal()) {
             (Takes::DateFormat, Some(format)) => filters::check_date_format(format),
             (Takes::Zone, Some(zone)) => filters::check_zone(zone),
+            (Takes::Word(words), Some(word)) if !words.contains(&word) => Err((
+                format!("unknown word {}", quoted(word)),
+                suggest::help(word, "words", words.iter().copied()),
+            )),
             _ => Ok(()),
         };
         if let Err((message, help)) = checked {
@@ -168,7 +172,9 @@ impl Lowering<'_, '_> {
     pub(super) fn takes(&self, takes: Takes, ty: &Ty) -> bool {
         ty.fits_anywhere()
             || match takes {
-                Takes::String | Takes::Field | Takes::DateFormat | Takes::Zone => ty.is_string(),
+                Takes::String | Takes::Word(_) | Takes::Field | Takes::DateFormat | Takes::Zone => {
+                    ty.is_string()
+                }
                 Takes::Int => matches!(ty, Ty::Int),
                 Takes::Number => ty.is_number(),
                 Takes::Bool => matches!(ty, Ty::Bool),

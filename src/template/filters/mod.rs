@@ -87,6 +87,8 @@ pub(crate) enum Takes {
     Map,
     /// A field of the subject's items, written as a string literal.
     Field,
+    /// A string that must be one of these.
+    Word(&'static [&'static str]),
     DateFormat,
     Zone,
     /// The run's clock, which the checker passes itself.
@@ -131,7 +133,7 @@ impl Takes {
     /// In the words of a message: "a string".
     pub fn describe(self) -> &'static str {
         match self {
-            Takes::String | Takes::DateFormat | Takes::Zone => "a string",
+            Takes::String | Takes::Word(_) | Takes::DateFormat | Takes::Zone => "a string",
             Takes::Int => "an int",
             Takes::Number => "a number",
             Takes::Bool => "a bool",

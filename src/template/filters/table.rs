@@ -25,6 +25,7 @@ const fn optional(name: &'static str, takes: Takes, default: &'static str) -> Pa
 
 const LIST: Takes = Takes::List(&Takes::Any);
 const ORDERED: Takes = Takes::List(&Takes::Ordered);
+const ROUNDING: Takes = Takes::Word(&["common", "ceil", "floor"]);
 const ATTRIBUTE: Param = optional("attribute", Takes::Field, "none");
 const CASE: Param = optional("case_sensitive", Takes::Bool, "true");
 const TEXT: Typing = Forms(&[(Takes::String, Gives::String)]);
@@ -94,7 +95,7 @@ pub(crate) static FILTERS: &[Filter] = &[
     row(&["reverse"], Forms(&[(LIST, Gives::Items), (Takes::String, Gives::String)]), &[],
         "The items or chars, last first.", lists::reverse),
     row(&["round"], Forms(&[(Takes::Number, Gives::Same)]),
-        &[optional("precision", Takes::Int, "0"), optional("method", Takes::String, "\"common\"")],
+        &[optional("precision", Takes::Int, "0"), optional("method", ROUNDING, "\"common\"")],
         "Rounds; `method` is `common` (halves go to even, as in Jinja), `ceil` or `floor`.", scalars::round),
     row(&["select"], Ruled(Rule::Select, "list<T> → list<T>"), &[],
         "`select('test', …)` keeps the items that pass; `select` alone, those that are true.",

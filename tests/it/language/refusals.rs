@@ -87,6 +87,7 @@ fn what_every_request_would_fail_on_is_refused() {
     assert_reported(&[
         (r#"source s string { http "" }"#, "invalid-value: a URL starts with"),
         (r#"source s string file="""#, "invalid-value: a path cannot be empty"),
+        (r#"block b text="{{ 1.5 | round(0, 'up') }}""#, "invalid-value: unknown word `up`"),
         (r#"source s string { exec "" }"#, "invalid-value: a program's name cannot be empty"),
         (
             r#"source s int { http "https://a.example" select="/{{ now }}" }"#,
