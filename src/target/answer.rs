@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::endpoint::UNSIGNED;
 use super::{items, read_usage, text_at};
 use crate::message::Usage;
 use crate::plan::Api;
-use crate::suggest::quoted;
+use crate::suggest::{one_line, quoted};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Answer {
     /// The answer's text, without thinking.
     pub text: String,
@@ -22,15 +23,14 @@ pub(crate) struct Answer {
 
 pub(crate) fn read_answer(api: Api, response: &Value) -> Result<Answer, String> {
     if let Some(error) = text_at(response, "/error/message").or(text_at(response, "/error")) {
-        let words: Vec<&str> = error.split_whitespace().collect();
-        return Err(format!("the provider reported an error: {}", words.join(" ")));
+        return Err(format!("the provider reported an error: {}", one_line(error)));
     }
     let answer = match api {
         Api::Anthropic => anthropic(response),
         Api::OpenaiChat => chat(response),
         Api::OpenaiResponses => responses(response),
         Api::Gemini => gemini(response),
-        Api::Bedrock => bedrock(response),
+        Api::Bedrock => Err(UNSIGNED.into()),
     }?;
     Ok(Answer { usage: read_usage(response).ok().map(|(usage, _)| usage), ..answer })
 }
@@ -56,7 +56,7 @@ fn anthropic(response: &Value) -> Result<Answer, String> {
 }
 
 fn chat(response: &Value) -> Result<Answer, String> {
-    let message = response.pointer("/choices/0/message").ok_or_else(|| missing("choices[0].message"))?;
+    let message = response.pointer("/choices/0/message").unwrap_or_default();
     let stop = text_at(response, "/choices/0/finish_reason").unwrap_or_default();
     let refusal = text_at(message, "/refusal").filter(|words| !words.is_empty());
     let mut replayed = message.as_object().ok_or_else(|| missing("choices[0].message"))?.clone();
@@ -119,23 +119,6 @@ fn gemini(response: &Value) -> Result<Answer, String> {
     })
 }
 
-fn bedrock(response: &Value) -> Result<Answer, String> {
-    let message = response.pointer("/output/message").ok_or_else(|| missing("output.message"))?;
-    let stop = text_at(response, "/stopReason").unwrap_or_default();
-    if stop.starts_with("malformed") {
-        return Err(failed(stop));
-    }
-    let with_cited =
-        |block| std::iter::once(block).chain(items(Value::pointer(block, "/citationsContent/content")));
-    Ok(Answer {
-        text: joined(items(message.get("content")).iter().flat_map(with_cited)),
-        usage: None,
-        cut_short: matches!(stop, "max_tokens" | "model_context_window_exceeded"),
-        refusal: matches!(stop, "guardrail_intervened" | "content_filtered").then(|| stop.into()),
-        message: json!([message]),
-    })
-}
-
 fn of_type<'a>(values: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     values.iter().filter(move |value| text_at(value, "/type") == Some(kind))
 }
@@ -157,6 +140,8 @@ mod tests {
     use super::*;
     use crate::target::decode_history;
 
+    const SPOKEN: [Api; 4] = [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini];
+
     #[test]
     fn text_leaves_out_thinking_and_the_turn_is_history() {
         let responses = [
@@ -171,10 +156,8 @@ mod tests {
                     "content": [{"type": "output_text", "text": "hi"}]}]}),
             json!({"candidates": [{"finishReason": "MAX_TOKENS",
                 "content": {"parts": [{"text": "hm", "thought": true}, {"text": "hi"}]}}]}),
-            json!({"stopReason": "max_tokens", "output": {"message": {"role": "assistant", "content": [
-                {"reasoningContent": {"reasoningText": {"text": "hm"}}}, {"text": "hi"}]}}}),
         ];
-        for (api, response) in Api::ALL.into_iter().zip(responses) {
+        for (api, response) in SPOKEN.into_iter().zip(responses) {
             let answer = read_answer(api, &response).unwrap();
             assert_eq!((answer.text.as_str(), answer.cut_short, answer.refusal), ("hi", true, None));
             assert_eq!(decode_history("h", &answer.message).unwrap().last().unwrap().text(), "hi");
@@ -188,18 +171,15 @@ mod tests {
             json!({"choices": [{"message": {"role": "assistant", "content": null, "refusal": "no"}}]}),
             json!({"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "no"}]}]}),
             json!({"promptFeedback": {"blockReason": "SAFETY"}}),
-            json!({"stopReason": "content_filtered", "output": {"message": {"content": []}}}),
         ];
-        let read = Api::ALL
-            .into_iter()
-            .zip(responses)
-            .map(|(api, r)| read_answer(api, &r).unwrap().refusal.unwrap());
-        assert_eq!(read.collect::<Vec<_>>(), ["no", "no", "no", "SAFETY", "content_filtered"]);
+        let read =
+            SPOKEN.into_iter().zip(responses).map(|(api, r)| read_answer(api, &r).unwrap().refusal.unwrap());
+        assert_eq!(read.collect::<Vec<_>>(), ["no", "no", "no", "SAFETY"]);
     }
 
     #[test]
     fn errors() {
-        for api in Api::ALL {
+        for api in SPOKEN {
             assert!(read_answer(api, &json!({})).unwrap_err().starts_with("the response has no `"));
             let reported = read_answer(api, &json!({"error": {"message": "too\nlong"}}));
             assert_eq!(reported.unwrap_err(), "the provider reported an error: too long");

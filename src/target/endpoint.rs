@@ -4,6 +4,8 @@ use super::models;
 use crate::percent;
 use crate::plan::{Api, Model};
 
+pub(super) const UNSIGNED: &str = "`bedrock` requests must be signed: send the body with an AWS SDK";
+
 /// As in the official SDKs, a base URL includes the version for OpenAI and leaves it out for the others.
 pub(crate) fn endpoint(api: Api, model: &Model) -> Result<String, String> {
     const OPENAI: &str = "https://api.openai.com/v1";
@@ -12,7 +14,7 @@ pub(crate) fn endpoint(api: Api, model: &Model) -> Result<String, String> {
         Api::OpenaiChat => (OPENAI, "chat/completions".into()),
         Api::OpenaiResponses => (OPENAI, "responses".into()),
         Api::Gemini => ("https://generativelanguage.googleapis.com", gemini_path(models::id(model)?)),
-        Api::Bedrock => return Err("`bedrock` requests must be signed: send the body with an AWS SDK".into()),
+        Api::Bedrock => return Err(UNSIGNED.into()),
     };
     let base = model.base_url.as_deref().unwrap_or(default_base);
     let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));

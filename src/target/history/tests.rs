@@ -3,8 +3,8 @@ use serde_json::{Value, json};
 use super::decode_history;
 use crate::message::{Counted, Message, TextOrigin};
 use crate::plan::Api;
+use crate::target::check_pairs;
 use crate::target::testing::{Case, native_history};
-use crate::target::{check_pairs, read_answer, read_usage};
 
 fn guard(messages: &mut [Message]) {
     for (_, text) in messages.iter_mut().flat_map(Message::foreign_text_mut) {
@@ -189,7 +189,6 @@ fn a_damaged_history_is_refused_or_survives_being_stored() {
     for source in Api::ALL.into_iter().cycle().take(500) {
         let mut history = native_history(source);
         damage(&mut history, &mut random);
-        let _ = (read_answer(source, &history[1]), read_usage(&history));
         let Ok(messages) = decode_history("h", &history) else { continue };
         for api in Api::ALL {
             let stored = Case::new(api, json!(messages)).build();
