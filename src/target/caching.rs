@@ -1,6 +1,7 @@
 //! How each provider's prompt cache behaves.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{lifetime, models, text_at};
 use crate::plan::{Api, Model};
@@ -14,7 +15,8 @@ const AUTOMATIC_SECONDS: u64 = 300;
 /// The content blocks before a mark among which Claude looks for a cached prefix.
 const CLAUDE_LOOK_BACK: u32 = 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// A ledger stores this, so its fields are part of that format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Caching {
     /// Any prefix can be read, marked or not, and writes are not reported.
     pub is_automatic: bool,
@@ -30,26 +32,19 @@ impl Caching {
     /// Of an unknown provider, we assume that it does as the request's marks say, if there are any.
     pub fn of(api: Option<Api>, model: &Model, has_marks: bool) -> Caching {
         let id = model.id.clone().unwrap_or_default();
-        let parameter = |name| model.parameters.get(name).filter(|value| !value.is_null());
-        let is_openai = matches!(api, Some(Api::OpenaiChat | Api::OpenaiResponses));
         let is_automatic = api.map_or(!has_marks, |api| models::mark_lifetimes(api, &id).is_empty());
-        let options = parameter("prompt_cache_options");
-        let at_end = match api {
-            _ if is_automatic => {
-                let retention = parameter("prompt_cache_retention").and_then(|value| value.as_str());
-                let extended = retention.or(models::retains_for_a_day(&id).then_some("24h"));
-                Some(extended.and_then(|time| lifetime::seconds(time).ok()).unwrap_or(AUTOMATIC_SECONDS))
-            }
-            Some(_) if is_openai && options.and_then(|o| text_at(o, "/mode")) == Some("explicit") => None,
-            Some(api) if is_openai => {
-                lifetime::seconds(lifetime::of_marker(api, options.unwrap_or_default())).ok()
-            }
-            Some(api) => parameter("cache_control")
-                .and_then(|marker| lifetime::seconds(lifetime::of_marker(api, marker)).ok()),
-            None => None,
-        };
-        let look_back = matches!(api, Some(Api::Anthropic | Api::Bedrock)).then_some(CLAUDE_LOOK_BACK);
-        Caching { is_automatic, at_end, marks_tools: !is_openai && !models::is_nova(&id), look_back, api, id }
+        Caching {
+            is_automatic,
+            at_end: if is_automatic {
+                Some(retention(model, &id))
+            } else {
+                api.and_then(|api| at_end(api, model))
+            },
+            marks_tools: api.is_none_or(|api| models::takes_marks_on_tools(api, &id)),
+            look_back: api.is_some_and(Api::follows_anthropic).then_some(CLAUDE_LOOK_BACK),
+            api,
+            id,
+        }
     }
 
     /// The lifetime that the provider gives a mark that asks for `seconds`.
@@ -57,4 +52,32 @@ impl Caching {
         let Some(api) = self.api else { return Some(seconds) };
         lifetime::seconds(lifetime::nearest(seconds, models::mark_lifetimes(api, &self.id))?).ok()
     }
+}
+
+/// The marker of the mark that Anthropic is asked to put at the end of the request by itself.
+pub(super) fn automatic_marker(model: &Model) -> Option<&Value> {
+    model.parameters.get("cache_control").filter(|marker| !marker.is_null())
+}
+
+/// Whether OpenAI is told to cache only up to the marks, and not the whole request as well.
+pub(super) fn is_explicit(model: &Model) -> bool {
+    model.parameters.get("prompt_cache_options").and_then(|options| text_at(options, "/mode"))
+        == Some("explicit")
+}
+
+/// How long a cache that takes no marks keeps a prefix.
+fn retention(model: &Model, id: &str) -> u64 {
+    let stated = model.parameters.get("prompt_cache_retention").and_then(Value::as_str);
+    let extended = stated.or(models::retains_for_a_day(id).then_some("24h"));
+    extended.and_then(|time| lifetime::seconds(time).ok()).unwrap_or(AUTOMATIC_SECONDS)
+}
+
+/// The lifetime of the mark that a provider which takes marks adds at the end, if it adds one.
+fn at_end(api: Api, model: &Model) -> Option<u64> {
+    let marker = match api.is_openai() {
+        true if is_explicit(model) => return None,
+        true => model.parameters.get("prompt_cache_options").unwrap_or_default(),
+        false => automatic_marker(model)?,
+    };
+    lifetime::seconds(lifetime::of_marker(api, marker)).ok()
 }

@@ -24,6 +24,6 @@ pub(super) fn nearest(wanted: u64, offered: &[&'static str]) -> Option<&'static 
 
 /// The lifetime that a provider's own marker states or implies.
 pub(super) fn of_marker(api: Api, marker: &Value) -> &str {
-    let default = if matches!(api, Api::OpenaiChat | Api::OpenaiResponses) { "30m" } else { "5m" };
+    let default = if api.is_openai() { "30m" } else { "5m" };
     marker.get("ttl").and_then(Value::as_str).unwrap_or(default)
 }

@@ -30,6 +30,17 @@ pub(crate) use request::{Output, Request, body};
 pub(crate) use schema::read_typed;
 pub(crate) use usage::{omits_lifetimes, read_usage};
 
+impl crate::plan::Api {
+    fn is_openai(self) -> bool {
+        matches!(self, Self::OpenaiChat | Self::OpenaiResponses)
+    }
+
+    /// Converse has taken over Anthropic's rules for marks, ids, blank text and schemas.
+    fn follows_anthropic(self) -> bool {
+        matches!(self, Self::Anthropic | Self::Bedrock)
+    }
+}
+
 /// The items of a JSON list; none for anything else.
 fn items(list: Option<&serde_json::Value>) -> &[serde_json::Value] {
     list.and_then(serde_json::Value::as_array).map_or(&[], Vec::as_slice)

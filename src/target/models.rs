@@ -73,7 +73,7 @@ pub(super) fn refuses_sampling_parameters(model_id: &str) -> bool {
     is_claude_from(model_id, (4, 7))
 }
 
-pub(super) fn takes_openai_breakpoints(model_id: &str) -> bool {
+fn takes_openai_breakpoints(model_id: &str) -> bool {
     version("gpt-", model_id).is_some_and(|version| version >= (5, 6))
 }
 
@@ -105,7 +105,11 @@ pub(super) fn retains_for_a_day(model_id: &str) -> bool {
     version("gpt-", model_id).is_some_and(|version| version >= (5, 5))
 }
 
-pub(super) fn is_nova(model_id: &str) -> bool {
+pub(super) fn takes_marks_on_tools(api: Api, model_id: &str) -> bool {
+    !api.is_openai() && !is_nova(model_id)
+}
+
+fn is_nova(model_id: &str) -> bool {
     model_id.contains("amazon.nova")
 }
 

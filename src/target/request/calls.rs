@@ -25,7 +25,7 @@ pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), S
         let PartKind::ToolCall(call) = &mut part.kind else { continue };
         let given_id = call.id.clone();
         // Compatible servers have their own rules for what they once wrote.
-        if !is_own || matches!(target.api, Api::Anthropic | Api::Bedrock) {
+        if !is_own || target.api.follows_anthropic() {
             fit_id(target, call_place.0, call, &ids);
             fit_name(target, call_place.0, call);
         }
@@ -84,7 +84,7 @@ fn fit_arguments(target: &Target, index: usize, call: &mut ToolCall, form: Form)
             target.error(index, &format!("cannot take the call of the custom tool {}", quoted(&call.name)))
         );
     }
-    call.arguments = match (call.arguments.take(), target.is_openai()) {
+    call.arguments = match (call.arguments.take(), target.api.is_openai()) {
         (Value::String(text), true) => text.into(),
         (Value::Null, true) => "{}".into(),
         (object, true) => object.to_string().into(),

@@ -9,7 +9,7 @@ use crate::limits::CACHE_MARKS;
 use crate::message::{Form, Message, Part, PartKind, Role};
 use crate::plan::Api;
 use crate::suggest::quoted;
-use crate::target::{lifetime, models, text_at};
+use crate::target::{caching, lifetime, models};
 
 /// A tool or a part, in the order in which the provider reads them.
 struct Slot<'a> {
@@ -58,7 +58,7 @@ pub(super) fn fit(target: &mut Target, tools: &mut [Offer], messages: &mut [Mess
         target.warn_at(&place(mark.message), &predicate);
     }
     placed.reverse();
-    if target.is_openai() {
+    if target.api.is_openai() {
         warn_of_unwritten(target, placed.len())
     } else {
         check_limits(target, &placed)?
@@ -68,6 +68,9 @@ pub(super) fn fit(target: &mut Target, tools: &mut [Offer], messages: &mut [Mess
 
 /// A mark turns a string into a list of parts, so all that could be marked is written as a list from the start.
 pub(super) fn leave_room(target: &Target, messages: &mut [Message]) {
+    if models::mark_lifetimes(target.api, target.id).is_empty() {
+        return;
+    }
     let as_list = |form: &mut Form, role, parts: &[Part], is_in_result| {
         let is_markable = |part: &Part| {
             part.as_text().is_some_and(|text| !text.is_empty())
@@ -77,10 +80,9 @@ pub(super) fn leave_room(target: &Target, messages: &mut [Message]) {
             *form = Form::Markable;
         }
     };
-    let takes_marks = !models::mark_lifetimes(target.api, target.id).is_empty();
-    for Message { role, content, native } in messages.iter_mut().filter(|_| takes_marks) {
+    for Message { role, content, native } in messages {
         as_list(&mut native.form, *role, content, false);
-        for Part { kind, native, .. } in content.iter_mut().filter(|_| target.is_openai()) {
+        for Part { kind, native, .. } in content.iter_mut().filter(|_| target.api.is_openai()) {
             if let PartKind::ToolResult(result) = kind {
                 as_list(&mut native.form, *role, &result.content, true);
             }
@@ -89,7 +91,7 @@ pub(super) fn leave_room(target: &Target, messages: &mut [Message]) {
 }
 
 fn slots<'a>(target: &Target, tools: &'a mut [Offer], messages: &'a mut [Message]) -> Vec<Slot<'a>> {
-    let can_be_marked = !target.is_openai() && !models::is_nova(target.id);
+    let can_be_marked = models::takes_marks_on_tools(target.api, target.id);
     let slot = |tool: &'a mut Offer| Slot {
         message: None,
         cache: tool.cache.as_deref(),
@@ -155,7 +157,7 @@ fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
         // Some models on Bedrock reject `ttl` even at its default, and Chat has only the one lifetime.
         let is_implied = target.api == Api::OpenaiChat || target.api == Api::Bedrock && ttl == "5m";
         let ttl = (!is_implied).then_some(ttl);
-        if target.is_openai() {
+        if target.api.is_openai() {
             object! {"mode": kind, "ttl": ttl}
         } else {
             object! {"type": kind, "ttl": ttl}
@@ -164,7 +166,7 @@ fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
 }
 
 fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(), String> {
-    let automatic = target.model.parameters.get("cache_control").filter(|marker| !marker.is_null());
+    let automatic = caching::automatic_marker(target.model);
     let mut marks: Vec<(String, &str)> =
         placed.iter().map(|(message, ttl)| (place(*message), *ttl)).collect();
     marks.extend(automatic.map(|marker| ("`cache_control`".into(), lifetime::of_marker(target.api, marker))));
@@ -184,9 +186,11 @@ fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(),
 
 /// OpenAI takes any number of marks, but writes only the last few.
 fn warn_of_unwritten(target: &mut Target, count: usize) {
-    let options = target.model.parameters.get("prompt_cache_options");
-    let is_explicit = options.and_then(|options| text_at(options, "/mode")) == Some("explicit");
-    let (written, mode) = if is_explicit { (CACHE_MARKS, "explicit") } else { (CACHE_MARKS - 1, "implicit") };
+    let (written, mode) = if caching::is_explicit(target.model) {
+        (CACHE_MARKS, "explicit")
+    } else {
+        (CACHE_MARKS - 1, "implicit")
+    };
     if count > written {
         let predicate = format!("writes only the last {written} of {count} cache marks in `{mode}` mode");
         target.warn_at("`prompt_cache_options`", &predicate);

@@ -108,7 +108,7 @@ impl Draft {
         marks::fit(target, &mut tools, &mut messages)?;
         parts::fit(target, &mut messages)?;
         let (mut system, turns) = turns::fit(target, messages)?;
-        let unenforced = format.take_if(|format| !format.strict && !target.is_openai());
+        let unenforced = format.take_if(|format| !format.strict && !target.api.is_openai());
         system.extend(unenforced.map(|format| Turn { index: 0, message: format.into_instruction() }));
         Ok(Draft { system, turns, tools, format })
     }
@@ -123,10 +123,6 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    fn is_openai(&self) -> bool {
-        matches!(self.api, Api::OpenaiChat | Api::OpenaiResponses)
-    }
-
     /// Anthropic's rules hold for Claude on Bedrock too.
     fn is_claude(&self) -> bool {
         self.api == Api::Anthropic || self.api == Api::Bedrock && models::is_claude(self.id)

@@ -108,7 +108,7 @@ fn fit_result(target: &mut Target, index: usize, result: &mut ToolResult, form: 
         target.warn(index, "rejects an empty tool result, so it reads `(empty)`");
         result.content.push(Part::text("(empty)".into()));
     }
-    if result.is_error && target.is_openai() {
+    if result.is_error && target.api.is_openai() {
         target.warn(index, "cannot flag a tool result as an error, so only its content is sent");
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Lets a request through whose thinking may have been signed under another prefix.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Request, Target};
 use crate::message::Message;
@@ -56,5 +56,5 @@ pub(super) fn delegate(api: Api, body: &mut Value) {
 }
 
 fn field<'v>(object: &'v mut Value, key: &str, default: Value) -> Option<&'v mut Value> {
-    object.as_object_mut().map(|fields: &mut Map<_, _>| fields.entry(key).or_insert(default))
+    object.as_object_mut().map(|fields| fields.entry(key).or_insert(default))
 }

@@ -40,9 +40,6 @@ pub(super) fn offers(target: &mut Target, tools: &[Tool]) -> Result<Vec<Offer>, 
 
 fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
     let place = format!("tool {}", quoted(&tool.name));
-    if tool.description.is_none() && tool.schema.is_none() {
-        return Err(format!("{place}: it is declared by name only, and the host did not supply it"));
-    }
     // Renaming it would make the model call a tool that the host does not know.
     let spelling = Spelling::of_names(target.api);
     if !spelling.allows(&tool.name) {
@@ -55,7 +52,7 @@ fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
         None => json!({"type": "object", "properties": {}, "additionalProperties": false}),
     };
     // Elsewhere a tool takes any schema as it is, while strict tools are few and restricted.
-    let (schema, strict) = if target.is_openai() {
+    let (schema, strict) = if target.api.is_openai() {
         strict_if_possible(target, &place, schema, NOT_STRICT)
     } else {
         (schema, false)
@@ -75,7 +72,7 @@ pub(super) fn format(target: &mut Target, output: Output) -> Format {
     let place = format!("output {}", quoted(output.name));
     let schema = schema::for_output(output.schema);
     let instead =
-        if target.is_openai() { NOT_STRICT } else { "the schema is added to the system prompt instead" };
+        if target.api.is_openai() { NOT_STRICT } else { "the schema is added to the system prompt instead" };
     let (schema, strict) = strict_if_possible(target, &place, schema, instead);
     Format { name: Spelling::PORTABLE.repair(output.name, ""), schema, strict }
 }

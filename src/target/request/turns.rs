@@ -38,10 +38,10 @@ pub(super) fn fit(target: &mut Target, mut messages: Vec<Message>) -> Result<(Ve
             _ => turns.push(turn),
         }
     }
-    if turns.is_empty() && (system.is_empty() || !target.is_openai()) {
+    if turns.is_empty() && (system.is_empty() || !target.api.is_openai()) {
         return Err(target.says("needs at least one user message"));
     }
-    if !target.is_openai() {
+    if !target.api.is_openai() {
         // These providers have one system prompt, with no room for a message's own fields.
         system.iter_mut().for_each(|turn| parts::drop_fields(target, turn.index, &mut turn.message.native));
     }

@@ -39,7 +39,7 @@ fn fill(written: &mut Value, fields: &Map<String, Value>) {
 }
 
 /// The parts as one string, unless that would lose something.
-pub(super) fn as_string(parts: &[Part]) -> Option<String> {
+fn as_string(parts: &[Part]) -> Option<String> {
     let is_bare = |part: &Part| part.native.marker.is_none() && part.native.fields.is_empty();
     parts.iter().map(|part| part.as_text().filter(|_| is_bare(part))).collect()
 }

@@ -19,6 +19,9 @@ const NAMED: [&str; 3] = ["properties", "$defs", "definitions"];
 /// Keywords that hold a schema or a list of them.
 const NESTED: [&str; 6] = ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"];
 
+/// Those of them that say what the value itself is.
+const COMBINING: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+
 /// A schema that the provider can enforce.
 #[derive(Debug)]
 pub(super) struct Strict {
@@ -84,9 +87,7 @@ pub(super) fn strict(api: Api, schema: &Value) -> Result<Strict, &'static str> {
         Api::Gemini if cycles::is_recursive_through_required(schema) => {
             return Err("a type that recurses through a required field");
         }
-        Api::OpenaiChat | Api::OpenaiResponses
-            if NESTED.iter().any(|k| k.ends_with("Of") && schema.get(k).is_some()) =>
-        {
+        _ if api.is_openai() && COMBINING.iter().any(|keyword| schema.get(keyword).is_some()) => {
             return Err("alternatives at the root");
         }
         _ => {}
@@ -105,20 +106,17 @@ fn adapt(api: Api, schema: &mut Value, relaxed: &mut BTreeSet<String>) -> Result
     };
     node.retain(|key, _| key != "$schema" && key != "$comment");
     if api != Api::Gemini {
-        if !["type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"]
-            .iter()
-            .any(|key| node.contains_key(*key))
-        {
+        if !["type", "$ref", "enum", "const"].iter().chain(&COMBINING).any(|key| node.contains_key(*key)) {
             return Err(ANY);
         }
         close(node)?;
     }
-    if matches!(api, Api::OpenaiChat | Api::OpenaiResponses) {
+    if api.is_openai() {
         require_all(node)?;
     }
     respell(api, node)?;
     relax(api, node, relaxed);
-    if node.contains_key("$ref") && node.len() > 1 && !matches!(api, Api::Anthropic | Api::Bedrock) {
+    if node.contains_key("$ref") && node.len() > 1 && !api.follows_anthropic() {
         // These providers allow nothing beside a reference.
         let reference = node.shift_remove("$ref");
         node.insert("anyOf".into(), json!([{"$ref": reference}]));
@@ -152,7 +150,7 @@ fn require_all(node: &mut Map<String, Value>) -> Result<(), &'static str> {
 
 /// Trades a keyword that the provider lacks for one that it has.
 fn respell(api: Api, node: &mut Map<String, Value>) -> Result<(), &'static str> {
-    if node.contains_key("allOf") && !matches!(api, Api::Anthropic | Api::Bedrock) {
+    if node.contains_key("allOf") && !api.follows_anthropic() {
         return Err("`allOf`");
     }
     if !node.contains_key("anyOf")
@@ -187,7 +185,7 @@ fn relax(api: Api, node: &mut Map<String, Value>, relaxed: &mut BTreeSet<String>
 fn supports(api: Api, keyword: &str, value: &Value) -> bool {
     const FORMATS: [&str; 9] =
         ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
-    let is_claude = matches!(api, Api::Anthropic | Api::Bedrock);
+    let is_claude = api.follows_anthropic();
     match keyword {
         "type" | "title" | "description" | "enum" | "const" | "anyOf" | "allOf" | "items" | "required" => {
             true

@@ -301,7 +301,6 @@ fn tools_and_output_that_do_not_fit() {
         change(&mut case);
         case
     };
-    assert_refused(changed(Gemini, |case| case.tools[0].description = None), "the host did not supply it");
     assert_refused(
         changed(Bedrock, |case| case.tools[0].name = "a.b".into()),
         "tool `a.b`: `bedrock` takes only",
