@@ -69,13 +69,17 @@ fn belong_together(api: Api, first: &Turn, second: &Turn) -> bool {
     if first.side() != second.side() {
         return false;
     }
-    let (first_calls, second_calls) = (first.message.has_tool_call(), second.message.has_tool_call());
-    let both_answer = first.message.has_tool_result() && second.message.has_tool_result();
+    // `first` grows with each join, so it is searched only when that decides.
+    let (first_calls, second_calls) = (|| first.message.has_tool_call(), second.message.has_tool_call());
+    let share_tool_turn = || match first.side() {
+        Role::Assistant => second_calls || first_calls(),
+        _ => second.message.has_tool_result() && first.message.has_tool_result(),
+    };
     match api {
         Api::Bedrock => true,
-        Api::Gemini => first_calls || second_calls || both_answer,
-        Api::Anthropic => (first_calls || second_calls || both_answer) && !second.is_from(api),
-        Api::OpenaiChat => first_calls || second_calls && !second.is_from(api),
+        Api::Gemini => share_tool_turn(),
+        Api::Anthropic => !second.is_from(api) && share_tool_turn(),
+        Api::OpenaiChat => second_calls && !second.is_from(api) || first_calls(),
         Api::OpenaiResponses => false,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{NESTED, is_required};
+use super::{NESTED, required};
 
 pub(super) fn is_recursive(root: &Value) -> bool {
     has_cycle(root, true)
@@ -62,8 +62,9 @@ fn for_each_reference<'a>(schema: &'a Value, is_optional: bool, visit: &mut dyn 
             for nested in NESTED.iter().filter_map(|keyword| node.get(*keyword)) {
                 for_each_reference(nested, is_optional, visit);
             }
+            let required = required(node);
             for (name, property) in node.get("properties").and_then(Value::as_object).into_iter().flatten() {
-                for_each_reference(property, is_optional || !is_required(node, name), visit);
+                for_each_reference(property, is_optional || !required.contains(name.as_str()), visit);
             }
         }
         _ => {}

@@ -4,7 +4,7 @@ mod cycles;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Map, Value, json};
 
@@ -140,7 +140,8 @@ fn close(node: &mut Map<String, Value>) -> Result<(), &'static str> {
 /// OpenAI has no optional properties: the model writes null instead, which the schema must already allow.
 fn require_all(node: &mut Map<String, Value>) -> Result<(), &'static str> {
     let Some(Value::Object(properties)) = node.get("properties") else { return Ok(()) };
-    if !properties.iter().all(|(name, property)| is_required(node, name) || is_nullable(property)) {
+    let required = required(node);
+    if !properties.iter().all(|(name, property)| required.contains(name.as_str()) || is_nullable(property)) {
         return Err("an optional field that cannot be null");
     }
     let names = properties.keys().cloned().collect();
@@ -205,8 +206,8 @@ fn has_type(node: &Map<String, Value>, name: &str) -> bool {
     node.get("type").is_some_and(|kind| kind == name || items(Some(kind)).iter().any(|kind| kind == name))
 }
 
-fn is_required(node: &Map<String, Value>, property: &str) -> bool {
-    items(node.get("required")).iter().any(|name| name == property)
+fn required(node: &Map<String, Value>) -> HashSet<&str> {
+    items(node.get("required")).iter().filter_map(Value::as_str).collect()
 }
 
 fn is_nullable(schema: &Value) -> bool {

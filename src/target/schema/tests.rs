@@ -67,3 +67,12 @@ fn rejected_keywords_are_respelled_or_described() {
         json!({"anyOf": [{"enum": ["a"]}, {"description": "S.", "anyOf": [{"$ref": "#/$defs/S"}]}]});
     assert_eq!(strict(Api::Gemini, &schema).unwrap().schema, expected);
 }
+
+#[test]
+fn a_record_with_very_many_fields_is_fitted() {
+    let names = || (0..20_000).map(|number| format!("field{number}"));
+    let schema = record(names().map(|name| (name, json!({"type": "string"}))).collect(), names().collect());
+    for api in [Api::OpenaiChat, Api::Gemini] {
+        assert_eq!(strict(api, &schema).unwrap().schema, schema);
+    }
+}

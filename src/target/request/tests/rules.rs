@@ -339,3 +339,11 @@ fn beta_features_bring_their_headers() {
     let beta = ("anthropic-beta".into(), "x,mid-conversation-system-clear-at-2026-08-21".into());
     assert_eq!(case.build().unwrap().headers[0], beta);
 }
+
+#[test]
+fn a_long_run_of_one_role_is_one_converse_turn() {
+    let mut case = Case::new(Bedrock, json!([user()]));
+    case.messages = vec![case.messages[0].clone(); 30_000];
+    let body = case.build().unwrap().json;
+    assert_eq!(body["messages"][0]["content"].as_array().unwrap().len(), 30_000);
+}
