@@ -1,3 +1,5 @@
+//! Images and documents, however they were given.
+
 use std::borrow::Cow;
 
 use base64::Engine;
@@ -82,7 +84,8 @@ impl Media {
         if scheme.is_empty() || !rest.starts_with("//") {
             return Err("a media URL must start with a scheme, such as `https://`".into());
         }
-        let path = rest.split(['?', '#']).next().unwrap_or(rest);
+        let address = rest.strip_prefix("//").unwrap_or(rest).split(['?', '#']).next().unwrap_or_default();
+        let (_host, path) = address.split_once('/').unwrap_or_default();
         let guessed = path.rsplit_once('.').and_then(|(_, extension)| Media::type_of_extension(extension));
         Media::new(Source::Url(url.into()), stated.or(guessed).unwrap_or(fallback))
     }
@@ -133,16 +136,21 @@ impl Media {
     }
 
     pub(crate) fn extension(&self) -> Option<&'static str> {
-        let essence = essence(&self.media_type);
-        EXTENSIONS.iter().find(|(_, known)| *known == essence).map(|entry| entry.0)
+        let plain = self.plain_type();
+        EXTENSIONS.iter().find(|(_, known)| *known == plain).map(|entry| entry.0)
     }
 
     pub(crate) fn media_type(&self) -> &str {
         &self.media_type
     }
 
+    /// Its media type in lower case, without parameters.
+    pub(crate) fn plain_type(&self) -> String {
+        essence(&self.media_type)
+    }
+
     pub(crate) fn is_image(&self) -> bool {
-        essence(&self.media_type).starts_with("image/")
+        self.plain_type().starts_with("image/")
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -175,7 +183,7 @@ impl Media {
 
     /// The bytes in standard, padded base64. Empty for a URL.
     pub(crate) fn base64(&self) -> String {
-        let mut data = standard_alphabet(&self.base64_as_given()).into_owned();
+        let mut data = standard_alphabet(self.base64_as_given().trim_end_matches('=')).into_owned();
         data.push_str(&"=".repeat(data.len().next_multiple_of(4) - data.len()));
         data
     }
@@ -222,6 +230,7 @@ mod tests {
     fn every_spelling_is_read_and_can_be_read_back() {
         for (given, stored, is_image, bytes) in [
             (json!("https://x.test/a.PDF?v=1"), json!({"media_type": "application/pdf"}), false, 0),
+            (json!("https://photos.md?id=7"), json!({"media_type": "image/*"}), true, 0),
             (json!({"url": "https://x.test/7"}), json!({"media_type": "image/*"}), true, 0),
             (json!("data:image/png;base64,AAECAw=="), json!({"data": "AAECAw=="}), true, 4),
             (json!({"data": "aGk=", "media_type": "text/csv", "name": "n"}), json!({"text": "hi"}), false, 2),
@@ -238,8 +247,10 @@ mod tests {
     }
 
     #[test]
-    fn url_safe_base64_is_made_standard() {
-        assert_eq!(Media::from_base64("-_8", "image/png").unwrap().base64(), "+/8=");
+    fn base64_is_made_standard() {
+        for given in ["-_8", "+/8=", "+/8==="] {
+            assert_eq!(Media::from_base64(given, "image/png").unwrap().base64(), "+/8=");
+        }
     }
 
     #[test]

@@ -81,18 +81,36 @@ pub(super) fn checks_thought_signatures(model_id: &str) -> bool {
     version("gemini-", model_id).is_none_or(|version| version >= (3, 0))
 }
 
-/// An id that names no vendor, such as an inference profile's ARN, is taken at its author's word.
-pub(super) fn takes_cache_points(model_id: &str) -> bool {
-    const WITHOUT: [&str; 8] =
-        ["ai21.", "amazon.titan", "cohere.", "deepseek.", "meta.", "mistral.", "openai.", "qwen."];
-    !WITHOUT.iter().any(|vendor| model_id.contains(vendor))
+/// Of Bedrock's vendors, only Anthropic and Amazon take cache points, and the others reject a request with one. An id
+/// that names no vendor, such as an application's inference profile, is taken at its author's word.
+fn takes_cache_points(model_id: &str) -> bool {
+    let names_vendor = model_id.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
+    !is_claude_before(model_id, (3, 5)) && (is_claude(model_id) || is_nova(model_id) || !names_vendor)
+}
+
+/// Whether it can be held to any schema at all.
+pub(super) fn enforces_schemas(api: Api, model_id: &str) -> bool {
+    const NOT_ON_BEDROCK: [&str; 7] =
+        ["ai21.", "amazon.nova", "amazon.titan", "claude-fable-5", "cohere.", "meta.", "writer."];
+    match api {
+        Api::Anthropic => !is_claude_before(model_id, (4, 1)),
+        Api::Bedrock => {
+            !is_claude_before(model_id, (4, 5)) && !NOT_ON_BEDROCK.iter().any(|name| model_id.contains(name))
+        }
+        Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini => true,
+    }
+}
+
+/// Whether a tool result can say that the tool failed.
+pub(super) fn takes_error_flag(api: Api, model_id: &str) -> bool {
+    !(api.is_openai() || api == Api::Bedrock && model_id.contains("writer."))
 }
 
 /// The lifetimes that a cache mark can have. There are none where marks are not taken.
 pub(super) fn mark_lifetimes(api: Api, model_id: &str) -> &'static [&'static str] {
     match api {
-        Api::Bedrock if is_nova(model_id) => &["5m"],
         Api::Bedrock if !takes_cache_points(model_id) => &[],
+        Api::Bedrock if is_nova(model_id) || is_claude_before(model_id, (4, 5)) => &["5m"],
         Api::Anthropic | Api::Bedrock => &["5m", "1h"],
         Api::OpenaiChat if takes_openai_breakpoints(model_id) => &["30m"],
         Api::OpenaiResponses if takes_openai_breakpoints(model_id) => &["30m", "12h"],
@@ -115,6 +133,10 @@ fn is_nova(model_id: &str) -> bool {
 
 fn is_claude_from(model_id: &str, first: Version) -> bool {
     version("claude-", model_id).is_some_and(|version| version >= first)
+}
+
+fn is_claude_before(model_id: &str, first: Version) -> bool {
+    version("claude-", model_id).is_some_and(|version| version < first)
 }
 
 /// Reads `claude-opus-4-8`, `claude-3-5-haiku` and `gpt-5.6-sol` alike. A date is not a minor number.
@@ -145,6 +167,24 @@ mod tests {
             ("local", false),
         ] {
             assert_eq!(allows_system_mid_conversation(Api::Anthropic, id), mid_conversation, "{id}");
+        }
+    }
+
+    #[test]
+    fn bedrock_ids() {
+        for (id, lifetimes, enforces) in [
+            ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "5m 1h", true),
+            ("global.anthropic.claude-fable-5-1", "5m 1h", false),
+            ("anthropic.claude-sonnet-4-20250514-v1:0", "5m", false),
+            ("anthropic.claude-3-haiku-20240307-v1:0", "", false),
+            ("us.amazon.nova-pro-v1:0", "5m", false),
+            ("meta.llama3-1-70b-instruct-v1:0", "", false),
+            ("moonshotai.kimi-k3.1", "", true),
+            ("arn:aws:bedrock:us-east-1:1:inference-profile/us.google.gemma-3-27b-it", "", true),
+            ("arn:aws:bedrock:us-east-1:1:application-inference-profile/a1", "5m 1h", true),
+        ] {
+            assert_eq!(mark_lifetimes(Api::Bedrock, id).join(" "), lifetimes, "{id}");
+            assert_eq!(enforces_schemas(Api::Bedrock, id), enforces, "{id}");
         }
     }
 

@@ -72,7 +72,7 @@ fn media(target: &Target, index: usize, media: &Media) -> Result<Value, String> 
             object! {"type": "url", "url": url}
         }
         (None, _) if is_known => {
-            object! {"type": "base64", "media_type": media.media_type(), "data": media.base64()}
+            object! {"type": "base64", "media_type": media.plain_type(), "data": media.base64()}
         }
         (url, _) => {
             let way = if url.is_some() { " by URL" } else { "" };

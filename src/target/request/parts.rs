@@ -6,7 +6,7 @@ use super::Target;
 use crate::message::{Form, Message, Native, Part, PartKind, ProviderPart, Role, ToolResult};
 use crate::plan::Api;
 use crate::suggest::quoted;
-use crate::target::text_at;
+use crate::target::{models, text_at};
 
 pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     for (index, message) in messages.iter_mut().enumerate() {
@@ -71,8 +71,12 @@ fn fit_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> R
         PartKind::Block { name, .. } => {
             return Err(format!("messages[{index}]: the stored block {} was not rendered", quoted(name)));
         }
-        PartKind::Json { value } if !matches!(target.api, Api::Gemini | Api::Bedrock) => {
-            part.kind = PartKind::Text { text: value.to_value().to_string() };
+        PartKind::Json { value } if target.api != Api::Gemini => {
+            let value = value.to_value();
+            // Converse takes only an object as JSON.
+            if target.api != Api::Bedrock || !value.is_object() {
+                part.kind = PartKind::Text { text: value.to_string() };
+            }
         }
         PartKind::Media(_) if !takes_media(target.api, role) => {
             return Err(target.error(index, &format!("takes no media from the `{}` role", role.name())));
@@ -108,7 +112,8 @@ fn fit_result(target: &mut Target, index: usize, result: &mut ToolResult, form: 
         target.warn(index, "rejects an empty tool result, so it reads `(empty)`");
         result.content.push(Part::text("(empty)".into()));
     }
-    if result.is_error && target.api.is_openai() {
+    if result.is_error && !models::takes_error_flag(target.api, target.id) {
+        result.is_error = false;
         target.warn(index, "cannot flag a tool result as an error, so only its content is sent");
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::calls::Spelling;
 use super::{Output, Target};
 use crate::message::{Message, Part, Role, Tool};
 use crate::suggest::quoted;
-use crate::target::schema;
+use crate::target::{models, schema};
 
 const NOT_STRICT: &str = "the schema is not strict";
 
@@ -96,6 +96,9 @@ fn strict_if_possible(target: &mut Target, place: &str, schema: Value, instead: 
 }
 
 fn strict(target: &mut Target, place: &str, schema: &Value) -> Result<Value, &'static str> {
+    if !models::enforces_schemas(target.api, target.id) {
+        return Err("a schema on this model");
+    }
     let strict = schema::strict(target.api, schema)?;
     if !strict.relaxed.is_empty() {
         let keywords: Vec<String> = strict.relaxed.iter().map(|keyword| quoted(keyword)).collect();

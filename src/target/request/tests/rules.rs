@@ -347,3 +347,35 @@ fn a_long_run_of_one_role_is_one_converse_turn() {
     let body = case.build().unwrap().json;
     assert_eq!(body["messages"][0]["content"].as_array().unwrap().len(), 30_000);
 }
+
+#[test]
+fn converse_takes_only_an_object_as_json_and_not_every_model_an_error_flag() {
+    let mut failed =
+        result("a", [json!({"type": "json", "value": [1]}), json!({"type": "json", "value": {}})]);
+    failed["is_error"] = json!(true);
+    assert_repaired(
+        Case::new(Bedrock, json!([user(), call("a"), says("tool", [failed])]))
+            .id("us.writer.palmyra-x5-v1:0"),
+        "/2/content/0/toolResult",
+        json!({"toolUseId": "a", "content": [{"text": "[1]"}, {"json": {}}]}),
+        "cannot flag a tool result",
+    );
+}
+
+#[test]
+fn a_model_that_enforces_no_schema_is_asked_in_words() {
+    for (api, id) in [(Anthropic, "claude-sonnet-4-20250514"), (Bedrock, "amazon.nova-pro-v1:0")] {
+        let case =
+            Case { output: Some(json!({"type": "boolean"})), ..Case::new(api, json!([user()])).id(id) };
+        let body = case.build().unwrap();
+        assert_eq!(body.json.get("output_config").or(body.json.get("outputConfig")), None);
+        assert!(body.json["system"][0]["text"].as_str().unwrap().contains("boolean"));
+        assert!(body.warnings[0].contains("cannot enforce a schema on this model"));
+    }
+}
+
+#[test]
+fn anthropic_gets_a_media_type_in_its_one_spelling() {
+    let (sent, _) = Case::new(Anthropic, json!([says("user", [file("Application/PDF; v=1", "a")])])).sent();
+    assert_eq!(sent[0]["content"][0]["source"]["media_type"], "application/pdf");
+}
