@@ -208,7 +208,7 @@ impl Assembly {
             model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
             messages: &self.messages,
             tools: &tools,
-            output: self.output.as_ref().map(|schema| target::Output { name: "answer", schema }),
+            output: self.output.as_ref(),
             is_repeated: self.state.is_some(),
             has_stale_thinking: self.has_stale_thinking(),
         };

@@ -26,7 +26,7 @@ pub(crate) use models::{SystemUpdates, binds_thinking};
 pub(crate) use pairs::{check_pairs, ends_with_open_call};
 #[cfg(test)]
 use request::Body;
-pub(crate) use request::{Output, Request, body};
+pub(crate) use request::{Request, body};
 pub(crate) use schema::read_typed;
 pub(crate) use usage::{omits_lifetimes, read_usage};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Output, Request, body, decode_history};
+use super::{Body, Request, body, decode_history};
 use crate::message::{Message, Tool};
 use crate::plan::{Api, Model};
 
@@ -43,14 +43,13 @@ impl Case {
     }
 
     pub fn build(&self) -> Result<Body, String> {
-        let output = self.output.as_ref().map(|schema| Output { name: "Verdict", schema });
         body(
             self.api,
             &Request {
                 model: &self.model,
                 messages: &self.messages,
                 tools: &self.tools,
-                output,
+                output: self.output.as_ref(),
                 is_repeated: false,
                 has_stale_thinking: false,
             },

@@ -58,7 +58,7 @@ fn cache_point(marker: Value) -> Value {
 }
 
 fn output_config(format: Format) -> Value {
-    let definition = object! {"name": format.name, "schema": format.schema.to_string()};
+    let definition = object! {"name": Format::NAME, "schema": format.schema.to_string()};
     object! {"textFormat": object! {"type": "json_schema", "structure": object! {"jsonSchema": definition}}}
 }
 

@@ -113,8 +113,7 @@ pub(super) struct Spelling {
 }
 
 impl Spelling {
-    pub(super) const PORTABLE: Spelling =
-        Spelling { punctuation: "_-", longest: 64, starts_with_letter: false };
+    const PORTABLE: Spelling = Spelling { punctuation: "_-", longest: 64, starts_with_letter: false };
 
     pub(super) fn of_names(api: Api) -> Spelling {
         match api {
@@ -140,7 +139,7 @@ impl Spelling {
     }
 
     /// The nearest allowed spelling that ends with `suffix`.
-    pub(super) fn repair(self, name: &str, suffix: &str) -> String {
+    fn repair(self, name: &str, suffix: &str) -> String {
         let mut repaired: String = name.chars().map(|c| if self.allows_char(c) { c } else { '_' }).collect();
         if !self.allows_start(&repaired) {
             repaired.insert(0, '_');

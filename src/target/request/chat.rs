@@ -34,7 +34,7 @@ fn tool(tool: Offer) -> Value {
 }
 
 fn format(format: Format) -> Value {
-    let schema = object! {"name": format.name, "schema": format.schema, "strict": format.strict};
+    let schema = object! {"name": Format::NAME, "schema": format.schema, "strict": format.strict};
     object! {"type": "json_schema", "json_schema": schema}
 }
 

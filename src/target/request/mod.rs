@@ -37,18 +37,12 @@ pub(crate) struct Request<'a> {
     pub model: &'a Model,
     pub messages: &'a [Message],
     pub tools: &'a [Tool],
-    pub output: Option<Output<'a>>,
+    /// The schema of the answer.
+    pub output: Option<&'a Value>,
     /// Whether later requests will repeat it, so that its bytes must not depend on where its marks are.
     pub is_repeated: bool,
     /// Whether any signed thinking in it may have been made under another prefix.
     pub has_stale_thinking: bool,
-}
-
-/// The type that the answer must have.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Output<'a> {
-    pub name: &'a str,
-    pub schema: &'a Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -68,8 +68,8 @@ fn tool(tool: Offer) -> Value {
 }
 
 fn text_format(format: Format) -> Value {
-    let Format { name, schema, strict } = format;
-    object! {"format": object! {"type": "json_schema", "name": name, "schema": schema, "strict": strict}}
+    let Format { schema, strict } = format;
+    object! {"format": object! {"type": "json_schema", "name": Format::NAME, "schema": schema, "strict": strict}}
 }
 
 /// A call, a result, another item of the provider's own, or else a message of all the parts.

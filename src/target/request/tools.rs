@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use super::Target;
 use super::calls::Spelling;
-use super::{Output, Target};
 use crate::message::{Message, Part, Role, Tool};
 use crate::suggest::quoted;
 use crate::target::{models, schema};
@@ -25,7 +25,6 @@ pub(super) struct Offer {
 
 /// An output type that the provider will take.
 pub(super) struct Format {
-    pub name: String,
     pub schema: Value,
     pub strict: bool,
 }
@@ -68,16 +67,19 @@ fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
     })
 }
 
-pub(super) fn format(target: &mut Target, output: Output) -> Format {
-    let place = format!("output {}", quoted(output.name));
-    let schema = schema::for_output(output.schema);
+pub(super) fn format(target: &mut Target, output: &Value) -> Format {
+    let place = format!("output `{}`", Format::NAME);
+    let schema = schema::for_output(output);
     let instead =
         if target.api.is_openai() { NOT_STRICT } else { "the schema is added to the system prompt instead" };
     let (schema, strict) = strict_if_possible(target, &place, schema, instead);
-    Format { name: Spelling::PORTABLE.repair(output.name, ""), schema, strict }
+    Format { schema, strict }
 }
 
 impl Format {
+    /// For the providers that want a schema to have a name.
+    pub(super) const NAME: &str = "answer";
+
     /// Asks in words, for a provider that takes only the schemas that it can enforce.
     pub(super) fn into_instruction(self) -> Message {
         let text = format!("Answer with only JSON that matches this JSON Schema:\n{}", self.schema);

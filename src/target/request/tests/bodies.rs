@@ -92,7 +92,7 @@ fn chat() {
             {"role": "tool", "tool_call_id": "b",
                 "content": [{"type": "text", "text": "{\"k\":2}", "prompt_cache_breakpoint": mark}]}],
         "response_format":
-            {"type": "json_schema", "json_schema": {"name": "Verdict", "schema": verdict(), "strict": true}},
+            {"type": "json_schema", "json_schema": {"name": "answer", "schema": verdict(), "strict": true}},
     });
     assert_eq!(build(Api::OpenaiChat), Body { json, headers: vec![], warnings: vec![] });
 }
@@ -121,7 +121,7 @@ fn responses() {
             {"type": "function_call_output", "call_id": "b",
                 "output": [{"type": "input_text", "text": "{\"k\":2}",
                     "prompt_cache_breakpoint": mark("30m")}]}],
-        "text": {"format": {"type": "json_schema", "name": "Verdict", "schema": verdict(), "strict": true}},
+        "text": {"format": {"type": "json_schema", "name": "answer", "schema": verdict(), "strict": true}},
     });
     assert_eq!(build(Api::OpenaiResponses), Body { json, headers: vec![], warnings: vec![] });
 }
@@ -176,7 +176,7 @@ fn bedrock() {
                 {"cachePoint": {"type": "default"}}]}],
         "inferenceConfig": {"maxTokens": 100},
         "outputConfig": {"textFormat": {"type": "json_schema",
-            "structure": {"jsonSchema": {"name": "Verdict", "schema": verdict().to_string()}}}},
+            "structure": {"jsonSchema": {"name": "answer", "schema": verdict().to_string()}}}},
     });
     assert_eq!(build(Api::Bedrock), Body { json, headers: vec![], warnings: vec![] });
 }
