@@ -10,6 +10,9 @@ use crate::suggest::{self, quoted};
 /// More than any request has, and few enough that sums are exact.
 const MOST_TOKENS: u64 = u32::MAX as u64;
 
+/// Those of our own shape.
+const FIELDS: [&str; 5] = ["input", "cache_read", "cache_write", "cache_write_long", "output"];
+
 /// Takes a usage object or a whole response, from any provider or in our own shape. Also says whose it is.
 pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> {
     let given = usage_in(value).unwrap_or(value);
@@ -38,25 +41,27 @@ pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> 
         && let Some(key) = cache_count(given)
     {
         return Err(format!(
-            "{} is no provider's field; give the provider's own usage, or {OWN_SHAPE}",
-            quoted(key)
+            "{} is no provider's field; give the provider's own usage, or {}",
+            quoted(key),
+            suggest::list(&FIELDS)
         ));
     }
     Ok((usage, api))
 }
 
-/// Whether a provider's usage leaves out how long its writes last, as the last event of Anthropic's stream does.
+/// Whether a usage leaves out how long its writes last, as the last event of Anthropic's stream does.
 pub(crate) fn omits_lifetimes(value: &Value) -> bool {
     let usage = usage_in(value).unwrap_or(value);
-    let places =
-        ["/input", "/cache_creation", "/cacheDetails", "/input_tokens_details/cache_write_tokens_details"];
+    let places = [
+        "/cache_write_long",
+        "/cache_creation",
+        "/cacheDetails",
+        "/input_tokens_details/cache_write_tokens_details",
+    ];
     places.iter().all(|place| usage.pointer(place).is_none_or(Value::is_null))
 }
 
-const OWN_SHAPE: &str = "`input`, `cache_read`, `cache_write`, `cache_write_long` and `output`";
-
 fn own(usage: &Value) -> Result<Usage, String> {
-    const FIELDS: [&str; 5] = ["input", "cache_read", "cache_write", "cache_write_long", "output"];
     let mut keys = usage.as_object().into_iter().flat_map(|fields| fields.keys());
     if let Some(key) = keys.find(|key| !FIELDS.contains(&key.as_str())) {
         return Err(format!("unknown field {}; {}", quoted(key), suggest::help(key, "fields", FIELDS)));
@@ -207,6 +212,12 @@ mod tests {
             "candidates_token_count": 50, "thoughts_token_count": null});
         assert_eq!(read_usage(&camel), expected);
         assert_eq!(read_usage(&snake), expected);
+    }
+
+    #[test]
+    fn our_own_shape_may_leave_out_the_lifetimes() {
+        assert!(omits_lifetimes(&json!({"input": 1, "cache_write": 2})));
+        assert!(!omits_lifetimes(&json!({"input": 1, "cache_write": 2, "cache_write_long": 0})));
     }
 
     #[test]
