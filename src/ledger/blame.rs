@@ -1,6 +1,8 @@
 //! Names the first difference between two requests.
 
-use super::compare::{Comparison, contents};
+use std::num::Wrapping;
+
+use super::compare::Comparison;
 use super::entry::{Cause, Excerpt, Miss};
 use super::makeup::{TOOLS_FROM_DATA, tool_key};
 use super::shape::{Piece, Shape, Source};
@@ -40,8 +42,8 @@ impl Comparison<'_> {
 
     /// The pieces of this request, and of the earlier, from the first that differs.
     fn rests(&self) -> (&[Piece], &[Piece]) {
-        let this = self.this.shape().pieces.get(self.common.0..).unwrap_or_default();
-        (this, self.earlier.shape().pieces.get(self.common.1..).unwrap_or_default())
+        let this = self.this.shape().pieces.get(self.common.this..).unwrap_or_default();
+        (this, self.earlier.shape().pieces.get(self.common.earlier..).unwrap_or_default())
     }
 
     /// Of the two pieces at the difference, the one that came or went. The other has only been moved by that.
@@ -89,9 +91,7 @@ impl Comparison<'_> {
         }
         let [wording, earlier_wording] = makeups.map(|makeup| makeup.map(|makeup| makeup.wording));
         let what = format!("{}{} {verb}", if cause == Cause::Tools { "the tool " } else { "" }, quoted(name));
-        if self.this.request.plan != self.earlier.request.plan
-            && (values.is_empty() || wording != earlier_wording)
-        {
+        if self.is_reloaded() && (values.is_empty() || wording != earlier_wording) {
             return Miss::new(Cause::Reload, format!("{what} in a reload"));
         }
         match values.as_slice() {
@@ -107,40 +107,45 @@ impl Comparison<'_> {
     }
 
     fn history_difference(&self) -> Miss {
-        let history =
-            |shape: &Shape| -> Vec<_> { shape.pieces.iter().filter(|p| p.is_history()).cloned().collect() };
-        let (this, earlier) = (history(self.this.shape()), history(self.earlier.shape()));
+        let [this, earlier] = [self.this, self.earlier]
+            .map(|past| past.shape().pieces.iter().filter(|piece| piece.is_history()).collect::<Vec<_>>());
         let same = this.iter().zip(&earlier).take_while(|(new, old)| new.content == old.content).count();
         let (this, earlier) = (this.get(same..).unwrap_or_default(), earlier.get(same..).unwrap_or_default());
-        // Trimmed, if what is left of the earlier history follows on unchanged.
-        let follows = |rest: &[Piece]| {
-            rest.len() <= this.len() && rest.iter().zip(this).all(|(a, b)| a.content == b.content)
-        };
-        let dropped = (1..earlier.len()).find(|dropped| earlier.get(*dropped..).is_some_and(follows));
-        let here = contents(this);
-        let message = match (dropped, this.first().map(|piece| &piece.of)) {
-            (Some(count), _) => {
-                return Miss::new(
-                    Cause::HistoryTrimmed,
-                    format!("the history lost {count} of its earlier messages"),
-                );
-            }
-            (None, Some(Source::History(index)))
-                if earlier.first().is_some_and(|old| here.contains(&old.content)) =>
-            {
+        if let kept @ 1.. = overlap(earlier, this) {
+            let message = format!("the history lost {} of its earlier messages", earlier.len() - kept);
+            return Miss::new(Cause::HistoryTrimmed, message);
+        }
+        let is_moved_on =
+            earlier.first().is_some_and(|old| this.iter().any(|new| new.content == old.content));
+        let message = match this.first().map(|piece| &piece.of) {
+            Some(Source::History(index)) if is_moved_on => {
                 format!("message {index} of the history was put in among those that had been sent")
             }
-            (None, Some(Source::History(index))) => {
-                format!("message {index} of the history is not as it was sent")
-            }
-            (None, _) => "the history ends earlier than it did".to_owned(),
+            Some(Source::History(index)) => format!("message {index} of the history is not as it was sent"),
+            _ => "the history ends earlier than it did".to_owned(),
         };
-        let is_reloaded = self.this.request.plan != self.earlier.request.plan;
-        Miss::new(
-            Cause::HistoryEdited,
-            message + if is_reloaded { ", or a reload renders it differently" } else { "" },
-        )
+        let or_reload = if self.is_reloaded() { ", or a reload renders it differently" } else { "" };
+        Miss::new(Cause::HistoryEdited, message + or_reload)
     }
+
+    fn is_reloaded(&self) -> bool {
+        self.this.request.plan != self.earlier.request.plan
+    }
+}
+
+/// The most pieces that both end `earlier` and start `this`. Two rolling hashes try every length in one pass.
+fn overlap(earlier: &[&Piece], this: &[&Piece]) -> usize {
+    const BASE: Wrapping<u64> = Wrapping(0x9e37_79b9_7f4a_7c15);
+    let (mut start, mut end, mut power, mut longest) = (Wrapping(0), Wrapping(0), Wrapping(1), 0);
+    for (length, (first, last)) in (1..).zip(this.iter().zip(earlier.iter().rev())) {
+        start = start * BASE + Wrapping(first.content);
+        end += Wrapping(last.content) * power;
+        power *= BASE;
+        if start == end {
+            longest = length;
+        }
+    }
+    longest
 }
 
 fn excerpt(old: Option<&Piece>, new: Option<&Piece>) -> Option<Excerpt> {

@@ -9,11 +9,25 @@ use super::shape::{Digest, Piece, Source};
 pub(super) struct Comparison<'a> {
     pub this: &'a Past,
     pub earlier: &'a Past,
-    /// How many pieces of this request, and of the earlier, make the prefix that they share.
-    pub common: (usize, usize),
+    pub common: Common,
     /// The size of the earlier history's messages that are here too, and of those that are not.
     kept_history: u64,
     lost_history: u64,
+}
+
+/// How many pieces of each request make the prefix that they share.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Common {
+    pub this: usize,
+    pub earlier: usize,
+}
+
+/// What of a request counts as having been sent before.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sameness {
+    Text,
+    /// Also new text, in the blocks that the author put before a mark.
+    Name,
 }
 
 /// Whether lifetimes count.
@@ -27,15 +41,15 @@ impl<'a> Comparison<'a> {
     pub fn new(this: &'a Past, earlier: &'a Past) -> Comparison<'a> {
         let ends: HashMap<_, _> = earlier.shape().pieces.iter().map(|piece| piece.prefix).zip(1..).collect();
         let mut pieces = this.shape().pieces.iter().enumerate().rev();
-        let common =
-            pieces.find_map(|(index, piece)| Some((index + 1, *ends.get(&piece.prefix)?))).unwrap_or((0, 0));
+        let common = pieces
+            .find_map(|(index, piece)| Some(Common { this: index + 1, earlier: *ends.get(&piece.prefix)? }));
         let here = contents(&this.shape().pieces);
         let (mut kept_history, mut lost_history) = (0, 0);
         for (piece, bytes) in earlier.shape().sized().filter(|(piece, _)| piece.is_history()) {
             *if here.contains(&piece.content) { &mut kept_history } else { &mut lost_history } +=
                 bytes.max(1);
         }
-        Comparison { this, earlier, common, kept_history, lost_history }
+        Comparison { this, earlier, common: common.unwrap_or_default(), kept_history, lost_history }
     }
 
     /// Whether the earlier request may be of the same conversation: it has no history, or this request has half
@@ -70,7 +84,7 @@ impl<'a> Comparison<'a> {
         let values = this.values.iter().filter(|(name, value)| earlier.values.get(*name) == Some(value));
         let lost = if self.has_history() { self.lost_history } else { 0 };
         let history = self.is_same_conversation().then_some((self.kept_history, Reverse(lost)));
-        let is_extended = self.common.1 >= self.earlier.marked().max(1);
+        let is_extended = self.common.earlier >= self.earlier.marked().max(1);
         (
             history,
             self.is_same_cache() && is_extended,
@@ -108,8 +122,8 @@ impl<'a> Comparison<'a> {
     pub fn readable(&self, when: When) -> u64 {
         let cached = self.cached(when).filter(|_| self.is_same_cache());
         let pieces = match self.earlier.caching.is_automatic {
-            true => cached.last().map(|_| self.common.1),
-            false => cached.filter(|pieces| *pieces <= self.common.1).last(),
+            true => cached.last().map(|_| self.common.earlier),
+            false => cached.filter(|pieces| *pieces <= self.common.earlier).last(),
         };
         let bytes = self.earlier.shape().bytes(pieces.unwrap_or(0));
         let is_too_short = self.earlier.tokens(bytes) < self.earlier.tariff.minimum.unwrap_or(0);
@@ -117,8 +131,9 @@ impl<'a> Comparison<'a> {
     }
 
     /// The bytes of this request that it could have read if nothing had changed: those that the earlier one
-    /// cached too. With `by_name`, that includes new text of the blocks that the author put before a mark.
-    pub fn reusable(&self, when: When, by_name: bool) -> u64 {
+    /// cached too.
+    pub fn reusable(&self, when: When, sameness: Sameness) -> u64 {
+        let by_name = sameness == Sameness::Name;
         let cached = self.cached(when).last().unwrap_or(0);
         let pieces = self.earlier.shape().pieces.get(..cached).unwrap_or_default();
         let meant = pieces.iter().rposition(|piece| piece.mark.is_some()).map_or(0, |last| last + 1);
@@ -133,12 +148,12 @@ impl<'a> Comparison<'a> {
                 || there.contains(&piece.content) && (is_same || !piece.is_history())
         };
         let (shape, marked) = (self.this.shape(), self.this.marked());
-        let rest = shape.sized().take(marked).skip(self.common.0).filter(|(piece, _)| is_reusable(piece));
-        let prefix = shape.bytes(self.common.0.min(marked)).min(self.earlier.shape().bytes(cached));
-        prefix + if self.common.1 < cached { rest.map(|(_, bytes)| bytes).sum() } else { 0 }
+        let rest = shape.sized().take(marked).skip(self.common.this).filter(|(piece, _)| is_reusable(piece));
+        let prefix = shape.bytes(self.common.this.min(marked)).min(self.earlier.shape().bytes(cached));
+        prefix + if self.common.earlier < cached { rest.map(|(_, bytes)| bytes).sum() } else { 0 }
     }
 }
 
-pub(super) fn contents(pieces: &[Piece]) -> HashSet<Digest> {
+fn contents(pieces: &[Piece]) -> HashSet<Digest> {
     pieces.iter().map(|piece| piece.content).collect()
 }

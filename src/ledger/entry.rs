@@ -154,6 +154,12 @@ pub struct Bill {
 }
 
 impl Bill {
+    pub(super) fn of(entries: &[Entry]) -> Bill {
+        let mut bill = Bill::default();
+        entries.iter().for_each(|entry| bill.add(entry));
+        bill
+    }
+
     pub(super) fn add(&mut self, entry: &Entry) {
         let (sum, usage) = (&mut self.usage, entry.usage);
         sum.input = sum.input.saturating_add(usage.input);

@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     pub trace_url: Option<String>,
 }
 
+/// Its times are milliseconds since 1970.
 pub(crate) struct Ledger {
     store: Mutex<Box<dyn Store>>,
     pub keeps_text: bool,
@@ -68,7 +69,6 @@ impl Used {
     }
 }
 
-/// Times are milliseconds since 1970.
 impl Ledger {
     pub fn open(settings: &Settings) -> Result<Ledger, Error> {
         let trace_url = settings.trace_url.as_deref().map(TraceUrl::new).transpose();

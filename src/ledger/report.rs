@@ -16,7 +16,7 @@ const PERIODS: [i64; 5] = [60, 600, 3_600, 86_400, 604_800];
 const MOST_PERIODS: i64 = 200;
 
 /// What the requests in a ledger cost.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// The date of the built-in prices. A request keeps the price that it had when it was recorded.
@@ -52,7 +52,7 @@ pub struct CauseCost {
 }
 
 /// The misses in which one block was the first to differ.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct BlockCost {
     /// The block's name.
@@ -80,7 +80,7 @@ pub struct Period {
 }
 
 /// The requests of one run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunBill {
     /// The run's id.
@@ -147,8 +147,7 @@ impl Report {
                 && query.prompt.as_ref().is_none_or(|prompt| entry.prompt == *prompt)
                 && query.run.as_ref().is_none_or(|run| entry.run == *run)
         });
-        let mut total = Bill::default();
-        entries.iter().for_each(|entry| total.add(entry));
+        let total = Bill::of(&entries);
         let (causes, blocks, (period, timeline)) = (causes(&entries), blocks(&entries), timeline(&entries));
         let mut by_run = IndexMap::<_, Vec<_>>::new();
         entries.into_iter().rev().for_each(|entry| by_run.entry(entry.run.clone()).or_default().push(entry));
@@ -163,8 +162,7 @@ impl Report {
 /// `requests` has the newest first.
 fn run(id: String, mut requests: Vec<Entry>, trace_url: Option<&TraceUrl>) -> RunBill {
     requests.reverse();
-    let mut total = Bill::default();
-    requests.iter().for_each(|entry| total.add(entry));
+    let total = Bill::of(&requests);
     let at = requests.first().map(|entry| entry.at.clone()).unwrap_or_default();
     let trace_id = requests.iter().find_map(|entry| entry.trace_id.clone());
     let trace_url = trace_url.zip(trace_id.as_ref()).and_then(|(pattern, id)| pattern.link(id));
@@ -204,8 +202,14 @@ fn blocks(entries: &[Entry]) -> Vec<BlockCost> {
     let mut rows = BTreeMap::new();
     for (entry, miss) in misses(entries) {
         let Some(block) = &miss.block else { continue };
-        let row =
-            rows.entry(block).or_insert_with(|| BlockCost { block: block.clone(), ..BlockCost::default() });
+        let row = rows.entry(block).or_insert_with(|| BlockCost {
+            block: block.clone(),
+            prompts: BTreeSet::new(),
+            values: BTreeSet::new(),
+            misses: 0,
+            tokens: 0,
+            cost: None,
+        });
         row.prompts.insert(entry.prompt.clone());
         row.values.extend(miss.values.iter().cloned());
         (row.misses, row.tokens) = (row.misses + 1, row.tokens.saturating_add(miss.tokens));

@@ -1,4 +1,8 @@
 //! What the ledger keeps of a request: before its usage has come, and after.
+//!
+//! A file stores these types as JSON, with all that they hold, so a change to a field is a change of its format.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,8 +25,8 @@ const LONG_SECONDS: u64 = 3_600;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub at: u64,
-    pub run: std::sync::Arc<str>,
-    pub trace_id: Option<std::sync::Arc<str>>,
+    pub run: Arc<str>,
+    pub trace_id: Option<Arc<str>>,
 }
 
 /// All that it takes to record a request, with no project at hand.

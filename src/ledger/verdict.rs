@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::compare::{Comparison, When};
+use super::compare::{Comparison, Sameness, When};
 use super::entry::{Cause, Miss};
 use super::request::Past;
 use crate::plan::NOW;
@@ -19,16 +19,17 @@ const AUTOMATIC_STEP: u64 = 128;
 const WORTH_A_MARK: u64 = 1_024;
 
 pub(super) fn judge(this: &Past, earlier: &[Arc<Past>]) -> Option<Miss> {
+    let unread = this.usage.input + this.usage.cache_write;
+    if unread == 0 {
+        return None;
+    }
     let all: Vec<_> = earlier.iter().map(|earlier| Comparison::new(this, earlier)).collect();
     let of_prompt = all.iter().filter(|other| other.earlier.request.prompt == this.request.prompt);
     // Of equals, this takes the newest.
     let case = Case { this, kin: of_prompt.max_by_key(|other| other.kinship()), all: &all };
-    if this.usage.input + this.usage.cache_write == 0 {
-        return None;
-    }
     let causes = [Case::uncached, Case::changed, Case::expired, Case::unread, Case::unmarked, Case::first];
     let miss = causes.into_iter().find_map(|cause| cause(&case))?;
-    Some(Miss { tokens: miss.tokens.min(this.usage.input + this.usage.cache_write), ..miss })
+    Some(Miss { tokens: miss.tokens.min(unread), ..miss })
 }
 
 struct Case<'a> {
@@ -45,7 +46,7 @@ impl Case<'_> {
         if this.held() > 0 {
             return None;
         }
-        let repeated = self.kin.map_or(0, |kin| kin.common.0);
+        let repeated = self.repeated();
         let tokens = |pieces: usize| this.tokens(this.shape().bytes(pieces));
         if marked == 0 {
             return Some(Miss {
@@ -75,15 +76,15 @@ impl Case<'_> {
     /// It differs from the request that it follows on from, within what that one cached.
     fn changed(&self) -> Option<Miss> {
         let kin = self.kin?;
-        let (miss, by_name) = self.difference(kin);
+        let (miss, sameness) = self.difference(kin);
         let readable = self.holder(When::Now).map_or(0, |(_, bytes)| bytes);
-        let lost = self.this.tokens(kin.reusable(When::Now, by_name).saturating_sub(readable));
+        let lost = self.this.tokens(kin.reusable(When::Now, sameness).saturating_sub(readable));
         let tokens = lost.min(kin.earlier.held().saturating_sub(self.this.usage.cache_read));
         (tokens > self.noise()).then_some(Miss { tokens, ..miss })
     }
 
-    /// Also says whether new text in a block counts as a loss, which it does not for a new conversation.
-    fn difference(&self, kin: &Comparison) -> (Miss, bool) {
+    /// Also says what counts as lost. For a new conversation, new text in a block does not.
+    fn difference(&self, kin: &Comparison) -> (Miss, Sameness) {
         if !kin.is_same_cache() {
             let message = match (&kin.earlier.request.model.id, &self.this.request.model.id) {
                 (Some(old), Some(new)) if old != new => {
@@ -91,7 +92,8 @@ impl Case<'_> {
                 }
                 _ => "the model, its address or its key changed".to_owned(),
             };
-            return (Miss::new(Cause::Model, message), kin.is_same_conversation());
+            let sameness = if kin.is_same_conversation() { Sameness::Name } else { Sameness::Text };
+            return (Miss::new(Cause::Model, message), sameness);
         }
         let miss = kin.first_difference();
         let is_for_all = self.this.request.broke.is_some()
@@ -99,7 +101,7 @@ impl Case<'_> {
             || miss.values.iter().any(|value| value == NOW);
         let is_new_run = miss.cause == Cause::HistoryEdited && !kin.has_history();
         if kin.is_same_conversation() && !is_new_run || is_for_all {
-            return (miss, true);
+            return (miss, Sameness::Name);
         }
         // Another conversation's values are not a change, but text that all share is lost behind them.
         let message = match (&miss.block, &miss.tool) {
@@ -109,14 +111,15 @@ impl Case<'_> {
             }
             _ => "a new conversation".to_owned(),
         };
-        (Miss { cause: Cause::First, message, excerpt: None, ..miss }, false)
+        (Miss { cause: Cause::First, message, excerpt: None, ..miss }, Sameness::Text)
     }
 
     fn expired(&self) -> Option<Miss> {
         let alive = self.holder(When::Now).map_or(0, |(_, bytes)| bytes);
         let of_kin = self.kin.filter(|kin| kin.is_same_cache() && kin.is_same_conversation());
-        let of_kin = of_kin.filter(|kin| kin.reusable(When::Ever, false) > kin.reusable(When::Now, false));
-        let of_kin = of_kin.map(|kin| (kin, kin.reusable(When::Ever, false)));
+        let of_kin = of_kin
+            .filter(|kin| kin.reusable(When::Ever, Sameness::Text) > kin.reusable(When::Now, Sameness::Text));
+        let of_kin = of_kin.map(|kin| (kin, kin.reusable(When::Ever, Sameness::Text)));
         let longest = of_kin.into_iter().chain(self.holder(When::Ever)).max_by_key(|(_, bytes)| *bytes);
         let (other, bytes) = longest.filter(|(_, bytes)| *bytes > alive)?;
         let marks = other.earlier.marks().into_iter();
@@ -165,14 +168,14 @@ impl Case<'_> {
     /// Much that was sent before comes after the last mark.
     fn unmarked(&self) -> Option<Miss> {
         let (this, shape) = (self.this, self.this.shape());
-        let repeated = shape.bytes(self.kin?.common.0).saturating_sub(shape.bytes(this.marked()));
+        let repeated = shape.bytes(self.kin?.common.this).saturating_sub(shape.bytes(this.marked()));
         let tokens = this.tokens(repeated).min(this.usage.input);
         let message = format!("about {tokens} tokens that were sent before come after the last cache mark");
         (tokens >= WORTH_A_MARK).then(|| Miss { tokens, ..Miss::new(Cause::NoMark, message) })
     }
 
     fn first(&self) -> Option<Miss> {
-        let (this, repeated) = (self.this, self.kin.map_or(0, |kin| kin.common.0));
+        let (this, repeated) = (self.this, self.repeated());
         match (this.usage.cache_read, this.held()) {
             (0, 0) => Some(Miss {
                 tokens: this.tokens(this.shape().bytes(repeated.min(this.marked()))),
@@ -184,6 +187,11 @@ impl Case<'_> {
             (0, _) => Some(Miss::new(Cause::First, "no recorded request had cached this prefix")),
             _ => None,
         }
+    }
+
+    /// How many of its first pieces are as in the request that it follows on from.
+    fn repeated(&self) -> usize {
+        self.kin.map_or(0, |kin| kin.common.this)
     }
 
     /// The request that left the longest prefix of this one in the cache, and that prefix's size.
