@@ -1,7 +1,7 @@
 //! A state as JSON: versioned, and sealed with a hash so that damage is noticed.
 
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::Transcript;
 use crate::limits::{STATE_BYTES, mebibytes};
@@ -37,9 +37,8 @@ fn hash_of(content: &mut Json) -> String {
 pub(super) fn seal(transcript: &Transcript) -> Json {
     // Serialising plain data with string keys cannot fail.
     let mut content = serde_json::to_value(transcript).unwrap_or_default();
-    let mut sealed = json!({"format": FORMAT, "hash": hash_of(&mut content)});
-    sealed.as_object_mut().map(|fields| fields.insert("conversation".to_owned(), content));
-    sealed
+    let hash = hash_of(&mut content);
+    Json::from_iter([("format", FORMAT.into()), ("hash", hash.into()), ("conversation", content)])
 }
 
 pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {

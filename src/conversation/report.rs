@@ -1,3 +1,5 @@
+//! What a host is told of each request of a conversation.
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
