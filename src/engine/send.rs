@@ -108,27 +108,30 @@ impl Run {
         };
         let (schema, warnings) = (assembly.output.clone(), assembly.warnings.clone());
         let in_model = |error: Error| error.clone().within(error.kind(), format!("model `{name}`"));
-        let (mut answer, parse): (_, fn(&str, &Json) -> _) = match self.state.shared.models.get(&name) {
+        let hosts = self.state.shared.models.get(&name);
+        let mut answer = match hosts {
             Some(function) => {
                 let text = function(assembly)
                     .await
                     .map_err(|cause| in_model(Error::from_host(ErrorKind::Model, cause)))?;
                 let messages = json!([{"role": "assistant", "content": text}]);
-                (Answer { text, messages, ..Answer::default() }, |text, _| {
-                    serde_json::from_str(text).map_err(|error| format!("the answer is not JSON: {error}"))
-                })
+                Answer { text, messages, ..Answer::default() }
             }
-            None => (self.call_provider(&assembly).await.map_err(in_model)?, target::read_typed),
+            None => self.call_provider(&assembly).await.map_err(in_model)?,
         };
         answer.warnings.splice(0..0, warnings);
         if let Some((ty, schema)) = ty.zip(schema).filter(|_| !answer.calls_tool()) {
             if answer.cut_short {
                 return Err(in_model(cut_off()));
             }
-            let json: Result<Json, String> = parse(&answer.text, &schema);
-            let checked = json.and_then(|json| {
-                to_json_value(&conform("answer", &json, ty, &self.state.program.plan.types)?.value)
-            });
+            let check =
+                |json| to_json_value(&conform("answer", &json, ty, &self.state.program.plan.types)?.value);
+            let as_requested = || target::read_typed(&answer.text, &schema).and_then(check);
+            // A host's function gives the value itself, or else a provider's answer to the assembly's request.
+            let checked = match hosts.and_then(|_| serde_json::from_str(&answer.text).ok()) {
+                Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),
+                None => as_requested(),
+            };
             answer.value = Some(checked.map_err(|cause| in_model(unusable(one_line(&cause))))?);
         }
         Ok(answer)

@@ -77,3 +77,11 @@ fn send_needs_a_model_that_can_be_reached() {
     assert_eq!(send(answering(&project, "fine").0).unwrap().messages, json!([assistant("fine")]));
     assert_fails(send(project.builder().load().unwrap()), ErrorKind::Setup, "model `small`");
 }
+
+#[test]
+fn a_hosts_function_may_pass_on_the_providers_wrapped_answer() {
+    for answer in ["[1, 2]", r#"{"value": [1, 2]}"#, "```json\n{\"value\": [1, 2]}\n```"] {
+        let (engine, _) = answering(&asking("operator", "list<int>", "said | tojson"), answer);
+        assert_eq!(text(&engine.assemble_blocking("p", json!({"topic": "a"})).unwrap()), "<t>\n[1,2]\n</t>");
+    }
+}
