@@ -18,7 +18,7 @@ use crate::{errors, values};
 /// A `promptplan._settings.Settings`.
 #[derive(FromPyObject)]
 struct Settings {
-    path: PathBuf,
+    origin: Origin,
     root: Option<PathBuf>,
     sources: Vec<String>,
     models: Vec<String>,
@@ -40,10 +40,20 @@ struct Settings {
     token_counter: Option<Py<PyAny>>,
 }
 
+#[derive(FromPyObject)]
+enum Origin {
+    PlanText(String),
+    Path(PathBuf),
+}
+
 impl Settings {
     fn builder(self) -> Builder {
         let listener = self.on_reload;
-        let mut builder = promptplan::Engine::builder(self.path)
+        let builder = match self.origin {
+            Origin::PlanText(text) => promptplan::Engine::builder_from_plan(text),
+            Origin::Path(path) => promptplan::Engine::builder(path),
+        };
+        let mut builder = builder
             .watch(self.watch)
             .allow_breaking_reloads(self.allow_breaking_reloads)
             .allow_exec(self.allow_exec)
@@ -175,13 +185,15 @@ pub struct Run {
 impl Run {
     fn call<F: Future<Output = Result<Output, Error>> + Send + 'static>(
         &self,
-        (name, data, host): (&str, &Bound<'_, PyAny>, Py<PyAny>),
-        more_weight: usize,
+        name: &str,
+        data: &Bound<'_, PyAny>,
+        host: Py<PyAny>,
+        state_weight: usize,
         work: impl FnOnce(promptplan::Run, String, Json) -> F,
     ) -> PyResult<Call> {
         let (run, values::Data { json, weight }) =
             (self.run.get(data.py())?.clone(), values::read("", data)?);
-        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + more_weight };
+        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + state_weight };
         let caller = Arc::new(Caller { host, run: run.clone() });
         Ok(Call::new(Some(pace), promptplan::caller::scope(caller, work(run, name.to_owned(), json))))
     }
@@ -202,28 +214,19 @@ impl Run {
         caller: Py<PyAny>,
     ) -> PyResult<Call> {
         let state = state.map(|state| values::read("state", state)).transpose()?;
-        self.call(
-            (prompt, data, caller),
-            state.as_ref().map_or(0, |state| state.weight),
-            |run, prompt, data| async move {
-                let assembly = match state {
-                    Some(state) => {
-                        run.assemble_next(
-                            &prompt,
-                            data,
-                            &ConversationState::from_json(&state.json.to_string())?,
-                        )
-                        .await
-                    }
-                    None => run.assemble(&prompt, data).await,
-                };
-                Ok(Output::Assembly(Box::new(assembly?)))
-            },
-        )
+        let weight = state.as_ref().map_or(0, |state| state.weight);
+        self.call(prompt, data, caller, weight, |run, prompt, data| async move {
+            let state = state.map(|state| ConversationState::from_json(&state.json.to_string()));
+            let assembly = match state.transpose()? {
+                Some(state) => run.assemble_next(&prompt, data, &state).await?,
+                None => run.assemble(&prompt, data).await?,
+            };
+            Ok(Output::Assembly(Box::new(assembly)))
+        })
     }
 
     fn value(&self, source: &str, data: &Bound<'_, PyAny>, caller: Py<PyAny>) -> PyResult<Call> {
-        self.call((source, data, caller), 0, |run, source, data| async move {
+        self.call(source, data, caller, 0, |run, source, data| async move {
             let value: Json = run.value(&source, data).await?;
             Ok(Output::Json(json!([value, run.times_in_value(&source, &value)])))
         })
@@ -234,7 +237,7 @@ impl Run {
     }
 
     fn send(&self, prompt: &str, data: &Bound<'_, PyAny>, caller: Py<PyAny>) -> PyResult<Call> {
-        self.call((prompt, data, caller), 0, |run, prompt, data| async move {
+        self.call(prompt, data, caller, 0, |run, prompt, data| async move {
             run.send(&prompt, data).await.map(|answer| Output::Json(json!(answer)))
         })
     }

@@ -110,7 +110,7 @@ def test_usage_may_be_an_sdks_object_or_its_whole_response(load):
     reply = anthropic.types.Message(
         id="m", type="message", role="assistant", model="m", content=[], usage=WRITTEN
     )
-    for usage in (reply, reply.usage, reply.to_dict()):
+    for usage in (reply, reply.usage, reply.to_dict() | {"raw": object()}):
         assert prompts.record(turn, usage)["usage"]["cache_write"] == 4000
     usage = openai.types.CompletionUsage(
         prompt_tokens=9,
@@ -123,6 +123,16 @@ def test_usage_may_be_an_sdks_object_or_its_whole_response(load):
         prompts.record(turn, None)
     with pytest.raises(TypeError, match="`turn`"):
         prompts.record(turn.to_dict(), usage)
+
+
+def test_a_run_of_its_own_can_be_named_and_a_closed_one_keeps_its_id(load):
+    prompts = load(PROJECT)
+    turn = prompts.assemble_blocking("turn", FIRST, id="r1", trace_id="t1")
+    entry = prompts.record(turn, WRITTEN)
+    assert (entry["run"], entry["trace_id"]) == ("r1", "t1")
+    with prompts.run(id="r2") as run:
+        pass
+    assert run.id == "r2"
 
 
 def test_a_file_that_is_no_ledger_is_refused(load, tmp_path):

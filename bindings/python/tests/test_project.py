@@ -69,7 +69,11 @@ def test_each_failure_has_its_own_class(load, kdl, expected, words):
         {"clock": 5},
         {"watch": "yes"},
         {"cache_bytes": -1},
+        {"cache_bytes": True},
         {"poll": "1s"},
+        {"poll": True},
+        {"poll": float("nan")},
+        {"ledger_max_age": float("inf")},
     ],
 )
 def test_a_wrong_option_is_named(load, options):
@@ -91,6 +95,19 @@ def test_a_built_plan_loads_without_its_project(write, tmp_path):
     plan.write_text("{")
     with pytest.raises(promptplan.PlanError):
         promptplan.load(plan)
+
+
+@pytest.mark.anyio
+async def test_a_plans_text_loads_with_the_same_options(write):
+    plan = promptplan.build(write(one_source()))
+    async with promptplan.load_plan(plan, sources={"s": Counter()}) as prompts:
+        assert text(await prompts.assemble("p")) == "1"
+    with pytest.raises(promptplan.SetupError, match="closed"):
+        prompts.run()
+    with pytest.raises(promptplan.PlanError):
+        promptplan.load_plan("{}")
+    with pytest.raises(TypeError, match="the plan must be a string"):
+        promptplan.load_plan(write(one_source()))
 
 
 def test_a_body_warns_of_what_only_a_request_holds(load):

@@ -341,6 +341,19 @@ async def test_an_agent_may_have_two_prompts(load):
     assert (await agent.run()).output == "A.\n\nB."
 
 
+async def test_an_empty_message_is_left_out(load):
+    prompts = load(
+        'input h messages trust=user; prompt p { user text="Q."; history h }'
+    )
+    plan = PromptPlan(
+        prompts, "p", lambda ctx: {"h": [{"role": "user", "content": []}]}
+    )
+    model = FunctionModel(
+        lambda sent, _: ModelResponse([TextPart(str(len(sent[0].parts)))])
+    )
+    assert (await Agent(model, capabilities=[plan]).run()).output == "1"
+
+
 async def test_a_lowered_authority_holds(load):
     plan = PromptPlan(load('prompt p { system text="A." }'), "p").with_authority("none")
     model = FunctionModel(

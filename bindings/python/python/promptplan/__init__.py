@@ -3,7 +3,7 @@
 Start with `load`.
 """
 
-from ._engine import Engine, build, check, load
+from ._engine import Engine, build, check, load, load_plan
 from ._errors import (
     BudgetError,
     CacheError,
@@ -29,6 +29,7 @@ from ._shapes import (
     Api,
     BlockReport,
     BudgetReport,
+    ConversationState,
     Diagnostic,
     Message,
     PrefixReport,
@@ -50,6 +51,7 @@ __all__ = [
     "CacheError",
     "CacheReport",
     "CompileError",
+    "ConversationState",
     "DataError",
     "Diagnostic",
     "Engine",
@@ -78,4 +80,5 @@ __all__ = [
     "build",
     "check",
     "load",
+    "load_plan",
 ]

@@ -4,21 +4,28 @@ import inspect
 import os
 from asyncio import get_running_loop, to_thread
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
 
 from . import _native, _process
 from ._errors import SetupError
 from ._host import Host, block, finish, functions
 from ._ledger import CacheReport, LedgerEntry, usage_in
-from ._run import Run, State
+from ._run import Run
 from ._settings import Hooks, Settings, Status, announce
-from ._shapes import Diagnostic
+from ._shapes import ConversationState, Diagnostic
 from ._turn import Answer, Turn
 
 StrPath = str | os.PathLike[str]
 Now = datetime | str | None
+Options = ParamSpec("Options")
+
+
+class _PlanText(str):
+    """Stands where a path would."""
 
 
 def load(
@@ -70,7 +77,7 @@ def load(
     _expect_plain(on_reload=on_reload, token_counter=token_counter, clock=clock)
     host = Host(functions("sources", sources), functions("models", models), Hooks())
     settings = Settings(
-        path=Path(path).absolute(),
+        origin=path if isinstance(path, _PlanText) else Path(path).absolute(),
         root=_anchored(root),
         sources=list(host.sources),
         models=list(host.models),
@@ -87,18 +94,41 @@ def load(
         ledger_text=ledger_text,
         trace_url=trace_url,
         on_reload=host.hooks.lend(partial(announce, on_reload)),
-        clock=clock and host.hooks.lend(clock),
-        token_counter=token_counter and host.hooks.lend(token_counter),
+        clock=host.hooks.lend(clock),
+        token_counter=host.hooks.lend(token_counter),
     )
     return Engine(settings, host)
+
+
+def _for_plan_text(
+    load: Callable[Concatenate[StrPath, Options], "Engine"],
+) -> Callable[Concatenate[str, Options], "Engine"]:
+    """Lets a type checker see `load`'s options on `load_plan` too."""
+
+    def load_plan(
+        text: str, /, *args: Options.args, **options: Options.kwargs
+    ) -> "Engine":
+        """Loads the text of a built plan, such as a package's resource. It takes the options of `load`."""
+        if not isinstance(text, str):
+            raise TypeError("the plan must be a string")
+        return load(_PlanText(text), *args, **options)
+
+    return load_plan
+
+
+load_plan = _for_plan_text(load)
 
 
 def _anchored(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path).absolute()
 
 
-def _length(given: float | timedelta | None) -> timedelta | None:
-    return timedelta(seconds=given) if isinstance(given, int | float) else given
+def _length(given: float | timedelta | None) -> Any:
+    """What is no length of time is passed on as it is, for `Settings` to refuse by name."""
+    if isinstance(given, int | float) and not isinstance(given, bool):
+        with suppress(OverflowError, ValueError):
+            return timedelta(seconds=given)
+    return given
 
 
 def _expect_plain(**given: object) -> None:
@@ -114,7 +144,7 @@ def check(path: StrPath) -> list[Diagnostic]:
 
 
 def build(path: StrPath) -> str:
-    """A project's plan as JSON, which `load` reads from a file without the KDL."""
+    """A project's plan as JSON, for `load_plan`, or for `load` once it is in a file."""
     return _native.build(path)
 
 
@@ -136,28 +166,56 @@ class Engine:
         return Run(self._engine().run(now, id, trace_id), self._host)
 
     async def assemble(
-        self, prompt: str, data: object = None, *, state: State = None, now: Now = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        state: ConversationState | None = None,
+        now: Now = None,
+        id: str | None = None,
+        trace_id: str | None = None,
     ) -> Turn:
         """`Run.assemble`, in a run of its own."""
-        return await self.run(now=now).assemble(prompt, data, state=state)
+        run = self.run(now=now, id=id, trace_id=trace_id)
+        return await run.assemble(prompt, data, state=state)
 
     def assemble_blocking(
-        self, prompt: str, data: object = None, *, state: State = None, now: Now = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        state: ConversationState | None = None,
+        now: Now = None,
+        id: str | None = None,
+        trace_id: str | None = None,
     ) -> Turn:
         """`assemble`, blocking the thread."""
-        return self.run(now=now).assemble_blocking(prompt, data, state=state)
+        run = self.run(now=now, id=id, trace_id=trace_id)
+        return run.assemble_blocking(prompt, data, state=state)
 
     async def send(
-        self, prompt: str, data: object = None, *, now: Now = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        now: Now = None,
+        id: str | None = None,
+        trace_id: str | None = None,
     ) -> Answer:
         """`Run.send`, in a run of its own."""
-        return await self.run(now=now).send(prompt, data)
+        return await self.run(now=now, id=id, trace_id=trace_id).send(prompt, data)
 
     def send_blocking(
-        self, prompt: str, data: object = None, *, now: Now = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        now: Now = None,
+        id: str | None = None,
+        trace_id: str | None = None,
     ) -> Answer:
         """`send`, blocking the thread."""
-        return self.run(now=now).send_blocking(prompt, data)
+        return self.run(now=now, id=id, trace_id=trace_id).send_blocking(prompt, data)
 
     def invalidate(self, event: str, args: object = None) -> None:
         """Drops the cached values that have `invalidate-on` this event and these arguments.
@@ -227,9 +285,18 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> "Engine":  # noqa: PYI034
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
     def __deepcopy__(self, memo: object) -> "Engine":
         """Like a client, it is shared by the copies of whatever holds it."""
         return self
 
     def __repr__(self) -> str:
-        return f"<Engine of {str(self._settings.path)!r}>"
+        origin = self._settings.origin
+        return (
+            f"<Engine of {repr(str(origin)) if isinstance(origin, Path) else 'a plan'}>"
+        )

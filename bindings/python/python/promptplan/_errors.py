@@ -1,7 +1,6 @@
 """The exceptions, one for each kind of error in the core."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from ._shapes import Diagnostic
 
@@ -9,7 +8,6 @@ from ._shapes import Diagnostic
 class Error(Exception):
     """Any failure of promptplan's. If your code caused it, `__cause__` is what that raised."""
 
-    kind: ClassVar[str] = "other"
     diagnostics: Sequence[Diagnostic] = ()
     """The project's errors and warnings, if it did not compile."""
 
@@ -17,79 +15,53 @@ class Error(Exception):
 class CompileError(Error):
     """The project does not compile."""
 
-    kind = "compile"
-
 
 class PlanError(Error):
     """A built plan is unreadable, damaged or too new."""
-
-    kind = "plan"
 
 
 class IncompatibleError(Error):
     """A new plan would break the running host, so the old one stays."""
 
-    kind = "incompatible"
-
 
 class SetupError(Error):
     """The prompts were set up wrongly, or cannot be used here."""
-
-    kind = "setup"
 
 
 class NotFoundError(Error):
     """There is no such prompt, source, event or API."""
 
-    kind = "not-found"
-
 
 class DataError(Error):
     """The data is missing something, or does not match its types."""
-
-    kind = "data"
 
 
 class SourceError(Error):
     """A source failed, and its `on-error` is `fail`."""
 
-    kind = "source"
-
 
 class RenderError(Error):
     """A template failed on this data."""
-
-    kind = "render"
 
 
 class BudgetError(Error):
     """Text that must be included does not fit its size or the budget."""
 
-    kind = "budget"
-
 
 class TargetError(Error):
     """The provider would not accept this request."""
-
-    kind = "target"
 
 
 class ModelError(Error):
     """A model could not be reached, refused, or gave an unusable answer."""
 
-    kind = "model"
-
 
 class CacheError(Error):
     """The shared cache could not be reached."""
 
-    kind = "cache"
-
 
 class LedgerError(Error):
     """The ledger's file is damaged, too new, not a ledger, or cannot be written."""
-
-    kind = "ledger"
 
 
 class RequestWarning(UserWarning):

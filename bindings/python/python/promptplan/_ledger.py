@@ -1,5 +1,6 @@
 """The ledger's plain dicts. Money is in US dollars, and none for a model without a price."""
 
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from ._shapes import Usage
@@ -81,11 +82,17 @@ class CacheReport(TypedDict):
     runs: list[RunBill]
 
 
+_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata")
+
+
 def usage_in(given: Any) -> object:
     """Takes the usage out of an SDK's response, and puts pydantic-ai's in our own terms."""
-    usage = (
-        getattr(given, "usage", None) or getattr(given, "usage_metadata", None) or given
+    read = (
+        given.get
+        if isinstance(given, Mapping)
+        else lambda key: getattr(given, key, None)
     )
+    usage: Any = next(filter(None, map(read, _USAGE_KEYS)), given)
     if not type(usage).__module__.startswith("pydantic_ai.") or not hasattr(
         usage, "cache_read_tokens"
     ):

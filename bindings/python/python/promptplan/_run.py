@@ -1,17 +1,15 @@
 """Runs."""
 
 from asyncio import get_running_loop
-from collections.abc import Mapping
 from typing import Any
 
 from . import _native, _process
 from ._errors import SetupError
 from ._host import Caller, Host, block, finish
 from ._process import Loop
+from ._shapes import ConversationState
 from ._turn import Answer, Turn
 from ._values import with_times
-
-State = Mapping[str, Any] | None
 
 
 class Run:
@@ -23,15 +21,19 @@ class Run:
 
     def __init__(self, native: _native.Run, host: Host) -> None:
         self._native: _native.Run | None = native
-        self._host = host
+        self._host, self._id = host, native.id
 
     @property
     def id(self) -> str:
         """What the ledger calls this run."""
-        return self._open().id
+        return self._id
 
     async def assemble(
-        self, prompt: str, data: object = None, *, state: State = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        state: ConversationState | None = None,
     ) -> Turn:
         """Fetches what the prompt needs and assembles it.
 
@@ -43,7 +45,11 @@ class Run:
         return Turn(await finish(call, loop))
 
     def assemble_blocking(
-        self, prompt: str, data: object = None, *, state: State = None
+        self,
+        prompt: str,
+        data: object = None,
+        *,
+        state: ConversationState | None = None,
     ) -> Turn:
         """`assemble`, blocking the thread."""
         return Turn(block(self._open().assemble(prompt, data, state, self._caller())))

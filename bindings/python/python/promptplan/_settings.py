@@ -27,7 +27,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Settings:
-    path: Path
+    origin: Path | str
+    """A project or a built plan on disk, or else a plan's text."""
     root: Path | None
     sources: list[str]
     models: list[str]
@@ -43,29 +44,25 @@ class Settings:
     ledger_max_age: timedelta | None
     ledger_text: bool
     trace_url: str | None
-    on_reload: Callable[..., object]
+    on_reload: Callable[..., object] | None
     clock: Callable[..., object] | None
     token_counter: Callable[..., object] | None
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, (words, holds) = (
-                getattr(self, field.name),
-                _RULES.get(field.type, _ANY),
-            )
-            if not holds(value):
+            words, holds = _RULES.get(field.type, ("", None))
+            if holds and not holds(getattr(self, field.name)):
                 raise TypeError(f"`{field.name}` must be {words}")
 
 
-_Rule = tuple[str, Callable[[Any], bool]]
-_ANY: _Rule = ("anything", lambda _: True)
-_RULES: dict[object, _Rule] = {
+# By a setting's type: what it must be, in words, and the test for that.
+_RULES: dict[object, tuple[str, Callable[[Any], bool]]] = {
     bool: ("`True` or `False`", lambda it: isinstance(it, bool)),
     str: ("a string", lambda it: isinstance(it, str)),
     str | None: ("a string", lambda it: isinstance(it, str | None)),
     int | None: (
         "a whole number",
-        lambda it: it is None or (isinstance(it, int) and 0 <= it < 2**64),
+        lambda it: it is None or (type(it) is int and 0 <= it < 2**64),
     ),
     timedelta | None: (
         "a timedelta or a number of seconds, above 0",
@@ -84,7 +81,11 @@ class Hooks:
     def __init__(self) -> None:
         self.functions: list[Callable[..., object]] = []
 
-    def lend(self, function: Callable[..., object]) -> Callable[..., object]:
+    def lend(
+        self, function: Callable[..., object] | None
+    ) -> Callable[..., object] | None:
+        if function is None:
+            return None
         index, owner = len(self.functions), weakref.ref(self)
         self.functions.append(function)
 

@@ -1,8 +1,12 @@
 """The shapes of the plain dicts in results. They are those of the command's JSON."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 Api = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
+
+ConversationState = Mapping[str, Any]
+"""Plain JSON. `{}` starts a conversation."""
 
 
 class Message(TypedDict):

@@ -91,6 +91,8 @@ def _split(messages: list[Any]) -> tuple[list[Any], list[list[Any]]]:
     users: list[list[Any]] = []
     for index, message in enumerate(messages):
         role, kinds = message["role"], {part["type"] for part in message["content"]}
+        if not kinds:
+            continue
         if role == "system" and not users and kinds <= {"text"}:
             system += message["content"]
         elif role == "user" and kinds <= {"text", "rendered", "media"}:
