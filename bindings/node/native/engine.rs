@@ -126,17 +126,11 @@ fn status_json(status: &Status) -> String {
 }
 
 #[napi]
-pub fn load(
-    settings: String,
-    on_reload: Option<host::Weak<String>>,
-    done: Done,
-) -> napi::Result<External<Task>> {
+pub fn load(settings: String, on_reload: host::Weak<String>, done: Done) -> napi::Result<External<Task>> {
     task::spawn_blocking(done, move || {
         let time = Arc::new(Mutex::new(SystemTime::now()));
         let builder = json::read::<Settings>(&settings)?.builder(time.clone());
-        let builder = given(builder, on_reload, |builder, listener| {
-            builder.on_reload(move |status| _ = listener.call(status_json(status), NonBlocking))
-        });
+        let builder = builder.on_reload(move |status| _ = on_reload.call(status_json(status), NonBlocking));
         let open = Open { engine: builder.load()?, runs: HashMap::new(), started: 0 };
         let handle = Some(Loaded { open: Arc::new(Mutex::new(Some(open))), time });
         Ok(Output { json: "null".to_owned(), handle })
@@ -160,7 +154,7 @@ pub(crate) fn parse_time(what: &str, text: &str) -> Result<SystemTime, Failure> 
 
 #[napi]
 pub fn set_clock(loaded: &External<Loaded>, time: String) -> napi::Result<()> {
-    *lock(&loaded.time) = parse_time("the clock's time", &time)?;
+    *lock(&loaded.time) = parse_time("its result", &time)?;
     Ok(())
 }
 

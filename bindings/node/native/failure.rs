@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use promptplan::{Error, ErrorKind};
+use promptplan::{Error, ErrorKind, Severity};
 use serde_json::{Value, json};
 
 use crate::host::Thrown;
@@ -29,13 +29,20 @@ impl Failure {
                     std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
                 json!({
                     "kind": format!("{:?}", error.kind()),
-                    "message": error.to_string(),
+                    "message": message(error),
                     "diagnostics": error.diagnostics(),
                     "thrown": causes.find_map(|cause| cause.downcast_ref::<Thrown>()).map(|thrown| thrown.id),
                 })
             }
         }
     }
+}
+
+/// A project's mistakes are shown as the command shows them, underlined and with their help.
+fn message(error: &Error) -> String {
+    let mistakes = error.diagnostics().iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
+    let underlined: Vec<_> = mistakes.map(ToString::to_string).collect();
+    if underlined.is_empty() { error.to_string() } else { underlined.join("\n").trim_end().to_owned() }
 }
 
 impl From<Error> for Failure {

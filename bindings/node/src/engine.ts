@@ -37,6 +37,12 @@ export function statusOf(json: string): Status {
   return { ...status, error: status.error && errorOf(status.error) };
 }
 
+/** An SDK's response may hold much else, such as its HTTP headers, that is not data. */
+function usageIn(given: object): unknown {
+  const { usage, usageMetadata } = Object(given);
+  return usageOfAiSdk(Object(given)) ?? usage ?? usageMetadata ?? given;
+}
+
 /** A loaded project, with its sources and their cache. */
 export class Engine<Prompts = AnyPrompts> {
   readonly #shared: Shared;
@@ -97,10 +103,7 @@ export class Engine<Prompts = AnyPrompts> {
    */
   async record(turn: Turn, usage: object): Promise<LedgerEntry> {
     const { handle, readClock } = this.#shared;
-    const [assembly, text] = [
-      Turn.assemblyOf(turn),
-      encodeValue("usage", usageOfAiSdk(Object(usage)) ?? usage),
-    ];
+    const [assembly, text] = [Turn.assemblyOf(turn), encodeValue("usage", usageIn(usage))];
     readClock();
     const recording = this.#recorded.then(() =>
       perform((done) => native.record(handle, assembly, text, done)),

@@ -71,3 +71,8 @@ export class ModelError extends PromptplanError {
 export class CacheError extends PromptplanError {
   override name = "CacheError";
 }
+
+/** The ledger's file is damaged, too new, not a ledger, or cannot be written. */
+export class LedgerError extends PromptplanError {
+  override name = "LedgerError";
+}

@@ -23,6 +23,7 @@ const CLASSES: Record<string, typeof errors.PromptplanError> = {
   Target: errors.TargetError,
   Model: errors.ModelError,
   Cache: errors.CacheError,
+  Ledger: errors.LedgerError,
 };
 
 // One failed fetch can fail many calls, even later ones, so the addon says when its cause may go.

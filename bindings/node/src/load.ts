@@ -1,8 +1,10 @@
 import { isMainThread } from "node:worker_threads";
 import { decode } from "./decode.js";
 import { Engine, type Status, statusOf } from "./engine.js";
+import { SetupError } from "./errors.js";
+import { describe } from "./failure.js";
 import type { Context, Host, ModelFunction, SourceFunction, TokenCounter } from "./host.js";
-import { native, typed } from "./native.js";
+import { type Handle, native, typed } from "./native.js";
 import * as rules from "./options.js";
 import { checkOptions, pathOf, requireString, timeOf } from "./options.js";
 import type { AnyPrompts } from "./run.js";
@@ -25,7 +27,7 @@ export interface LoadOptions<Sources = AnySources> {
   watch?: boolean | undefined;
   /** Watches, and also reads the files this often, for file systems that report no changes. */
   pollMs?: number | undefined;
-  /** Called after each reload that changes the status. */
+  /** Called after each reload that changes the status. Without it, a reload that fails is a process warning. */
   onReload?: ((status: Status) => void) | undefined;
   /** Accepts a reload that could break this host, such as one that adds a required input. */
   allowBreakingReloads?: boolean | undefined;
@@ -54,8 +56,8 @@ export interface LoadOptions<Sources = AnySources> {
 }
 
 const RULES: Record<keyof LoadOptions, rules.Rule> = {
-  sources: rules.OBJECT,
-  models: rules.OBJECT,
+  sources: rules.PLAIN,
+  models: rules.PLAIN,
   tokenCounter: rules.FUNCTION,
   watch: rules.BOOLEAN,
   pollMs: rules.POSITIVE,
@@ -67,7 +69,7 @@ const RULES: Record<keyof LoadOptions, rules.Rule> = {
   sharedCache: rules.STRING,
   cacheNamespace: rules.STRING,
   ledger: rules.PATH,
-  ledgerMaxRequests: rules.POSITIVE,
+  ledgerMaxRequests: rules.WHOLE,
   ledgerMaxAgeMs: rules.POSITIVE,
   ledgerText: rules.BOOLEAN,
   traceUrl: rules.STRING,
@@ -102,7 +104,7 @@ export async function build(path: string | URL): Promise<string> {
 
 async function start<Prompts>(origin: object, options: LoadOptions<object>): Promise<Engine<Prompts>> {
   checkOptions(options, RULES);
-  const { sources, models, tokenCounter, onReload, clock, root, ledger, ...plain } = options;
+  const { sources, models, tokenCounter, onReload = warnOfFailure, clock, root, ledger, ...plain } = options;
   const host: Host = {
     sources: functions("source", sources),
     models: functions("model", models),
@@ -120,14 +122,21 @@ async function start<Prompts>(origin: object, options: LoadOptions<object>): Pro
     // Bun and workers keep `process.env` to themselves.
     env: isMainThread && !("bun" in process.versions) ? {} : { ...process.env },
   });
-  const { handle } = await perform<"engine">((done) =>
-    native.load(settings, onReload && weakly(onReload), done),
-  );
-  const readClock = () => {
-    const time = clock && timeOf("the clock's time", clock());
-    if (time) typed(() => native.setClock(handle, time));
-  };
+  const { handle } = await perform<"engine">((done) => native.load(settings, weakly(onReload), done));
+  const readClock = () => clock && setClock(handle, clock);
   return new Engine({ handle, host, readClock, onReload, invalidated: Promise.resolve() });
+}
+
+function warnOfFailure({ error }: Status): void {
+  if (error) process.emitWarning(`the last good plan stays:\n${error.message}`, "PromptplanWarning");
+}
+
+function setClock(engine: Handle<"engine">, clock: () => Date | number): void {
+  try {
+    typed(() => native.setClock(engine, timeOf("its result", clock())));
+  } catch (cause) {
+    throw new SetupError(`\`clock\` failed: ${describe(cause)}`, { cause });
+  }
 }
 
 function functions<F>(what: string, owner: object = {}): Map<string, F> {

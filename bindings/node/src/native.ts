@@ -29,7 +29,7 @@ type Run = Handle<"run">;
 interface Native {
   check(path: string, done: Done<never>): Task;
   build(path: string, done: Done<never>): Task;
-  load(settings: string, onReload: ((status: string) => void) | undefined, done: Done<"engine">): Task;
+  load(settings: string, onReload: (status: string) => void, done: Done<"engine">): Task;
   setClock(engine: Engine, time: string): void;
   status(engine: Engine): string;
   names(engine: Engine): string[];

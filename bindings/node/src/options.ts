@@ -14,6 +14,11 @@ const isRecord = (value: unknown): value is Record<string, unknown> =>
 export const BOOLEAN: Rule = ["a boolean", (value) => typeof value === "boolean"];
 export const FUNCTION: Rule = ["a function", (value) => typeof value === "function"];
 export const OBJECT: Rule = ["an object", isRecord];
+/** A class keeps its methods where they cannot be listed, so they would go unseen. */
+export const PLAIN: Rule = [
+  "a plain object",
+  (value) => isRecord(value) && !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype),
+];
 export const STATE: Rule = ["the last turn's `state`, or `{}` to start a conversation", isRecord];
 export const PATH: Rule = ["a path or a `file:` URL", (value) => isText(value) || value instanceof URL];
 export const TIME: Rule = ["a `Date` or a string", (value) => types.isDate(value) || isText(value)];

@@ -26,7 +26,7 @@ function followersOf(signal: AbortSignal): Set<() => void> {
   return fresh;
 }
 
-export function throwIfAborted(signals: readonly AbortSignal[]): void {
+function throwIfAborted(signals: readonly AbortSignal[]): void {
   for (const signal of signals) if (signal.aborted) throw signal.reason;
 }
 

@@ -29,6 +29,7 @@ const prompts = await scratch().loaded(`
   prompt plain model=main { history conversation { accept note } }
   prompt noted { history conversation; user durable=#true { use note } }
   prompt supplied { tools read post; cache "1h"; user text="Hi."; system text="Late." }
+  prompt rank model=main output="list<Verdict>" { user text="Rank." }
   prompt judge output=Verdict { user text="Judge." }
 `);
 
@@ -239,6 +240,15 @@ test("a typed answer is asked for", async () => {
     assert.deepEqual((await generateText({ model: claude(url), ...toAiSdk(turn) })).output, { fine: true });
   });
   assert.deepEqual(body.output_config.format.schema.properties, turn.output.properties);
+});
+
+test("an answer that is no object is wrapped as in our own body, and unwrapped", async () => {
+  const turn = await prompts.assemble("rank");
+  const reply = claudeSays([{ type: "text", text: '{"value":[{"fine":true}]}' }]);
+  const [body] = await withProvider([reply], async (url) => {
+    assert.deepEqual((await generateText({ model: claude(url), ...toAiSdk(turn) })).output, [{ fine: true }]);
+  });
+  assert.deepEqual(body.output_config.format.schema, turn.body("anthropic").output_config.format.schema);
 });
 
 test("a malformed history is an error that names its place", async () => {

@@ -77,7 +77,7 @@ test("bad usage is an error, and later records go on", async () => {
     await assert.rejects(prompts.record(turn, bad), { name: "DataError", message: /usage/ });
   }
   await assert.rejects(prompts.record(turn.toJSON(), usage(0, 1)), { name: "TypeError" });
-  prompts.record(turn, usage(0, 1));
+  prompts.record(turn, { usageMetadata: { promptTokenCount: 1 }, headers: new Headers() });
   assert.equal((await prompts.cacheReport()).total.requests, 1);
 });
 
@@ -94,6 +94,13 @@ test("the AI SDK's usage counts as the provider's own does", async () => {
       assert.deepEqual((await prompts.record(turn, given)).usage, expected);
     }
   });
+});
+
+test("where the AI SDK does not say how long a write lasts, the marks do", async () => {
+  const prompts = await loaded(kdl().replace('cache "5m"', 'cache "1h"'));
+  const given = { inputTokens: 4005, inputTokenDetails: { cacheWriteTokens: 4000 } };
+  const entry = await prompts.record(await prompts.assemble("turn", FIRST), given);
+  assert.equal(entry.usage.cache_write_long, 4000);
 });
 
 test("through the AI SDK, updates are appended and stale thinking is dealt with", async () => {

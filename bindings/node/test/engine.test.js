@@ -30,6 +30,7 @@ test("a project that does not compile has its diagnostics", async () => {
     [severity, code, file, line, column],
     ["error", "unknown-name", join(folder, "main.kdl"), 1, 30],
   );
+  assert.ok(error.message.includes(saying("{{ nobody }}")), error.message);
   assert.deepEqual(await check(folder), error.diagnostics);
   assert.deepEqual((await failure(build(folder))).diagnostics, error.diagnostics);
 });
@@ -48,6 +49,8 @@ test("each kind of failure has its class, and a stack that leads to the caller",
   assert.match(await told(asker("first", { words: [] })), /^RenderError/);
   assert.match(await told(asker("small")), /^BudgetError/);
   assert.match(await told(loadPlan("{}")), /^PlanError/);
+  const other = project(saying("hi"));
+  assert.match(await told(load(other, { ledger: join(other, "main.kdl") })), /^LedgerError/);
   if (!process.versions.bun) assert.match((await failure(asker("small"))).stack, /asker/);
   const turn = await prompts.assemble("first", { words: ["a"] });
   assert.throws(() => turn.body("anthropic"), { name: "TargetError" });
@@ -65,7 +68,16 @@ test("a wrong argument or option is a TypeError", async () => {
     [() => load(folder, { wacth: true }), "unknown option `wacth`; the options are `sources`"],
     [() => load(folder, { watch: "yes" }), "the option `watch` must be a boolean"],
     [() => load(folder, { pollMs: 0 }), "the option `pollMs` must be a whole number above 0"],
-    [() => load(folder, { sources: new Map() }), "the option `sources` must be an object"],
+    [() => load(folder, { sources: new Map() }), "the option `sources` must be a plain object"],
+    [
+      () =>
+        load(folder, {
+          sources: new (class {
+            space() {}
+          })(),
+        }),
+      "the option `sources` must be a plain object",
+    ],
     [() => load(folder, { sources: { space: "text" } }), "source `space` must be a function"],
     [() => loadPlan({}), "the plan must be a string"],
     [() => prompts.assemble(1), "the prompt's name must be a string"],
@@ -96,6 +108,22 @@ test("`now` is a Date or a string, and otherwise the clock's", async () => {
   for (const now of ["noon", new Date(Number.NaN), new Date(8e15)]) {
     assert.match(await told(hello(prompts, { now })), /^DataError: `now`/);
   }
+});
+
+test("a clock that fails fails the call", async () => {
+  for (const clock of [() => assert.fail("broken"), () => {}, () => 8e15]) {
+    assert.match(await told(hello(await loaded(saying("hi"), { clock }))), /^SetupError: `clock` failed/);
+  }
+});
+
+test("with no listener, a reload that fails is a warning", async () => {
+  const folder = project(saying("one"));
+  const prompts = await load(folder);
+  writeFileSync(join(folder, "main.kdl"), saying("{{ nobody }}"));
+  await warningsOf(async (heard) => {
+    await failure(prompts.reload());
+    await until(() => heard.some((warning) => /^the last good plan stays:\n.*`nobody`/.test(warning)));
+  });
 });
 
 test("a program runs only if that is allowed, and files are found from the root", async () => {
@@ -136,7 +164,10 @@ test("polling reloads too, and the other settings reach the engine", async () =>
 
 test("a reload that could break the host must be allowed", async () => {
   const folder = project(saying("one"));
-  const [strict, lenient] = [await load(folder), await load(folder, { allowBreakingReloads: true })];
+  const [strict, lenient] = [
+    await load(folder, { onReload() {} }),
+    await load(folder, { allowBreakingReloads: true }),
+  ];
   writeFileSync(join(folder, "main.kdl"), 'prompt other { user text="two" }');
   assert.match(await told(strict.reload()), /^IncompatibleError/);
   await lenient.reload();

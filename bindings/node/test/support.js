@@ -86,7 +86,7 @@ export async function warningsOf(work) {
   const [told, emitWarning] = [[], process.emitWarning];
   process.emitWarning = (message) => told.push(message);
   try {
-    await work();
+    await work(told);
   } finally {
     process.emitWarning = emitWarning;
   }

@@ -5,7 +5,7 @@ import { checkOptions, OBJECT } from "../options.js";
 import { Turn } from "../turn.js";
 import type * as ours from "../types.js";
 import { warn } from "../warn.js";
-import { defined, type Fields } from "./carried.js";
+import { defined, type Fields, isObject } from "./carried.js";
 import { longer, type Marks, marked } from "./marks.js";
 import { Writer } from "./messages.js";
 import { delegating, isThinking, remedyFor } from "./thinking.js";
@@ -64,8 +64,26 @@ export function toAiSdk(turn: Turn, options: AiSdkOptions = {}): AiSdkPrompt {
     allowSystemInMessages: messages.some(({ role }) => role === "system"),
     tools: toolSet(assembly.tools, new Map(Object.entries(tools)), marks),
     ...(providerOptions && { providerOptions: providerOptions as ProviderOptions }),
-    ...(assembly.output && { output: Output.object({ schema: jsonSchema(assembly.output) }) }),
+    ...(assembly.output && { output: outputOf(assembly.output) }),
   };
+}
+
+/** Providers want an object at the root, so any other type is asked for as `{"value": …}`, as in our own bodies. */
+function outputOf(schema: Fields): Output.Output {
+  if (schema.type === "object") return Output.object({ schema: jsonSchema(schema) });
+  const { $defs, ...value } = schema;
+  const wrapped: Fields = {
+    type: "object",
+    properties: { value },
+    required: ["value"],
+    additionalProperties: false,
+    ...defined({ $defs }),
+  };
+  const validate = (answer: unknown) =>
+    isObject(answer) && "value" in answer
+      ? { success: true as const, value: answer.value }
+      : { success: false as const, error: new Error("the answer has no `value`") };
+  return Output.object({ schema: jsonSchema(wrapped, { validate }) });
 }
 
 function toolSet(offered: ours.Tool[], own: Map<string, Partial<Tool>>, marks: Marks): ToolSet {

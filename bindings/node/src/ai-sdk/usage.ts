@@ -11,7 +11,7 @@ interface SdkUsage {
  * Converts the AI SDK's usage, or a result that has it. The core would take it for Bedrock's, whose `inputTokens`
  * leaves out the cached ones.
  */
-export function usageOfAiSdk(given: object): Usage | undefined {
+export function usageOfAiSdk(given: object): { [Key in keyof Usage]: number | undefined } | undefined {
   type Result = { usage?: SdkUsage; steps?: { usage: SdkUsage }[] };
   const { usage = given as SdkUsage, steps } = given as Result;
   if (!usage?.inputTokenDetails) return undefined;
@@ -23,7 +23,8 @@ export function usageOfAiSdk(given: object): Usage | undefined {
     input: Math.max(0, inputTokens - cacheReadTokens - cacheWriteTokens),
     cache_read: cacheReadTokens,
     cache_write: cacheWriteTokens,
-    cache_write_long: raw?.cache_creation?.ephemeral_1h_input_tokens ?? 0,
+    // Where it is not known, the ledger goes by the marks.
+    cache_write_long: raw?.cache_creation?.ephemeral_1h_input_tokens,
     output: outputTokens,
   };
 }
