@@ -82,7 +82,7 @@ pub fn assemble(
         let data: Value = json::read(&data)?;
         let assembly = match state {
             Some(state) => run.assemble_next(&prompt, data, &ConversationState::from_json(&state)?).await?,
-            None => run.assemble_borrowed(&prompt, &data).await?,
+            None => run.assemble(&prompt, data).await?,
         };
         Ok(Output { json: json::write(&assembly)?, handle: Some(Arc::new(assembly)) })
     };
