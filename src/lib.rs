@@ -39,6 +39,8 @@ pub mod cli;
 #[cfg(feature = "compiler")]
 mod compile;
 mod conversation;
+#[cfg(feature = "cli")]
+mod data;
 #[cfg(feature = "compiler")]
 mod diagnostic;
 mod disk;
@@ -63,6 +65,9 @@ mod percent;
 mod plan;
 #[cfg(feature = "cli")]
 mod probe;
+#[cfg(feature = "cli")]
+mod refresh;
+#[cfg(feature = "cli")]
 mod report;
 mod runtime;
 #[cfg(feature = "server")]

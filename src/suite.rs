@@ -82,7 +82,7 @@ impl Test {
     #[cfg(feature = "cli")]
     pub fn data(&self) -> Result<Map<String, Json>, crate::Error> {
         let parse = |Fixture { path, text }: &Fixture| match text {
-            Ok(text) => crate::cli::parse_data(&crate::suggest::quoted(path), Ok(text.as_bytes().to_vec())),
+            Ok(text) => crate::data::object(&crate::suggest::quoted(path), Ok(text.as_bytes().to_vec())),
             Err(problem) => Err(crate::Error::new(crate::ErrorKind::Data, problem.message.clone())),
         };
         let mut data = self.fixture.as_ref().map(parse).transpose()?.unwrap_or_default();

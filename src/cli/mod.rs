@@ -27,7 +27,6 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 
 use crate::error::{Error, ErrorKind};
-pub(crate) use request::parse as parse_data;
 
 /// A declarative prompt compiler: KDL in, checked prompts out.
 #[derive(Parser)]

@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use clap::Args;
 use serde_json::{Map, Value as Json};
 
-use crate::disk;
 use crate::engine::{Engine, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::DATA_BYTES;
 use crate::plan::{Plan, Source, Type};
 use crate::time::parse_timestamp;
+use crate::{data, disk};
 
 #[derive(Args)]
 pub(super) struct RequestOptions {
@@ -51,12 +51,12 @@ impl RequestOptions {
     }
 
     pub fn data(&self, plan: &Plan) -> Result<Map<String, Json>, Error> {
-        let from_pipe = || parse("standard input", disk::read_all(std::io::stdin(), DATA_BYTES));
+        let from_pipe = || data::object("standard input", disk::read_all(std::io::stdin(), DATA_BYTES));
         let mut data = match (self.data_file(), &self.data) {
             // Not `disk::read`, since a shell's `<(…)` is a pipe.
             (Some(path), _) => {
                 let bytes = std::fs::File::open(path).and_then(|file| disk::read_all(file, DATA_BYTES));
-                parse(&format!("`{}`", disk::shown(path)), bytes)?
+                data::object(&format!("`{}`", disk::shown(path)), bytes)?
             }
             (None, Some(_)) => self.piped.get_or_init(from_pipe).clone()?,
             (None, None) => Map::new(),
@@ -65,21 +65,6 @@ impl RequestOptions {
             data.insert(name.clone(), set_value(plan, name, text)?);
         }
         Ok(data)
-    }
-}
-
-pub(crate) fn parse(origin: &str, bytes: std::io::Result<Vec<u8>>) -> Result<Map<String, Json>, Error> {
-    let bad =
-        |cause: String| Error::new(ErrorKind::Data, format!("cannot read the data in {origin}: {cause}"));
-    let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode).map_err(bad)?;
-    match serde_json::from_str(&text) {
-        Ok(Json::Object(data)) => Ok(data),
-        Ok(_) => Err(bad("it must be a JSON object of inputs".to_owned())),
-        Err(_) if text.trim().is_empty() => Err(bad("it is empty; write `{}` for no inputs".to_owned())),
-        Err(error) if error.to_string().starts_with("recursion limit") => {
-            Err(bad(format!("it nests deeper than the limit of {}", crate::limits::NESTING)))
-        }
-        Err(error) => Err(bad(format!("it is not JSON: {error}"))),
     }
 }
 

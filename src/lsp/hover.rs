@@ -176,7 +176,7 @@ fn refresh(plan: &Plan, element: &Element) -> Option<String> {
         Lifetime::Forever => "forever".to_owned(),
     };
     let policy = &source.policy;
-    let mut rules = vec![crate::report::refresh::rule(source, None)];
+    let mut rules = vec![crate::refresh::rule(source, None)];
     let when = if policy.refresh_in_background { "while it is fetched again" } else { "after a failure" };
     rules.extend(policy.stale_for.map(|lifetime| format!("served stale {} {when}", span(lifetime))));
     rules.extend(match policy.on_error {

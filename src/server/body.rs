@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
 use super::refusal::{Code, Refusal};
-use crate::disk;
-use crate::limits::{NESTING, REQUEST_BYTES, RUN_ID_BYTES, mebibytes};
+use crate::limits::{REQUEST_BYTES, RUN_ID_BYTES, mebibytes};
 use crate::plan::Api;
 use crate::suggest::{self, one_line, quoted};
 use crate::time::parse_timestamp;
+use crate::{data, disk};
 
 const OWN_FORMAT: &str = "json";
 /// The parser's errors quote the value at fault, however long.
@@ -156,13 +156,10 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Refusal> {
         return Err(bad_request("the body must be a JSON object"));
     }
     serde_json::from_str(text).map_err(|error| {
-        let cause = one_line(&error.to_string().chars().take(SHOWN_CHARS).collect::<String>());
-        bad_request(match error.is_data() {
-            true => format!("the body is not a valid request: {cause}"),
-            false if cause.starts_with("recursion limit") => {
-                format!("the body nests deeper than the limit of {NESTING}")
-            }
-            false => format!("the body is not JSON: {cause}"),
-        })
+        let cause = match error.is_data() {
+            true => format!("is not a valid request: {error}"),
+            false => data::fault(&error),
+        };
+        bad_request(format!("the body {}", one_line(&cause.chars().take(SHOWN_CHARS).collect::<String>())))
     })
 }

@@ -11,6 +11,7 @@ mod explain;
 mod fmt;
 mod init;
 mod language;
+mod layers;
 mod ledger;
 mod limits;
 #[cfg(feature = "lsp")]

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::assemble::trace::Trace;
 use crate::assembly::{Assembly, SourceReport};
-use crate::report::refresh;
+use crate::refresh;
 use crate::sources::Times;
 
 #[derive(Serialize)]

@@ -7,9 +7,9 @@ use serde_json::Value as Json;
 
 use super::parts::written;
 use crate::plan::{Api, Driver, Lifetime, NOW, OnError, Plan, Policy, Source, Type};
+use crate::refresh::{is_computed_anew, rule};
 use crate::report::Subject;
 use crate::report::outline::{Scope, Spelling};
-use crate::report::refresh::{is_computed_anew, rule};
 use crate::syntax::Kind;
 use crate::syntax::settings::{IN, VALUE, VERSION, WHEN};
 use crate::time::format_millis;

@@ -11,7 +11,6 @@ use serde_json::{Map, Value as Json, json};
 use super::project::Project;
 use super::{Answer, changes, fixtures, sample};
 use crate::assembly::{Assembly, Request};
-use crate::cli::parse_data;
 use crate::disk;
 use crate::engine::Options;
 use crate::error::Error;
@@ -107,14 +106,14 @@ impl Choice {
             (now, _) => time(now.as_ref().unwrap_or(&self.clock))?,
         };
         let mut data = match (&self.data, test) {
-            (Some(text), _) => parse_data("the editor", Ok(text.clone().into_bytes()))?,
+            (Some(text), _) => crate::data::object("the editor", Ok(text.clone().into_bytes()))?,
             (None, Some(test)) => test.data()?,
             (None, None) if self.fixture == SAMPLE => Map::new(),
             (None, None) => {
                 let unknown =
                     || Refusal::new(Code::NotFound, format!("unknown fixture {}", quoted(&self.fixture)));
                 let file = fixtures::files(&server.engine).remove(&self.fixture).ok_or_else(unknown)?;
-                parse_data(&quoted(&self.fixture), disk::read(&file.path, REQUEST_BYTES))?
+                crate::data::object(&quoted(&self.fixture), disk::read(&file.path, REQUEST_BYTES))?
             }
         };
         let (plan, is_sample) =

@@ -4,7 +4,7 @@ use crate::plan::{Driver, Lifetime, Source, Ttl};
 use crate::suggest::quoted;
 use crate::time::format_millis;
 
-pub(super) fn is_computed_anew(source: &Source) -> bool {
+pub(crate) fn is_computed_anew(source: &Source) -> bool {
     matches!(source.driver, Driver::Value(_)) && !source.policy.is_kept()
 }
 
