@@ -1,5 +1,7 @@
 //! Projects in temporary folders, a clock that tests move, and the command.
 
+mod process;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -8,6 +10,11 @@ use std::time::{Duration, SystemTime};
 
 use promptplan::{Assembly, Builder, Diagnostic, Engine, Error, Severity};
 use serde_json::Value;
+
+pub use process::Running;
+
+/// Only a failing test waits this long.
+pub const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Project(tempfile::TempDir);
 
@@ -57,7 +64,10 @@ impl Project {
     /// The command, to be run in the project's folder.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_promptplan"));
-        command.args(args).current_dir(self.path()).env("NO_COLOR", "1").env_remove("PROMPTPLAN_CACHE");
+        command.args(args).current_dir(self.path()).env("NO_COLOR", "1");
+        for setting in ["CACHE", "LOG", "TOKEN", "TRACE_URL"] {
+            command.env_remove(format!("PROMPTPLAN_{setting}"));
+        }
         command
     }
 

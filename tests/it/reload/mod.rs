@@ -5,7 +5,6 @@ mod files;
 #[cfg(unix)]
 mod links;
 mod preview;
-pub mod process;
 mod swap;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -13,10 +12,8 @@ use std::time::Duration;
 
 use promptplan::{Builder, Engine, Error, Status};
 
-use crate::support::{Project, text};
+use crate::support::{DEADLINE, Project, text};
 
-/// Only a failing test waits this long.
-pub const DEADLINE: Duration = Duration::from_secs(30);
 /// How long to listen for something that must not happen.
 const SILENCE: Duration = Duration::from_millis(400);
 

@@ -3,9 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use super::process::Running;
 use super::saying;
-use crate::support::Project;
+use crate::support::{Project, Running};
 
 fn preview(project: &Project, flags: &[&str]) -> Running {
     Running::start(project.command(&["render", ".", "p", "--watch"]).args(flags))

@@ -3,9 +3,8 @@
 use serde_json::json;
 
 use super::harness::{ASSEMBLE, Answer, Server, serve};
-use crate::reload::process::Running;
 use crate::reload::saying;
-use crate::support::Project;
+use crate::support::{Project, Running};
 
 const MIB: usize = 1024 * 1024;
 

@@ -8,19 +8,13 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::Value;
 
-use crate::reload::DEADLINE;
-use crate::reload::process::Running;
-use crate::support::Project;
+use crate::support::{DEADLINE, Project, Running};
 
 pub const ASSEMBLE: &str = "/v1/prompts/p/assemble";
 
 pub fn serve(project: &Project, flags: &[&str]) -> Command {
     let mut command = project.command(&["serve", ".", "--listen", "127.0.0.1:0"]);
-    command
-        .args(flags)
-        .env_remove("PROMPTPLAN_TOKEN")
-        .env_remove("PROMPTPLAN_LOG")
-        .env("NO_PROXY", "127.0.0.1");
+    command.args(flags).env("NO_PROXY", "127.0.0.1");
     command
 }
 

@@ -169,7 +169,7 @@ fn the_agents_previews_are_their_requests_exactly() {
     for agent in ["social-agent", "workspace-agent"] {
         let (project, path) = (Project::new(""), format!("{}/prompts/{agent}", env!("CARGO_MANIFEST_DIR")));
         let mut command = project.command(&["serve", &path, "--listen", "127.0.0.1:0"]);
-        let server = Server::start(command.env_remove("PROMPTPLAN_TOKEN"), project);
+        let server = Server::start(&mut command, project);
         let data = std::fs::read_to_string(format!("{path}/fixtures/busy.json")).unwrap();
         let prompt = if agent == "social-agent" { "notifications" } else { "turn" };
         let shown = preview(&server, json!({"prompt": prompt, "data": data}));

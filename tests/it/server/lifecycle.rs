@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Read, Write};
 use serde_json::json;
 
 use super::harness::{ASSEMBLE, Answer, Server, Upstream, rest, serve};
-use crate::reload::{DEADLINE, saying};
-use crate::support::Project;
+use crate::reload::saying;
+use crate::support::{DEADLINE, Project};
 
 fn fetching(flags: &[&str]) -> (Server, Upstream) {
     let upstream = Upstream::new();
