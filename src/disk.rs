@@ -68,13 +68,11 @@ pub(crate) fn cause(error: &io::Error) -> String {
 /// Replaces a file in one step, so that a reader or a crash never meets half of it.
 #[cfg(feature = "cli")]
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace_with(path, bytes, |draft| File::create_new(draft))
-}
-
-/// As [`replace`], but a new file is its owner's alone.
-#[cfg(feature = "cli")]
-pub(crate) fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace_with(path, bytes, create_private)
+    if std::fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        // Renaming would put a file in the place of a device such as `/dev/stdout`.
+        return std::fs::write(path, bytes);
+    }
+    Draft::new(path, bytes, |draft| File::create_new(draft))?.commit()
 }
 
 /// Makes a file that only its owner can read. It fails if there is one.
@@ -86,23 +84,37 @@ pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     options.write(true).create_new(true).open(path)
 }
 
+/// A regular file's next content, written whole beside it. Unless it is committed, it is removed.
 #[cfg(feature = "cli")]
-fn replace_with(path: &Path, bytes: &[u8], create: fn(&Path) -> io::Result<File>) -> io::Result<()> {
-    use std::io::Write;
+pub(crate) struct Draft {
+    file: tempfile::NamedTempFile,
+    target: std::path::PathBuf,
+}
 
-    let existing = std::fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        // Renaming would put a file in the place of a device such as `/dev/stdout`.
-        return std::fs::write(path, bytes);
+#[cfg(feature = "cli")]
+impl Draft {
+    /// If the file is new, it is its owner's alone.
+    pub fn private(path: &Path, bytes: &[u8]) -> io::Result<Draft> {
+        Draft::new(path, bytes, create_private)
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().make_in(folder, create)?;
-    if let Some(metadata) = existing {
-        draft.as_file().set_permissions(metadata.permissions())?;
+
+    fn new(path: &Path, bytes: &[u8], create: fn(&Path) -> io::Result<File>) -> io::Result<Draft> {
+        use std::io::Write;
+
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let folder =
+            target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().make_in(folder, create)?;
+        if let Ok(existing) = std::fs::metadata(path) {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(Draft { file, target })
     }
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(&target).map(drop).map_err(|failure| failure.error)
+
+    pub fn commit(self) -> io::Result<()> {
+        self.file.persist(&self.target).map(drop).map_err(|failure| failure.error)
+    }
 }

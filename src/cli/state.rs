@@ -47,7 +47,8 @@ impl StateFile {
 
     pub fn save(&self, state: Option<&ConversationState>) -> Result<(), Error> {
         let Some((path, state)) = self.state.as_ref().zip(state) else { return Ok(()) };
-        disk::replace_private(path, (state.to_json() + "\n").as_bytes()).map_err(|error| {
+        let draft = disk::Draft::private(path, (state.to_json() + "\n").as_bytes());
+        draft.and_then(disk::Draft::commit).map_err(|error| {
             Error::new(
                 ErrorKind::Setup,
                 format!("cannot write `{}`: {}", disk::shown(path), disk::cause(&error)),
