@@ -58,6 +58,12 @@ impl Host<'_> {
         for (name, before) in promised(plans, |plan| plan.prompts.iter()) {
             reasons.extend(self.changed_prompt(name, before, new));
         }
+        // Parts that were stored since a reload accepted their block outlive that plan.
+        for (name, after) in &new.prompts {
+            let changed =
+                |old: &Plan| Some(changed_histories(name, (old, old.prompts.get(name)?), (new, after)));
+            reasons.extend(plans.into_iter().filter_map(changed).flatten().collect::<BTreeSet<_>>());
+        }
         for (name, before) in promised(plans, |plan| plan.inputs.iter()) {
             reasons.extend(changed_input(name, before, new));
         }
@@ -83,7 +89,6 @@ impl Host<'_> {
             (before, after) => before == after,
         };
         reasons.extend((!keeps_output).then(|| format!("the `output` of prompt `{name}` has changed")));
-        reasons.extend(changed_histories(name, (old, before), (new, after)));
         reasons
     }
 

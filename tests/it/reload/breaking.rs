@@ -161,6 +161,15 @@ fn a_prompt_that_a_reload_added_is_protected_too() {
 }
 
 #[test]
+fn so_is_a_block_that_a_reload_accepted() {
+    let (one, two) = (storing("a", ""), storing("a b", ""));
+    assert_eq!(
+        refusal(&[&one, &two, &one], false).unwrap(),
+        "prompt `p` no longer accepts the stored block `b`"
+    );
+}
+
+#[test]
 fn the_watcher_refuses_and_opts_in_alike() {
     let project = Project::new(&(saying("one") + "prompt q { user text=hi }"));
     let (strict, lenient) =
