@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{Failure, formats, output};
+use super::{Failure, annotations, files, output};
 use crate::compile::compile;
 use crate::diagnostic::{Code, Diagnostic, Listing, Location, Problem, Severity};
 use crate::disk;
 use crate::engine::Origin;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::load::Project;
 
 #[derive(Args)]
@@ -50,9 +50,9 @@ impl Check {
                 output::tell(&format!("checked {}: no problems", output::count(self.paths.len(), "project")))
             }
             Format::Human => output::diagnostics(&diagnostics),
-            Format::Json => drop(output::print(&output::json(&Listing { diagnostics: &diagnostics }))?),
-            Format::Github => drop(output::print(&formats::github(&diagnostics))?),
-            Format::Sarif => drop(output::print(&output::json(&formats::sarif(&diagnostics)))?),
+            Format::Json => output::print(&output::json(&Listing { diagnostics: &diagnostics }))?,
+            Format::Github => output::print(&annotations::github(&diagnostics))?,
+            Format::Sarif => output::print(&output::json(&annotations::sarif(&diagnostics)))?,
         }
         let fails = diagnostics.iter().any(|found| self.deny_warnings || found.severity == Severity::Error);
         if fails { Err(Failure::Reported) } else { Ok(()) }
@@ -82,25 +82,8 @@ pub(super) struct Build {
 impl Build {
     pub fn run(self) -> Result<(), Failure> {
         let compiled = compile(&self.path);
-        let real = self.output.canonicalize().ok();
-        let is_source = real.is_some()
-            && compiled.consulted.iter().any(|path| path.is_file() && path.canonicalize().ok() == real);
-        if is_source || disk::is_kdl(&self.output) {
-            return Err(Failure::Usage(format!(
-                "`{}` would be a file of a project; name the plan `plan.json` or the like",
-                disk::shown(&self.output)
-            )));
-        }
         output::diagnostics(&compiled.diagnostics);
         let json = compiled.plan.ok_or(Failure::Reported)?.to_json();
-        if self.output == Path::new("-") {
-            return Ok(output::print(&json).map(drop)?);
-        }
-        Ok(disk::replace(&self.output, json.as_bytes()).map_err(|error| {
-            Error::new(
-                ErrorKind::Setup,
-                format!("cannot write `{}`: {}", disk::shown(&self.output), disk::cause(&error)),
-            )
-        })?)
+        files::write_result(&self.output, &json, &compiled.consulted)
     }
 }

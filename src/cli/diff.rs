@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::output::Format;
 use super::{Failure, output, text_diff};
 use crate::report::diff::{self, Change, Finding, FindingKind};
 use crate::report::{Subject, visible};
@@ -22,21 +23,11 @@ pub(super) struct Diff {
     deny: Vec<FindingKind>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Human,
-    Json,
-}
-
 impl Diff {
     pub fn run(self) -> Result<(), Failure> {
         let (old, new) = (Subject::load(&self.old)?, Subject::load(&self.new)?);
         let diff = diff::Diff::between(&old, &new);
-        output::print(&match self.format {
-            Format::Human => human(&diff),
-            Format::Json => output::json(&diff),
-        })?;
+        self.format.print(&diff, human)?;
         let denied = diff.findings.iter().filter(|finding| self.deny.contains(&finding.kind)).count();
         if denied == 0 {
             return Ok(());

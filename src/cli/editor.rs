@@ -33,6 +33,6 @@ impl Completions {
     pub fn run(self) -> Result<(), Failure> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "promptplan", &mut script);
-        Ok(output::print(&String::from_utf8_lossy(&script)).map(drop)?)
+        Ok(output::print(&String::from_utf8_lossy(&script))?)
     }
 }

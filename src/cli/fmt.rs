@@ -1,18 +1,18 @@
 //! `fmt`.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 
-use super::{Failure, output};
+use super::{Failure, files, output};
 use crate::diagnostic::{Diagnostic, Location};
+use crate::error::{Error, ErrorKind};
 use crate::limits::FILE_BYTES;
 use crate::{disk, syntax};
 
 const BOM: &str = "\u{feff}";
-const STANDARD_INPUT: &str = "-";
 
 #[derive(Args)]
 pub(super) struct Fmt {
@@ -24,107 +24,75 @@ pub(super) struct Fmt {
     check: bool,
 }
 
+struct Formatted {
+    text: String,
+    differs: bool,
+}
+
 impl Fmt {
     pub fn run(self) -> Result<(), Failure> {
-        if self.paths.iter().any(|path| path == Path::new(STANDARD_INPUT)) {
-            return self.standard_input();
+        if let Some(input) = self.paths.iter().find(|path| files::is_standard(path)) {
+            return self.standard_input(input);
         }
         if let Some(other) = self.paths.iter().find(|path| path.is_file() && !disk::is_kdl(path)) {
-            return Err(Failure::Usage(format!("`{}` is not a `.kdl` file", shown(other))));
+            return Err(Failure::Usage(format!("`{}` is not a `.kdl` file", files::shown(other))));
         }
-        let (files, mut failed) = find_files(&self.paths);
-        let (mut changed, mut unchanged) = (0, 0);
-        for file in &files {
-            match self.file(file) {
-                Some(true) => changed += 1,
-                Some(false) => unchanged += 1,
-                None => failed = true,
+        let (mut changed, mut unchanged, mut failed) = (0, 0, false);
+        for file in files::of_projects(&self.paths) {
+            match file.and_then(|file| self.file(&file)) {
+                Ok(true) => changed += 1,
+                Ok(false) => unchanged += 1,
+                Err(error) => {
+                    output::error(&error);
+                    failed = true;
+                }
             }
         }
-        if files.is_empty() && !failed {
-            output::tell("error: there is no `.kdl` file to format");
-            return Err(Failure::Reported);
+        if changed + unchanged == 0 && !failed {
+            return Err(Error::new(ErrorKind::Setup, "there is no `.kdl` file to format").into());
         }
         let verb = if self.check { "would format" } else { "formatted" };
         output::tell(&format!("{verb} {}; {unchanged} already in shape", output::count(changed, "file")));
         if failed || (self.check && changed > 0) { Err(Failure::Reported) } else { Ok(()) }
     }
 
-    fn standard_input(&self) -> Result<(), Failure> {
+    fn standard_input(&self, input: &Path) -> Result<(), Failure> {
+        const NAME: &str = "<stdin>";
         if self.paths.len() > 1 {
             return Err(Failure::Usage("`-` cannot be given with other paths".to_owned()));
         }
-        let read = disk::read_all(io::stdin().lock(), FILE_BYTES);
-        let (formatted, differs) = format("<stdin>", read).ok_or(Failure::Reported)?;
-        match (self.check, differs) {
-            (false, _) => Ok(output::print(&formatted).map(drop)?),
-            (true, false) => Ok(()),
-            (true, true) => output::print("<stdin>\n").map_err(Failure::from).and(Err(Failure::Reported)),
-        }
-    }
-
-    /// Returns whether the file differs from its formatted self, or nothing once it has reported a failure.
-    fn file(&self, path: &Path) -> Option<bool> {
-        let name = shown(path);
-        let (formatted, differs) = format(&name, disk::read(path, FILE_BYTES))?;
-        if differs && self.check {
-            output::print(&format!("{name}\n"))
-                .map_err(|error| output::tell(&format!("error: {error}")))
-                .ok()?;
+        let Formatted { text, differs } = format(NAME, files::read(input, FILE_BYTES))?;
+        if !self.check {
+            output::print(&text)?;
         } else if differs {
-            let written = disk::replace(path, formatted.as_bytes());
-            written.map_err(|error| cannot("write", &name, &disk::cause(&error))).ok()?;
+            output::print(&format!("{NAME}\n"))?;
+            return Err(Failure::Reported);
         }
-        Some(differs)
+        Ok(())
+    }
+
+    /// Returns whether the file differs from its formatted self.
+    fn file(&self, path: &Path) -> Result<bool, Error> {
+        let name = files::shown(path);
+        let Formatted { text, differs } = format(&name, disk::read(path, FILE_BYTES))?;
+        if differs && self.check {
+            output::print(&format!("{name}\n"))?;
+        } else if differs {
+            disk::replace(path, text.as_bytes()).map_err(|error| files::cannot("write", path, &error))?;
+        }
+        Ok(differs)
     }
 }
 
-/// The formatted text, and whether it differs from what was read.
-fn format(name: &str, read: io::Result<Vec<u8>>) -> Option<(String, bool)> {
-    let bytes = read.map_err(|error| cannot("read", name, &disk::cause(&error))).ok()?;
-    let bom = if bytes.starts_with(BOM.as_bytes()) { BOM } else { "" };
-    let text = disk::decode(bytes).map_err(|cause| cannot("read", name, &cause)).ok()?;
-    match syntax::format(&text) {
-        Ok(formatted) => Some((format!("{bom}{formatted}"), formatted != text)),
-        Err(problems) => {
-            let text: std::sync::Arc<str> = text.replace("\r\n", "\n").into();
-            let locate = |span| Location::new(name.to_owned(), text.clone(), span);
-            let found: Vec<_> =
-                problems.into_iter().map(|problem| Diagnostic::new(problem, locate)).collect();
-            output::diagnostics(&found);
-            None
-        }
-    }
-}
-
-/// The files that `check` would read under `paths`, without their imports, and whether a folder was unreadable.
-fn find_files(paths: &[PathBuf]) -> (Vec<PathBuf>, bool) {
-    let (mut files, mut seen, mut failed) = (Vec::new(), HashSet::new(), false);
-    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
-    while let Some(path) = pending.pop() {
-        if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
-            continue;
-        }
-        if !path.is_dir() {
-            files.push(path);
-            continue;
-        }
-        let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> = entries.unwrap_or_else(|error| {
-            cannot("read", &shown(&path), &disk::cause(&error));
-            failed = true;
-            Vec::new()
-        });
-        entries.sort();
-        pending.extend(entries.into_iter().rev().filter(|entry| disk::is_in_project(entry)));
-    }
-    (files, failed)
-}
-
-fn shown(path: &Path) -> String {
-    disk::shown(path).replace(char::is_control, "\u{fffd}")
-}
-
-fn cannot(verb: &str, name: &str, cause: &str) {
-    output::tell(&format!("error: cannot {verb} `{name}`: {cause}"));
+fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<Formatted, Error> {
+    let bom = if read.as_ref().is_ok_and(|bytes| bytes.starts_with(BOM.as_bytes())) { BOM } else { "" };
+    let text = read.map_err(|error| disk::cause(&error)).and_then(disk::decode);
+    let text =
+        text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read `{name}`: {cause}")))?;
+    let formatted = syntax::format(&text).map_err(|problems| {
+        let text: Arc<str> = text.replace("\r\n", "\n").into();
+        let locate = |span| Location::new(name.to_owned(), text.clone(), span);
+        Error::compile(problems.into_iter().map(|problem| Diagnostic::new(problem, locate)).collect())
+    })?;
+    Ok(Formatted { differs: formatted != text, text: format!("{bom}{formatted}") })
 }

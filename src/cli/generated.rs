@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{Failure, output, text_diff};
-use crate::disk;
+use super::{Failure, files, output, text_diff};
 use crate::error::{Error, ErrorKind};
 use crate::limits::PLAN_BYTES;
 use crate::report::Subject;
@@ -24,34 +23,19 @@ impl Destination {
     pub fn deliver(&self, subject: &Subject, text: &str) -> Result<(), Failure> {
         match (&self.check, &self.output) {
             (Some(path), _) => check(path, text),
-            (_, Some(path)) if path != Path::new("-") => write(subject, path, text),
-            _ => Ok(output::print(text).map(drop)?),
+            (_, Some(path)) => files::write_result(path, text, &subject.consulted),
+            (None, None) => Ok(output::print(text)?),
         }
     }
 }
 
-fn failed(verb: &str, path: &Path, cause: &str) -> Failure {
-    Error::new(ErrorKind::Setup, format!("cannot {verb} `{}`: {cause}", disk::shown(path))).into()
-}
-
-fn write(subject: &Subject, path: &Path, text: &str) -> Result<(), Failure> {
-    let real = path.canonicalize().ok().filter(|real| real.is_file());
-    let is_read = real.is_some() && subject.consulted.iter().any(|read| read.canonicalize().ok() == real);
-    if is_read || disk::is_kdl(path) {
-        let path = disk::shown(path);
-        return Err(Failure::Usage(format!("`{path}` would be a file of a project; choose another name")));
-    }
-    disk::replace(path, text.as_bytes()).map_err(|error| failed("write", path, &disk::cause(&error)))
-}
-
 fn check(path: &Path, text: &str) -> Result<(), Failure> {
-    let read = disk::read(path, PLAN_BYTES).map_err(|error| disk::cause(&error)).and_then(disk::decode);
     // Git may check a file out with either line end.
-    let committed = read.map_err(|cause| failed("read", path, &cause))?.replace("\r\n", "\n");
+    let committed = files::read_text(path, PLAN_BYTES)?.replace("\r\n", "\n");
     if committed == text {
         return Ok(());
     }
     output::tell(text_diff::unified(&committed, text).trim_end());
-    let stale = format!("`{}` is stale; run this again with `-o` in place of `--check`", disk::shown(path));
+    let stale = format!("{} is stale; run this again with `-o` in place of `--check`", files::origin(path));
     Err(Error::new(ErrorKind::Setup, stale).into())
 }

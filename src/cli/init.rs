@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use clap::Args;
 
-use super::{Failure, output};
+use super::{Failure, files, output};
 use crate::disk;
 use crate::error::{Error, ErrorKind};
 
@@ -26,34 +27,31 @@ pub(super) struct Init {
 
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
-        let refuse = |cause: String| Failure::from(Error::new(ErrorKind::Setup, cause));
         if disk::is_kdl(&self.folder) {
             return Err(Failure::Usage(format!(
                 "`init` takes a folder, not `{}`",
-                disk::shown(&self.folder)
+                files::shown(&self.folder)
             )));
         }
-        // Any KDL file that is there would become part of the new project.
-        let entries = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let paths = FILES.map(|(name, _)| self.folder.join(name));
-        let mut taken = paths
-            .iter()
-            .filter(|path| path.symlink_metadata().is_ok())
-            .cloned()
-            .chain(entries.filter(|entry| disk::is_kdl(entry) && disk::is_in_project(entry)));
-        if let Some(path) = taken.next() {
-            return Err(refuse(format!("`{}` is there already, so nothing was written", disk::shown(&path))));
+        let taken = paths.iter().find(|path| path.symlink_metadata().is_ok()).cloned();
+        // Any KDL file under the folder would become part of the new project.
+        let other =
+            || files::of_projects(slice::from_ref(&self.folder)).flatten().find(|it| disk::is_kdl(it));
+        if let Some(path) = taken.or_else(other) {
+            let message = format!("`{}` is there already, so nothing was written", files::shown(&path));
+            return Err(Error::new(ErrorKind::Setup, message).into());
         }
         let mut made = Vec::new();
         for (path, (_, text)) in paths.iter().zip(FILES) {
             if let Err(error) = create(path, text, &mut made) {
                 made.into_iter().for_each(|path| drop(fs::remove_file(path)));
-                return Err(refuse(format!("cannot write `{}`: {}", disk::shown(path), disk::cause(&error))));
+                return Err(files::cannot("write", path, &error).into());
             }
         }
         output::tell(&format!(
             "made a project in `{}`; start with its `main.kdl`",
-            disk::shown(&self.folder)
+            files::shown(&self.folder)
         ));
         Ok(())
     }

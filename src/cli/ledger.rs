@@ -3,24 +3,19 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
 
 use super::options::{id, trace_url};
-use super::{Failure, output};
-use crate::disk;
+use super::output::Format;
+use super::{Failure, files, output};
 use crate::error::{Error, ErrorKind};
 use crate::ledger::{self, Bill, Entry, Query, Report, Settings, Used, parse_since};
 use crate::limits::DATA_BYTES;
 use crate::message::Usage;
+use crate::report::table;
 use crate::suggest::one_line;
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
+use crate::{data, disk};
 
 #[derive(Args)]
 pub(super) struct Record {
@@ -42,27 +37,14 @@ impl Record {
         let used = Used::read(&self.read_usage()?)?;
         let (id, now) = (self.request.unwrap_or_default(), Timestamp::now().as_millisecond().unsigned_abs());
         let entry = open(&self.ledger, None)?.settle(&id, used, now)?;
-        let result = match self.format {
-            Format::Text => entry_text(&entry),
-            Format::Json => output::json(&entry),
-        };
-        Ok(output::print(&result).map(drop)?)
+        Ok(self.format.print(&entry, entry_text)?)
     }
 
     fn read_usage(&self) -> Result<serde_json::Value, Error> {
-        let (origin, bytes) = match self.usage == Path::new("-") {
-            true => ("standard input".to_owned(), disk::read_all(std::io::stdin(), DATA_BYTES)),
-            // Not `disk::read`, since a shell's `<(…)` is a pipe.
-            false => (
-                format!("`{}`", disk::shown(&self.usage)),
-                std::fs::File::open(&self.usage).and_then(|file| disk::read_all(file, DATA_BYTES)),
-            ),
-        };
-        let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode);
-        text.and_then(|text| serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}")))
-            .map_err(|cause| {
-                Error::new(ErrorKind::Data, format!("cannot read the usage in {origin}: {cause}"))
-            })
+        data::json(files::read(&self.usage, DATA_BYTES)).map_err(|cause| {
+            let message = format!("cannot read the usage in {}: {cause}", files::origin(&self.usage));
+            Error::new(ErrorKind::Data, message)
+        })
     }
 }
 
@@ -80,7 +62,7 @@ pub(super) struct Ledger {
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     /// How many runs to list. The sums are over all.
-    #[arg(long, value_name = "NUMBER", default_value = "20")]
+    #[arg(long, value_name = "NUMBER", default_value = "100")]
     runs: usize,
     /// Turns trace ids into links, as in `https://traces.example/trace/{trace_id}`.
     #[arg(long, value_name = "PATTERN", env = "PROMPTPLAN_TRACE_URL", value_parser = trace_url)]
@@ -94,20 +76,20 @@ impl Ledger {
     pub fn run(self) -> Result<(), Failure> {
         let query = Query { since: self.since, prompt: self.prompt, run: self.run, runs: Some(self.runs) };
         let report = open(&self.ledger, self.trace_url)?.report(&query)?;
-        let result = match self.format {
-            Format::Text => report_text(&report),
-            Format::Json => output::json(&report),
-        };
-        Ok(output::print(&result).map(drop)?)
+        Ok(self.format.print(&report, report_text)?)
     }
 }
 
-/// A misspelt path must not pass for an empty ledger.
+/// Opening makes a ledger of a file that is absent or empty, and a wrong path must not pass for one with no requests.
 fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error> {
-    std::fs::metadata(path).map_err(|error| {
-        let message = format!("cannot use the ledger `{}`: {}", disk::shown(path), disk::cause(&error));
-        Error::new(ErrorKind::Ledger, message)
-    })?;
+    let fault = match std::fs::metadata(path) {
+        Ok(found) => (found.is_file() && found.len() == 0).then(|| "it is empty".to_owned()),
+        Err(error) => Some(disk::cause(&error)),
+    };
+    if let Some(cause) = fault {
+        let message = format!("cannot use the ledger `{}`: {cause}", files::shown(path));
+        return Err(Error::new(ErrorKind::Ledger, message));
+    }
     ledger::Ledger::open(&Settings { file: Some(path.to_owned()), trace_url, ..Settings::default() })
 }
 
@@ -168,8 +150,8 @@ fn report_text(report: &Report) -> String {
         let values = Vec::from_iter(row.values.iter().map(String::as_str)).join(", ");
         [row.block.clone(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost), values]
     });
-    out + &table(["cause", "misses", "tokens", "cost"], 4, causes)
-        + &table(["block", "misses", "tokens", "cost", "values"], 4, blocks)
+    out + &table(["cause", ">misses", ">tokens", ">cost"], causes)
+        + &table(["block", ">misses", ">tokens", ">cost", "values"], blocks)
         + &runs_text(report)
 }
 
@@ -187,7 +169,7 @@ fn runs_text(report: &Report) -> String {
             written,
             dollars(cost),
             dollars(cost_without_cache),
-            second(&run.at),
+            to_the_second(&run.at),
             trace,
         ]
     });
@@ -196,42 +178,10 @@ fn runs_text(report: &Report) -> String {
             entry.miss.as_ref().filter(|miss| miss.cause != ledger::Cause::First || miss.tokens > 0)?;
         Some([entry.run.clone(), dollars(miss.cost), entry.prompt.clone(), miss.message.clone()])
     });
-    table(["run", "requests", "input", "read", "written", "cost", "no cache", "started", "trace"], 7, runs)
-        + &table(["miss in run", "cost", "prompt", "why"], 2, misses)
+    table(["run", ">requests", ">input", ">read", ">written", ">cost", ">no cache", "started", "trace"], runs)
+        + &table(["miss in run", ">cost", "prompt", "why"], misses)
 }
 
-fn second(time: &str) -> String {
+fn to_the_second(time: &str) -> String {
     time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
-}
-
-/// The columns after the first and before `numbers_end` are set to the right. Nothing, if there are no rows.
-fn table<const N: usize>(
-    head: [&str; N],
-    numbers_end: usize,
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let rows: Vec<_> = [head.map(str::to_owned)]
-        .into_iter()
-        .chain(rows.map(|row| row.map(|cell| one_line(&cell))))
-        .collect();
-    if rows.len() == 1 {
-        return String::new();
-    }
-    let mut out = String::from("\n");
-    let widths: [_; N] = std::array::from_fn(|column| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max()
-    });
-    for row in &rows {
-        let cells = row.iter().zip(widths.map(Option::unwrap_or_default)).enumerate().map(
-            |(column, (cell, width))| {
-                if (1..numbers_end).contains(&column) {
-                    format!("{cell:>width$}")
-                } else {
-                    format!("{cell:width$}")
-                }
-            },
-        );
-        let _ = writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end());
-    }
-    out
 }

@@ -1,11 +1,12 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod annotations;
 mod check;
 mod diff;
 mod editor;
 mod explain;
+mod files;
 mod fmt;
-mod formats;
 mod generated;
 mod init;
 mod ledger;
@@ -15,14 +16,17 @@ mod output;
 mod probe;
 mod render;
 mod request;
+mod send;
 #[cfg(feature = "server")]
 mod serve;
 mod state;
 mod test;
 mod text_diff;
+mod transcript;
 mod types;
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
@@ -37,6 +41,10 @@ struct Cli {
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 fine, 1 the project or its data is at fault, 2 wrong usage.";
+/// The shell's convention for the status of an interrupted command.
+const INTERRUPTED: u8 = 130;
+/// How long work has to wind down once we are told to stop.
+const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Subcommand)]
 enum Command {
@@ -49,7 +57,7 @@ enum Command {
     /// Assemble a prompt and account for each block, source and cache mark.
     Explain(explain::Explain),
     /// Assemble a prompt, send it to its model, and print the answer.
-    Send(render::Send),
+    Send(send::Send),
     /// Hand a response's usage back to a ledger, and print what the request cost.
     Record(ledger::Record),
     /// Print what the requests in a ledger cost, and why the provider's cache was missed.
@@ -129,13 +137,19 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 /// Runs `work` until it ends or we are told to stop, and then stops the programs that its sources started.
 fn run_async(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     let runtime = runtime()?;
+    // Work that is blocked on a full pipe never comes back to see the signal.
+    runtime.spawn(async {
+        stop_signal().await;
+        tokio::time::sleep(GRACE).await;
+        std::process::exit(INTERRUPTED.into())
+    });
     let done = runtime.block_on(async {
         tokio::select! {
             done = work => done,
             () = stop_signal() => Err(Failure::Interrupted),
         }
     });
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    runtime.shutdown_timeout(GRACE);
     done
 }
 

@@ -1,13 +1,14 @@
-//! The flags that set up an engine.
+//! The flags that set up an engine and its ledger.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{ArgGroup, Args};
 
-use super::Failure;
-use crate::engine::{Builder, Engine};
+use super::{Failure, files};
+use crate::engine::{Builder, Engine, Run};
 use crate::ledger::TraceUrl;
 use crate::limits::RUN_ID_BYTES;
 use crate::time::parse_duration;
@@ -26,7 +27,7 @@ pub(super) struct EngineOptions {
     #[arg(long, value_name = "URL", env = "PROMPTPLAN_CACHE", hide_env_values = true)]
     cache: Option<String>,
     /// Keeps this project's entries apart from those of others in the same Redis.
-    #[arg(long, value_name = "NAME", default_value = "default")]
+    #[arg(long, value_name = "NAME", default_value = "default", requires = "cache")]
     cache_namespace: String,
 }
 
@@ -50,7 +51,7 @@ impl EngineOptions {
 #[command(next_help_heading = "Ledger")]
 pub(super) struct LedgerOptions {
     /// Keep the ledger of what requests cost in this SQLite file, which is made if it is absent.
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = kept_file())]
     pub ledger: Option<PathBuf>,
     /// Also keep the text of prompts, so that a miss can quote what changed.
     #[arg(long)]
@@ -76,6 +77,36 @@ impl LedgerOptions {
         }
         builder.ledger_text(self.ledger_text)
     }
+}
+
+/// Where one request is recorded, and under which names.
+#[derive(Args)]
+#[command(group = ArgGroup::new("recorded").multiple(true).requires("ledger")
+    .args(["run", "trace_id", "ledger_text", "ledger_max_requests", "ledger_max_age"]))]
+pub(super) struct Recording {
+    #[command(flatten)]
+    pub options: LedgerOptions,
+    /// The run that the ledger counts it in [default: one of its own].
+    #[arg(long, value_name = "ID", value_parser = id)]
+    run: Option<String>,
+    /// The trace that the ledger keeps beside it.
+    #[arg(long, value_name = "ID", value_parser = id)]
+    trace_id: Option<String>,
+}
+
+impl Recording {
+    pub fn label(&self, run: Run) -> Run {
+        let run = self.run.iter().fold(run, |run, id| run.with_id(id));
+        self.trace_id.iter().fold(run, |run, id| run.with_trace_id(id))
+    }
+}
+
+/// A file that is both read and written, for which `-` has no meaning.
+pub(super) fn kept_file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match files::is_standard(&path) {
+        true => Err("name a file, as it is both read and written"),
+        false => Ok(path),
+    })
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {

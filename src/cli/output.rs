@@ -2,12 +2,36 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use clap::ValueEnum;
+use serde::Serialize;
+
 use super::Failure;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::error::{Error, ErrorKind};
 
-/// Writes a result, and returns whether anyone is still reading.
-pub(super) fn print(text: &str) -> Result<bool, Error> {
+/// How a report is written.
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Human,
+    Json,
+}
+
+impl Format {
+    pub fn print<T: Serialize>(self, report: &T, human: impl FnOnce(&T) -> String) -> Result<(), Error> {
+        print(&match self {
+            Format::Human => human(report),
+            Format::Json => json(report),
+        })
+    }
+}
+
+pub(super) fn print(text: &str) -> Result<(), Error> {
+    print_if_read(text).map(drop)
+}
+
+/// Returns whether anyone is still reading.
+pub(super) fn print_if_read(text: &str) -> Result<bool, Error> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Ok(()) => Ok(true),
@@ -19,7 +43,7 @@ pub(super) fn print(text: &str) -> Result<bool, Error> {
     }
 }
 
-pub(super) fn json(value: &impl serde::Serialize) -> String {
+pub(super) fn json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
 }
 
@@ -47,30 +71,41 @@ pub(super) fn diagnostics(diagnostics: &[Diagnostic]) {
     }
 }
 
+pub(super) fn error(error: &Error) {
+    match error.diagnostics() {
+        [] => error.to_string().lines().for_each(|line| tell(&format!("error: {line}"))),
+        found => diagnostics(found),
+    }
+}
+
 /// Says what went wrong, and returns the exit status for it.
 pub(super) fn failure(failure: &Failure) -> u8 {
     match failure {
-        Failure::Error(error) if !error.diagnostics().is_empty() => diagnostics(error.diagnostics()),
-        Failure::Error(error) => error.to_string().lines().for_each(|line| tell(&format!("error: {line}"))),
+        Failure::Error(cause) => error(cause),
         Failure::Usage(cause) => {
             tell(&format!("error: {cause}"));
             return 2;
         }
         Failure::Reported => {}
-        // The shell's convention for an interrupted command.
-        Failure::Interrupted => return 130,
+        Failure::Interrupted => return super::INTERRUPTED,
     }
     1
 }
 
 /// Data may hold escape sequences, which must not act on a terminal. A pipe or a file gets the exact bytes.
 pub(super) fn for_terminal(text: String) -> String {
-    if !io::stdout().is_terminal() {
-        return text;
+    if io::stdout().is_terminal() { escape_controls(&text.replace("\r\n", "\n")) } else { text }
+}
+
+/// Leaves line breaks and tabs alone.
+pub(super) fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            escaped.extend(c.escape_unicode());
+        } else {
+            escaped.push(c);
+        }
     }
-    let acts = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| if acts(c) { c.escape_unicode().to_string() } else { c.to_string() })
-        .collect()
+    escaped
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
+use super::output::Format;
 use super::{Failure, output};
 use crate::probe::{Passage, PromptReport, Report, Verdict, probe};
 
@@ -18,20 +19,10 @@ pub(super) struct Probe {
     deny_incomplete: bool,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Human,
-    Json,
-}
-
 impl Probe {
     pub fn run(self) -> Result<(), Failure> {
         let report = probe(&self.path)?;
-        output::print(&match self.format {
-            Format::Human => output::for_terminal(human(&report)),
-            Format::Json => output::json(&report),
-        })?;
+        self.format.print(&report, |report| output::escape_controls(&human(report)))?;
         let worst_allowed = if self.deny_incomplete { Verdict::Held } else { Verdict::Incomplete };
         if report.verdict > worst_allowed { Err(Failure::Reported) } else { Ok(()) }
     }

@@ -1,17 +1,19 @@
 //! The flags that say which prompt to assemble, and from what.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use clap::Args;
 use serde_json::{Map, Value as Json};
 
+use super::files;
+use crate::data;
 use crate::engine::{Engine, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::DATA_BYTES;
-use crate::plan::{Plan, Source, Type};
+use crate::plan::{Plan, Source, TOOLS, Type};
 use crate::time::parse_timestamp;
-use crate::{data, disk};
 
 #[derive(Args)]
 pub(super) struct RequestOptions {
@@ -26,9 +28,9 @@ pub(super) struct RequestOptions {
     /// The time that templates see, in RFC 3339.
     #[arg(long, value_name = "TIME", value_parser = time)]
     now: Option<SystemTime>,
-    /// Standard input can be read only once.
+    /// A pipe can be read only once.
     #[arg(skip)]
-    piped: std::sync::OnceLock<Result<Map<String, Json>, Error>>,
+    piped: OnceLock<Result<Map<String, Json>, Error>>,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -46,21 +48,26 @@ impl RequestOptions {
         self.now.map_or_else(|| engine.run(), |now| engine.run_at(now))
     }
 
-    pub fn data_file(&self) -> Option<&Path> {
-        self.data.as_deref().filter(|path| *path != Path::new("-"))
+    pub fn reads_standard_input(&self) -> bool {
+        self.data.as_deref().is_some_and(files::is_standard)
     }
 
+    /// The data's file, if it can be read again. One that is missing may yet be saved.
+    pub fn data_file(&self) -> Option<&Path> {
+        self.data.as_deref().filter(|path| !files::is_standard(path) && (path.is_file() || !path.exists()))
+    }
+
+    /// What `--data` gives. The first call must come before signals are taken over, so that Ctrl-C still ends a wait
+    /// for a pipe.
+    pub fn read(&self) -> Result<Map<String, Json>, Error> {
+        let Some(path) = &self.data else { return Ok(Map::new()) };
+        let read = || data::object(&files::origin(path), files::read(path, DATA_BYTES));
+        if self.data_file().is_some() { read() } else { self.piped.get_or_init(read).clone() }
+    }
+
+    /// The same, with each `--set` over it.
     pub fn data(&self, plan: &Plan) -> Result<Map<String, Json>, Error> {
-        let from_pipe = || data::object("standard input", disk::read_all(std::io::stdin(), DATA_BYTES));
-        let mut data = match (self.data_file(), &self.data) {
-            // Not `disk::read`, since a shell's `<(…)` is a pipe.
-            (Some(path), _) => {
-                let bytes = std::fs::File::open(path).and_then(|file| disk::read_all(file, DATA_BYTES));
-                data::object(&format!("`{}`", disk::shown(path)), bytes)?
-            }
-            (None, Some(_)) => self.piped.get_or_init(from_pipe).clone()?,
-            (None, None) => Map::new(),
-        };
+        let mut data = self.read()?;
         for (name, text) in &self.set {
             data.insert(name.clone(), set_value(plan, name, text)?);
         }
@@ -69,11 +76,9 @@ impl RequestOptions {
 }
 
 fn set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
-    let ty = plan
-        .inputs
-        .get(name)
-        .map(|input| input.ty.clone())
-        .or(plan.sources.get(name).map(Source::visible_type));
+    let input = plan.inputs.get(name).map(|input| input.ty.clone());
+    let host_tools = (name == TOOLS).then(|| Type::List(Box::new(Type::Json)));
+    let ty = input.or(plan.sources.get(name).map(Source::visible_type)).or(host_tools);
     let Some(ty) = ty else { return Ok(text.into()) };
     match serde_json::from_str(text) {
         _ if ty.is_written_as_text(&plan.types) => Ok(text.into()),

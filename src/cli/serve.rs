@@ -15,7 +15,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use super::options::{EngineOptions, LedgerOptions, duration, trace_url};
-use super::{Failure, output, runtime, stop_signal};
+use super::{Failure, GRACE, files, output, runtime, stop_signal};
 use crate::disk;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
@@ -51,7 +51,7 @@ pub(super) struct Serve {
     #[arg(long)]
     allow_breaking_reloads: bool,
     /// The bound of the in-process cache.
-    #[arg(long, value_name = "BYTES", default_value_t = CACHE_BYTES)]
+    #[arg(long, value_name = "BYTES", default_value_t = CACHE_BYTES, conflicts_with = "cache")]
     cache_bytes: u64,
     /// How long a run lasts without a request.
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
@@ -94,7 +94,7 @@ impl Serve {
         let (engine, front, workers) = (self.load()?, runtime()?, runtime()?);
         let done = front.block_on(self.serve(engine, workers.handle().clone(), settings));
         // This also stops the programs that sources started.
-        workers.shutdown_timeout(Duration::from_secs(1));
+        workers.shutdown_timeout(GRACE);
         Ok(done?)
     }
 
@@ -102,14 +102,9 @@ impl Serve {
         let Some(path) = &self.token_file else {
             return Ok(std::env::var_os(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy().into_owned());
         };
-        // Not `disk::read`, since a shell's `<(…)` is a pipe.
-        let bytes = std::fs::File::open(path).and_then(|file| disk::read_all(file, FILE_BYTES));
-        let token = bytes
-            .map_err(|error| disk::cause(&error))
-            .and_then(disk::decode)
-            .map_err(|cause| Failure::Usage(format!("cannot read `{}`: {cause}", disk::shown(path))))?;
+        let token = files::read_text(path, FILE_BYTES).map_err(|error| Failure::Usage(error.to_string()))?;
         if token.trim().is_empty() {
-            output::warn(&format!("`{}` is empty, so there is no token", disk::shown(path)));
+            output::warn(&format!("{} is empty, so there is no token", files::origin(path)));
         }
         Ok(token)
     }

@@ -6,17 +6,19 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Map, Value as Json};
 
+use super::files;
+use super::options::kept_file;
 use crate::assembly::Assembly;
 use crate::conversation::ConversationState;
-use crate::disk;
+use crate::disk::{self, Draft};
 use crate::engine::{Options, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::STATE_BYTES;
 
 #[derive(Args)]
 pub(super) struct StateFile {
-    /// Extend the conversation whose state is in this file. It is made if absent, and replaced after success.
-    #[arg(long, value_name = "FILE")]
+    /// Extend the conversation whose state is in this file. It is made if absent, and replaced once the result is written.
+    #[arg(long, value_name = "FILE", value_parser = kept_file())]
     state: Option<PathBuf>,
 }
 
@@ -42,17 +44,23 @@ impl StateFile {
             .and_then(|text| ConversationState::from_json(&text));
         state
             .map(Some)
-            .map_err(|error| error.within(ErrorKind::Data, format!("cannot use `{}`", disk::shown(path))))
+            .map_err(|error| error.within(ErrorKind::Data, format!("cannot use `{}`", files::shown(path))))
     }
 
-    pub fn save(&self, state: Option<&ConversationState>) -> Result<(), Error> {
-        let Some((path, state)) = self.state.as_ref().zip(state) else { return Ok(()) };
-        let draft = disk::Draft::private(path, (state.to_json() + "\n").as_bytes());
-        draft.and_then(disk::Draft::commit).map_err(|error| {
-            Error::new(
-                ErrorKind::Setup,
-                format!("cannot write `{}`: {}", disk::shown(path), disk::cause(&error)),
-            )
-        })
+    /// Moves the conversation on only if `print` says that its result was read. If the file cannot be written,
+    /// `print` is not called.
+    pub fn save_after(
+        &self,
+        state: Option<&ConversationState>,
+        print: impl FnOnce() -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let Some((path, state)) = self.state.as_ref().zip(state) else { return print().map(drop) };
+        let cannot_write = |error| files::cannot("write", path, &error);
+        let draft = Draft::private(path, (state.to_json() + "\n").as_bytes()).map_err(cannot_write)?;
+        if !print()? {
+            let message = format!("nothing read the result, so `{}` is left as it was", files::shown(path));
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        draft.commit().map_err(cannot_write)
     }
 }

@@ -11,7 +11,7 @@ const CONTEXT_LINES: usize = 3;
 /// The hunks of a unified diff, without file names, or nothing if the texts are equal.
 ///
 /// Only LF ends a line. Characters that would act on a terminal, or hide a change, are written as escapes.
-pub(crate) fn unified(old: &str, new: &str) -> String {
+pub(super) fn unified(old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     // A block's text seldom ends with a line break, so that is told only where the two differ in it.
     let [old_ends, new_ends] = [&old, &new].map(|lines| lines.last().map(|line| line.ends_with('\n')));

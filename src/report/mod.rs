@@ -5,9 +5,11 @@ pub(crate) mod explain;
 pub(crate) mod map;
 mod outline;
 mod subject;
+mod table;
 pub(crate) mod types;
 
 pub(crate) use subject::Subject;
+pub(crate) use table::table;
 
 /// Whether a character would break a line, act on a terminal or turn the text around it.
 fn is_hidden(c: char) -> bool {

@@ -49,6 +49,9 @@ fn the_project_or_its_data_gives_1_and_wrong_usage_2() {
         ("render . p --now tomorrow", 2, "such as `2026-07-25T14:00:00Z`"),
         ("render . p --set name", 2, "NAME=VALUE"),
         ("render . p --format yaml", 2, "possible values"),
+        ("render . p --state -", 2, "name a file"),
+        ("render . p --ledger -", 2, "name a file"),
+        ("render . p --cache-namespace mine", 2, "--cache <URL>"),
         ("build . -o main.kdl", 2, "would be a file of a project"),
         ("check", 2, "PATH"),
     ] {
@@ -130,6 +133,31 @@ fn a_closed_pipe_is_quiet() {
     child.stdin.take().unwrap().write_all(br#"{"name": "Ada"}"#).unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_it_while_it_waits_for_a_full_pipe() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let project = Project::new(GOOD).with("data.json", json!({"name": "word ".repeat(100_000)}).to_string());
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut command = project.command(&["render", ".", "p", "--data", "data.json"]);
+    let mut render =
+        crate::support::Running::of(command.stdout(writer).stderr(Stdio::piped()).spawn().unwrap());
+    drop(command);
+    std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
+    kill_process(Pid::from_child(&render.child), Signal::TERM).unwrap();
+    assert_eq!(render.finish().0, 130);
+}
+
+#[test]
+fn the_hosts_tools_can_be_set() {
+    let project = Project::new("tool post\nprompt p { tools post; user text=hi }");
+    let tools = r#"tools=[{"name": "post", "description": "Posts.", "schema": {}}]"#;
+    assert!(
+        project.run(&["render", ".", "p", "--set", tools]).stdout.starts_with("=== tool post ===\nPosts.\n")
+    );
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn a_new_project_passes_every_check_and_the_commands_in_its_comment() {
 fn nothing_is_replaced_and_no_half_project_is_left() {
     let outer =
         Project::new("").with("a/persona.md", "mine").with("b/other.kdl", "").with("c/fixtures", "a file");
-    for folder in ["a", "b", "c"] {
+    outer.write("e/inner/other.kdl", "");
+    for folder in ["a", "b", "c", "e"] {
         let ran = outer.run(&["init", folder]);
         assert_eq!(ran.status, 1, "{ran:?}");
         assert_eq!(outer.join(folder).read_dir().unwrap().count(), 1, "{folder}");

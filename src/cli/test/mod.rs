@@ -141,5 +141,5 @@ fn list_unshown(blocks: &BTreeSet<String>) -> Result<(), Error> {
 
 /// Names and errors may quote data, and a CI log acts on control characters as a terminal does.
 fn say(line: &str) -> Result<(), Error> {
-    output::print(&(snapshots::escape_controls(line) + "\n")).map(drop)
+    output::print(&(output::escape_controls(line) + "\n"))
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::assembly::Assembly;
-use crate::cli::{output, render};
+use crate::cli::{output, transcript};
 use crate::disk;
 use crate::limits::PLAN_BYTES;
 use crate::message::PartKind;
@@ -16,7 +16,7 @@ use crate::suite::{SNAPSHOT_EXTENSION, SNAPSHOTS_EXTENSION};
 ///
 /// Control characters are escaped, so the file is safe to print and a checkout may change its line ends.
 pub(super) fn text(assembly: &Assembly) -> String {
-    let mut text = render::text(assembly);
+    let mut text = transcript::text(assembly);
     let mut add = |title: &str, body: String| write!(text, "\n=== {title} ===\n{body}").unwrap_or(());
     for tool in &assembly.tools {
         tool.schema.iter().for_each(|schema| add(&format!("schema of {}", tool.name), output::json(schema)));
@@ -32,19 +32,7 @@ pub(super) fn text(assembly: &Assembly) -> String {
     if !assembly.receipts.is_empty() {
         add("receipts", output::json(&assembly.receipts));
     }
-    escape_controls(&text)
-}
-
-pub(super) fn escape_controls(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() && !matches!(c, '\n' | '\t') {
-            escaped.extend(c.escape_unicode());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    output::escape_controls(&text)
 }
 
 /// Nothing if there is no such file.

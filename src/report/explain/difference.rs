@@ -36,9 +36,9 @@ pub(crate) struct Difference {
     owner: Option<Owner>,
     how: How,
     /// The text before it, and what follows it in each.
-    pub(super) before: String,
-    pub(super) earlier: String,
-    pub(super) now: String,
+    pub(super) context: String,
+    pub(super) old: String,
+    pub(super) new: String,
     /// The lifetimes of this request's cache marks that come after it.
     marks_after: Vec<String>,
 }
@@ -146,9 +146,9 @@ impl Explanation {
             offset,
             owner,
             how,
-            before: before.chars().rev().take(EXCERPT).collect::<Vec<_>>().into_iter().rev().collect(),
-            earlier: was.chars().take(EXCERPT).collect(),
-            now: now.chars().take(EXCERPT).collect(),
+            context: before.chars().rev().take(EXCERPT).collect::<Vec<_>>().into_iter().rev().collect(),
+            old: was.chars().take(EXCERPT).collect(),
+            new: now.chars().take(EXCERPT).collect(),
             marks_after: later.filter_map(|(passage, _)| passage.cache.clone()).collect(),
         })
     }

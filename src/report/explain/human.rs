@@ -9,41 +9,13 @@ use serde_json::json;
 use super::blocks::Size;
 use super::{Difference, Kind, Owner, Place, Report};
 use crate::conversation::PrefixReport;
+use crate::report::{table, visible};
 use crate::time::{format_age, format_millis};
 
 /// Kinds of escape listed for one report. The JSON has them all.
 const LISTED_ESCAPES: usize = 20;
 /// Characters shown of what an escape replaced, and of what replaced it.
 const ESCAPE_CHARS: usize = 24;
-
-/// Columns whose titles start with `>` are aligned to the right.
-fn table<const N: usize>(out: &mut String, titles: [&str; N], rows: Vec<[String; N]>) {
-    if rows.is_empty() {
-        return;
-    }
-    let head = titles.map(|title| title.trim_start_matches('>').to_owned());
-    let rows: Vec<_> = [head].into_iter().chain(rows).map(|row| row.map(|cell| harmless(&cell))).collect();
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
-    // The formatter refuses a greater width.
-    let widths: Vec<_> = (0..N).map(|column| width(column).unwrap_or(0).min(u16::MAX.into())).collect();
-    out.push('\n');
-    for row in &rows {
-        let cell = |((cell, title), width): ((&String, &str), &usize)| match title.starts_with('>') {
-            true => format!("{cell:>width$}"),
-            false => format!("{cell:<width$}"),
-        };
-        let cells: Vec<_> = row.iter().zip(titles).zip(&widths).map(cell).collect();
-        let _ = writeln!(out, "{}", cells.join("  ").trim_end());
-    }
-}
-
-/// Names, errors and excerpts may be data, which must not act on a terminal or forge a row.
-fn harmless(text: &str) -> String {
-    let shown =
-        |c: char| if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() };
-    text.chars().map(shown).collect()
-}
 
 fn excerpt(text: &str) -> String {
     let mut chars = text.chars();
@@ -72,16 +44,11 @@ fn size_row(name: String, status: &str, size: &Size, why: Option<&str>) -> [Stri
 
 impl Report {
     pub fn human(&self) -> String {
-        let mut out = self.summary();
-        table(
-            &mut out,
-            ["block", "status", ">bytes", ">tokens", "trust", ">escapes", "why"],
-            self.block_rows(),
-        );
-        table(&mut out, ["escaped in", "was", "now", ">times"], self.escape_rows());
-        table(&mut out, ["source", "status", ">age", ">time", "note"], self.source_rows());
-        table(&mut out, ["mark", "after", "at", ">bytes", ">tokens"], self.mark_rows());
-        out
+        self.summary()
+            + &table(["block", "status", ">bytes", ">tokens", "trust", ">escapes", "why"], self.block_rows())
+            + &table(["escaped in", "was", "now", ">times"], self.escape_rows())
+            + &table(["source", "status", ">age", ">time", "note"], self.source_rows())
+            + &table(["mark", "after", "at", ">bytes", ">tokens"], self.mark_rows())
     }
 
     fn summary(&self) -> String {
@@ -95,7 +62,7 @@ impl Report {
             "prompt `{}`: {bytes} bytes, {tokens} tokens ({counted}), lowest trust `{}`",
             self.prompt, self.trust
         );
-        out = harmless(&out) + "\n";
+        out = visible(&out) + "\n";
         if let Some(budget) = &self.budget {
             let _ = write!(out, "budget: {} of {} {}", budget.used, budget.limit, budget.unit);
             if budget.dropped_messages > 0 {
@@ -171,7 +138,7 @@ fn conversation(prefix: &PrefixReport) -> String {
         prefix.updates.iter().map(|update| format!("`{}` is {}", update.name, word(json!(update.change))));
     let facts: Vec<_> =
         [word(json!(prefix.status))].into_iter().chain(prefix.reason.clone()).chain(updates).collect();
-    format!("prefix: {}\n", harmless(&facts.join("; ")))
+    format!("prefix: {}\n", visible(&facts.join("; ")))
 }
 
 /// As in the JSON.
@@ -184,12 +151,12 @@ fn path(place: Place) -> String {
 
 impl Difference {
     pub fn human(&self) -> String {
-        let mut out = harmless(&self.to_string()) + "\n";
+        let mut out = visible(&self.to_string()) + "\n";
         if let Some((place, offset)) = self.place.zip(self.offset) {
             let _ = writeln!(out, "  at       {}, byte {offset}", path(place));
         }
-        for (title, text) in [("after", &self.before), ("earlier", &self.earlier), ("now", &self.now)] {
-            if self.earlier != self.now && (title != "after" || !text.is_empty()) {
+        for (title, text) in [("context", &self.context), ("old", &self.old), ("new", &self.new)] {
+            if self.old != self.new && (title != "context" || !text.is_empty()) {
                 let _ = writeln!(out, "  {title:<7}  {text:?}");
             }
         }

@@ -9,7 +9,7 @@ use crate::assemble::trace::Trace;
 use crate::check::Positions;
 use crate::diagnostic::Location;
 use crate::error::{Error, ErrorKind};
-use crate::plan::{Level, Node, NodeId, Piece, Print, Prompt, Section, SectionKind, TemplateId};
+use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
 
 pub(super) struct Outline<'a> {
     pub trace: &'a Trace,
@@ -33,11 +33,11 @@ impl<'a> Outline<'a> {
             if outline.parents.insert(id, parent).is_some() {
                 continue;
             }
-            let (templates, items) = contents(trace.program.node(id)?);
-            for template in templates {
+            let node = trace.program.node(id)?;
+            for template in printed(node) {
                 outline.users.entry(template).or_insert(id);
             }
-            pending.extend(items.into_iter().rev().map(|item| (item, Some(id))));
+            pending.extend(node.children().into_iter().rev().map(|item| (item, Some(id))));
         }
         Ok(outline)
     }
@@ -84,10 +84,7 @@ impl<'a> Outline<'a> {
 
     /// As the author wrote it.
     pub fn expression(&self, template: TemplateId) -> &'a str {
-        match self.piece(template, 0) {
-            Some(Piece::Print(Print { source, .. })) => source,
-            _ => "",
-        }
+        self.trace.program.template(template).ok().and_then(Template::source).unwrap_or_default()
     }
 
     pub fn level(&self, level: Level) -> String {
@@ -99,19 +96,15 @@ impl<'a> Outline<'a> {
     }
 }
 
-/// The templates whose text a node puts in a request, and the nodes inside it.
-fn contents(node: &Node) -> (Vec<TemplateId>, Vec<NodeId>) {
+/// The templates whose text a node puts in a request.
+fn printed(node: &Node) -> Vec<TemplateId> {
     match node {
-        Node::Section(section) => (section.templates().collect(), section.items.clone()),
-        Node::Otherwise(items) => (Vec::new(), items.clone()),
-        Node::History(history) => {
-            (Vec::new(), history.accepts.values().filter_map(|stored| stored.node).collect())
-        }
+        Node::Section(section) => section.templates().collect(),
         Node::Tool(tool) => {
             let of_params = tool.params.iter().flat_map(|param| [param.description, param.one_of]);
-            ([tool.description, tool.schema].into_iter().chain(of_params).flatten().collect(), Vec::new())
+            [tool.description, tool.schema].into_iter().chain(of_params).flatten().collect()
         }
-        Node::ToolsFrom(list) => (vec![*list], Vec::new()),
-        _ => Default::default(),
+        Node::ToolsFrom(list) => vec![*list],
+        _ => Vec::new(),
     }
 }

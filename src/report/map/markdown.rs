@@ -134,9 +134,9 @@ impl Map<'_> {
             [
                 lines([code(source.name), code(&source.ty.to_string())]),
                 sentences([&source.driver].into_iter().chain(&source.notes)),
-                codes(&source.arguments),
+                codes(&source.args),
                 prose(&source.refresh),
-                prose(&source.on_failure),
+                prose(&source.on_error),
                 prose(source.trust.unwrap_or("no text")),
                 about(source.about),
             ]

@@ -21,7 +21,7 @@ pub(super) enum PartKind {
     Block,
     History,
     Cache,
-    Attach,
+    Attachment,
     Tool,
     ToolsFrom,
 }
@@ -92,7 +92,7 @@ fn identify(part: &Part<'_>) -> Option<(PartKind, String)> {
         },
         Node::History(history) => (PartKind::History, expression(&history.messages)),
         Node::Mark(seconds) => (PartKind::Cache, format_lifetime(*seconds)),
-        Node::Attach(media) => (PartKind::Attach, expression(media)),
+        Node::Attach(media) => (PartKind::Attachment, expression(media)),
         Node::Tool(tool) => (PartKind::Tool, tool.name.clone()),
         Node::ToolsFrom(list) => (PartKind::ToolsFrom, expression(list)),
         Node::Otherwise(_) => return None,

@@ -157,7 +157,7 @@ fn title(part: &MappedPart<'_>) -> String {
         PartKind::Block => name,
         PartKind::History => format!("**history** {name}"),
         PartKind::Cache => format!("*{} cache mark*", part.name),
-        PartKind::Attach => format!("attachment {name}"),
+        PartKind::Attachment => format!("attachment {name}"),
         PartKind::Tool => format!("tool {name}"),
         PartKind::ToolsFrom => format!("tools from {name}"),
     }

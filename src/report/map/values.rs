@@ -50,10 +50,10 @@ pub(super) struct MappedSource<'a> {
     pub trust: Option<&'a str>,
     pub driver: String,
     /// What its cache entries are kept by.
-    pub arguments: Vec<&'a str>,
+    pub args: Vec<&'a str>,
     pub notes: Vec<String>,
     pub refresh: String,
-    pub on_failure: String,
+    pub on_error: String,
 }
 
 #[derive(Serialize)]
@@ -114,7 +114,7 @@ fn refresh_rule(subject: &Subject, name: &str, source: &Source) -> String {
     rule(source, source.version.map(|id| written(&scope, id, element, &VERSION)).as_deref())
 }
 
-fn on_failure(policy: &Policy) -> String {
+fn on_error(policy: &Policy) -> String {
     let stale = policy.stale_for.map(|lifetime| match lifetime {
         Lifetime::Forever => "the last good value, or else ".to_owned(),
         Lifetime::Millis(millis) => format!("the last good value for {}, then ", format_millis(millis)),
@@ -161,10 +161,10 @@ fn mapped_source<'a>(subject: &'a Subject, name: &'a str, source: &'a Source) ->
         ty: &source.ty,
         trust: subject.plan.trust_of(name).map(|level| subject.plan.level_name(level)),
         driver,
-        arguments: source.arguments().map(|(name, _)| name).collect(),
+        args: source.arguments().map(|(name, _)| name).collect(),
         notes: notes.into_iter().flatten().collect(),
         refresh: refresh_rule(subject, name, source),
-        on_failure: on_failure(&source.policy),
+        on_error: on_error(&source.policy),
     }
 }
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{human, lines, report, run};
-use crate::support::Project;
+use crate::support::{Project, Ran};
 
 const KDL: &str = r#"
     input a string trust=operator default="aaa"
@@ -40,9 +40,9 @@ fn the_first_byte_is_named_with_its_block() {
     let expected = r#"
 the first difference is at byte 89, in block `a`; the cache mark `1h` comes after it, and will miss
   at       messages[0].content[0], byte 3
-  after    "one"
-  earlier  " two\n\nbbb\n\nccc"
-  now      "\tthree\n\nbbb\n\nccc"
+  context  "one"
+  old      " two\n\nbbb\n\nccc"
+  new      "\tthree\n\nbbb\n\nccc"
 "#;
     assert!(shown.ends_with(expected), "{shown}");
 }
@@ -100,10 +100,27 @@ fn its_own_json_is_an_earlier_result_too() {
 }
 
 #[test]
+fn the_earlier_result_can_be_piped_in() {
+    let project = after(json!({"d": "other"}));
+    let explain = |flags: &[&str]| {
+        let earlier = std::fs::File::open(project.join("earlier.json")).unwrap();
+        Ran::of(
+            project
+                .command(&["explain", ".", "p", "--format=json", "--against=-"])
+                .args(flags)
+                .stdin(earlier),
+        )
+    };
+    let difference = serde_json::from_str::<Value>(&explain(&[]).stdout).unwrap()["difference"].take();
+    assert_eq!(lines(&json!([difference]), &["name", "context", "old", "new"]), ["d |  | other | ddd"]);
+    assert_eq!(explain(&["--data=-"]).status, 2);
+}
+
+#[test]
 fn anything_else_is_refused() {
     let project = Project::new(KDL);
     let body = r#"{"messages": [{"role": "user", "content": "a provider's body"}]}"#;
-    for earlier in ["", "prompt `p`: 1 bytes", "[]", body, r#"{"messages": [], "blocks": [1]}"#] {
+    for earlier in ["[]", body, r#"{"messages": [], "blocks": [1]}"#] {
         project.write("earlier.json", earlier);
         let ran = run(&project, &json!({}), &["--against", "earlier.json"]);
         let expected = "error: cannot compare with `earlier.json`: \

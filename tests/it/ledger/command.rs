@@ -4,7 +4,7 @@ use super::*;
 use crate::support::Ran;
 
 fn run(project: &Project, line: &str) -> Ran {
-    Ran::of(project.command(&line.split(' ').collect::<Vec<_>>()).env_remove("PROMPTPLAN_TRACE_URL"))
+    project.run(&line.split(' ').collect::<Vec<_>>())
 }
 
 #[track_caller]
@@ -54,7 +54,8 @@ job         2     10     0     2000  $0.0052   $0.0042  STARTED  https://t.examp
 miss in run     cost  prompt  why
 job          $0.0024  p       `mood` changed with `mood`
 ";
-    let report = ok(&project, "ledger l.db --since 1h --trace-url https://t.example/{trace_id}");
+    let report =
+        ok(&project, "ledger l.db --format human --since 1h --trace-url https://t.example/{trace_id}");
     assert_eq!(report, expected.replace("STARTED", &started));
     for filter in ["--run other", "--prompt other", "--since 2999-01-01T00:00:00Z"] {
         assert_eq!(ok(&project, &format!("ledger l.db {filter}")), "no recorded requests\n");
@@ -68,10 +69,12 @@ job          $0.0024  p       `mood` changed with `mood`
 
 #[test]
 fn mistakes_are_told_and_lose_nothing() {
-    let project = project().with("bad.json", "{}");
+    let project = project().with("bad.json", "{}").with("empty.db", "");
     ok(&project, "render . p --ledger l.db --request a");
     for (line, status, error) in [
         ("ledger typo.db", 1, "error: cannot use the ledger `typo.db`: no such file or directory\n"),
+        ("ledger empty.db", 1, "error: cannot use the ledger `empty.db`: it is empty\n"),
+        ("record empty.db --usage u.json", 1, "error: cannot use the ledger `empty.db`: it is empty\n"),
         ("ledger main.kdl", 1, "error: cannot use the ledger `main.kdl`: it is not a promptplan ledger\n"),
         ("record l.db --usage u.json", 1, "error: no request without an id is waiting for its usage\n"),
         (
@@ -93,6 +96,7 @@ fn mistakes_are_told_and_lose_nothing() {
         assert!(ran.status == status && ran.stderr.starts_with(error), "{line}: {ran:?}");
     }
     assert!(!project.join("typo.db").exists());
+    assert_eq!(project.join("empty.db").metadata().unwrap().len(), 0);
     ok(&project, "record l.db --usage u.json --request a");
     let again = run(&project, "record l.db --usage u.json --request a");
     assert_eq!(again.stderr, "error: no request `a` is waiting for its usage\n");

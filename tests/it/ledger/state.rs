@@ -1,6 +1,7 @@
 //! `--state FILE`.
 
 use super::*;
+use crate::support::Ran;
 
 const CHAT: &str = r#"
     input mood string trust=operator; input h messages trust=user
@@ -72,6 +73,37 @@ fn a_render_that_fails_writes_nothing() {
     let ran =
         project.run(&["render", ".", "p", "--data", "1.json", "--state", "c.json", "--format", "gemini"]);
     assert!(ran.status == 1 && !project.join("c.json").exists(), "{ran:?}");
+}
+
+#[test]
+fn the_state_moves_on_only_with_a_result_that_was_written() {
+    let project = project(SONNET);
+    let render = |state| project.command(&["render", ".", "p", "--data", "1.json", "--state", state]);
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    let ran = Ran::of(render("s/c.json").stdout(closed));
+    assert_eq!(
+        (ran.status, &*ran.stderr),
+        (1, "error: nothing read the result, so `s/c.json` is left as it was\n")
+    );
+    #[cfg(target_os = "linux")]
+    {
+        let ran = Ran::of(render("s/c.json").stdout(std::fs::File::create("/dev/full").unwrap()));
+        assert_eq!(
+            (ran.status, &*ran.stderr),
+            (1, "error: cannot write the result: no space left on device\n")
+        );
+    }
+    assert_eq!(project.join("s").read_dir().unwrap().count(), 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn no_request_is_printed_whose_state_cannot_be_written() {
+    let project = project(SONNET);
+    std::os::unix::fs::symlink("gone/s", project.join("s")).unwrap();
+    let ran = project.run(&["render", ".", "p", "--data", "1.json", "--state", "s/c.json"]);
+    assert!(ran.stderr.starts_with("error: cannot write `s/c.json`: ") && ran.stdout.is_empty(), "{ran:?}");
 }
 
 #[cfg(feature = "http")]

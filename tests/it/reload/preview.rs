@@ -44,6 +44,21 @@ fn a_change_to_the_data_or_to_a_sources_file_shows() {
     assert_eq!(preview.stdout.until("b=8"), "=== user ===\nb=8 a=2\n");
 }
 
+#[cfg(unix)]
+#[test]
+fn data_from_a_pipe_lasts_for_every_round() {
+    for name in ["-", "/dev/stdin"] {
+        let project = Project::new(&("input a int\n".to_owned() + &saying("one {{ a }}")));
+        let mut command = project.command(&["render", ".", "p", "--watch", "--data", name]);
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut preview = Running::of(piped.spawn().unwrap());
+        std::io::Write::write_all(&mut preview.child.stdin.take().unwrap(), br#"{"a": 7}"#).unwrap();
+        preview.stdout.until("one 7");
+        project.write("main.kdl", "input a int\n".to_owned() + &saying("two {{ a }}"));
+        preview.stdout.until("two 7");
+    }
+}
+
 #[test]
 fn a_closed_pipe_ends_it_at_the_next_change() {
     let (project, (reader, writer)) = (Project::new(&saying("one")), std::io::pipe().unwrap());

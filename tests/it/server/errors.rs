@@ -111,8 +111,14 @@ fn it_does_not_start_on_a_broken_project_a_taken_port_or_a_wrong_flag() {
     let expected = format!("error: cannot listen on `{address}`: address already in use\n");
     assert_eq!(Running::start(&mut again).finish(), (1, expected));
 
-    for flags in [&["--poll=0s"][..], &["--poll", "--no-watch"], &["--max-runs=0"], &["--token-file=absent"]]
-    {
+    let two_caches = ["--cache-bytes=1", &format!("--cache=redis://{address}")];
+    for flags in [
+        &["--poll=0s"][..],
+        &["--poll", "--no-watch"],
+        &["--max-runs=0"],
+        &["--token-file=absent"],
+        &two_caches,
+    ] {
         assert_eq!(Running::start(&mut serve(&server.project, flags)).finish().0, 2, "{flags:?}");
     }
 }
