@@ -10,8 +10,7 @@ use serde_json::{Map, Value as Json};
 
 use super::body::AssembleRequest;
 use super::refusal::{Code, Refusal, json};
-use super::routes::Answer;
-use super::{Server, headers, runs};
+use super::{Answer, Server, headers, runs};
 use crate::assembly::{Assembly, Request};
 use crate::conversation::{ConversationState, PrefixReport};
 use crate::engine::{Options, Run};
@@ -91,18 +90,21 @@ impl Server {
         let (run, prompt) = (order.trace_id.into_iter().fold(run, Run::with_trace_id), order.prompt);
         let started = Instant::now();
         let options = Options { state: order.state.as_ref(), ..Options::default() };
-        let assembled = run.assemble_with(prompt, &order.data, options).await.map_err(Refusal::from);
+        let assembled = run.assemble_with(prompt, &order.data, options).await.and_then(|assembly| {
+            let request = order.provider.map(|api| assembly.request(api)).transpose()?;
+            Ok((assembly, request))
+        });
+        let (assembled, took) = (assembled.map_err(Refusal::from), started.elapsed());
         match &assembled {
-            Ok(assembly) => self.metrics.count_assembly(prompt, "ok", started.elapsed(), &assembly.sources),
+            Ok((assembly, _)) => self.metrics.count_assembly(prompt, "ok", took, &assembly.sources),
             // The name is the caller's own, and must not become a label.
             Err(refusal) if refusal.code == Code::NotFound => {}
-            Err(refusal) => self.metrics.count_assembly(prompt, &refusal.code.name(), started.elapsed(), &[]),
+            Err(refusal) => self.metrics.count_assembly(prompt, &refusal.code.name(), took, &[]),
         }
-        self.respond(assembled?, order)
+        assembled.map(|(assembly, request)| self.respond(assembly, request, order))
     }
 
-    fn respond(&self, mut assembly: Assembly, order: &Order<'_>) -> Result<Response, Refusal> {
-        let request = order.provider.map(|api| assembly.request(api)).transpose()?;
+    fn respond(&self, mut assembly: Assembly, request: Option<Request>, order: &Order<'_>) -> Response {
         // A ledger that is down must not take the prompts down with it.
         if let Some(id) = order.id
             && let Err(error) =
@@ -114,6 +116,6 @@ impl Server {
         let mut response =
             request.map_or_else(|| json(&assembly), |request| for_provider(&assembly, &request));
         headers::set(response.headers_mut(), headers::PLAN, &assembly.plan);
-        Ok(response)
+        response
     }
 }

@@ -1,6 +1,5 @@
 //! The routes of the ledger: usage in, and the report out.
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, Uri};
 use jiff::Timestamp;
@@ -8,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::body::{self, UsageRequest, bad_request};
 use super::refusal::{Refusal, json};
-use super::routes::{Answer, Shared, crashed};
+use super::{Answer, Server, Shared, work};
 use crate::ledger::{Query, Used, parse_since};
 use crate::suggest::{self, quoted};
 
@@ -23,21 +22,13 @@ pub(super) const PARAMETERS: [(&str, &str); 4] = [
     ("runs", "How many runs to list. The default is 100. The sums are over all."),
 ];
 
-/// It goes on if its caller hangs up, as the tokens have been paid for.
-pub(super) async fn usage(State(server): Shared, body: Body) -> Answer {
-    let bytes = body::receive(body, server.settings.client_timeout).await?;
-    let work = server.workers.clone().spawn_blocking(move || {
-        let UsageRequest { request, usage } = body::parse(bytes)?;
-        Ok(json(&server.engine.settle(body::id("request", &request)?, Used::read(&usage)?)?))
-    });
-    work.await.unwrap_or_else(|_| Err(crashed()))
+pub(super) fn usage(server: &Server, UsageRequest { request, usage }: UsageRequest) -> Answer {
+    Ok(json(&server.engine.settle(body::id("request", &request)?, Used::read(&usage)?)?))
 }
 
 pub(super) async fn report(State(server): Shared, uri: Uri) -> Answer {
     let query = query(uri.query().unwrap_or_default())?;
-    let work =
-        server.workers.clone().spawn_blocking(move || Ok(json(&server.engine.cache_report_on(&query)?)));
-    work.await.unwrap_or_else(|_| Err(crashed()))
+    work::on_a_thread(server, move |server| Ok(json(&server.engine.cache_report_on(&query)?))).await
 }
 
 fn query(text: &str) -> Result<Query, Refusal> {

@@ -15,10 +15,13 @@ mod openapi;
 mod refusal;
 mod routes;
 mod runs;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::State;
+use axum::response::Response;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
@@ -26,6 +29,9 @@ pub(crate) use access::Access;
 pub(crate) use inspector::PAGE as INSPECTOR;
 
 use crate::engine::Engine;
+
+type Shared = State<Arc<Server>>;
+type Answer = Result<Response, refusal::Refusal>;
 
 pub(crate) struct Settings {
     pub access: Access,

@@ -32,8 +32,7 @@ pub(super) fn document() -> Json {
         routes::CACHE: {"get": writer.cache()},
         routes::PROMPTS: {"get": writer.get::<Prompts>("prompts", "The prompts' names")},
         routes::STATUS: {"get": writer.get::<Status>("status", "Which plan is in use, and why a newer is not")},
-        routes::HEALTHZ: {"get": writer.health("healthz")},
-        routes::HEALTH: {"get": writer.health("health")},
+        routes::HEALTH: {"get": writer.health()},
         routes::METRICS: {"get": writer.metrics()},
         routes::OPENAPI: {"get": writer.get::<BTreeMap<String, Json>>("openapi", "This document")},
     });
@@ -134,11 +133,11 @@ impl Writer {
         json!({"operationId": id, "summary": summary, "responses": self.responses(200, success, &[&OF_ANY_ROUTE])})
     }
 
-    fn health(&mut self, id: &str) -> Json {
+    fn health(&mut self) -> Json {
         let success =
             json!({"description": "It is", "content": content(self.answers.subschema_for::<Health>())});
         json!({
-            "operationId": id,
+            "operationId": "health",
             "summary": "Whether the server is up",
             "security": [],
             "responses": self.responses(200, success, &[&[Code::BadRequest, Code::Forbidden]]),

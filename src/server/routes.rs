@@ -14,11 +14,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::task::JoinSet;
 
 use super::body::{self, InvalidateRequest};
 use super::refusal::{Code, Refusal, json};
-use super::{Server, headers, inspector, ledger, openapi};
+use super::{Answer, Server, Shared, headers, inspector, ledger, openapi, work};
 use crate::suggest::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
@@ -27,13 +26,9 @@ pub(super) const USAGE: &str = "/v1/usage";
 pub(super) const CACHE: &str = "/v1/cache";
 pub(super) const PROMPTS: &str = "/v1/prompts";
 pub(super) const STATUS: &str = "/v1/status";
-pub(super) const HEALTHZ: &str = "/healthz";
-pub(super) const HEALTH: &str = "/health";
+pub(super) const HEALTH: &str = "/healthz";
 pub(super) const METRICS: &str = "/metrics";
 pub(super) const OPENAPI: &str = "/openapi.json";
-
-pub(super) type Shared = State<Arc<Server>>;
-pub(super) type Answer = Result<Response, Refusal>;
 
 /// Which plan is in use.
 #[derive(Serialize, JsonSchema)]
@@ -64,11 +59,10 @@ pub(super) fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route(ASSEMBLE, post(assemble))
         .route(INVALIDATE, post(invalidate))
-        .route(USAGE, post(ledger::usage))
+        .route(USAGE, post(|server, body| work::with_body(server, body, ledger::usage)))
         .route(CACHE, get(ledger::report))
         .route(PROMPTS, get(prompts))
         .route(STATUS, get(status))
-        .route(HEALTHZ, get(health))
         .route(HEALTH, get(health))
         .route(METRICS, get(metrics))
         .route(OPENAPI, get(async || json(&openapi::document())))
@@ -83,11 +77,9 @@ pub(super) fn router(server: Arc<Server>) -> Router {
 async fn admit_and_record(State(server): Shared, request: Request, next: Next) -> Response {
     let (matched, started) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
     let (route, access) = (matched.as_ref().map_or("(none)", MatchedPath::as_str), &server.settings.access);
-    let admitted = access.check_site(request.headers()).and_then(|()| match route {
-        HEALTHZ | HEALTH => Ok(()),
-        _ if inspector::is_public(route) => Ok(()),
-        _ => access.check_token(request.headers()),
-    });
+    let is_open = route == HEALTH || inspector::is_public(route);
+    let check_token = |()| if is_open { Ok(()) } else { access.check_token(request.headers()) };
+    let admitted = access.check_site(request.headers()).and_then(check_token);
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
@@ -114,36 +106,21 @@ async fn assemble(
         prompt.map_err(|_| Refusal::new(Code::BadRequest, "the prompt's name is not UTF-8"))?;
     let bytes = body::receive(body, server.settings.client_timeout).await?;
     let parent = ledger::trace_id(&headers);
-    on_workers(
-        server,
-        move |server| async move { server.assemble(&prompt, body::parse(bytes)?, parent).await },
-    )
+    work::while_awaited(server, async move |server| {
+        server.assemble(&prompt, body::parse(bytes)?, parent).await
+    })
     .await
 }
 
+/// Unlike an assembly, it goes on if its caller hangs up: the write that it tells of has happened.
 async fn invalidate(State(server): Shared, body: Body) -> Answer {
     let bytes = body::receive(body, server.settings.client_timeout).await?;
-    let work = server.workers.clone().spawn(async move {
+    let invalidate = async move |server: Arc<Server>| {
         let InvalidateRequest { event, args } = body::parse(bytes)?;
         server.engine.invalidate(&event, args).await?;
         Ok(StatusCode::NO_CONTENT.into_response())
-    });
-    // Unlike an assembly, it goes on if its caller hangs up: the write that it tells of has happened.
-    work.await.unwrap_or_else(|_| Err(crashed()))
-}
-
-/// The work is cancelled if its caller hangs up.
-async fn on_workers<F>(server: Arc<Server>, work: impl FnOnce(Arc<Server>) -> F) -> Answer
-where
-    F: Future<Output = Answer> + Send + 'static,
-{
-    let mut task = JoinSet::new();
-    task.spawn_on(work(server.clone()), &server.workers);
-    task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(crashed()))
-}
-
-pub(super) fn crashed() -> Refusal {
-    Refusal::new(Code::Internal, "the request crashed, which is a bug in promptplan")
+    };
+    work::to_the_end(server, invalidate).await
 }
 
 async fn prompts(State(server): Shared) -> Response {

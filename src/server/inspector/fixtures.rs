@@ -22,12 +22,10 @@ pub(super) struct Fixture {
     prompt: Option<String>,
 }
 
-/// The page asks often and a fixture may be large, so an edit is noticed by the file's size and time.
-#[derive(Debug)]
 pub(super) struct File {
     pub path: PathBuf,
-    #[expect(dead_code, reason = "it is part of the project's revision, by way of `Debug`")]
-    version: (u64, Option<SystemTime>),
+    /// The page asks often and a fixture may be large, so an edit is noticed by the file's size and time.
+    pub version: (u64, Option<SystemTime>),
 }
 
 pub(super) fn test_id(test: &Test) -> String {

@@ -119,7 +119,7 @@ impl Choice {
         let (plan, is_sample) =
             (&project.offline.program().plan, self.fixture == SAMPLE && self.data.is_none());
         if let Some(prompt) = plan.prompts.get(&self.prompt).filter(|_| is_sample || self.complete) {
-            sample::complete(&mut data, plan, prompt, (&show_time(now), self.live));
+            sample::complete(&mut data, plan, prompt, &show_time(now), self.live);
         }
         Ok((data, now))
     }

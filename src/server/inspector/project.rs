@@ -63,16 +63,19 @@ struct PromptName {
 impl Reader {
     /// Compiles again if any file has changed.
     pub fn read(&self, engine: &Engine) -> Arc<Reading> {
-        let mut last = lock(&self.0);
-        let mut refresh = || {
+        let (mut last, mut is_second_look) = (lock(&self.0), false);
+        loop {
             let content = content_hash(last.as_ref().map_or(&BTreeSet::new(), |last| &last.consulted));
-            let current = last.clone().filter(|last| last.content == content);
-            let reading = current.unwrap_or_else(|| Arc::new(Reading::new(engine, content, last.as_deref())));
-            last.insert(reading).clone()
-        };
-        // Only a reading tells which files it depends on, so it stands once a second look finds them unchanged.
-        refresh();
-        refresh()
+            if let Some(current) = last.as_ref().filter(|last| last.content == content) {
+                return current.clone();
+            }
+            let reading = Arc::new(Reading::new(engine, content, last.as_deref()));
+            *last = Some(reading.clone());
+            // Only a reading tells which files it depends on, so a new one is looked at once more.
+            if std::mem::replace(&mut is_second_look, true) {
+                return reading;
+            }
+        }
     }
 }
 
@@ -134,7 +137,8 @@ impl Reading {
         let refusal = status.error.filter(|error| error.kind() == crate::ErrorKind::Incompatible);
         let unwatched = || (!engine.is_watching()).then(|| "it was started with `--no-watch`".to_owned());
         let held_back = refusal.map(|error| error.to_string()).or_else(unwatched).filter(|_| is_behind);
-        let state = format!("{} {} {held_back:?} {files:?}", self.content, status.plan);
+        let versions: Vec<_> = files.iter().map(|(id, file)| (id, file.version)).collect();
+        let state = format!("{} {} {held_back:?} {versions:?}", self.content, status.plan);
         let path = engine.path().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
         Overview {
             revision: blake3::hash(state.as_bytes()).to_string(),

@@ -15,7 +15,8 @@ pub(super) fn complete(
     data: &mut Map<String, Json>,
     plan: &Plan,
     prompt: &Prompt,
-    (now, sources_run): (&str, bool),
+    now: &str,
+    sources_run: bool,
 ) {
     let is_computed = |name: &str| {
         plan.sources.get(name).is_some_and(|source| sources_run || matches!(source.driver, Driver::Value(_)))

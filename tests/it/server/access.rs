@@ -52,7 +52,7 @@ fn all_but_health_needs_the_token() {
         );
         assert_eq!(answer.headers["www-authenticate"], "Bearer");
     }
-    assert_eq!([server.get("/healthz").status, server.get("/health").status], [200; 2]);
+    assert_eq!(server.get("/healthz").status, 200);
     for wrong in ["Bearer sesam", "Bearer sesame1", "Bearer SESAME", "Bearer ", "Basic sesame", "sesame"] {
         assert_eq!(post(&server, &[&format!("Authorization: {wrong}")]).status, 401);
     }

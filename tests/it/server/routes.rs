@@ -86,9 +86,7 @@ fn status_follows_the_files() {
     let error = "the new plan would break the running host: prompt `p` is gone";
     assert_eq!(server.get("/v1/status").json(), json!({"plan": plan, "generation": 1, "error": error}));
     assert!(server.get("/metrics").body.contains("\npromptplan_reload_failed 1\n"));
-    for path in ["/healthz", "/health"] {
-        assert_eq!(server.get(path).json(), json!({"status": "ok"}));
-    }
+    assert_eq!(server.get("/healthz").json(), json!({"status": "ok"}));
 
     server.project.write("main.kdl", saying("two") + "prompt a { user text=hi }");
     server.process.stderr.until("the plan is up to date generation=2");
@@ -110,6 +108,7 @@ fn metrics_count_by_names_that_no_caller_chooses() {
     let server = Server::new(&("source n int { value \"1\" }\n".to_owned() + &saying("{{ n }}")), &[]);
     server.assemble(json!({"run": "invented"}));
     server.assemble(json!({"data": {"n": "invented"}}));
+    server.assemble(json!({"format": "anthropic"}));
     server.post("/v1/prompts/invented/assemble", json!({}));
     server.call("INVENTED /invented", &[], "");
     let page = server.get("/metrics");
@@ -120,8 +119,9 @@ fn metrics_count_by_names_that_no_caller_chooses() {
         r#"http_requests_total{route="(none)",status="404"} 1"#,
         r#"assemblies_total{prompt="p",outcome="ok"} 1"#,
         r#"assemblies_total{prompt="p",outcome="data"} 1"#,
-        r#"assembly_seconds_bucket{prompt="p",le="+Inf"} 2"#,
-        r#"assembly_seconds_count{prompt="p"} 2"#,
+        r#"assemblies_total{prompt="p",outcome="target"} 1"#,
+        r#"assembly_seconds_bucket{prompt="p",le="+Inf"} 3"#,
+        r#"assembly_seconds_count{prompt="p"} 3"#,
         r#"sources_total{source="n",status="fetched"} 1"#,
         "runs 1",
         "plan_generation 1",
