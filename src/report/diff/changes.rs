@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Side;
 use super::render::{self, Style};
 use crate::plan::{Definition, Key, Plan};
-use crate::report::outline::Part;
+use crate::report::outline::{Part, Spelling};
 
 /// In the order in which they are told.
 const KINDS: [&str; 11] =
@@ -38,8 +38,8 @@ type Forms<'s, 'a> = BTreeMap<(&'static str, &'a str), Vec<Form<'s, 'a>>>;
 pub(super) fn between<'a>(old: &Side<'a>, new: &Side<'a>) -> Vec<Change<'a>> {
     let (before, after) = (forms(old), forms(new));
     let are_projects = !old.subject.is_built() && !new.subject.is_built();
-    let [old_style, new_style] =
-        [old, new].map(|side| if are_projects { Style::Written(side.subject) } else { Style::Plain });
+    let [old_style, new_style] = [old, new]
+        .map(|side| if are_projects { Style::Written(side.subject) } else { Style::Plan(Spelling::Plain) });
     let mut changes = Vec::new();
     for &(kind, name) in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let [was, is] =
@@ -50,8 +50,10 @@ pub(super) fn between<'a>(old: &Side<'a>, new: &Side<'a>) -> Vec<Change<'a>> {
             _ => {
                 let Some((was, is)) = first_difference(was, is) else { continue };
                 // The first style that shows the change is the easiest to read.
-                let styles = [(old_style, new_style), (Style::Plain, Style::Plain)];
-                let mut texts = styles.into_iter().map(|(old, new)| ((was.render)(old), (is.render)(new)));
+                let of_plans =
+                    [Spelling::Plain, Spelling::Detailed].map(|spelling| [Style::Plan(spelling); 2]);
+                let styles = [[old_style, new_style]].into_iter().chain(of_plans);
+                let mut texts = styles.map(|[old, new]| ((was.render)(old), (is.render)(new)));
                 let (old, new) =
                     texts.find(|(old, new)| old != new).unwrap_or((was.exact.clone(), is.exact.clone()));
                 ("changed", Some(old), Some(new))
@@ -95,7 +97,11 @@ fn first_difference<'f, 's, 'a>(
 fn forms<'s, 'a>(side: &'s Side<'a>) -> Forms<'s, 'a> {
     let (plan, mut forms) = (side.plan, Forms::new());
     let mut add = |key, prompt, render: Render<'s>| {
-        forms.entry(key).or_default().push(Form { prompt, exact: render(Style::Exact), render });
+        forms.entry(key).or_default().push(Form {
+            prompt,
+            exact: render(Style::Plan(Spelling::Exact)),
+            render,
+        });
     };
     for outline in &side.outlines {
         add(

@@ -45,7 +45,7 @@ pub(crate) enum FindingKind {
     NewWaiver,
     /// An `unprotect`, or a dropped rule, frame, key or `min-trust`.
     ProtectionLost,
-    /// A new program, host, file, variable or use of a secret.
+    /// A new program, host, file or variable, or something local that is sent to a host.
     NewAccess,
     /// Foreign text reaches a prompt, or its system message, for the first time.
     NewExposure,

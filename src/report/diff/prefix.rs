@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::render::{Style, shape};
 use super::{FindingKind, Findings, Side};
 use crate::plan::{Node, Plan, SectionKind, Ttl, json_schema};
-use crate::report::outline::{Channel, Outline, Part};
+use crate::report::outline::{Channel, Outline, Part, Spelling};
 use crate::time::format_lifetime;
 
 /// A request as the provider reads it: the model, the tools, and then the rest in order.
@@ -78,7 +78,7 @@ impl Request {
                 Node::Mark(seconds) => self.marks.push((self.content.len(), *seconds)),
                 Node::Tool(_) | Node::ToolsFrom(_) => {}
                 // A group with no settings adds nothing to what it holds.
-                Node::Section(_) if shape(part, Style::Exact).is_empty() => {
+                Node::Section(_) if shape(part, Style::Plan(Spelling::Exact)).is_empty() => {
                     self.add(&part.parts, separator, stored)
                 }
                 node => {
@@ -98,11 +98,11 @@ impl Request {
 
 fn fingerprint(part: &Part<'_>) -> String {
     let (plan, reads) = (part.plan(), part.reads());
-    let fixed = part.place.scope.fixed(reads.iter().copied());
+    let fixed = part.place.scope.fixed(reads.iter().copied(), Spelling::Exact);
     let sources = reads.iter().filter_map(|name| plan.sources.get_key_value(*name)).map(|(name, _)| name);
     let mut volatile = plan.reach(sources, |_| false);
     volatile.retain(|name| plan.sources.get(*name).is_some_and(|source| source.policy.ttl == Ttl::Request));
     let params = if let Node::Tool(tool) = part.node { tool.params.as_slice() } else { &[] };
     let schemas: Vec<_> = params.iter().map(|param| json_schema(&param.ty, &plan.types)).collect();
-    format!("{:?}", (shape(part, Style::Exact), fixed, volatile, schemas))
+    format!("{:?}", (shape(part, Style::Plan(Spelling::Exact)), fixed, volatile, schemas))
 }

@@ -21,13 +21,13 @@ use crate::time::{format_lifetime, format_millis};
 pub(super) enum Style<'a> {
     /// With the bodies as this project has them.
     Written(&'a Subject),
-    Plain,
-    Exact,
+    /// As the plan has them.
+    Plan(Spelling),
 }
 
 impl Style<'_> {
     fn spelling(self) -> Spelling {
-        if matches!(self, Style::Exact) { Spelling::Exact } else { Spelling::Plain }
+        if let Style::Plan(spelling) = self { spelling } else { Spelling::Plain }
     }
 }
 
@@ -74,9 +74,12 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     fn indent(&mut self, lines: impl IntoIterator<Item = String>) {
-        self.lines
-            .extend(lines.into_iter().map(|line| if line.is_empty() { line } else { format!("    {line}") }));
+        self.lines.extend(lines.into_iter().map(indented));
     }
+}
+
+fn indented(line: String) -> String {
+    if line.is_empty() { line } else { format!("    {line}") }
 }
 
 fn lines_of(text: &str) -> impl Iterator<Item = String> {
@@ -130,7 +133,10 @@ impl Lines<'_, '_> {
             Some(Frame::Fence(language)) => self.put("fence", [language]),
             Some(Frame::Around { open, close }) => {
                 self.quoted("open", [*open]);
-                self.quoted("close", Some(*close).filter(|id| !self.scope.stretches(*id).is_empty()));
+                self.quoted(
+                    "close",
+                    Some(*close).filter(|id| !self.scope.text(*id, Spelling::Plain).is_empty()),
+                );
             }
             None => {}
         }
@@ -158,11 +164,12 @@ impl Lines<'_, '_> {
         self.expression("history", [*messages]);
         self.expression("when", *when);
         self.put("step", Some(step).filter(|step| **step != 1));
-        if self.spelling == Spelling::Exact {
-            self.put(
-                "escape",
-                [user_text, tool_results].map(|it| format!("{:?}", (&it.rules, it.is_guarded()))),
-            );
+        if self.spelling != Spelling::Plain {
+            for (text, treatment) in [("user text", user_text), ("tool results", tool_results)] {
+                let guard = treatment.is_guarded().then(|| "guard".to_owned());
+                let steps = treatment.rules.iter().map(rule_name).chain(guard);
+                self.lines.push(steps.fold(text.to_owned(), |all, step| format!("{all} → {step}")));
+            }
         }
     }
 
@@ -343,7 +350,7 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
         cache_minimum,
     } = model;
     let scope = Scope::new(plan);
-    let mut out = Lines::new(&scope, Style::Exact);
+    let mut out = Lines::new(&scope, Style::Plan(Spelling::Exact));
     out.put("api", api.map(|api| api.name()));
     out.put("id", id);
     out.put("max-output-tokens", max_output_tokens);
@@ -363,6 +370,5 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
 /// A string as its own lines, since it is most often prose, and all else as JSON.
 pub(super) fn value(key: &str, value: &Json) -> Vec<String> {
     let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
-    let lines = lines_of(&text).map(|line| if line.is_empty() { line } else { format!("    {line}") });
-    [key.to_owned()].into_iter().chain(lines).collect()
+    [key.to_owned()].into_iter().chain(lines_of(&text).map(indented)).collect()
 }

@@ -7,17 +7,28 @@ use super::{Findings, Side};
 use crate::plan::{Level, Plan};
 use crate::report::outline::{Channel, Flow, Part, rule_name};
 
-/// What old and new flows must share to be taken for the same: their prompt, place, code and origins. The closest
-/// matches are made first, so that a rename, a move or an edit does not hide what else has changed.
-const LIKENESSES: [[bool; 4]; 7] = [
-    [true, true, true, true],
-    [false, true, true, true],
-    [true, false, true, true],
-    [true, true, false, true],
-    [false, false, true, true],
-    [false, false, false, true],
-    [true, true, false, false],
-];
+#[derive(Clone, Copy)]
+enum Trait {
+    Prompt,
+    Place,
+    Code,
+    Origins,
+}
+
+/// What old and new flows must share to be taken for the same. The closest matches are made first, so that a
+/// rename, a move or an edit does not hide what else has changed.
+const LIKENESSES: [&[Trait]; 7] = {
+    use Trait::{Code, Origins, Place, Prompt};
+    [
+        &[Prompt, Place, Code, Origins],
+        &[Place, Code, Origins],
+        &[Prompt, Code, Origins],
+        &[Prompt, Place, Origins],
+        &[Code, Origins],
+        &[Origins],
+        &[Prompt, Place],
+    ]
+};
 
 pub(super) fn compare<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Findings) {
     let mut comparison = Comparison { old: old.plan, new: new.plan, told: BTreeSet::new(), findings };
@@ -41,14 +52,14 @@ pub(super) fn compare<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Finding
     exposure(old, new, findings);
 }
 
-fn key(flow: &Flow<'_, '_>, [prompt, place, code, origins]: [bool; 4]) -> (bool, [Option<String>; 4]) {
-    let parts = [
-        prompt.then(|| flow.place.prompt.to_owned()),
-        place.then(|| flow.place.name.clone()),
-        code.then(|| flow.code.clone()),
-        origins.then(|| flow.treatment.origins.join(" ")),
-    ];
-    (flow.channel == Channel::ToolResults, parts)
+fn key(flow: &Flow<'_, '_>, likeness: &[Trait]) -> (bool, Vec<String>) {
+    let value = |shared: &Trait| match shared {
+        Trait::Prompt => flow.place.prompt.to_owned(),
+        Trait::Place => flow.place.name.clone(),
+        Trait::Code => flow.code.clone(),
+        Trait::Origins => flow.treatment.origins.join(" "),
+    };
+    (flow.channel == Channel::ToolResults, likeness.iter().map(value).collect())
 }
 
 /// Whether `is` in the new plan stands above `was` in the old. A declared level may have been moved, too.

@@ -10,7 +10,7 @@ use crate::plan::{Counter, Driver, Http, Model, Plan, Source, TemplateId};
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(in crate::report) struct Access {
     pub kind: AccessKind,
-    /// As it is written, followed by the consts and defaults that fill it in.
+    /// Its template, followed by the consts and defaults that fill it in.
     pub target: String,
 }
 
@@ -25,6 +25,10 @@ pub(in crate::report) enum AccessKind {
     Variable,
     /// A secret's variable, with the host that gets it.
     Secret,
+    /// What a source reads on this machine, with the host that gets it in a request.
+    SentVariable,
+    SentFile,
+    SentOutput,
 }
 
 impl AccessKind {
@@ -36,6 +40,9 @@ impl AccessKind {
             AccessKind::File => "reads the file",
             AccessKind::Variable => "reads the variable",
             AccessKind::Secret => "sends the secret",
+            AccessKind::SentVariable => "sends the variable",
+            AccessKind::SentFile => "sends the file",
+            AccessKind::SentOutput => "sends the output of",
         }
     }
 }
@@ -59,7 +66,7 @@ pub(in crate::report) fn accesses(plan: &Plan) -> BTreeMap<Access, BTreeSet<Stri
 
 fn of_source(plan: &Plan, source: &Source) -> Vec<(AccessKind, String)> {
     let driver = Reader { scope: Scope::of_source(plan, source), source };
-    let text = |id: &TemplateId| driver.scope.text(*id, Spelling::Plain);
+    let text = |id: &TemplateId| driver.scope.text(*id, Spelling::Normal);
     let within = |folder: &str| if folder.is_empty() { String::new() } else { format!("{folder}/") };
     match &source.driver {
         Driver::Exec { folder, command } => {
@@ -88,19 +95,41 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn http(&self, http: &Http) -> Vec<(AccessKind, String)> {
         let plan = self.scope.plan;
-        let host = self.filled(origin(&self.scope.text(http.url, Spelling::Plain)).to_owned(), &[http.url]);
+        let host = self.filled(origin(&self.scope.text(http.url, Spelling::Normal)).to_owned(), &[http.url]);
         let mut found = vec![(AccessKind::Host, host.clone())];
         for (name, value) in &http.headers {
             if name.eq_ignore_ascii_case("host") {
                 found.push((
                     AccessKind::Host,
-                    self.filled(self.scope.text(*value, Spelling::Plain), &[*value]),
+                    self.filled(self.scope.text(*value, Spelling::Normal), &[*value]),
                 ));
             }
             let secrets = self.scope.reads(*value).into_iter().filter_map(|name| plan.secrets.get(name));
             found.extend(secrets.map(|variable| (AccessKind::Secret, format!("{variable} to {host}"))));
         }
+        found.extend(self.sent(http).map(|(kind, what)| (kind, format!("{what} to {host}"))));
         found
+    }
+
+    /// The variables, files and programs whose text can be in a request, as it is or by way of computed values.
+    fn sent(&self, http: &Http) -> impl Iterator<Item = (AccessKind, String)> {
+        let plan = self.scope.plan;
+        let templates = http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]);
+        let reads = templates.flat_map(|id| self.scope.reads(id));
+        let sources = reads.filter_map(|name| plan.sources.get_key_value(name)).map(|(name, _)| name);
+        let is_fetched = |name: &str| {
+            plan.sources.get(name).is_some_and(|source| !matches!(source.driver, Driver::Value(_)))
+        };
+        plan.reach(sources, is_fetched).into_iter().filter_map(|name| {
+            let source = plan.sources.get(name)?;
+            let kind = match source.driver {
+                Driver::Env(_) => AccessKind::SentVariable,
+                Driver::File { .. } => AccessKind::SentFile,
+                Driver::Exec { .. } => AccessKind::SentOutput,
+                _ => return None,
+            };
+            of_source(plan, source).pop().map(|(_, target)| (kind, target))
+        })
     }
 
     /// Adds what the project fixes of the values that `target` names, so that a change to one of those shows.
@@ -115,10 +144,15 @@ impl Reader<'_> {
             self.source.args.iter().filter(|arg| arg.slot != arg.name).map(|arg| (&arg.name, arg.value));
         let item = self.source.each.iter().map(|fan_out| (&fan_out.name, fan_out.each.items));
         for (name, value) in args.chain(item).filter(|(name, _)| named.contains(name.as_str())) {
-            notes.push(format!("{name} from {}", self.scope.expression(value, Spelling::Plain)));
+            notes.push(format!("{name} from {}", self.scope.expression(value, Spelling::Normal)));
             reads.extend(self.scope.reads(value));
         }
-        notes.extend(self.scope.fixed(reads).into_iter().map(|(name, value)| format!("{name} = {value}")));
+        notes.extend(
+            self.scope
+                .fixed(reads, Spelling::Normal)
+                .into_iter()
+                .map(|(name, value)| format!("{name} = {value}")),
+        );
         if notes.is_empty() { target } else { format!("{target} ({})", notes.join(", ")) }
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Part<'a> {
         }
         for stretch in self.templates().into_iter().flat_map(|id| place.scope.stretches(id)) {
             if let Stretch::Print(print, code) = stretch {
-                flows.push(flow(place.channel, code, &print.treatment));
+                flows.push(flow(place.channel, place.scope.exact(code), &print.treatment));
             }
         }
         flows.retain(|flow| !flow.treatment.origins.is_empty());

@@ -2,7 +2,10 @@
 
 mod access;
 mod flows;
+mod readable;
 mod scope;
+mod spelling;
+mod tokens;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -18,7 +21,8 @@ use crate::syntax::{Element, Kind};
 
 pub(super) use access::{Access, accesses};
 pub(super) use flows::{Flow, rule_name};
-pub(super) use scope::{Scope, Spelling};
+pub(super) use scope::Scope;
+pub(super) use spelling::Spelling;
 
 pub(super) struct Outline<'a> {
     pub name: &'a str,
@@ -207,7 +211,7 @@ impl<'a> Part<'a> {
         let fixed = |name: &str| {
             plan.consts.get(name).map(|it| &it.value).or_else(|| plan.inputs.get(name)?.default.as_ref())
         };
-        let names: Vec<_> = scope.fixed(self.reads()).into_keys().collect();
+        let names: Vec<_> = scope.fixed(self.reads(), Spelling::Exact).into_keys().collect();
         for source in names.iter().filter_map(|name| plan.sources.get(*name)) {
             if let Driver::Value(value) = source.driver {
                 prose.extend(Scope::of_source(plan, source).prose(value));

@@ -5,19 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rule_name;
-use crate::plan::{Driver, Each, Form, Piece, Plan, Print, Section, Source, StoredParam, TemplateId};
+use super::Spelling;
+use super::tokens::tokens;
+use crate::plan::{Driver, Each, Piece, Plan, Print, Section, Source, StoredParam, TemplateId};
+use crate::template::code::{Tag, tags};
 
-/// The compiler cuts the text of an expression at this many characters, which may end in a space.
-const CUT_AT: usize = 119;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::report) enum Spelling {
-    /// Printed expressions as the author wrote them.
-    Plain,
-    /// As generated, with their escaping. Layout does not show in it, and all else does.
-    Exact,
-}
+/// A slot that is filled from a longer expression is shown by its name. Params could double it at each level.
+const LONGEST_MEANING: usize = 200;
 
 #[derive(Clone)]
 pub(in crate::report) struct Scope<'a> {
@@ -28,16 +22,25 @@ pub(in crate::report) struct Scope<'a> {
 #[derive(Clone)]
 struct Slot<'a> {
     name: String,
+    /// What it holds, for people.
+    meaning: String,
     reads: BTreeSet<&'a str>,
 }
 
+impl<'a> Slot<'a> {
+    fn named(name: &str, reads: BTreeSet<&'a str>) -> Self {
+        Slot { name: name.to_owned(), meaning: name.to_owned(), reads }
+    }
+}
+
 /// A stretch of a template.
-pub(in crate::report) enum Stretch<'a> {
+#[derive(Clone, Copy)]
+pub(super) enum Stretch<'a> {
     Text(&'a str),
     /// With the code of its expression.
-    Print(&'a Print, String),
-    /// With its brackets.
-    Statement(String),
+    Print(&'a Print, &'a str),
+    /// Without its brackets.
+    Statement(&'a str),
 }
 
 impl<'a> Scope<'a> {
@@ -47,34 +50,64 @@ impl<'a> Scope<'a> {
 
     pub fn of_source(plan: &'a Plan, source: &'a Source) -> Self {
         let mut scope = Scope::new(plan);
-        source.each.iter().for_each(|fan_out| scope.bind_item(fan_out.name.clone(), &fan_out.each));
+        if let Some(fan_out) = &source.each {
+            scope
+                .slots
+                .insert(&fan_out.each.slot, Slot::named(&fan_out.name, scope.reads(fan_out.each.items)));
+        }
         for arg in source.args.iter().filter(|arg| arg.slot != arg.name) {
-            let slot = Slot { name: arg.name.clone(), reads: scope.reads(arg.value) };
-            scope.slots.insert(&arg.slot, slot);
+            scope.slots.insert(&arg.slot, Slot::named(&arg.name, scope.reads(arg.value)));
         }
         scope
     }
 
     pub(super) fn within(&self, section: &'a Section) -> Self {
         let mut scope = self.clone();
-        for (slot, value) in &section.params {
-            let hash = blake3::hash(self.expression(*value, Spelling::Exact).as_bytes()).to_hex();
-            let name = format!("param_{}", hash.get(..8).unwrap_or_default());
-            scope.slots.insert(slot, Slot { name, reads: self.reads(*value) });
+        scope.slots.extend(
+            section.params.iter().map(|(slot, value)| (slot.as_str(), self.slot("param", "", *value))),
+        );
+        if let Some(Each { slot, items, .. }) = &section.each {
+            let mut item = scope.slot("item", "an item of ", *items);
+            // A section around this one may repeat over the same list.
+            while scope.slots.values().any(|outer| outer.name == item.name) {
+                item.name.push('_');
+            }
+            scope.slots.insert(slot, item);
         }
-        section.each.iter().for_each(|each| scope.bind_item(format!("item_of_{}", section.name), each));
         scope
+    }
+
+    /// A slot that is filled from `value`.
+    fn slot(&self, noun: &str, lead: &str, value: TemplateId) -> Slot<'a> {
+        let hash = blake3::hash(self.expression(value, Spelling::Exact).as_bytes()).to_hex();
+        let name = format!("{noun}_{}", hash.get(..8).unwrap_or_default());
+        let meaning = match format!("{lead}{}", self.expression(value, Spelling::Normal)) {
+            long if long.len() > LONGEST_MEANING => name.clone(),
+            phrase if tokens(&phrase).any(|token| token == " ") => format!("({phrase})"),
+            word => word,
+        };
+        Slot { name, meaning, reads: self.reads(value) }
     }
 
     pub(super) fn with_stored(&self, params: &'a [StoredParam]) -> Self {
         let mut scope = self.clone();
-        let slot = |param: &StoredParam| Slot { name: param.name.clone(), reads: BTreeSet::new() };
-        scope.slots.extend(params.iter().map(|param| (param.slot.as_str(), slot(param))));
+        let slot = |param: &'a StoredParam| (param.slot.as_str(), Slot::named(&param.name, BTreeSet::new()));
+        scope.slots.extend(params.iter().map(slot));
         scope
     }
 
-    fn bind_item(&mut self, name: String, each: &'a Each) {
-        self.slots.insert(&each.slot, Slot { name, reads: self.reads(each.items) });
+    /// What a slot stands for, or the const that the compiler made of a param's default.
+    pub(super) fn meaning(&self, generated: &str) -> Option<String> {
+        let default = || self.plan.consts.get(generated).filter(|_| generated.starts_with('_'));
+        self.slots
+            .get(generated)
+            .map(|slot| slot.meaning.clone())
+            .or_else(|| Some(default()?.value.to_string()))
+    }
+
+    /// The same code, with a name for each slot.
+    pub(super) fn exact(&self, code: &str) -> String {
+        tokens(code).map(|token| self.slots.get(token).map_or(token, |slot| &slot.name)).collect()
     }
 
     /// The names that a template reads, with each slot replaced by what it was filled from.
@@ -89,52 +122,23 @@ impl<'a> Scope<'a> {
         reads
     }
 
-    pub fn stretches(&self, id: TemplateId) -> Vec<Stretch<'a>> {
+    pub(super) fn stretches(&self, id: TemplateId) -> Vec<Stretch<'a>> {
         let Some(template) = self.plan.templates.get(id.0) else { return Vec::new() };
-        let stretch = |piece: &'a Piece, code: &str| match piece {
+        let stretch = |piece: &'a Piece, code| match piece {
             Piece::Text(text) => Stretch::Text(text),
-            Piece::Print(print) => Stretch::Print(print, code.to_owned()),
+            Piece::Print(print) => Stretch::Print(print, code),
         };
-        if template.code.is_empty() {
-            return template.pieces.iter().map(|piece| stretch(piece, "")).collect();
-        }
-        let put = |tag: &str| {
-            let (code, number) = tag.strip_prefix("{{ ")?.strip_suffix(") }}")?.rsplit_once("|_put(")?;
-            Some(stretch(template.pieces.get(number.parse::<usize>().ok()?)?, code))
+        let of_tag = |tag| match tag {
+            Tag::Put { expression, piece } => Some(stretch(template.pieces.get(piece)?, expression)),
+            Tag::Statement(code) => Some(Stretch::Statement(code)),
         };
-        self.tags(&template.code)
-            .into_iter()
-            .map(|tag| put(&tag).unwrap_or(Stretch::Statement(tag)))
-            .collect()
-    }
-
-    /// Splits code into its tags, and names its slots.
-    fn tags(&self, code: &str) -> Vec<String> {
-        let (mut tags, mut tag) = (Vec::new(), String::new());
-        for token in tokens(code) {
-            let slot = self.slots.get(token).filter(|_| !tag.ends_with('.'));
-            tag += slot.map_or(token, |slot| &slot.name);
-            if tag.ends_with(" }}") || tag.ends_with(" %}") {
-                tags.push(std::mem::take(&mut tag));
-            }
-        }
-        tags
-    }
-
-    pub fn text(&self, id: TemplateId, spelling: Spelling) -> String {
-        let spell = |stretch| match stretch {
-            Stretch::Text(text) => text.to_owned(),
-            Stretch::Print(print, code) => format!("{{{{ {} }}}}", spell_print(print, code, spelling)),
-            Stretch::Statement(code) => code,
-        };
-        self.stretches(id).into_iter().map(spell).collect()
-    }
-
-    pub fn expression(&self, id: TemplateId, spelling: Spelling) -> String {
-        match self.stretches(id).pop() {
-            Some(Stretch::Print(print, code)) => spell_print(print, code, spelling),
-            _ => String::new(),
-        }
+        let read =
+            tags(&template.code).and_then(|tags| tags.into_iter().map(of_tag).collect::<Option<Vec<_>>>());
+        // Fixed text has no code. Nor may code that we did not write hide what it prints from a review.
+        read.filter(|stretches| !stretches.is_empty()).unwrap_or_else(|| {
+            let code = Some(Stretch::Statement(&template.code)).filter(|_| !template.code.is_empty());
+            code.into_iter().chain(template.pieces.iter().map(|piece| stretch(piece, ""))).collect()
+        })
     }
 
     /// The author's words in a template: its text, and the strings in its code.
@@ -143,7 +147,7 @@ impl<'a> Scope<'a> {
             Stretch::Text(text) => vec![text.to_owned()],
             Stretch::Print(_, code) | Stretch::Statement(code) => {
                 // A string of one word is a name or a variant, as in `'read' in tools`.
-                let strings = tokens(&code).filter_map(|token| serde_json::from_str::<String>(token).ok());
+                let strings = tokens(code).filter_map(|token| serde_json::from_str::<String>(token).ok());
                 strings.filter(|text| text.contains(char::is_whitespace)).collect()
             }
         });
@@ -151,7 +155,11 @@ impl<'a> Scope<'a> {
     }
 
     /// What the project itself fixes of these values: consts, defaults and the expressions of `value` sources.
-    pub fn fixed(&self, names: impl IntoIterator<Item = &'a str>) -> BTreeMap<&'a str, String> {
+    pub fn fixed(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+        spelling: Spelling,
+    ) -> BTreeMap<&'a str, String> {
         let (plan, mut pending, mut fixed) = (self.plan, Vec::from_iter(names), BTreeMap::new());
         while let Some(name) = pending.pop() {
             let default = plan.inputs.get(name).and_then(|input| input.default.as_ref());
@@ -161,10 +169,10 @@ impl<'a> Scope<'a> {
                 && let Driver::Value(value) = source.driver
             {
                 let scope = Scope::of_source(plan, source);
-                let mut spelt = scope.expression(value, Spelling::Exact);
+                let mut spelt = scope.expression(value, spelling);
                 pending.extend(scope.reads(value));
                 for (lead, id) in clauses(source) {
-                    spelt += &format!(" {lead}{}", scope.expression(id, Spelling::Exact));
+                    spelt += &format!(" {lead}{}", scope.expression(id, spelling));
                     pending.extend(scope.reads(id));
                 }
                 fixed.insert(name, spelt);
@@ -182,37 +190,4 @@ fn clauses(source: &Source) -> impl Iterator<Item = (String, TemplateId)> {
     let conditions =
         source.when.into_iter().chain(source.each.as_ref().and_then(|fan_out| fan_out.each.when));
     args.chain(items).chain(conditions.map(|id| ("when ".to_owned(), id)))
-}
-
-fn spell_print(print: &Print, code: String, spelling: Spelling) -> String {
-    if spelling == Spelling::Plain {
-        return if print.source.chars().count() < CUT_AT { print.source.clone() } else { code };
-    }
-    let form = match print.form {
-        Form::Plain => None,
-        Form::Join | Form::JoinWithData => Some("join".to_owned()),
-        Form::Json => Some("tojson".to_owned()),
-    };
-    let rules = print.treatment.rules.iter().chain(&print.placement).map(rule_name);
-    let steps = form.into_iter().chain(rules).chain(print.treatment.is_guarded().then(|| "guard".to_owned()));
-    steps.fold(code, |all, step| format!("{all} → {step}"))
-}
-
-/// Words, strings and single characters. Generated strings are JSON.
-fn tokens(code: &str) -> impl Iterator<Item = &str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut rest = code;
-    std::iter::from_fn(move || {
-        let end = match rest.chars().next()? {
-            '"' => {
-                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-                strings.next().and_then(Result::ok).map_or(1, |_| strings.byte_offset())
-            }
-            first if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
-            first => first.len_utf8(),
-        };
-        let token;
-        (token, rest) = rest.split_at_checked(end)?;
-        Some(token)
-    })
 }

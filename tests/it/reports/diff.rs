@@ -152,6 +152,61 @@ fn text_shows_from_an_included_file_a_long_expression_and_a_built_plan() {
     }
 }
 
+/// The lines of a block's text, as they are read back from a built plan.
+fn read_back(template: &str, params: &str, given: &str) -> String {
+    let new = format!(
+        r##"type Post {{ by string; at timestamp; note string? }}
+        input posts list<Post> trust=operator; input table map<int> trust=operator; input n int
+        block b text=#"{template}"# {{ {params} }}
+        prompt p {{ user {{ use b {given} }} }}"##
+    );
+    let project = versions("prompt p { user text=hi }", &new);
+    build(&project);
+    let diff = json(&project, "old.json", "new.json");
+    let block = diff["changes"].as_array().unwrap().iter().find(|change| change["name"] == "b").unwrap();
+    block["new"].as_str().unwrap().lines().filter_map(|line| line.strip_prefix("    ")).collect()
+}
+
+#[test]
+fn a_built_plans_statements_read_as_an_author_would_write_them() {
+    let template = [
+        r#"{% for post in posts | sort(reverse=true, attribute="at") if post.note %}{{ post.by }}{% endfor %}"#,
+        r#"{% for key, count in table | items %}{{ key }}: {{ count + 1 }}{% endfor %}"#,
+        r#"{% set total = (n + 1) * 2 %}{% if total is odd %}{% set total = -n %}{% else %}-{% endif %}{{ total }}"#,
+        r#"{% if (now - (posts | first).at) > duration("1h") %}a{% elif "x" in posts[n].by[:5] %}b{% endif %}"#,
+        r#"{% if posts | selectattr("note", "none") | map(attribute="by") | length %}c{% endif %}"#,
+        r#"{% for i in range(0, n, 2) %}{{ i }}{% endfor %}{% if table["a" ~ n] %}d{% endif %}"#,
+    ]
+    .concat();
+    assert_eq!(read_back(&template, "", ""), template);
+}
+
+#[test]
+fn a_name_that_is_never_printed_is_shown_by_what_it_holds() {
+    let template = "{% if x > y %}{% for i in range(0, 2, 1) %}.{% endfor %}{% endif %}";
+    let shown = read_back(template, "param x int; param y int default=7", r#"x="n + 1""#);
+    assert_eq!(shown, "{% if (n + 1) > 7 %}{% for value1 in range(0, 2, 1) %}.{% endfor %}{% endif %}");
+}
+
+#[test]
+fn no_generated_name_shows_of_the_two_agents() {
+    for agent in ["social-agent", "workspace-agent"] {
+        let plan = promptplan::build(format!("{}/prompts/{agent}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let project = Project::new("prompt p { user text=hi }").with("plan.json", plan);
+        let shown = printed(&project, &["diff", ".", "plan.json"]);
+        let words = shown.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let generated: Vec<_> = words.filter(|word| word.starts_with('_') && word.len() > 1).collect();
+        assert!(shown.contains("{% for ") && generated.is_empty(), "{generated:?}");
+    }
+}
+
+#[test]
+fn a_change_of_escaping_alone_shows_on_the_prints() {
+    let new = BASE.replace("escape=line; text string }", "; text string escape=line }");
+    let line = "+    {% for p in posts %}- {{ p.author → guard }}: {{ p.text | clip(140) → line → guard }}\n";
+    assert_has(&printed(&versions(BASE, &new), &["diff", "old", "new"]), &[line]);
+}
+
 #[test]
 fn json_has_each_text_before_and_after() {
     let diff = json(&versions(BASE, &BASE.replace("You help.", "You advise.")), "old", "new");

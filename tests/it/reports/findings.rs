@@ -164,6 +164,39 @@ fn new_access_is_found_through_consts_too() {
 }
 
 #[test]
+fn what_is_read_here_and_newly_sent_to_a_known_host_is_found() {
+    let kdl = |http: &str| {
+        format!(
+            r#"source home string {{ env HOME }}; source notes string {{ file "notes.txt" }}
+            source log string {{ exec git log }}; source loud string {{ value "home | upper" }}
+            source s string {{ {http} }}
+            prompt p {{ user tag=t text="{{{{ s }}}}" }}"#
+        )
+    };
+    let old = kdl(r#"http "https://a.example/x""#);
+    for (http, sent) in [
+        (r#"http "https://a.example/x?q={{ home }}""#, "the variable `HOME"),
+        (r#"http "https://a.example/{{ loud }}""#, "the variable `HOME"),
+        (r#"args q="home ~ '!'"; http "https://a.example/x?q={{ q }}""#, "the variable `HOME"),
+        (r#"http "https://a.example/x" { header X "{{ notes }}" }"#, "the file `notes.txt"),
+        (r#"http "https://a.example/x" method=POST { body "{{ log | tojson }}" }"#, "the output of `git log"),
+    ] {
+        let expected = format!("source `s` sends {sent} to https://a.example`");
+        assert_eq!(found_between(&["new-access"], &old, &kdl(http)), [expected]);
+    }
+}
+
+#[test]
+fn another_spelling_or_name_is_no_finding() {
+    let old = r#"const dir string "a"; const all list<int> "[1]"
+        source s string { file "{{ dir|upper }}/x" }
+        block each_one text="{{ n }}" { each n in="all" }
+        prompt p { system { use each_one; cache "1h" }; user tag=t text="{{ s }}" }"#;
+    let new = old.replace("dir|upper", "dir | upper").replace("each_one", "every_one");
+    assert_eq!(found_between(&["new-access", "prefix-moved"], old, &new), [""; 0]);
+}
+
+#[test]
 fn foreign_text_that_moves_into_the_system_message_is_found() {
     assert_safety(
         &[("use recent }", "use recent health }")],
