@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use indexmap::IndexSet;
+
 use crate::guard::built_in_samples;
 use crate::plan::{Frame, Key, Node, Piece, Plan, TemplateId};
 
@@ -115,7 +117,12 @@ impl Delimiter {
         let split = halves
             .filter(|(head, _)| !head.is_empty())
             .map(|(head, tail)| Forgery { start: tail.to_owned(), end: format!(" {head}") });
-        spellings.iter().map(|spelling| Forgery::whole(spelling)).chain(split).collect()
+        // A disguise may change nothing of this delimiter.
+        IndexSet::<String>::from_iter(spellings)
+            .iter()
+            .map(|spelling| Forgery::whole(spelling))
+            .chain(split)
+            .collect()
     }
 }
 

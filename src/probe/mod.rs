@@ -13,14 +13,18 @@ mod sites;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use self::data::{Generator, Hints, Leaves};
 use self::forgery::{Delimiter, Forgery};
+use self::reader::Reader;
 pub(crate) use self::report::{Passage, PromptReport, Report, Verdict};
 use self::sites::Site;
-use crate::engine::Engine;
+use crate::engine::{Engine, Origin};
 use crate::error::Error;
+use crate::lock::lock;
 use crate::plan::{Driver, Plan, Prompt};
 
 /// Shapes of data tried for each prompt, in search of ones that turn each print on.
@@ -29,26 +33,44 @@ const SHAPES: u64 = 2_000;
 const LEAST_SHAPES: u64 = 30;
 /// The time that templates see, 2026-01-01. It is fixed so that a probe always gives the same report.
 const NOW_SECONDS: i64 = 1_767_225_600;
+/// As much as a main thread has.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Probes every prompt of a project or a built plan. No driver runs.
 pub(crate) fn probe(path: &Path) -> Result<Report, Error> {
     let plan = Engine::load(path)?.program().plan.clone();
     let (marked, tags) = sites::mark(plan.clone());
-    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    let engine = Engine::builder_from_plan(marked.to_json())
-        .root(folder.join("."))
-        .token_counter(|text| text.len().div_ceil(4))
-        .load()?;
+    let folder = Origin::Path(path.to_owned()).folder().join(".");
+    let engine = Engine::offline(marked, &folder, |_| "a probe runs no driver")?;
     let (delimiters, unprotected) = forgery::delimiters(&plan);
     let hints = Hints::new(&plan);
-    let prompts = plan.prompts.iter().map(|(name, prompt)| {
+    let prompts = side_by_side(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
         let (sites, histories) = sites::of(&plan, prompt, &tags);
         let generator = Generator { plan: &plan, hints: &hints, given: given(&plan, prompt), histories };
-        let findings = Findings::default();
-        Probe { engine: &engine, name, generator, sites, leaves: Leaves::default(), findings }
-            .run(&delimiters)
+        let (leaves, findings) = Default::default();
+        Probe { engine: &engine, name, generator, sites, leaves, findings }.run(&delimiters)
     });
-    Ok(Report::new(prompts.collect(), unprotected))
+    Ok(Report::new(prompts, unprotected))
+}
+
+/// Maps `items` in their order, on as many threads as there are cores.
+fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let (pending, done) = (Mutex::new(items.iter().enumerate()), Mutex::new(BTreeMap::new()));
+    let next = || lock(&pending).next();
+    let worker = || {
+        while let Some((index, item)) = next() {
+            let result = work(item);
+            lock(&done).insert(index, result);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
+            // The share of a thread that cannot start is left to the others.
+            let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker);
+        }
+        worker();
+    });
+    std::mem::take(&mut *lock(&done)).into_values().collect()
 }
 
 /// The inputs and sources that a prompt reaches, but for those that are only computed from others.
@@ -154,12 +176,12 @@ impl Probe<'_> {
         let data = self.generator.data(shape, forgery, &mut self.leaves);
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(NOW_SECONDS.unsigned_abs());
         let assembly = self.engine.run_at(now).assemble_blocking(self.name, data)?;
-        let mut forged = BTreeSet::new();
+        let (mut forged, reader) = (BTreeSet::new(), delimiter.map(Reader::new));
         for text in reader::texts(&assembly) {
             for found in marker::find(&text) {
                 let Some(route) = self.route(&found) else { continue };
                 self.findings.reached.insert(route);
-                if delimiter.is_some_and(|delimiter| reader::ends_with(found.before, delimiter)) {
+                if reader.as_ref().is_some_and(|reader| reader.ends(found.before)) {
                     forged.insert(route);
                 }
             }

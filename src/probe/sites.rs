@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::marker;
 use crate::plan::{
-    Driver, Frame, History, Node, NodeId, Piece, Plan, Prompt, SectionKind, TemplateId, Tool, Treatment,
+    Frame, History, Node, NodeId, Piece, Plan, Prompt, SectionKind, TemplateId, Tool, Treatment,
 };
 
 pub(super) struct Site {
@@ -33,8 +33,7 @@ pub(super) enum Address {
 
 pub(super) type Tags = BTreeMap<Address, usize>;
 
-/// Makes each print sign its markers, and takes the drivers out so that none can run. Trust, waivers and
-/// delimiters stay as they are.
+/// Makes each print sign its markers. Trust, waivers and delimiters stay as they are.
 pub(super) fn mark(mut plan: Plan) -> (Plan, Tags) {
     let mut tags = Tags::new();
     let mut sign = |address, treatment: &mut Treatment| {
@@ -55,9 +54,6 @@ pub(super) fn mark(mut plan: Plan) -> (Plan, Tags) {
             sign(Address::UserText { node }, &mut history.user_text);
             sign(Address::ToolResults { node }, &mut history.tool_results);
         }
-    }
-    for source in plan.sources.values_mut().filter(|source| !matches!(source.driver, Driver::Value(_))) {
-        source.driver = Driver::Host;
     }
     (plan, tags)
 }
