@@ -11,6 +11,7 @@ use crate::limits::NESTING;
 /// The error completes a sentence about where the bytes came from.
 pub(crate) fn json(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
     let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode)?;
+    crate::limits::check_json_items(text.as_bytes())?;
     serde_json::from_str(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
         _ => format!("it {}", fault(&error)),

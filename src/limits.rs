@@ -11,6 +11,8 @@ pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
 /// Bytes of JSON in the data of one request, on the command line.
 #[cfg(feature = "cli")]
 pub(crate) const DATA_BYTES: usize = 128 * MIB;
+/// Values and keys in one JSON text. Each takes a hundred bytes or more once parsed, so bytes alone bound too little.
+const JSON_ITEMS: usize = 4_000_000;
 /// Bytes in the body of one request to the server.
 #[cfg(feature = "server")]
 pub(crate) const REQUEST_BYTES: usize = 32 * MIB;
@@ -64,6 +66,26 @@ mod compiler {
     pub(crate) const EXPANSIONS: usize = 100_000;
     /// Parts in the type of one literal.
     pub(crate) const TYPE_PARTS: usize = 10_000;
+}
+
+/// Refuses JSON that would take gigabytes once parsed. The error completes a sentence about it.
+pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
+    if json.len() <= JSON_ITEMS {
+        return Ok(());
+    }
+    let (mut items, mut in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => _ = bytes.next(),
+            b'[' | b'{' | b',' | b':' if !in_string => items += 1,
+            _ => {}
+        }
+    }
+    if items > JSON_ITEMS {
+        return Err(format!("it has more than the limit of {JSON_ITEMS} values and keys"));
+    }
+    Ok(())
 }
 
 /// A limit in the words that messages use.

@@ -149,6 +149,8 @@ pub(super) async fn receive(body: Body, timeout: Duration) -> Result<Vec<u8>, Re
 
 /// Reads a JSON object, whatever the request calls its content. An empty body is `{}`.
 pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Refusal> {
+    crate::limits::check_json_items(&bytes)
+        .map_err(|cause| Refusal::new(Code::TooLarge, format!("the body is too large: {cause}")))?;
     let text = disk::decode(bytes).map_err(|_| bad_request("the body is not UTF-8"))?;
     let text = if text.trim_ascii().is_empty() { "{}" } else { &text };
     // Serde would also take a list, as the fields in their order.
