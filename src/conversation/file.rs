@@ -45,7 +45,10 @@ pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {
     match text.strip_prefix('\u{feff}').unwrap_or(text).trim() {
         "" => Err(damaged("it is empty")),
         text if text.len() > STATE_BYTES => Err(StateError::TooLarge),
-        text => open(serde_json::from_str(text).map_err(damaged)?),
+        text => {
+            crate::limits::check_json_items(text.as_bytes()).map_err(damaged)?;
+            open(serde_json::from_str(text).map_err(damaged)?)
+        }
     }
 }
 

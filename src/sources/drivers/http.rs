@@ -50,6 +50,8 @@ impl Call {
         let Some(pointer) = &http.select else { return self.decode(response.body, &origin) };
         let text =
             disk::decode(response.body).map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
+        crate::limits::check_json_items(text.as_bytes())
+            .map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
         let mut json: Json =
             serde_json::from_str(&text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))?;
         match json.pointer_mut(pointer) {

@@ -109,6 +109,8 @@ impl Call {
         if *self.ty.required() == Type::String {
             return Ok(Json::String(text));
         }
+        crate::limits::check_json_items(text.as_bytes())
+            .map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
         match serde_json::from_str(&text) {
             Ok(json @ (Json::String(_) | Json::Null)) => Ok(json),
             _ if self.ty.is_written_as_text(&self.program.plan.types) => Ok(text.trim().into()),
