@@ -188,7 +188,11 @@ impl<'a> Conformer<'a> {
             let place = place.then(Step::Field(field));
             values.push(match self.given.get(start + index).copied().flatten() {
                 Some(item) => self.read(item, ty, &place)?,
-                None if ty.is_optional() => Value::from(()),
+                None if ty.is_optional() => {
+                    // It takes memory all the same, and `{}` can stand for a thousand of them.
+                    self.nodes += 1;
+                    Value::from(())
+                }
                 None => return Err(format!("`{place}` is missing: expected `{ty}`")),
             });
         }
