@@ -134,13 +134,12 @@ impl Lowering<'_, '_> {
                 self.expect_int(&bound);
                 bound.code
             }
-            None => String::new(),
+            None => "none".to_owned(),
         });
-        let code = format!("{}[{}]", subject.code, bounds.join(":"));
+        let code = filter_code(&subject.code, "_slice", &bounds.each_ref().map(String::as_str));
         let Some(ty) = self.required(&subject) else { return Typed::unknown() };
         match self.checker.item(&ty) {
-            // minijinja's slice of a list is lazy, and cannot be indexed.
-            Some(item) => Typed::new(filter_code(&code, "list", &[]), Ty::list(item)),
+            Some(item) => Typed::new(code, Ty::list(item)),
             None if ty.is_string() => Typed::new(code, Ty::String(ty.text())),
             None => self.mismatch(&subject, "a list or a string"),
         }

@@ -14,6 +14,7 @@ pub(super) const ALL: &[(&str, Apply)] = &[
     ("_extend", |call| lists::collect(call, call.list(0)?.iter().chain(call.list(1)?.iter()).cloned())),
     ("_lookup", lookup),
     ("_index", index),
+    ("_slice", slice),
     ("_present", present),
     ("_floats", |call| floats(call.state, call.value(0)?, call.value(1)?)),
     ("_range", range),
@@ -33,7 +34,10 @@ fn concat(call: &mut Call<'_, '_, '_>) -> Outcome {
 fn lookup(call: &mut Call<'_, '_, '_>) -> Outcome {
     let (subject, key) = (call.value(0)?, call.value(1)?);
     Ok(match subject.kind() {
-        ValueKind::Map => key.text().map_or(Value::from(()), |key| subject.field(&key)),
+        ValueKind::Map => {
+            charge(call.state, key)?;
+            key.text().map_or(Value::from(()), |key| subject.field(&key))
+        }
         ValueKind::Seq if key.is_integer() => item_at(subject, key).unwrap_or(Value::from(())),
         _ => Value::from(()),
     })
@@ -53,6 +57,40 @@ fn index(call: &mut Call<'_, '_, '_>) -> Outcome {
         let (source, length) = (call.str(2).unwrap_or_default(), subject.len().unwrap_or(0));
         failure(format!("{} asks for index {index}, but the length is {length}", quoted(source)))
     })
+}
+
+/// As in Python. Arguments 1 to 3 are the start, the stop and the step, each none if it is left out.
+fn slice(call: &mut Call<'_, '_, '_>) -> Outcome {
+    let subject = call.value(0)?;
+    if subject.as_str().is_none() {
+        // A list is paid for only as far as it is taken.
+        let items = subject.list().map_or_else(|| call.list(0), |items| Ok(items.into()))?;
+        return lists::collect(
+            call,
+            places(call, items.len())?.filter_map(|place| items.get(place).cloned()),
+        );
+    }
+    let chars: Vec<_> = call.str(0)?.chars().collect();
+    Ok(places(call, chars.len())?.filter_map(|place| chars.get(place)).collect::<String>().into())
+}
+
+/// The indexes that a slice takes from so many items.
+fn places(call: &Call<'_, '_, '_>, length: usize) -> Result<impl Iterator<Item = usize> + use<>, Error> {
+    let bound = |index| (!call.value(index)?.is_none()).then(|| call.int(index)).transpose();
+    let (length, step) = (length as i64, bound(3)?.unwrap_or(1));
+    if step == 0 {
+        return Err(failure("a slice cannot step by 0"));
+    }
+    let (least, most) = if step > 0 { (0, length) } else { (-1, length - 1) };
+    let within = |place: i64| (if place < 0 { place + length } else { place }).clamp(least, most);
+    let (first, end) = if step > 0 { (least, most) } else { (most, least) };
+    let (start, stop) = (bound(1)?.map_or(first, within), bound(2)?.map_or(end, within));
+    Ok(stepping(start, stop, step).map(|place| place as usize))
+}
+
+fn stepping(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
+    let numbers = std::iter::successors(Some(start), move |number| number.checked_add(step));
+    numbers.take_while(move |number| if step > 0 { *number < stop } else { *number > stop })
 }
 
 /// The result of `first` and its kin. Argument 1 is the expression as written.
@@ -96,8 +134,7 @@ fn range(call: &mut Call<'_, '_, '_>) -> Outcome {
     if step == 0 {
         return Err(failure("`range` cannot step by 0"));
     }
-    let numbers = std::iter::successors(Some(start), |number| number.checked_add(step));
-    lists::collect(call, numbers.take_while(|number| if step > 0 { *number < stop } else { *number > stop }))
+    lists::collect(call, stepping(start, stop, step))
 }
 
 fn parse(call: &mut Call<'_, '_, '_>) -> Outcome {

@@ -58,6 +58,7 @@ fn text_filters() {
             "{{ 'héllo'[1] }}{{ 'héllo'[1:3] }}{{ 'héllo'[-1] }}{{ 'ab' | reverse }}{{ 'ab' | first }}",
             "éélobaa",
         ),
+        ("{{ 'aébc'[-9:9:2] }} {{ 'aébc'[9:-9:-3] }} {{ 'aébc'[-2:0:-1] }} {{ 'aébc'[3:1] }}.", "ab ca bé ."),
         (
             "{{ 'foo bar baz qux' | truncate(9) }} {{ 'foo bar baz qux' | truncate(9, true) }}",
             "foo... foo ba...",
