@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Job;
 use super::context::{Context, Halt, Slot};
-use super::history::Replay;
+use super::history::{Replay, weight};
 use super::hold::Holds;
 use super::layout::Layout;
 use super::print::{guard_strings, too_large};
@@ -58,6 +58,7 @@ pub(super) struct Expander<'a> {
     /// How many times something has had to wait for a value.
     waits: usize,
     bytes: usize,
+    has_history: bool,
 }
 
 impl Setting<'_> {
@@ -85,6 +86,7 @@ impl<'a> Expander<'a> {
             instances: 0,
             waits: 0,
             bytes: 0,
+            has_history: false,
         }
     }
 
@@ -184,6 +186,11 @@ impl<'a> Expander<'a> {
     fn history(&mut self, id: NodeId, history: &'a History, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
         if self.context.is_on(history.when)? {
             let messages = self.context.evaluate(history.messages)?;
+            // One is bounded as a value is, and a budget may spare us from ever reading most of it.
+            if std::mem::replace(&mut self.has_history, true) {
+                let all = messages.messages().into_iter().flat_map(|list| list.iter());
+                self.count(all.map(|message| weight(&message)).sum())?;
+            }
             out.push(Item::History(Box::new(Replay::new(self.context.job, id, history, messages)?)));
         }
         Ok(())

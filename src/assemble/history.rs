@@ -3,7 +3,7 @@
 //! A message is prepared only when it is first looked at, so trimming never pays for those that it drops.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use super::Job;
@@ -16,7 +16,7 @@ use super::trace::{Aside, Holder};
 use crate::conversation::{Fingerprint, StoredBlocks};
 use crate::error::{Error, ErrorKind};
 use crate::guard::{Guard, Note};
-use crate::message::{Form, Message, MessageList, Part, PartKind, Role, TextOrigin};
+use crate::message::{Counted, Form, Message, MessageList, Part, PartKind, Role, TextOrigin};
 use crate::plan::{Accepted, History, Level, NodeId, Treatment, Unit};
 use crate::suggest::quoted;
 use crate::target;
@@ -33,6 +33,8 @@ pub(super) struct Replay<'a> {
     /// Where each turn starts. Whatever comes before the first user message counts as a turn.
     turns: Vec<usize>,
     prepared: Vec<OnceCell<Box<Prepared>>>,
+    /// The steps and the bytes that its stored blocks have taken, which share the limits of one prompt.
+    spent: Cell<(u64, usize)>,
 }
 
 pub(super) struct Prepared {
@@ -58,6 +60,17 @@ pub(super) struct Rules<'r> {
     pub blocks: &'r StoredBlocks,
 }
 
+/// The bytes that a message counts as, in the limit on a prompt's text.
+pub(super) fn weight(message: &Message) -> usize {
+    const PART_BYTES: usize = 64;
+    let mut bytes = PART_BYTES * (1 + message.content.len());
+    message.for_each_counted(&mut |counted| match counted {
+        Counted::Text(text) => bytes += text.len(),
+        Counted::Media(media) => bytes += media.bytes(),
+    });
+    bytes
+}
+
 fn bad_data(cause: String) -> Error {
     Error::new(ErrorKind::Data, cause)
 }
@@ -79,7 +92,17 @@ impl<'a> Replay<'a> {
             .map(|(index, _)| index)
             .collect();
         let prepared = (0..messages.len()).map(|_| OnceCell::new()).collect();
-        let replay = Replay { job, node, spec, name, value: value.clone(), preamble, turns, prepared };
+        let replay = Replay {
+            job,
+            node,
+            spec,
+            name,
+            value: value.clone(),
+            preamble,
+            turns,
+            prepared,
+            spent: Cell::default(),
+        };
         messages.outlines().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
         Ok(replay)
     }
@@ -291,6 +314,9 @@ impl<'a> Replay<'a> {
                 conform(&place, json, &param.ty, &self.job.program.plan.types).map_err(bad_data)?.value;
             expander.context.slots.push((&param.slot, Slot::Filled(value)));
         }
+        let (steps, bytes) = self.spent.get();
+        expander.context.charge(steps)?;
+        expander.count(bytes)?;
         let items = expander.top(&[node])?;
         let layout = Layout::uncut(self.job);
         let mut pieces = layout.items(&items, self.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE))?;
@@ -306,6 +332,8 @@ impl<'a> Replay<'a> {
                 prepared.warnings.push(format!("`{}`: the stored {what} was {fate} to fit", self.name));
             }
         }
-        Ok(text_of(&pieces))
+        let text = text_of(&pieces);
+        self.spent.set((expander.context.steps, bytes + text.len()));
+        Ok(text)
     }
 }

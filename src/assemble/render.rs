@@ -12,7 +12,7 @@ use crate::assembly::BlockStatus;
 use crate::error::{Error, ErrorKind};
 use crate::guard::End;
 use crate::plan::{Frame, Section, TemplateId};
-use crate::template::{ValueExt, to_json_value};
+use crate::template::{Value, ValueExt, to_json_value};
 
 impl<'a> Expander<'a> {
     /// A body depends on nothing but the `values` that it reads, so it is rendered again only when they change.
@@ -65,13 +65,16 @@ impl<'a> Expander<'a> {
             instance.edges = Some(Box::new(edges));
         }
         let listed = section.receipt.map(|receipt| self.context.evaluate(receipt)).transpose()?;
-        let receipts: Result<_, _> = listed
-            .iter()
-            .flat_map(|list| list.items().into_owned())
-            .map(|item| to_json_value(&item))
-            .collect();
-        let receipts = receipts.map_err(|cause| Error::new(ErrorKind::Render, cause))?;
+        let receipts = listed.iter().flat_map(|list| list.items().into_owned());
+        let receipts = receipts.map(|item| self.receipt(&item)).collect::<Result<_, _>>()?;
         Ok(Texts { forms, receipts, may_vanish, is_empty: false })
+    }
+
+    /// Each byte is a step, since a receipt is a copy and is no part of the prompt's text.
+    fn receipt(&mut self, item: &Value) -> Result<serde_json::Value, Error> {
+        let json = to_json_value(item).map_err(|cause| Error::new(ErrorKind::Render, cause))?;
+        self.context.charge(json.to_string().len() as u64)?;
+        Ok(json)
     }
 
     fn body(&mut self, section: &Section, template: TemplateId) -> Result<Rendered, Halt> {
