@@ -1,6 +1,7 @@
 //! The values of one request, each worked out at most once, and independent ones side by side.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
@@ -14,6 +15,7 @@ use super::settle::{Halt, Settled};
 use super::{Ask, Datum, Given, Hash, Lineage, Pins, Sources, failure, lock};
 use crate::assemble::{Known, LiveSource, Program};
 use crate::error::{Error, ErrorKind};
+use crate::limits::ASSEMBLY_STEPS;
 use crate::plan::{NOW, TemplateId};
 use crate::stack;
 use crate::template::Value;
@@ -32,6 +34,8 @@ pub(crate) struct Resolver<'a> {
     /// Whether this request has learnt of all earlier invalidations.
     pub(super) is_caught_up: OnceCell<bool>,
     pub(super) warnings: Mutex<BTreeSet<String>>,
+    /// What the sources' expressions have taken.
+    steps: AtomicU64,
 }
 
 type Resolved = Result<Arc<Settled>, Error>;
@@ -86,8 +90,8 @@ impl<'a> Resolver<'a> {
         given: Given,
     ) -> Self {
         let (progress, began) = (Mutex::new(vec![None; program.live.len()]), sources.millis());
-        let (is_caught_up, warnings) = Default::default();
-        Resolver { sources, program, pins, now, ask, progress, began, given, is_caught_up, warnings }
+        let (is_caught_up, warnings, steps) = Default::default();
+        Resolver { sources, program, pins, now, ask, progress, began, given, is_caught_up, warnings, steps }
     }
 
     pub(super) fn live(&self, name: &str) -> Result<&'a LiveSource, Error> {
@@ -176,9 +180,14 @@ impl<'a> Resolver<'a> {
         match reads.as_slice() {
             // The very same datum keeps its hash.
             [only] if self.program.is_bare_name(id) => Ok(only.clone()),
+            _ if self.steps.load(Ordering::Relaxed) > ASSEMBLY_STEPS => Err(failure(format!(
+                "the sources' expressions take more than the limit of {ASSEMBLY_STEPS} steps"
+            ))),
             _ => {
                 let values: Vec<_> = reads.iter().map(|read| read.value.clone()).collect();
-                Ok(Datum::derived(self.program.evaluate(id, &values)?.0))
+                let (value, steps) = self.program.evaluate(id, &values)?;
+                self.steps.fetch_add(steps, Ordering::Relaxed);
+                Ok(Datum::derived(value))
             }
         }
     }
