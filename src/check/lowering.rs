@@ -177,6 +177,15 @@ impl<'c, 'a> Lowering<'c, 'a> {
     }
 }
 
+/// The bytes that the plan repeats for each print.
+fn weight(treatment: &Treatment) -> usize {
+    let step = |step: &Step| match step {
+        Step::Replace { from, to } => size_of::<Step>() + from.len() + to.len(),
+        _ => size_of::<Step>(),
+    };
+    treatment.waiver.as_ref().map_or(0, String::len) + treatment.rules.iter().map(step).sum::<usize>()
+}
+
 impl Checker<'_> {
     /// Checks a template on its own.
     pub(super) fn draft(&mut self, text: &Text, scope: &Scope) -> Draft {
@@ -195,6 +204,9 @@ impl Checker<'_> {
         for printed in &draft.prints {
             if let Some(Piece::Print(print)) = draft.template.pieces.get_mut(printed.piece) {
                 print.treatment = treat(self, printed);
+                if !self.may_expand(at, 0, weight(&print.treatment) + 1) {
+                    break;
+                }
             }
         }
         if draft.is_fixed() {
@@ -225,6 +237,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn expression_in(&mut self, text: &Text, scope: &Scope) -> Checked {
+        // An expression is all code, which costs far more than text does.
+        self.may_expand(text.span(), 0, 32 * text.as_str().len() + 1);
         let mut lowering = Lowering::new(self, scope, text);
         let (mut tree, mistakes) = parse::expression(text.as_str());
         lowering.report_mistakes(&mistakes);

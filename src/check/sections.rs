@@ -60,6 +60,17 @@ impl<'a> Checker<'a> {
             }
             match child.kind {
                 Kind::System | Kind::User | Kind::Assistant | Kind::History if self.walk.only_tools => {}
+                Kind::System
+                | Kind::User
+                | Kind::Assistant
+                | Kind::Cache
+                | Kind::Attach
+                | Kind::History
+                | Kind::Tools
+                    if !self.may_expand(child.keyword.span(), 0, 0) =>
+                {
+                    self.walk.messages += 1
+                }
                 Kind::Use => nodes.extend(self.uses(child, place)),
                 Kind::Otherwise => {
                     let fallback =
@@ -204,6 +215,8 @@ impl<'a> Checker<'a> {
         (section.when, section.each) = (repetition.when, repetition.each);
         self.check_section_effects(element, place.within);
         read_settings(element, &mut section);
+        let copied = section.about.iter().chain(&section.separator).chain([&section.name]).map(String::len);
+        self.may_expand(element.name().span(), 0, copied.sum::<usize>() + 1);
         section.floor = element.str(&s::MIN_TRUST).and_then(|name| self.level_named(name));
         self.surround(element, &section, &mut place);
         self.protect_keys_in(section.separator.as_slice());

@@ -33,7 +33,11 @@ impl Lowering<'_, '_> {
     /// Adds a template whose values are escaped for `placement`.
     pub fn push_template(&mut self, text: &Text, placement: &'static [Step]) {
         self.placement = placement;
-        if !self.checker.may_expand(text.span(), 0, text.as_str().len() + 1) {
+        // A tag takes as long to check, and as much room in the plan, as so many bytes of text.
+        const TAG_BYTES: usize = 256;
+        let is_tag = |pair: &&[u8]| matches!(pair, [b'{', b'{' | b'%']);
+        let tags = text.as_str().as_bytes().windows(2).filter(is_tag).count();
+        if !self.checker.may_expand(text.span(), 0, text.as_str().len() + tags * TAG_BYTES + 1) {
             self.draft.has_gaps = true;
             return;
         }
