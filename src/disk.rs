@@ -4,15 +4,40 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use icu_normalizer::DecomposingNormalizerBorrowed;
+
 use crate::limits::mebibytes;
 
 /// Reads a regular file of at most `limit` bytes. A pipe or a device could block, or never end.
 pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let metadata = std::fs::metadata(path)?;
+    let metadata = std::fs::metadata(path).map_err(|error| look_alike(path, &error).unwrap_or(error))?;
     if !metadata.is_file() {
         return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
     }
     read_all(File::open(path)?, limit)
+}
+
+/// The better error for a path that is absent, while one that looks the same is there.
+pub(crate) fn look_alike(path: &Path, error: &io::Error) -> Option<io::Error> {
+    if error.kind() != io::ErrorKind::NotFound || path.as_os_str().is_ascii() {
+        return None;
+    }
+    let absent = path
+        .ancestors()
+        .take_while(|part| !part.exists())
+        .filter(|part| part.file_name().is_some())
+        .last()?;
+    let (name, folder) = (absent.file_name()?, Path::new(".").join(absent.parent()?));
+    let decomposed = |name: &std::ffi::OsStr| {
+        DecomposingNormalizerBorrowed::new_nfd().normalize(&name.to_string_lossy()).into_owned()
+    };
+    let mut names = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
+    let found = names.find(|other| other != name && decomposed(other) == decomposed(name))?;
+    let how = match found.to_str() {
+        Some(_) => "has its accents in another Unicode form (NFC or NFD)",
+        None => "is not UTF-8",
+    };
+    Some(io::Error::other(format!("on the disk, the name `{}` {how}; rename it", name.display())))
 }
 
 pub(crate) fn read_all(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
@@ -27,7 +52,10 @@ pub(crate) fn read_all(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
 
 /// UTF-8 text without its BOM. The error completes a sentence about the file.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    if matches!(bytes.as_slice(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..]) {
+    if matches!(
+        bytes.as_slice(),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
+    ) {
         return Err("it is UTF-16; save it as UTF-8".to_owned());
     }
     match String::from_utf8(bytes) {

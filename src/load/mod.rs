@@ -236,6 +236,8 @@ impl Project {
     }
 
     fn unreadable(&self, path: &str, at: Span, error: &io::Error) -> Problem {
+        let look_alike = disk::look_alike(&self.on_disk(path), error);
+        let error = look_alike.as_ref().unwrap_or(error);
         let code = if error.kind() == io::ErrorKind::FileTooLarge { Code::Limit } else { Code::Unreadable };
         let mut problem = self.cannot_read(code, path, at, &disk::cause(error));
         if error.kind() == io::ErrorKind::NotFound {

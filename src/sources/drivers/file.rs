@@ -40,7 +40,7 @@ impl Call {
 /// When data names the file, not even a link may lead out of the folder that the author named.
 fn read_within(path: &Path, folder: Option<PathBuf>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
-    let real = path.canonicalize()?;
+    let real = path.canonicalize().map_err(|error| disk::look_alike(path, &error).unwrap_or(error))?;
     if !real.starts_with(folder.canonicalize()?) {
         return Err(std::io::Error::other("it is a link that leaves its folder"));
     }
