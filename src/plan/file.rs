@@ -16,7 +16,7 @@ pub(crate) const FORMAT: u64 = 1;
 pub(crate) struct PlanFile<'a> {
     /// The version of this layout.
     format: u64,
-    /// BLAKE3 of `plan` as compact JSON, in hex.
+    /// BLAKE3 of `plan` as compact JSON, with floats as JavaScript writes them, in hex.
     hash: &'a str,
     plan: &'a Plan,
 }
@@ -40,9 +40,20 @@ pub(crate) enum PlanError {
     Damaged(String),
 }
 
+/// Writes floats as ECMAScript specifies. serde_json promises no spelling, and a host may build with any version.
+struct Canonical;
+
+impl serde_json::ser::Formatter for Canonical {
+    fn write_f64<W: ?Sized + std::io::Write>(&mut self, writer: &mut W, value: f64) -> std::io::Result<()> {
+        writer.write_all(ryu_js::Buffer::new().format(value).as_bytes())
+    }
+}
+
 fn hash_of(plan: &impl Serialize) -> String {
+    let mut json = Vec::new();
     // Serialising plain data with string keys cannot fail.
-    blake3::hash(&serde_json::to_vec(plan).unwrap_or_default()).to_hex().to_string()
+    let _ = plan.serialize(&mut serde_json::Serializer::with_formatter(&mut json, Canonical));
+    blake3::hash(&json).to_hex().to_string()
 }
 
 impl Plan {
