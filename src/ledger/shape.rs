@@ -218,7 +218,7 @@ impl Reader {
                 self.bytes += media.text().map_or(guess, |text| text.len() as u64);
             }
             PartKind::ToolResult(result) => {
-                self.structure(&format!("result {:?} {}", result.id, result.is_error));
+                self.structure(&format!("result {}", serde_json::json!([result.id, result.is_error])));
                 result.content.iter().for_each(|inner| self.part(inner));
             }
             other => {
