@@ -191,10 +191,15 @@ pub(super) fn too_long_a_chain(at: Span) -> Problem {
 /// Hashes what an element says, but not how it is laid out or what its `about` is.
 fn digest(element: &Element, hasher: &mut blake3::Hasher) {
     let spell = |scalar: &Scalar| match &scalar.value {
-        Literal::String(text) => format!("{:?}", text.as_str()),
-        other => format!("{other:?}"),
+        Literal::String(text) => serde_json::Value::from(text.as_str()).to_string(),
+        Literal::Int(number) => number.to_string(),
+        Literal::Float(number) => format!("f{:x}", number.to_bits()),
+        Literal::Bool(flag) => flag.to_string(),
+        Literal::Null => "null".to_owned(),
     };
-    let pair = |(key, value): &(Text, Scalar)| format!("{:?}={}", key.as_str(), spell(value));
+    let pair = |(key, value): &(Text, Scalar)| {
+        format!("{}={}", serde_json::Value::from(key.as_str()), spell(value))
+    };
     let mut settings: Vec<_> = element.settings.iter().filter(|given| given.setting != &ABOUT).collect();
     settings.sort_by_key(|given| given.setting.name);
 
