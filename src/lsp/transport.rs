@@ -28,7 +28,9 @@ pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed
     let (mut content, mut body) = (input.take(length), Vec::new());
     if length > MESSAGE_BYTES {
         io::copy(&mut content, &mut io::sink()).ok()?;
-        return Some(Err(malformed(ErrorCode::InvalidRequest, "the message is too large".to_owned())));
+        let limit = crate::limits::mebibytes(MESSAGE_BYTES as usize);
+        let message = format!("the message is larger than the limit of {limit}");
+        return Some(Err(malformed(ErrorCode::InvalidRequest, message)));
     }
     content.read_to_end(&mut body).ok()?;
     let json = serde_json::from_slice::<Value>(&body)

@@ -2,7 +2,7 @@
 
 mod access;
 mod errors;
-mod harness;
+pub mod harness;
 #[cfg(feature = "http")]
 mod inspector;
 #[cfg(feature = "http")]
