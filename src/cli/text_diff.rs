@@ -12,6 +12,8 @@ const CONTEXT_LINES: usize = 3;
 ///
 /// Only LF ends a line. Characters that would act on a terminal, or hide a change, are written as escapes.
 pub(super) fn unified(old: &str, new: &str) -> String {
+    let nfd = icu_normalizer::DecomposingNormalizerBorrowed::new_nfd();
+    let look_alike = old != new && nfd.normalize(old) == nfd.normalize(new);
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     // A block's text seldom ends with a line break, so that is told only where the two differ in it.
     let [old_ends, new_ends] = [&old, &new].map(|lines| lines.last().map(|line| line.ends_with('\n')));
@@ -28,6 +30,9 @@ pub(super) fn unified(old: &str, new: &str) -> String {
                 text.push_str("\\ no line break at the end\n");
             }
         }
+    }
+    if look_alike {
+        text.push_str("\\ only the Unicode form of the accents differs (NFC or NFD)\n");
     }
     text
 }
