@@ -52,7 +52,23 @@ pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {
     }
 }
 
-pub(super) fn open(json: Json) -> Result<Transcript, StateError> {
+/// A state has only whole numbers, and a store that keeps all numbers as floats gives 3 back as `3.0`.
+fn restore_integers(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(restore_integers),
+        Json::Object(fields) => fields.values_mut().for_each(restore_integers),
+        _ => {
+            if let Some(number) =
+                json.as_f64().filter(|number| json.is_f64() && *number == (*number as u64) as f64)
+            {
+                *json = (number as u64).into();
+            }
+        }
+    }
+}
+
+pub(super) fn open(mut json: Json) -> Result<Transcript, StateError> {
+    restore_integers(&mut json);
     let Json::Object(mut fields) = json else { return Err(StateError::NotAState) };
     if fields.is_empty() {
         return Ok(Transcript::default());

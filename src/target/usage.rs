@@ -151,8 +151,10 @@ fn count(usage: &Value, path: &str) -> Result<u64, String> {
     match path.split('.').try_fold(usage, |value, key| value.get(key)) {
         None | Some(Value::Null) => Ok(0),
         Some(count) => count
-            .as_u64()
-            .filter(|count| *count <= MOST_TOKENS)
+            .as_f64()
+            // Some writers of JSON spell 3 as `3.0`.
+            .filter(|count| count.fract() == 0.0 && (0.0..=MOST_TOKENS as f64).contains(count))
+            .map(|count| count as u64)
             .ok_or_else(|| format!("`{path}` must be a whole number of tokens")),
     }
 }
