@@ -87,7 +87,7 @@ impl Plan {
             return Err(damaged(&"it lacks its `hash` or its `plan`"));
         };
         if hash_of(&content) != hash {
-            return Err(damaged(&"its content does not match its hash"));
+            return Err(damaged(&"its content does not match its hash, which covers the order of keys too"));
         }
         let plan = Plan::deserialize(content).map_err(|error| damaged(&error))?;
         plan.validate().map_err(|cause| damaged(&cause))?;
