@@ -20,6 +20,7 @@ mod plan;
 mod reload;
 mod reports;
 mod requests;
+mod saved;
 #[cfg(feature = "server")]
 mod server;
 mod sources;
