@@ -9,6 +9,7 @@ mod diagnostics;
 mod docs;
 mod explain;
 mod fmt;
+mod formats;
 mod init;
 mod language;
 mod layers;

@@ -1,0 +1,269 @@
+"""Makes the files in tests/formats/1 from the project there. See its README first.
+
+Usage: python3 tests/tools/formats.py target/debug/promptplan
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+FOLDER = ROOT / "tests/formats/1"
+COMMAND = Path(sys.argv[1]).resolve()
+DATA = json.loads((FOLDER / "data.json").read_text("utf-8"))
+FETCHED = json.loads((FOLDER / "fetched.json").read_text("utf-8"))
+SENT = ["messages", "tools", "output", "durable", "receipts", "trust"]
+
+
+def run(*args: str, given: Any = None) -> str:
+    return subprocess.run(
+        [COMMAND, *args],
+        cwd=FOLDER,
+        input=json.dumps(given),
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        check=True,
+    ).stdout
+
+
+def render(prompt: str, data: Any, *flags: str, plan: str = "plan.json") -> Any:
+    flags = ("--format=json", "--data=-", *flags)
+    return json.loads(run("render", plan, prompt, *flags, given=DATA | data))
+
+
+def sent(assembly: Any) -> Any:
+    return {key: assembly[key] for key in SENT if key in assembly}
+
+
+def save(name: str, value: Any) -> None:
+    text = json.dumps(value, indent=1, ensure_ascii=False) + "\n"
+    (FOLDER / name).write_bytes(text.encode())
+
+
+def require(what: str, wanted: set[str], found: set[str]) -> None:
+    if lacking := wanted - found:
+        sys.exit(f"{what} lacks {', '.join(sorted(lacking))}")
+
+
+def features(schema: Any, value: Any, place: str, defs: Any) -> Iterator[str]:
+    """The fields and variants that `value` uses, each named by its definition."""
+    if not isinstance(schema, dict):
+        return
+    if "$ref" in schema:
+        name = schema["$ref"].rsplit("/")[-1]
+        yield from features(defs[name], value, name, defs)
+    for variant in schema.get("oneOf", []) + schema.get("anyOf", []):
+        yield from features(variant, value, place, defs)
+    if isinstance(value, str) and value in [
+        schema.get("const"),
+        *schema.get("enum", []),
+    ]:
+        yield f"{place}.{value}"
+    if isinstance(value, list):
+        parts = schema.get("prefixItems") or [schema.get("items")] * len(value)
+        for part, item in zip(parts, value):
+            yield from features(part, item, place, defs)
+    if isinstance(value, dict):
+        fields = schema.get("properties", {})
+        for key, item in value.items():
+            if key in fields and item is not None:
+                yield f"{place}.{key}"
+                yield from features(fields[key], item, f"{place}.{key}", defs)
+            else:
+                yield from features(
+                    schema.get("additionalProperties"), item, place, defs
+                )
+
+
+def offered(schema: Any, place: str) -> Iterator[str]:
+    """The fields and variants that a definition has."""
+    if isinstance(schema, dict):
+        for word in schema.get("enum", []) + [schema.get("const")]:
+            yield from [f"{place}.{word}"] if word else []
+        for variant in schema.get("oneOf", []):
+            yield from offered(variant, place)
+        for key, field in schema.get("properties", {}).items():
+            yield f"{place}.{key}"
+            yield from offered(field, f"{place}.{key}")
+
+
+def check_plan(plan: Any) -> None:
+    schema = json.loads((ROOT / "schema/plan.schema.json").read_text("utf-8"))
+    defs = schema["$defs"]
+    wanted = {part for name in defs for part in offered(defs[name], name)}
+    # A plan leaves its defaults out.
+    defaults = "Counter.estimate Form.plain OnError.fail Overflow.clip StaleThinking.drop Ttl.run"
+    found = set(features(schema, plan, "", defs)) | set(defaults.split())
+    require("the plan", wanted, found)
+
+    filters = ROOT / "src/template/filters"
+    table, tests = (filters / "table.rs").read_text("utf-8").split("static TESTS")
+    row = re.compile(r'row\(&\["(\w+)"')
+    wanted = {*row.findall(table), *(f"_is_{name}" for name in row.findall(tests))}
+    wanted |= set(
+        re.findall(r'\("(_\w+)", ', (filters / "operators.rs").read_text("utf-8"))
+    )
+    code = " ".join(part.get("code", "") for part in plan["plan"]["templates"])
+    require("the plan's code", wanted, set(re.findall(r'[|"](\w+)', code)))
+
+
+def make_plan() -> None:
+    run("build", "project", "-o", "plan.json")
+    check_plan(json.loads((FOLDER / "plan.json").read_text("utf-8")))
+    prompts = ["language", "layout", "fetching", "judge", "o200k", "cl100k"]
+    now = "--now=2026-07-25T14:00:00Z"
+    save("requests.json", {name: sent(render(name, FETCHED, now)) for name in prompts})
+
+
+def say(role: str, *content: Any) -> Any:
+    parts = [
+        {"type": "text", "text": part} if isinstance(part, str) else part
+        for part in content
+    ]
+    return {"role": role, "content": parts}
+
+
+def turns(count: int, words: int = 20) -> list[Any]:
+    """A history that ends with the user."""
+    roles = ["user", "assistant"] * count
+    return [say(role, f"m{n} " * words) for n, role in enumerate(roles[:-1])]
+
+
+def tool_loop(call: str) -> list[Any]:
+    thinking = {
+        "type": "thinking",
+        "thinking": "I should read it.",
+        "signature": "c2ln",
+    }
+    use = {
+        "type": "tool_use",
+        "id": call,
+        "name": "read",
+        "input": {"step": "a", "depth": 0.5},
+    }
+    result = {
+        "type": "tool_result",
+        "tool_use_id": call,
+        "content": "It says </agenda>.",
+    }
+    return [say("assistant", thinking, use), say("user", result)]
+
+
+def make_state() -> None:
+    (FOLDER / "state.json").unlink(missing_ok=True)
+    history = turns(4, words=250) + tool_loop("c1")
+
+    def request(minute: int, data: Any, state: Path = FOLDER / "state.json") -> Any:
+        now = f"2026-07-25T14:{minute:02}:00Z"
+        data = data | {"conversation": history}
+        assembly = render("turn", data, f"--now={now}", f"--state={state}")
+        return {
+            "now": now,
+            "data": data,
+            **sent(assembly),
+            "prefix": assembly["prefix"],
+        }
+
+    request(0, {"agenda": "Read.", "notice": "The desk closes at five."})
+    click = {"type": "block", "name": "clicked", "args": {"button": "yes"}}
+    history += [say("assistant", "Shall I?"), say("user", click)]
+    durable = request(20, {"agenda": "Write.", "tick": 1})["durable"]
+    history += durable + tool_loop("c2")
+    last = request(25, {"agenda": "Write."})["messages"]
+
+    history += [say("assistant", "Written."), say("user", "Thank you.")]
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copy(FOLDER / "state.json", scratch))
+        following = request(30, {"agenda": "Rest."}, copy)
+    save("conversation.json", {"last": last, "next": following})
+    state = (FOLDER / "state.json").read_text("utf-8")
+    wanted = "added replayed media held receipts blocks are_copies is_example last_mark has_stale_thinking opening"
+    require("the state", set(wanted.split()), set(re.findall(r'"(\w+)":', state)))
+
+
+def hold(
+    name: str, prompt: str, data: Any, *flags: str, plan: str = "plan.json"
+) -> None:
+    # With the default age, the first new record would drop all of these.
+    kept = ["--ledger-max-age=36500d", "--ledger-max-requests=1000"]
+    named = [f"--request={name}", f"--run={prompt}", "--trace-id=4bf92f3577b34da6"]
+    data = {"conversation": []} | data
+    render(prompt, data, "--ledger=ledger.db", *kept, *named, *flags, plan=plan)
+
+
+def record(name: str, read: int, written: int, fresh: int = 5) -> None:
+    usage = {"input": fresh, "cache_read": read, "cache_write": written, "output": 9}
+    run("record", "ledger.db", f"--request={name}", "--usage=-", given=usage)
+
+
+def call(
+    prompt: str, data: Any, usage: tuple[int, ...], *flags: str, plan: str = "plan.json"
+) -> None:
+    hold("call", prompt, data, *flags, plan=plan)
+    record("call", *usage)
+
+
+def edited(scratch: Path, old: str, new: str) -> str:
+    project = shutil.copytree(
+        FOLDER / "project", scratch / "project", dirs_exist_ok=True
+    )
+    for file in project.glob("*.kdl"):
+        file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
+    return str(project)
+
+
+def make_ledger(scratch: Path) -> None:
+    (FOLDER / "ledger.db").unlink(missing_ok=True)
+    missed, uncached = (0, 1000), (0, 0, 1000)
+    for name in "ab":
+        hold(name, "billed", {}, "--ledger-text")
+    for name in "ab":
+        record(name, *missed)
+    call("billed", {}, missed, "--ledger-text")
+    call("billed", {"temper": "glum"}, missed, "--ledger-text")
+    call("billed", {"urgent": True}, missed)
+    call("billed", {}, (1000, 0))
+    call("billed", {}, missed, plan=edited(scratch, "You are", "You feel"))
+    call("billed", {}, missed, plan=edited(scratch, "sonnet-5-5", "haiku-4-5"))
+    call("billed", {"temper": "terse"}, (0, 0, 100))
+    call("unmarked", {}, uncached)
+    call("automatic", {}, (0, 0, 2000))
+
+    call("fleeting", {}, missed)
+    time.sleep(2)
+    call("fleeting", {}, missed)
+
+    call("chatting", {"conversation": turns(4)}, (0, 1100))
+    call("chatting", {"conversation": turns(16)}, (0, 1600))
+    history = turns(16)
+    history[2] = say("user", "Edited.")
+    call("chatting", {"conversation": history}, (0, 1600))
+    call("chatting", {"conversation": history[4:]}, (0, 1500))
+    for count in [4, 8]:
+        data = {"conversation": turns(count, words=150)}
+        call("chatting", data, (0, 2000), f"--state={scratch / 'state.json'}")
+
+    call("billed", {}, (1000, 0))
+    hold("waiting", "billed", {})
+    report = json.loads(run("ledger", "ledger.db", "--format=json"))
+    del report["prices_date"]
+    save("report.json", report)
+    api = json.loads((ROOT / "schema/openapi.json").read_text("utf-8"))
+    causes = {
+        cause["const"] for cause in api["components"]["schemas"]["Cause"]["oneOf"]
+    }
+    require("the ledger", causes, {cause["cause"] for cause in report["causes"]})
+
+
+if __name__ == "__main__":
+    make_plan()
+    make_state()
+    with tempfile.TemporaryDirectory() as folder:
+        make_ledger(Path(folder))
