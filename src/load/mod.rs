@@ -169,6 +169,14 @@ impl Project {
             return Ok(Vec::new());
         }
         if !real.is_dir() {
+            if !disk::is_kdl(&on_disk) {
+                return Err(self.cannot_read(
+                    Code::Unreadable,
+                    path,
+                    at,
+                    "it is not a `.kdl` file or a folder",
+                ));
+            }
             let (id, _) = self.read(path, &real, at)?;
             self.real_roots.extend(real.parent().map(Path::to_owned));
             self.fresh.push(id);

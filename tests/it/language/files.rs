@@ -21,6 +21,15 @@ fn imports_may_overlap_and_form_a_circle() {
 }
 
 #[test]
+fn a_file_of_another_kind_is_not_read_as_kdl() {
+    let project = Project::new("import \"plan.json\"\nprompt p { user text=hi }");
+    let project = project.with("plan.json", r#"{"format": 1}"#);
+    assert_eq!([project.path(), &project.join("plan.json")].map(codes), [["unreadable"]; 2]);
+    let ran = project.run(&["build", "plan.json", "-o", "-"]);
+    assert!(ran.status == 1 && ran.stderr.contains("it is not a `.kdl` file or a folder"), "{ran:?}");
+}
+
+#[test]
 fn a_single_file_is_a_project_without_its_neighbours() {
     let project =
         Project::new("prompt p { user file=\"a.md\" }").with("a.md", "A").with("other.kdl", "broken {");
