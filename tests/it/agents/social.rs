@@ -191,7 +191,7 @@ fn an_outage(agent: &Agent) {
     {
         assert!(limping.contains(kept), "{kept}");
     }
-    for lost in ["[SEMBLE]", "ago, like", "[PAST EXCHANGES"] {
+    for lost in ["[LIBRARY]", "ago, like", "[PAST EXCHANGES"] {
         assert!(!limping.contains(lost), "{lost}");
     }
 
