@@ -52,7 +52,7 @@ fn result(object: Object) -> Decoded<Part> {
     let kind = PartKind::ToolResult(ToolResult { id, name: None, content, is_error });
     let mut part = object.part(API, kind, &["type", "tool_use_id", "content"]);
     if is_error {
-        super::forget(&mut part, "is_error");
+        super::forget(object, &mut part, "is_error");
     }
     part.native.form = form;
     Ok(part)

@@ -104,7 +104,7 @@ fn typed_part(object: Object, api_of_message: Option<Api>) -> Decoded<Part> {
     }
     for (key, api) in [("cache_control", Api::Anthropic), ("prompt_cache_breakpoint", Api::OpenaiChat)] {
         if let Some(marker) = object.get(key) {
-            forget(&mut part, key);
+            forget(object, &mut part, key);
             object::mark(&mut part, api, marker)?;
             part.native.api.get_or_insert(api);
         }
@@ -117,9 +117,11 @@ fn text_part(object: Object, api: Option<Api>, read: &[&str]) -> Decoded<Part> {
 }
 
 /// Takes a field that has now been read out of what the part keeps unread.
-fn forget(part: &mut Part, key: &str) {
+fn forget(object: Object, part: &mut Part, key: &str) {
     part.native.fields.shift_remove(key);
-    if let PartKind::Provider(provider) = &mut part.kind
+    // Our own `provider` part holds the provider's in its `value`, whose fields are not those of `object`.
+    if object.text("type") != Some("provider")
+        && let PartKind::Provider(provider) = &mut part.kind
         && let Value::Object(fields) = &mut provider.value
     {
         fields.shift_remove(key);

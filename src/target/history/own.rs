@@ -47,11 +47,11 @@ fn result(object: Object, id: Option<String>) -> Decoded<Part> {
 pub(super) fn restore_part(object: Object, mut part: Part) -> Decoded<Part> {
     if let Some(cache) = object.optional("cache")? {
         lifetime::seconds(cache)?;
-        super::forget(&mut part, "cache");
+        super::forget(object, &mut part, "cache");
         part.cache = Some(cache.into());
     }
     if object.has("native") {
-        super::forget(&mut part, "native");
+        super::forget(object, &mut part, "native");
         part.native = restore(object, part.native)?;
     }
     Ok(part)

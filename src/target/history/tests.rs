@@ -35,6 +35,15 @@ fn our_own_json_loses_nothing() {
 }
 
 #[test]
+fn storing_a_providers_part_keeps_the_fields_that_are_named_as_ours_are() {
+    let part = json!({"executableCode": {}, "native": 1, "cache": 2});
+    let history = json!([{"role": "user", "parts": [part]}]);
+    let mut messages = decode_history("h", &history).unwrap();
+    messages[0].content[0].cache = Some("5m".into());
+    assert_eq!(decode_history("h", &json!(messages)).unwrap(), messages);
+}
+
+#[test]
 fn parts_that_we_do_not_model_are_kept_and_guarded() {
     for (api, history) in [
         (
