@@ -66,6 +66,32 @@ fn a_newer_or_damaged_plan_is_refused() {
     }
 }
 
+fn resealed(mut file: Value) -> String {
+    file["hash"] = blake3::hash(file["plan"].to_string().as_bytes()).to_hex().as_str().into();
+    file.to_string()
+}
+
+#[test]
+fn a_source_that_waits_for_itself_is_refused_whatever_its_reads_say() {
+    for source in [
+        r#"source own string when="flag" { value "'a'" }"#,
+        r#"source own string { args flag }"#,
+        r#"source own string { each item in="[flag]" }"#,
+        r#"source own string { ask inner }; model m; prompt inner model=m { user when="flag" text="Hi." }"#,
+    ] {
+        let kdl =
+            format!("input flag bool\n{source}\nprompt p {{ user tag=t text=\"{{{{ own | tojson }}}}\" }}");
+        let built = promptplan::build(Project::new(&kdl).path()).unwrap();
+        let mut file: Value = serde_json::from_str(&built).unwrap();
+        let templates = file["plan"]["templates"].as_array_mut().unwrap();
+        for template in templates.iter_mut().filter(|template| template["reads"] == json!(["flag"])) {
+            template["reads"] = json!(["own"]);
+        }
+        let error = Engine::builder_from_plan(resealed(file)).load().unwrap_err();
+        assert!(error.to_string().contains("source `own` depends on itself"), "{error}");
+    }
+}
+
 /// The hash catches accidents. Behind a hash that was made to fit, nothing may panic or hang either.
 #[test]
 fn no_number_in_a_resealed_plan_can_crash_the_runtime() {
@@ -83,8 +109,7 @@ fn no_number_in_a_resealed_plan_can_crash_the_runtime() {
         numbers(&mut file["plan"], &mut found);
         let Some(place) = found.into_iter().nth(index) else { break };
         *place = number.into();
-        file["hash"] = blake3::hash(file["plan"].to_string().as_bytes()).to_hex().as_str().into();
-        let engine = Engine::builder_from_plan(file.to_string()).load();
+        let engine = Engine::builder_from_plan(resealed(file)).load();
         let done = engine.and_then(|engine| {
             engine.assemble_blocking("p", json!({"posts": [{"text": "x"}], "motto": "m"}))
         });
