@@ -85,9 +85,13 @@ impl Editor<'_> {
     /// broken after the author's own bracket, such as `[&#90;ED]`.
     fn is_harmless(&self, found: &Match) -> bool {
         let is_replaced = |(at, c): (usize, char)| c == MASK || self.text[at..].starts_with("&#");
+        let supplied = || self.supplied(&found.range);
+        // An edit passes over JSON that has no other spelling, so the break may be further in.
+        let respelt = || supplied().find(|&(at, c)| self.respell(at, c).is_some());
         found.by_shape
             && (self.site(found.range.start) == Site::Punctuation
-                || self.supplied(&found.range).next().is_some_and(is_replaced))
+                || supplied().next().is_some_and(is_replaced)
+                || respelt().is_some_and(is_replaced))
     }
 
     fn edit(&self, key: &Range<usize>) -> Option<Edit> {
