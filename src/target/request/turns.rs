@@ -31,6 +31,9 @@ pub(super) fn fit(target: &mut Target, mut messages: Vec<Message>) -> Result<(Ve
     let (mut system, mut turns) = (Vec::new(), Vec::<Turn>::new());
     for (index, message) in messages.into_iter().enumerate() {
         let turn = Turn { index, message };
+        if target.api == Api::Gemini && turn.message.has_tool_call() {
+            join_last_answers(&mut turns);
+        }
         match turns.last_mut() {
             _ if turn.message.content.is_empty() && !parts::stands_empty(target, &turn.message) => {}
             None if turn.side() == Role::System => system.push(turn),
@@ -82,6 +85,16 @@ fn belong_together(api: Api, first: &Turn, second: &Turn) -> bool {
         Api::OpenaiChat => second_calls && !second.is_from(api) || first_calls(),
         Api::OpenaiResponses => false,
     }
+}
+
+/// Gemini takes a call only right after a user's turn, however many messages the model has written since.
+fn join_last_answers(turns: &mut Vec<Turn>) {
+    let start = turns.iter().rposition(|turn| turn.side() != Role::Assistant).map_or(0, |other| other + 1);
+    let joined = turns.drain(start..).reduce(|mut first, next| {
+        append(&mut first.message, next.message);
+        first
+    });
+    turns.extend(joined);
 }
 
 fn append(first: &mut Message, second: Message) {

@@ -254,6 +254,15 @@ fn reasoning_and_the_items_after_it_stand_or_fall_together() {
 }
 
 #[test]
+fn a_call_for_gemini_is_joined_to_all_that_the_model_said_before_it() {
+    let said = json!({"role": "assistant", "content": "So."});
+    let (contents, _) = Case::new(Gemini, json!([user(), said, said, said, call("a"), answer("a")])).sent();
+    let lengths = contents.as_array().unwrap().iter().map(|turn| turn["parts"].as_array().unwrap().len());
+    assert_eq!(lengths.collect::<Vec<_>>(), [1, 4, 1]);
+    assert_refused(Case::new(Gemini, json!([said, said, call("a"), answer("a")])), "only after a user turn");
+}
+
+#[test]
 fn gemini_rules() {
     assert_refused(Case::new(Gemini, json!([call("a"), answer("a")])), "only after a user turn");
     let data = result("a", [json!({"type": "json", "value": {"x": {"$ref": 1}}})]);
