@@ -159,6 +159,10 @@ fn explain(error: Error) -> String {
         (ErrorKind::OutOfFuel, _) => {
             format!("the template takes more than the limit of {TEMPLATE_STEPS} steps")
         }
+        // minijinja goes on to name a Rust type.
+        (_, Some(detail)) if detail.starts_with("cannot convert number to") => {
+            "a number is too large".to_owned()
+        }
         (_, Some(detail)) => detail.to_owned(),
         (kind, None) => kind.to_string(),
     }

@@ -276,6 +276,8 @@ fn a_render_that_cannot_go_on_names_the_place_and_the_cause() {
         ("{{ empty | first }}", "`empty | first` has no item to give"),
         ("{{ words[0] | int }}", "`int` was given something that is not a finite number"),
         ("{{ 1e308 * 10 }}", "`1e308 * 10` is not a finite number, so it cannot be printed"),
+        ("{{ 1.5 | round(9999999999) }}", "a number is too large"),
+        ("{{ 'ab'[:18446744073709551615] }}", "a number is too large"),
         ("{{ now + wait * 1e12 }}", "a time or a duration is out of range"),
     ] {
         assert_eq!(render(template), Err(format!("a `user` message: {cause}")));
