@@ -97,7 +97,7 @@ fn fit_arguments(target: &Target, index: usize, call: &mut ToolCall, form: Form)
     Ok(())
 }
 
-fn put_results_first(target: &mut Target, index: usize, message: &mut Message) {
+pub(super) fn put_results_first(target: &mut Target, index: usize, message: &mut Message) {
     if !message.content.is_sorted_by_key(|part| !part.is_tool_result()) {
         message.content.sort_by_key(|part| !part.is_tool_result());
         target.warn(index, "takes tool results only at the start of a turn, so they were moved there");

@@ -41,6 +41,12 @@ pub(super) fn fit(target: &mut Target, mut messages: Vec<Message>) -> Result<(Ve
             _ => turns.push(turn),
         }
     }
+    if target.api != Api::Gemini {
+        // A join can put one message's results behind another's other parts.
+        turns
+            .iter_mut()
+            .for_each(|turn| super::calls::put_results_first(target, turn.index, &mut turn.message));
+    }
     if turns.is_empty() && (system.is_empty() || !target.api.is_openai()) {
         return Err(target.says("needs at least one user message"));
     }

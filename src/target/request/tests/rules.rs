@@ -254,6 +254,13 @@ fn reasoning_and_the_items_after_it_stand_or_fall_together() {
 }
 
 #[test]
+fn results_come_first_in_a_turn_that_was_joined() {
+    let own = json!({"type": "provider", "value": {"type": "note"}, "native": {"api": "anthropic"}});
+    let (sent, _) = Case::new(Anthropic, json!([user(), call("a"), says("tool", [own]), answer("a")])).sent();
+    assert_eq!([&sent[2]["content"][0]["type"], &sent[2]["content"][1]["type"]], ["tool_result", "note"]);
+}
+
+#[test]
 fn a_call_for_gemini_is_joined_to_all_that_the_model_said_before_it() {
     let said = json!({"role": "assistant", "content": "So."});
     let (contents, _) = Case::new(Gemini, json!([user(), said, said, said, call("a"), answer("a")])).sent();
