@@ -76,7 +76,7 @@ fn a_source_that_waits_for_itself_is_refused_whatever_its_reads_say() {
     for source in [
         r#"source own string when="flag" { value "'a'" }"#,
         r#"source own string { args flag }"#,
-        r#"source own string { each item in="[flag]" }"#,
+        r#"source own string { each item in="[flag | string]" }"#,
         r#"source own string { ask inner }; model m; prompt inner model=m { user when="flag" text="Hi." }"#,
     ] {
         let kdl =
