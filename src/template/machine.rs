@@ -100,7 +100,9 @@ impl Machine {
             Program::Fixed { pieces } => puts.extend((0..*pieces).map(|piece| (piece, Value::UNDEFINED))),
             Program::Name => puts.extend(values.iter().map(|value| (0, value.clone()))),
             Program::Code { name, reads, plain } => {
-                if let Some(Ok(steps)) = plain.as_ref().map(|plain| plain.run(values, puts)) {
+                if let Some(Ok(steps)) =
+                    plain.as_ref().map(|plain| plain.run(&self.environment, values, puts))
+                {
                     return Ok(steps);
                 }
                 puts.clear();
@@ -177,13 +179,25 @@ mod tests {
     use super::*;
     use crate::plan::{Print, Type, Types};
 
+    const FILTERED: [&str; 4] = [
+        r#"(($.label|default("a\"), \n\u00e9", true))|clip((4)))"#,
+        "($.label|_is_none())",
+        r#"(($.kids|map("count", none))|join(", ", none))"#,
+        "(($.kids|first())|default(t, false)).count",
+    ];
+
     /// Random code over a tree `t`, in which the item of the innermost loop is `name`.
     fn code(rng: &mut fastrand::Rng, name: &str, depth: usize) -> String {
-        let step = |_| match rng.u8(..if depth < 3 { 7 } else { 3 }) {
+        let step = |_| match rng.u8(..if depth < 3 { 9 } else { 4 }) {
             0 => put_code("0", 0),
             1 => put_code(&format!("{name}.label"), 1),
             2 => put_code(["t.label", "t.count", "t.kids"][rng.usize(..3)], 1),
-            3 => format!("{{% if {name}.count %}}{}{{% endif %}}", code(rng, name, depth + 1)),
+            3 => put_code(&FILTERED[rng.usize(..FILTERED.len())].replace('$', name), 1),
+            5 => format!(
+                "{{% for _t2 in ({name}.kids|reverse()) %}}{}{{% endfor %}}",
+                code(rng, "_t2", depth + 1)
+            ),
+            6 => format!("{{% if {name}.count %}}{}{{% endif %}}", code(rng, name, depth + 1)),
             4 => {
                 let [then, otherwise] = [(); 2].map(|()| code(rng, name, depth + 1));
                 format!("{{% if {name}.label %}}{then}{{% else %}}{otherwise}{{% endif %}}")
@@ -220,7 +234,7 @@ mod tests {
                 panic!("{} is not plain", template.code)
             };
             let (mut direct, mut full) = (Vec::new(), Vec::new());
-            plain.run(&values, &mut direct).ok().unwrap();
+            plain.run(&machine.environment, &values, &mut direct).ok().unwrap();
             machine.run_in_full(name, Context { names: reads.clone(), values }, &mut full).unwrap();
             let [direct, full] = [direct, full].map(|puts| {
                 puts.iter().map(|(piece, value)| (*piece, to_json(value).unwrap())).collect::<Vec<_>>()

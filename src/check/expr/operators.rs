@@ -9,6 +9,7 @@ use crate::check::ty::Ty;
 use crate::diagnostic::Code;
 use crate::plan::TOOLS;
 use crate::template::ast::Expr;
+use crate::template::filters::{TESTS, test_code_name};
 
 impl Lowering<'_, '_> {
     pub(super) fn negate(&mut self, inner: &Expr) -> Typed {
@@ -73,9 +74,13 @@ impl Lowering<'_, '_> {
             (_, "<" | "<=" | ">" | ">=", _) => {
                 let same_time =
                     matches!((a, b), (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration));
-                let ordered =
-                    same_time || (a.is_number() && b.is_number()) || (a.is_string() && b.is_string());
-                return ordered.then(|| native(Ty::Bool));
+                // Ours pays for the text that it reads.
+                let test = TESTS.iter().find(|test| test.names.contains(&symbol));
+                if let Some(test) = test.filter(|_| a.is_string() && b.is_string()) {
+                    let code = filter_code(&left.code, &test_code_name(test), &[&right.code]);
+                    return Some(Typed::new(code, Ty::Bool));
+                }
+                return (same_time || (a.is_number() && b.is_number())).then(|| native(Ty::Bool));
             }
             (Ty::Int, "+" | "-" | "*" | "//" | "%", Ty::Int) => native(Ty::Int),
             // Any other exponent may be negative, which gives a fraction.

@@ -11,6 +11,8 @@ mod signature;
 mod table;
 mod text;
 
+use std::borrow::Cow;
+
 use jiff::{SignedDuration, Timestamp};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
@@ -161,17 +163,34 @@ pub(crate) fn test_code_name(test: &Filter) -> String {
     format!("_is_{}", test.name())
 }
 
+/// A filter, a test or an operator, as generated code calls it.
+#[derive(Clone, Copy)]
+pub(super) struct Implementation(Apply);
+
+impl Implementation {
+    fn all() -> impl Iterator<Item = (Cow<'static, str>, Implementation)> {
+        let filters = FILTERS.iter().map(|filter| (filter.name().into(), filter.apply));
+        let tests = TESTS.iter().map(|test| (test_code_name(test).into(), test.apply));
+        let operators = operators::ALL.iter().map(|(name, apply)| ((*name).into(), *apply));
+        operators.chain(filters).chain(tests).map(|(name, apply)| (name, Implementation(apply)))
+    }
+
+    pub fn named(name: &str) -> Option<Implementation> {
+        Implementation::all().find(|(own, _)| own == name).map(|(_, found)| found)
+    }
+
+    pub fn call(self, state: &mut State<'_, '_>, args: &[Value]) -> Outcome {
+        let result = self.0(&mut Call { state, args })?;
+        fits(result.as_str().map_or(0, str::len))?;
+        charge(state, &result)?;
+        Ok(result)
+    }
+}
+
 pub(super) fn register(environment: &mut Environment<'static>) {
-    let filters = FILTERS.iter().map(|filter| (filter.name().to_owned(), filter.apply));
-    let tests = TESTS.iter().map(|test| (test_code_name(test), test.apply));
-    let operators = operators::ALL.iter().map(|(name, apply)| ((*name).to_owned(), *apply));
-    for (name, apply) in filters.chain(tests).chain(operators) {
-        environment.add_filter(name, move |state: &mut State<'_, '_>, args: &[Value]| {
-            let result = apply(&mut Call { state, args })?;
-            fits(result.as_str().map_or(0, str::len))?;
-            charge(state, &result)?;
-            Ok::<_, Error>(result)
-        });
+    for (name, filter) in Implementation::all() {
+        environment
+            .add_filter(name, move |state: &mut State<'_, '_>, args: &[Value]| filter.call(state, args));
     }
 }
 
@@ -225,12 +244,12 @@ impl<'a> Call<'a, '_, '_> {
         if self.value(index)?.is_none() { Ok(None) } else { self.str(index).map(Some) }
     }
 
-    fn text(&self, value: &'a Value) -> Result<std::borrow::Cow<'a, str>, Error> {
+    fn text(&self, value: &'a Value) -> Result<Cow<'a, str>, Error> {
         charge(self.state, value)?;
         super::ValueExt::text(value).ok_or_else(|| failure("a number is not finite"))
     }
 
-    fn list(&self, index: usize) -> Result<std::borrow::Cow<'a, [Value]>, Error> {
+    fn list(&self, index: usize) -> Result<Cow<'a, [Value]>, Error> {
         let items = super::ValueExt::items(self.value(index)?);
         self.state.consume_fuel(items.len() as u64)?;
         Ok(items)

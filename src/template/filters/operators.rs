@@ -3,7 +3,7 @@
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
 
-use super::{Apply, Call, Outcome, charge, failure, fits, lists};
+use super::{Apply, Call, Outcome, charge, cost, failure, fits, lists};
 use crate::suggest::quoted;
 use crate::template::value::{Time, duration, timestamp};
 use crate::template::{ValueExt, map_of};
@@ -173,6 +173,12 @@ fn time_scale(call: &mut Call<'_, '_, '_>) -> Outcome {
 fn time_ratio(call: &mut Call<'_, '_, '_>) -> Outcome {
     let spans = call.duration(0).zip(call.duration(1).filter(|divisor| !divisor.is_zero()));
     in_range(spans.map(|(a, b)| Value::from(a.as_secs_f64() / b.as_secs_f64())))
+}
+
+pub(super) fn compare(call: &mut Call<'_, '_, '_>, holds: fn(&Value, &Value) -> bool) -> Outcome {
+    let (left, right) = (call.value(0)?, call.value(1)?);
+    call.state.consume_fuel(cost(left).min(cost(right)))?;
+    Ok(holds(left, right).into())
 }
 
 pub(super) fn equal(call: &mut Call<'_, '_, '_>) -> Result<bool, Error> {

@@ -1,5 +1,6 @@
 //! One row for each filter and test. `docs/reference.md` is generated from it.
 
+use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::Typing::{Forms, Rule as Ruled};
@@ -164,10 +165,10 @@ pub(crate) static TESTS: &[Filter] = &[
     row(&["eq", "equalto", "=="], operator("=="), OTHER, "As `==`.", |call| Ok(operators::equal(call)?.into())),
     row(&["ne", "!="], operator("!="), OTHER, "As `!=`.", |call| Ok((!operators::equal(call)?).into())),
     row(&["lt", "lessthan", "<"], operator("<"), OTHER, "As `<`.",
-        |call| Ok((call.value(0)? < call.value(1)?).into())),
-    row(&["le", "<="], operator("<="), OTHER, "As `<=`.", |call| Ok((call.value(0)? <= call.value(1)?).into())),
+        |call| operators::compare(call, Value::lt)),
+    row(&["le", "<="], operator("<="), OTHER, "As `<=`.", |call| operators::compare(call, Value::le)),
     row(&["gt", "greaterthan", ">"], operator(">"), OTHER, "As `>`.",
-        |call| Ok((call.value(0)? > call.value(1)?).into())),
-    row(&["ge", ">="], operator(">="), OTHER, "As `>=`.", |call| Ok((call.value(0)? >= call.value(1)?).into())),
+        |call| operators::compare(call, Value::gt)),
+    row(&["ge", ">="], operator(">="), OTHER, "As `>=`.", |call| operators::compare(call, Value::ge)),
     row(&["in"], operator("in"), OTHER, "As `in`.", operators::contained),
 ];
