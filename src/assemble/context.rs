@@ -103,8 +103,8 @@ impl<'a> Context<'a> {
     }
 
     fn need(&mut self, name: &str) {
-        if !self.needs.names.iter().any(|needed| needed == name) {
-            self.needs.names.push(name.to_owned());
+        if !self.needs.names.contains(name) {
+            self.needs.names.insert(name.to_owned());
         }
     }
 

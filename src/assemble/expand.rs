@@ -21,6 +21,8 @@ use crate::plan::{History, Node, NodeId, Section, SectionKind, TemplateId};
 use crate::template::ValueExt;
 
 pub(super) const BLANK_LINE: &str = "\n\n";
+/// What it costs to pass a node. One that is off is no instance, but an `each` can repeat it without end.
+const NODE_STEPS: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -112,6 +114,7 @@ impl<'a> Expander<'a> {
         out: &mut Vec<Item<'a>>,
     ) -> Result<(), Error> {
         let (program, waits) = (self.context.job.program, self.waits);
+        self.context.charge(NODE_STEPS * nodes.len() as u64)?;
         out.reserve(nodes.len());
         let last = |is: fn(&Node) -> bool| nodes.iter().rposition(|id| program.node(*id).is_ok_and(is));
         let last_fallback = last(|node| matches!(node, Node::Otherwise(_)));
@@ -158,8 +161,7 @@ impl<'a> Expander<'a> {
         out: &mut Vec<Item<'a>>,
     ) -> Result<(), Halt> {
         if out.iter().any(Item::leaves_trace) {
-            self.tally.skip(self.context.job.program, nodes, BlockStatus::Off, Reason::Fallback);
-            return Ok(());
+            return Ok(self.skip(nodes, BlockStatus::Off, Reason::Fallback)?);
         }
         if undecided {
             self.context.needs.may_grow = true;
@@ -264,9 +266,14 @@ impl<'a> Expander<'a> {
         if self.mode == Mode::Render {
             self.tally.add(section, status, 0);
             self.tally.blame(node, reason);
-            self.tally.skip(self.context.job.program, &section.items, status, Reason::Inside);
+            self.skip(&section.items, status, Reason::Inside)?;
         }
         Ok(())
+    }
+
+    fn skip(&mut self, nodes: &[NodeId], status: BlockStatus, reason: Reason) -> Result<(), Error> {
+        let skipped = self.tally.skip(self.context.job.program, nodes, status, reason);
+        self.context.charge(NODE_STEPS * skipped)
     }
 
     fn repetitions(

@@ -31,6 +31,8 @@ pub(crate) use measure::tool_size;
 pub(crate) use print::Segment;
 pub(crate) use program::{LiveSource, Program, Reach};
 
+use std::collections::BTreeSet;
+
 use crate::assembly::Assembly;
 use crate::conversation::Transcript;
 use crate::error::{Error, ErrorKind};
@@ -68,7 +70,8 @@ pub(crate) struct Job<'a> {
 /// The values that a prompt still needs.
 #[derive(Debug, Default)]
 pub(crate) struct Needs {
-    pub names: Vec<String>,
+    /// Sorted, so that of two sources that fail at once, the error always names the same.
+    pub names: BTreeSet<String>,
     /// Whether one of them decides what else is on, so that more may be needed once it is there.
     pub may_grow: bool,
 }

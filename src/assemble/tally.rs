@@ -98,19 +98,27 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Gives a status to all that is in `nodes`, none of which is evaluated.
-    pub fn skip(&mut self, program: &'a Program, nodes: &[NodeId], status: BlockStatus, reason: Reason) {
+    /// Gives a status to all that is in `nodes`, none of which is evaluated, and counts it.
+    pub fn skip(
+        &mut self,
+        program: &'a Program,
+        nodes: &[NodeId],
+        status: BlockStatus,
+        reason: Reason,
+    ) -> u64 {
+        let mut count = nodes.len() as u64;
         for (id, node) in nodes.iter().filter_map(|id| Some((*id, program.node(*id).ok()?))) {
             match node {
                 Node::Section(section) => {
                     self.add(section, status, 0);
                     self.blame(id, reason);
-                    self.skip(program, &section.items, status, Reason::Inside);
+                    count += self.skip(program, &section.items, status, Reason::Inside);
                 }
-                Node::Otherwise(items) => self.skip(program, items, status, reason),
+                Node::Otherwise(items) => count += self.skip(program, items, status, reason),
                 _ => {}
             }
         }
+        count
     }
 
     pub fn reports(&self) -> Vec<BlockReport> {

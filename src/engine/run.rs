@@ -1,6 +1,6 @@
 //! A run, and its loop of assembling and fetching.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -16,7 +16,7 @@ use super::data::{self, Data, Named};
 use super::ledger::Label;
 use super::{Engine, Shared};
 use crate::assemble::trace::Trace;
-use crate::assemble::{Job, Known, Program, Reach};
+use crate::assemble::{Job, Known, Needs, Program, Reach};
 use crate::assembly::Assembly;
 use crate::conversation::ConversationState;
 use crate::error::{Error, ErrorKind};
@@ -231,9 +231,7 @@ impl Run {
 async fn fetch(job: Job<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
     let (mut fetches, mut asked) = (FuturesUnordered::new(), HashSet::new());
     loop {
-        let needs = job.needs()?;
-        // Sorted, so that of two sources that fail at once, the error always names the same.
-        let mut waiting: BTreeSet<_> = needs.names.into_iter().collect();
+        let Needs { names: mut waiting, may_grow } = job.needs()?;
         if waiting.is_empty() {
             return Ok(());
         }
@@ -244,7 +242,7 @@ async fn fetch(job: Job<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
         let mut next = fetches.next().await;
         while let Some(done) = next {
             waiting.remove(&done?);
-            next = if needs.may_grow || waiting.is_empty() {
+            next = if may_grow || waiting.is_empty() {
                 fetches.next().now_or_never().flatten()
             } else {
                 fetches.next().await

@@ -76,7 +76,19 @@ fn much_reading() {
         looped("{% set a = m[v] %}").with("m.kdl", "const m map<int> { k 1 }"),
         TEMPLATE_STEPS,
     );
+    assert_refused_on_text(looped("{% set a = v < v %}"), TEMPLATE_STEPS);
     assert_refused_on_text(repeated("text=\"{{ v | length }}\"", 100_000), ASSEMBLY_STEPS);
+}
+
+#[test]
+#[ignore = "slow"]
+fn many_blocks_that_are_off() {
+    let kdl = format!(
+        r#"block b text=x; group off when="false" {{ use{} }}
+        prompt p {{ user {{ each i in="range(200000)"; use off }} }}"#,
+        " b".repeat(5_000)
+    );
+    assert_refused(&Project::new(&kdl), RENDER, ASSEMBLY_STEPS);
 }
 
 #[test]
