@@ -157,6 +157,11 @@ impl<'a> Checker<'a> {
     fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
         let filler = if draft.fixed.concat().contains("://") { "http" } else { "http://host" };
+        for printed in &draft.prints {
+            if printed.number.is_some() && !closes_authority(&draft.sketch(printed.piece, filler)) {
+                self.check_number_in_host(printed, &draft);
+            }
+        }
         match first_guarded(&draft) {
             Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
                 self.refuse_choice(printed, "a URL's scheme or host");
@@ -165,6 +170,27 @@ impl<'a> Checker<'a> {
             _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
         }
         self.finish_driver(draft, url.span(), fetch)
+    }
+
+    /// A number holds no text, but it can still be an address or a port.
+    fn check_number_in_host(&mut self, printed: &Printed, draft: &Draft) {
+        let words =
+            printed.number.iter().flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let words: Vec<_> = words.collect();
+        // An argument, an item or a name that is set may come from anything that the source reads.
+        let is_local =
+            |word: &&str| word.strip_prefix('_').is_some_and(|rest| rest.ends_with(char::is_numeric));
+        let giver = match words.iter().any(is_local) {
+            true => self.giver(&self.values_read(0)),
+            false => self.giver(draft.template.reads.iter().filter(|name| words.contains(&name.as_str()))),
+        };
+        if giver.is_guarded() {
+            let (source, level) = (quoted(&printed.source), self.plan.level_name(giver));
+            let message =
+                format!("{source} may come from `{level}` data, and cannot choose a URL's host or port");
+            let help = "print a const, or an `operator` input or source by its own name";
+            self.error_with_help(Code::UntrustedTarget, printed.span, message, help);
+        }
     }
 
     fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {

@@ -78,6 +78,8 @@ impl Draft {
 pub(super) struct Printed {
     pub piece: usize,
     pub label: Label,
+    /// Its code, if it is a number, whose label says nothing.
+    pub number: Option<String>,
     pub source: String,
     pub span: Span,
     /// The includes that lead to it.
@@ -94,7 +96,14 @@ pub(super) struct Checked {
 
 impl Checked {
     pub fn printed(&self, label: Label) -> Printed {
-        Printed { piece: 0, label, source: self.source.clone(), span: self.span, includes: Vec::new() }
+        Printed {
+            piece: 0,
+            label,
+            number: None,
+            source: self.source.clone(),
+            span: self.span,
+            includes: Vec::new(),
+        }
     }
 }
 

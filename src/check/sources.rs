@@ -13,7 +13,7 @@ use super::values::Global;
 use super::walk::too_long_a_chain;
 use crate::diagnostic::{Code, Span};
 use crate::limits::NESTING;
-use crate::plan::{Argument, FanOut, Level, Lifetime, OnError, Policy, Source, Treatment, Ttl, Type};
+use crate::plan::{Argument, Driver, FanOut, Level, Lifetime, OnError, Policy, Source, Treatment, Ttl, Type};
 use crate::suggest::quoted;
 use crate::syntax::settings as s;
 use crate::syntax::{Element, Kind};
@@ -87,7 +87,12 @@ impl<'a> Checker<'a> {
             version,
             policy,
         };
+        let unstated = match source.driver {
+            Driver::Value(_) => self.giver(&source.reads),
+            _ => self.untrusted(),
+        };
         let global = Global {
+            giver: protection.level.unwrap_or(unstated).max(fetch.ceiling),
             volatile: self.volatility(element, &source),
             height: self.height(element, &source, fetch.height),
             ..Global::steady(visible)

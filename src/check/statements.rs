@@ -105,6 +105,7 @@ impl Lowering<'_, '_> {
         self.draft.prints.push(Printed {
             piece,
             label,
+            number: value.ty.present().is_number().then(|| code.clone()),
             source: source.clone(),
             span: self.span(&expr.at),
             includes,

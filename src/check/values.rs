@@ -11,7 +11,7 @@ use super::names::Namespace;
 use super::ty::Ty;
 use super::walk::Walk;
 use crate::diagnostic::{Code, Problem, Span};
-use crate::plan::{Const, Input};
+use crate::plan::{Const, Input, Level};
 use crate::suggest::quoted;
 use crate::syntax::settings::{ENV, VOLATILE};
 use crate::syntax::{Element, Kind, Scalar, Text};
@@ -19,6 +19,8 @@ use crate::syntax::{Element, Kind, Scalar, Text};
 /// What is known of a declared value.
 pub(super) struct Global {
     pub ty: Ty,
+    /// The level of whoever gives it. Its type has that only where it holds text.
+    pub giver: Level,
     /// Why it changes with each request, if it does.
     pub volatile: Option<String>,
     /// The longest chain of sources that it starts.
@@ -29,7 +31,7 @@ pub(super) struct Global {
 
 impl Global {
     pub fn steady(ty: Ty) -> Global {
-        Global { ty, volatile: None, height: 0, warnings: Vec::new() }
+        Global { ty, giver: Level::AUTHOR, volatile: None, height: 0, warnings: Vec::new() }
     }
 }
 
@@ -57,6 +59,12 @@ impl<'a> Checker<'a> {
         global
     }
 
+    /// The lowest level among the givers of these values.
+    pub(super) fn giver<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Level {
+        let values = names.into_iter().filter_map(|name| self.values.get(name.as_str()));
+        values.map(|value| value.giver).max().unwrap_or_default()
+    }
+
     fn input(&mut self, element: &Element) -> Option<Global> {
         let (name, protection) = (element.name(), self.protection(element));
         let ty = self.declared_type(element)?;
@@ -66,7 +74,7 @@ impl<'a> Checker<'a> {
             (element.flag(&VOLATILE) == Some(true)).then(|| format!("the volatile {what} changes"));
         let label =
             Label::entering(name.as_str(), what, name.span(), level, None).escaped(Stage::Input, &protection);
-        let global = Global { volatile, ..Global::steady(self.labelled(&ty, &label)) };
+        let global = Global { giver: level, volatile, ..Global::steady(self.labelled(&ty, &label)) };
         let default = self.default(element, &ty).filter(|default| !default.is_null() || !ty.is_optional());
         self.plan.inputs.insert(name.as_str().to_owned(), Input { ty, level, default });
         Some(global)

@@ -197,9 +197,8 @@ fn digest(element: &Element, hasher: &mut blake3::Hasher) {
         Literal::Bool(flag) => flag.to_string(),
         Literal::Null => "null".to_owned(),
     };
-    let pair = |(key, value): &(Text, Scalar)| {
-        format!("{}={}", serde_json::Value::from(key.as_str()), spell(value))
-    };
+    let pair =
+        |(key, value): &(Text, Scalar)| format!("{}={}", serde_json::Value::from(key.as_str()), spell(value));
     let mut settings: Vec<_> = element.settings.iter().filter(|given| given.setting != &ABOUT).collect();
     settings.sort_by_key(|given| given.setting.name);
 

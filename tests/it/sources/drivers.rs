@@ -109,6 +109,22 @@ fn data_cannot_choose_a_host_or_a_program() {
 }
 
 #[test]
+fn a_strangers_number_cannot_choose_a_host_or_a_port() {
+    for (declared, driver) in [
+        ("input n int trust=LEVEL", r#"http "http://{{ n }}/a""#),
+        ("input n int trust=LEVEL", r#"args n; http "https://api.example:{{ n + 1 }}/a""#),
+        ("source m int trust=LEVEL; source n int value=m", r#"http "https://s{{ n }}.example/{{ id }}""#),
+    ] {
+        let errors = |level| {
+            let declared = declared.replace("LEVEL", level);
+            Project::new(&format!("input id int\n{declared}\nsource s int {{ {driver} }}")).errors()
+        };
+        assert!(errors("user")[0].message.contains("cannot choose a URL's host or port"), "{driver}");
+        assert!(errors("operator").is_empty(), "{driver}");
+    }
+}
+
+#[test]
 fn an_engine_can_have_variables_of_its_own() {
     let project = crate::support::Project::new(
         r#"source region string trust=operator env=ONLY_FOR_THIS_ENGINE; prompt p { user text="{{ region }}" }"#,
