@@ -82,11 +82,7 @@ fn close(mut before: Vec<Term>, inside: &[Term], bracket: &str) -> Vec<Term> {
             return vec![call(&sequence(subject), &name.text, &separated(inside))];
         }
         (")", _) => sequence(inside),
-        ("]", _) => {
-            let items = list(&separated(inside));
-            // A slice with no step.
-            Term::new(format!("[{}]", items.strip_suffix(':').unwrap_or(&items)), Binding::Atom)
-        }
+        ("]", _) => Term::new(format!("[{}]", list(&separated(inside))), Binding::Atom),
         _ => Term::new(format!("{{{}}}", list(&separated(inside))), Binding::Atom),
     };
     before.push(term);
@@ -126,7 +122,13 @@ fn call(subject: &Term, name: &str, args: &[Term]) -> Term {
         Term::new(format!("{left} {symbol} {right}"), Binding::Operator)
     };
     match (name, args) {
-        ("_present", _) => subject.clone(),
+        ("_slice", [start, stop, step]) => {
+            let [start, stop, step] =
+                [start, stop, step].map(|it| if it.text == "none" { "" } else { &it.text });
+            let step = if step.is_empty() { String::new() } else { format!(":{step}") };
+            Term::new(format!("{}[{start}:{stop}{step}]", subject.within(Binding::Atom)), Binding::Atom)
+        }
+        ("_present" | "_floats", _) => subject.clone(),
         ("_lookup" | "_index", [key, ..]) => {
             Term::new(format!("{}[{}]", subject.within(Binding::Atom), key.text), Binding::Atom)
         }
@@ -139,6 +141,10 @@ fn call(subject: &Term, name: &str, args: &[Term]) -> Term {
         ("_time_ratio", [right]) => operator("/", right),
         ("_is_eq", [right]) => operator("==", right),
         ("_is_ne", [right]) => operator("!=", right),
+        ("_is_lt", [right]) => operator("<", right),
+        ("_is_le", [right]) => operator("<=", right),
+        ("_is_gt", [right]) => operator(">", right),
+        ("_is_ge", [right]) => operator(">=", right),
         ("_is_in", [right]) => operator("in", right),
         _ => match name.strip_prefix("_is_") {
             Some(test) => operator("is", &Term::new(applied(TESTS, test, args), Binding::Atom)),
