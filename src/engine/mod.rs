@@ -5,7 +5,7 @@ mod builder;
 mod compatibility;
 mod data;
 mod ledger;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", all(fuzzing, feature = "compiler")))]
 mod offline;
 #[cfg(feature = "http")]
 mod provider;

@@ -10,8 +10,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(crate) use element::Element;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", fuzzing))]
 pub(crate) use kdl::format;
+#[cfg(fuzzing)]
+pub(crate) use kdl::parse;
 #[cfg(feature = "lsp")]
 pub(crate) use kdl::tokens;
 pub(crate) use kdl::{Literal, Node, Scalar, Text};

@@ -8,7 +8,7 @@
 mod bare;
 mod body;
 mod chars;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", fuzzing))]
 mod format;
 mod lexer;
 mod mistake;
@@ -18,7 +18,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod text;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", fuzzing))]
 pub(crate) mod tokens;
 mod tree;
 mod wording;
@@ -26,7 +26,7 @@ mod wording;
 use std::ops::Range;
 
 use self::chars::indent_at;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", fuzzing))]
 pub(crate) use self::format::format;
 use self::mistake::{Fault, Mistake};
 use self::scan::Declaration;
