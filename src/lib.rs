@@ -46,6 +46,9 @@ mod diagnostic;
 mod disk;
 mod engine;
 mod error;
+#[cfg(all(fuzzing, feature = "compiler"))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(test)]
 #[cfg(feature = "compiler")]
 mod generated;

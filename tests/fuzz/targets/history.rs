@@ -1,0 +1,78 @@
+//! A history in any shape is refused or kept: it survives being stored, and a body's messages replay to themselves.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use promptplan::{Api, Assembly, Engine, ErrorKind, Part, PartKind, Role};
+use promptplan_fuzz::{APIS, Funnel};
+use serde_json::{Value, json};
+
+static ENGINE: LazyLock<Engine> =
+    LazyLock::new(|| promptplan_fuzz::engine(include_str!("../projects/history.kdl")));
+static FUNNEL: Funnel<3> = Funnel::new(["inputs", "decoded", "bodies"]);
+
+promptplan_fuzz::mutate_as_json!();
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    FUNNEL.reach("inputs");
+    let Ok(history) = serde_json::from_slice::<Value>(bytes) else { return };
+    let Ok(decoded) = assemble("anthropic", &history) else { return };
+    FUNNEL.reach("decoded");
+    let stored = json!(decoded.messages);
+    for api in APIS {
+        let [direct, restored] = [&history, &stored].map(|history| {
+            let assembly = assemble(api.name(), history).expect("a stored history is read again");
+            assembly.request(api).map_err(|error| error.to_string())
+        });
+        assert_eq!(direct, restored, "storing {stored} changes the request for {api:?}");
+        if let Ok(request) = direct {
+            FUNNEL.reach("bodies");
+            assert_replays(api, conversation(&request.body));
+        }
+    }
+    if let Ok(guarded) = assemble("guarded", &history) {
+        let foreign = guarded.messages.iter().filter(|message| message.role != Role::Assistant);
+        foreign.for_each(|message| assert_guarded(&message.content));
+        APIS.into_iter().for_each(|api| drop(guarded.request(api)));
+    }
+    if let Ok(trimmed) = assemble("trimmed", &history) {
+        assert!(trimmed.budget.is_some_and(|budget| budget.used <= budget.limit));
+        assemble("anthropic", &json!(trimmed.messages)).expect("trimming parts no call from its result");
+    }
+});
+
+fn assemble(prompt: &str, history: &Value) -> Result<Assembly, String> {
+    let input = if prompt == "guarded" { "foreign" } else { "h" };
+    ENGINE.run_at(promptplan_fuzz::time(0)).assemble_blocking(prompt, json!({input: history})).map_err(
+        |error| {
+            assert!(matches!(error.kind(), ErrorKind::Data | ErrorKind::Budget), "{error:?}");
+            error.to_string()
+        },
+    )
+}
+
+fn conversation(body: &Value) -> &Value {
+    ["messages", "input", "contents"].iter().find_map(|key| body.get(key)).expect("a body has messages")
+}
+
+/// What we wrote for a provider is that provider's own shape, so it must come out as it goes in.
+fn assert_replays(api: Api, sent: &Value) {
+    let assembly = assemble(api.name(), sent).unwrap_or_else(|error| panic!("{api:?}: {error} in {sent}"));
+    let request = assembly.request(api).unwrap_or_else(|error| panic!("{api:?}: {error} in {sent}"));
+    let again = conversation(&request.body);
+    assert!(again == sent, "{api:?}: {sent} replays as {again}");
+}
+
+fn assert_guarded(parts: &[Part]) {
+    for part in parts {
+        match &part.kind {
+            PartKind::Text { text } => assert!(!text.contains("</system>"), "{text:?} is not guarded"),
+            PartKind::Json { .. } => {
+                assert!(!json!(part)["value"].to_string().contains("</system>"), "{part:?}")
+            }
+            PartKind::ToolResult(result) => assert_guarded(&result.content),
+            _ => {}
+        }
+    }
+}
