@@ -52,6 +52,36 @@ pub(crate) enum Node {
     ToolsFrom(TemplateId),
 }
 
+impl Node {
+    /// The nodes directly inside this one.
+    pub fn children(&self) -> Vec<NodeId> {
+        match self {
+            Node::Section(section) => section.items.clone(),
+            Node::Otherwise(items) => items.clone(),
+            Node::History(history) => history.accepts.values().filter_map(|block| block.node).collect(),
+            Node::Mark(_) | Node::Attach(_) | Node::Tool(_) | Node::ToolsFrom(_) => Vec::new(),
+        }
+    }
+
+    /// Every template that it runs, apart from those of its children.
+    pub fn templates(&self) -> Vec<TemplateId> {
+        match self {
+            Node::Section(section) => {
+                let params = section.params.iter().map(|(_, value)| *value);
+                section.templates().chain(section.conditions()).chain(params).collect()
+            }
+            Node::History(history) => history.when.into_iter().chain([history.messages]).collect(),
+            Node::Tool(tool) => {
+                let params =
+                    tool.params.iter().flat_map(|param| [param.when, param.description, param.one_of]);
+                [tool.when, tool.description, tool.schema].into_iter().chain(params).flatten().collect()
+            }
+            Node::Attach(id) | Node::ToolsFrom(id) => vec![*id],
+            Node::Otherwise(_) | Node::Mark(_) => Vec::new(),
+        }
+    }
+}
+
 /// A block, a group or a message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -99,6 +129,11 @@ pub(crate) struct Section {
 }
 
 impl Section {
+    /// What decides whether it is on, and how often.
+    pub fn conditions(&self) -> impl Iterator<Item = TemplateId> {
+        self.each.iter().flat_map(Each::templates).chain(self.when)
+    }
+
     /// What one repetition of it renders, apart from its items.
     pub fn templates(&self) -> impl Iterator<Item = TemplateId> {
         let edges = match self.frame {
@@ -139,6 +174,12 @@ pub(crate) struct Each {
     /// A `when` that reads the item.
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Option<TemplateId>,
+}
+
+impl Each {
+    pub fn templates(&self) -> impl Iterator<Item = TemplateId> {
+        self.when.into_iter().chain([self.items])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

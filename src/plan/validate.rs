@@ -4,39 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Node, NodeId, Plan, Source, TemplateId};
+use super::{Plan, Source};
 use crate::limits::NESTING;
-
-impl Node {
-    /// The nodes directly inside this one.
-    pub fn children(&self) -> Vec<NodeId> {
-        match self {
-            Node::Section(section) => section.items.clone(),
-            Node::Otherwise(items) => items.clone(),
-            Node::History(history) => history.accepts.values().filter_map(|block| block.node).collect(),
-            Node::Mark(_) | Node::Attach(_) | Node::Tool(_) | Node::ToolsFrom(_) => Vec::new(),
-        }
-    }
-
-    /// Every template that it runs, apart from those of its children.
-    fn templates(&self) -> Vec<TemplateId> {
-        match self {
-            Node::Section(section) => {
-                let each = section.each.iter().flat_map(|each| each.when.into_iter().chain([each.items]));
-                let params = section.params.iter().map(|(_, value)| *value);
-                section.templates().chain(each).chain(params).chain(section.when).collect()
-            }
-            Node::History(history) => history.when.into_iter().chain([history.messages]).collect(),
-            Node::Tool(tool) => {
-                let params =
-                    tool.params.iter().flat_map(|param| [param.when, param.description, param.one_of]);
-                [tool.when, tool.description, tool.schema].into_iter().chain(params).flatten().collect()
-            }
-            Node::Attach(id) | Node::ToolsFrom(id) => vec![*id],
-            Node::Otherwise(_) | Node::Mark(_) => Vec::new(),
-        }
-    }
-}
 
 impl Plan {
     pub(super) fn validate(&self) -> Result<(), String> {
@@ -56,8 +25,7 @@ impl Plan {
 
     /// The names that a source may wait for. The runtime goes by the templates, whatever its `reads` say.
     fn awaited_by<'a>(&'a self, source: &'a Source) -> BTreeSet<&'a String> {
-        let each =
-            source.each.iter().flat_map(|fan_out| fan_out.each.when.into_iter().chain([fan_out.each.items]));
+        let each = source.each.iter().flat_map(|fan_out| fan_out.each.templates());
         let args = source.args.iter().map(|arg| arg.value);
         let mut templates: Vec<_> = args.chain(each).chain(source.when).chain(source.version).collect();
         let asked = source.asked(self);

@@ -119,7 +119,7 @@ impl Resolver<'_> {
         }
         let of_fetch = source.args.iter().map(|arg| arg.value).chain(source.version);
         if let Some(fan_out) = &source.each {
-            self.gather(of_fetch.chain([fan_out.each.items]).chain(fan_out.each.when), &mut lineage).await?;
+            self.gather(of_fetch.chain(fan_out.each.templates()), &mut lineage).await?;
             let (map, outcomes) = self.fan_out(name, source, fan_out, &lineage).await?;
             return Ok(Settled::of(Some(map), &outcomes, lineage));
         }

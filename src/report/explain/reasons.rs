@@ -97,9 +97,8 @@ impl<'a> Reasons<'a> {
     fn omitted(&self, section: &Section) -> Vec<&'a str> {
         let trace = self.outline.trace;
         let mut names: Vec<_> = trace.values.omitted().collect();
-        let each = section.each.iter().flat_map(|each| each.when.into_iter().chain([each.items]));
         let params = section.params.iter().map(|(_, value)| *value);
-        let templates = section.templates().chain(section.when).chain(each).chain(params);
+        let templates = section.templates().chain(section.conditions()).chain(params);
         let reads: Vec<_> =
             templates.filter_map(|id| trace.program.template(id).ok()).flat_map(|own| &own.reads).collect();
         let is_read = |name: &&str| reads.iter().any(|read| read == name);

@@ -182,18 +182,10 @@ impl<'a> Part<'a> {
     pub fn templates(&self) -> Vec<TemplateId> {
         match self.node {
             Node::Section(section) => {
-                let each = section.each.iter().flat_map(|each| each.when.into_iter().chain([each.items]));
                 let text = section.templates().filter(|id| Some(*id) != section.receipt);
-                text.chain(each).chain(section.when).collect()
+                text.chain(section.conditions()).collect()
             }
-            Node::History(history) => history.when.into_iter().chain([history.messages]).collect(),
-            Node::Tool(tool) => {
-                let params =
-                    tool.params.iter().flat_map(|param| [param.when, param.description, param.one_of]);
-                [tool.when, tool.description, tool.schema].into_iter().chain(params).flatten().collect()
-            }
-            Node::Attach(id) | Node::ToolsFrom(id) => vec![*id],
-            Node::Otherwise(_) | Node::Mark(_) => Vec::new(),
+            other => other.templates(),
         }
     }
 
