@@ -18,6 +18,7 @@ macro_rules! codes {
                 match self { $(Code::$variant => Severity::$severity),* }
             }
 
+            #[cfg(any(test, feature = "cli"))]
             pub fn meaning(self) -> &'static str {
                 match self { $(Code::$variant => $meaning),* }
             }

@@ -113,6 +113,7 @@ impl Diagnostic {
 }
 
 /// What `check --format json` prints.
+#[cfg(any(test, feature = "cli"))]
 #[derive(Serialize, JsonSchema)]
 #[schemars(title = "Diagnostics")]
 pub(crate) struct Listing<'a> {

@@ -32,7 +32,7 @@ const FAMILIES: &[&str] = &[
 ];
 
 /// One example of each role tag, each fixed token and each form of the pattern.
-#[cfg(feature = "compiler")]
+#[cfg(any(feature = "cli", all(test, feature = "compiler")))]
 pub(crate) fn built_in_samples() -> impl Iterator<Item = String> {
     const WITH_BARS: &str = "<|im_start|> <|im_end|> <|endoftext|> <|start_header_id|> <|eot_id|> <|start|> \
         <|turn> <turn|> <|\"|> <｜User｜> <｜end▁of▁sentence｜>";

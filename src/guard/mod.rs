@@ -22,6 +22,10 @@ mod trie;
 
 use std::borrow::Cow;
 
+#[cfg(any(feature = "cli", all(test, feature = "compiler")))]
+pub(crate) use self::built_in::built_in_samples;
+#[cfg(feature = "compiler")]
+pub(crate) use self::discover::keys_in;
 pub(crate) use self::{
     built_in::UPDATE_TAG,
     fold::{is_line_break, most_backticks},
@@ -29,8 +33,6 @@ pub(crate) use self::{
     steps::{TooLarge, apply},
     tag_characters::strip_tags,
 };
-#[cfg(feature = "compiler")]
-pub(crate) use self::{built_in::built_in_samples, discover::keys_in};
 use self::{
     edit::{Edit, Style},
     keys::Keys,
