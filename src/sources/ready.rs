@@ -4,6 +4,7 @@
 //! Anything else, a failure included, is left to [`Resolver::known`].
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::cache::Entry;
 use super::fetch::Address;
@@ -32,7 +33,8 @@ impl Resolver<'_> {
         }
         let progress = match self.given.get(name) {
             Some(datum) => Progress::Ready(Arc::new(Settled::given(datum))),
-            None => self.attempt_now(name, live.as_ref()?)?,
+            // A miss is remembered, or each block that reads it would work out its arguments again.
+            None => self.attempt_now(name, live.as_ref()?).unwrap_or_else(Progress::unsettled),
         };
         read(lock(&self.progress).get_mut(place)?.get_or_insert(progress))
     }
@@ -92,7 +94,7 @@ impl Resolver<'_> {
         let entry = self.sources.cache.peek(&key)?;
         let is_fresh = entry.outcome.is_ok()
             && entry.version == self.version(source, slots).ok()?
-            && self.began < lifetime.after(entry.stored_at);
+            && self.awake_at.load(Ordering::Relaxed) < lifetime.after(entry.stored_at);
         is_fresh.then_some(entry)
     }
 }

@@ -28,8 +28,8 @@ pub(crate) struct Resolver<'a> {
     pub(super) ask: Ask,
     /// By the places of the program's `live` names.
     pub(super) progress: Mutex<Vec<Option<Progress>>>,
-    /// When the request began, by the engine's clock.
-    pub(super) began: u64,
+    /// When the request began or last stopped waiting, which spares each cached source a reading of the clock.
+    pub(super) awake_at: AtomicU64,
     pub(super) given: Given,
     /// Whether this request has learnt of all earlier invalidations.
     pub(super) is_caught_up: OnceCell<bool>,
@@ -51,6 +51,10 @@ pub(super) enum Progress {
 }
 
 impl Progress {
+    pub fn unsettled() -> Progress {
+        Progress::Started(Arc::default())
+    }
+
     pub fn settled(&self) -> Option<Arc<Settled>> {
         match self {
             Progress::Cached(key, entry) => {
@@ -89,9 +93,21 @@ impl<'a> Resolver<'a> {
         ask: Ask,
         given: Given,
     ) -> Self {
-        let (progress, began) = (Mutex::new(vec![None; program.live.len()]), sources.millis());
+        let (progress, awake_at) = (Mutex::new(vec![None; program.live.len()]), sources.millis().into());
         let (is_caught_up, warnings, steps) = Default::default();
-        Resolver { sources, program, pins, now, ask, progress, began, given, is_caught_up, warnings, steps }
+        Resolver {
+            sources,
+            program,
+            pins,
+            now,
+            ask,
+            progress,
+            awake_at,
+            given,
+            is_caught_up,
+            warnings,
+            steps,
+        }
     }
 
     pub(super) fn live(&self, name: &str) -> Result<&'a LiveSource, Error> {
@@ -99,7 +115,9 @@ impl<'a> Resolver<'a> {
     }
 
     pub async fn known(&self, name: &str) -> Result<Known, Error> {
-        Ok(self.resolve(name).await?.known())
+        let settled = self.resolve(name).await?;
+        self.awake_at.store(self.sources.millis(), Ordering::Relaxed);
+        Ok(settled.known())
     }
 
     pub(super) fn settled(&self, name: &str) -> Option<Arc<Settled>> {
@@ -110,8 +128,7 @@ impl<'a> Resolver<'a> {
     fn resolve<'s>(&'s self, name: &'s str) -> BoxFuture<'s, Resolved> {
         let missing = move || Error::new(ErrorKind::Data, format!("input `{name}` is missing"));
         let progress = self.program.live.get_index_of(name).and_then(|place| {
-            let started = || Progress::Started(Arc::default());
-            Some(lock(&self.progress).get_mut(place)?.get_or_insert_with(started).clone())
+            Some(lock(&self.progress).get_mut(place)?.get_or_insert_with(Progress::unsettled).clone())
         });
         let cell = match progress {
             Some(Progress::Started(cell)) => cell,

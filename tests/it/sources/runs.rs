@@ -1,9 +1,11 @@
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use promptplan::Run;
 use serde_json::{Value, json};
 
 use super::host::{Rig, kdl, quiet, summary};
+use crate::support::{Clock, Project};
 
 async fn ask(run: Run, data: Value) -> String {
     summary(run.assemble("p", data).await)
@@ -96,4 +98,32 @@ async fn nothing_keeps_a_dropped_engine_alive() {
     drop(rig);
     quiet().await;
     assert_eq!(std::sync::Arc::strong_count(&held), 1);
+}
+
+#[test]
+fn a_value_that_expires_while_a_request_waits_is_fetched_again() {
+    let kdl = r#"input waits bool; source slow bool; source n int ttl="2s"
+        prompt p { user when="not waits or slow" text="{{ n }}" }"#;
+    let (clock, calls) = (Clock::default(), AtomicU64::new(1));
+    let (project, waiting) = (Project::new(kdl), clock.clone());
+    let slow = move |_: Value| {
+        waiting.advance(Duration::from_secs(3));
+        Ok::<_, String>(true)
+    };
+    let next = move |_: Value| Ok::<_, String>(calls.fetch_add(1, Ordering::SeqCst));
+    let builder = project.builder().clock(clock.reader()).blocking_source("slow", slow);
+    let engine = builder.blocking_source("n", next).load().unwrap();
+    let shown = |data| engine.assemble_blocking("p", data).unwrap().messages[0].text();
+    let given = json!({"waits": false, "slow": true});
+    assert_eq!([shown(given.clone()), shown(given), shown(json!({"waits": true}))], ["1", "1", "2"]);
+}
+
+#[test]
+fn arguments_are_not_worked_out_again_for_each_block_that_waits() {
+    let kdl = r#"input doc string
+        source s string trust=operator { args n="doc | lower | length"; file "a.txt" }
+        block row text="{{ s }}" separator="" { each r in="range(400)" }
+        prompt p { user { use row } }"#;
+    let text = Project::new(kdl).with("a.txt", "a").text(json!({"doc": "x".repeat(1_000_000)}));
+    assert_eq!(text, "a".repeat(400));
 }
