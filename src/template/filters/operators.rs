@@ -3,7 +3,7 @@
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
 
-use super::{Apply, Call, Outcome, charge, cost, failure, fits, lists};
+use super::{Apply, BYTES_PER_STEP, Call, Outcome, charge, cost, failure, fits, lists};
 use crate::suggest::quoted;
 use crate::template::value::{Time, duration, timestamp};
 use crate::template::{ValueExt, map_of};
@@ -70,7 +70,11 @@ fn slice(call: &mut Call<'_, '_, '_>) -> Outcome {
             places(call, items.len())?.filter_map(|place| items.get(place).cloned()),
         );
     }
-    let chars: Vec<_> = call.str(0)?.chars().collect();
+    // Only a bound or a step that counts from the end needs the whole text.
+    let is_forward = call.rest(1).iter().all(|bound| bound.is_none() || bound.as_usize().is_some());
+    let needed = call.value(2)?.as_usize().filter(|_| is_forward).unwrap_or(usize::MAX);
+    let chars: Vec<_> = subject.as_str().unwrap_or_default().chars().take(needed).collect();
+    call.state.consume_fuel((chars.len() / BYTES_PER_STEP) as u64)?;
     Ok(places(call, chars.len())?.filter_map(|place| chars.get(place)).collect::<String>().into())
 }
 

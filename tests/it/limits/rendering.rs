@@ -125,3 +125,9 @@ fn many_blocks() {
         assert_refused(&project, RENDER, "more than the limit of 250000 blocks");
     }
 }
+
+#[test]
+fn a_slice_pays_only_for_the_text_up_to_its_end() {
+    let project = template("{% for i in range(9999) %}{{ v[1:3] }}{% endfor %}");
+    assert!(project.text(json!({"v": "éab".repeat(100_000)})).contains(&"ab".repeat(9999)));
+}
