@@ -156,10 +156,16 @@ impl<'a> Checker<'a> {
 
     fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
-        let filler = if draft.fixed.concat().contains("://") { "http" } else { "http://host" };
-        for printed in &draft.prints {
-            if printed.number.is_some() && !closes_authority(&draft.sketch(printed.piece, filler)) {
-                self.check_number_in_host(printed, &draft);
+        let fixed = draft.fixed.concat();
+        let has_scheme = fixed.split_once("://").is_some_and(|(before, _)| !before.contains(['/', '?', '#']));
+        let filler = if has_scheme { "http" } else { "http://host" };
+        for printed in draft.prints.iter().filter(|printed| printed.number.is_some()) {
+            let before = draft.sketch(printed.piece, filler);
+            // A sketch runs branches together, and each may start a URL of its own.
+            let start =
+                before.rfind("://").filter(|_| draft.has_logic && !closes_authority(&draft.opening()));
+            if !closes_authority(before.get(start.unwrap_or(0)..).unwrap_or_default()) {
+                self.check_number_in_host(printed, &draft, fetch);
             }
         }
         match first_guarded(&draft) {
@@ -173,22 +179,21 @@ impl<'a> Checker<'a> {
     }
 
     /// A number holds no text, but it can still be an address or a port.
-    fn check_number_in_host(&mut self, printed: &Printed, draft: &Draft) {
-        let words =
-            printed.number.iter().flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        let words: Vec<_> = words.collect();
-        // An argument, an item or a name that is set may come from anything that the source reads.
-        let is_local =
-            |word: &&str| word.strip_prefix('_').is_some_and(|rest| rest.ends_with(char::is_numeric));
-        let giver = match words.iter().any(is_local) {
-            true => self.giver(&self.values_read(0)),
-            false => self.giver(draft.template.reads.iter().filter(|name| words.contains(&name.as_str()))),
-        };
+    fn check_number_in_host(&mut self, printed: &Printed, draft: &Draft, fetch: &Fetch) {
+        let Some(code) = &printed.number else { return };
+        let paths = code.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
+        let names: Vec<_> = paths.filter_map(|path| path.split('.').next()).collect();
+        // A name that the template sets may come from anything that it reads.
+        let is_set =
+            |name: &&str| name.strip_prefix("_t").is_some_and(|number| number.parse::<u32>().is_ok());
+        let reads_all = names.iter().any(is_set);
+        let reads = draft.template.reads.iter().filter(|name| reads_all || names.contains(&name.as_str()));
+        let giver = self.giver(reads, &fetch.givers);
         if giver.is_guarded() {
             let (source, level) = (quoted(&printed.source), self.plan.level_name(giver));
             let message =
                 format!("{source} may come from `{level}` data, and cannot choose a URL's host or port");
-            let help = "print a const, or an `operator` input or source by its own name";
+            let help = "take it from a const or an `operator` value";
             self.error_with_help(Code::UntrustedTarget, printed.span, message, help);
         }
     }
@@ -199,10 +204,11 @@ impl<'a> Checker<'a> {
         let mut headers = Vec::new();
         for (name, value) in self.named_values(http, &s::HTTP_HEADER) {
             let draft = self.driver_draft(value, &with_secrets);
-            if let Some(printed) =
-                first_guarded(&draft).filter(|_| name.as_str().eq_ignore_ascii_case("host"))
-            {
-                self.refuse_choice(printed, "a URL's scheme or host");
+            if name.as_str().eq_ignore_ascii_case("host") {
+                draft.prints.iter().for_each(|printed| self.check_number_in_host(printed, &draft, fetch));
+                if let Some(printed) = first_guarded(&draft) {
+                    self.refuse_choice(printed, "a URL's scheme or host");
+                }
             }
             headers.push((name.as_str().to_owned(), self.finish_driver(draft, value.span(), fetch)));
         }

@@ -28,6 +28,8 @@ pub(super) struct Fetch {
     pub args: Vec<(Argument, Checked)>,
     /// The text that goes into a fetch, each with the words to name it by.
     pub texts: Vec<(String, Label)>,
+    /// For the slots of its item and its arguments, the level of whoever gives each.
+    pub givers: Vec<(String, Level)>,
     /// The highest level that its driver allows.
     pub ceiling: Level,
     /// The type of a `value` driver's expression.
@@ -48,6 +50,11 @@ impl<'a> Checker<'a> {
             fetch.texts.push((format!("its item `{name}`"), ty.text()));
         }
         self.arguments(element, &mut fetch);
+        let slots = repetition.each.iter().map(|each| (&each.slot, each.items));
+        for (slot, value) in slots.chain(fetch.args.iter().map(|(arg, _)| (&arg.slot, arg.value))) {
+            let reads = self.plan.templates.get(value.0).into_iter().flat_map(|template| &template.reads);
+            fetch.givers.push((slot.clone(), self.giver(reads, &fetch.givers)));
+        }
         let version = element.value(&s::VERSION).map(|version| {
             let mut checked = self.expression(version, &fetch.scope);
             checked.value.code = checked.value.code_or_none().to_owned();
@@ -88,7 +95,7 @@ impl<'a> Checker<'a> {
             policy,
         };
         let unstated = match source.driver {
-            Driver::Value(_) => self.giver(&source.reads),
+            Driver::Value(_) => self.giver(&source.reads, &[]),
             _ => self.untrusted(),
         };
         let global = Global {

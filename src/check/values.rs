@@ -59,10 +59,17 @@ impl<'a> Checker<'a> {
         global
     }
 
-    /// The lowest level among the givers of these values.
-    pub(super) fn giver<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Level {
-        let values = names.into_iter().filter_map(|name| self.values.get(name.as_str()));
-        values.map(|value| value.giver).max().unwrap_or_default()
+    /// The lowest level among the givers of these values and slots.
+    pub(super) fn giver<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n String>,
+        slots: &[(String, Level)],
+    ) -> Level {
+        let giver = |name: &String| match slots.iter().rfind(|(slot, _)| slot == name) {
+            Some((_, giver)) => Some(*giver),
+            None => self.values.get(name.as_str()).map(|value| value.giver),
+        };
+        names.into_iter().filter_map(giver).max().unwrap_or_default()
     }
 
     fn input(&mut self, element: &Element) -> Option<Global> {

@@ -113,6 +113,10 @@ fn a_strangers_number_cannot_choose_a_host_or_a_port() {
     for (declared, driver) in [
         ("input n int trust=LEVEL", r#"http "http://{{ n }}/a""#),
         ("input n int trust=LEVEL", r#"args n; http "https://api.example:{{ n + 1 }}/a""#),
+        ("input n int trust=LEVEL", r#"http "{% if id %}http://a/x{% else %}http://a:{{ n }}/x{% endif %}""#),
+        ("input n int trust=LEVEL", r#"http "http://a/{{ id }}" { header Host "s{{ n }}.example" }"#),
+        ("input all list<int> trust=LEVEL", r#"each n in="all"; http "http://a:{{ n }}/{{ id }}""#),
+        ("type C { id int }; input c C trust=LEVEL", r#"http "http://a:{{ c.id }}/{{ id }}?to=http://b""#),
         ("source m int trust=LEVEL; source n int value=m", r#"http "https://s{{ n }}.example/{{ id }}""#),
     ] {
         let errors = |level| {
@@ -122,6 +126,12 @@ fn a_strangers_number_cannot_choose_a_host_or_a_port() {
         assert!(errors("user")[0].message.contains("cannot choose a URL's host or port"), "{driver}");
         assert!(errors("operator").is_empty(), "{driver}");
     }
+}
+
+#[test]
+fn a_url_may_start_with_a_value_and_hold_another_url() {
+    let kdl = r#"const base string "https://a.example"; source s int { http "{{ base }}/go?to=https://b.example" }"#;
+    assert!(Project::new(kdl).errors().is_empty());
 }
 
 #[test]
