@@ -22,7 +22,8 @@ pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), S
 /// Whether a message without parts still says something, as Chat's refusals do.
 pub(super) fn stands_empty(target: &Target, message: &Message) -> bool {
     let fields = &message.native.fields;
-    (target.api == Api::OpenaiChat || target.api == Api::Anthropic && fields.contains_key("content"))
+    message.role != Role::Tool
+        && (target.api == Api::OpenaiChat || target.api == Api::Anthropic && fields.contains_key("content"))
         && fields.iter().any(|(key, value)| carries_meaning(key, value))
 }
 

@@ -85,6 +85,8 @@ fn a_final_assistant_message() {
 fn every_target_needs_messages_and_whole_pairs() {
     for api in Api::ALL {
         assert_refused(Case::new(api, json!([])), "needs at least one user message");
+        let hollow = json!([{"role": "tool", "content": [], "name": "f"}]);
+        assert_refused(Case::new(api, hollow), "needs at least one user message");
         assert_refused(Case::new(api, json!([user(), call("a")])), "messages[1]: the call `a` has no result");
         assert_refused(Case::new(api, json!([user(), answer("a")])), "the result for `a` has no call");
         assert_refused(Case::new(api, json!([user(), call("a"), user(), answer("a")])), "no result before");
