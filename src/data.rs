@@ -7,15 +7,21 @@ use serde_json::{Map, Value as Json};
 use crate::disk;
 use crate::error::{Error, ErrorKind};
 use crate::limits::NESTING;
+use crate::template::tape::{Tape, View};
 
 /// The error completes a sentence about where the bytes came from.
-pub(crate) fn json(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
+fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
     let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode)?;
     crate::limits::check_json_items(text.as_bytes())?;
     serde_json::from_str(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
         _ => format!("it {}", fault(&error)),
     })
+}
+
+/// [`parse`], as a tree.
+pub(crate) fn json(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
+    parse(bytes)?.root().to_bounded_json().map_err(|cause| format!("it {cause}"))
 }
 
 /// Why some text could not be parsed, as the predicate of a sentence about it.
@@ -26,14 +32,24 @@ pub(crate) fn fault(error: &serde_json::Error) -> String {
     }
 }
 
+fn unreadable(origin: &str, cause: &str) -> Error {
+    Error::new(ErrorKind::Data, format!("cannot read the data in {origin}: {cause}"))
+}
+
 /// A request's data, from the bytes in `origin`.
-pub(crate) fn object(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Map<String, Json>, Error> {
+pub(crate) fn tape(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Tape, Error> {
     let is_blank = bytes.as_ref().is_ok_and(|bytes| bytes.trim_ascii().is_empty());
-    let cause = match json(bytes) {
-        Ok(Json::Object(data)) => return Ok(data),
-        Ok(_) => "it must be a JSON object of inputs".to_owned(),
-        Err(cause) if is_blank => format!("{cause}; write `{{}}` for no inputs"),
-        Err(cause) => cause,
-    };
-    Err(Error::new(ErrorKind::Data, format!("cannot read the data in {origin}: {cause}")))
+    match parse(bytes) {
+        Ok(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
+        Ok(_) => Err(unreadable(origin, "it must be a JSON object of inputs")),
+        Err(cause) if is_blank => Err(unreadable(origin, &format!("{cause}; write `{{}}` for no inputs"))),
+        Err(cause) => Err(unreadable(origin, &cause)),
+    }
+}
+
+/// [`tape`], as an object to be edited.
+pub(crate) fn object(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Map<String, Json>, Error> {
+    let json = tape(origin, bytes)?.root().to_bounded_json();
+    let mut json = json.map_err(|cause| unreadable(origin, &format!("it {cause}")))?;
+    Ok(json.as_object_mut().map(std::mem::take).unwrap_or_default())
 }

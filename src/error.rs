@@ -81,6 +81,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn reworded(mut self, message: String) -> Error {
+        self.0.message = message;
+        self
+    }
+
     /// Names the block that it happened in, unless one inside that block has been named.
     pub(crate) fn in_section(mut self, section: impl FnOnce() -> String) -> Error {
         match self.kind() {

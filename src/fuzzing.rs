@@ -171,19 +171,20 @@ impl Guard {
     }
 
     /// Guards one text, or several that are read as one. More follows a single text on its line if `is_open`.
-    /// Returns the number of replacements.
-    pub fn neutralise(&self, texts: &mut [Pieces], is_open: bool) -> usize {
+    /// Returns the number of replacements, or none if the text is refused.
+    pub fn neutralise(&self, texts: &mut [Pieces], is_open: bool) -> Option<usize> {
         let mut parts: Vec<_> = texts.iter().map(marked).collect();
         let count = match parts.as_mut_slice() {
             [only] => self.0.neutralise(only, if is_open { End::Open } else { End::Line }),
             parts => self.0.neutralise_joined(parts),
-        };
+        }
+        .ok()?;
         for (pieces, part) in texts.iter_mut().zip(&parts) {
             for ((_, text), note) in pieces.iter_mut().zip(part.notes()) {
                 part.as_str()[note.range.clone()].clone_into(text);
             }
         }
-        count
+        Some(count)
     }
 }
 

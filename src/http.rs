@@ -1,10 +1,13 @@
 //! One pooled HTTP client, for `http` sources and model providers.
 
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{StatusCode, Url, redirect};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Request, StatusCode, Url, redirect};
 
 use crate::limits::{VALUE_BYTES, mebibytes};
 use crate::runtime;
@@ -97,7 +100,42 @@ pub(crate) fn shown(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
-pub(crate) fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), String> {
+/// A user and a password in `url` become Basic authentication.
+pub(crate) fn request<'h>(
+    method: Method,
+    mut url: Url,
+    headers: impl IntoIterator<Item = (&'h str, &'h str)>,
+    body: Option<String>,
+) -> Result<Request, String> {
+    let mut all = HeaderMap::new();
+    for (name, value) in headers {
+        add_header(&mut all, name, value)?;
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        if all.contains_key(AUTHORIZATION) {
+            return Err(
+                "the URL has a user or a password, and there is an `Authorization` header too".to_owned()
+            );
+        }
+        let user_info = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let credentials = BASE64_STANDARD.encode(percent_decode_str(&user_info).collect::<Vec<_>>());
+        add_header(&mut all, AUTHORIZATION.as_str(), &format!("Basic {credentials}"))?;
+        // These fail only for a URL with no host, which has no user either.
+        let _ = url.set_username("").and(url.set_password(None));
+    }
+    let mut request = Request::new(method, url);
+    *request.headers_mut() = all;
+    *request.body_mut() = body.map(Into::into);
+    Ok(request)
+}
+
+/// RFC 9110 allows white space around each `;`, which `mime` does not.
+pub(crate) fn parse_media_type(text: &str) -> Option<mime::Mime> {
+    let parts: Vec<_> = text.split(';').map(str::trim).filter(|part| !part.is_empty()).collect();
+    parts.join(";").parse().ok()
+}
+
+fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), String> {
     let bad = || format!("the header `{name}` holds a line break or another character that a header cannot");
     let mut value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| bad())?;
     value.set_sensitive(true);
@@ -105,4 +143,38 @@ pub(crate) fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Re
         .try_append(HeaderName::from_bytes(name.as_bytes()).map_err(|_| bad())?, value)
         .map(drop)
         .map_err(|_| bad())
+}
+
+/// `Retry-After` is seconds or a date. OpenAI and Anthropic may also send milliseconds, which are finer.
+pub(crate) fn asked_pause(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let number = |name, per_second: f64| {
+        Duration::try_from_secs_f64(text(name)?.trim().parse::<f64>().ok()? / per_second).ok()
+    };
+    number("retry-after-ms", 1_000.0).or_else(|| number("retry-after", 1.0)).or_else(|| {
+        let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text("retry-after")?).ok()?;
+        Some(SystemTime::try_from(until).ok()?.duration_since(now).unwrap_or_default())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_read_in_each_spelling() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_784_988_000);
+        for (name, value, millis) in [
+            ("retry-after", "7", Some(7_000)),
+            ("retry-after-ms", "250", Some(250)),
+            ("retry-after", "Sat, 25 Jul 2026 14:00:30 GMT", Some(30_000)),
+            ("retry-after", "Sat, 25 Jul 2026 13:00:00 GMT", Some(0)),
+            ("retry-after", "-1", None),
+            ("retry-after", "soon", None),
+        ] {
+            let mut headers = HeaderMap::new();
+            add_header(&mut headers, name, value).unwrap();
+            assert_eq!(asked_pause(&headers, now), millis.map(Duration::from_millis), "{value}");
+        }
+    }
 }

@@ -39,6 +39,8 @@ pub mod cli;
 #[cfg(feature = "compiler")]
 mod compile;
 mod conversation;
+#[cfg(feature = "compiler")]
+mod credentials;
 #[cfg(feature = "cli")]
 mod data;
 #[cfg(feature = "compiler")]

@@ -11,8 +11,14 @@ pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
 /// Bytes of JSON in the data of one request, on the command line.
 #[cfg(feature = "cli")]
 pub(crate) const DATA_BYTES: usize = 128 * MIB;
-/// Values and keys in one JSON text. Each takes a hundred bytes or more once parsed, so bytes alone bound too little.
+/// Values and keys in one JSON text. Each takes time and memory of its own, so bytes alone bound too little.
 const JSON_ITEMS: usize = 4_000_000;
+/// How many times its size as JSON the data of one request, or a source's result, may take in memory.
+pub(crate) const DATA_MEMORY_RATIO: usize = 18;
+/// Bytes of memory that such data may take, however small its JSON is.
+pub(crate) const DATA_MEMORY_FLOOR: usize = 16 * MIB;
+/// Items in a list that a template makes.
+pub(crate) const LIST_ITEMS: usize = 1_000_000;
 /// Bytes in the body of one request to the server.
 #[cfg(feature = "server")]
 pub(crate) const REQUEST_BYTES: usize = 32 * MIB;
@@ -40,6 +46,12 @@ pub(crate) const FAN_OUT_BYTES: usize = 256 * MIB;
 pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
 /// The default bound of the in-process cache, in bytes.
 pub(crate) const CACHE_BYTES: u64 = 64 * MIB as u64;
+/// The default bound on the server's live runs.
+#[cfg(feature = "server")]
+pub(crate) const LIVE_RUNS: usize = 250_000;
+/// The default bound on what the server's live runs hold, in bytes.
+#[cfg(feature = "server")]
+pub(crate) const RUN_BYTES: usize = 256 * MIB;
 /// The requests that a ledger keeps by default.
 pub(crate) const LEDGER_REQUESTS: u64 = 20_000;
 /// How long a ledger keeps a request by default.
@@ -86,6 +98,13 @@ pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
         return Err(format!("it has more than the limit of {JSON_ITEMS} values and keys"));
     }
     Ok(())
+}
+
+/// Completes a sentence about data that is past [`DATA_MEMORY_RATIO`].
+pub(crate) fn too_dense() -> String {
+    format!(
+        "holds so many small values that it would take more than the limit of {DATA_MEMORY_RATIO} times its size in memory"
+    )
 }
 
 /// A limit in the words that messages use.

@@ -16,7 +16,7 @@ struct Own {
     forked: OnceLock<Box<Own>>,
 }
 
-fn own() -> Result<&'static Runtime, Error> {
+pub(crate) fn own() -> Result<&'static Runtime, Error> {
     static FIRST: OnceLock<Box<Own>> = OnceLock::new();
     let process = std::process::id();
     let start = || {

@@ -89,8 +89,9 @@ fn outages() {
     fs::write(root.join("n"), "0").unwrap();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut redis = start_redis(root, port);
-    let servers =
-        [(); 2].map(|()| Server::start(root, &[".", "--cache", &format!("redis://127.0.0.1:{port}")]));
+    let servers = [(); 2].map(|()| {
+        Server::start(root, &[".", "--cache", &format!("redis://127.0.0.1:{port}"), "--cache-namespace=load"])
+    });
     let mut writer =
         Writer { root, clients: servers.each_ref().map(Client::new), last: 0, acknowledged: &acknowledged };
     let (mut ridden_out, is_fresh) = (0, |assembly: &Value, oldest| numbers(assembly)[0] >= oldest);
@@ -263,7 +264,11 @@ impl Server {
     fn start(folder: &Path, args: &[&str]) -> Server {
         let mut command = Command::new(env!("CARGO_BIN_EXE_promptplan"));
         command.arg("serve").args(args).args(["--listen", "127.0.0.1:0", "--log", "off"]).current_dir(folder);
-        command.env_remove("PROMPTPLAN_TOKEN").env_remove("PROMPTPLAN_CACHE").stderr(Stdio::piped());
+        command
+            .env_remove("PROMPTPLAN_TOKEN")
+            .env_remove("PROMPTPLAN_CACHE")
+            .env_remove("PROMPTPLAN_CACHE_NAMESPACE")
+            .stderr(Stdio::piped());
         let (mut process, mut line) = (Process(command.spawn().unwrap()), String::new());
         BufReader::new(process.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = line.trim().strip_prefix("listening on http://").expect(&line).to_owned();

@@ -31,14 +31,21 @@ pub(super) type Reads = SmallVec<[Value; 2]>;
 pub(super) enum Slot {
     /// Not evaluated until it is read, so that a block which is off fetches nothing for its params.
     Unread(TemplateId),
-    Filled(Value),
+    Filled {
+        value: Value,
+        /// Whether it was made from a stale value, or from one that stands in for a failure.
+        is_degraded: bool,
+    },
 }
 
 pub(super) struct Context<'a> {
     pub job: Job<'a>,
     pub slots: Vec<(&'a str, Slot)>,
     pub needs: Needs,
-    tools: Option<Value>,
+    /// The names of the tools on offer, and whether a degraded value decided them.
+    tools: Option<(Value, bool)>,
+    /// How often a stale value, or one that stands in for a failure, has been read in a conversation.
+    pub degraded_reads: usize,
     may_read_tools: bool,
     pub steps: u64,
     /// Room for what a template puts out.
@@ -49,7 +56,7 @@ impl<'a> Context<'a> {
     pub fn new(job: Job<'a>, mode: Mode) -> Self {
         let may_read_tools = mode != Mode::ToolNames;
         let (slots, needs, puts) = Default::default();
-        Context { job, slots, needs, tools: None, may_read_tools, steps: 0, puts }
+        Context { job, slots, needs, tools: None, degraded_reads: 0, may_read_tools, steps: 0, puts }
     }
 
     /// Asks at once for all that a section's own templates read, so that it is fetched side by side.
@@ -91,14 +98,19 @@ impl<'a> Context<'a> {
             (NOW, _) => Ok(self.job.now.clone()),
             (TOOLS, _) => self.tools(),
             (_, Some(constant)) => Ok(constant.clone()),
-            (_, None) => match (self.job.values)(name) {
-                Some(Known::Value(value)) => Ok(value),
-                Some(Known::Omitted) => Err(Halt::Omitted),
-                None => {
-                    self.need(name);
-                    Err(Halt::Waiting)
-                }
-            },
+            (_, None) => self.live_value(name),
+        }
+    }
+
+    fn live_value(&mut self, name: &str) -> Result<Value, Halt> {
+        let Some(known) = (self.job.values)(name) else {
+            self.need(name);
+            return Err(Halt::Waiting);
+        };
+        self.degraded_reads += usize::from(self.job.conversation.is_some() && (self.job.is_degraded)(name));
+        match known {
+            Known::Value(value) => Ok(value),
+            Known::Omitted => Err(Halt::Omitted),
         }
     }
 
@@ -110,15 +122,19 @@ impl<'a> Context<'a> {
 
     fn slot(&mut self, index: usize) -> Result<Value, Halt> {
         let id = match self.slots.get(index) {
-            Some((_, Slot::Filled(value))) => return Ok(value.clone()),
+            Some((_, Slot::Filled { value, is_degraded })) => {
+                self.degraded_reads += usize::from(*is_degraded);
+                return Ok(value.clone());
+            }
             Some((_, Slot::Unread(id))) => *id,
             None => return Ok(Value::from(())),
         };
         // A param sees only what was bound before it.
         let mut later = self.slots.split_off(index);
+        let degraded_before = self.degraded_reads;
         let value = self.evaluate(id);
         if let (Ok(value), Some((_, slot))) = (&value, later.first_mut()) {
-            *slot = Slot::Filled(value.clone());
+            *slot = Slot::Filled { value: value.clone(), is_degraded: self.degraded_reads > degraded_before };
         }
         self.slots.append(&mut later);
         value
@@ -133,11 +149,13 @@ impl<'a> Context<'a> {
             let items = finder.prompt()?;
             finder.context.needs.names.iter().for_each(|name| self.need(name));
             if finder.context.needs.names.is_empty() {
-                self.tools = Some(super::tools::names(&items));
+                self.tools = Some((super::tools::names(&items), finder.context.degraded_reads > 0));
             }
         }
         self.needs.may_grow |= self.tools.is_none();
-        self.tools.clone().ok_or(Halt::Waiting)
+        let (names, is_degraded) = self.tools.clone().ok_or(Halt::Waiting)?;
+        self.degraded_reads += usize::from(is_degraded);
+        Ok(names)
     }
 
     pub fn charge(&mut self, steps: u64) -> Result<(), Error> {

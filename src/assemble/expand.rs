@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Job;
 use super::context::{Context, Halt, Slot};
 use super::history::{Replay, weight};
-use super::hold::Holds;
+use super::hold::{Holds, Renewed};
 use super::layout::Layout;
 use super::print::{guard_strings, too_large};
 use super::reuse::Renders;
@@ -218,10 +218,14 @@ impl<'a> Expander<'a> {
         self.context
             .slots
             .extend(section.params.iter().map(|(slot, value)| (slot.as_str(), Slot::Unread(*value))));
+        let degraded_before = self.context.degraded_reads;
         let done = self.repetitions((node, section), setting, out);
         self.context.slots.truncate(outer);
         self.holds.params.truncate(outer_params);
-        self.holds.renewed.extend(hold.map(|(key, _)| (key, first..self.instances)));
+        if let Some((key, _)) = hold {
+            let is_degraded = self.context.degraded_reads > degraded_before;
+            self.holds.renewed.push(Renewed { key, instances: first..self.instances, is_degraded });
+        }
         self.settle((node, section), done)
     }
 
@@ -287,14 +291,16 @@ impl<'a> Expander<'a> {
             return Ok(off(section.when));
         }
         let Some(each) = &section.each else { return self.instance((node, section), setting, out) };
+        let degraded_before = self.context.degraded_reads;
         let list = self.context.decide(each.items)?;
+        let is_degraded = self.context.degraded_reads > degraded_before;
         let items = list.items();
         let between =
             Setting { separator: section.separator.as_deref().unwrap_or(setting.separator), ..setting };
         let outer = self.repetition;
         for (index, item) in items.iter().enumerate() {
             self.repetition = outer.wrapping_mul(1_000_003).wrapping_add(index + 1);
-            self.context.slots.push((&each.slot, Slot::Filled(item.clone())));
+            self.context.slots.push((&each.slot, Slot::Filled { value: item.clone(), is_degraded }));
             self.holds.items.push(item.clone());
             let done = self.context.is_on(each.when).and_then(|is_on| match is_on {
                 true => self.instance((node, section), between.followed(index + 1 == items.len()), out),

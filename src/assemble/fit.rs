@@ -29,7 +29,7 @@ pub(super) fn overflow_error((limit, size): (Limit, usize)) -> Error {
 
 impl Finisher<'_, '_> {
     /// The guard sees the frame too, as a value may finish a key that the frame starts.
-    fn finish(&self, body: Rendered) -> Rendered {
+    fn finish(&self, body: Rendered) -> Result<Rendered, Error> {
         let mut whole = match self.edges.around([body.text.as_str()]) {
             Some([open, close]) => Rendered {
                 level: open.level.max(body.level).max(close.level),
@@ -37,8 +37,8 @@ impl Finisher<'_, '_> {
             },
             None => body,
         };
-        self.job.program.guard.neutralise(&mut whole.text, self.end);
-        whole
+        self.job.program.guard.neutralise(&mut whole.text, self.end)?;
+        Ok(whole)
     }
 
     /// The bodies that fit, finished; if none does, what `overflow` says. `first` is the status of the first.
@@ -51,7 +51,7 @@ impl Finisher<'_, '_> {
             if body.text.is_empty() {
                 return Ok(forms);
             }
-            let rendered = self.finish(body);
+            let rendered = self.finish(body)?;
             excess = self.job.excess(limits, rendered.text.as_str())?;
             if excess.is_none() {
                 forms
@@ -72,9 +72,9 @@ impl Finisher<'_, '_> {
             text.push_trusted("…");
             self.finish(Rendered { text, level: body.level })
         };
-        let fits = |end| Ok(self.job.excess(&self.section.limits, clipped(end).text.as_str())?.is_none());
+        let fits = |end| Ok(self.job.excess(&self.section.limits, clipped(end)?.text.as_str())?.is_none());
         let end = greatest(body.text.len().saturating_sub(1), fits)?;
-        Ok(end.map(|end| Form { rendered: clipped(end), status: BlockStatus::Clipped }))
+        end.map(|end| Ok(Form { rendered: clipped(end)?, status: BlockStatus::Clipped })).transpose()
     }
 }
 

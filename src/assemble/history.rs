@@ -71,6 +71,19 @@ pub(super) fn weight(message: &Message) -> usize {
     bytes
 }
 
+fn guard_message(
+    message: &mut Message,
+    guard: &Guard,
+    user_text: &Treatment,
+    tool_results: &Treatment,
+) -> Result<(), Error> {
+    let strings = message.foreign_text_mut().into_iter().map(|(origin, text)| match origin {
+        TextOrigin::User => (user_text, text),
+        TextOrigin::ToolResult => (tool_results, text),
+    });
+    guard_strings(guard, strings.collect())
+}
+
 fn bad_data(cause: String) -> Error {
     Error::new(ErrorKind::Data, cause)
 }
@@ -208,6 +221,17 @@ impl<'a> Replay<'a> {
         Ok(cell.get_or_init(|| Box::new(prepared)))
     }
 
+    /// Whether a message, sent under `earlier` rules, holds a key that the present guard would have escaped.
+    pub fn holds_unescaped_key(&self, index: usize, earlier: &Rules<'_>) -> Result<bool, Error> {
+        let Some(mut sent) = self.message(index) else { return Ok(false) };
+        guard_message(&mut sent, earlier.guard, earlier.user_text, earlier.tool_results)?;
+        let [user_text, tool_results] = [&self.spec.user_text, &self.spec.tool_results]
+            .map(|present| Treatment { rules: Vec::new(), ..present.clone() });
+        let mut guarded = sent.clone();
+        guard_message(&mut guarded, self.guard(), &user_text, &tool_results)?;
+        Ok(guarded != sent)
+    }
+
     pub fn prepare(&self, index: usize, mut message: Message, rules: &Rules<'_>) -> Result<Prepared, Error> {
         let spec = self.spec;
         let mut level = if message.role == Role::Assistant { spec.assistant } else { spec.user_text.level };
@@ -312,7 +336,7 @@ impl<'a> Replay<'a> {
             };
             let value =
                 conform(&place, json, &param.ty, &self.job.program.plan.types).map_err(bad_data)?.value;
-            expander.context.slots.push((&param.slot, Slot::Filled(value)));
+            expander.context.slots.push((&param.slot, Slot::Filled { value, is_degraded: false }));
         }
         let (steps, bytes) = self.spent.get();
         expander.context.charge(steps)?;

@@ -25,8 +25,15 @@ pub(super) struct Holds {
     /// The expressions for the params of the sections around it.
     pub params: Vec<TemplateId>,
     uses: HashMap<String, usize>,
-    /// Those that were rendered anew, with their instances.
-    pub renewed: Vec<(String, Range<usize>)>,
+    pub renewed: Vec<Renewed>,
+}
+
+/// One use of a block with an `update` setting that was rendered anew.
+pub(super) struct Renewed {
+    pub key: String,
+    pub instances: Range<usize>,
+    /// Whether it read a stale or failed source. Holding such text would make an outage last.
+    pub is_degraded: bool,
 }
 
 impl Holds {
@@ -91,17 +98,21 @@ impl<'a> Job<'a> {
     pub(super) fn hold(
         self,
         last: &Transcript,
-        renewed: Vec<(String, Range<usize>)>,
+        renewed: Vec<Renewed>,
         fitted: &Fitted<'_, 'a>,
     ) -> BTreeMap<String, Held> {
         let (mut all, mut rest) = (last.held.clone(), fitted.pieces.as_slice());
         all.retain(|key, _| !self.is_released(key));
-        for (key, ids) in renewed {
+        for Renewed { key, instances: ids, is_degraded } in renewed {
             let is_inside = |piece: &Piece<'_, '_>| piece.instance().is_some_and(|own| ids.contains(&own.id));
             // Pieces come in the order of their instances, so no later block needs those taken here.
             let later =
                 rest.iter().position(|piece| piece.instance().is_some_and(|other| other.id >= ids.end));
             let own = rest.split_off(..later.unwrap_or(rest.len())).unwrap_or_default();
+            if is_degraded {
+                all.remove(&key);
+                continue;
+            }
             let text = text_of(between_texts(own, is_inside));
             // A block that has never been shown may appear at once.
             if all.get(&key).map_or(text.is_empty(), |earlier| earlier.text == text) {

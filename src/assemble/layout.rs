@@ -192,7 +192,7 @@ impl<'a> Layout<'a> {
             |count: usize| count.checked_sub(1).and_then(|last| ends.get(last).copied()).unwrap_or(start);
         let excess_of = |count: usize| {
             let mut first = out.get(start..end_of(count)).unwrap_or_default().to_vec();
-            self.frame(instance, &mut first, 0);
+            self.frame(instance, &mut first, 0)?;
             self.excess(&section.limits, first)
         };
         let excess = if is_sized { excess_of(items.len())? } else { None };
@@ -211,7 +211,7 @@ impl<'a> Layout<'a> {
                 return Ok(instead_of_items(instance, form, out));
             }
         };
-        self.frame(instance, out, start);
+        self.frame(instance, out, start)?;
         let status = if has_content(out, start) { status } else { BlockStatus::Dropped };
         drop_items(items.get(count..).unwrap_or_default(), out);
         Ok(status)
@@ -223,7 +223,12 @@ impl<'a> Layout<'a> {
     }
 
     /// Frames the text of the pieces from `start` on.
-    fn frame<'t>(&self, instance: &'t Instance<'a>, pieces: &mut Pieces<'t, 'a>, start: usize) {
+    fn frame<'t>(
+        &self,
+        instance: &'t Instance<'a>,
+        pieces: &mut Pieces<'t, 'a>,
+        start: usize,
+    ) -> Result<(), Error> {
         let (own, is_text) =
             (pieces.get(start..).unwrap_or_default(), |piece: &Piece<'_, '_>| piece.text().is_some());
         let ends = own.iter().position(is_text).zip(own.iter().rposition(is_text));
@@ -231,10 +236,11 @@ impl<'a> Layout<'a> {
             instance.edges.as_ref().and_then(|edges| edges.around(own.iter().filter_map(Piece::text)));
         if let Some(((first, last), [open, close])) = ends.zip(edges) {
             for (at, mut edge) in [(last + 1, close), (first, open)] {
-                self.job.program.guard.neutralise(&mut edge.to_mut().text, End::Line);
+                self.job.program.guard.neutralise(&mut edge.to_mut().text, End::Line)?;
                 pieces.insert(start + at, Piece::Text(edge, By::Frame(instance)));
             }
         }
+        Ok(())
     }
 
     /// Guards the joins, where each block's own guarding cannot have settled them.
@@ -257,7 +263,7 @@ impl<'a> Layout<'a> {
             }
         };
         let mut parts: Vec<_> = pieces.iter().map(marked).collect();
-        if guard.neutralise_joined(&mut parts) > 0 {
+        if guard.neutralise_joined(&mut parts)? > 0 {
             for (piece, text) in pieces.iter_mut().zip(parts) {
                 match piece {
                     Piece::Text(rendered, _) => rendered.to_mut().text = text,

@@ -16,6 +16,7 @@ mod layout;
 mod measure;
 mod print;
 mod program;
+mod reguard;
 mod render;
 mod reuse;
 mod tally;
@@ -40,6 +41,7 @@ use crate::message::Tool;
 use crate::plan::{Model, Prompt, json_schema};
 use crate::template::Value;
 use expand::{Expander, Mode};
+use reguard::{Reguarded, reguard};
 use reuse::Shelf;
 use trace::Outline;
 
@@ -59,6 +61,8 @@ pub(crate) struct Job<'a> {
     pub prompt: &'a Prompt,
     /// The value of an input or a source, if it is at hand. Once given, it must stay the same.
     pub values: &'a (dyn Fn(&str) -> Option<Known> + Sync),
+    /// Whether a value that is at hand is stale, or stands in for a failure.
+    pub is_degraded: &'a (dyn Fn(&str) -> bool + Sync),
     pub now: &'a Value,
     pub host_tools: &'a [Tool],
     pub count_tokens: CountTokens<'a>,
@@ -83,13 +87,21 @@ impl<'a> Job<'a> {
 
     /// Only blocks that are on need anything.
     pub fn needs(self) -> Result<Needs, Error> {
-        let mut expander = Expander::new(self, Mode::Survey);
+        let last = self.conversation.map(|last| reguard(self.program, last));
+        let job = Job { conversation: last.as_ref().map(|last| &*last.transcript), ..self };
+        let mut expander = Expander::new(job, Mode::Survey);
         expander.prompt()?;
         Ok(expander.context.needs)
     }
 
     /// Assembles the prompt. Gives nothing as soon as a value is missing; [`Job::needs`] then names them all.
     pub fn assemble(self) -> Result<Option<(Assembly, Outline)>, Error> {
+        let last = self.conversation.map(|last| reguard(self.program, last));
+        let job = Job { conversation: last.as_ref().map(|last| &*last.transcript), ..self };
+        job.assemble_after(last.as_ref())
+    }
+
+    fn assemble_after(self, last: Option<&Reguarded<'_>>) -> Result<Option<(Assembly, Outline)>, Error> {
         let (mut expander, shelf) = (Expander::new(self, Mode::Render), self.program.shelves.get(self.name));
         expander.renders = shelf.map(Shelf::take).unwrap_or_default();
         expander.tally.reserve(expander.renders.len());
@@ -104,8 +116,8 @@ impl<'a> Job<'a> {
         let items = items?;
         let fitted = budget::fit(self, &items, expander.instances)?;
         let (mut assembly, mut outline) = build::build(self, &fitted, expander.tally)?;
-        if let Some(last) = self.conversation {
-            let held = self.hold(last, expander.holds.renewed, &fitted);
+        if let Some(last) = last {
+            let held = self.hold(&last.transcript, expander.holds.renewed, &fitted);
             extend::advance(self, &fitted, (last, held), (&mut assembly, &mut outline))?;
         }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Program;
 use crate::error::{Error, ErrorKind};
-use crate::guard::{self, Encoding, End, Guard, Marked, Note, TooLarge};
+use crate::guard::{self, Encoding, End, Guard, Marked, Note, TooLarge, Unguardable};
 use crate::limits::{PROMPT_BYTES, mebibytes};
 use crate::plan::{Form, Level, Piece, Print, Step, TemplateId, Treatment};
 use crate::suggest::quoted;
@@ -50,6 +50,13 @@ pub(super) fn too_large() -> Error {
 impl From<TooLarge> for Error {
     fn from(_: TooLarge) -> Error {
         too_large()
+    }
+}
+
+impl From<Unguardable> for Error {
+    fn from(_: Unguardable) -> Error {
+        let message = "a value holds a protected delimiter, and cannot be escaped: the project also protects both an escape's characters and U+FFFD";
+        Error::new(ErrorKind::Render, message)
     }
 }
 
@@ -135,11 +142,11 @@ pub(super) fn guard_strings(guard: &Guard, strings: Vec<(&Treatment, &mut String
         } else {
             part.push_trusted(&escaped)
         }
-        guard.neutralise(&mut part, End::Line);
+        guard.neutralise(&mut part, End::Line)?;
         parts.push(part);
     }
     if parts.len() > 1 {
-        guard.neutralise_joined(&mut parts);
+        guard.neutralise_joined(&mut parts)?;
     }
     strings.into_iter().zip(parts).for_each(|((_, text), part)| *text = part.into_string());
     Ok(())

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::reuse::Shelf;
@@ -33,6 +33,8 @@ pub(crate) struct LiveSource {
     pub source: Source,
     /// Stands for its whole definition.
     pub digest: blake3::Hash,
+    /// Whether another source reads it, directly or through an asked prompt.
+    pub has_readers: bool,
 }
 
 /// The inputs and the sources that some names lead to, each sorted.
@@ -81,9 +83,23 @@ impl Program {
         let reads = plan.nodes.iter().map(reads_of).collect();
         let reach = |prompt: &Prompt| Arc::new(Reach::new(&plan, &prompt.reads, |_| false));
         let reaches = plan.prompts.iter().map(|(name, prompt)| (name.clone(), reach(prompt))).collect();
+        let read_by_sources: HashSet<_> = plan
+            .sources
+            .values()
+            .flat_map(|source| {
+                source.reads.iter().chain(source.asked(&plan).into_iter().flat_map(|prompt| &prompt.reads))
+            })
+            .collect();
         let sources = plan.sources.iter().map(|(name, source)| {
             let digest = blake3::hash(source.fingerprint.as_bytes());
-            (name.clone(), Some(LiveSource { source: source.clone(), digest }))
+            (
+                name.clone(),
+                Some(LiveSource {
+                    source: source.clone(),
+                    digest,
+                    has_readers: read_by_sources.contains(name),
+                }),
+            )
         });
         let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
         let shelves = plan.prompts.keys().map(|name| (name.clone(), Shelf::default())).collect();
@@ -110,6 +126,10 @@ impl Program {
 
     pub(super) fn reads(&self, section: NodeId) -> &[String] {
         self.reads.get(section.0).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn source(&self, name: &str) -> Result<&LiveSource, Error> {
+        self.live.get(name).and_then(Option::as_ref).ok_or_else(|| damaged("a source is missing"))
     }
 
     pub fn constant(&self, name: &str) -> Option<&Value> {

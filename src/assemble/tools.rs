@@ -112,7 +112,7 @@ impl<'a> Expander<'a> {
     fn description(&mut self, tool: &str, template: TemplateId, level: &mut Level) -> Result<String, Halt> {
         let mut rendered = self.context.render(template)?;
         rendered.text.trim();
-        self.context.job.program.guard.neutralise(&mut rendered.text, End::Line);
+        self.context.job.program.guard.neutralise(&mut rendered.text, End::Line).map_err(Error::from)?;
         self.count(rendered.text.len())?;
         *level = rendered.level.max(*level);
         self.note(tool, || (rendered.text.as_str().to_owned(), rendered.text.notes().to_vec()));

@@ -5,6 +5,7 @@ use super::lowering::{Draft, Printed};
 use super::names::Namespace;
 use super::scope::Scope;
 use super::sources::Fetch;
+use crate::credentials;
 use crate::diagnostic::{Code, Problem, Span};
 use crate::plan::{Driver, Http, TemplateId, Treatment, Type, closes_authority};
 use crate::suggest::{self, quoted};
@@ -17,6 +18,9 @@ pub(super) fn is_http(url: &str) -> bool {
     url.split_once("://")
         .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
 }
+
+/// Stands for a printed value in a sketch of a URL.
+const PRINTED: &str = "\0";
 
 fn first_guarded(draft: &Draft) -> Option<&Printed> {
     draft.prints.iter().find(|printed| printed.label.level().is_guarded())
@@ -120,10 +124,12 @@ impl<'a> Checker<'a> {
     fn env_driver(&mut self, variable: &Text) -> Driver {
         let holds_it =
             |value: &&Element| value.kind == Kind::Secret && value.str(&s::ENV) == Some(variable.as_str());
+        let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
+        let problem = Problem::new(Code::Secret, variable.span(), message);
         if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_it) {
-            let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
-            let problem = Problem::new(Code::Secret, variable.span(), message);
             self.report(problem.note(secret.name().span(), "the secret is declared here"));
+        } else if self.plan.secret_variables().any(|secret| secret == variable.as_str()) {
+            self.report(problem);
         }
         Driver::Env(self.variable(variable))
     }
@@ -156,6 +162,7 @@ impl<'a> Checker<'a> {
 
     fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
+        self.refuse_written_password(url, &draft.sketch(usize::MAX, PRINTED));
         let fixed = draft.fixed.concat();
         let has_scheme = fixed.split_once("://").is_some_and(|(before, _)| !before.contains(['/', '?', '#']));
         let filler = if has_scheme { "http" } else { "http://host" };
@@ -176,6 +183,27 @@ impl<'a> Checker<'a> {
             _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
         }
         self.finish_driver(draft, url.span(), fetch)
+    }
+
+    /// A password that is written in the project would be in its plan too.
+    pub(super) fn refuse_written_password(&mut self, url: &Text, sketch: &str) {
+        let is_written = |range: std::ops::Range<usize>| {
+            // A token may stand in the user's place, with no password after it.
+            let mut parts =
+                sketch.get(range).unwrap_or_default().splitn(2, ':').filter(|part| !part.is_empty());
+            let user = parts.next();
+            parts.next().or(user).is_some_and(|credential| !credential.contains(PRINTED))
+        };
+        let before_path = sketch.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        if credentials::in_urls(&before_path).any(is_written) {
+            let help = "declare `secret NAME env=VARIABLE`, and send it in an `Authorization` header or as a model's `key=`";
+            self.error_with_help(
+                Code::Secret,
+                url.span(),
+                "a URL in the project cannot hold credentials",
+                help,
+            );
+        }
     }
 
     /// A number holds no text, but it can still be an address or a port.

@@ -3,6 +3,7 @@
 use super::Checker;
 use super::sections::{LIMITS, Within};
 use crate::diagnostic::Code;
+use crate::plan::{Driver, NOW, Piece, Source, Ttl};
 use crate::syntax::settings::{self as s, Setting};
 use crate::syntax::{Element, Kind};
 
@@ -62,6 +63,29 @@ impl Checker<'_> {
         }
         if source.has(&s::VALUE) || source.has(&s::ENV) {
             self.idle(source, &s::TIMEOUT, "for `value` or `env`, which never wait");
+        }
+    }
+
+    /// What a driver prints is in the cache key, so one that prints the time never finds its entry again.
+    pub(super) fn check_clock_in_key(&mut self, element: &Element, source: &Source) {
+        if !matches!(source.policy.ttl, Ttl::Kept(_)) {
+            return;
+        }
+        let printed = match &source.driver {
+            Driver::File { path, .. } => vec![*path],
+            Driver::Exec { command, .. } => command.clone(),
+            Driver::Http(http) => {
+                http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]).collect()
+            }
+            _ => source.asked(&self.plan).map_or(Vec::new(), |prompt| self.plan.templates_of(prompt)),
+        };
+        let mut pieces = printed
+            .iter()
+            .filter_map(|id| self.plan.templates.get(id.0))
+            .flat_map(|template| &template.pieces);
+        if pieces.any(|piece| matches!(piece, Piece::Print(print) if print.source == NOW)) {
+            let setting = if element.has(&s::TTL) { &s::TTL } else { &s::VERSION };
+            self.idle(element, setting, "for a fetch that prints `now`, as each second asks anew; print `today`, or round with `date`");
         }
     }
 

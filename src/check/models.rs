@@ -55,6 +55,9 @@ impl Checker<'_> {
         if let Some(url) = element.text(&BASE_URL).filter(|url| !super::drivers::is_http(url.as_str())) {
             self.error(Code::InvalidValue, url.span(), "a `base-url` starts with `https://` or `http://`");
         }
+        if let Some(url) = element.text(&BASE_URL) {
+            self.refuse_written_password(url, url.as_str());
+        }
         self.check_model_effects(element);
         let key = element.text(&KEY).filter(|key| self.is_secret(key));
         for setting in [&ID, &BASE_URL] {

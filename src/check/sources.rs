@@ -94,6 +94,7 @@ impl<'a> Checker<'a> {
             version,
             policy,
         };
+        self.check_clock_in_key(element, &source);
         let unstated = match source.driver {
             Driver::Value(_) => self.giver(&source.reads, &[]),
             _ => self.untrusted(),

@@ -8,7 +8,7 @@ use super::output::Format;
 use super::{Failure, output, text_diff};
 use crate::report::diff::{self, Change, Finding, FindingKind};
 use crate::report::{Subject, visible};
-use crate::suggest;
+use crate::{credentials, suggest};
 
 #[derive(Args)]
 pub(super) struct Diff {
@@ -27,7 +27,7 @@ impl Diff {
     pub fn run(self) -> Result<(), Failure> {
         let (old, new) = (Subject::load(&self.old)?, Subject::load(&self.new)?);
         let diff = diff::Diff::between(&old, &new);
-        self.format.print(&diff, human)?;
+        output::print(&credentials::masked(&self.format.render(&diff, human)))?;
         let denied = diff.findings.iter().filter(|finding| self.deny.contains(&finding.kind)).count();
         if denied == 0 {
             return Ok(());

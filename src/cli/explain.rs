@@ -63,7 +63,7 @@ impl Explain {
         run_async(async {
             let options = Options { state: state.as_ref(), is_detailed: true };
             let assembly =
-                self.request.run(&engine).assemble_with(&self.request.prompt, &data, options).await?;
+                self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
             let positions = self.positions(&assembly);
             let explanation = Explanation::new(&assembly, engine.counters(), positions.as_ref())?;
             let document = Document {

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 
 use super::generated::Destination;
 use super::{Failure, output};
+use crate::credentials;
 use crate::report::{Subject, map};
 
 #[derive(Args)]
@@ -33,6 +34,6 @@ impl Map {
             Format::Markdown => map.markdown(),
             Format::Json => output::json(&map),
         };
-        self.destination.deliver(&subject, &text)
+        self.destination.deliver(&subject, &credentials::masked(&text))
     }
 }

@@ -24,11 +24,17 @@ pub(super) struct EngineOptions {
     #[arg(long, value_name = "FOLDER")]
     root: Option<PathBuf>,
     /// Keep the cache in Redis or Valkey, as in `redis://host:6379/0`.
-    #[arg(long, value_name = "URL", env = "PROMPTPLAN_CACHE", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "PROMPTPLAN_CACHE",
+        hide_env_values = true,
+        requires = "cache_namespace"
+    )]
     cache: Option<String>,
-    /// Keeps this project's entries apart from those of others in the same Redis.
-    #[arg(long, value_name = "NAME", default_value = "default", requires = "cache")]
-    cache_namespace: String,
+    /// Needed with `--cache`: a name that only the replicas of this deployment use, such as `shop-production`.
+    #[arg(long, value_name = "NAME", env = "PROMPTPLAN_CACHE_NAMESPACE", requires = "cache")]
+    cache_namespace: Option<String>,
 }
 
 impl EngineOptions {
@@ -40,7 +46,7 @@ impl EngineOptions {
         match &self.cache {
             None => Ok(builder),
             #[cfg(feature = "redis")]
-            Some(url) => Ok(builder.shared_cache(url, &self.cache_namespace)),
+            Some(url) => Ok(builder.shared_cache(url, self.cache_namespace.as_deref().unwrap_or_default())),
             #[cfg(not(feature = "redis"))]
             Some(_) => Err(Failure::Usage("`--cache` needs a build with the `redis` feature".to_owned())),
         }

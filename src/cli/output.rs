@@ -19,10 +19,14 @@ pub(super) enum Format {
 
 impl Format {
     pub fn print<T: Serialize>(self, report: &T, human: impl FnOnce(&T) -> String) -> Result<(), Error> {
-        print(&match self {
+        print(&self.render(report, human))
+    }
+
+    pub fn render<T: Serialize>(self, report: &T, human: impl FnOnce(&T) -> String) -> String {
+        match self {
             Format::Human => human(report),
             Format::Json => json(report),
-        })
+        }
     }
 }
 

@@ -76,7 +76,7 @@ impl Render {
         let data = self.request.data(&engine.program().plan)?;
         run_async(async {
             let run = self.recording.label(self.request.run(&engine));
-            let assembly = self.state.assemble(&run, &self.request.prompt, &data).await?;
+            let assembly = self.state.assemble(&run, &self.request.prompt, data).await?;
             let shown = self.show(&assembly)?;
             if self.recording.options.ledger.is_some() {
                 let api = if let Format::Provider(api) = self.format { Some(api) } else { None };
@@ -129,7 +129,9 @@ impl Render {
 
     async fn preview(&self, engine: &Engine) -> Result<Shown, Error> {
         let data = self.request.data(&engine.program().plan)?;
-        self.show(&self.request.run(engine).assemble(&self.request.prompt, &data).await?)
+        self.show(
+            &self.request.run(engine).assemble_with(&self.request.prompt, data, Default::default()).await?,
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use clap::Args;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::files;
 use crate::data;
@@ -13,6 +13,7 @@ use crate::engine::{Engine, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::DATA_BYTES;
 use crate::plan::{Plan, Source, TOOLS, Type};
+use crate::template::tape::Tape;
 use crate::time::parse_timestamp;
 
 #[derive(Args)]
@@ -30,7 +31,7 @@ pub(super) struct RequestOptions {
     now: Option<SystemTime>,
     /// A pipe can be read only once.
     #[arg(skip)]
-    piped: OnceLock<Result<Map<String, Json>, Error>>,
+    piped: OnceLock<Result<Tape, Error>>,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -59,17 +60,18 @@ impl RequestOptions {
 
     /// What `--data` gives. The first call must come before signals are taken over, so that Ctrl-C still ends a wait
     /// for a pipe.
-    pub fn read(&self) -> Result<Map<String, Json>, Error> {
-        let Some(path) = &self.data else { return Ok(Map::new()) };
-        let read = || data::object(&files::origin(path), files::read(path, DATA_BYTES));
+    pub fn read(&self) -> Result<Tape, Error> {
+        let Some(path) = &self.data else { return Ok(Tape::empty_object()) };
+        let read = || data::tape(&files::origin(path), files::read(path, DATA_BYTES));
         if self.data_file().is_some() { read() } else { self.piped.get_or_init(read).clone() }
     }
 
     /// The same, with each `--set` over it.
-    pub fn data(&self, plan: &Plan) -> Result<Map<String, Json>, Error> {
+    pub fn data(&self, plan: &Plan) -> Result<Tape, Error> {
         let mut data = self.read()?;
         for (name, text) in &self.set {
-            data.insert(name.clone(), set_value(plan, name, text)?);
+            let set = data.with_entry(name, &set_value(plan, name, text)?);
+            data = set.map_err(|error| Error::new(ErrorKind::Data, format!("`--set {name}`: {error}")))?;
         }
         Ok(data)
     }

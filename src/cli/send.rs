@@ -37,7 +37,7 @@ impl Send {
         let data = self.request.data(&engine.program().plan)?;
         run_async(async {
             let run = self.recording.label(self.request.run(&engine));
-            let assembly = self.state.assemble(&run, &self.request.prompt, &data).await?;
+            let assembly = self.state.assemble(&run, &self.request.prompt, data).await?;
             let state = assembly.state.clone();
             let answer = run.send_assembled(assembly).await?;
             // The answer has been paid for, so it is printed even if the state cannot be saved.

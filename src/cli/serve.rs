@@ -19,8 +19,8 @@ use super::{Failure, GRACE, files, output, runtime, stop_signal};
 use crate::disk;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::limits::{CACHE_BYTES, FILE_BYTES};
-use crate::server::{self, Access, Settings};
+use crate::limits::{CACHE_BYTES, FILE_BYTES, LIVE_RUNS, RUN_BYTES};
+use crate::server::{self, Access, RunLimits, Settings};
 
 /// Not a flag, since anyone on the machine can read a program's arguments.
 const TOKEN_VARIABLE: &str = "PROMPTPLAN_TOKEN";
@@ -57,8 +57,11 @@ pub(super) struct Serve {
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     run_idle: Duration,
     /// How many runs may be live at once.
-    #[arg(long, value_name = "NUMBER", default_value = "10000")]
+    #[arg(long, value_name = "NUMBER", default_value_t = const { NonZeroUsize::new(LIVE_RUNS).unwrap() })]
     max_runs: NonZeroUsize,
+    /// How much memory the live runs may hold together.
+    #[arg(long, value_name = "BYTES", default_value_t = RUN_BYTES)]
+    run_bytes: usize,
     /// How long a client may stay idle, or take to send a request or to read an answer.
     #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = duration)]
     client_timeout: Duration,
@@ -86,8 +89,7 @@ impl Serve {
             access: Access::new(self.listen, &self.token()?, &self.allow_host).map_err(Failure::Usage)?,
             client_timeout: self.client_timeout,
             stop_timeout: self.stop_timeout,
-            run_idle: self.run_idle,
-            max_runs: self.max_runs.get(),
+            run_limits: RunLimits { idle: self.run_idle, runs: self.max_runs.get(), bytes: self.run_bytes },
             has_inspector: !self.no_inspector,
         };
         start_logging(self.log);

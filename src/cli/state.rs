@@ -4,7 +4,6 @@ use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::{Map, Value as Json};
 
 use super::files;
 use super::options::kept_file;
@@ -14,6 +13,7 @@ use crate::disk::{self, Draft};
 use crate::engine::{Options, Run};
 use crate::error::{Error, ErrorKind};
 use crate::limits::STATE_BYTES;
+use crate::template::tape::Tape;
 
 #[derive(Args)]
 pub(super) struct StateFile {
@@ -23,12 +23,7 @@ pub(super) struct StateFile {
 }
 
 impl StateFile {
-    pub async fn assemble(
-        &self,
-        run: &Run,
-        prompt: &str,
-        data: &Map<String, Json>,
-    ) -> Result<Assembly, Error> {
+    pub async fn assemble(&self, run: &Run, prompt: &str, data: Tape) -> Result<Assembly, Error> {
         let state = self.read()?;
         run.assemble_with(prompt, data, Options { state: state.as_ref(), ..Options::default() }).await
     }

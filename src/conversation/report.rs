@@ -49,6 +49,8 @@ pub enum BreakCause {
     Example,
     /// The last request ended with a system update that the provider allows only before an answer, and none came.
     Unanswered,
+    /// A reload has protected a delimiter that earlier text holds unescaped.
+    Delimiter,
 }
 
 /// One block's update.

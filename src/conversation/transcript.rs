@@ -21,6 +21,9 @@ pub(crate) struct Transcript {
     pub entries: Vec<Entry>,
     /// Each way in which a history has been escaped. A reload may change it, but not for what was sent.
     pub escapings: Vec<Escaping>,
+    /// The delimiters that its own texts are safe under, unless they are those of the last escaping.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delimiters: Option<Delimiters>,
     /// The cache marks before the conversation's own history, which stay where they are.
     pub marks: Vec<Mark>,
     /// The last of the marks that move to the end with each request.
@@ -176,6 +179,16 @@ pub(crate) struct HeldBlock {
 impl Transcript {
     pub fn is_new(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// The delimiters that the added and held texts are safe under, if the state says.
+    pub fn guarded_by(&self) -> Option<&Delimiters> {
+        self.delimiters.as_ref().or(self.escapings.last().map(|escaping| &escaping.delimiters))
+    }
+
+    pub fn set_guarded_by(&mut self, delimiters: &Delimiters) {
+        let is_implied = self.escapings.last().is_some_and(|escaping| escaping.delimiters == *delimiters);
+        self.delimiters = (!is_implied).then(|| delimiters.clone());
     }
 
     pub fn replays(&self) -> impl Iterator<Item = &Replayed> {

@@ -64,7 +64,7 @@ codes! {
     InvalidFrame "invalid-frame" Error "A frame cannot be told apart from data.",
     Unframed "unframed" Error "Text that needs a frame is printed outside one.",
     MinTrust "min-trust" Error "Text is less trusted than its prompt, its message or its input allows.",
-    Secret "secret" Error "A secret is read somewhere other than an `http` header or a model's `key`.",
+    Secret "secret" Error "A secret is read somewhere other than an `http` header or a model's `key`, or a URL is written with credentials.",
     UntrustedTarget "untrusted-target" Error "Text below `operator` would choose a host or a program.",
     CacheMarks "cache-marks" Error "A prompt has too many cache marks, or a longer one after a shorter one.",
     ToolNotOffered "tool-not-offered" Error "Text names a tool that the prompt may not offer.",

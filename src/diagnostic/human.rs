@@ -52,7 +52,7 @@ fn excerpt(at: &Location, colour: bool) -> String {
     }
     // A control character would act on the terminal. Its stand-in has the same length, to keep offsets.
     let hide = |c: char| if c.is_control() && c != '\t' { "?".repeat(c.len_utf8()) } else { c.to_string() };
-    let source = Line { text: line.chars().map(hide).collect(), at: at.clone() };
+    let source = Line { text: crate::credentials::masked(line).chars().map(hide).collect(), at: at.clone() };
     let underlined = at.bytes.start - line_start..(at.bytes.end - line_start).min(line.len());
     let label = LabeledSpan::new_primary_with_span(None, underlined);
     let report = miette::Report::new(MietteDiagnostic::new("").with_label(label)).with_source_code(source);

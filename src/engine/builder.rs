@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
 
 use super::reload::{Origin, Reloader, Reloading};
 use super::send::HostModel;
@@ -14,7 +15,7 @@ use crate::assembly::Assembly;
 use crate::error::{BoxError, Error};
 use crate::ledger::{self, Ledger};
 use crate::limits::CACHE_BYTES;
-use crate::sources::{Cache, Clock, Environment, HostFunction, Sources};
+use crate::sources::{BlockingCalls, Cache, Clock, Environment, HostFunction, Sources};
 use crate::template::tape::Tape;
 use crate::tokens::{Counters, HostCounter};
 
@@ -34,6 +35,10 @@ pub struct Builder {
     shared_cache: Option<(String, String)>,
     pub(crate) reloading: Reloading,
     pub(super) ledger: ledger::Settings,
+}
+
+fn arguments<A: DeserializeOwned>(args: Json) -> Result<A, String> {
+    serde_json::from_value(args).map_err(|error| format!("its function cannot take its arguments: {error}"))
 }
 
 impl Builder {
@@ -70,19 +75,16 @@ impl Builder {
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
         let call = move |args| {
-            let started = serde_json::from_value(args).map(&function);
-            async move {
-                let started =
-                    started.map_err(|error| format!("its function cannot take its arguments: {error}"))?;
-                Ok(Tape::of(&started.await.map_err(Into::into)?)?)
-            }
-            .boxed()
+            let started = arguments(args).map(&function);
+            async move { Ok(Tape::of(&started?.await.map_err(Into::into)?)?) }.boxed()
         };
         self.functions.insert(name.to_owned(), Arc::new(call));
         self
     }
 
     /// As [`Builder::source`], for a function that blocks. It runs on a thread of its own.
+    ///
+    /// While a call that was given up on is still running, the next with the same arguments waits for it.
     pub fn blocking_source<A, T, E>(
         self,
         name: &str,
@@ -94,9 +96,14 @@ impl Builder {
         E: Into<BoxError>,
     {
         let function = Arc::new(move |args| function(args).map_err(Into::into));
-        self.source(name, move |args| {
-            let function = function.clone();
-            async move { tokio::task::spawn_blocking(move || function(args)).await? }
+        let calls = Arc::new(BlockingCalls::default());
+        self.source(name, move |args: Json| {
+            let (function, calls) = (function.clone(), calls.clone());
+            async move {
+                let key = blake3::hash(args.to_string().as_bytes());
+                let args = arguments(args)?;
+                calls.run(key, move || function(args)).await?
+            }
         })
     }
 
@@ -148,6 +155,8 @@ impl Builder {
     }
 
     /// Keeps the cache in Redis or Valkey, shared by all the replicas that use this `namespace` there.
+    ///
+    /// Give each project, and each environment of it, a namespace of its own: their functions' results differ.
     #[cfg(feature = "redis")]
     pub fn shared_cache(mut self, url: &str, namespace: &str) -> Builder {
         self.shared_cache = Some((url.to_owned(), namespace.to_owned()));
@@ -198,6 +207,7 @@ impl Builder {
         let sources = Sources {
             cache,
             flights: Default::default(),
+            file_reads: Default::default(),
             functions: self.functions,
             clock: self.clock,
             environment: self.environment,
@@ -205,6 +215,8 @@ impl Builder {
             allow_exec: self.allow_exec,
             #[cfg(feature = "http")]
             http: Default::default(),
+            #[cfg(feature = "http")]
+            pauses: Default::default(),
         };
         let (reloader, counters) =
             (Reloader::new(origin, self.reloading)?, Counters::new(root, self.counter));

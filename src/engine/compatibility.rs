@@ -1,7 +1,7 @@
 //! Whether a host that was written for one plan still works with another.
 //!
-//! The measure is the plan that the host started with, so that an edit can be undone, and two harmless steps
-//! cannot add up to a harmful one. What has been added since is measured by the plan in use.
+//! The measure is the plan that the host started with, so that two harmless steps cannot add up to a harmful
+//! one. What has been added since is measured by the plan in use.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

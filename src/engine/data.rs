@@ -45,9 +45,9 @@ pub(super) fn object<'t>(what: &str, tape: &'t Tape) -> Result<Named<'t>, Error>
 impl Data {
     /// Checks the given sources and the `wanted` inputs, and fills in those that have a default. All faults are
     /// told at once.
-    pub fn read(plan: &Plan, named: &Named<'_>, wanted: &[String]) -> Result<Data, Error> {
+    pub fn read(plan: &Plan, tape: &Tape, named: &Named<'_>, wanted: &[String]) -> Result<Data, Error> {
         let (mut data, mut faults, mut conformer) =
-            (Data::default(), Vec::new(), Conformer::new(&plan.types));
+            (Data::default(), Vec::new(), Conformer::new(&plan.types, tape.root()));
         data.given.reserve(wanted.len());
         let mut keep = |name: &str, read: Result<Conformed, String>| match read {
             Ok(conformed) => drop(data.given.insert(name.to_owned(), Datum::new(conformed))),
@@ -74,7 +74,8 @@ impl Data {
             return Err(bad_data(faults.join("\n")));
         }
         if let Some(tools) = named.get(TOOLS).filter(|tools| !tools.is_null()) {
-            data.host_tools = host_tools(&tools.to_json())?;
+            data.host_tools =
+                host_tools(&tools.to_bounded_json().map_err(|cause| bad_data(format!("`tools` {cause}")))?)?;
         }
         if named.keys().any(|name| !data.given.contains_key(*name)) {
             data.warnings = undeclared(plan, named);

@@ -37,7 +37,7 @@ use crate::assemble::Program;
 use crate::assembly::Assembly;
 use crate::error::Error;
 use crate::runtime;
-use crate::sources::Sources;
+use crate::sources::{RunCache, Sources};
 use crate::tokens::Counters;
 
 /// A loaded project, with its sources and their cache. Clones are cheap and share all of it.
@@ -52,6 +52,10 @@ struct Shared {
     models: HashMap<String, send::HostModel>,
     counters: Counters,
     ledger: crate::ledger::Ledger,
+}
+
+fn own_cache(program: &Program) -> RunCache {
+    RunCache::for_sources(program.plan.sources.len())
 }
 
 impl Engine {
@@ -72,12 +76,18 @@ impl Engine {
 
     /// Starts a run at the engine's present time, to the second.
     pub fn run(&self) -> Run {
-        Run::new(self, (self.shared.sources.clock)(), true)
+        Run::new(self, None, own_cache)
     }
 
     /// Starts a run whose templates see `now`. Caches still expire by the engine's own clock.
     pub fn run_at(&self, now: SystemTime) -> Run {
-        Run::new(self, now, false)
+        Run::new(self, Some(now), own_cache)
+    }
+
+    /// Starts a run whose values are counted in `pool`.
+    #[cfg(feature = "server")]
+    pub(crate) fn pooled_run(&self, now: Option<SystemTime>, pool: &Arc<crate::sources::ValuePool>) -> Run {
+        Run::new(self, now, |_| RunCache::in_pool(pool.clone()))
     }
 
     /// Assembles a prompt in a run of its own. See [`Run::assemble`].
@@ -90,9 +100,10 @@ impl Engine {
         self.run().assemble_blocking(prompt, data)
     }
 
-    /// Drops the cached values of the sources that have `invalidate-on` this event and whose arguments match.
+    /// Drops the cached values of the sources that have `invalidate-on` this event and whose arguments match, and
+    /// of the sources that read them.
     ///
-    /// `args` is an object, or `()` to match all. A source ignores the names that it lacks. Once this has
+    /// `args` is an object, or `()` to match all. A source ignores the names and fields that it lacks. Once this has
     /// returned, no new run on any replica sees an older value. If a shared cache could not be told, it fails.
     pub async fn invalidate(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
         const WHAT: &str = "an event's arguments";

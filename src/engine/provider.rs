@@ -1,21 +1,23 @@
 //! Our client for model providers.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Request};
 use serde_json::Value as Json;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
-use super::{Answer, Run, ledger};
+use super::{Answer, Run, Shared, ledger};
 use crate::assembly::Assembly;
 use crate::error::{Error, ErrorKind};
-use crate::http::{self, Fault, Response, add_header};
+use crate::http::{self, Fault, Response, asked_pause};
 use crate::ledger::Used;
-use crate::plan::{Api, Model};
+use crate::plan::Model;
+use crate::sources::Secrets;
 use crate::suggest::one_line;
-use crate::target;
+use crate::{runtime, target};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -29,33 +31,30 @@ fn setup(cause: impl Into<String>) -> Error {
 }
 
 impl Run {
-    pub(super) async fn call_provider(&self, assembly: &Assembly) -> Result<Answer, Error> {
+    pub(super) async fn call_provider(&self, assembly: Assembly) -> Result<Answer, Error> {
         let Some((model, api)) = assembly.model.as_ref().and_then(|(_, model)| Some((model, model.api?)))
         else {
             return Err(setup("it has no `api`, and the host has no function of its name"));
         };
         let url = http::parse_url(&target::endpoint(api, model).map_err(setup)?).map_err(setup)?;
-        let (prepared, key) = (assembly.request(api)?, self.key(api, model)?);
-        let mut request = Request::new(Method::POST, url.clone());
-        let own = [(CONTENT_TYPE.as_str(), "application/json".to_owned())].into_iter();
-        let own = own.chain(key.iter().map(|key| target::auth_header(api, key)));
-        for (name, value) in
-            own.chain(prepared.headers.iter().map(|(name, value)| (name.as_str(), value.clone())))
-        {
-            add_header(request.headers_mut(), name, &value).map_err(setup)?;
-        }
-        *request.body_mut() = Some(prepared.body.to_string().into());
+        let (prepared, key) = (assembly.request(api)?, self.key(model)?);
+        let auth = key.as_ref().map(|key| target::auth_header(api, key));
+        let headers = [(CONTENT_TYPE.as_str(), "application/json")]
+            .into_iter()
+            .chain(auth.iter().map(|(name, value)| (*name, value.as_str())))
+            .chain(prepared.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let mut request = http::request(Method::POST, url.clone(), headers, Some(prepared.body.to_string()))
+            .map_err(setup)?;
         *request.timeout_mut() = Some(CALL_TIMEOUT);
 
         // Some providers repeat the key in their error.
+        let secrets = Secrets::of(&self.state.program.plan, &self.state.shared.sources.environment);
         let failed = |cause: String| {
-            let cause = key.iter().fold(cause, |cause, key| cause.replace(key, "[key]"));
-            Error::new(ErrorKind::Model, one_line(&cause).chars().take(SHOWN_CHARS).collect::<String>())
+            let cause = one_line(&secrets.redact_message(&cause));
+            Error::new(ErrorKind::Model, cause.chars().take(SHOWN_CHARS).collect::<String>())
         };
-        let span = ledger::call_span(Some(api));
-        let response = self
-            .with_retries(request)
-            .instrument(span.clone())
+        let (response, unrecorded) = self
+            .with_retries(request, Arc::new(assembly), ledger::call_span(Some(api)))
             .await
             .map_err(|fault| failed(format!("`{}`: {}", http::shown(&url), fault.cause)))?;
         let json = serde_json::from_slice::<Json>(&response.body);
@@ -67,44 +66,53 @@ impl Run {
             );
             return Err(failed(format!("the provider answered {}: {text}", response.status)));
         }
-        let json = json.map_err(|error| failed(format!("the provider's answer is not JSON: {error}")))?;
+        let mut json = json.map_err(|error| failed(format!("the provider's answer is not JSON: {error}")))?;
+        let mut warnings = prepared.warnings;
+        warnings.extend(unrecorded);
+        if let Some(variable) = secrets.redact_json(&mut json) {
+            warnings.push(format!("the answer held the secret in `{variable}`, which is redacted"));
+        }
         let target::Answer { text, usage, cut_short, refusal, message } =
             target::read_answer(api, &json).map_err(failed)?;
-        let mut warnings = prepared.warnings;
-        if let Ok(used) = Used::read(&json) {
-            warnings.extend(self.state.shared.record_call(assembly, used, &span).await);
-        }
         match refusal {
             Some(refusal) => Err(failed(format!("it refused: {refusal}"))),
             None => Ok(Answer { text, value: None, messages: message, usage, cut_short, warnings }),
         }
     }
 
-    /// The provider's usual variable is read only for the provider's own address, never for a `base-url`.
-    fn key(&self, api: Api, model: &Model) -> Result<Option<String>, Error> {
-        let environment = &self.state.shared.sources.environment;
-        match (&model.key, &model.base_url) {
-            (Some(secret), _) => {
-                environment.secret(&self.state.program.plan, secret).map(Some).map_err(setup)
-            }
-            (None, Some(_)) => Ok(None),
-            (None, None) => {
-                let variable = target::default_key_variable(api);
-                environment.key(variable).map(Some).ok_or_else(|| {
-                    setup(format!("it needs a key: set `{variable}`, or name a secret with `key=`"))
-                })
-            }
+    fn key(&self, model: &Model) -> Result<Option<String>, Error> {
+        let (plan, environment) = (&self.state.program.plan, &self.state.shared.sources.environment);
+        if let Some(secret) = &model.key {
+            return environment.secret(plan, secret).map(Some).map_err(setup);
         }
+        let read = |variable| {
+            environment.key(variable).ok_or_else(|| {
+                setup(format!("it needs a key: set `{variable}`, or name a secret with `key=`"))
+            })
+        };
+        plan.key_variable(model).map(read).transpose()
     }
 
-    async fn with_retries(&self, request: Request) -> Result<Response, Fault> {
-        let sources = &self.state.shared.sources;
+    async fn with_retries(&self, request: Request, assembly: Arc<Assembly>, span: Span) -> Attempted {
+        let shared = &self.state.shared;
+        // On a task of its own, since a call that has left is billed even if its caller goes away.
+        let send = async |request| {
+            let attempt =
+                attempt(shared.clone(), request, assembly.clone(), span.clone()).instrument(span.clone());
+            runtime::own()
+                .map_err(|error| error.to_string())?
+                .spawn(runtime::small(attempt))
+                .await
+                .map_err(|error| error.to_string())?
+        };
         for retry in 0..RETRIES {
-            let Some(attempt) = request.try_clone() else { break };
-            let outcome = sources.http.send(attempt).await;
+            let Some(copy) = request.try_clone() else { break };
+            let outcome: Attempted = send(copy).await;
             let pause = match &outcome {
-                Ok(response) if matches!(response.status.as_u16(), 408 | 429 | 500 | 502..=504 | 529) => {
-                    asked_pause(&response.headers, (sources.clock)()).unwrap_or_else(|| backoff(retry))
+                Ok((response, _))
+                    if matches!(response.status.as_u16(), 408 | 429 | 500 | 502..=504 | 529) =>
+                {
+                    asked_pause(&response.headers, (shared.sources.clock)()).unwrap_or_else(|| backoff(retry))
                 }
                 Err(fault) if fault.is_unsent => backoff(retry),
                 _ => return outcome,
@@ -114,8 +122,21 @@ impl Run {
             }
             tokio::time::sleep(pause).await;
         }
-        sources.http.send(request).await
+        send(request).await
     }
+}
+
+/// A response, and a warning if its usage could not be recorded.
+type Attempted = Result<(Response, Option<String>), Fault>;
+
+async fn attempt(shared: Arc<Shared>, request: Request, assembly: Arc<Assembly>, span: Span) -> Attempted {
+    let response = shared.sources.http.send(request).await?;
+    let json = response.status.is_success().then(|| serde_json::from_slice(&response.body).ok()).flatten();
+    let unrecorded = match json.and_then(|json| Used::read(&json).ok()) {
+        Some(used) => shared.record_call(&assembly, used, &span).await,
+        None => None,
+    };
+    Ok((response, unrecorded))
 }
 
 /// Doubles each time, less up to a quarter, so that clients which failed together do not return together.
@@ -124,38 +145,9 @@ fn backoff(retry: u32) -> Duration {
     (FIRST_PAUSE * (1 << retry)).mul_f64(1.0 - jitter as f64 / 1024.0)
 }
 
-/// `Retry-After` is seconds or a date. OpenAI and Anthropic may also send milliseconds, which are finer.
-fn asked_pause(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let number = |name, per_second: f64| {
-        Duration::try_from_secs_f64(text(name)?.trim().parse::<f64>().ok()? / per_second).ok()
-    };
-    number("retry-after-ms", 1_000.0).or_else(|| number("retry-after", 1.0)).or_else(|| {
-        let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text("retry-after")?).ok()?;
-        Some(SystemTime::try_from(until).ok()?.duration_since(now).unwrap_or_default())
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_pause_is_read_in_each_spelling() {
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_784_988_000);
-        for (name, value, millis) in [
-            ("retry-after", "7", Some(7_000)),
-            ("retry-after-ms", "250", Some(250)),
-            ("retry-after", "Sat, 25 Jul 2026 14:00:30 GMT", Some(30_000)),
-            ("retry-after", "Sat, 25 Jul 2026 13:00:00 GMT", Some(0)),
-            ("retry-after", "-1", None),
-            ("retry-after", "soon", None),
-        ] {
-            let mut headers = HeaderMap::new();
-            add_header(&mut headers, name, value).unwrap();
-            assert_eq!(asked_pause(&headers, now), millis.map(Duration::from_millis), "{value}");
-        }
-    }
 
     #[test]
     fn pauses_double() {

@@ -1,6 +1,6 @@
 //! Loads a plan, and swaps it all at once or not at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -61,6 +61,8 @@ pub(super) struct Reloader {
     pub options: Reloading,
     /// The plan that the host was written for.
     pub first: Arc<Program>,
+    /// The hash of each plan that has been in use. Going back to one is always allowed.
+    accepted: Mutex<HashSet<String>>,
     state: ArcSwap<(Arc<Program>, Status)>,
     /// Held from reading the files to the swap, so that an older reading never replaces a newer.
     pub turn: Mutex<()>,
@@ -140,6 +142,7 @@ impl Reloader {
             origin,
             options,
             first: program.clone(),
+            accepted: Mutex::new(HashSet::from([program.hash.clone()])),
             state: ArcSwap::from_pointee((program, status)),
             turn: Mutex::new(()),
             #[cfg(feature = "watch")]
@@ -182,6 +185,7 @@ impl Shared {
         let (program, status) = match loaded.and_then(|new| self.admit(&old, new)) {
             Ok(new) if new.hash == old.hash => (old, Status { error: None, ..before.clone() }),
             Ok(new) => {
+                lock(&self.reloader.accepted).insert(new.hash.clone());
                 let status =
                     Status { plan: new.hash.clone(), generation: before.generation + 1, error: None };
                 (Arc::new(new), status)
@@ -206,7 +210,7 @@ impl Shared {
     }
 
     fn admit(&self, old: &Program, new: Program) -> Result<Program, Error> {
-        if self.reloader.options.allow_breaking || new.hash == old.hash {
+        if self.reloader.options.allow_breaking || lock(&self.reloader.accepted).contains(&new.hash) {
             return Ok(new);
         }
         let reasons = self.breaks(&self.reloader.first.plan, &old.plan, &new.plan);

@@ -22,9 +22,12 @@ use crate::conversation::ConversationState;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Prompt;
 use crate::runtime;
-use crate::sources::{Ask, Given, Pins, Resolver};
+use crate::sources::{Ask, Given, Resolver, RunCache};
 use crate::suggest::{self, quoted};
+use crate::template::tape::Tape;
 use crate::template::{Value, timestamp, to_json_value};
+
+const DATA: &str = "the data";
 
 /// One piece of work, such as a tool loop. It pins the plan, the clock and each source's value, so that all
 /// its requests start with the same bytes. Clones are the same run.
@@ -38,7 +41,7 @@ pub(super) struct State {
     pub shared: Arc<Shared>,
     pub program: Arc<Program>,
     now: Result<Value, Error>,
-    pins: Pins,
+    values: RunCache,
 }
 
 /// How to assemble, beyond the prompt and its data.
@@ -50,15 +53,21 @@ pub(crate) struct Options<'a> {
 }
 
 impl Run {
-    pub(super) fn new(engine: &Engine, now: SystemTime, whole_seconds: bool) -> Run {
-        let now = Timestamp::try_from(now)
+    /// Without a time, it starts at the engine's, to the second.
+    pub(super) fn new(
+        engine: &Engine,
+        now: Option<SystemTime>,
+        values: impl FnOnce(&Program) -> RunCache,
+    ) -> Run {
+        let whole_seconds = now.is_none();
+        let now = Timestamp::try_from(now.unwrap_or_else(|| (engine.shared.sources.clock)()))
             .and_then(|now| if whole_seconds { Timestamp::from_second(now.as_second()) } else { Ok(now) });
         let now = now
             .map(timestamp)
             .map_err(|error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}")));
         let (shared, program) = (engine.shared.clone(), engine.program());
-        let pins = Pins::for_sources(program.plan.sources.len());
-        Run { state: Arc::new(State { shared, program, now, pins }), label: Label::new() }
+        let values = values(&program);
+        Run { state: Arc::new(State { shared, program, now, values }), label: Label::new() }
     }
 
     /// Fetches what the prompt needs and assembles it.
@@ -67,7 +76,7 @@ impl Run {
     /// does not run, and the value is never cached. Dropping the future cancels the fetches that nobody else
     /// waits for.
     pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
-        self.assemble_with(prompt, data, Options::default()).await
+        self.assemble_with(prompt, data::tape(DATA, data)?, Options::default()).await
     }
 
     /// [`Run::assemble`], blocking the thread.
@@ -85,7 +94,8 @@ impl Run {
         data: impl Serialize,
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
-        self.assemble_with(prompt, data, Options { state: Some(state), ..Options::default() }).await
+        let options = Options { state: Some(state), ..Options::default() };
+        self.assemble_with(prompt, data::tape(DATA, data)?, options).await
     }
 
     /// [`Run::assemble_next`], blocking the thread.
@@ -109,8 +119,9 @@ impl Run {
                 format!("unknown source {}; {help}", quoted(source)),
             ));
         };
-        let data =
-            self.read(data, |named| Reach::new(plan, [name], |name| named.contains_key(name)).into())?;
+        let data = self.read(data::tape(DATA, data)?, |named| {
+            Reach::new(plan, [name], |name| named.contains_key(name)).into()
+        })?;
         let value = match runtime::ensure(self.resolver(data.given)?.known(name)).await? {
             Known::Value(value) => to_json_value(&value),
             Known::Omitted => Ok(Json::Null),
@@ -133,7 +144,7 @@ impl Run {
     pub(crate) async fn assemble_with(
         &self,
         name: &str,
-        data: impl Serialize,
+        data: Tape,
         options: Options<'_>,
     ) -> Result<Assembly, Error> {
         let (program, prompt) = (&self.state.program, self.prompt(name)?);
@@ -142,14 +153,9 @@ impl Run {
     }
 
     /// Checks the inputs that are within `reach`.
-    fn read(
-        &self,
-        data: impl Serialize,
-        reach: impl FnOnce(&Named<'_>) -> Arc<Reach>,
-    ) -> Result<Data, Error> {
-        let tape = data::tape("the data", data)?;
-        let named = data::object("the data", &tape)?;
-        Data::read(&self.state.program.plan, &named, &reach(&named).inputs)
+    fn read(&self, tape: Tape, reach: impl FnOnce(&Named<'_>) -> Arc<Reach>) -> Result<Data, Error> {
+        let named = data::object(DATA, &tape)?;
+        Data::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
     }
 
     pub(super) fn prompt(&self, name: &str) -> Result<&Prompt, Error> {
@@ -161,9 +167,9 @@ impl Run {
     }
 
     fn resolver(&self, given: Given) -> Result<Resolver<'_>, Error> {
-        let (State { shared, program, now, pins }, run) = (&*self.state, self.clone());
-        let ask: Ask = Arc::new(move |source, given| run.clone().ask(source, given));
-        Ok(Resolver::new(&shared.sources, program, pins, now.as_ref().map_err(Error::clone)?, ask, given))
+        let (State { shared, program, now, values }, run) = (&*self.state, self.clone());
+        let ask: Ask = Arc::new(move |source, given| run.clone().prepare_ask(source, given));
+        Ok(Resolver::new(&shared.sources, program, values, now.as_ref().map_err(Error::clone)?, ask, given))
     }
 
     pub(super) async fn assemble_checked(
@@ -202,6 +208,7 @@ impl Run {
             name,
             prompt,
             values: &|name| resolver.ready(name),
+            is_degraded: &|name| resolver.is_degraded(name),
             now,
             host_tools: &data.host_tools,
             count_tokens: &|text| shared.counters.count(&prompt.counter, text),

@@ -14,7 +14,7 @@ use crate::assembly::Assembly;
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::message::Usage;
 use crate::plan::{Driver, Type, json_schema};
-use crate::sources::{Asked, Given};
+use crate::sources::{Given, ModelAnswer, ModelCall, Secrets};
 use crate::suggest::one_line;
 use crate::template::{conform, to_json_value};
 use crate::{runtime, target};
@@ -74,7 +74,12 @@ impl Run {
         runtime::block_on(self.send_assembled(assembly))
     }
 
-    pub(super) fn ask(self, name: String, given: Given) -> BoxFuture<'static, Result<Asked, Error>> {
+    /// Assembles the prompt that the source `name` asks.
+    pub(super) fn prepare_ask(
+        self,
+        name: String,
+        given: Given,
+    ) -> BoxFuture<'static, Result<ModelCall, Error>> {
         async move {
             let plan = &self.state.program.plan;
             let Some((Driver::Ask(prompt), ty)) =
@@ -85,21 +90,37 @@ impl Run {
             let mut assembly =
                 self.assemble_checked(prompt, Data { given, ..Data::default() }, Options::default()).await?;
             let lineage = assembly.trace.as_ref().map(|trace| trace.values.lineage()).unwrap_or_default();
-            let typed = (*ty.required() != Type::String).then_some(ty);
-            assembly.output = typed.map(|ty| json_schema(ty, &plan.types)).transpose().map_err(unusable)?;
-            let answer = self.answer(assembly, typed).await?;
-            if answer.calls_tool() {
-                return Err(unusable("the model called a tool instead of answering"));
-            }
-            let Answer { text, value, cut_short, warnings, .. } = answer;
-            if cut_short {
-                return Err(cut_off());
-            }
-            let warnings =
-                warnings.into_iter().map(|warning| format!("source `{name}`: {warning}")).collect();
-            Ok(Asked { answer: value.unwrap_or(text.into()), lineage, warnings })
+            let typed = (*ty.required() != Type::String).then(|| ty.clone());
+            assembly.output =
+                typed.as_ref().map(|ty| json_schema(ty, &plan.types)).transpose().map_err(unusable)?;
+            let warnings = of_source(&name, std::mem::take(&mut assembly.warnings));
+            let hash = self.request_hash(&assembly)?;
+            let send = move || self.clone().ask(name.clone(), assembly.clone(), typed.clone()).boxed();
+            Ok(ModelCall { hash, lineage, warnings, send: Box::new(send) })
         }
         .boxed()
+    }
+
+    /// Covers what the model would read, and the account that would be asked.
+    fn request_hash(&self, assembly: &Assembly) -> Result<blake3::Hash, Error> {
+        let plan = &self.state.program.plan;
+        let model = assembly.model.as_ref().map(|(_, model)| model);
+        let key =
+            model.and_then(|model| self.state.shared.sources.environment.key(plan.key_variable(model)?));
+        let request = serde_json::to_vec(&(&assembly.messages, &assembly.tools, &assembly.output, key));
+        Ok(blake3::hash(&request.map_err(|error| unusable(error.to_string()))?))
+    }
+
+    async fn ask(self, source: String, assembly: Assembly, ty: Option<Type>) -> Result<ModelAnswer, Error> {
+        let answer = self.answer(assembly, ty.as_ref()).await?;
+        if answer.calls_tool() {
+            return Err(unusable("the model called a tool instead of answering"));
+        }
+        let Answer { text, value, cut_short, warnings, .. } = answer;
+        if cut_short {
+            return Err(cut_off());
+        }
+        Ok(ModelAnswer { value: value.unwrap_or(text.into()), warnings: of_source(&source, warnings) })
     }
 
     async fn answer(&self, assembly: Assembly, ty: Option<&Type>) -> Result<Answer, Error> {
@@ -107,7 +128,10 @@ impl Run {
             return Err(Error::new(ErrorKind::Setup, "the prompt names no model; add `model=NAME` to it"));
         };
         let (schema, warnings) = (assembly.output.clone(), assembly.warnings.clone());
-        let in_model = |error: Error| error.clone().within(error.kind(), format!("model `{name}`"));
+        let in_model = |error: Error| {
+            let secrets = Secrets::of(&self.state.program.plan, &self.state.shared.sources.environment);
+            secrets.redact_error(error.clone()).within(error.kind(), format!("model `{name}`"))
+        };
         let hosts = self.state.shared.models.get(&name);
         let mut answer = match hosts {
             Some(function) => {
@@ -117,7 +141,7 @@ impl Run {
                 let messages = json!([{"role": "assistant", "content": text}]);
                 Answer { text, messages, ..Answer::default() }
             }
-            None => self.call_provider(&assembly).await.map_err(in_model)?,
+            None => self.call_provider(assembly).await.map_err(in_model)?,
         };
         answer.warnings.splice(0..0, warnings);
         if let Some((ty, schema)) = ty.zip(schema).filter(|_| !answer.calls_tool()) {
@@ -138,12 +162,16 @@ impl Run {
     }
 
     #[cfg(not(feature = "http"))]
-    async fn call_provider(&self, _: &Assembly) -> Result<Answer, Error> {
+    async fn call_provider(&self, _: Assembly) -> Result<Answer, Error> {
         Err(Error::new(
             ErrorKind::Setup,
             "the host has no function for it, and this build lacks the `http` feature",
         ))
     }
+}
+
+fn of_source(name: &str, warnings: Vec<String>) -> Vec<String> {
+    warnings.into_iter().map(|warning| format!("source `{name}`: {warning}")).collect()
 }
 
 fn cut_off() -> Error {

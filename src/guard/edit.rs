@@ -1,5 +1,6 @@
 //! Breaking a match by changing one character of it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::marked::{Encoding, Marked};
@@ -16,9 +17,38 @@ pub(super) enum Style {
     Mask,
 }
 
+/// It holds no text of its own, since a text may need an edit every few bytes.
 pub(super) struct Edit {
-    range: Range<usize>,
-    with: String,
+    start: usize,
+    length: u8,
+    with: Replacement,
+    replaced: char,
+}
+
+#[derive(Clone, Copy)]
+enum Replacement {
+    Entity,
+    JsonEscape,
+    Mask,
+    SpaceBefore,
+    SpaceAfter,
+}
+
+impl Edit {
+    fn end(&self) -> usize {
+        self.start + usize::from(self.length)
+    }
+
+    fn text(&self) -> Cow<'static, str> {
+        match (self.with, self.replaced) {
+            (Replacement::Entity, '<') => "&lt;".into(),
+            (Replacement::Entity, c) => decimal_entity(c).into(),
+            (Replacement::JsonEscape, c) => json_escape(c).into(),
+            (Replacement::Mask, _) => MASK.to_string().into(),
+            (Replacement::SpaceBefore, c) => format!(" {c}").into(),
+            (Replacement::SpaceAfter, c) => format!("{c} ").into(),
+        }
+    }
 }
 
 /// Where a byte came from, which decides how it may be changed.
@@ -41,15 +71,19 @@ enum Site {
 }
 
 /// One edit for each match, in order and disjoint. Matches that overlap may share one.
-pub(super) fn choose(marked: &Marked, matches: &[Match], style: Style) -> Vec<Edit> {
-    if matches.is_empty() {
+pub(super) fn choose(marked: &Marked, matches: impl Iterator<Item = Match>, style: Style) -> Vec<Edit> {
+    let mut matches = matches.peekable();
+    if matches.peek().is_none() {
         return Vec::new();
     }
     let editor = Editor { text: marked.as_str(), sites: sites(marked), style };
-    let live = matches.iter().filter(|found| !editor.is_harmless(found));
+    let live = matches.filter(|found| !editor.is_harmless(found));
     let mut edits: Vec<_> = live.filter_map(|found| editor.edit(&found.range)).collect();
-    edits.sort_by_key(|edit| edit.range.start);
-    edits.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+    // A stable sort takes memory, and the edits nearly always come in order.
+    if !edits.is_sorted_by_key(|edit| edit.start) {
+        edits.sort_by_key(|edit| edit.start);
+    }
+    edits.dedup_by(|later, earlier| later.start < earlier.end());
     edits
 }
 
@@ -58,10 +92,8 @@ pub(super) fn make(mut edits: &[Edit], parts: &mut [Marked]) {
     let mut start = 0;
     for part in parts {
         let end = start + part.len();
-        let (own, later) = edits.split_at(edits.partition_point(|edit| edit.range.start < end));
-        part.replace(
-            own.iter().map(|Edit { range, with }| (range.start - start..range.end - start, &**with)),
-        );
+        let (own, later) = edits.split_at(edits.partition_point(|edit| edit.start < end));
+        part.replace(own.iter().map(|edit| (edit.start - start..edit.end() - start, edit.text())));
         (edits, start) = (later, end);
     }
 }
@@ -121,25 +153,27 @@ impl Editor<'_> {
             Site::Escaped => (at - 1..at + 1, unescape(*self.text.as_bytes().get(at)?)?),
             Site::Trusted | Site::Punctuation | Site::Rigid => return None,
         };
-        Some(self.styled(range, json_escape(c)))
+        Some(self.styled(range, c, Replacement::JsonEscape))
     }
 
     /// Splits the key with a space, which JSON allows on either side of its punctuation.
     fn space_out(&self, at: usize, c: char, key: &Range<usize>) -> Option<Edit> {
         let fits = self.site(at) == Site::Punctuation && key.len() > 1 && matches!(self.style, Style::Escape);
-        let with = if at == key.start { format!("{c} ") } else { format!(" {c}") };
-        fits.then(|| Edit { range: at..at + 1, with })
+        let with = if at == key.start { Replacement::SpaceAfter } else { Replacement::SpaceBefore };
+        fits.then_some(Edit { start: at, length: 1, with, replaced: c })
     }
 
     fn entity(&self, at: usize, c: char) -> Edit {
-        self.styled(at..at + c.len_utf8(), if c == '<' { "&lt;".to_owned() } else { decimal_entity(c) })
+        self.styled(at..at + c.len_utf8(), c, Replacement::Entity)
     }
 
-    fn styled(&self, range: Range<usize>, escape: String) -> Edit {
-        match self.style {
-            Style::Escape => Edit { range, with: escape },
-            Style::Mask => Edit { range, with: MASK.to_string() },
-        }
+    /// `range` is one character, or a two-character escape.
+    fn styled(&self, range: Range<usize>, replaced: char, escape: Replacement) -> Edit {
+        let with = match self.style {
+            Style::Escape => escape,
+            Style::Mask => Replacement::Mask,
+        };
+        Edit { start: range.start, length: range.len() as u8, with, replaced }
     }
 
     fn site(&self, at: usize) -> Site {

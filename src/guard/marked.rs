@@ -1,5 +1,6 @@
 //! Text that remembers which stretches came from guarded values.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::fold::is_line_break;
@@ -143,20 +144,24 @@ impl Marked {
     }
 
     /// Replaces ranges that are in order, disjoint and not empty, and that cross no edge of a value.
-    pub(super) fn replace<'a>(&mut self, edits: impl Iterator<Item = (Range<usize>, &'a str)>) {
+    pub(super) fn replace(&mut self, edits: impl Iterator<Item = (Range<usize>, Cow<'static, str>)> + Clone) {
         let mut text = String::with_capacity(self.len());
         let mut copied = 0;
-        let mut moved_ends = Vec::new();
-        for (range, with) in edits {
+        for (range, with) in edits.clone() {
             text.push_str(&self.text[copied..range.start]);
-            text.push_str(with);
+            text.push_str(&with);
             copied = range.end;
-            moved_ends.push((copied, text.len()));
         }
         text.push_str(&self.text[copied..]);
         self.text = text;
 
-        let mut moved_ends = moved_ends.iter().copied().peekable();
+        // Where each edit ended, and where it ends now.
+        let moved_ends = edits.scan((0, 0), |(old, new), (range, with)| {
+            *new += range.start - *old + with.len();
+            *old = range.end;
+            Some((*old, *new))
+        });
+        let mut moved_ends = moved_ends.peekable();
         let (mut old, mut new) = (0, 0);
         self.move_values(move |offset| {
             while let Some(end) = moved_ends.next_if(|&(end, _)| end <= offset) {
@@ -164,14 +169,6 @@ impl Marked {
             }
             new + (offset - old)
         });
-    }
-
-    /// Leaves only the trusted text, and counts the values removed.
-    pub(super) fn remove_values(&mut self) -> usize {
-        let values = std::mem::take(&mut self.values);
-        let ranges = values.iter().map(|value| value.range.clone()).filter(|range| !range.is_empty());
-        self.replace(ranges.map(|range| (range, "")));
-        values.len()
     }
 
     /// Calls `moved` on each edge of each value, in ascending order, and a copy of it on those of the notes.

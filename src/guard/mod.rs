@@ -57,6 +57,10 @@ pub(crate) enum End {
     Open,
 }
 
+/// A value holds a key, and both the escape and the mask that could replace it are part of keys too.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Unguardable;
+
 /// Keeps values from writing a plan's delimiters.
 #[derive(Debug)]
 pub(crate) struct Guard {
@@ -71,13 +75,21 @@ impl Guard {
     }
 
     /// Breaks each key that a value supplies part of, and counts the replacements. Idempotent.
-    pub(crate) fn neutralise(&self, text: &mut Marked, end: End) -> usize {
+    pub(crate) fn neutralise(&self, text: &mut Marked, end: End) -> Result<usize, Unguardable> {
         self.neutralise_parts(std::slice::from_mut(text), end)
     }
 
     /// Neutralises the concatenation of `parts`, making each edit in the part that holds it.
-    pub(crate) fn neutralise_joined(&self, parts: &mut [Marked]) -> usize {
+    pub(crate) fn neutralise_joined(&self, parts: &mut [Marked]) -> Result<usize, Unguardable> {
         self.neutralise_parts(parts, End::Line)
+    }
+
+    /// Whether `text` holds a key that the `earlier` guard would have let through.
+    pub(crate) fn finds_more_than(&self, earlier: &Guard, text: &str) -> bool {
+        let mut marked = Marked::default();
+        marked.push_value(text, Encoding::Text);
+        earlier.neutralise(&mut marked, End::Line).and_then(|_| self.neutralise(&mut marked, End::Line))
+            != Ok(0)
     }
 
     /// Whether some key holds a line break.
@@ -85,20 +97,19 @@ impl Guard {
         self.keys.spans_lines
     }
 
-    fn neutralise_parts(&self, parts: &mut [Marked], end: End) -> usize {
+    fn neutralise_parts(&self, parts: &mut [Marked], end: End) -> Result<usize, Unguardable> {
         for style in [Style::Escape, Style::Mask] {
             let edits = self.edits(parts, end, style);
             if edits.is_empty() {
-                return 0;
+                return Ok(0);
             }
             let mut edited = parts.to_vec();
             if let Some(count) = self.settle(&mut edited, edits, end, style) {
                 parts.swap_with_slice(&mut edited);
-                return count;
+                return Ok(count);
             }
         }
-        // Even the mask is part of a key. Fail closed.
-        parts.iter_mut().map(Marked::remove_values).sum()
+        Err(Unguardable)
     }
 
     /// Edits until a scan finds nothing, because a replacement can complete another key: `<docS` is not the
@@ -107,7 +118,7 @@ impl Guard {
         let mut count = 0;
         for _ in 0..ROUNDS {
             count += edits.len();
-            edit::make(&edits, parts);
+            edit::make(&std::mem::take(&mut edits), parts);
             edits = self.edits(parts, end, style);
             if edits.is_empty() {
                 return Some(count);
@@ -121,6 +132,6 @@ impl Guard {
             [only] => Cow::Borrowed(only),
             _ => Cow::Owned(Marked::concat(parts)),
         };
-        edit::choose(&text, &scan::matches(&self.keys, &self.starts, &text, end), style)
+        edit::choose(&text, scan::matches(&self.keys, &self.starts, &text, end), style)
     }
 }

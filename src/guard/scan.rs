@@ -23,26 +23,32 @@ pub(super) struct Match {
     pub by_shape: bool,
 }
 
-pub(super) fn matches(keys: &Keys, starts: &Starts, marked: &Marked, end: End) -> Vec<Match> {
+pub(super) fn matches<'a>(
+    keys: &'a Keys,
+    starts: &'a Starts,
+    marked: &'a Marked,
+    end: End,
+) -> impl Iterator<Item = Match> {
     let scan = Scan { keys, marked, text: marked.as_str(), end };
     // Nothing that starts after the last value can touch one.
     let reach = &scan.text[..marked.values().last().map_or(0, |value| value.range.end)];
-    let mut matches = Vec::new();
     let mut from = 0;
-    while let Some((start, c)) = starts.next(keys, reach, from) {
-        from = start + c.len_utf8();
-        if matches!(c, '[' | ']') && !keys.spans_lines && scan.line_ends_before_a_value(start) {
-            continue;
+    std::iter::from_fn(move || {
+        while let Some((start, c)) = starts.next(keys, reach, from) {
+            from = start + c.len_utf8();
+            if matches!(c, '[' | ']') && !keys.spans_lines && scan.line_ends_before_a_value(start) {
+                continue;
+            }
+            let with_value =
+                |end: Option<usize>| end.map(|end| start..end).filter(|key| marked.has_value_in(key));
+            if let Some(range) = with_value(scan.key(start, c)) {
+                return Some(Match { range, by_shape: false });
+            } else if let Some(range) = with_value(scan.any_label(start, c)) {
+                return Some(Match { range, by_shape: true });
+            }
         }
-        let with_value =
-            |end: Option<usize>| end.map(|end| start..end).filter(|key| marked.has_value_in(key));
-        if let Some(range) = with_value(scan.key(start, c)) {
-            matches.push(Match { range, by_shape: false });
-        } else if let Some(range) = with_value(scan.any_label(start, c)) {
-            matches.push(Match { range, by_shape: true });
-        }
-    }
-    matches
+        None
+    })
 }
 
 /// The rules. Each takes the offset where a match would start, and returns where the longest one ends.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::entry::Entry;
 use super::request::Past;
 use super::shape::Digest;
-use super::store::{Retention, Store, keys};
+use super::store::{Reading, Retention, Store, keys};
 use crate::error::Error;
 use crate::limits::LEDGER_SHAPE_BYTES;
 
@@ -69,8 +69,9 @@ impl Store for Memory {
         Ok(())
     }
 
-    fn entries(&self) -> Result<Vec<Entry>, Error> {
-        Ok(self.entries.iter().map(|(_, entry)| entry.clone()).collect())
+    fn entries(&self) -> Reading {
+        let entries = self.entries.iter().map(|(_, entry)| entry.clone()).collect();
+        Box::new(move || Ok(entries))
     }
 
     #[cfg(feature = "cli")]

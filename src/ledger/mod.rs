@@ -104,8 +104,8 @@ impl Ledger {
     }
 
     pub fn report(&self, query: &Query) -> Result<Report, Error> {
-        let entries = lock(&self.store).entries()?;
-        Ok(Report::new(entries, query, self.trace_url.as_ref()))
+        let read = lock(&self.store).entries();
+        Ok(Report::new(read()?, query, self.trace_url.as_ref()))
     }
 
     fn in_transaction<T>(&self, work: impl FnOnce(&mut dyn Store) -> Result<T, Error>) -> Result<T, Error> {

@@ -97,6 +97,7 @@ fn broke(prefix: &PrefixReport) -> Option<(Cause, String)> {
         BreakCause::Tools => Cause::Tools,
         BreakCause::History => Cause::HistoryEdited,
         BreakCause::Model => Cause::Model,
+        BreakCause::Delimiter => Cause::Reload,
         BreakCause::Example | BreakCause::Unanswered => Cause::Block,
     };
     Some((cause, format!("the conversation's prefix broke: {}", prefix.reason.as_deref()?)))

@@ -36,6 +36,9 @@ impl Retention {
     }
 }
 
+/// Gives all entries, oldest first. It is called once the store is unlocked, so that a report holds up no request.
+pub(super) type Reading = Box<dyn FnOnce() -> Result<Vec<Entry>, Error>>;
+
 /// Requests are numbered in the order in which they were recorded.
 pub(super) trait Store: Send {
     /// Keeps other writers out until `end`.
@@ -56,8 +59,7 @@ pub(super) trait Store: Send {
     /// Files a request under its [`keys`], and drops what is past the bounds.
     fn add(&mut self, entry: &Entry, past: Past) -> Result<(), Error>;
 
-    /// Oldest first.
-    fn entries(&self) -> Result<Vec<Entry>, Error>;
+    fn entries(&self) -> Reading;
 
     #[cfg(feature = "cli")]
     fn hold(&mut self, id: &str, request: super::Request) -> Result<(), Error>;

@@ -107,6 +107,38 @@ impl Plan {
         )
     }
 
+    /// The variable that holds a model's key. The provider's usual one is for its own address, never a `base-url`.
+    pub fn key_variable(&self, model: &Model) -> Option<&str> {
+        match &model.key {
+            Some(secret) => self.secrets.get(secret).map(String::as_str),
+            None => model.api.filter(|_| model.base_url.is_none()).map(Api::key_variable),
+        }
+    }
+
+    /// The environment variables that hold credentials: the secrets, the models' keys and promptplan's own.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let keys = self.models.values().filter_map(|model| Some(model.api?.key_variable()));
+        self.secrets
+            .values()
+            .map(String::as_str)
+            .chain(keys.map(|key| key as &str))
+            .chain(["PROMPTPLAN_CACHE", "PROMPTPLAN_TOKEN"])
+    }
+
+    /// The templates of all the nodes of a prompt.
+    pub fn templates_of(&self, prompt: &Prompt) -> Vec<TemplateId> {
+        let mut pending = prompt.items.clone();
+        let mut seen = std::collections::HashSet::new();
+        let mut templates = Vec::new();
+        while let Some(id) = pending.pop() {
+            if let Some(node) = self.nodes.get(id.0).filter(|_| seen.insert(id)) {
+                templates.extend(node.templates());
+                pending.extend(node.children());
+            }
+        }
+        templates
+    }
+
     /// The events that some source listens to, each as often as one does.
     pub fn events(&self) -> impl Iterator<Item = &str> {
         self.sources.values().flat_map(|source| &source.policy.invalidate_on).map(String::as_str)

@@ -37,6 +37,16 @@ impl Api {
             Api::Bedrock => "bedrock",
         }
     }
+
+    /// The environment variable from which the provider's own SDK reads its key.
+    pub(crate) fn key_variable(self) -> &'static str {
+        match self {
+            Api::Anthropic => "ANTHROPIC_API_KEY",
+            Api::OpenaiChat | Api::OpenaiResponses => "OPENAI_API_KEY",
+            Api::Gemini => "GEMINI_API_KEY",
+            Api::Bedrock => "AWS_BEARER_TOKEN_BEDROCK",
+        }
+    }
 }
 
 /// A declared model.

@@ -2,7 +2,7 @@
 //!
 //! Dangling names and numbers are not looked for here: each lookup reports its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, Source};
 use crate::limits::NESTING;
@@ -29,14 +29,7 @@ impl Plan {
         let args = source.args.iter().map(|arg| arg.value);
         let mut templates: Vec<_> = args.chain(each).chain(source.when).chain(source.version).collect();
         let asked = source.asked(self);
-        let (mut pending, mut seen) =
-            (asked.map_or(Vec::new(), |prompt| prompt.items.clone()), HashSet::new());
-        while let Some(id) = pending.pop() {
-            if let Some(node) = self.nodes.get(id.0).filter(|_| seen.insert(id)) {
-                templates.extend(node.templates());
-                pending.extend(node.children());
-            }
-        }
+        templates.extend(asked.into_iter().flat_map(|prompt| self.templates_of(prompt)));
         let read =
             templates.iter().filter_map(|id| self.templates.get(id.0)).flat_map(|template| &template.reads);
         read.chain(&source.reads).chain(asked.into_iter().flat_map(|prompt| &prompt.reads)).collect()

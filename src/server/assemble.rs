@@ -8,19 +8,19 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::body::AssembleRequest;
+use super::body::{self, AssembleRequest};
 use super::refusal::{Code, Refusal, json};
-use super::{Answer, Server, headers, runs};
+use super::{Answer, Server, headers};
 use crate::assembly::{Assembly, Request};
 use crate::conversation::{ConversationState, PrefixReport};
 use crate::engine::{Options, Run};
 use crate::message::Message;
 use crate::plan::Api;
+use crate::template::tape::Tape;
 
 /// A request whose fields have been checked.
 struct Order<'a> {
     prompt: &'a str,
-    data: Map<String, Json>,
     provider: Option<Api>,
     state: Option<ConversationState>,
     /// The id under which it is to wait in the ledger.
@@ -65,18 +65,19 @@ impl Server {
         mut request: AssembleRequest,
         parent: Option<String>,
     ) -> Answer {
-        let (now, data) = (request.now()?, request.data.take().unwrap_or_default());
-        let state = request.state.take().map(ConversationState::from_value).transpose();
+        let (now, data) = (request.now()?, body::object("data", request.data.take())?);
+        let state = request.state.take().map(|state| body::tree("state", state)).transpose()?;
+        let state = state.map(ConversationState::from_value).transpose();
         let state =
             state.map_err(|error| Refusal::new(Code::Data, format!("cannot use `state`: {error}")))?;
         let trace_id = request.trace_id()?.or(parent.as_deref());
-        let order =
-            Order { prompt, data, state, provider: request.provider()?, id: request.request()?, trace_id };
+        let order = Order { prompt, state, provider: request.provider()?, id: request.request()?, trace_id };
         let Some(id) = request.run()? else {
-            return self.assemble_in(runs::start(&self.engine, now), &order).await;
+            let run = now.map_or_else(|| self.engine.run(), |now| self.engine.run_at(now));
+            return self.assemble_in(run, data, &order).await;
         };
         let mut lease = self.runs.join(id, now)?;
-        let mut response = self.assemble_in(lease.run.clone(), &order).await?;
+        let mut response = self.assemble_in(lease.run.clone(), data, &order).await?;
         lease.has_answered = true;
         headers::set(
             response.headers_mut(),
@@ -86,11 +87,11 @@ impl Server {
         Ok(response)
     }
 
-    async fn assemble_in(&self, run: Run, order: &Order<'_>) -> Answer {
+    async fn assemble_in(&self, run: Run, data: Tape, order: &Order<'_>) -> Answer {
         let (run, prompt) = (order.trace_id.into_iter().fold(run, Run::with_trace_id), order.prompt);
         let started = Instant::now();
         let options = Options { state: order.state.as_ref(), ..Options::default() };
-        let assembled = run.assemble_with(prompt, &order.data, options).await.and_then(|assembly| {
+        let assembled = run.assemble_with(prompt, data, options).await.and_then(|assembly| {
             let request = order.provider.map(|api| assembly.request(api)).transpose()?;
             Ok((assembly, request))
         });

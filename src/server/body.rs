@@ -13,6 +13,7 @@ use super::refusal::{Code, Refusal};
 use crate::limits::{REQUEST_BYTES, RUN_ID_BYTES, mebibytes};
 use crate::plan::Api;
 use crate::suggest::{self, one_line, quoted};
+use crate::template::tape::{Tape, View};
 use crate::time::parse_timestamp;
 use crate::{data, disk};
 
@@ -25,7 +26,8 @@ const SHOWN_CHARS: usize = 300;
 #[serde(deny_unknown_fields)]
 pub(super) struct AssembleRequest {
     /// The inputs. It may also give a source's value: that source then does not run.
-    pub data: Option<Map<String, Json>>,
+    #[schemars(with = "Option<Map<String, Json>>")]
+    pub data: Option<Tape>,
     /// The time that templates see, in RFC 3339. A run keeps that of its first request.
     #[schemars(extend("format" = "date-time"))]
     now: Option<String>,
@@ -38,7 +40,7 @@ pub(super) struct AssembleRequest {
     run: Option<String>,
     /// The conversation's state from the last answer, or `{}` to start one. The answer has the next.
     #[schemars(with = "Option<Map<String, Json>>")]
-    pub state: Option<Json>,
+    pub state: Option<Tape>,
     /// An id of the caller's, under which the request waits in the ledger for `POST /v1/usage`.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
     request: Option<String>,
@@ -56,7 +58,7 @@ pub(super) struct UsageRequest {
     pub request: String,
     /// The provider's usage object or its whole response, or a usage in our own shape.
     #[schemars(with = "Map<String, Json>")]
-    pub usage: Json,
+    pub usage: Tape,
 }
 
 /// Which cached values to drop.
@@ -66,7 +68,8 @@ pub(super) struct InvalidateRequest {
     /// A name from some source's `invalidate-on`.
     pub event: String,
     /// Only entries whose arguments match are dropped. A source ignores the names that it lacks.
-    pub args: Option<Map<String, Json>>,
+    #[schemars(with = "Option<Map<String, Json>>")]
+    pub args: Option<Tape>,
 }
 
 fn formats() -> impl Iterator<Item = &'static str> {
@@ -112,6 +115,20 @@ impl AssembleRequest {
     pub fn trace_id(&self) -> Result<Option<&str>, Refusal> {
         self.trace_id.as_deref().map(|given| id("trace_id", given)).transpose()
     }
+}
+
+/// A field that must be an object, if it is there.
+pub(super) fn object(field: &str, given: Option<Tape>) -> Result<Tape, Refusal> {
+    match given {
+        None => Ok(Tape::empty_object()),
+        Some(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
+        Some(_) => Err(bad_request(format!("`{field}` must be a JSON object"))),
+    }
+}
+
+/// A field that is read as a tree.
+pub(super) fn tree(field: &str, given: Tape) -> Result<Json, Refusal> {
+    given.root().to_bounded_json().map_err(|cause| Refusal::new(Code::TooLarge, format!("`{field}` {cause}")))
 }
 
 pub(super) fn id<'a>(field: &str, given: &'a str) -> Result<&'a str, Refusal> {

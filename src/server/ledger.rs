@@ -23,7 +23,9 @@ pub(super) const PARAMETERS: [(&str, &str); 4] = [
 ];
 
 pub(super) fn usage(server: &Server, UsageRequest { request, usage }: UsageRequest) -> Answer {
-    Ok(json(&server.engine.settle(body::id("request", &request)?, Used::read(&usage)?)?))
+    Ok(json(
+        &server.engine.settle(body::id("request", &request)?, Used::read(&body::tree("usage", usage)?)?)?,
+    ))
 }
 
 pub(super) async fn report(State(server): Shared, uri: Uri) -> Answer {

@@ -73,13 +73,14 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self, status: &Status, live_runs: usize) -> String {
+    pub fn render(&self, status: &Status, (live_runs, run_bytes): (usize, usize)) -> String {
         let (families, mut page) = (lock(&self.0), Page::default());
         page.counters("http_requests_total", "Requests answered.", &families.requests);
         page.counters("assemblies_total", "Assemblies, by `ok` or their error's code.", &families.assemblies);
         page.histograms("assembly_seconds", "Time to fetch and assemble.", &families.durations);
         page.counters("sources_total", "Sources in the assemblies that succeeded.", &families.sources);
         page.gauge("runs", "Live runs.", "", live_runs);
+        page.gauge("run_bytes", "The memory that live runs hold.", "", run_bytes);
         page.gauge("plan_info", "The hash of the plan in use.", &label("plan", &status.plan), 1);
         page.gauge(
             "plan_generation",

@@ -27,6 +27,7 @@ use tokio::runtime::Handle;
 
 pub(crate) use access::Access;
 pub(crate) use inspector::PAGE as INSPECTOR;
+pub(crate) use runs::RunLimits;
 
 use crate::engine::Engine;
 
@@ -39,8 +40,7 @@ pub(crate) struct Settings {
     pub client_timeout: Duration,
     /// How long requests under way may go on once the server is told to stop.
     pub stop_timeout: Duration,
-    pub run_idle: Duration,
-    pub max_runs: usize,
+    pub run_limits: RunLimits,
     pub has_inspector: bool,
 }
 
@@ -62,7 +62,7 @@ pub(crate) async fn serve(
     settings: Settings,
     stop: impl Future<Output = ()>,
 ) {
-    let runs = runs::Runs::new(engine.clone(), settings.run_idle, settings.max_runs);
+    let runs = runs::Runs::new(engine.clone(), settings.run_limits);
     let (metrics, inspector) = Default::default();
     let server = Arc::new(Server { engine, settings, workers, runs, metrics, inspector });
     tokio::select! {

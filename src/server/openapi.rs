@@ -27,6 +27,7 @@ pub(super) fn document() -> Json {
     };
     let paths = json!({
         routes::ASSEMBLE: {"post": writer.assemble()},
+        routes::RUN: {"delete": writer.end_run()},
         routes::INVALIDATE: {"post": writer.invalidate()},
         routes::USAGE: {"post": writer.usage()},
         routes::CACHE: {"get": writer.cache()},
@@ -93,6 +94,16 @@ impl Writer {
             ],
             "requestBody": {"required": false, "content": content(self.requests.subschema_for::<AssembleRequest>())},
             "responses": self.responses(200, success, &[&OF_ANY_ROUTE, &OF_A_POST, &OF_AN_ASSEMBLY]),
+        })
+    }
+
+    fn end_run(&mut self) -> Json {
+        let success = json!({"description": "The run has ended, or was not live"});
+        json!({
+            "operationId": "endRun",
+            "summary": "End a run, and free the values that it pins",
+            "parameters": [{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}],
+            "responses": self.responses(204, success, &[&OF_ANY_ROUTE]),
         })
     }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::rejection::PathRejection;
 use axum::extract::{MatchedPath, Path, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -21,6 +21,7 @@ use super::{Answer, Server, Shared, headers, inspector, ledger, openapi, work};
 use crate::suggest::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
+pub(super) const RUN: &str = "/v1/runs/{id}";
 pub(super) const INVALIDATE: &str = "/v1/invalidate";
 pub(super) const USAGE: &str = "/v1/usage";
 pub(super) const CACHE: &str = "/v1/cache";
@@ -58,6 +59,7 @@ pub(super) struct Health {
 pub(super) fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route(ASSEMBLE, post(assemble))
+        .route(RUN, delete(end_run))
         .route(INVALIDATE, post(invalidate))
         .route(USAGE, post(|server, body| work::with_body(server, body, ledger::usage)))
         .route(CACHE, get(ledger::report))
@@ -80,11 +82,19 @@ async fn admit_and_record(State(server): Shared, request: Request, next: Next) -
     let is_open = route == HEALTH || inspector::is_public(route);
     let check_token = |()| if is_open { Ok(()) } else { access.check_token(request.headers()) };
     let admitted = access.check_site(request.headers()).and_then(check_token);
+    let has_body = !request.body().is_end_stream();
+    let is_read = admitted.is_ok() && request.method() == Method::POST && matched.is_some();
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     headers::set(response.headers_mut(), "cache-control", "no-store");
+    // A connection ends after a body that was not read to its end, and a client's pool must be told.
+    let is_cut_off =
+        matches!(response.extensions().get(), Some(Code::MethodNotAllowed | Code::Timeout | Code::TooLarge));
+    if has_body && (!is_read || is_cut_off) {
+        headers::set(response.headers_mut(), "connection", "close");
+    }
 
     server.metrics.count_request(route, response.status());
     let (status, took) = (response.status().as_u16(), started.elapsed());
@@ -112,12 +122,18 @@ async fn assemble(
     .await
 }
 
+async fn end_run(State(server): Shared, id: Result<Path<String>, PathRejection>) -> Answer {
+    let Path(id) = id.map_err(|_| Refusal::new(Code::BadRequest, "the run's id is not UTF-8"))?;
+    server.runs.end(body::id("run", &id)?);
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
 /// Unlike an assembly, it goes on if its caller hangs up: the write that it tells of has happened.
 async fn invalidate(State(server): Shared, body: Body) -> Answer {
     let bytes = body::receive(body, server.settings.client_timeout).await?;
     let invalidate = async move |server: Arc<Server>| {
         let InvalidateRequest { event, args } = body::parse(bytes)?;
-        server.engine.invalidate(&event, args).await?;
+        server.engine.invalidate(&event, body::tree("args", body::object("args", args)?)?).await?;
         Ok(StatusCode::NO_CONTENT.into_response())
     };
     work::to_the_end(server, invalidate).await
@@ -137,7 +153,7 @@ async fn health() -> Response {
 }
 
 async fn metrics(State(server): Shared) -> impl IntoResponse {
-    let page = server.metrics.render(&server.engine.status(), server.runs.live());
+    let page = server.metrics.render(&server.engine.status(), server.runs.usage());
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
 }
 

@@ -1,27 +1,51 @@
-//! Runs by the ids that callers give them. A run lapses when idle, and is never evicted to make room.
+//! Runs by the ids that callers give them. A run ends when its caller says so or leaves it idle. It is never
+//! evicted to make room, as its next request would then silently see other values.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use lru::LruCache;
 use tokio::time::Instant;
 
 use super::refusal::{Code, Refusal};
 use crate::engine::{Engine, Run};
 use crate::lock::lock;
+use crate::sources::ValuePool;
 use crate::suggest::quoted;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// What a run costs beside its id and its values.
+const EMPTY_RUN_BYTES: usize = 768;
+
+#[derive(Clone, Copy)]
+pub(crate) struct RunLimits {
+    /// How long a run lasts without a request.
+    pub idle: Duration,
+    pub runs: usize,
+    pub bytes: usize,
+}
 
 pub(super) struct Runs {
     engine: Engine,
-    idle: Duration,
-    most: usize,
-    entries: Mutex<HashMap<String, Entry>>,
+    limits: RunLimits,
+    values: Arc<ValuePool>,
+    table: Mutex<Table>,
+}
+
+struct Table {
+    /// In the order of their last use, so that the lapsed ones are at the end.
+    entries: LruCache<String, Entry>,
+    /// What the entries cost beside their values.
+    bytes: usize,
+    started: u64,
+    /// Whether the last new run was refused. Only the first refusal is logged.
+    is_refusing: bool,
 }
 
 struct Entry {
     run: Run,
+    /// Tells the run from a later one with the same id.
+    number: u64,
     /// As its first request gave it.
     now: Option<SystemTime>,
     under_way: usize,
@@ -33,81 +57,137 @@ struct Entry {
 pub(super) struct Lease<'a> {
     runs: &'a Runs,
     id: &'a str,
+    number: u64,
     pub run: Run,
     pub is_first: bool,
     /// Until a request has succeeded, nobody relies on the run, and it would only pin the failure.
     pub has_answered: bool,
 }
 
-pub(super) fn start(engine: &Engine, now: Option<SystemTime>) -> Run {
-    now.map_or_else(|| engine.run(), |now| engine.run_at(now))
+fn entry_bytes(id: &str) -> usize {
+    EMPTY_RUN_BYTES + 2 * id.len()
+}
+
+impl Table {
+    fn remove(&mut self, id: &str) {
+        if self.entries.pop(id).is_some() {
+            self.bytes -= entry_bytes(id);
+        }
+    }
+
+    fn remove_lapsed(&mut self, idle: Duration) {
+        while let Some((id, oldest)) = self.entries.peek_lru()
+            && oldest.last_used.elapsed() >= idle
+        {
+            let id = id.clone();
+            match self.entries.get_mut(&id).filter(|entry| entry.under_way > 0) {
+                Some(busy) => busy.last_used = Instant::now(),
+                None => self.remove(&id),
+            }
+        }
+    }
 }
 
 impl Runs {
-    pub fn new(engine: Engine, idle: Duration, most: usize) -> Runs {
-        Runs { engine, idle, most, entries: Mutex::default() }
+    pub fn new(engine: Engine, limits: RunLimits) -> Runs {
+        let table = Table { entries: LruCache::unbounded(), bytes: 0, started: 0, is_refusing: false };
+        Runs { engine, limits, values: Arc::default(), table: Mutex::new(table) }
+    }
+
+    /// The table, with only live runs in it.
+    fn live_table(&self) -> std::sync::MutexGuard<'_, Table> {
+        let mut table = lock(&self.table);
+        table.remove_lapsed(self.limits.idle);
+        table
     }
 
     /// Joins the run of this id, or starts it.
     pub fn join<'a>(&'a self, id: &'a str, now: Option<SystemTime>) -> Result<Lease<'a>, Refusal> {
-        let mut entries = lock(&self.entries);
-        let is_first = !entries.get(id).is_some_and(|entry| self.is_live(entry));
+        let table = &mut *self.live_table();
+        let is_first = !table.entries.contains(id);
+        self.admit(table, is_first)?;
         if is_first {
-            entries.remove(id);
-            self.make_room(&mut entries)?;
+            table.bytes += entry_bytes(id);
+            table.started += 1;
         }
-        let entry = entries.entry(id.to_owned()).or_insert_with(|| Entry {
-            run: start(&self.engine, now).with_id(id),
+        let entry = table.entries.get_or_insert_mut_ref(id, || Entry {
+            run: self.engine.pooled_run(now, &self.values).with_id(id),
+            number: table.started,
             now,
             under_way: 0,
             has_answered: false,
             last_used: Instant::now(),
         });
+        entry.last_used = Instant::now();
         if now.is_some() && now != entry.now {
             let message = format!("run {} started at another time; leave `now` out", quoted(id));
             return Err(Refusal::new(Code::RunConflict, message));
         }
         entry.under_way += 1;
-        Ok(Lease { runs: self, id, run: entry.run.clone(), is_first, has_answered: false })
+        Ok(Lease {
+            runs: self,
+            id,
+            number: entry.number,
+            run: entry.run.clone(),
+            is_first,
+            has_answered: false,
+        })
     }
 
-    pub fn live(&self) -> usize {
-        lock(&self.entries).values().filter(|entry| self.is_live(entry)).count()
+    /// New runs are refused before the bound is reached, which leaves room for the live ones to finish.
+    fn admit(&self, table: &mut Table, is_new: bool) -> Result<(), Refusal> {
+        let RunLimits { runs, bytes, .. } = self.limits;
+        let room = if is_new { bytes - bytes / 8 } else { bytes };
+        let reached = if is_new && table.entries.len() >= runs {
+            Some(format!("--max-runs {runs}"))
+        } else {
+            (table.bytes + self.values.bytes() >= room).then(|| format!("--run-bytes {bytes}"))
+        };
+        if is_new
+            && !std::mem::replace(&mut table.is_refusing, reached.is_some())
+            && let Some(limit) = &reached
+        {
+            tracing::warn!(limit, "new runs are refused until others end");
+        }
+        reached.map_or(Ok(()), |limit| {
+            let message = format!("the server has reached `{limit}`; end each run with `DELETE /v1/runs/ID` once its work is done");
+            Err(Refusal::new(Code::TooManyRuns, message))
+        })
+    }
+
+    /// Ends a run, if it is live. Its requests under way go on.
+    pub fn end(&self, id: &str) {
+        lock(&self.table).remove(id);
+    }
+
+    /// How many runs are live, and the bytes that they hold.
+    pub fn usage(&self) -> (usize, usize) {
+        let table = self.live_table();
+        (table.entries.len(), table.bytes + self.values.bytes())
     }
 
     /// Frees the plans and values that lapsed runs pin. It never ends.
     pub async fn keep_swept(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            lock(&self.entries).retain(|_, entry| self.is_live(entry));
+            lock(&self.table).remove_lapsed(self.limits.idle);
         }
-    }
-
-    fn is_live(&self, entry: &Entry) -> bool {
-        entry.under_way > 0 || entry.last_used.elapsed() < self.idle
-    }
-
-    fn make_room(&self, entries: &mut HashMap<String, Entry>) -> Result<(), Refusal> {
-        if entries.len() >= self.most {
-            entries.retain(|_, entry| self.is_live(entry));
-        }
-        if entries.len() >= self.most {
-            let message = format!("the server has reached `--max-runs {}`; try again later", self.most);
-            return Err(Refusal::new(Code::TooManyRuns, message));
-        }
-        Ok(())
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let mut entries = lock(&self.runs.entries);
-        let Some(entry) = entries.get_mut(self.id) else { return };
+        let mut table = lock(&self.runs.table);
+        let Some(entry) = table.entries.peek_mut(self.id).filter(|entry| entry.number == self.number) else {
+            return;
+        };
         entry.under_way -= 1;
         entry.has_answered |= self.has_answered;
         entry.last_used = Instant::now();
         if entry.under_way == 0 && !entry.has_answered {
-            entries.remove(self.id);
+            table.remove(self.id);
+        } else {
+            table.entries.promote(self.id);
         }
     }
 }
@@ -124,7 +204,10 @@ mod tests {
     fn runs(most: usize) -> Runs {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("main.kdl"), "prompt p { user text=hi }").unwrap();
-        Runs::new(Engine::load(folder.path()).unwrap(), IDLE, most)
+        Runs::new(
+            Engine::load(folder.path()).unwrap(),
+            RunLimits { idle: IDLE, runs: most, bytes: crate::limits::RUN_BYTES },
+        )
     }
 
     /// Makes a request that succeeds, and returns whether it started the run.
@@ -143,7 +226,7 @@ mod tests {
             assert!(!starts(&runs, "a"));
         }
         advance(IDLE).await;
-        assert_eq!(runs.live(), 0);
+        assert_eq!(runs.usage(), (0, 0));
         assert!(starts(&runs, "a"));
     }
 
@@ -172,6 +255,28 @@ mod tests {
         let runs = runs(9);
         starts(&runs, "a");
         let _ = tokio::time::timeout(IDLE + SWEEP_INTERVAL * 2, runs.keep_swept()).await;
-        assert!(lock(&runs.entries).is_empty());
+        assert!(lock(&runs.table).entries.is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_outlasts_its_run_leaves_the_next_of_that_id_alone() {
+        let runs = runs(9);
+        let slow = runs.join("a", None).unwrap();
+        runs.end("a");
+        assert!(starts(&runs, "a"));
+        drop(slow);
+        assert!(!starts(&runs, "a"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_defaults_take_a_hundred_runs_a_second_that_nobody_ends() {
+        let runs = runs(crate::limits::LIVE_RUNS);
+        for second in 0..3_600 {
+            for number in 0..100 {
+                assert!(starts(&runs, &format!("{second:018}{number:018}")));
+            }
+            advance(SECOND).await;
+        }
+        assert_eq!(runs.usage().0, 599 * 100);
     }
 }

@@ -7,8 +7,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
+use super::cache_policy::Fetched;
 use super::resolver::Resolver;
-use super::settle::{Halt, Outcome};
+use super::settle::Halt;
 use super::{Datum, Lineage, failure};
 use crate::error::Error;
 use crate::limits::{FAN_OUT_BYTES, FAN_OUT_ITEMS, mebibytes};
@@ -33,20 +34,20 @@ impl Resolver<'_> {
         name: &str,
         source: &Source,
         of: &FanOut,
-        lineage: &Lineage,
-    ) -> Result<(Arc<Datum>, Vec<Outcome>), Halt> {
+        lineage: Lineage,
+    ) -> Result<(Arc<Datum>, Vec<Fetched>), Halt> {
         let concurrency = of.concurrency.clamp(1, FAN_OUT_ITEMS);
         let turns = &Arc::new(Semaphore::new(concurrency));
         let mut items = self.items(of)?.into_iter().enumerate();
         let (mut under_way, mut done, mut bytes) = (FuturesUnordered::new(), BTreeMap::new(), 0);
         loop {
             for (place, (key, datum)) in items.by_ref().take(concurrency - under_way.len()) {
-                let fetch = self.one(name, source, Some(Item { of, datum, turns }), lineage);
+                let fetch = self.fetch(name, Some(Item { of, datum, turns }), lineage);
                 under_way.push(async move { (place, key, fetch.await) });
             }
             let Some((place, key, outcome)) = under_way.next().await else { break };
             let what = || format!("source `{name}` for {}", quoted(&key));
-            let datum = self.value_of(what, source, &outcome.1).map_err(Halt::Fatal)?;
+            let datum = self.value_of(what, source, &outcome).map_err(Halt::Fatal)?;
             bytes += datum.as_ref().map_or(0, |datum| datum.weight);
             if bytes > FAN_OUT_BYTES {
                 let limit = mebibytes(FAN_OUT_BYTES);

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::cache_policy::{Fetch, Fetched, unshared};
 use super::drivers::Call;
 use super::fan_out::Item;
-use super::invalidation::matching_hash;
-use super::keeping::{Fetched, Lookup, unshared};
+use super::keys::run_key;
 use super::resolver::{Resolver, Slots};
-use super::settle::Outcome;
-use super::{Datum, Hash, Lineage, lock};
+use super::{Arguments, Datum, Hash, Lineage, lock};
 use crate::assemble::LiveSource;
 use crate::assembly::SourceStatus;
 use crate::error::Error;
@@ -20,46 +19,52 @@ pub(super) enum Address<'s> {
     /// A `value` that is not cached needs no key.
     Computed(Fetched),
     Keyed {
-        key: Hash,
-        args: Vec<(String, Arc<Datum>)>,
+        run_key: Hash,
+        args: Arguments,
         slots: Slots<'s>,
     },
 }
 
 impl Resolver<'_> {
-    /// One fetch and its key: the source's only one, or an item's.
-    pub(super) async fn one(
-        &self,
-        name: &str,
-        source: &Source,
-        item: Option<Item<'_>>,
-        lineage: &Lineage,
-    ) -> Outcome {
-        self.try_one(name, source, item, lineage).await.unwrap_or_else(|error| (None, Fetched::failed(error)))
+    /// One fetch: the source's only one, or an item's. `lineage` is that of its arguments and its version.
+    pub(super) async fn fetch(&self, name: &str, item: Option<Item<'_>>, lineage: Lineage) -> Fetched {
+        self.try_fetch(name, item, lineage).await.unwrap_or_else(Fetched::failed)
     }
 
-    async fn try_one(
+    async fn try_fetch(
         &self,
         name: &str,
-        source: &Source,
         item: Option<Item<'_>>,
-        lineage: &Lineage,
-    ) -> Result<Outcome, Error> {
-        let (key, args, slots) = match self.address(self.live(name)?, item.as_ref())? {
-            Address::Computed(fetched) => return Ok((None, fetched)),
-            Address::Keyed { key, args, slots } => (key, args, slots),
+        lineage: Lineage,
+    ) -> Result<Fetched, Error> {
+        let live = self.program.source(name)?;
+        let (run_key, args, slots) = match self.address(live, item.as_ref())? {
+            Address::Computed(fetched) => return Ok(fetched),
+            Address::Keyed { run_key, args, slots } => (run_key, args, slots),
         };
-        let pin = (source.policy.ttl != Ttl::Request).then(|| self.pins.of(key));
+        let policy = &live.source.policy;
+        let pin = (policy.ttl != Ttl::Request).then(|| self.run_cache.of(run_key));
         if let Some(fetched) = pin.as_ref().and_then(|pin| pin.earlier()) {
-            return Ok((Some(key), fetched));
+            return Ok(fetched);
         }
-        let lookup = self.lookup(name, source, key, (args, slots), lineage).await?;
-        let lookup = Lookup { turns: item.map(|item| item.turns.clone()), ..lookup };
-        let fetched = match pin {
-            Some(pin) => pin.fill(lookup).await,
-            None => lookup.get().await,
+        let version = self.version(&live.source, &slots)?;
+        let is_connected =
+            policy.invalidate_on.is_empty() || *self.is_caught_up.get_or_init(|| self.catch_up()).await;
+        let call = Call {
+            sources: self.sources.clone(),
+            program: self.program.clone(),
+            ask: self.ask.clone(),
+            name: name.to_owned(),
+            now: self.now.clone(),
+            slots: slots.into_iter().map(|(slot, datum)| (slot.to_owned(), datum)).collect(),
+            args,
         };
-        Ok((Some(key), fetched))
+        let turns = item.map(|item| item.turns.clone());
+        let fetch = Fetch { call, policy: policy.clone(), run_key, version, lineage, is_connected, turns };
+        Ok(match pin {
+            Some(pin) => self.run_cache.fill(&pin, fetch).await,
+            None => fetch.get().await,
+        })
     }
 
     pub(super) fn address<'s>(
@@ -84,7 +89,7 @@ impl Resolver<'_> {
         if matches!(source.driver, Driver::Ask(_)) {
             args.extend(self.given_to_ask(source, &args));
         }
-        Ok(Address::Keyed { key: self.key(live, &args)?, args, slots })
+        Ok(Address::Keyed { run_key: run_key(live, &args)?, args, slots })
     }
 
     pub(super) fn version(&self, source: &Source, slots: &Slots<'_>) -> Result<Option<Hash>, Error> {
@@ -92,7 +97,7 @@ impl Resolver<'_> {
     }
 
     /// The caller's values for sources that an asked prompt reads. They count as its arguments.
-    fn given_to_ask(&self, source: &Source, args: &[(String, Arc<Datum>)]) -> Vec<(String, Arc<Datum>)> {
+    fn given_to_ask(&self, source: &Source, args: &[(String, Arc<Datum>)]) -> Arguments {
         let (plan, mut given) = (&self.program.plan, BTreeMap::new());
         let is_bound = |name: &str| args.iter().any(|(arg, _)| arg == name);
         let (mut pending, mut seen) = (vec![source], HashSet::new());
@@ -109,36 +114,6 @@ impl Resolver<'_> {
             }
         }
         given.into_iter().collect()
-    }
-
-    async fn lookup(
-        &self,
-        name: &str,
-        source: &Source,
-        key: Hash,
-        (args, slots): (Vec<(String, Arc<Datum>)>, Slots<'_>),
-        lineage: &Lineage,
-    ) -> Result<Lookup, Error> {
-        let policy = source.policy.clone();
-        let version = self.version(source, &slots)?;
-        let listened = args.iter().filter(|_| !policy.invalidate_on.is_empty());
-        let matched = listened
-            .map(|(name, arg)| Ok((name.clone(), matching_hash(&arg.value)?)))
-            .collect::<Result<_, Error>>()?;
-        let can_lapse = !policy.invalidate_on.is_empty() || lineage.can_lapse();
-        let is_caught_up = can_lapse && *self.is_caught_up.get_or_init(|| self.catch_up()).await;
-        let (is_connected, lineage) = (is_caught_up || !can_lapse, lineage.clone());
-        let call = Call {
-            sources: self.sources.clone(),
-            program: self.program.clone(),
-            ask: self.ask.clone(),
-            name: name.to_owned(),
-            ty: source.ty.clone(),
-            now: self.now.clone(),
-            slots: slots.into_iter().map(|(slot, datum)| (slot.to_owned(), datum.value.clone())).collect(),
-            args,
-        };
-        Ok(Lookup { call, policy, key, version, matched, lineage, is_connected, is_caught_up, turns: None })
     }
 
     async fn catch_up(&self) -> bool {

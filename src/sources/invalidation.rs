@@ -1,3 +1,8 @@
+//! Matches an invalidation's arguments with those of a fetch.
+//!
+//! Both are taken apart into fields. An entry is void unless some field that both have differs, so leaving a field
+//! out, on either side, can only drop more entries.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
@@ -5,18 +10,63 @@ use serde_json::Value as Json;
 use super::cache::Invalidation;
 use super::{Hash, Sources, failure};
 use crate::error::{Error, ErrorKind};
-use crate::plan::Plan;
+use crate::plan::{Definition, Plan, Type, Types};
 use crate::suggest::{self, quoted};
-use crate::template::{Value, conform, to_json_value};
+use crate::template::{Value, ValueExt, conform, to_json};
 
-/// The hash by which an invalidation's argument is matched. The order of an object's keys does not count.
-pub(super) fn matching_hash(value: &Value) -> Result<Hash, Error> {
-    to_json_value(value).map(sorted_hash).map_err(failure)
+/// The fields of one argument that are matched. The rest would only take up room in the journal.
+const MATCHED_FIELDS: usize = 32;
+
+/// The names that lead from an argument to one of its fields. Empty for an argument that has none.
+pub(super) type FieldPath = Vec<String>;
+
+/// The hash of each field of an argument. A field of a list's items counts as one, with all their values.
+pub(super) fn field_hashes(argument: &Value) -> Result<Vec<(FieldPath, Hash)>, Error> {
+    let mut fields = BTreeMap::new();
+    hash_fields(argument, &mut Vec::new(), &mut fields)?;
+    Ok(fields.into_iter().map(|(path, hasher)| (path, hasher.finalize())).collect())
 }
 
-fn sorted_hash(mut json: Json) -> Hash {
-    json.sort_all_objects();
-    blake3::hash(json.to_string().as_bytes())
+fn hash_fields(
+    value: &Value,
+    path: &mut FieldPath,
+    fields: &mut BTreeMap<FieldPath, blake3::Hasher>,
+) -> Result<(), Error> {
+    if let Some(items) = value.list() {
+        return items.iter().try_for_each(|item| hash_fields(item, path, fields));
+    }
+    if value.has_fields() {
+        for (name, field) in value.pairs() {
+            path.push(name.to_string());
+            hash_fields(&field, path, fields)?;
+            path.pop();
+        }
+        return Ok(());
+    }
+    // Many languages cannot leave a field out, and write null for it.
+    let is_absent = value.is_none() && !path.is_empty();
+    if !is_absent && (fields.len() < MATCHED_FIELDS || fields.contains_key(path)) {
+        // Without quotes, so that an id matches whether a source takes it as a number or as a string.
+        let json = to_json(value).map_err(failure)?;
+        fields.entry(path.clone()).or_default().update(json.trim_matches('"').as_bytes()).update(&[0]);
+    }
+    Ok(())
+}
+
+/// How a field is named in the journal.
+pub(super) fn field_name(argument: &str, path: &[String]) -> String {
+    path.iter().fold(argument.to_owned(), |name, field| format!("{name}.{field:?}"))
+}
+
+/// The same types with every field optional, as an invalidation need give only some of a record.
+fn partial(types: &Types) -> Types {
+    let mut types = types.clone();
+    for definition in types.values_mut() {
+        if let Definition::Record(fields) = definition {
+            fields.values_mut().for_each(|ty| *ty = ty.clone().optional());
+        }
+    }
+    types
 }
 
 impl Sources {
@@ -35,26 +85,39 @@ impl Sources {
                 format!("unknown event {}; {}", quoted(event), suggest::help(event, "events", known));
             return Err(Error::new(ErrorKind::NotFound, message));
         }
-        let mut hashes = BTreeMap::new();
-        for (name, json) in args {
-            let types =
-                listeners.iter().flat_map(|source| source.arguments()).filter(|(own, _)| *own == name);
-            let readings: Vec<_> = types.map(|(_, ty)| conform(&name, &json, ty, &plan.types)).collect();
-            // Kept, it would only take up room in the journal.
-            if readings.is_empty() {
-                continue;
+        let types = partial(&plan.types);
+        let mut hashes = BTreeMap::<String, Vec<Hash>>::new();
+        for (name, json) in &args {
+            let declared =
+                listeners.iter().flat_map(|source| source.arguments()).filter(|(own, _)| own == name);
+            for reading in readings(name, json, declared.map(|(_, ty)| ty), &types)? {
+                for (path, hash) in field_hashes(&reading)? {
+                    let known = hashes.entry(field_name(name, &path)).or_default();
+                    if !known.contains(&hash) {
+                        known.push(hash);
+                    }
+                }
             }
-            // A value of the wrong type would match nothing, and the old entries would silently stay.
-            if let Some(Err(cause)) = readings.first().filter(|_| readings.iter().all(Result::is_err)) {
-                return Err(Error::new(ErrorKind::Data, cause.clone()));
-            }
-            let mut all = vec![sorted_hash(json)];
-            for reading in readings.into_iter().flatten() {
-                all.push(matching_hash(&reading.value)?);
-            }
-            all.dedup();
-            hashes.insert(name, all);
         }
         self.cache.publish(Invalidation { event: event.to_owned(), args: hashes }).await
     }
+}
+
+/// A given value as each of the `declared` types reads it, and as plain JSON for the types of another plan.
+fn readings<'t>(
+    name: &str,
+    json: &Json,
+    declared: impl Iterator<Item = &'t Type>,
+    types: &Types,
+) -> Result<Vec<Value>, Error> {
+    let mut readings: Vec<_> = declared.map(|ty| conform(name, json, ty, types)).collect();
+    match readings.first() {
+        None => return Ok(Vec::new()),
+        // A value of the wrong type would match nothing, and the old entries would silently stay.
+        Some(Err(cause)) if readings.iter().all(Result::is_err) => {
+            return Err(Error::new(ErrorKind::Data, cause.clone()));
+        }
+        Some(_) => readings.push(conform(name, json, &Type::Json, types)),
+    }
+    Ok(readings.into_iter().flatten().map(|reading| reading.value).collect())
 }

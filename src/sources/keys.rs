@@ -1,13 +1,13 @@
-//! Cache keys: a source's whole definition and all its arguments, so that no tenant can be left out.
+//! Keys. Invariant: two fetches share a cache key only if they would ask the same question.
 
 use std::sync::Arc;
 
-use super::resolver::Resolver;
-use super::settle::Origin;
-use super::{Datum, Hash};
-use crate::assemble::LiveSource;
+use super::drivers::Question;
+use super::{Arguments, Datum, Hash};
+use crate::assemble::{LiveSource, Program};
 use crate::error::Error;
-use crate::plan::Argument;
+use crate::plan::Driver;
+use crate::template::ValueExt;
 
 /// A hash as the key of a table, which need not hash all of it again.
 #[derive(Clone, Copy, Eq)]
@@ -35,52 +35,61 @@ pub(super) fn combine(purpose: &str, hashes: impl IntoIterator<Item = Hash>) -> 
     hasher.finalize()
 }
 
-impl Resolver<'_> {
-    /// `values` are those of the source's arguments, then its item and whatever else its fetch is given.
-    pub(super) fn key(&self, live: &LiveSource, values: &[(String, Arc<Datum>)]) -> Result<Hash, Error> {
-        let LiveSource { source, digest } = live;
-        if values.is_empty() {
-            return Ok(*digest);
-        }
-        let mut hasher = blake3::Hasher::new_keyed(digest.as_bytes());
-        for (index, (name, value)) in values.iter().enumerate() {
-            let by_keys =
-                source.args.get(index).filter(|_| source.version.is_some()).map(|arg| self.by_keys(arg));
-            let hash = by_keys.transpose()?.flatten().map_or_else(|| value.hash(), Ok)?;
-            hasher.update(&(name.len() as u64).to_le_bytes()).update(name.as_bytes()).update(hash.as_bytes());
-        }
-        Ok(hasher.finalize())
+fn hash_arguments<'a>(
+    live: &LiveSource,
+    args: impl IntoIterator<Item = &'a (String, Arc<Datum>)>,
+) -> Result<Hash, Error> {
+    let mut hasher = blake3::Hasher::new_keyed(live.digest.as_bytes());
+    for (name, value) in args {
+        hasher
+            .update(&(name.len() as u64).to_le_bytes())
+            .update(name.as_bytes())
+            .update(value.hash()?.as_bytes());
     }
+    Ok(hasher.finalize())
+}
 
-    /// Under a `version`, an argument that reads sources counts by what it reads, and they by their keys.
-    fn by_keys(&self, argument: &Argument) -> Result<Option<Hash>, Error> {
-        let reads = &self.program.template(argument.value)?.reads;
-        let is_fetched =
-            |name: &String| self.settled(name).is_some_and(|value| !matches!(value.origin, Origin::Given));
-        if !reads.iter().any(is_fetched) {
-            return Ok(None);
-        }
-        self.identities("argument", reads).map(Some)
-    }
+/// A fetch's key within one run, where the time is fixed: the source's definition and its arguments.
+pub(super) fn run_key(live: &LiveSource, args: &Arguments) -> Result<Hash, Error> {
+    if args.is_empty() { Ok(live.digest) } else { hash_arguments(live, args) }
+}
 
-    fn identities<'n>(
-        &self,
-        purpose: &str,
-        names: impl IntoIterator<Item = &'n String>,
-    ) -> Result<Hash, Error> {
-        let identities: Result<Vec<_>, _> =
-            names.into_iter().filter_map(|name| self.identity(name)).collect();
-        Ok(combine(purpose, identities?))
-    }
+/// A fetch's key between runs: the definition, the [`keyed_arguments`] and the question.
+pub(super) fn cache_key(
+    program: &Program,
+    live: &LiveSource,
+    (run_key, args): (Hash, &Arguments),
+    question: &Question,
+) -> Result<Hash, Error> {
+    let Some(question) = question.hash()? else { return Ok(run_key) };
+    let args = if live.source.version.is_some() {
+        hash_arguments(live, keyed_arguments(program, live, args))?
+    } else {
+        run_key
+    };
+    Ok(combine("question", [args, question]))
+}
 
-    /// Gives nothing for the clock, a const or an item, which are not in a key or are there already.
-    fn identity(&self, name: &str) -> Option<Result<Hash, Error>> {
-        let settled = self.settled(name)?;
-        let compute = || match (&settled.origin, self.program.plan.sources.get(name)) {
-            (Origin::Fetched(keys), Some(source)) => Ok(combine(&source.fingerprint, keys.iter().copied())),
-            (Origin::Computed, Some(source)) => self.identities(&source.fingerprint, &source.reads),
-            _ => settled.datum.as_ref().map_or(Ok(combine("omitted", [])), |datum| datum.hash()),
-        };
-        Some(settled.identity.get_or_init(compute).clone())
-    }
+/// The arguments that are in the cache key by value.
+///
+/// Under a `version`, a fetched record or list counts only by what the driver prints of it, so that a change to
+/// its other fields causes no fetch. What a host's function reads of one cannot be seen, so there all of it counts.
+pub(super) fn keyed_arguments<'a>(
+    program: &'a Program,
+    live: &'a LiveSource,
+    args: &'a Arguments,
+) -> impl Iterator<Item = &'a (String, Arc<Datum>)> {
+    let source = &live.source;
+    let counts_by_print =
+        source.version.is_some() && !matches!(source.driver, Driver::Host | Driver::Value(_));
+    let is_fetched = |name: &str| {
+        let declared = source.args.iter().find(|arg| arg.name == name);
+        let template = declared.and_then(|arg| program.template(arg.value).ok());
+        template
+            .is_some_and(|template| template.reads.iter().any(|read| program.plan.sources.contains_key(read)))
+    };
+    args.iter().filter(move |(name, datum)| {
+        let value = &datum.value;
+        !(counts_by_print && (value.has_fields() || value.list().is_some()) && is_fetched(name))
+    })
 }

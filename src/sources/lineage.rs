@@ -1,57 +1,27 @@
-//! What a value rests on, which decides whether one made from it may be stored or shared.
+//! What a value inherits from the sources that it was made from.
 
-use std::sync::Arc;
+use super::cache::{Claim, Position};
 
-use super::cache::{Claim, Journal};
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Lineage {
-    /// Whether something behind it was stale or had failed.
-    pub(super) is_doubtful: bool,
-    /// In groups, so that the items of one `each` share the claims of another that they read.
-    claims: Vec<Arc<[Arc<Claim>]>>,
+    /// Whether the value, or one behind it, is stale or stands in for a failure.
+    pub is_degraded: bool,
+    /// The last invalidation of the value or of one behind it. Whatever read them before that is void.
+    pub(super) invalidated_at: Option<Position>,
 }
 
 impl Lineage {
-    pub(super) fn of(claim: &Arc<Claim>) -> Lineage {
-        let claims = claim.can_lapse().then(|| Arc::from([claim.clone()]));
-        Lineage { is_doubtful: false, claims: claims.into_iter().collect() }
+    pub(super) const DEGRADED: Lineage = Lineage { is_degraded: true, invalidated_at: None };
+
+    pub(super) fn of(claim: &Claim) -> Lineage {
+        Lineage { is_degraded: false, invalidated_at: claim.invalidated_at() }
     }
 
-    pub(super) fn doubted(self) -> Lineage {
-        Lineage { is_doubtful: true, ..self }
-    }
-
-    pub(super) fn extend(&mut self, other: &Lineage) {
-        self.is_doubtful |= other.is_doubtful;
-        self.claims.extend(other.claims.iter().cloned());
-    }
-
-    /// Leaves one group with each claim once. Several paths can lead to one claim.
-    pub(super) fn compact(&mut self) {
-        if self.claims.len() < 2 {
-            return;
+    #[must_use]
+    pub(super) fn and(self, other: Lineage) -> Lineage {
+        Lineage {
+            is_degraded: self.is_degraded || other.is_degraded,
+            invalidated_at: self.invalidated_at.into_iter().chain(other.invalidated_at).reduce(Position::max),
         }
-        self.claims.sort_by_key(|group| group.as_ptr());
-        self.claims.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        if self.claims.len() > 1 {
-            let mut all = self.claims.iter().flat_map(|group| group.iter().cloned()).collect::<Vec<_>>();
-            all.sort_by_key(Arc::as_ptr);
-            all.dedup_by(|a, b| Arc::ptr_eq(a, b));
-            self.claims = vec![all.into()];
-        }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        !self.is_doubtful && self.claims.is_empty()
-    }
-
-    /// Whether an invalidation could reach it.
-    pub(super) fn can_lapse(&self) -> bool {
-        !self.claims.is_empty()
-    }
-
-    pub(super) fn is_current(&self, journal: &Journal) -> bool {
-        journal.upholds_all(self.claims.iter().flat_map(|group| group.iter().map(Arc::as_ref)))
     }
 }

@@ -1,25 +1,28 @@
 //! Gets the values that a prompt needs: from the cache, a driver or the host's function.
 //!
 //! `resolver` holds one request's values. `settle` works out one source, `fan_out` its items and `fetch` their
-//! keys. `pins` has what the run has seen of a key. Otherwise `keeping` decides whether it is served or fetched,
-//! `flights` shares a fetch among all who wait for it, and `drivers` do the work. `ready` is a short cut for
-//! values that are at hand.
+//! arguments. `run_cache` has what the run has seen of a fetch. Otherwise `drivers` render its question, `keys` hash
+//! that, `cache_policy` decides whether it is served or fetched, and `single_flight` shares a fetch among all who
+//! wait for it. `ready` is a short cut for values that are at hand.
 
+mod blocking;
 mod cache;
+mod cache_policy;
 mod drivers;
 mod environment;
 mod fan_out;
 mod fetch;
-mod flights;
 mod invalidation;
-mod keeping;
 mod keys;
 mod lineage;
-mod pins;
 mod ready;
 mod resolver;
+mod run_cache;
+mod secrets;
 mod settle;
+mod single_flight;
 mod timing;
+mod value_pool;
 mod values;
 
 use std::collections::HashMap;
@@ -30,13 +33,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use futures_util::future::BoxFuture;
 use serde_json::Value as Json;
 
+pub(crate) use blocking::BlockingCalls;
 pub(crate) use cache::Cache;
 pub(crate) use environment::Environment;
 pub(crate) use lineage::Lineage;
-pub(crate) use pins::Pins;
 pub(crate) use resolver::Resolver;
+pub(crate) use run_cache::RunCache;
+pub(crate) use secrets::Secrets;
 pub(crate) use timing::Times;
 use timing::Timing;
+#[cfg(feature = "server")]
+pub(crate) use value_pool::ValuePool;
 pub(crate) use values::Values;
 
 use crate::error::{BoxError, Error, ErrorKind};
@@ -48,23 +55,36 @@ pub(crate) type Hash = blake3::Hash;
 pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 pub(crate) type HostFunction = Arc<dyn Fn(Json) -> BoxFuture<'static, Result<Tape, BoxError>> + Send + Sync>;
 
-/// Gets a model's answer for a source: takes the source's name and the values to give its prompt.
-pub(crate) type Ask = Arc<dyn Fn(String, Given) -> BoxFuture<'static, Result<Asked, Error>> + Send + Sync>;
+/// Assembles the prompt of an `ask` source: takes the source's name and the values to give its prompt.
+pub(crate) type Ask =
+    Arc<dyn Fn(String, Given) -> BoxFuture<'static, Result<ModelCall, Error>> + Send + Sync>;
+
+/// A fetch's arguments by name: the declared ones, then its item and whatever else it is given.
+type Arguments = Vec<(String, Arc<Datum>)>;
 
 /// Inputs, and the sources whose values the caller gave.
 pub(crate) type Given = foldhash::HashMap<String, Arc<Datum>>;
 
-pub(crate) struct Asked {
-    pub answer: Json,
-    /// That of the sources which the prompt read.
+/// An asked prompt that has been assembled, and not yet sent.
+pub(crate) struct ModelCall {
+    /// Of all that the model would be sent.
+    pub hash: Hash,
+    /// Inherited from the sources that the prompt read.
     pub lineage: Lineage,
+    pub warnings: Vec<String>,
+    pub send: Box<dyn Fn() -> BoxFuture<'static, Result<ModelAnswer, Error>> + Send + Sync>,
+}
+
+pub(crate) struct ModelAnswer {
+    pub value: Json,
     pub warnings: Vec<String>,
 }
 
 /// What all the requests of an engine share.
 pub(crate) struct Sources {
     pub cache: Cache,
-    pub flights: flights::Flights,
+    pub flights: single_flight::Flights,
+    pub file_reads: BlockingCalls,
     pub functions: HashMap<String, HostFunction>,
     pub clock: Clock,
     pub environment: Environment,
@@ -73,6 +93,8 @@ pub(crate) struct Sources {
     pub allow_exec: bool,
     #[cfg(feature = "http")]
     pub http: crate::http::Client,
+    #[cfg(feature = "http")]
+    pub pauses: drivers::Pauses,
 }
 
 impl Sources {

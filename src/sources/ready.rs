@@ -7,15 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::cache::Entry;
+use super::cache_policy::Fetched;
+use super::drivers::Bindings;
 use super::fetch::Address;
-use super::keeping::Fetched;
-use super::pins::Pinned;
+use super::keys::cache_key;
 use super::resolver::{Progress, Resolver, Slots, span};
+use super::run_cache::Pinned;
 use super::settle::{Settled, none};
-use super::{Hash, Lineage, lock};
+use super::{Arguments, Hash, Lineage, lock};
 use crate::assemble::{Known, LiveSource};
 use crate::assembly::SourceStatus;
-use crate::plan::{Source, TemplateId, Ttl};
+use crate::plan::{TemplateId, Ttl};
 
 impl Resolver<'_> {
     pub fn ready(&self, name: &str) -> Option<Known> {
@@ -44,54 +46,63 @@ impl Resolver<'_> {
             span(name).record("status", settled.status.name());
             Some(Progress::Ready(Arc::new(settled)))
         };
-        let (source, mut lineage) = (&live.source, Lineage::default());
-        if let Some(when) = source.when {
-            self.gather_now([when], &mut lineage)?;
-            if !self.evaluate(when, &Vec::new()).ok()?.value.is_true() {
-                return ready(Settled::of(Some(none()), &[], lineage));
-            }
+        let source = &live.source;
+        let of_condition = self.gather_now(source.when)?;
+        if let Some(when) = source.when
+            && !self.evaluate(when, &Vec::new()).ok()?.value.is_true()
+        {
+            return ready(Settled::of(Some(none()), &[], of_condition));
         }
         if source.each.is_some() {
             return None;
         }
-        self.gather_now(source.args.iter().map(|arg| arg.value).chain(source.version), &mut lineage)?;
+        let of_fetch = self.gather_now(source.args.iter().map(|arg| arg.value).chain(source.version))?;
+        let lineage = of_fetch.and(of_condition);
         let outcome = match self.address(live, None).ok()? {
-            Address::Computed(fetched) => (None, fetched),
-            Address::Keyed { key, slots, .. } => {
-                match self.pins.earlier_or(key, self.fresh(source, key, &slots))? {
-                    Pinned::Cached(entry) if lineage.is_empty() => {
+            Address::Computed(fetched) => fetched,
+            Address::Keyed { run_key, args, slots } => {
+                let fresh = self
+                    .fresh(live, (run_key, &args), &slots)
+                    .filter(|entry| entry.claim.is_newer_than(of_fetch));
+                match self.run_cache.earlier_or(run_key, fresh)? {
+                    Pinned::Cached(entry) if lineage == Lineage::default() => {
                         span(name).record("status", SourceStatus::Cached.name());
-                        return Some(Progress::Cached(key, entry));
+                        return Some(Progress::Cached(entry));
                     }
-                    Pinned::Cached(entry) => (Some(key), Fetched::cached(&entry)?),
-                    Pinned::Pin(pin) => (Some(key), pin.earlier()?),
+                    Pinned::Cached(entry) => Fetched::cached(&entry)?,
+                    Pinned::Pin(pin) => pin.earlier()?,
                 }
             }
         };
-        let datum = self.value_of(|| format!("source `{name}`"), source, &outcome.1).ok()?;
+        let datum = self.value_of(|| format!("source `{name}`"), source, &outcome).ok()?;
         ready(Settled::of(datum, &[outcome], lineage))
     }
 
-    fn gather_now(
-        &self,
-        templates: impl IntoIterator<Item = TemplateId>,
-        lineage: &mut Lineage,
-    ) -> Option<()> {
+    fn gather_now(&self, templates: impl IntoIterator<Item = TemplateId>) -> Option<Lineage> {
+        let mut lineage = Lineage::default();
         for id in templates {
             let reads = self.program.template(id).ok()?.reads.iter();
             for name in reads.filter(|name| self.program.live.contains_key(*name)) {
                 // Sources can read each other in a long chain.
                 let read = crate::stack::grown(|| self.settle_now(name, Progress::settled))?;
                 read.datum.as_ref()?;
-                lineage.extend(&read.lineage);
+                lineage = lineage.and(read.lineage);
             }
         }
-        Some(())
+        Some(lineage)
     }
 
-    fn fresh(&self, source: &Source, key: Hash, slots: &Slots<'_>) -> Option<Arc<Entry>> {
+    fn fresh(
+        &self,
+        live: &LiveSource,
+        arguments: (Hash, &Arguments),
+        slots: &Slots<'_>,
+    ) -> Option<Arc<Entry>> {
+        let source = &live.source;
         let Ttl::Kept(lifetime) = source.policy.ttl else { return None };
-        let entry = self.sources.cache.peek(&key)?;
+        let bindings = Bindings { sources: self.sources, program: self.program, now: self.now, slots };
+        let question = bindings.question(&source.driver).ok()??;
+        let entry = self.sources.cache.peek(&cache_key(self.program, live, arguments, &question).ok()?)?;
         let is_fresh = entry.outcome.is_ok()
             && entry.version == self.version(source, slots).ok()?
             && self.awake_at.load(Ordering::Relaxed) < lifetime.after(entry.stored_at);

@@ -10,10 +10,10 @@ use tokio::sync::OnceCell;
 use tracing::Instrument;
 
 use super::cache::Entry;
-use super::keeping::Fetched;
+use super::cache_policy::Fetched;
 use super::settle::{Halt, Settled};
-use super::{Ask, Datum, Given, Hash, Lineage, Pins, Sources, failure, lock};
-use crate::assemble::{Known, LiveSource, Program};
+use super::{Ask, Datum, Given, Lineage, RunCache, Sources, failure, lock};
+use crate::assemble::{Known, Program};
 use crate::error::{Error, ErrorKind};
 use crate::limits::ASSEMBLY_STEPS;
 use crate::plan::{NOW, TemplateId};
@@ -23,7 +23,7 @@ use crate::template::Value;
 pub(crate) struct Resolver<'a> {
     pub(super) sources: &'a Arc<Sources>,
     pub(super) program: &'a Arc<Program>,
-    pub(super) pins: &'a Pins,
+    pub(super) run_cache: &'a RunCache,
     pub(super) now: &'a Value,
     pub(super) ask: Ask,
     /// By the places of the program's `live` names.
@@ -44,7 +44,7 @@ type Resolved = Result<Arc<Settled>, Error>;
 pub(super) enum Progress {
     /// A fresh entry that rests on nothing else. That is most sources of a live agent, and all that is mostly
     /// asked of them is their value.
-    Cached(Hash, Arc<Entry>),
+    Cached(Arc<Entry>),
     /// It needed no waiting.
     Ready(Arc<Settled>),
     Started(Arc<OnceCell<Resolved>>),
@@ -57,13 +57,9 @@ impl Progress {
 
     pub fn settled(&self) -> Option<Arc<Settled>> {
         match self {
-            Progress::Cached(key, entry) => {
+            Progress::Cached(entry) => {
                 let fetched = Fetched::cached(entry)?;
-                Some(Arc::new(Settled::of(
-                    fetched.datum.clone(),
-                    &[(Some(*key), fetched)],
-                    Lineage::default(),
-                )))
+                Some(Arc::new(Settled::of(fetched.datum.clone(), &[fetched], Lineage::default())))
             }
             Progress::Ready(settled) => Some(settled.clone()),
             Progress::Started(cell) => cell.get()?.clone().ok(),
@@ -72,7 +68,7 @@ impl Progress {
 
     pub fn known(&self) -> Option<Known> {
         match self {
-            Progress::Cached(_, entry) => Some(Known::Value(entry.outcome.as_ref().ok()?.value.clone())),
+            Progress::Cached(entry) => Some(Known::Value(entry.outcome.as_ref().ok()?.value.clone())),
             other => Some(other.settled()?.known()),
         }
     }
@@ -88,7 +84,7 @@ impl<'a> Resolver<'a> {
     pub fn new(
         sources: &'a Arc<Sources>,
         program: &'a Arc<Program>,
-        pins: &'a Pins,
+        run_cache: &'a RunCache,
         now: &'a Value,
         ask: Ask,
         given: Given,
@@ -98,7 +94,7 @@ impl<'a> Resolver<'a> {
         Resolver {
             sources,
             program,
-            pins,
+            run_cache,
             now,
             ask,
             progress,
@@ -110,14 +106,15 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn live(&self, name: &str) -> Result<&'a LiveSource, Error> {
-        self.program.live.get(name).and_then(Option::as_ref).ok_or_else(|| failure("it is not in the plan"))
-    }
-
     pub async fn known(&self, name: &str) -> Result<Known, Error> {
         let settled = self.resolve(name).await?;
         self.awake_at.store(self.sources.millis(), Ordering::Relaxed);
         Ok(settled.known())
+    }
+
+    /// Whether a source's value, or one that it was made from, is stale or stands in for a failure.
+    pub fn is_degraded(&self, name: &str) -> bool {
+        self.settled(name).is_some_and(|settled| settled.lineage.is_degraded)
     }
 
     pub(super) fn settled(&self, name: &str) -> Option<Arc<Settled>> {
@@ -168,16 +165,15 @@ impl<'a> Resolver<'a> {
     pub(super) async fn gather(
         &self,
         templates: impl IntoIterator<Item = TemplateId>,
-        lineage: &mut Lineage,
-    ) -> Result<(), Halt> {
+    ) -> Result<Lineage, Halt> {
+        let mut lineage = Lineage::default();
         let names = self.live_reads(templates)?;
         let reads: Vec<_> = names.iter().map(|name| self.resolve(name)).collect();
         for (name, read) in names.iter().zip(try_join_all(reads).await.map_err(Halt::Fatal)?) {
             read.datum.as_ref().ok_or_else(|| Halt::Omitted((*name).clone()))?;
-            lineage.extend(&read.lineage);
+            lineage = lineage.and(read.lineage);
         }
-        lineage.compact();
-        Ok(())
+        Ok(lineage)
     }
 
     /// Evaluates an expression whose reads have been gathered.

@@ -1,12 +1,10 @@
 //! What becomes of one source in one request: its `when`, its fetches and its `on-error`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::keeping::Fetched;
+use super::cache_policy::Fetched;
 use super::resolver::Resolver;
-use super::{Datum, Hash, Lineage, Timing, lock};
+use super::{Datum, Lineage, Timing, lock};
 use crate::assemble::Known;
 use crate::assembly::SourceStatus;
 use crate::error::{Error, ErrorKind};
@@ -17,20 +15,10 @@ use crate::template::{Value, map_of};
 pub(super) struct Settled {
     /// Absent if it is omitted.
     pub datum: Option<Arc<Datum>>,
-    pub origin: Origin,
-    pub identity: OnceLock<Result<Hash, Error>>,
     pub status: SourceStatus,
     pub error: Option<String>,
     pub lineage: Lineage,
     pub timing: Timing,
-}
-
-pub(super) enum Origin {
-    Given,
-    /// Under these keys: one, one for each item, or none if it was skipped.
-    Fetched(SmallVec<[Hash; 1]>),
-    /// A `value` that is not cached, and so has no key.
-    Computed,
 }
 
 /// Why a source has no value.
@@ -48,17 +36,13 @@ impl From<Error> for Halt {
     }
 }
 
-/// One fetch, and its key if it got as far as having one.
-pub(super) type Outcome = (Option<Hash>, Fetched);
-
 impl Settled {
-    fn new(datum: Option<Arc<Datum>>, origin: Origin, status: SourceStatus) -> Settled {
-        let (identity, lineage, timing) = Default::default();
-        Settled { datum, origin, identity, status, error: None, lineage, timing }
+    fn new(datum: Option<Arc<Datum>>, status: SourceStatus) -> Settled {
+        Settled { datum, status, error: None, lineage: Lineage::default(), timing: Timing::default() }
     }
 
     pub fn given(datum: &Arc<Datum>) -> Settled {
-        Settled::new(Some(datum.clone()), Origin::Given, SourceStatus::Given)
+        Settled::new(Some(datum.clone()), SourceStatus::Given)
     }
 
     pub fn known(&self) -> Known {
@@ -66,11 +50,10 @@ impl Settled {
     }
 
     /// Takes the status and the error of the first of the worst `outcomes`.
-    pub fn of(datum: Option<Arc<Datum>>, outcomes: &[Outcome], mut lineage: Lineage) -> Settled {
+    pub fn of(datum: Option<Arc<Datum>>, outcomes: &[Fetched], lineage: Lineage) -> Settled {
         const WORSE: [SourceStatus; 3] = [SourceStatus::Fetched, SourceStatus::Stale, SourceStatus::Failed];
-        let fetches = outcomes.iter().map(|(_, fetched)| fetched);
-        fetches.clone().for_each(|fetched| lineage.extend(&fetched.lineage));
-        lineage.compact();
+        let fetches = outcomes.iter();
+        let lineage = fetches.clone().map(|fetched| fetched.lineage).fold(lineage, Lineage::and);
         let rank = |fetched: &&Fetched| {
             (WORSE.iter().position(|status| *status == fetched.status), fetched.error.is_some())
         };
@@ -78,13 +61,7 @@ impl Settled {
         let worst = fetches.rev().max_by_key(rank);
         let status = worst.map_or(SourceStatus::Skipped, |worst| worst.status);
         let error = worst.and_then(|worst| worst.error.as_ref()).map(ToString::to_string);
-        let keys: Option<_> = outcomes.iter().map(|(key, _)| *key).collect();
-        Settled {
-            error,
-            lineage,
-            timing,
-            ..Settled::new(datum, keys.map_or(Origin::Computed, Origin::Fetched), status)
-        }
+        Settled { datum, status, error, lineage, timing }
     }
 }
 
@@ -105,28 +82,28 @@ impl Resolver<'_> {
                 (self.absorb(&format!("source `{name}`"), source, error)?.map(nothing), cause)
             }
         };
-        let settled = Settled::new(datum, Origin::Computed, SourceStatus::Failed);
-        Ok(Settled { error: Some(error), lineage: Lineage::default().doubted(), ..settled })
+        let settled = Settled::new(datum, SourceStatus::Failed);
+        Ok(Settled { error: Some(error), lineage: Lineage::DEGRADED, ..settled })
     }
 
     async fn attempt(&self, name: &str, source: &Source) -> Result<Settled, Halt> {
-        let mut lineage = Lineage::default();
-        if let Some(when) = source.when {
-            self.gather([when], &mut lineage).await?;
-            if !self.evaluate(when, &Vec::new())?.value.is_true() {
-                return Ok(Settled::of(Some(none()), &[], lineage));
-            }
+        // A condition is no part of the question, so invalidating what it reads drops no entry of this source.
+        let of_condition = self.gather(source.when).await?;
+        if let Some(when) = source.when
+            && !self.evaluate(when, &Vec::new())?.value.is_true()
+        {
+            return Ok(Settled::of(Some(none()), &[], of_condition));
         }
-        let of_fetch = source.args.iter().map(|arg| arg.value).chain(source.version);
+        let templates = source.args.iter().map(|arg| arg.value).chain(source.version);
         if let Some(fan_out) = &source.each {
-            self.gather(of_fetch.chain(fan_out.each.templates()), &mut lineage).await?;
-            let (map, outcomes) = self.fan_out(name, source, fan_out, &lineage).await?;
-            return Ok(Settled::of(Some(map), &outcomes, lineage));
+            let lineage = self.gather(templates.chain(fan_out.each.templates())).await?;
+            let (map, outcomes) = self.fan_out(name, source, fan_out, lineage).await?;
+            return Ok(Settled::of(Some(map), &outcomes, lineage.and(of_condition)));
         }
-        self.gather(of_fetch, &mut lineage).await?;
-        let outcome = self.one(name, source, None, &lineage).await;
-        let datum = self.value_of(|| format!("source `{name}`"), source, &outcome.1).map_err(Halt::Fatal)?;
-        Ok(Settled::of(datum, &[outcome], lineage))
+        let lineage = self.gather(templates).await?;
+        let outcome = self.fetch(name, None, lineage).await;
+        let datum = self.value_of(|| format!("source `{name}`"), source, &outcome).map_err(Halt::Fatal)?;
+        Ok(Settled::of(datum, &[outcome], lineage.and(of_condition)))
     }
 
     /// The value of one fetch. If it failed, that is reported under the name that `what` gives.

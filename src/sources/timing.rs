@@ -66,7 +66,7 @@ mod tests {
     /// The status, the age and the time of the only source.
     async fn state(run: &Run) -> String {
         let options = Options { is_detailed: true, ..Options::default() };
-        let assembly = run.assemble_with("p", (), options).await.unwrap();
+        let assembly = run.assemble_with("p", Default::default(), options).await.unwrap();
         let times = assembly.trace.unwrap().times["n"];
         format!("{} {:?} {:?}", assembly.sources[0].status.name(), times.age_ms, times.fetch_ms)
     }

@@ -44,7 +44,7 @@ impl Values {
 
     pub fn report(&self, source: &str) -> SourceReport {
         let (status, error) = match self.progress(source) {
-            Some(Progress::Cached(..)) => (SourceStatus::Cached, None),
+            Some(Progress::Cached(_)) => (SourceStatus::Cached, None),
             _ if self.given.contains_key(source) => (SourceStatus::Given, None),
             other => match other.and_then(Progress::settled) {
                 Some(settled) => (settled.status, settled.error.clone()),
@@ -56,9 +56,7 @@ impl Values {
 
     /// What they rest on.
     pub fn lineage(&self) -> Lineage {
-        let mut lineage = Lineage::default();
         let settled = self.progress.iter().flatten().filter_map(Progress::settled);
-        settled.for_each(|settled| lineage.extend(&settled.lineage));
-        lineage
+        settled.map(|settled| settled.lineage).fold(Lineage::default(), Lineage::and)
     }
 }

@@ -29,16 +29,6 @@ pub(crate) fn auth_header(api: Api, key: &str) -> (&'static str, String) {
     }
 }
 
-/// The environment variable that the provider's own SDK reads.
-pub(crate) fn default_key_variable(api: Api) -> &'static str {
-    match api {
-        Api::Anthropic => "ANTHROPIC_API_KEY",
-        Api::OpenaiChat | Api::OpenaiResponses => "OPENAI_API_KEY",
-        Api::Gemini => "GEMINI_API_KEY",
-        Api::Bedrock => "AWS_BEARER_TOKEN_BEDROCK",
-    }
-}
-
 fn gemini_path(model_id: &str) -> String {
     let (collection, name) = match model_id.split_once('/') {
         Some((collection @ ("models" | "tunedModels"), name)) => (collection, name),

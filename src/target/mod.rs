@@ -19,7 +19,7 @@ mod usage;
 pub(crate) use answer::{Answer, read_answer};
 pub(crate) use caching::{CACHE_PARAMETERS, Caching};
 #[cfg(feature = "http")]
-pub(crate) use endpoint::{auth_header, default_key_variable, endpoint};
+pub(crate) use endpoint::{auth_header, endpoint};
 pub(crate) use history::{attribute_shared_shapes, decode_history, decode_message};
 pub(crate) use lifetime::seconds as lifetime_seconds;
 pub(crate) use models::{SystemUpdates, binds_thinking};

@@ -1,22 +1,37 @@
 //! Checks JSON against a type as it enters, and turns it into a value.
 
+use std::cell::OnceCell;
 use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use minijinja::Value;
 use serde_json::Value as Json;
 
 use super::tape::{Entries, Item, Items, Tape, View};
-use super::value::{Attachment, Conversation, Record, duration, map_of, timestamp};
-use crate::limits::{NESTING, VALUE_BYTES, mebibytes};
+use super::value::{Attachment, Conversation, Map, MapKeys, Record, duration, map_of, timestamp};
+use crate::limits::{DATA_MEMORY_FLOOR, NESTING, VALUE_BYTES, mebibytes, too_dense};
 use crate::message::{Media, MessageList, Role};
 use crate::plan::{Definition, Type, Types};
 use crate::time::{parse_duration, parse_timestamp};
 use crate::{suggest, target};
 
-/// Roughly what a value costs in memory beside its text.
-const NODE_BYTES: usize = 48;
+// What values take in memory, the allocator's own bytes included. `cargo bench -- sources` holds these to the truth.
+const VALUE_SLOT_BYTES: usize = size_of::<Value>();
+/// The longest string that fits in its slot.
+const INLINE_STRING_BYTES: usize = 22;
+/// A longer string, or a key, beside its text.
+const STRING_BYTES: usize = 32;
+const TIME_BYTES: usize = 48;
+/// A list, a map or a record, beside the values in it.
+const CONTAINER_BYTES: usize = 56;
+/// A set of keys, and each key's place in it.
+const KEY_SET_BYTES: usize = 176;
+const KEY_BYTES: usize = 40;
+/// A history's message, with the copies that an assembly and a request make of it.
+const MESSAGE_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Conformed {
@@ -28,7 +43,7 @@ pub(crate) struct Conformed {
 /// Makes a value of type `ty` from `json`. An error starts with the place at fault, such as `name[1].count`.
 pub(crate) fn conform(name: &str, json: &Json, ty: &Type, types: &Types) -> Result<Conformed, String> {
     let tape = Tape::of(json).map_err(|cause| format!("`{name}`: {cause}"))?;
-    Conformer::new(types).conform(name, tape.root(), ty)
+    Conformer::new(types, tape.root()).conform(name, tape.root(), ty)
 }
 
 struct Place<'a> {
@@ -69,26 +84,61 @@ pub(crate) struct Conformer<'a> {
     shapes: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
     /// What is given for each field of the records that are being read.
     given: Vec<Option<Item<'a>>>,
+    /// The keys of the maps met so far, by their hash.
+    key_sets: HashMap<u64, Arc<MapKeys>>,
+    /// The size of the value being read: its text, and its items and fields.
     bytes: usize,
     nodes: usize,
+    /// What all the values read so far take in memory.
+    memory: usize,
+    /// All the data, whose size decides how much memory is allowed.
+    whole: Item<'a>,
+    allowance: OnceCell<usize>,
 }
 
 type Fields = IndexMap<String, Type>;
 
 impl<'a> Conformer<'a> {
-    pub fn new(types: &'a Types) -> Self {
-        Conformer { types, shapes: Vec::new(), given: Vec::new(), bytes: 0, nodes: 0 }
+    /// For the values in `whole`.
+    pub fn new(types: &'a Types, whole: Item<'a>) -> Self {
+        Conformer {
+            types,
+            shapes: Vec::new(),
+            given: Vec::new(),
+            key_sets: HashMap::default(),
+            bytes: 0,
+            nodes: 0,
+            memory: 0,
+            whole,
+            allowance: OnceCell::new(),
+        }
     }
 
     /// [`conform`], for a value on a tape.
     pub fn conform(&mut self, name: &str, item: Item<'a>, ty: &Type) -> Result<Conformed, String> {
         (self.bytes, self.nodes) = (0, 0);
+        let memory_before = self.memory;
         match self.read(item, ty, &Place { parent: None, step: Step::Root(name), depth: 0 }) {
             _ if self.is_too_large() => {
                 Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
             }
-            read => Ok(Conformed { value: read?, weight: self.bytes + self.nodes * NODE_BYTES }),
+            _ if self.is_too_dense() => {
+                // The other values are read as if this one had not been, so that it alone is blamed.
+                self.memory = memory_before;
+                Err(format!("`{name}` {}", too_dense()))
+            }
+            read => Ok(Conformed { value: read?, weight: self.memory - memory_before }),
         }
+    }
+
+    fn is_too_dense(&self) -> bool {
+        self.memory > DATA_MEMORY_FLOOR
+            && self.memory > *self.allowance.get_or_init(|| self.whole.memory_allowance())
+    }
+
+    /// The error is empty: [`Conformer::conform`] words it, as it is about the whole value.
+    fn check_limits(&self) -> Result<(), String> {
+        if self.is_too_large() || self.is_too_dense() { Err(String::new()) } else { Ok(()) }
     }
 
     fn is_too_large(&self) -> bool {
@@ -99,10 +149,8 @@ impl<'a> Conformer<'a> {
         if place.depth > NESTING {
             return Err(format!("`{place}` is nested deeper than the limit of {NESTING}"));
         }
-        if self.is_too_large() {
-            // `conform` words this one, as it is about the whole value.
-            return Err(String::new());
-        }
+        self.check_limits()?;
+        self.memory += VALUE_SLOT_BYTES;
         let (view, is_optional, ty) = (item.view(), ty.is_optional(), ty.required());
         if is_optional && matches!(view, View::Null) {
             return Ok(Value::from(()));
@@ -112,11 +160,15 @@ impl<'a> Conformer<'a> {
             (Type::String | Type::Json, View::Text(text)) => return Ok(self.string(text)),
             (Type::Json, View::Null) => Some(Value::from(())),
             (Type::Bool | Type::Json, View::Bool(flag)) => Some(Value::from(flag)),
-            (Type::Int, View::Number(number)) => integer(number).or_else(|| whole_float(number)),
+            (Type::Int, View::Number(number)) => integer(&number).or_else(|| whole_float(&number)),
             (Type::Float, View::Number(number)) => number.as_f64().map(Value::from),
-            (Type::Json, View::Number(number)) => integer(number).or(number.as_f64().map(Value::from)),
-            (Type::Timestamp, View::Text(text)) => parse_timestamp(text).map(timestamp),
-            (Type::Duration, View::Text(text)) => parse_duration(text).map(duration),
+            (Type::Json, View::Number(number)) => integer(&number).or(number.as_f64().map(Value::from)),
+            (Type::Timestamp, View::Text(text)) => {
+                parse_timestamp(text).map(timestamp).inspect(|_| self.memory += TIME_BYTES)
+            }
+            (Type::Duration, View::Text(text)) => {
+                parse_duration(text).map(duration).inspect(|_| self.memory += TIME_BYTES)
+            }
             (Type::List(inner), View::List(items)) => Some(self.list(items, inner, place)?),
             (Type::Json, View::List(items)) => Some(self.list(items, ty, place)?),
             (Type::Map(inner), View::Object(entries)) => Some(self.map(entries, inner, place)?),
@@ -131,10 +183,14 @@ impl<'a> Conformer<'a> {
 
     fn string(&mut self, text: &str) -> Value {
         self.bytes += text.len();
+        if text.len() > INLINE_STRING_BYTES {
+            self.memory += STRING_BYTES + text.len();
+        }
         Value::from(text)
     }
 
     fn list(&mut self, items: Items<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+        self.memory += CONTAINER_BYTES;
         let mut values = Vec::with_capacity(items.len());
         for (index, item) in items.enumerate() {
             values.push(self.read(item, ty, &place.then(Step::Index(index)))?);
@@ -143,12 +199,34 @@ impl<'a> Conformer<'a> {
     }
 
     fn map(&mut self, entries: Entries<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+        self.memory += CONTAINER_BYTES;
         let mut values = Vec::with_capacity(entries.len());
-        for (key, item) in entries {
+        for (key, item) in entries.clone() {
             self.bytes += key.len();
-            values.push((key.into(), self.read(item, ty, &place.then(Step::Key(key)))?));
+            values.push(self.read(item, ty, &place.then(Step::Key(key)))?);
         }
-        Ok(map_of(values))
+        let keys = entries.map(|(key, _)| key);
+        let key_set = self.key_set(keys.clone())?;
+        if key_set.len() < values.len() {
+            // A key came twice.
+            return Ok(map_of(keys.map(Arc::from).zip(values)));
+        }
+        Ok(Value::from_object(Map { keys: key_set, values: values.into() }))
+    }
+
+    fn key_set(&mut self, keys: impl Iterator<Item = &'a str> + Clone) -> Result<Arc<MapKeys>, String> {
+        let mut hasher = self.key_sets.hasher().build_hasher();
+        keys.clone().for_each(|key| key.hash(&mut hasher));
+        let is_same = |known: &&Arc<MapKeys>| known.iter().map(|key| &**key).eq(keys.clone());
+        if let Some(known) = self.key_sets.get(&hasher.finish()).filter(is_same) {
+            return Ok(known.clone());
+        }
+        self.memory +=
+            KEY_SET_BYTES + keys.clone().map(|key| KEY_BYTES + STRING_BYTES + key.len()).sum::<usize>();
+        self.check_limits()?;
+        let key_set: Arc<MapKeys> = Arc::new(keys.map(Arc::from).collect());
+        self.key_sets.insert(hasher.finish(), key_set.clone());
+        Ok(key_set)
     }
 
     fn named(&mut self, view: View<'a>, name: &str, place: &Place<'_>) -> Result<Option<Value>, String> {
@@ -173,6 +251,7 @@ impl<'a> Conformer<'a> {
         entries: Entries<'a>,
         place: &Place<'_>,
     ) -> Result<Value, String> {
+        self.memory += CONTAINER_BYTES;
         let start = self.given.len();
         self.given.resize(start + fields.len(), None);
         for (position, (key, item)) in entries.enumerate() {
@@ -191,6 +270,7 @@ impl<'a> Conformer<'a> {
                 None if ty.is_optional() => {
                     // It takes memory all the same, and `{}` can stand for a thousand of them.
                     self.nodes += 1;
+                    self.memory += VALUE_SLOT_BYTES;
                     Value::from(())
                 }
                 None => return Err(format!("`{place}` is missing: expected `{ty}`")),
@@ -205,11 +285,13 @@ impl<'a> Conformer<'a> {
             return names.clone();
         }
         let names: Arc<[_]> = fields.keys().map(|field| field.as_str().into()).collect();
+        self.memory += fields.keys().map(|field| KEY_BYTES + STRING_BYTES + field.len()).sum::<usize>();
         self.shapes.push((fields, names.clone()));
         names
     }
 
     fn media(&mut self, item: Item<'_>, place: &Place<'_>) -> Result<Value, String> {
+        self.memory += item.tree_bytes();
         self.measure(item, place.depth, place)?;
         let media = Media::from_json(&item.to_json()).map_err(|cause| format!("`{place}`: {cause}"))?;
         Ok(Value::from_object(Attachment(media)))
@@ -220,6 +302,9 @@ impl<'a> Conformer<'a> {
         let View::List(elements) = item.view() else {
             return Err(format!("{place}: expected a list of messages"));
         };
+        let rich = elements.clone().filter(|element| plain_message(*element).is_none());
+        self.memory += MESSAGE_BYTES * elements.len() + rich.map(Item::tree_bytes).sum::<usize>();
+        self.check_limits()?;
         let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
         let (mut list, name) = (MessageList::with_capacity(elements.len(), bytes), place.to_string());
         for (index, element) in elements.enumerate() {
@@ -239,7 +324,10 @@ impl<'a> Conformer<'a> {
             _ if depth > NESTING => {
                 return Err(format!("`{place}` nests deeper than the limit of {NESTING}"));
             }
-            View::Text(text) => self.bytes += text.len(),
+            View::Text(text) => {
+                self.bytes += text.len();
+                self.memory += text.len();
+            }
             View::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, place))?,
             View::Object(mut entries) => entries.try_for_each(|(key, item)| {
                 self.bytes += key.len();
@@ -247,7 +335,7 @@ impl<'a> Conformer<'a> {
             })?,
             _ => {}
         }
-        if self.is_too_large() { Err(String::new()) } else { Ok(()) }
+        self.check_limits()
     }
 }
 
@@ -267,9 +355,9 @@ fn integer(number: &serde_json::Number) -> Option<Value> {
     number.as_i64().map(Value::from).or(number.as_u64().map(Value::from))
 }
 
-/// Some writers of JSON spell 3 as `3.0`. Past 2^53 a float no longer names one integer.
+/// Some writers of JSON spell 3 as `3.0`. From 2^53 on, a float no longer names one integer.
 fn whole_float(number: &serde_json::Number) -> Option<Value> {
-    let float = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= 2f64.powi(53))?;
+    let float = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2f64.powi(53))?;
     Some(Value::from(float as i64))
 }
 

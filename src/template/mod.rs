@@ -19,4 +19,4 @@ pub(crate) use json::{to_json, to_json_value, write_json};
 pub(crate) use machine::{Machine, Put};
 pub(crate) use minijinja::Value;
 pub(crate) use same::are_same;
-pub(crate) use value::{ValueExt, map_of, timestamp};
+pub(crate) use value::{ValueExt, map_of, timestamp, without_field};

@@ -1,5 +1,7 @@
 //! Tells cheaply whether two values are sure to render alike.
 
+use std::sync::Arc;
+
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
@@ -32,8 +34,8 @@ fn one(a: &Value, b: &Value, depth: usize, left: &mut usize) -> bool {
     } else if let Some((a, b)) = both::<Record>(a, b) {
         a.names == b.names && all(&a.values, &b.values, depth, left)
     } else if let Some((a, b)) = both::<Map>(a, b) {
-        let is_same = |((a_key, a), (b_key, b))| a_key == b_key && one(a, b, depth + 1, left);
-        std::ptr::eq(a, b) || a.0.len() == b.0.len() && a.0.iter().zip(&b.0).all(is_same)
+        (Arc::ptr_eq(&a.keys, &b.keys) || a.keys.iter().eq(b.keys.iter()))
+            && all(&a.values, &b.values, depth, left)
     } else if let Some((a, b)) = both::<Time>(a, b) {
         a == b
     } else if a.as_object().is_some() {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::{SignedDuration, Timestamp};
 use minijinja::Value;
 use minijinja::value::{DynObject, Enumerator, Object, ObjectExt, ObjectRepr, ValueKind};
@@ -72,8 +72,14 @@ impl Object for Record {
     }
 }
 
+/// A map's entries, in order. The objects in a JSON list mostly have the same keys, and then share them.
 #[derive(Debug)]
-pub(super) struct Map(pub IndexMap<Arc<str>, Value>);
+pub(super) struct Map {
+    pub keys: Arc<MapKeys>,
+    pub values: Box<[Value]>,
+}
+
+pub(super) type MapKeys = IndexSet<Arc<str>>;
 
 impl Object for Map {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
@@ -81,17 +87,22 @@ impl Object for Map {
     }
 
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
-        self.0.get(key).cloned()
+        self.values.get(self.keys.get_index_of(key)?).cloned()
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         self.mapped_key_value_enumerator(|map| {
-            Box::new(map.0.iter().map(|(key, value)| (Value::from(key.clone()), value.clone())))
+            Box::new(
+                map.keys
+                    .iter()
+                    .zip(&map.values)
+                    .map(|(key, value)| (Value::from(key.clone()), value.clone())),
+            )
         })
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
-        Some(self.0.len())
+        Some(self.values.len())
     }
 }
 
@@ -142,7 +153,29 @@ pub(super) fn duration(span: SignedDuration) -> Value {
 
 /// A map that keeps the order of `entries`.
 pub(crate) fn map_of(entries: impl IntoIterator<Item = (Arc<str>, Value)>) -> Value {
-    Value::from_object(Map(entries.into_iter().collect()))
+    let (keys, values): (MapKeys, Vec<_>) =
+        entries.into_iter().collect::<IndexMap<_, _>>().into_iter().unzip();
+    Value::from_object(Map { keys: Arc::new(keys), values: values.into() })
+}
+
+/// `value` with none in the place of the field at `path`. In a list, the path goes on in each item.
+pub(crate) fn without_field(value: &Value, path: &[String]) -> Value {
+    let Some((field, rest)) = path.split_first() else { return Value::from(()) };
+    let inside = |(name, value): (&Arc<str>, &Value)| {
+        if **name == **field { without_field(value, rest) } else { value.clone() }
+    };
+    if let Some(Record { names, values }) = value.downcast_object_ref() {
+        Value::from_object(Record {
+            names: names.clone(),
+            values: names.iter().zip(values).map(inside).collect(),
+        })
+    } else if let Some(Map { keys, values }) = value.downcast_object_ref() {
+        Value::from_object(Map { keys: keys.clone(), values: keys.iter().zip(values).map(inside).collect() })
+    } else if let Some(items) = value.list() {
+        items.iter().map(|item| without_field(item, path)).collect::<Vec<_>>().into()
+    } else {
+        value.clone()
+    }
 }
 
 /// Reads values as the types of our language.
@@ -151,6 +184,8 @@ pub(crate) trait ValueExt {
     fn text(&self) -> Option<Cow<'_, str>>;
     /// The items of a list that is held as one.
     fn list(&self) -> Option<&[Value]>;
+    /// Whether it is a record or a map.
+    fn has_fields(&self) -> bool;
     /// A list's items or a map's keys.
     fn items(&self) -> Cow<'_, [Value]>;
     /// The keys and values of a map or a record.
@@ -176,6 +211,10 @@ impl ValueExt for Value {
 
     fn list(&self) -> Option<&[Value]> {
         self.downcast_object_ref::<Vec<Value>>().map(Vec::as_slice)
+    }
+
+    fn has_fields(&self) -> bool {
+        self.kind() == ValueKind::Map
     }
 
     fn items(&self) -> Cow<'_, [Value]> {

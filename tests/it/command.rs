@@ -51,6 +51,7 @@ fn the_project_or_its_data_gives_1_and_wrong_usage_2() {
         ("render . p --format yaml", 2, "possible values"),
         ("render . p --state -", 2, "name a file"),
         ("render . p --ledger -", 2, "name a file"),
+        ("render . p --cache redis://127.0.0.1:1", 2, "--cache-namespace <NAME>"),
         ("render . p --cache-namespace mine", 2, "--cache <URL>"),
         ("build . -o main.kdl", 2, "would be a file of a project"),
         ("check", 2, "PATH"),

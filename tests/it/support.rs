@@ -65,7 +65,7 @@ impl Project {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_promptplan"));
         command.args(args).current_dir(self.path()).env("NO_COLOR", "1");
-        for setting in ["CACHE", "LOG", "TOKEN", "TRACE_URL"] {
+        for setting in ["CACHE", "CACHE_NAMESPACE", "LOG", "TOKEN", "TRACE_URL"] {
             command.env_remove(format!("PROMPTPLAN_{setting}"));
         }
         command

@@ -96,7 +96,7 @@ impl Settings {
             builder = builder.clock(move || *lock(&time));
         }
         if let Some(url) = self.shared_cache {
-            builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or("default"));
+            builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or_default());
         }
         builder = given(builder, self.root, Builder::root);
         builder = given(builder, self.watch, Builder::watch);

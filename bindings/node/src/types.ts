@@ -71,7 +71,7 @@ export type ConversationState = Record<string, unknown>;
 export interface PrefixReport {
   status: "started" | "extended" | "broken";
   /** Why the prefix broke, and the same in words. */
-  cause?: "budget" | "tools" | "history" | "model" | "example" | "unanswered";
+  cause?: "budget" | "tools" | "history" | "model" | "example" | "unanswered" | "delimiter";
   reason?: string;
   /** The updates that it appends. */
   updates: { name: string; change: "added" | "replaced" | "withdrawn" }[];

@@ -27,7 +27,7 @@ struct Settings {
     allow_breaking_reloads: bool,
     allow_exec: bool,
     shared_cache: Option<String>,
-    cache_namespace: String,
+    cache_namespace: Option<String>,
     cache_bytes: Option<u64>,
     ledger: Option<PathBuf>,
     ledger_max_requests: Option<u64>,
@@ -75,7 +75,7 @@ impl Settings {
         builder = self.ledger_max_age.into_iter().fold(builder, Builder::ledger_max_age);
         builder = self.trace_url.into_iter().fold(builder, Builder::trace_url);
         if let Some(url) = self.shared_cache {
-            builder = builder.shared_cache(&url, &self.cache_namespace);
+            builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or_default());
         }
         if let Some(clock) = self.clock {
             builder =

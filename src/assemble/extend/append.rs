@@ -6,7 +6,7 @@ use super::super::writer::Writer;
 use super::record::{Archive, Numbered, added, fingerprint};
 use super::units::{Kind, Own};
 use super::updates::{self, Update};
-use super::{Break, Fresh, Outcome};
+use super::{Break, Fresh, Outcome, newly_protected};
 use crate::conversation::{Added, BlockUpdate, BreakCause, Entry, Transcript};
 use crate::error::Error;
 use crate::message::{Message, PartKind, Role};
@@ -76,6 +76,9 @@ impl<'f, 't, 'a> Extension<'f, 't, 'a> {
                 };
                 if fingerprint(prepared.message.as_ref()) != *sent {
                     return Err(edited(Some(history), index, "is not as it was sent"));
+                }
+                if archive.holds_unescaped_key(history.replay, run, index)? {
+                    return Err(newly_protected(&format!("`{}[{index}]`", history.replay.name)));
                 }
                 match prepared.message {
                     Some(message) if run.are_copies => drop(self.take_copy(&message)),
@@ -245,7 +248,9 @@ impl<'f, 't, 'a> Extension<'f, 't, 'a> {
 
     fn append_updates(&mut self, role: Speaker, updates: &[&Update<'_, '_, 'a>]) -> Result<(), Error> {
         let (job, mut pieces) = (self.fresh.job, Vec::new());
-        updates.iter().for_each(|update| update.write(&job.program.guard, &mut pieces));
+        for update in updates {
+            update.write(&job.program.guard, &mut pieces)?;
+        }
         if !pieces.is_empty() {
             Layout::uncut(job).seal(&mut pieces)?;
             self.append(role, &pieces);

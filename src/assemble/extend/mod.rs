@@ -20,6 +20,7 @@ use super::budget::Fitted;
 use super::build::check_whole;
 use super::layout::Piece;
 use super::measure::tool_size;
+use super::reguard::Reguarded;
 use super::trace::Outline;
 use crate::assembly::Assembly;
 use crate::conversation::{
@@ -46,6 +47,13 @@ impl From<Error> for Break {
     }
 }
 
+fn newly_protected(what: &str) -> Break {
+    Break::Because(
+        BreakCause::Delimiter,
+        format!("{what} holds a delimiter that was not escaped when it was sent"),
+    )
+}
+
 type Outcome<T> = Result<T, Break>;
 
 /// The prompt as it would be sent with no conversation.
@@ -62,12 +70,12 @@ struct Fresh<'f, 't, 'a> {
 pub(super) fn advance<'a>(
     job: Job<'a>,
     fitted: &Fitted<'_, 'a>,
-    (last, held): (&Transcript, BTreeMap<String, Held>),
+    (last, held): (&Reguarded<'_>, BTreeMap<String, Held>),
     (assembly, outline): (&mut Assembly, &mut Outline),
 ) -> Result<(), Error> {
     let fresh = Fresh::new(job, fitted)?;
     let started = PrefixReport::new(PrefixStatus::Started, Vec::new());
-    let extended = (!last.is_new()).then(|| fresh.extend(last, assembly, outline));
+    let extended = (!last.transcript.is_new()).then(|| fresh.extend(last, assembly, outline));
     let (transcript, report) = match extended {
         Some(Ok(extended)) => extended,
         Some(Err(Break::Failed(error))) => return Err(error),
@@ -79,7 +87,9 @@ pub(super) fn advance<'a>(
     assembly
         .warnings
         .extend(report.reason.iter().map(|reason| format!("the conversation's prefix broke: {reason}")));
-    assembly.state = Some(ConversationState(Arc::new(Transcript { held, ..transcript })));
+    let mut transcript = Transcript { held, ..transcript };
+    transcript.set_guarded_by(&job.program.plan.delimiters);
+    assembly.state = Some(ConversationState(Arc::new(transcript)));
     assembly.prefix = Some(report);
     Ok(())
 }
@@ -175,10 +185,13 @@ impl<'f, 't, 'a> Fresh<'f, 't, 'a> {
     /// Changes nothing unless it succeeds.
     fn extend(
         &self,
-        last: &Transcript,
+        Reguarded { transcript: last, has_sent_new_key }: &Reguarded<'_>,
         assembly: &mut Assembly,
         outline: &mut Outline,
     ) -> Outcome<(Transcript, PrefixReport)> {
+        if *has_sent_new_key {
+            return Err(newly_protected("text that the prompt added"));
+        }
         if last.model != self.model() {
             let reason = format!("the model was `{}`, and is `{}`", last.model, self.model());
             return Err(Break::Because(BreakCause::Model, reason));

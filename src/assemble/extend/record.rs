@@ -131,6 +131,27 @@ impl<'s> Archive<'s> {
         Archive { escapings, guards: escapings.iter().map(guard).collect() }
     }
 
+    /// Calls `work` with the rules that `run` was sent under.
+    fn with_rules<T>(
+        &self,
+        replay: &Replay<'_>,
+        run: &Replayed,
+        work: impl FnOnce(&Rules<'_>) -> T,
+    ) -> Option<T> {
+        let (escaping, guard) = (self.escapings.get(run.escaping)?, self.guards.get(run.escaping)?);
+        let treatment = |protection: &Protection| Treatment {
+            level: if protection.is_guarded { Level(usize::MAX) } else { Level::OPERATOR },
+            rules: protection.rules.clone(),
+            ..Treatment::default()
+        };
+        Some(work(&Rules {
+            guard: guard.as_ref().unwrap_or(replay.guard()),
+            user_text: &treatment(&escaping.user_text),
+            tool_results: &treatment(&escaping.tool_results),
+            blocks: &run.blocks,
+        }))
+    }
+
     /// Gives none for a message that the history does not have.
     pub fn prepare(
         &self,
@@ -138,21 +159,26 @@ impl<'s> Archive<'s> {
         run: &Replayed,
         index: usize,
     ) -> Result<Option<Prepared>, Error> {
-        let (Some(escaping), Some(guard)) = (self.escapings.get(run.escaping), self.guards.get(run.escaping))
-        else {
-            return Ok(None);
-        };
-        let treatment = |protection: &Protection| Treatment {
-            level: if protection.is_guarded { Level(usize::MAX) } else { Level::OPERATOR },
-            rules: protection.rules.clone(),
-            ..Treatment::default()
-        };
-        let rules = Rules {
-            guard: guard.as_ref().unwrap_or(replay.guard()),
-            user_text: &treatment(&escaping.user_text),
-            tool_results: &treatment(&escaping.tool_results),
-            blocks: &run.blocks,
-        };
-        replay.message(index).map(|message| replay.prepare(index, message, &rules)).transpose()
+        let prepared =
+            self.with_rules(replay, run, |rules| Some(replay.prepare(index, replay.message(index)?, rules)));
+        prepared.flatten().transpose()
+    }
+
+    /// Whether a reload has protected a delimiter in this message, or has lowered the trust of one that holds any.
+    pub fn holds_unescaped_key(
+        &self,
+        replay: &Replay<'_>,
+        run: &Replayed,
+        index: usize,
+    ) -> Result<bool, Error> {
+        let has_other_keys = self.guards.get(run.escaping).is_some_and(Option::is_some);
+        let is_newly_guarded = self.escapings.get(run.escaping).is_some_and(|earlier| {
+            (replay.spec.user_text.is_guarded() && !earlier.user_text.is_guarded)
+                || (replay.spec.tool_results.is_guarded() && !earlier.tool_results.is_guarded)
+        });
+        if !has_other_keys && !is_newly_guarded {
+            return Ok(false);
+        }
+        self.with_rules(replay, run, |rules| replay.holds_unescaped_key(index, rules)).unwrap_or(Ok(false))
     }
 }

@@ -7,6 +7,7 @@ use super::super::layout::{By, Piece};
 use super::super::print::Rendered;
 use super::units::{Kind, Unit};
 use crate::conversation::{BlockUpdate, Change, Told};
+use crate::error::Error;
 use crate::guard::{Encoding, End, Guard, Marked, UPDATE_TAG};
 use crate::plan::Level;
 
@@ -65,9 +66,10 @@ impl<'u, 'a> Update<'u, 'u, 'a> {
     }
 
     /// Adds the update to the pieces of a message.
-    pub fn write(&self, guard: &Guard, out: &mut Vec<Piece<'u, 'a>>) {
+    pub fn write(&self, guard: &Guard, out: &mut Vec<Piece<'u, 'a>>) -> Result<(), Error> {
         if self.kind == Kind::Attachment {
-            return out.extend_from_slice(self.pieces);
+            out.extend_from_slice(self.pieces);
+            return Ok(());
         }
         if matches!(out.last(), Some(Piece::Text(..))) {
             out.push(Piece::Separator("\n\n"));
@@ -84,12 +86,13 @@ impl<'u, 'a> Update<'u, 'u, 'a> {
             open.push_trusted("The earlier text that starts with \"");
             open.push_value(self.told.opening.as_deref().unwrap_or_default(), Encoding::Text);
             open.push_trusted("\" no longer applies.");
-            guard.neutralise(&mut open, End::Line);
+            guard.neutralise(&mut open, End::Line)?;
         }
         close.push_trusted(&format!("\n</{UPDATE_TAG}>"));
         let edge = |text| Piece::Text(Cow::Owned(Rendered { text, level: Level::AUTHOR }), By::Update(name));
         out.push(edge(open));
         out.extend(self.pieces.iter().filter(|piece| piece.text().is_some()).cloned());
         out.push(edge(close));
+        Ok(())
     }
 }

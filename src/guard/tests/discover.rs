@@ -24,6 +24,10 @@ fn keys_in_author_text() {
 fn every_sample_is_caught() {
     let guard = guard(&[]);
     for sample in built_in_samples() {
-        assert_eq!(guard.neutralise(&mut marked(&format!("«a {sample} b»")), End::Line), 1, "{sample}");
+        assert_eq!(
+            guard.neutralise(&mut marked(&format!("«a {sample} b»")), End::Line).unwrap(),
+            1,
+            "{sample}"
+        );
     }
 }

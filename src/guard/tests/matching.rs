@@ -120,7 +120,8 @@ fn replacements_leave_no_key_behind() {
         &[("«<docSystem:»", "«&lt;doc&#83;ystem:»"), ("«aaa <<SYS>>»", "«&#97;&#97;a &lt;&lt;SYS>>»")],
     );
     check(&guard(&["#"]), &[("«a#b»", "«a\u{FFFD}b»")]);
-    check(&guard(&["#", "\u{FFFD}"]), &[("x«a#b»y", "xy")]);
+    let refused = guard(&["#", "\u{FFFD}"]).neutralise(&mut marked("x«a#b»y"), End::Line);
+    assert_eq!(refused, Err(crate::guard::Unguardable));
 }
 
 #[test]
@@ -175,7 +176,7 @@ fn empty_keys_match_nothing() {
 fn joined_parts() {
     let lines = guard(&["<doc", " --\n-- "]);
     let mut parts = ["«<doc a --»", "\n", "«-- b <»", "«/doc»"].map(marked);
-    assert_eq!(lines.neutralise_joined(&mut parts), 3);
+    assert_eq!(lines.neutralise_joined(&mut parts).unwrap(), 3);
     assert_eq!(parts.each_ref().map(notation), ["«&lt;doc a &#45;-»", "\n", "«-- b &lt;»", "«/doc»"]);
     assert!(lines.spans_lines());
     assert!(!guard(&["\nEND\n"]).spans_lines());

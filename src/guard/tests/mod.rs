@@ -52,10 +52,10 @@ fn notation(marked: &Marked) -> String {
 fn check_at(end: End, guard: &Guard, cases: &[(&str, &str)]) {
     for (input, output) in cases {
         let mut text = marked(input);
-        let count = guard.neutralise(&mut text, end);
+        let count = guard.neutralise(&mut text, end).unwrap();
         assert_eq!(notation(&text), *output);
         assert_eq!(count == 0, input == output, "count for {input:?}");
-        assert_eq!(guard.neutralise(&mut text, end), 0, "second pass over {input:?}");
+        assert_eq!(guard.neutralise(&mut text, end).unwrap(), 0, "second pass over {input:?}");
     }
 }
 

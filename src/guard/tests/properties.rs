@@ -23,8 +23,8 @@ fn any_keys_settle_in_one_pass() {
         for end in [End::Line, End::Open].repeat(10) {
             let [a, b, c, d] = [(); 4].map(|()| noise(&mut rng));
             let mut text = marked(&format!("{a}«{b}»{c}⟦{}⟧", serde_json::json!([d])));
-            guard.neutralise(&mut text, end);
-            assert_eq!(guard.neutralise(&mut text, end), 0, "{text:?}");
+            guard.neutralise(&mut text, end).unwrap();
+            assert_eq!(guard.neutralise(&mut text, end).unwrap(), 0, "{text:?}");
         }
     }
 }
@@ -34,7 +34,7 @@ fn no_key_survives_or_comes_back_after_normalisation() {
     let (guard, mut rng) = (project(), Rng::with_seed(2));
     for _ in 0..20_000 {
         let mut text = marked(&format!("«{}»«{}»", noise(&mut rng), noise(&mut rng)));
-        guard.neutralise(&mut text, End::Line);
+        guard.neutralise(&mut text, End::Line).unwrap();
         let visible = text.as_str().replace('\u{200B}', "");
         let normal = ComposingNormalizerBorrowed::new_nfkc().normalize(&visible);
         for key in ["<doc>", "</doc>", "<user>", "[NOW]", "END:", "[INST]", "<|A|>", "\n[A]\n"] {
@@ -50,7 +50,7 @@ fn json_parses_back_to_the_same_value() {
         let value = serde_json::json!([{ noise(&mut rng): [noise(&mut rng)] }, noise(&mut rng)]);
         for (json, end) in [(format!("{value}"), End::Open), (format!("{value:#}"), End::Line)] {
             let mut text = marked(&format!("⟦{json}⟧"));
-            guard.neutralise(&mut text, end);
+            guard.neutralise(&mut text, end).unwrap();
             assert_eq!(serde_json::from_str::<serde_json::Value>(text.as_str()).unwrap(), value);
         }
     }
@@ -63,7 +63,7 @@ fn ordinary_keys_lose_no_text() {
         let [a, b, c, d] = [(); 4].map(|()| noise(&mut rng));
         let mut text = marked(&format!("{a}«{b}»{c}«{d}»"));
         let original = text.clone();
-        guard.neutralise(&mut text, end);
+        guard.neutralise(&mut text, end).unwrap();
         assert_eq!(decode_entities(text.as_str()), original.as_str());
     }
 }

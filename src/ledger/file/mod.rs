@@ -2,7 +2,7 @@
 
 mod open;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::entry::Entry;
 use super::request::Past;
 use super::shape::Digest;
-use super::store::{Retention, Store, keys};
+use super::store::{Reading, Retention, Store, keys};
 use crate::disk;
 use crate::error::{Error, ErrorKind};
 use crate::limits::LEDGER_SHAPE_BYTES;
@@ -21,6 +21,7 @@ const DAMAGED: &str = "it is damaged; move it away to start a new one";
 
 pub(super) struct File {
     connection: Connection,
+    path: PathBuf,
     shown: String,
 }
 
@@ -69,13 +70,13 @@ fn signed(number: u64) -> i64 {
 impl File {
     pub fn open(path: &Path, retention: Retention) -> Result<File, Error> {
         let shown = disk::shown(path);
-        let absolute = std::path::absolute(path).map_err(|error| Fault(disk::cause(&error)));
-        let connection =
-            absolute.and_then(|path| open::open(&path)).map_err(|fault| unusable(&shown, fault))?;
-        let file = File { connection, shown };
+        let path = std::path::absolute(path).map_err(|error| unusable(&shown, disk::cause(&error).into()))?;
+        let connection = open::open(&path).map_err(|fault| unusable(&shown, fault))?;
+        let file = File { connection, path, shown };
         file.with(|file| {
             file.connection.prepare("SELECT entry, shape, key, request FROM entries, shapes, keys, held")?;
             file.retention()?;
+            open::use_write_ahead_log(&file.connection)?;
             if retention.requests.is_some() || retention.age.is_some() {
                 let given =
                     (retention.requests.map(signed), retention.age.map(|_| signed(retention.millis())));
@@ -142,7 +143,8 @@ impl Store for File {
     }
 
     fn end(&mut self, commit: bool) -> Result<(), Error> {
-        let done = if commit { self.with(|file| file.run("COMMIT", [])) } else { Ok(()) };
+        let save = |file: &File| file.run("COMMIT", []).and_then(|()| open::checkpoint(&file.connection));
+        let done = if commit { self.with(save) } else { Ok(()) };
         if !self.connection.is_autocommit() {
             let _ = self.run("ROLLBACK", []);
         }
@@ -176,13 +178,16 @@ impl Store for File {
         })
     }
 
-    fn entries(&self) -> Result<Vec<Entry>, Error> {
-        self.with(|file| {
-            let mut select = file.connection.prepare("SELECT entry FROM entries ORDER BY number")?;
-            // Parsed once all are read, since writers wait for a reader.
-            let texts: Vec<String> = select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-            texts.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
-        })
+    /// Reads on a connection of its own.
+    fn entries(&self) -> Reading {
+        let (path, shown) = (self.path.clone(), self.shown.clone());
+        let read = move || {
+            let connection = open::connect(&path)?;
+            let mut select = connection.prepare("SELECT entry FROM entries ORDER BY number")?;
+            let texts = select.query_map([], |row| row.get::<_, String>(0))?;
+            texts.map(|text| Ok(serde_json::from_str(&text?)?)).collect::<Result<_, Fault>>()
+        };
+        Box::new(move || read().map_err(|fault| unusable(&shown, fault)))
     }
 
     #[cfg(feature = "cli")]

@@ -1,7 +1,7 @@
 //! Opens a ledger's file, or makes it. Nothing is written to a file before it is known to be ours and whole.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
@@ -27,9 +27,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
         Ok(_) => look_without_touching(path)?,
         Err(_) => create(path).map_err(|error| disk::cause(&error))?,
     }
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(PATIENCE)?;
+    let mut connection = connect(path)?;
     // What retention drops may be a prompt's text.
     connection.pragma_update(None, "secure_delete", true)?;
     if is_empty(&*connection.transaction()?)? {
@@ -45,6 +43,45 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
         "ok" => Ok(connection),
         _ => Err(super::DAMAGED.into()),
     }
+}
+
+/// Switches to a write-ahead log, under which no reader of the file holds up a writer.
+pub(super) fn use_write_ahead_log(connection: &Connection) -> Result<(), Fault> {
+    let started = Instant::now();
+    loop {
+        let Err(error) = connection.pragma_update(None, "journal_mode", "wal") else { return Ok(()) };
+        match error.sqlite_error_code() {
+            // A file that cannot be written can still be reported on.
+            Some(ErrorCode::ReadOnly) => return Ok(()),
+            // SQLite does not wait when two processes switch at once.
+            Some(ErrorCode::DatabaseBusy) if started.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(5))
+            }
+            _ => return Err(error.into()),
+        }
+    }
+}
+
+/// Moves the log into the file and empties it, so that the file is whole by itself and dropped text is gone.
+/// If a reader is in the way, the next write does that.
+pub(super) fn checkpoint(connection: &Connection) -> Result<(), Fault> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let done = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+    connection.busy_timeout(PATIENCE)?;
+    match done {
+        Err(error) if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Only for a file that is known to be a ledger, or empty.
+pub(super) fn connect(path: &Path) -> Result<Connection, Fault> {
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
+    connection.busy_timeout(PATIENCE)?;
+    Ok(connection)
 }
 
 fn create(path: &Path) -> std::io::Result<()> {

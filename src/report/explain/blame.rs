@@ -188,8 +188,18 @@ mod tests {
                 if after.insert(name.to_owned(), value.clone()) == Some(value) {
                     continue;
                 }
-                let earlier = json!(engine.run().assemble_with("p", &before, options).await.unwrap());
-                let now = engine.run().assemble_with("p", &after, options).await.unwrap();
+                let earlier = json!(
+                    engine
+                        .run()
+                        .assemble_with("p", crate::template::tape::Tape::of(&before).unwrap(), options)
+                        .await
+                        .unwrap()
+                );
+                let now = engine
+                    .run()
+                    .assemble_with("p", crate::template::tape::Tape::of(&after).unwrap(), options)
+                    .await
+                    .unwrap();
                 let explanation = Explanation::new(&now, engine.counters(), None).unwrap();
                 let difference = json!(explanation.difference(&Earlier::read(&earlier).unwrap()));
                 assert_eq!(

@@ -13,6 +13,9 @@ use crate::guard::Note;
 use crate::plan::{Form, Level, NodeId, Piece, TemplateId};
 use crate::template::Value;
 
+/// The escapes that one explanation marks. Each takes a hundred times the memory of the text that causes it.
+pub(super) const MARKED_ESCAPES: usize = 20_000;
+
 type PieceId = (TemplateId, usize);
 
 pub(super) struct Cutter<'a> {
@@ -21,6 +24,7 @@ pub(super) struct Cutter<'a> {
     pub asides: HashMap<&'a Holder, Vec<&'a Aside>>,
     /// The value that the caller gave to each.
     pub histories: HashMap<NodeId, Option<Value>>,
+    pub escapes_left: usize,
     /// Finding a line means reading its file, so each is found once.
     places: HashMap<(NodeId, Option<PieceId>), Option<String>>,
 }
@@ -46,9 +50,16 @@ impl Cut {
     }
 
     /// Adds `sent`, which `rules` and the guard made of `raw`.
-    pub fn push_escaped(&mut self, (raw, sent): (&str, &str), rules: &Rules, origin: usize) {
+    pub fn push_escaped(
+        &mut self,
+        (raw, sent): (&str, &str),
+        rules: &Rules,
+        origin: usize,
+        escapes_left: &mut usize,
+    ) {
         let start = self.end();
-        for Escape { was, range } in rules.find(raw, sent) {
+        for Escape { was, range } in rules.find(raw, sent, *escapes_left) {
+            *escapes_left -= 1;
             self.push(start + range.start - self.end(), origin, None);
             self.push(range.len(), origin, Some(was));
         }
@@ -71,6 +82,7 @@ impl<'a> Cutter<'a> {
             asides,
             histories: HashMap::new(),
             places: HashMap::new(),
+            escapes_left: MARKED_ESCAPES,
         }
     }
 
@@ -172,8 +184,8 @@ impl<'a> Cutter<'a> {
             Some(Piece::Text(text)) => (text.as_str(), Rules::default(), origin),
             None => (sent, Rules::default(), origin),
         };
-        if !sent.is_empty() || !rules.find(raw, sent).is_empty() {
-            cut.push_escaped((raw, sent), &rules, self.number(origin));
+        if !sent.is_empty() || !rules.find(raw, sent, 1).is_empty() {
+            cut.push_escaped((raw, sent), &rules, self.number(origin), &mut self.escapes_left);
         }
     }
 

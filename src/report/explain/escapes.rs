@@ -37,13 +37,13 @@ impl Rules {
         Rules { steps, quotes: !quotes.is_empty(), is_json }
     }
 
-    /// The escapes that made `sent` of `raw`. Blank lines trimmed from its start and an end cut off are not escapes.
-    pub fn find<'r>(&self, mut raw: &'r str, sent: &str) -> Vec<Escape<'r>> {
+    /// Up to `most` of the escapes that made `sent` of `raw`. Blank lines trimmed from its start and an end cut off are not escapes.
+    pub fn find<'r>(&self, mut raw: &'r str, sent: &str, most: usize) -> Vec<Escape<'r>> {
         let (mut escapes, mut rest) = (Vec::new(), sent);
         if raw == sent {
             return escapes;
         }
-        while !raw.is_empty() || !rest.is_empty() {
+        while (!raw.is_empty() || !rest.is_empty()) && escapes.len() < most {
             let at = sent.len() - rest.len();
             let (lengths, is_escape) = match self.escape(raw, rest) {
                 Some(lengths) => (lengths, true),
@@ -157,7 +157,7 @@ mod tests {
     use super::*;
 
     fn found(steps: &[Step], is_json: bool, raw: &str, sent: &str) -> Vec<String> {
-        let escapes = Rules::new(steps, is_json).find(raw, sent);
+        let escapes = Rules::new(steps, is_json).find(raw, sent, usize::MAX);
         escapes.into_iter().map(|Escape { was, range }| format!("{was}→{}", &sent[range])).collect()
     }
 
@@ -197,7 +197,9 @@ mod tests {
             random.shuffle(&mut steps);
             let sent = guard::apply(&steps, &raw).unwrap().into_owned();
             let mut undone = sent.clone();
-            for Escape { was, range } in Rules::new(&steps, false).find(&raw, &sent).into_iter().rev() {
+            for Escape { was, range } in
+                Rules::new(&steps, false).find(&raw, &sent, usize::MAX).into_iter().rev()
+            {
                 undone.replace_range(range, was);
             }
             assert_eq!(undone, raw, "{steps:?}");

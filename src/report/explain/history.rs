@@ -117,6 +117,7 @@ impl Cutter<'_> {
                             (&raw.text, text),
                             &rules,
                             self.number(base.clone().treated(treatment)),
+                            &mut self.escapes_left,
                         );
                     }
                     continue;

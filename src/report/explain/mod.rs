@@ -105,6 +105,12 @@ impl Explanation {
         let text = Text::new(&outline, passages::of_request(&request(assembly)));
         let sizes = Sizes::new(&outline, assembly, counters)?;
         let (blocks, others) = blocks::account(&outline, assembly, &text, &sizes)?;
+        let escapes = escapes(&text);
+        let mut warnings = assembly.warnings.clone();
+        if escapes.len() >= cutter::MARKED_ESCAPES {
+            warnings
+                .push(format!("only the first {} escapes are listed and counted", cutter::MARKED_ESCAPES));
+        }
         let report = Report {
             prompt: trace.prompt.clone(),
             plan: assembly.plan.clone(),
@@ -115,10 +121,10 @@ impl Explanation {
             prefix: assembly.prefix.clone(),
             blocks,
             others,
-            escapes: escapes(&text),
+            escapes,
             sources: sources::account(trace, assembly),
             marks: marks(&text, &sizes),
-            warnings: assembly.warnings.clone(),
+            warnings,
         };
         Ok(Explanation { report, text, starts: sizes.starts() })
     }

@@ -41,6 +41,7 @@ impl<'a> Sizes<'a> {
         let counter = if counters.count(own, "").is_ok() { own.clone() } else { Counter::Estimate };
         let (trace, count_tokens) = (outline.trace, |text: &str| counters.count(&counter, text));
         let job = Job {
+            is_degraded: &|_| false,
             program: &trace.program,
             name: &trace.prompt,
             prompt: outline.prompt,

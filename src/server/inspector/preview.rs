@@ -21,6 +21,7 @@ use crate::report::explain::{Explanation, Passage, Place, Stretch, Text};
 use crate::server::Server;
 use crate::server::refusal::{Code, Refusal, json};
 use crate::suggest::quoted;
+use crate::template::tape::Tape;
 use crate::time::parse_timestamp;
 
 /// The id of the data that is made up from the types.
@@ -136,7 +137,8 @@ pub(super) fn assemble(server: &Server, choice: Choice) -> Answer {
     let (data, now) = choice.read(server, &project)?;
     let engine = if choice.live { &server.engine } else { &project.offline };
     let (run, options) = (engine.run_at(now), Options { is_detailed: true, ..Options::default() });
-    let assembly = server.workers.block_on(run.assemble_with(&choice.prompt, &data, options))?;
+    let data = Tape::of(&data).map_err(|error| Refusal::new(Code::Data, error.to_string()))?;
+    let assembly = server.workers.block_on(run.assemble_with(&choice.prompt, data, options))?;
     let positions = project.positions.as_ref().filter(|_| !choice.live || assembly.plan == project.hash);
     let explanation = Explanation::new(&assembly, engine.counters(), positions)?;
 

@@ -7,23 +7,56 @@ use std::sync::{PoisonError, RwLock};
 use serde::{Deserialize, Serialize};
 
 use crate::limits::JOURNAL_ENTRIES;
-use crate::sources::Hash;
+use crate::sources::{Hash, Lineage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::sources) struct Invalidation {
     pub event: String,
-    /// For each name, the hash of its value as each source that listens would read it.
+    /// By path, the hashes of the given value as each listening source would read it.
     pub args: BTreeMap<String, Vec<Hash>>,
 }
 
-/// Says that a value is as new as some point of the journal.
+/// A place in the journal: just after its first `count` invalidations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::sources) struct Position {
+    pub epoch: u64,
+    pub count: u64,
+}
+
+impl Position {
+    /// Stands for an invalidation that cannot be placed. No fetch counts as later than it.
+    pub const UNKNOWN: Position = Position { epoch: 0, count: u64::MAX };
+
+    pub fn max(self, other: Position) -> Position {
+        if self.epoch == other.epoch {
+            Position { count: self.count.max(other.count), ..self }
+        } else {
+            Position::UNKNOWN
+        }
+    }
+}
+
+/// Says which invalidations void a value, and where the journal stood when its fetch began.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::sources) struct Claim {
     events: Vec<String>,
+    /// By path, the hashes of the arguments that invalidations are matched with.
     args: Vec<(String, Hash)>,
-    epoch: u64,
-    /// The number of invalidations that it is known to have outlived.
+    began: Position,
+    /// The last matching invalidation before the fetch, or a later position. None without `events`.
+    invalidated_at: Option<Position>,
+    /// The number of invalidations that the value is known to have outlived.
     outlived: AtomicU64,
+}
+
+/// How a new claim finds its last invalidation, which only the sources that read its value need to know.
+#[derive(Clone, Copy)]
+pub(in crate::sources) enum LookBack {
+    Search,
+    /// No source reads the value.
+    Skip,
+    /// The shared journal is out of reach.
+    Impossible,
 }
 
 #[derive(Default)]
@@ -44,12 +77,21 @@ impl Claim {
         names.map(|name| name.len() + 96).sum()
     }
 
-    pub fn can_lapse(&self) -> bool {
+    fn can_lapse(&self) -> bool {
         !self.events.is_empty()
     }
 
     pub fn outlived(&self) -> u64 {
         self.outlived.load(Ordering::Relaxed)
+    }
+
+    pub fn invalidated_at(&self) -> Option<Position> {
+        self.invalidated_at
+    }
+
+    /// Whether the fetch began after each invalidation of the values in `lineage`.
+    pub fn is_newer_than(&self, lineage: Lineage) -> bool {
+        lineage.invalidated_at.is_none_or(|at| at.epoch == self.began.epoch && at.count <= self.began.count)
     }
 
     fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
@@ -63,7 +105,7 @@ impl Claim {
 impl Log {
     fn upholds(&self, claim: &Claim) -> bool {
         let unseen = usize::try_from(self.count.saturating_sub(claim.outlived())).unwrap_or(usize::MAX);
-        let holds = claim.epoch == self.epoch
+        let holds = claim.began.epoch == self.epoch
             && unseen <= self.latest.len()
             && !self.latest.iter().rev().take(unseen).any(|invalidation| claim.is_hit_by(invalidation));
         if holds && unseen > 0 {
@@ -83,24 +125,31 @@ impl Log {
 
 impl Journal {
     /// A claim for a fetch that is about to start.
-    pub fn claim(&self, events: Vec<String>, args: Vec<(String, Hash)>) -> Claim {
-        let (epoch, count) = self.position();
-        Claim { events, args, epoch, outlived: AtomicU64::new(count) }
+    pub fn claim(&self, events: Vec<String>, args: Vec<(String, Hash)>, look_back: LookBack) -> Claim {
+        let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let began = Position { epoch: log.epoch, count: log.count };
+        let mut claim = Claim { events, args, began, invalidated_at: None, outlived: log.count.into() };
+        claim.invalidated_at = claim.can_lapse().then(|| match look_back {
+            LookBack::Search => {
+                // With no match, one may still be among those that the journal has forgotten.
+                let since = log.latest.iter().rev().take_while(|earlier| !claim.is_hit_by(earlier)).count();
+                Position { count: log.count - since as u64, ..began }
+            }
+            LookBack::Skip => began,
+            LookBack::Impossible => Position::UNKNOWN,
+        });
+        claim
     }
 
-    pub fn position(&self) -> (u64, u64) {
+    #[cfg(feature = "redis")]
+    pub fn position(&self) -> Position {
         let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        (log.epoch, log.count)
+        Position { epoch: log.epoch, count: log.count }
     }
 
     /// Whether no invalidation since the claim matches it. One older than the journal's memory is void.
     pub fn upholds(&self, claim: &Claim) -> bool {
-        !claim.can_lapse() || self.upholds_all([claim])
-    }
-
-    pub fn upholds_all<'a>(&self, claims: impl IntoIterator<Item = &'a Claim>) -> bool {
-        let log = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        claims.into_iter().all(|claim| log.upholds(claim))
+        !claim.can_lapse() || self.0.read().unwrap_or_else(PoisonError::into_inner).upholds(claim)
     }
 
     pub fn append(&self, invalidation: Invalidation) {
@@ -135,7 +184,7 @@ mod tests {
     fn a_late_answer_does_not_bring_back_an_old_epoch() {
         let journal = Journal::default();
         assert!(journal.mirror(0, (7, 0), Vec::new()));
-        let old = journal.claim(vec!["changed".to_owned()], Vec::new());
+        let old = journal.claim(vec!["changed".to_owned()], Vec::new(), LookBack::Skip);
         assert!(journal.mirror(7, (3, 0), Vec::new()));
         assert!(!journal.mirror(7, (7, 0), Vec::new()));
         assert!(!journal.upholds(&old));

@@ -3,6 +3,9 @@
 //! An invalidation deletes nothing. It is appended to a journal, and every entry, fetch and pinned value holds a
 //! [`Claim`] that is checked against that journal. So one rule covers entries, stale values, remembered
 //! failures and fetches under way, on this replica and on others, with no race between a write and a store.
+//!
+//! A claim also says when its value was last invalidated. A source that reads the value is served only an entry
+//! that was fetched after that, so an invalidation reaches readers without naming them.
 
 mod journal;
 mod memory;
@@ -11,8 +14,7 @@ mod redis;
 
 use std::sync::Arc;
 
-pub(super) use journal::{Claim, Invalidation, Journal};
-pub(super) use memory::weighed;
+pub(super) use journal::{Claim, Invalidation, Journal, LookBack, Position};
 
 use super::{Datum, Hash};
 use crate::error::Error;

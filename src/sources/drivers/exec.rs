@@ -1,33 +1,44 @@
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::process::Stdio;
 
-use serde_json::Value as Json;
+use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
-use super::{Call, concatenate};
+use super::{Bindings, Call, concatenate};
 use crate::disk;
 use crate::error::Error;
 use crate::limits::{VALUE_BYTES, mebibytes};
 use crate::plan::TemplateId;
-use crate::sources::failure;
-use crate::suggest::quoted;
+use crate::sources::{Secrets, failure};
+use crate::suggest::{one_line, quoted};
+use crate::template::tape::Tape;
 
 /// How much of a failed program's standard error is shown.
-const COMPLAINT_BYTES: u64 = 1_000;
+const COMPLAINT_CHARS: usize = 1_000;
+/// How much of it is searched for secrets first, so that the cut cannot leave half of one.
+const COMPLAINT_READ_BYTES: u64 = 16 * 1024;
+
+/// A program and all that it is started with. Any variable may decide its output, so all are here.
+#[derive(Serialize)]
+pub(in crate::sources) struct CommandLine {
+    /// The program as the project names it.
+    written: String,
+    program: OsString,
+    args: Vec<String>,
+    variables: Vec<(OsString, OsString)>,
+    working_directory: Option<OsString>,
+}
 
 impl Call {
-    pub(super) async fn exec(&self, folder: &str, command: &[TemplateId]) -> Result<Json, Error> {
-        let words = self.words(command)?;
-        let (program, args) = words.split_first().ok_or_else(|| failure("it names no program"))?;
-        let origin = quoted(program);
-        if !self.sources.allow_exec {
-            return Err(failure(format!(
-                "it would run {origin}; allow that with `--allow-exec`, or `allow_exec` in a host"
-            )));
-        }
-        let mut command = self.command(folder, program);
-        command.args(args);
+    pub(super) async fn exec(&self, line: &CommandLine) -> Result<Tape, Error> {
+        let mut command = Command::new(&line.program);
+        command.args(&line.args).env_clear().envs(line.variables.iter().cloned());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        #[cfg(unix)]
+        command.process_group(0);
+        let origin = quoted(&line.written);
         let broken = |error: std::io::Error| failure(format!("cannot run {origin}: {}", disk::cause(&error)));
         let mut child = command.spawn().map_err(broken)?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -35,34 +46,53 @@ impl Call {
         let (output, complaint) = tokio::try_join!(output(stdout), complaint(stderr)).map_err(broken)?;
         match running.wait().await.map_err(broken)? {
             Some(status) if !status.success() => {
-                Err(failure(format!("{origin} ended with {status}{complaint}")))
+                let complaint = one_line(&self.secrets().redact_message(&complaint));
+                let separator = if complaint.is_empty() { "" } else { ": " };
+                Err(failure(format!("{origin} ended with {status}{separator}{complaint:.COMPLAINT_CHARS$}")))
             }
             _ => self.decode(output, &format!("the output of {origin}")),
         }
     }
+}
 
-    fn command(&self, folder: &str, program: &str) -> Command {
-        // A bare name is looked up on the PATH, and a path starts from the file that names it.
-        let is_path = program.contains('/');
-        let mut command = Command::new(if is_path {
-            self.sources.root.join(folder).join(program)
-        } else {
-            PathBuf::from(program)
-        });
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let given = &self.sources.environment.0;
-        command.envs(given);
-        // Our own settings hold the shared cache's password and the server's token.
-        let ours = std::env::vars_os()
-            .map(|(name, _)| name)
-            .chain(given.keys().map(Into::into))
-            .filter(|name| name.as_encoded_bytes().starts_with(b"PROMPTPLAN_"));
-        for variable in ours.chain(self.program.plan.secrets.values().map(Into::into)) {
-            command.env_remove(variable);
+impl Bindings<'_> {
+    pub(super) fn command_line(&self, folder: &str, command: &[TemplateId]) -> Result<CommandLine, Error> {
+        let mut words = self.words(command)?.into_iter();
+        let written = words.next().ok_or_else(|| failure("it names no program"))?;
+        if !self.sources.allow_exec {
+            return Err(failure(format!(
+                "it would run {}; allow that with `--allow-exec`, or `allow_exec` in a host",
+                quoted(&written)
+            )));
         }
-        #[cfg(unix)]
-        command.process_group(0);
-        command
+        // A bare name is looked up on the PATH, and a path starts from the file that names it.
+        let program = if written.contains('/') {
+            self.sources.root.join(folder).join(&written).into()
+        } else {
+            written.clone().into()
+        };
+        let working_directory = std::env::current_dir().ok().map(Into::into);
+        Ok(CommandLine {
+            written,
+            program,
+            args: words.collect(),
+            variables: self.variables(),
+            working_directory,
+        })
+    }
+
+    /// The host's environment, without the credentials under any name, and without our own settings.
+    fn variables(&self) -> Vec<(OsString, OsString)> {
+        let (plan, environment) = (&self.program.plan, &self.sources.environment);
+        let given = environment.0.iter().map(|(name, value)| (name.into(), value.into()));
+        let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().chain(given).collect();
+        let secrets = Secrets::of(plan, environment);
+        variables.retain(|name, value| {
+            !name.as_encoded_bytes().starts_with(b"PROMPTPLAN_")
+                && plan.secret_variables().all(|secret| name != secret)
+                && secrets.found_in(&value.to_string_lossy()).is_none()
+        });
+        variables.into_iter().collect()
     }
 
     fn words(&self, command: &[TemplateId]) -> Result<Vec<String>, Error> {
@@ -100,15 +130,14 @@ async fn output(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>
     Ok(bytes)
 }
 
-/// The start of standard error, on one line. The rest is read too, or the program could block on it.
+/// The start of standard error. The rest is read too, or the program could block on it.
 async fn complaint(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     if let Some(mut pipe) = pipe {
-        (&mut pipe).take(COMPLAINT_BYTES).read_to_end(&mut bytes).await?;
+        (&mut pipe).take(COMPLAINT_READ_BYTES).read_to_end(&mut bytes).await?;
         tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     }
-    let line = crate::suggest::one_line(&String::from_utf8_lossy(&bytes));
-    Ok(if line.is_empty() { line } else { format!(": {line}") })
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A program that is killed and reaped, with all that it started, if it is given up on.

@@ -1,17 +1,30 @@
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
-use serde_json::Value as Json;
+use serde::Serialize;
 
-use super::{Call, check_steps, concatenate};
+use super::question::hash_of;
+use super::{Bindings, Call, check_steps, concatenate};
 use crate::disk;
 use crate::error::Error;
 use crate::limits::VALUE_BYTES;
 use crate::plan::TemplateId;
 use crate::sources::failure;
 use crate::suggest::quoted;
+use crate::template::tape::Tape;
 
-impl Call {
-    pub(super) async fn file(&self, folder: &str, path: TemplateId) -> Result<Json, Error> {
+#[derive(Clone, Serialize)]
+pub(in crate::sources) struct FileRead {
+    /// With the root before it.
+    path: OsString,
+    /// The path as the project names it.
+    written: String,
+    /// The folder that the author named, if data names the file.
+    confined_to: Option<OsString>,
+}
+
+impl Bindings<'_> {
+    pub(super) fn file_read(&self, folder: &str, path: TemplateId) -> Result<FileRead, Error> {
         let segments = self.segments(path)?;
         let is_separator = |c: char| matches!(c, '/' | '\\') || (cfg!(windows) && c == ':');
         if segments.iter().any(|segment| segment.is_data && segment.text.contains(is_separator)) {
@@ -26,19 +39,31 @@ impl Call {
             segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
         let bound =
             fixed.map(concatenate).map(|fixed| base.join(fixed.trim_end_matches(|c| !is_separator(c))));
-        let path = base.join(&written);
-        let read = tokio::task::spawn_blocking(move || read_within(&path, bound)).await;
+        Ok(FileRead { path: base.join(&written).into(), written, confined_to: bound.map(Into::into) })
+    }
+}
+
+impl Call {
+    pub(super) async fn file(&self, read: &FileRead) -> Result<Tape, Error> {
+        let FileRead { path, written, confined_to } = read.clone();
+        let reading = move || read_within(Path::new(&path), confined_to.as_deref().map(Path::new));
+        let bytes = self
+            .sources
+            .file_reads
+            .run(hash_of(read)?, reading)
+            .await
+            .map_err(std::io::Error::other)
+            .flatten();
         let origin = quoted(&written);
-        let read = read.map_err(std::io::Error::other).flatten();
         self.decode(
-            read.map_err(|error| failure(format!("cannot read {origin}: {}", disk::cause(&error))))?,
+            bytes.map_err(|error| failure(format!("cannot read {origin}: {}", disk::cause(&error))))?,
             &origin,
         )
     }
 }
 
 /// When data names the file, not even a link may lead out of the folder that the author named.
-fn read_within(path: &Path, folder: Option<PathBuf>) -> std::io::Result<Vec<u8>> {
+fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
     let real = path.canonicalize().map_err(|error| disk::look_alike(path, &error).unwrap_or(error))?;
     if !real.starts_with(folder.canonicalize()?) {

@@ -1,21 +1,30 @@
-//! Runs one fetch. A driver sees its source's arguments, the consts and the clock, and nothing else.
+//! Makes one fetch in two steps: renders its [`Question`], which the cache is keyed by, and then asks it.
+//!
+//! A driver sees its source's arguments, the consts, the secrets and the clock, and nothing else.
 
 mod exec;
 mod file;
 #[cfg(feature = "http")]
 mod http;
+mod question;
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::cache::weighed;
-use super::{Ask, Datum, Lineage, Sources, failure};
-use crate::assemble::{Program, Segment};
+#[cfg(feature = "http")]
+pub(crate) use http::Pauses;
+pub(super) use question::{Bindings, Question};
+
+use super::invalidation::{field_hashes, field_name};
+use super::keys::keyed_arguments;
+use super::single_flight::Task;
+use super::{Arguments, Ask, Datum, Hash, Secrets, Sources, failure};
+use crate::assemble::{LiveSource, Program, Segment};
 use crate::error::{Error, ErrorKind};
-use crate::plan::{Driver, NOW, TemplateId, Type};
-use crate::template::tape::Tape;
-use crate::template::{Conformer, Value, to_json_value};
+use crate::plan::{Driver, Type};
+use crate::template::tape::{Tape, View};
+use crate::template::{Conformer, Value, to_json, to_json_value, without_field};
 use crate::{disk, suggest};
 
 #[derive(Clone)]
@@ -24,59 +33,128 @@ pub(super) struct Call {
     pub program: Arc<Program>,
     pub ask: Ask,
     pub name: String,
-    pub ty: Type,
     pub now: Value,
-    /// The arguments, by their own names.
-    pub args: Vec<(String, Arc<Datum>)>,
-    /// The same, by the names that templates read them under.
-    pub slots: Vec<(String, Value)>,
+    pub args: Arguments,
+    /// The arguments again, by the names that templates read them under.
+    pub slots: Vec<(String, Arc<Datum>)>,
 }
 
 pub(super) struct Produced {
     pub datum: Arc<Datum>,
-    pub lineage: Lineage,
     pub warnings: Vec<String>,
 }
 
+fn tape(json: &Json) -> Result<Tape, Error> {
+    Tape::of(json).map_err(|cause| failure(cause.to_string()))
+}
+
+/// `origin` names the text in an error.
+fn parse(text: &str, origin: &str) -> Result<Tape, Error> {
+    crate::limits::check_json_items(text.as_bytes())
+        .map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
+    serde_json::from_str(text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))
+}
+
 impl Call {
-    pub fn asks(&self) -> bool {
-        self.program
-            .plan
-            .sources
-            .get(&self.name)
-            .is_some_and(|source| matches!(source.driver, Driver::Ask(_)))
+    pub fn live(&self) -> Result<&LiveSource, Error> {
+        self.program.source(&self.name)
     }
 
-    pub async fn run(self) -> Result<Produced, Error> {
-        let (mut lineage, mut warnings) = Default::default();
-        let source =
-            self.program.plan.sources.get(&self.name).ok_or_else(|| failure("it is not in the plan"))?;
-        let produced = |tape: Tape, lineage, warnings| {
-            let types = &self.program.plan.types;
-            let conformed =
-                Conformer::new(types).conform(&self.name, tape.root(), &self.ty).map_err(failure)?;
-            Ok(Produced { datum: Datum::new(weighed(conformed, &self.ty, types)), lineage, warnings })
-        };
-        let json = match &source.driver {
-            Driver::Host => return produced(self.host().await?, lineage, warnings),
-            Driver::Value(expression) => {
-                let (value, _) = self.program.evaluate(*expression, &self.reads(*expression)?)?;
-                to_json_value(&value).map_err(failure)?
+    fn ty(&self) -> Result<&Type, Error> {
+        Ok(&self.live()?.source.ty)
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(&self.program.plan, &self.sources.environment)
+    }
+
+    fn bindings<'a>(&'a self, slots: &'a [(&'a str, Arc<Datum>)]) -> Bindings<'a> {
+        Bindings { sources: &self.sources, program: &self.program, now: &self.now, slots }
+    }
+
+    fn slots(&self) -> Vec<(&str, Arc<Datum>)> {
+        self.slots.iter().map(|(slot, datum)| (slot.as_str(), datum.clone())).collect()
+    }
+
+    /// An `ask` assembles its prompt for this, which may fetch other sources for up to `timeout` milliseconds.
+    pub async fn question(&self, timeout: u64) -> Result<Question, Error> {
+        if let Some(question) = self.bindings(&self.slots()).question(&self.live()?.source.driver)? {
+            return Ok(question);
+        }
+        let assembling = (self.ask)(self.name.clone(), self.args.iter().cloned().collect());
+        Task::spawn(assembling).within(timeout).await.flatten().map(Question::Model)
+    }
+
+    /// The fields of the arguments that an invalidation is matched with.
+    ///
+    /// Where a built-in driver prints a record, those are the fields without which its question would be another. So
+    /// the host may give a record as it is after a write, or only its id.
+    pub fn matched_fields(&self, question: &Question) -> Result<Vec<(String, Hash)>, Error> {
+        let (live, asked) = (self.live()?, question.hash()?);
+        let is_rendered =
+            matches!(live.source.driver, Driver::File { .. } | Driver::Exec { .. } | Driver::Http(_));
+        let is_read = |argument: &str, path: &[String]| {
+            let slot = live.source.args.iter().find(|arg| arg.name == argument).map(|arg| arg.slot.as_str());
+            let mut slots = self.slots();
+            for (_, datum) in slots.iter_mut().filter(|(name, _)| Some(*name) == slot) {
+                *datum = Datum::derived(without_field(&datum.value, path));
             }
-            Driver::Env(variable) => self.environment(variable)?,
-            Driver::File { folder, path } => self.file(folder, *path).await?,
-            Driver::Exec { folder, command } => self.exec(folder, command).await?,
+            let without = self.bindings(&slots).question(&live.source.driver);
+            without.ok().flatten().and_then(|question| question.hash().ok()) != Some(asked)
+        };
+        let mut matched = Vec::new();
+        for (name, argument) in keyed_arguments(&self.program, live, &self.args) {
+            for (path, hash) in field_hashes(&argument.value)? {
+                if path.is_empty() || !is_rendered || is_read(name, &path) {
+                    matched.push((field_name(name, &path), hash));
+                }
+            }
+        }
+        Ok(matched)
+    }
+
+    pub async fn run(self, question: Arc<Question>) -> Result<Produced, Error> {
+        let mut warnings = Vec::new();
+        let mut answer = match &*question {
+            Question::Host => self.host().await?,
+            Question::Value(expression) => {
+                let (value, _) =
+                    self.program.evaluate(*expression, &self.bindings(&self.slots()).reads(*expression)?)?;
+                parse(&to_json(&value).map_err(failure)?, "its value")?
+            }
+            Question::Env { variable, value } => {
+                let origin = format!("the environment variable `{variable}`");
+                match value {
+                    Some(value) => self.decode(value.as_encoded_bytes().to_vec(), &origin)?,
+                    None if self.ty()?.is_optional() => Tape::default(),
+                    None => return Err(failure(format!("{origin} is not set"))),
+                }
+            }
+            Question::File(read) => self.file(read).await?,
+            Question::Exec(command) => self.exec(command).await?,
             #[cfg(feature = "http")]
-            Driver::Http(http) => self.http(http).await?,
-            #[cfg(not(feature = "http"))]
-            Driver::Http(_) => return Err(failure("this build of promptplan lacks the `http` feature")),
-            Driver::Ask(_) => {
-                let asked = (self.ask)(self.name.clone(), self.args.iter().cloned().collect()).await?;
-                (lineage, warnings) = (asked.lineage, asked.warnings);
-                asked.answer
+            Question::Http(request) => self.http(request).await?,
+            Question::Model(call) => {
+                let answer = (call.send)().await?;
+                warnings = answer.warnings;
+                tape(&answer.value)?
             }
         };
-        produced(Tape::of(&json).map_err(|cause| failure(cause.to_string()))?, lineage, warnings)
+        let secrets = self.secrets();
+        if let Some(variable) =
+            secrets.redact_tape(&mut answer).map_err(|cause| failure(cause.to_string()))?
+        {
+            warnings.push(format!(
+                "source `{}`: its result held the secret in `{variable}`, which is redacted",
+                self.name
+            ));
+        }
+        let conformed = Conformer::new(&self.program.plan.types, answer.root()).conform(
+            &self.name,
+            answer.root(),
+            self.ty()?,
+        );
+        Ok(Produced { datum: Datum::new(conformed.map_err(failure)?), warnings })
     }
 
     async fn host(&self) -> Result<Tape, Error> {
@@ -94,56 +172,22 @@ impl Call {
         function(Json::Object(args)).await.map_err(|cause| Error::from_host(ErrorKind::Source, cause))
     }
 
-    fn environment(&self, variable: &str) -> Result<Json, Error> {
-        let origin = format!("the environment variable `{variable}`");
-        match self.sources.environment.get(variable) {
-            Some(value) => self.decode(value.into_encoded_bytes(), &origin),
-            None if self.ty.is_optional() => Ok(Json::Null),
-            None => Err(failure(format!("{origin} is not set"))),
-        }
+    /// [`Call::read`], for bytes that should be UTF-8.
+    fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Tape, Error> {
+        let text = disk::decode(bytes).map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
+        self.read(text, origin)
     }
 
     /// Text for a `string`, and otherwise JSON. A time or an enum's variant needs no quotes.
-    fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Json, Error> {
-        let text = disk::decode(bytes).map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
-        if *self.ty.required() == Type::String {
-            return Ok(Json::String(text));
+    fn read(&self, text: String, origin: &str) -> Result<Tape, Error> {
+        let ty = self.ty()?;
+        if *ty.required() == Type::String {
+            return tape(&text.into());
         }
-        crate::limits::check_json_items(text.as_bytes())
-            .map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
-        match serde_json::from_str(&text) {
-            Ok(json @ (Json::String(_) | Json::Null)) => Ok(json),
-            _ if self.ty.is_written_as_text(&self.program.plan.types) => Ok(text.trim().into()),
-            parsed => parsed.map_err(|error| failure(format!("{origin} is not JSON: {error}"))),
-        }
-    }
-
-    /// The values that a template reads. A name that is nothing else is a secret's.
-    fn reads(&self, id: TemplateId) -> Result<Vec<Value>, Error> {
-        let read = |name: &String| {
-            let slot = self.slots.iter().rfind(|(slot, _)| slot == name).map(|(_, value)| value);
-            match slot.or(self.program.constant(name)).or((name == NOW).then_some(&self.now)) {
-                Some(value) => Ok(value.clone()),
-                None => self
-                    .sources
-                    .environment
-                    .secret(&self.program.plan, name)
-                    .map(Value::from)
-                    .map_err(failure),
-            }
-        };
-        self.program.template(id)?.reads.iter().map(read).collect()
-    }
-
-    fn segments(&self, id: TemplateId) -> Result<Vec<Segment>, Error> {
-        let (names, mut puts) = (&self.program.template(id)?.reads, Vec::new());
-        match self.program.run(id, &self.reads(id)?, &mut puts) {
-            Ok(_) => self.program.segments(id, &puts),
-            // A filter's error may quote its operand.
-            Err(_) if names.iter().any(|name| self.program.plan.secrets.contains_key(name)) => {
-                Err(failure("a header that reads a secret cannot be rendered"))
-            }
-            Err(error) => Err(error),
+        match parse(&text, origin) {
+            Ok(json) if matches!(json.root().view(), View::Text(_) | View::Null) => Ok(json),
+            _ if ty.is_written_as_text(&self.program.plan.types) => tape(&text.trim().into()),
+            parsed => parsed,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Error, Value};
 
-use super::{Call, Outcome, charge, failure};
+use super::{Call, Outcome, charge, failure, list_fits};
 use crate::template::{ValueExt, map_of, to_json};
 
 /// The field of `item` at a dotted `path`, or else the item itself.
@@ -22,8 +22,13 @@ pub(super) fn pick(item: &Value, path: Option<&str>) -> Value {
 
 /// Makes a list, paying for each item before the next is made.
 pub(super) fn collect(call: &Call<'_, '_, '_>, items: impl Iterator<Item = impl Into<Value>>) -> Outcome {
-    let paid = items.map(|item| call.state.consume_fuel(1).map(|()| item.into()));
-    paid.collect::<Result<Vec<Value>, Error>>().map(Value::from)
+    let mut list: Vec<Value> = Vec::new();
+    for item in items {
+        call.state.consume_fuel(1)?;
+        list_fits(list.len() + 1)?;
+        list.push(item.into());
+    }
+    Ok(list.into())
 }
 
 /// Each item of the subject with what to compare it by: its field at argument `path`, or itself.

@@ -21,7 +21,7 @@ pub(crate) use scalars::{check_date_format, check_zone};
 pub(crate) use table::{FILTERS, TESTS};
 
 use super::value::Time;
-use crate::limits::{VALUE_BYTES, mebibytes};
+use crate::limits::{LIST_ITEMS, VALUE_BYTES, mebibytes};
 
 /// Bytes of text that count as one step, so that the limit on steps also bounds memory.
 const BYTES_PER_STEP: usize = 16;
@@ -211,6 +211,13 @@ pub(super) fn charge(state: &State<'_, '_>, value: &Value) -> Result<(), Error> 
 fn fits(bytes: usize) -> Result<(), Error> {
     if bytes > VALUE_BYTES {
         return Err(failure(format!("a string is larger than the limit of {}", mebibytes(VALUE_BYTES))));
+    }
+    Ok(())
+}
+
+fn list_fits(items: usize) -> Result<(), Error> {
+    if items > LIST_ITEMS {
+        return Err(failure(format!("a list has more than the limit of {LIST_ITEMS} items")));
     }
     Ok(())
 }

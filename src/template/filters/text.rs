@@ -3,7 +3,7 @@
 use minijinja::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Call, Outcome, failure, fits, lists};
+use super::{Call, Outcome, failure, fits, list_fits, lists};
 use crate::template::write_json;
 
 pub(super) fn capitalize(call: &mut Call<'_, '_, '_>) -> Outcome {
@@ -85,9 +85,13 @@ pub(super) fn replace(call: &mut Call<'_, '_, '_>) -> Outcome {
 }
 
 pub(super) fn split(call: &mut Call<'_, '_, '_>) -> Outcome {
-    call.str(0)?;
+    let (text, separator) = (call.str(0)?, call.optional_str(1)?);
     let most = if call.value(2)?.is_none() { None } else { Some(call.int(2)?) };
-    let parts = minijinja::filters::split(call.value(0)?, call.optional_str(1)?.map(Into::into), most)?;
+    // minijinja makes all the parts at once, so they are counted first.
+    let parts =
+        separator.map_or_else(|| text.split_whitespace().count(), |separator| text.split(separator).count());
+    list_fits(most.and_then(|most| usize::try_from(most).ok()).map_or(parts, |most| parts.min(most + 1)))?;
+    let parts = minijinja::filters::split(call.value(0)?, separator.map(Into::into), most)?;
     lists::collect(call, parts.try_iter()?)
 }
 

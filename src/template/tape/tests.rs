@@ -64,3 +64,20 @@ fn what_json_cannot_hold_is_refused() {
     assert_eq!(cause(Tape::of(&BTreeMap::from([([1], 1)]))), "a key must be a string");
     assert_eq!(cause(Tape::of(&u128::MAX)), "number out of range");
 }
+
+#[test]
+fn parsing_gives_what_serde_json_would() {
+    let text = r#"{"a": [1, -2, 1.5, 18446744073709551615, 1e3, null, true], "\u00e9\n": {"": [[], {}]}, "b": 1, "b": 2}"#;
+    let tape: Tape = serde_json::from_str(text).unwrap();
+    assert_eq!(tape.root().to_json(), text.parse::<serde_json::Value>().unwrap());
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn a_pointer_finds_what_serde_json_would() {
+    let json = json!({"a": [0, {"b/~": 1}], "": 2});
+    let tape = Tape::of(&json).unwrap();
+    for pointer in ["", "/", "/a", "/a/1/b~1~0", "/a/01", "/a/+1", "/a/2", "/a/0/x", "/z"] {
+        assert_eq!(tape.root().pointer(pointer).map(|item| item.to_json()).as_ref(), json.pointer(pointer));
+    }
+}

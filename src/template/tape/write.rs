@@ -1,9 +1,9 @@
 //! Serialises onto a tape, by the conventions of `serde_json::to_value`.
 
 use serde::ser::{self, Error as _, Serialize, Serializer};
-use serde_json::{Error, Value as Json};
+use serde_json::{Error, Number, Value as Json};
 
-use super::{Contents, Node, Tape};
+use super::{Contents, Item, Node, Tape, View};
 use crate::limits::NESTING;
 
 /// Only keeps the stack safe. Reading a value holds it to `NESTING`, and can name the place at fault.
@@ -20,18 +20,37 @@ impl Tape {
         value.serialize(&mut writer)?;
         Ok(writer.tape)
     }
+
+    /// Adds an entry to the object that the tape holds. It wins over an earlier one of that key.
+    #[cfg(feature = "cli")]
+    pub fn with_entry(self, key: &str, value: &Json) -> Result<Tape, Error> {
+        let Some(&Node::Object(Contents { count, .. })) = self.nodes.first() else {
+            return Err(Error::custom("it is not an object"));
+        };
+        let mut writer = Writer { tape: self, depth: 1 };
+        let mut object = Open { writer: &mut writer, at: 0, count: count as usize, variant: None };
+        object.field(key, value)?;
+        object.close()?;
+        Ok(writer.tape)
+    }
 }
 
-struct Writer {
-    tape: Tape,
+#[inline]
+fn offset(at: usize) -> Result<u32, Error> {
+    at.try_into().map_err(|_| Error::custom("it is larger than 4 GiB"))
+}
+
+#[derive(Default)]
+pub(super) struct Writer {
+    pub tape: Tape,
     depth: usize,
 }
 
 /// A list or an object that is being written.
-struct Open<'w> {
-    writer: &'w mut Writer,
+pub(super) struct Open<'w> {
+    pub writer: &'w mut Writer,
     at: usize,
-    count: usize,
+    pub count: usize,
     /// The object around it, if it holds the fields of an enum's variant.
     variant: Option<usize>,
 }
@@ -45,20 +64,29 @@ impl Writer {
 
     #[inline]
     fn text(&mut self, text: &str) -> Done {
-        let start = self.tape.text.len();
+        let start = offset(self.tape.text.len())?;
         self.tape.text.push_str(text);
-        self.push(Node::Text(start..self.tape.text.len()))
+        self.push(Node::Text { start, end: offset(self.tape.text.len())? })
     }
 
     fn json(&mut self, json: Json) -> Done {
         match json {
-            Json::Number(number) => self.push(Node::Number(number)),
+            Json::Number(number) => self.number(&number),
             other => other.serialize(self),
         }
     }
 
+    fn number(&mut self, number: &Number) -> Done {
+        self.push(match (number.as_u64(), number.as_i64(), number.as_f64()) {
+            (Some(unsigned), ..) => Node::Unsigned(unsigned.to_ne_bytes()),
+            (_, Some(signed), _) => Node::Signed(signed.to_ne_bytes()),
+            (.., Some(float)) => Node::Float(float.to_ne_bytes()),
+            _ => return Err(Error::custom("number out of range")),
+        })
+    }
+
     #[inline]
-    fn open(&mut self, node: fn(Contents) -> Node) -> Result<Open<'_>, Error> {
+    pub fn open(&mut self, node: fn(Contents) -> Node) -> Result<Open<'_>, Error> {
         self.depth += 1;
         if self.depth > DEEPEST {
             return Err(Error::custom(format!("it nests deeper than the limit of {NESTING}")));
@@ -75,12 +103,13 @@ impl Writer {
     }
 
     #[inline]
-    fn close(&mut self, at: usize, count: usize) {
+    fn close(&mut self, at: usize, count: usize) -> Done {
         self.depth -= 1;
-        let nodes = self.tape.nodes.len() - at - 1;
+        let nodes = offset(self.tape.nodes.len() - at - 1)?;
         if let Some(Node::List(contents) | Node::Object(contents)) = self.tape.nodes.get_mut(at) {
-            *contents = Contents { count, nodes };
+            *contents = Contents { count: offset(count)?, nodes };
         }
+        Ok(())
     }
 }
 
@@ -89,10 +118,13 @@ impl Open<'_> {
     fn key(&mut self, key: &(impl Serialize + ?Sized)) -> Done {
         let at = self.writer.tape.nodes.len();
         key.serialize(&mut *self.writer)?;
-        let text = match self.writer.tape.nodes.get(at) {
-            Some(Node::Text(_)) => return Ok(()),
-            Some(Node::Number(number)) => number.to_string(),
-            Some(Node::Bool(flag)) => flag.to_string(),
+        let nodes = self.writer.tape.nodes.get(at..).unwrap_or_default();
+        if let [Node::Text { .. }] = nodes {
+            return Ok(());
+        }
+        let text = match (Item { nodes, text: "" }).view() {
+            View::Number(number) => number.to_string(),
+            View::Bool(flag) => flag.to_string(),
             _ => return Err(Error::custom("a key must be a string")),
         };
         self.writer.tape.nodes.truncate(at);
@@ -110,10 +142,9 @@ impl Open<'_> {
     }
 
     #[inline]
-    fn close(self) -> Done {
-        self.writer.close(self.at, self.count);
-        self.variant.into_iter().for_each(|variant| self.writer.close(variant, 1));
-        Ok(())
+    pub fn close(self) -> Done {
+        self.writer.close(self.at, self.count)?;
+        self.variant.map_or(Ok(()), |variant| self.writer.close(variant, 1))
     }
 }
 
@@ -258,7 +289,7 @@ containers! {
     SerializeStructVariant { serialize_field(name) => field }
 }
 
-enum Struct<'w> {
+pub(super) enum Struct<'w> {
     Fields(Open<'w>),
     EmbeddedJson(&'w mut Writer),
 }

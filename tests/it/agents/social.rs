@@ -149,10 +149,10 @@ fn writing(agent: &Agent) {
     assert!(!agent.read("wake").contains("stalled:"));
     world.assert_fetched(&[EACH_RUN, "goals friend_count"]);
 
-    // A reply changes no top-level post, so the inventory holds.
+    // A reply changes no top-level post, but the inventory rests on what was invalidated.
     agent.write("own_posts", "posted", |_| {});
     agent.read("wake");
-    world.assert_fetched(&[EACH_RUN, "own_posts"]);
+    world.assert_fetched(&[EACH_RUN, "own_posts inventory"]);
 
     let post =
         json!({"uri": "at://did:web:tansy.example/app.bsky.feed.post/3p1", "text": "The backup has failed."});

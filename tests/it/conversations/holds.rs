@@ -136,3 +136,55 @@ fn a_durable_message_with_a_held_group_can_be_replayed() {
         last = next;
     }
 }
+
+#[test]
+fn text_that_rests_on_a_failed_source_is_not_frozen() {
+    let source = |on_error| {
+        format!("source profile string trust=operator on-error={on_error} {{ file \"profile.txt\" }}")
+    };
+    let shown = r#"source shown string { value "profile | default('Nothing.')" }"#;
+    for (on_error, frozen) in [
+        ("none", r#"block b update=never text="{{ profile | default('Nothing.') }}""#.to_owned()),
+        ("none", r#"block b update="1h" text="{{ profile | default('Nothing.') }}""#.to_owned()),
+        ("none", format!(r#"{shown}; block b update=never text="{{{{ shown }}}}""#)),
+        (
+            "omit",
+            r#"block x text="About:"; block y text="{{ profile }}"; group b update=never { use x y }"#
+                .to_owned(),
+        ),
+        (
+            "none",
+            r#"block x text="{{ text }}" { param text string trust=operator }
+            block y update=never text="Frozen: {{ text }}" { param text string trust=operator }
+            group g { param text string trust=operator; use x y }
+            group b { use g text="profile | default('Nothing.')" }"#
+                .to_owned(),
+        ),
+    ] {
+        let kdl = format!(
+            "{}\n{frozen}\nprompt p model=m {{ system {{ use b }}; history conversation }}",
+            source(on_error)
+        );
+        let mut host = Host::new(CLAUDE, &kdl);
+        assert_eq!(host.request(json!({})).warnings.len(), 1);
+        host.project.write("profile.txt", "peanuts");
+        host.turn(json!({}));
+        host.project.write("profile.txt", "shellfish");
+        host.history[0] = user("edited, so that each block is back in its place");
+        let system = lines(&host.turn(json!({}))).remove(0);
+        assert!(system.ends_with("peanuts"), "{frozen}: {system}");
+    }
+}
+
+#[tokio::test]
+async fn text_that_rests_on_a_stale_value_is_not_frozen() {
+    let kdl = r#"source a int stale-for=forever; block b update=never text="{{ a }}"; prompt p { system { use b } }"#;
+    let rig = crate::sources::host::Rig::of(kdl, |builder| builder);
+    rig.get().await;
+    rig.host.fail("a");
+    let stale = rig.engine.run().assemble_next("p", (), &ConversationState::default()).await.unwrap();
+    rig.host.mend();
+    let next = rig.engine.run().assemble_next("p", (), stale.state.as_ref().unwrap()).await.unwrap();
+    assert_eq!(lines(&stale), ["system: 1"]);
+    assert!(appended(&stale, &next)[0].ends_with(&replaced("b", "3")));
+}

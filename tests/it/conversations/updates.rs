@@ -253,9 +253,9 @@ fn what_was_sent_survives_a_reload_of_the_keys_the_rules_and_stored_blocks() {
     let mut host = Host::new(CLAUDE, kdl);
     let event =
         json!({"role": "user", "content": [{"type": "block", "name": "event", "args": {"verb": "v"}}]});
-    host.history = vec![user("</old> </new> &"), event.clone()];
+    host.history = vec![user("</old> &"), event.clone()];
     let first = host.request(json!({}));
-    assert_eq!(lines(&first)[1..], ["user: &lt;/old> </new> &", "user: <old>\nv\n</old>"]);
+    assert_eq!(lines(&first)[1..], ["user: &lt;/old> &", "user: <old>\nv\n</old>"]);
 
     host.project.write("main.kdl", kdl.replace("tag=old", "tag=new").replace("Hi.", "Hello."));
     host.history.extend([assistant("a"), user("</old> </new> &"), event]);

@@ -14,6 +14,8 @@ fn on_file(project: &Project) -> Builder {
 
 fn listing(project: &Project) -> Vec<(std::path::PathBuf, Vec<u8>)> {
     let paths = std::fs::read_dir(project.join("books")).unwrap().map(|entry| entry.unwrap().path());
+    // Even a reader writes to the log's index, which holds no data.
+    let paths = paths.filter(|path| !path.to_string_lossy().ends_with("-shm"));
     let mut files: Vec<_> = paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect();
     files.sort();
     files

@@ -61,7 +61,7 @@ fn size(path: &Path) -> u64 {
 #[test]
 fn a_ledger_has_a_request_whole_or_not_at_all() {
     let project = moody(SONNET).with("u.json", usage(5, 0, 1000).to_string());
-    let (file, journal) = (project.join("l.db"), project.join("l.db-journal"));
+    let (file, journal) = (project.join("l.db"), project.join("l.db-wal"));
     let record = || project.command(&["record", "l.db", "--usage", "u.json"]);
     let recorded = || project.builder().ledger(&file).load().unwrap().cache_report().unwrap().total.requests;
     until_killed(|attempt| {
@@ -72,10 +72,8 @@ fn a_ledger_has_a_request_whole_or_not_at_all() {
                 .status,
             0
         );
-        // SQLite has begun to overwrite the file itself, and only its journal can put it right.
-        let modified = || file.metadata().unwrap().modified().unwrap();
-        let before = modified();
-        let is_torn = kill_when(record(), || modified() != before) && size(&journal) > 0;
+        // The write-ahead log has part of a transaction.
+        let is_torn = kill_when(record(), || size(&journal) > 0) && size(&journal) > 0;
         let is_lost = recorded() == *attempt as u64;
         // The usage can be handed back again exactly if it was lost.
         assert_eq!(record().output().unwrap().status.success(), is_lost);

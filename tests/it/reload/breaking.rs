@@ -157,14 +157,31 @@ fn harmless_steps_do_not_add_up_to_a_harmful_one() {
 #[test]
 fn a_prompt_that_a_reload_added_is_protected_too() {
     let (one, two) = (saying("hi"), saying("hi") + "prompt q { user text=hi }");
-    assert_eq!(refusal(&[&one, &two, &one], false).unwrap(), "prompt `q` is gone");
+    assert_eq!(refusal(&[&one, &two, &saying("edited")], false).unwrap(), "prompt `q` is gone");
+}
+
+#[test]
+fn earlier_files_can_always_be_put_back() {
+    let first = saying("first");
+    let second = saying("second")
+        + "prompt q { user text=hi }\nsource s int ttl=forever { value \"1\"; invalidate-on saved }";
+    let third = second.clone() + "\nprompt r { user text=hi }";
+    let project = Project::new(&first);
+    let engine = project.builder().load().unwrap();
+    for kdl in [&second, &third, &second, &first] {
+        project.write("main.kdl", kdl);
+        engine.reload().unwrap();
+    }
+    assert_eq!(super::says(&engine), "first");
+    assert_eq!(engine.assemble_blocking("q", ()).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(engine.invalidate_blocking("saved", ()).unwrap_err().kind(), ErrorKind::NotFound);
 }
 
 #[test]
 fn so_is_a_block_that_a_reload_accepted() {
     let (one, two) = (storing("a", ""), storing("a b", ""));
     assert_eq!(
-        refusal(&[&one, &two, &one], false).unwrap(),
+        refusal(&[&one, &two, &(one.clone() + "\nprompt q { user text=hi }")], false).unwrap(),
         "prompt `p` no longer accepts the stored block `b`"
     );
 }

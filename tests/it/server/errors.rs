@@ -19,7 +19,7 @@ fn a_malformed_body_is_a_bad_request() {
         (b"{\xff}", "the body is not UTF-8"),
         (b"[null, null, null, null]", "the body must be a JSON object"),
         (br#"{"dta": {}}"#, "the body is not a valid request: unknown field `dta`, expected one of `data`"),
-        (br#"{"data": []}"#, "the body is not a valid request: invalid type: sequence, expected a map"),
+        (br#"{"data": []}"#, "`data` must be a JSON object"),
         (br#"{"now": "noon"}"#, "`now` must be a time with its offset, such as `2026-07-25T14:00:00Z`"),
         (br#"{"format": "antropic"}"#, "unknown format `antropic`; did you mean `anthropic`?"),
         (br#"{"run": ""}"#, "`run` must be from 1 to 256 bytes long"),
@@ -80,7 +80,7 @@ fn without_its_shared_cache_it_assembles_and_cannot_invalidate() {
     std::thread::spawn(move || connections.into_iter().for_each(drop));
     let kdl =
         "source n int ttl=forever { value \"1\"; invalidate-on saved }\n".to_owned() + &saying("{{ n }}");
-    let server = Server::new(&kdl, &["--cache", &format!("redis://{address}")]);
+    let server = Server::new(&kdl, &["--cache", &format!("redis://{address}"), "--cache-namespace=test"]);
     let answer = server.assemble(json!({}));
     assert_eq!(answer.text(), "1");
     assert!(answer.json()["warnings"][0].as_str().unwrap().contains("shared cache"));
@@ -111,7 +111,7 @@ fn it_does_not_start_on_a_broken_project_a_taken_port_or_a_wrong_flag() {
     let expected = format!("error: cannot listen on `{address}`: address already in use\n");
     assert_eq!(Running::start(&mut again).finish(), (1, expected));
 
-    let two_caches = ["--cache-bytes=1", &format!("--cache=redis://{address}")];
+    let two_caches = ["--cache-bytes=1", "--cache-namespace=test", &format!("--cache=redis://{address}")];
     for flags in [
         &["--poll=0s"][..],
         &["--poll", "--no-watch"],
@@ -121,4 +121,16 @@ fn it_does_not_start_on_a_broken_project_a_taken_port_or_a_wrong_flag() {
     ] {
         assert_eq!(Running::start(&mut serve(&server.project, flags)).finish().0, 2, "{flags:?}");
     }
+}
+
+#[test]
+fn a_refusal_that_leaves_a_body_unread_says_that_the_connection_closes() {
+    let server = Server::new(&saying("hi"), &[]);
+    let connection = |request: &str, body: &str| server.call(request, &[], body).headers.remove("connection");
+    assert_eq!(connection("POST /v1/nope", "{}").as_deref(), Some("close"));
+    assert_eq!(connection("POST /healthz", "{}").as_deref(), Some("close"));
+    assert_eq!(
+        [connection("GET /v1/nope", ""), connection("POST /v1/prompts/nope/assemble", "{}")],
+        [None, None]
+    );
 }

@@ -132,3 +132,22 @@ fn a_state_goes_in_and_out_in_every_format() {
         "{newer}"
     );
 }
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn a_reader_of_the_file_delays_no_request() {
+    let server = Server::new(PROJECT, &["--ledger=l.db"]);
+    let request = |id: &str| {
+        assert_eq!(server.assemble(json!({"request": id})).json()["warnings"], json!([]));
+        assert_eq!(server.post("/v1/usage", usage(id)).status, 200);
+    };
+    request("a");
+    request("b");
+    let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let reader = rusqlite::Connection::open_with_flags(server.project.join("l.db"), flags).unwrap();
+    let mut select = reader.prepare("SELECT entry FROM entries").unwrap();
+    let mut unfinished = select.query([]).unwrap();
+    unfinished.next().unwrap();
+    request("c");
+    assert_eq!(server.get("/v1/cache").json()["total"]["requests"], 3);
+}

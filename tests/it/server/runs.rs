@@ -56,7 +56,12 @@ fn at_the_limit_a_new_run_is_refused_and_the_live_ones_stay() {
     let server = Server::new(&saying("hi"), &["--max-runs=2"]);
     let ask = |run: &str| server.assemble(json!({"run": run}));
     assert_eq!([ask("a").status, ask("b").status], [200; 2]);
-    assert_eq!(ask("c").error(), "429 too-many-runs: the server has reached `--max-runs 2`; try again later");
+    let refused = ask("c");
+    assert!(
+        refused.error().starts_with("429 too-many-runs: the server has reached `--max-runs 2`; end each run")
+    );
+    assert_eq!(refused.headers["retry-after"], "1");
+    server.process.stderr.until("new runs are refused");
     assert_eq!(["a", "b"].map(|run| ask(run).headers["promptplan-run"].clone()), ["continued"; 2]);
     assert_eq!(server.assemble(json!({})).text(), "hi");
 }
@@ -67,4 +72,32 @@ fn a_run_whose_first_request_failed_starts_afresh() {
     assert_eq!(["a", "b"].map(|run| server.assemble(json!({"run": run})).status), [502; 2]);
     server.project.write("n.json", "1");
     assert_eq!(server.assemble(json!({"run": "a"})).text(), "1");
+}
+
+#[test]
+fn a_caller_can_end_a_run() {
+    let server = Server::new(&saying("hi"), &["--max-runs=1"]);
+    let start = |run: &str| server.assemble(json!({"run": run})).headers["promptplan-run"].clone();
+    let end = |run: &str| server.call(&format!("DELETE /v1/runs/{run}"), &[], "").status;
+    assert_eq!([start("a/b c"), start("a/b c")], ["started", "continued"]);
+    assert_eq!([end("a%2Fb%20c"), end("never-started")], [204; 2]);
+    assert_eq!(start("next"), "started");
+}
+
+#[test]
+fn runs_are_bounded_in_bytes_and_hold_an_equal_value_once() {
+    let kdl =
+        "source doc string trust=operator { file \"doc.txt\" }\n".to_owned() + &saying("{{ doc | length }}");
+    let server = Server::new(&kdl, &["--run-bytes=1000000", "--no-watch"]);
+    let status = |run: usize| server.assemble(json!({"run": run.to_string()})).status;
+    let save = |version: usize| server.project.write("doc.txt", format!("{version:0200}").repeat(1_000));
+    save(0);
+    assert!((0..50).all(|run| status(run) == 200));
+
+    let statuses = (50..56).inspect(|run| save(*run)).map(status).collect::<Vec<_>>();
+    assert_eq!(statuses, [200, 200, 200, 200, 429, 429]);
+    for run in 50..54 {
+        server.call(&format!("DELETE /v1/runs/{run}"), &[], "");
+    }
+    assert_eq!([status(0), status(56)], [200; 2]);
 }

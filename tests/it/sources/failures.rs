@@ -73,14 +73,16 @@ async fn an_entry_of_an_old_version_is_stale_from_when_that_is_noticed() {
 }
 
 #[tokio::test]
-async fn a_result_that_read_a_stale_or_failed_value_is_not_stored() {
+async fn a_result_that_read_a_stale_or_failed_value_serves_only_for_that_value() {
     for (settings, status) in [("stale-for=forever", "stale"), ("on-error=none", "failed")] {
         let rig =
             Rig::new(&format!("source a int {settings}; source b int ttl=forever {{ args a }}"), "{{ b }}");
         rig.engine.run().value::<u32>("a", ()).await.unwrap();
         rig.host.fail("a");
         rig.get().await;
-        assert_eq!(rig.get().await, format!("2 [{status} fetched]"));
+        assert_eq!(rig.get().await, format!("1 [{status} cached]"));
+        rig.host.mend();
+        assert_eq!(rig.get().await, "2 [fetched fetched]");
     }
 }
 
@@ -169,7 +171,7 @@ async fn a_missing_function_and_a_result_of_the_wrong_type_are_failures() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fetch_goes_on_until_its_last_caller_is_cancelled() {
-    let rig = Rig::new("source a int", "{{ a }}");
+    let rig = Rig::new(r#"source a int ttl="1s""#, "{{ a }}");
     rig.host.hold("a");
     let first = rig.start(json!({}));
     quiet().await;
@@ -180,6 +182,7 @@ async fn a_fetch_goes_on_until_its_last_caller_is_cancelled() {
     rig.host.release();
     assert_eq!(second.await.unwrap(), "1 [fetched]");
 
+    rig.clock.advance(Duration::from_secs(1));
     let alone = rig.start(json!({}));
     quiet().await;
     assert_eq!(rig.host.waiting(), 1);

@@ -12,8 +12,8 @@ use crate::support::{Project, Ran};
 pub struct Seen {
     /// The method and the target.
     pub line: String,
-    headers: Vec<String>,
-    body: String,
+    pub headers: Vec<String>,
+    pub body: String,
     /// The client's port, which tells connections apart.
     port: u16,
 }
@@ -34,7 +34,7 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Seen> {
 }
 
 impl Server {
-    pub fn start(answer: impl Fn(&Seen) -> (String, String) + Clone + Send + 'static) -> Server {
+    pub fn start<B: AsRef<[u8]>>(answer: impl Fn(&Seen) -> (String, B) + Clone + Send + 'static) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server =
             Server { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
@@ -44,8 +44,8 @@ impl Server {
             while let Some(request) = read_request(&mut reader) {
                 let (head, body) = answer(&request);
                 seen.lock().unwrap().push(request);
-                let response = format!("HTTP/1.1 {head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-                let _ = (&stream).write_all(response.as_bytes());
+                let head = format!("HTTP/1.1 {head}\r\ncontent-length: {}\r\n\r\n", body.as_ref().len());
+                let _ = (&stream).write_all(&[head.as_bytes(), body.as_ref()].concat());
             }
         };
         thread::spawn(move || {
@@ -57,22 +57,22 @@ impl Server {
         server
     }
 
-    fn saying(body: &'static str) -> Server {
+    pub fn saying(body: &'static str) -> Server {
         Server::start(move |_| ("200 OK".to_owned(), body.to_owned()))
     }
 
-    fn seen(&self) -> Vec<Seen> {
+    pub fn seen(&self) -> Vec<Seen> {
         self.seen.lock().unwrap().clone()
     }
 
     /// A project whose source has this type and this `http` node, in which `URL` is this server.
-    fn project(&self, ty: &str, http: &str) -> Project {
+    pub fn project(&self, ty: &str, http: &str) -> Project {
         let source = format!("source s {ty} {{ http {} }}", http.replace("URL", &self.url));
         let declarations = format!("input x string default=\"\"; secret token env=TOKEN\n{source}");
         Project::new(&kdl(&declarations, "{{ s | tojson }}").replace("user text", "user tag=t text"))
     }
 
-    fn get(&self, ty: &str, http: &str, data: Value) -> String {
+    pub fn get(&self, ty: &str, http: &str, data: Value) -> String {
         let seen = summary(self.project(ty, http).assemble(data)).replace(&self.url, "URL");
         seen.replace("<t>\n", "").replace("\n</t> [fetched]", "").replace("Source: source `s` failed: ", "")
     }
@@ -116,6 +116,40 @@ fn data_stays_one_value_in_a_body() {
         let seen = server.seen().pop().unwrap();
         assert_eq!((&*seen.line, &*seen.body), ("POST /", expected));
         assert!(seen.headers.contains(&format!("content-type: {media_type}")), "{seen:?}");
+    }
+}
+
+#[test]
+fn a_stated_media_type_decides_the_escaping_however_it_is_spelt() {
+    let server = Server::saying("1");
+    let send = |media_type: &str, body: &str, x: &str| {
+        let http = format!("\"URL/\" {{ header content-TYPE \"{media_type}\"; body #\"{body}\"# }}");
+        match server.get("int", &http, json!({"x": x})).as_str() {
+            "1" => server.seen().pop().unwrap().body,
+            error => error.to_owned(),
+        }
+    };
+    let json = (r#"{"q": "{{ x }}"}"#, r#"{"q": "\"<&b="}"#);
+    for (media_type, (body, expected)) in [
+        ("application/JSON", json),
+        ("Application/Vnd.Api+JSON ; charset=UTF-8", json),
+        ("application/x-amz-json-1.1", json),
+        ("Application/X-WWW-Form-Urlencoded; note=json", ("q={{ x }}", "q=%22%3C%26b%3D")),
+        ("text/plain; note=json", ("q={{ x }}", "q=\"<&b=")),
+        ("application/SOAP+xml", ("<q>{{ x }}</q>", "<q>&quot;&lt;&amp;b=</q>")),
+        ("application/octet-stream", ("{{ x }}", "\"<&b=")),
+        ("multipart/form-data; boundary=edge", ("--edge {{ x }}", "--edge \"<&b=")),
+    ] {
+        assert_eq!(send(media_type, body, "\"<&b="), expected, "{media_type}");
+    }
+    for (media_type, x, cause) in [
+        ("multipart/form-data; boundary=edge", "--edge", "holds the body's multipart boundary"),
+        ("text/csv", "a,b", "cannot be escaped inside a body of type `text/csv`"),
+        ("json", "a", "`json` is not a media type"),
+        ("{{ x }}", "text/plain", "cannot choose the `Content-Type`"),
+    ] {
+        let error = send(media_type, "q,{{ x }}", x);
+        assert!(error.contains(cause), "{error}");
     }
 }
 

@@ -158,3 +158,90 @@ async fn an_answer_to_a_prompt_that_read_an_invalidated_value_is_not_shared() {
     assert_eq!(rig.get().await, "2 [fetched]");
     assert_eq!(early.await.unwrap(), "1 [fetched]");
 }
+
+#[tokio::test]
+async fn it_reaches_the_readers_of_a_value_even_if_their_arguments_stay() {
+    for reader in [
+        r#"version="1" { args tenant n="a > 0" }"#,
+        r#"version="a > 0" { args tenant }"#,
+        r#"ttl=forever { args tenant n="b > 0" }"#,
+    ] {
+        let declarations = format!(
+            r#"input tenant string; source a int ttl=forever {{ args tenant; invalidate-on changed }}
+            source b int ttl=forever {{ args a }}; source c int {reader}"#
+        );
+        let rig = Rig::new(&declarations, "{{ c }}");
+        let read =
+            async |tenant| rig.with(json!({"tenant": tenant})).await.split(' ').next().unwrap().to_owned();
+        assert_eq!([read("x").await, read("y").await, read("x").await], ["1", "2", "1"]);
+        rig.invalidate(json!({"tenant": "x"})).await;
+        assert_eq!([read("x").await, read("y").await, read("x").await], ["3", "2", "3"], "{reader}");
+    }
+}
+
+#[tokio::test]
+async fn it_reaches_a_reader_whose_entry_another_tenant_fetched() {
+    let declarations = r#"input tenant string; source a int { args tenant; invalidate-on changed }
+        source b int ttl=forever { args known="a > 0" }"#;
+    let (rig, [x, y]) =
+        (Rig::new(declarations, "{{ b }}"), ["x", "y"].map(|tenant| json!({"tenant": tenant})));
+    assert_eq!([rig.with(x).await, rig.with(y.clone()).await], ["1 [fetched fetched]", "1 [fetched cached]"]);
+    rig.invalidate(y.clone()).await;
+    assert_eq!([rig.with(y.clone()).await, rig.with(y).await], ["2 [fetched fetched]", "2 [fetched cached]"]);
+}
+
+#[tokio::test]
+async fn it_does_not_reach_a_source_that_reads_the_value_only_in_its_condition() {
+    let declarations =
+        r#"source a int ttl=forever { invalidate-on changed }; source b int ttl=forever when="a""#;
+    let rig = Rig::new(declarations, "{{ b | default(0) }}");
+    rig.get().await;
+    rig.invalidate(json!({})).await;
+    assert_eq!(rig.get().await, "1 [fetched cached]");
+}
+
+/// Whether each invalidation makes `source`, with this driver, fetch again for Ada.
+async fn drops_ada(driver: &str, invalidations: &[serde_json::Value]) -> Vec<bool> {
+    let declarations = format!(
+        "type Org {{ id int; name string }}; type User {{ id int; name string?; org Org }}
+        input user User trust=operator; source a int ttl=forever {{ {driver}; invalidate-on changed }}"
+    );
+    let rig = Rig::new(&declarations, "{{ a }}");
+    rig.project.write("1/7", "5");
+    let ada = json!({"user": {"id": 1, "name": "Ada", "org": {"id": 7, "name": "Acme"}}});
+    rig.with(ada.clone()).await;
+    let mut dropped = Vec::new();
+    for user in invalidations {
+        rig.invalidate(json!({"user": user})).await;
+        dropped.push(rig.with(ada.clone()).await.ends_with("[fetched]"));
+    }
+    dropped
+}
+
+#[tokio::test]
+async fn a_record_matches_by_the_fields_that_are_both_given_and_read() {
+    let given = [
+        json!({"id": 1}),
+        json!({"id": 1, "name": null, "org": {"id": 7}}),
+        json!({"id": 1, "name": "Renamed", "org": {"id": 7, "name": "Renamed"}}),
+        json!({"id": 2, "name": "Ada"}),
+        json!({"id": 1, "org": {"id": 8}}),
+    ];
+    for driver in [
+        r#"file "{{ user.id }}/{{ user.org.id }}""#,
+        r#"file "{% set org = user.org %}{{ [user] | map(attribute='id') | join }}/{{ org.id }}""#,
+    ] {
+        assert_eq!(drops_ada(driver, &given).await, [true, true, true, false, false], "{driver}");
+    }
+    assert_eq!(drops_ada("args user", &given).await, [true, true, false, false, false]);
+}
+
+#[tokio::test]
+async fn an_id_matches_whether_a_source_takes_it_as_a_number_or_as_a_string() {
+    let declarations = r#"input n int; source a int ttl=forever { args id="n"; invalidate-on changed }
+        source b int ttl=forever { args id="n | string"; invalidate-on changed }"#;
+    let rig = Rig::new(declarations, "{{ a }} {{ b }}");
+    rig.with(json!({"n": 7})).await;
+    rig.invalidate(json!({"id": 7})).await;
+    assert_eq!(rig.with(json!({"n": 7})).await, "2 2 [fetched fetched]");
+}

@@ -57,7 +57,7 @@ async fn independent_sources_run_side_by_side() {
 
 #[tokio::test(start_paused = true)]
 async fn concurrent_misses_share_one_fetch() {
-    for settings in ["", r#"ttl="1h""#, r#"ttl="1h" { invalidate-on changed }"#] {
+    for settings in [r#"ttl="1h""#, r#"ttl="1h" { invalidate-on changed }"#] {
         let rig = Rig::new(&format!("source a int {settings}"), "{{ a }}");
         rig.host.hold("a");
         let requests: Vec<_> = (0..100).map(|_| rig.start(json!({}))).collect();
@@ -97,7 +97,7 @@ async fn each_set_of_arguments_has_its_own_entry() {
 }
 
 #[tokio::test]
-async fn when_and_the_clock_are_not_in_the_key_and_text_is_rendered_anew() {
+async fn a_cached_value_of_the_clock_stays_and_its_text_is_rendered_anew() {
     let declarations = r#"input n int; source at timestamp ttl=forever when="n > 0" { value "now" }"#;
     let rig = Rig::new(declarations, "{% if at %}{{ at | age }}{% endif %}");
     assert_eq!(rig.with(json!({"n": 1})).await, "0s [fetched]");
@@ -148,17 +148,61 @@ async fn an_entry_holds_while_its_version_does_and_within_its_ttl() {
 }
 
 #[tokio::test]
-async fn under_a_version_sources_count_by_their_keys_and_given_values_by_content() {
-    let declarations = r#"input tenant string; source a int { args tenant }
-        source twice int { value "a * 2" }
-        source b int version="1" { args twice }"#;
-    let rig = Rig::new(declarations, "{{ b }}");
-    assert_eq!(rig.with(json!({"tenant": "x"})).await, "1 [fetched fetched fetched]");
-    assert_eq!(rig.with(json!({"tenant": "x"})).await, "1 [fetched cached fetched]");
-    assert_eq!(rig.with(json!({"tenant": "y"})).await, "2 [fetched fetched fetched]");
-    assert_eq!(rig.with(json!({"a": 1})).await, "3 [given fetched fetched]");
-    assert_eq!(rig.with(json!({"a": 1})).await, "3 [given cached fetched]");
-    assert_eq!(rig.with(json!({"a": 2})).await, "4 [given fetched fetched]");
+async fn under_a_version_a_function_is_called_for_each_value_that_it_is_given() {
+    let declarations = r#"type Session { account string; revision int }
+        source session Session
+        source a int version="session.revision" { args session }"#;
+    let (account, project) = (Arc::new(std::sync::Mutex::new("acme")), kdl(declarations, "{{ a }}"));
+    let current = account.clone();
+    let session =
+        move |_: Value| Ok::<_, Infallible>(json!({"account": *current.lock().unwrap(), "revision": 1}));
+    let rig = Rig::of(&project, |builder| builder.blocking_source("session", session));
+    assert_eq!([rig.get().await, rig.get().await], ["1 [fetched fetched]", "1 [cached fetched]"]);
+    *account.lock().unwrap() = "globex";
+    assert_eq!(rig.get().await, "2 [fetched fetched]");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_ttl_no_run_joins_the_fetch_of_another() {
+    for settings in ["", "ttl=request", r#"ttl="0s""#, r#"retry-after="1m""#, r#"stale-for="1m""#] {
+        let rig = Rig::new(&format!("source a int {settings}"), "{{ a }}");
+        rig.host.hold("a");
+        let early = rig.start(json!({}));
+        quiet().await;
+        let late = rig.start(json!({}));
+        quiet().await;
+        rig.host.release();
+        assert_eq!([early.await.unwrap(), late.await.unwrap()], ["1 [fetched]", "2 [fetched]"], "{settings}");
+    }
+}
+
+#[tokio::test]
+async fn a_stuck_blocking_function_is_not_called_again_for_its_arguments() {
+    let (gate, calls) = (Arc::new(std::sync::RwLock::new(())), Arc::new(AtomicUsize::new(0)));
+    let (closed, counted) = (gate.clone(), calls.clone());
+    let slow = move |args: Value| {
+        if args["n"] == 1 {
+            counted.fetch_add(1, Ordering::SeqCst);
+            drop(closed.read());
+        }
+        Ok::<_, Infallible>(counted.load(Ordering::SeqCst))
+    };
+    let project =
+        |timeout| kdl(&format!(r#"input n int; source s int timeout="{timeout}" {{ args n }}"#), "{{ s }}");
+    let rig = Rig::of(&project("20ms"), |builder| builder.blocking_source("s", slow));
+    let (locked, is_locked) = std::sync::mpsc::channel();
+    let (open, opened) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || (gate.write(), locked.send(()), opened.recv()).1.unwrap());
+    is_locked.recv().unwrap();
+    for _ in 0..5 {
+        assert!(rig.with(json!({"n": 1})).await.ends_with("it timed out after 20ms"));
+    }
+    rig.project.write("main.kdl", project("30s"));
+    rig.engine.reload().unwrap();
+    super::host::wait_until("the first call has begun", || calls.load(Ordering::SeqCst) > 0);
+    assert_eq!(rig.with(json!({"n": 2})).await, "1 [fetched]");
+    drop(open);
+    assert_eq!(rig.with(json!({"n": 1})).await, "2 [fetched]");
 }
 
 #[tokio::test]

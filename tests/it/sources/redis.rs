@@ -1,6 +1,6 @@
 //! The shared cache, with two engines as replicas: `cargo test --test it redis -- --ignored`.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
@@ -21,12 +21,32 @@ struct Redis {
     folder: tempfile::TempDir,
 }
 
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 impl Redis {
+    /// Three primaries, with a third of the slots each.
+    fn cluster() -> [Redis; 3] {
+        let buses = [(); 3].map(|()| free_port());
+        let nodes = buses.map(|bus| Redis::configured(&format!("cluster-enabled yes\ncluster-port {bus}")));
+        for ((node, bus), slots) in nodes.iter().zip(buses).zip(["0 5000", "5001 11000", "11001 16383"]) {
+            node.command(&format!("CLUSTER ADDSLOTSRANGE {slots}"));
+            nodes[0].command(&format!("CLUSTER MEET 127.0.0.1 {} {bus}", node.port));
+        }
+        wait_until("the cluster is up", || {
+            nodes.iter().all(|node| node.command("CLUSTER INFO").contains("cluster_state:ok"))
+        });
+        nodes
+    }
+
     fn start() -> Redis {
-        let (port, folder) = (
-            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
-            tempfile::tempdir().unwrap(),
-        );
+        Redis::configured("")
+    }
+
+    fn configured(settings: &str) -> Redis {
+        let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+        std::fs::write(folder.path().join("redis.conf"), settings).unwrap();
         Redis { process: Redis::spawn(port, &folder), port, folder }
     }
 
@@ -34,7 +54,7 @@ impl Redis {
         let log = folder.path().join("log");
         let mut command = Command::new("redis-server");
         command
-            .args(["--bind", "127.0.0.1", "--save", "", "--requirepass", PASSWORD, "--port"])
+            .args(["redis.conf", "--bind", "127.0.0.1", "--save", "", "--requirepass", PASSWORD, "--port"])
             .arg(port.to_string());
         command.current_dir(folder).stdin(Stdio::null()).stdout(std::fs::File::create(&log).unwrap());
         let process = command.spawn().expect("redis-server is not installed");
@@ -56,11 +76,18 @@ impl Redis {
         format!("redis://:{PASSWORD}@127.0.0.1:{}", self.port)
     }
 
-    fn command(&self, line: &str) {
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        write!(&stream, "AUTH {PASSWORD}\r\n{line}\r\n").unwrap();
-        let answer = BufReader::new(&stream).lines().nth(1).unwrap().unwrap();
-        assert!(!answer.starts_with('-'), "{answer}");
+    fn command(&self, line: &str) -> String {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        write!(&stream, "AUTH {PASSWORD}\r\n{line}\r\nQUIT\r\n").unwrap();
+        let mut answers = String::new();
+        stream.read_to_string(&mut answers).unwrap();
+        assert!(!answers.starts_with("+OK\r\n-"), "{answers}");
+        answers
+    }
+
+    #[cfg(unix)]
+    fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), signal).unwrap();
     }
 
     /// Two engines with one host and one clock.
@@ -168,15 +195,32 @@ async fn while_it_is_down_assembly_goes_on_and_says_so_and_invalidation_fails() 
     assert_eq!([one.get().await, two.get().await], ["4 [fetched]", "4 [cached]"]);
 }
 
+#[cfg(unix)]
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_server_that_hangs_does_not_hang_assembly() {
+async fn once_it_hangs_no_assembly_waits_for_it_or_for_the_invalidations_that_do() {
+    use rustix::process::Signal;
+
     let redis = Redis::start();
     let [one, _] = redis.replicas(SOURCE);
     one.get().await;
-    redis.command("CLIENT PAUSE 600000");
-    assert_eq!([one.get().await, one.get().await], ["2 [fetched]", "3 [fetched]"]);
-    assert_eq!(one.engine.invalidate("changed", ()).await.unwrap_err().kind(), ErrorKind::Cache);
+    redis.signal(Signal::STOP);
+    assert_eq!(one.get().await, "2 [fetched]");
+    let invalidate = |_| {
+        let engine = one.engine.clone();
+        tokio::spawn(async move { engine.invalidate("changed", json!({"tenant": "y"})).await })
+    };
+    let invalidations: Vec<_> = (0..20).map(invalidate).collect();
+    tokio::task::yield_now().await;
+    assert_eq!(one.get().await, "3 [fetched]");
+    assert!(!invalidations.iter().any(|invalidation| invalidation.is_finished()));
+    for invalidation in invalidations {
+        assert_eq!(invalidation.await.unwrap().unwrap_err().kind(), ErrorKind::Cache);
+    }
+    redis.signal(Signal::CONT);
+    wait_until("the cache is used again", || {
+        super::host::summary(one.engine.assemble_blocking("p", ())) == "1 [cached]"
+    });
 }
 
 #[tokio::test]
@@ -195,7 +239,7 @@ async fn a_restart_from_an_older_snapshot_brings_back_no_invalidated_value() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn losing_the_journal_voids_entries_and_fetches_under_way() {
-    for loss in ["FLUSHALL", "DEL promptplan:1:test:journal"] {
+    for loss in ["FLUSHALL", "DEL promptplan:2:test:journal"] {
         let redis = Redis::start();
         let [one, two] = redis.replicas(SOURCE);
         one.with(json!({"tenant": "y"})).await;
@@ -262,4 +306,81 @@ fn a_bad_url_is_not_quoted() {
 async fn no_request_on_either_replica_sees_an_older_value_or_another_tenants() {
     let redis = Redis::start();
     explore(24, 2, |builder, seed| builder.shared_cache(&redis.url(), &seed.to_string())).await;
+}
+
+#[cfg(feature = "http")]
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn every_answer_on_either_replica_is_one_that_the_project_gives_without_a_cache() {
+    let redis = Redis::start();
+    super::oracle::explore(2, |builder, seed| builder.shared_cache(&redis.url(), &seed.to_string())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cluster_serves_through_any_of_its_nodes() {
+    let nodes = Redis::cluster();
+    let [one, _] = nodes[0].replicas(SOURCE);
+    let two = Rig::of(&kdl(SOURCE, "{{ a }}"), |builder| {
+        one.host.serve(builder).shared_cache(&nodes[2].url(), "test")
+    });
+    for (number, tenant) in (1..40).step_by(2).map(|number| (number, json!({"tenant": number.to_string()}))) {
+        assert_eq!(one.with(tenant.clone()).await, format!("{number} [fetched]"));
+        assert_eq!(two.with(tenant.clone()).await, format!("{number} [cached]"));
+        two.invalidate(tenant.clone()).await;
+        assert_eq!(one.with(tenant).await, format!("{} [fetched]", number + 1));
+    }
+    assert!(nodes.iter().all(|node| !node.command("DBSIZE").contains(":0")));
+}
+
+#[test]
+fn a_namespace_is_required() {
+    let project = Project::new(&kdl(SOURCE, "{{ a }}"));
+    let error = project.builder().shared_cache("redis://127.0.0.1", "").load().unwrap_err();
+    assert!(error.kind() == ErrorKind::Setup && error.to_string().contains("needs a cache namespace"));
+}
+
+#[cfg(all(unix, feature = "http"))]
+#[test]
+#[ignore = "needs redis-server"]
+fn within_a_namespace_entries_are_apart_by_root_variable_and_secret() {
+    let redis = Redis::start();
+    let upstream = super::http::Server::start(|seen| {
+        let stage = seen.headers.iter().find_map(|header| header.strip_prefix("x-key: key-of-"));
+        ("200 OK".to_owned(), stage.unwrap().to_owned())
+    });
+    let http = format!(r#"http "{}" {{ header X-Key "{{{{ key }}}}" }}"#, upstream.url);
+    for driver in [r#"file "stage""#, "env STAGE", "exec printenv STAGE", &http] {
+        let source = format!("secret key env=KEY; source s string trust=operator ttl=forever {{ {driver} }}");
+        for stage in ["production", "staging"] {
+            let project = Project::new(&kdl(&source, "{{ s }}")).with("stage", stage);
+            for status in ["fetched", "cached"] {
+                let builder = project.builder().env("STAGE", stage).env("KEY", format!("key-of-{stage}"));
+                let replica = builder.allow_exec(true).shared_cache(&redis.url(), "test").load().unwrap();
+                assert_eq!(
+                    super::host::summary(replica.assemble_blocking("p", ())),
+                    format!("{stage} [{status}]"),
+                    "{driver}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn no_secret_is_stored_with_a_value_or_a_failure() {
+    let redis = Redis::start();
+    for ty in ["string", "Status"] {
+        let source = format!(
+            r#"secret key env=KEY; enum Status ok; source s {ty} trust=operator ttl="1h" retry-after="1h""#
+        );
+        let echo = |_: Value| Ok::<_, &str>("bad key sk-made-up");
+        let rig = Rig::of(&kdl(&source, "{{ s }}"), |builder| {
+            builder.env("KEY", "sk-made-up").blocking_source("s", echo).shared_cache(&redis.url(), "test")
+        });
+        rig.get().await;
+    }
+    let stored = redis.command(r#"EVAL "return redis.call('MGET', unpack(redis.call('KEYS', '*')))" 0"#);
+    assert!(stored.matches("bad key [secret]").count() == 2 && !stored.contains("sk-made-up"), "{stored}");
 }

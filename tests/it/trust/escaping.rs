@@ -208,3 +208,10 @@ fn all_else_passes_and_is_never_parsed() {
     let text = "a < b && c Vec<T> Vec<User>\n[1]\n[INFO] up\n[link](url) \"'\t{{ x }} {% if %} 👩‍👩‍👧 漢 שלום\r\nuser: hi";
     check(FRAMES, "{{ x }}", &[(text, text)]);
 }
+
+#[test]
+fn a_value_that_can_be_neither_escaped_nor_masked_is_an_error() {
+    let kdl = r##"protect "\u{fffd}" "&" "#" "END"; input s string trust=user; prompt p { user text="E{{ s }}ND" }"##;
+    let error = Project::new(kdl).assemble(json!({"s": "\u{fffd}"})).unwrap_err();
+    assert!(error.to_string().contains("cannot be escaped"), "{error}");
+}

@@ -40,7 +40,7 @@ def load(
     allow_exec: bool = False,
     root: StrPath | None = None,
     shared_cache: str | None = None,
-    cache_namespace: str = "default",
+    cache_namespace: str | None = None,
     cache_bytes: int | None = None,
     ledger: StrPath | None = None,
     ledger_max_requests: int | None = None,
@@ -64,7 +64,7 @@ def load(
         allow_exec: Lets `exec` sources run programs.
         root: Where `file` sources, programs and tokenizers are found from.
         shared_cache: The URL of a Redis or Valkey that replicas keep the cache in.
-        cache_namespace: Keeps this project's entries apart from others there.
+        cache_namespace: Needed with it: a name that only this deployment's replicas use.
         cache_bytes: Bounds the in-process cache, by default at 64 MiB.
         ledger: Keeps the ledger in this SQLite file, in place of memory.
         ledger_max_requests: How many requests the ledger keeps.

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from . import _native, _process
 from ._process import Loop
 from ._settings import Hooks
+from ._threads import Work
 from ._turn import Turn
 from ._values import Time, with_times
 
@@ -70,19 +71,22 @@ class Caller:
             for key in set(added) - function.keywords:
                 del given[key]
         call = partial(function.call, **given)
-        return Job(self._loop, reply).start(function._replace(call=call), self._context)
+        key = (id(self._host), name, repr(values))
+        return Job(self._loop, reply, key).start(function._replace(call=call), self._context)
 
     def model(self, name: str, turn: _native.Assembly, reply: _native.Reply) -> "Job":
         function = self._host.models[name]
         call = partial(function.call, Turn(turn))
-        return Job(self._loop, reply).start(function._replace(call=call), self._context)
+        return Job(self._loop, reply, None).start(function._replace(call=call), self._context)
 
 
 class Job:
     """One call of a host's function."""
 
-    def __init__(self, loop: Loop | None, reply: _native.Reply) -> None:
-        self._loop, self._reply = loop, reply
+    def __init__(self, loop: Loop | None, reply: _native.Reply, key: Hashable) -> None:
+        """Calls with one `key`, unless it is None, do not pile up behind one that is stuck."""
+        self._loop, self._reply, self._key = loop, reply, key
+        self._work: Work | None = None
         self._task: asyncio.Future[object] | None = None
         self._is_cancelled = False
 
@@ -92,11 +96,13 @@ class Job:
             self._on_loop(context, self._call, function.call, self._watch)
         else:
             job = partial(context.run, self._call, function.call, self._hand_over)
-            _process.current.threads.submit(job)
+            self._work = _process.current.threads.submit(job, self._key)
         return self
 
     def cancel(self) -> None:
         self._is_cancelled = True
+        if self._work:
+            self._work.abandon()
         if task := self._task:
             # A closed loop has nothing left to cancel.
             with suppress(RuntimeError):

@@ -3,43 +3,14 @@
 import asyncio
 import atexit
 import os
-import queue
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from . import _native
+from ._threads import Threads, start_thread
 
 Loop = asyncio.AbstractEventLoop
-
-_IDLE_SECONDS = 60
-
-
-class Threads:
-    """A pool that never queues, so a function that hangs holds up no other, nor the exit."""
-
-    def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
-
-    def submit(self, job: Callable[[], object]) -> None:
-        if not self._idle.acquire(blocking=False):
-            _start("promptplan-source", self._work)
-        self._jobs.put(job)
-
-    def _work(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
-                self._idle.release()
-            except queue.Empty:
-                if self._idle.acquire(blocking=False):
-                    return
-
-
-def _start(name: str, target: Callable[[], object]) -> None:
-    threading.Thread(target=target, name=name, daemon=True).start()
 
 
 class Process:
@@ -74,7 +45,7 @@ class Process:
         with self.lock:
             if self._own_loop is None:
                 loop = asyncio.new_event_loop()
-                _start("promptplan-loop", lambda: _serve(loop))
+                start_thread("promptplan-loop", lambda: _serve(loop))
                 self._own_loop = loop
             return self._own_loop
 

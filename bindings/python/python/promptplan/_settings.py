@@ -37,7 +37,7 @@ class Settings:
     allow_breaking_reloads: bool
     allow_exec: bool
     shared_cache: str | None
-    cache_namespace: str
+    cache_namespace: str | None
     cache_bytes: int | None
     ledger: Path | None
     ledger_max_requests: int | None
@@ -58,7 +58,6 @@ class Settings:
 # By a setting's type: what it must be, in words, and the test for that.
 _RULES: dict[object, tuple[str, Callable[[Any], bool]]] = {
     bool: ("`True` or `False`", lambda it: isinstance(it, bool)),
-    str: ("a string", lambda it: isinstance(it, str)),
     str | None: ("a string", lambda it: isinstance(it, str | None)),
     int | None: (
         "a whole number",

@@ -1,8 +1,14 @@
 -- Appends to the shared journal, if there is something to append, and returns what the caller has not seen.
 -- The whole journal is one key, so that Redis can only ever evict all of it.
 local key = KEYS[1]
-local server, new_epoch, seen_epoch, seen = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
-local keep, invalidation = tonumber(ARGV[5]), ARGV[6]
+local new_epoch, seen_epoch, seen = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local keep, invalidation = tonumber(ARGV[4]), ARGV[5]
+
+-- Read here, since in a cluster or behind a proxy only the script knows which server it runs on.
+local server = string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')
+if not server then
+    return redis.error_reply('ERR it gives no `run_id` in `INFO`, so its restarts could not be noticed')
+end
 
 -- After a restart or a failover the data may be an old snapshot, which lacks the latest invalidations.
 if redis.call('HGET', key, 'server') ~= server then

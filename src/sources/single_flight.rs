@@ -10,8 +10,9 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::runtime::{Handle, Id};
 use tracing::Instrument;
 
-use super::keeping::Fetched;
-use super::{Hash, Lineage, failure, lock};
+use super::cache::Claim;
+use super::cache_policy::Fetched;
+use super::{Hash, failure, lock};
 use crate::error::Error;
 use crate::runtime::{Cancelling, small};
 use crate::time::format_millis;
@@ -26,7 +27,7 @@ pub(crate) struct Flights(Arc<Mutex<HashMap<Route, Weak<Flight>>>>);
 /// A fetch, on a task of its own so that no one caller's cancellation ends it. It ends when nobody waits.
 pub(super) struct Flight {
     result: Shared<BoxFuture<'static, Fetched>>,
-    lineage: Lineage,
+    claim: Arc<Claim>,
     key: Route,
     flights: Arc<Mutex<HashMap<Route, Weak<Flight>>>>,
 }
@@ -47,22 +48,22 @@ impl Flight {
 }
 
 impl Flights {
-    /// Joins the fetch under way for `key` if its lineage passes `may_join`, or else starts `fetch`.
-    /// Tells whether it joined.
+    /// Joins the fetch under way for `key` if its claim passes `may_join`, or else starts `fetch`.
+    /// One that `is_kept_alive` goes on when nobody waits.
     pub(super) fn join_or_start(
         &self,
         key: Hash,
-        lineage: Lineage,
-        may_join: impl FnOnce(&Lineage) -> bool,
+        (claim, is_kept_alive): (Arc<Claim>, bool),
+        may_join: impl FnOnce(&Claim) -> bool,
         fetch: impl Future<Output = Fetched> + Send + 'static,
-    ) -> (Arc<Flight>, bool) {
+    ) -> Arc<Flight> {
         let key = (Handle::current().id(), key);
         // Declared first, so that it is dropped after the lock, which dropping a flight takes.
         let current;
         let mut flights = lock(&self.0);
         current = flights.get(&key).and_then(Weak::upgrade);
-        if let Some(flight) = current.as_ref().filter(|flight| may_join(&flight.lineage)) {
-            return (flight.clone(), true);
+        if let Some(flight) = current.as_ref().filter(|flight| may_join(&flight.claim)) {
+            return flight.clone();
         }
         let flight = Arc::new_cyclic(|own: &Weak<Flight>| {
             let (own, listing) = (own.clone(), self.0.clone());
@@ -76,10 +77,14 @@ impl Flights {
                 fetched
             });
             let result = task.finish().map(|done| done.unwrap_or_else(Fetched::failed)).boxed().shared();
-            Flight { result, lineage, key, flights: self.0.clone() }
+            Flight { result, claim, key, flights: self.0.clone() }
         });
         flights.insert(key, Arc::downgrade(&flight));
-        (flight, false)
+        drop(flights);
+        if is_kept_alive {
+            tokio::spawn(flight.clone().result());
+        }
+        flight
     }
 }
 
@@ -107,7 +112,12 @@ impl<T: Send + 'static> Task<T> {
 
     /// The timer is outside the task, so it also fires for one that never yields.
     pub async fn within(self, millis: u64) -> Result<T, Error> {
-        let late = |_| failure(format!("it timed out after {}", format_millis(millis)));
-        tokio::time::timeout(Duration::from_millis(millis), self.finish()).await.map_err(late)?
+        tokio::time::timeout(Duration::from_millis(millis), self.finish())
+            .await
+            .map_err(|_| timed_out(millis))?
     }
+}
+
+pub(super) fn timed_out(millis: u64) -> Error {
+    failure(format!("it timed out after {}", format_millis(millis)))
 }

@@ -1,0 +1,63 @@
+//! Runs blocking calls on threads, so that one which is stuck holds one thread and not one for each request.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinError;
+use tokio::time::Instant;
+
+use super::{Hash, lock};
+
+/// How long a stuck call holds up later ones. It may never return, so after this one more is let through.
+const STUCK_CALL_WAIT: Duration = Duration::from_secs(300);
+
+/// By key, the last call that nobody waits for any more, and when it was given up.
+#[derive(Default)]
+pub(crate) struct BlockingCalls(Mutex<HashMap<Hash, (Running, Instant)>>);
+
+/// Closes when its call returns.
+type Running = watch::Receiver<()>;
+
+/// Lists its call as abandoned, unless that has returned by the time this is dropped.
+struct Waiter<'a> {
+    calls: &'a BlockingCalls,
+    key: Hash,
+    running: Running,
+}
+
+fn is_running(running: &Running) -> bool {
+    running.has_changed().is_ok()
+}
+
+impl BlockingCalls {
+    /// First waits for an abandoned call of the same `key`. That call's result is never used: it is another run's.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        key: Hash,
+        call: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let abandoned = lock(&self.0).get(&key).cloned();
+        if let Some((mut running, _)) = abandoned.filter(|(_, since)| since.elapsed() < STUCK_CALL_WAIT) {
+            let _ = running.changed().await;
+        }
+        let (closes_on_return, running) = watch::channel(());
+        let _waiter = Waiter { calls: self, key, running };
+        tokio::task::spawn_blocking(move || {
+            let _open = closes_on_return;
+            call()
+        })
+        .await
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        if is_running(&self.running) {
+            let mut calls = lock(&self.calls.0);
+            calls.retain(|_, (running, _)| is_running(running));
+            calls.insert(self.key, (self.running.clone(), Instant::now()));
+        }
+    }
+}

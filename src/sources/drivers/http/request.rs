@@ -1,0 +1,75 @@
+//! Renders an `http` source's request.
+
+use reqwest::Url;
+use serde::Serialize;
+
+use super::body::{self, percent_encode};
+use crate::assemble::Segment;
+use crate::error::Error;
+use crate::http;
+use crate::plan::{Http, closes_authority};
+use crate::sources::drivers::{Bindings, check_steps, concatenate};
+use crate::sources::failure;
+
+const CONTENT_TYPE: &str = "content-type";
+
+#[derive(Serialize)]
+pub(in crate::sources) struct HttpRequest {
+    pub(super) method: String,
+    pub(super) url: String,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) body: Option<String>,
+    pub(super) select: Option<String>,
+}
+
+impl Bindings<'_> {
+    pub(in crate::sources::drivers) fn http_request(&self, http: &Http) -> Result<HttpRequest, Error> {
+        let url = url(self.segments(http.url)?)?.into();
+        let (mut headers, mut media_types) = (Vec::new(), Vec::new());
+        for (name, value) in &http.headers {
+            let value = self.segments(*value)?;
+            headers.push((name.clone(), concatenate(&value)));
+            if name.eq_ignore_ascii_case(CONTENT_TYPE) {
+                media_types.push(value);
+            }
+        }
+        let body = http.body.map(|template| {
+            let segments = self.segments(template)?;
+            let media_type = match media_types.as_slice() {
+                [] => {
+                    let guessed = body::guess_media_type(&segments);
+                    headers.push((CONTENT_TYPE.to_owned(), guessed.to_owned()));
+                    guessed.to_owned()
+                }
+                [stated] => body::stated_media_type(stated, &segments)?,
+                _ => return Err(failure("a body cannot have two `Content-Type` headers")),
+            };
+            body::encode(segments, &media_type)
+        });
+        Ok(HttpRequest {
+            method: http.method.clone(),
+            url,
+            body: body.transpose()?,
+            headers,
+            select: http.select.clone(),
+        })
+    }
+}
+
+fn url(mut segments: Vec<Segment>) -> Result<Url, Error> {
+    // The compiler sees only the fixed text, and an operator's value may be anything.
+    let fixed = segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
+    if fixed.is_some_and(|fixed| !closes_authority(&concatenate(fixed))) {
+        return Err(failure("a value below `operator` would choose the URL's scheme or host"));
+    }
+    percent_encode(&mut segments);
+    let whole = concatenate(&segments);
+    if let Some(last) = segments.iter().position(|segment| segment.text.contains(['?', '#'])) {
+        segments.truncate(last + 1);
+        if let Some(last) = segments.last_mut() {
+            last.text.truncate(last.text.find(['?', '#']).unwrap_or(0));
+        }
+    }
+    check_steps(&segments)?;
+    http::parse_url(&whole).map_err(failure)
+}

@@ -1,0 +1,109 @@
+//! Credentials reach their header, and nothing else.
+
+use promptplan::Builder;
+use serde_json::{Value, json};
+
+use super::host::{Rig, kdl};
+use super::http::Server;
+use crate::support::{Project, Ran};
+
+const SECRET: &str = "sk/made+up/0123456789";
+
+/// All that the command prints for each way of showing the prompt.
+fn shown(project: &Project) -> String {
+    let commands = [&["render", ".", "p", "--format=json"][..], &["explain", ".", "p"]];
+    let run = |args| {
+        Ran::of(
+            project.command(args).arg("--allow-exec").env("TOKEN", SECRET).env("ANTHROPIC_API_KEY", SECRET),
+        )
+    };
+    format!("{:?}", commands.map(run))
+}
+
+#[test]
+fn a_secret_that_an_upstream_echoes_is_redacted() {
+    let http = r#""URL/" { header Authorization "{{ token }}" }"#;
+    for (ty, echo) in [
+        ("Status", format!("invalid token {SECRET}")),
+        ("Status", format!("{}{SECRET}", "x".repeat(70))),
+        ("string", format!("invalid token {SECRET}")),
+        ("string", json!([SECRET]).to_string().replace('/', "\\/")),
+        ("string", "/next?token=sk%2Fmade%2Bup%2F0123456789".to_owned()),
+        ("map<int>", json!({SECRET: 1}).to_string()),
+    ] {
+        let server = Server::start(move |_| ("200 OK".to_owned(), echo.clone()));
+        let shown = shown(&server.project(ty, http).with("status.kdl", "enum Status ok down"));
+        assert!(shown.contains("[secret") && !shown.contains("made"), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_in_the_error_of_a_hosts_function_is_redacted() {
+    let project = kdl("secret token env=TOKEN; source s int", "{{ s }}");
+    let failing =
+        |builder: Builder| builder.blocking_source("s", |_: Value| Err::<u8, _>(format!("bad {SECRET}")));
+    let rig = Rig::of(&project, |builder| failing(builder).env("TOKEN", SECRET));
+    assert_eq!(rig.get().await, "Source: source `s` failed: bad [secret]");
+}
+
+#[test]
+fn a_program_gets_no_models_key_under_any_name() {
+    let declarations = "model m api=anthropic id=x; source s string trust=operator { exec env }";
+    let builder = Project::new(&kdl(declarations, "{{ s }}"));
+    let engine = builder
+        .builder()
+        .allow_exec(true)
+        .env("ANTHROPIC_API_KEY", SECRET)
+        .env("COPY", SECRET)
+        .env("OTHER", "kept");
+    let variables = crate::support::text(&engine.load().unwrap().assemble_blocking("p", ()).unwrap());
+    assert!(
+        variables.contains("OTHER=kept")
+            && !variables.contains("ANTHROPIC_API_KEY=")
+            && !variables.contains("COPY=")
+    );
+}
+
+#[test]
+fn no_source_can_read_a_key_or_our_own_credentials() {
+    for variable in ["ANTHROPIC_API_KEY", "PROMPTPLAN_CACHE", "PROMPTPLAN_TOKEN"] {
+        let declarations =
+            format!("model m api=anthropic id=x; source s string trust=operator {{ env {variable} }}");
+        let errors = Project::new(&kdl(&declarations, "{{ s }}")).errors();
+        assert!(errors.len() == 1 && errors[0].message.contains("holds a secret"), "{errors:?}");
+    }
+}
+
+#[test]
+fn credentials_that_are_written_in_a_url_are_refused_and_not_shown() {
+    for declaration in [
+        r#"source s int { http "https://ada:hunter2@a.example/" }"#,
+        r#"source s int { http "https://hunter2@a.example/" }"#,
+        r#"model m api=anthropic id=x base-url="https://ada:hunter2@a.example""#,
+    ] {
+        let ran = Project::new(&kdl(declaration, "hi")).run(&["check", "."]);
+        let shown = format!("{ran:?}");
+        assert!(
+            ran.status == 1 && shown.contains("cannot hold credentials") && !shown.contains("hunter2"),
+            "{shown}"
+        );
+    }
+    assert!(
+        Project::new(&kdl(r#"source s int { http "https://a.example/@ada:1@b" }"#, "hi")).errors().is_empty()
+    );
+}
+
+#[test]
+fn credentials_in_an_operators_url_are_used_and_not_shown() {
+    let server = Server::start(|_| ("401 Unauthorized".to_owned(), ""));
+    let base = server.url.replace("//", "//ada:hunter%32@");
+    let project = |driver: &str| {
+        Project::new(&kdl(&format!(r#"const base string "{base}"; source s int {{ {driver} }}"#), "{{ s }}"))
+    };
+    let plain = project(r#"http "{{ base }}/""#);
+    let shown = format!("{:?}", [plain.run(&["render", ".", "p"]), plain.run(&["map", "."])]);
+    assert!(shown.contains("401 Unauthorized") && !shown.contains("hunter"), "{shown}");
+    assert!(server.seen()[0].headers.contains(&"authorization: Basic YWRhOmh1bnRlcjI=".to_owned()));
+    let both = project(r#"http "{{ base }}/" { header Authorization x }"#).assemble(json!({}));
+    assert!(both.unwrap_err().to_string().ends_with("there is an `Authorization` header too"));
+}
