@@ -33,7 +33,11 @@ pub(crate) const TEMPLATE_STEPS: u64 = 20_000_000;
 /// Steps that all the templates of one assembly may take together.
 pub(crate) const ASSEMBLY_STEPS: u64 = 50_000_000;
 /// Blocks in one assembled prompt, each repetition counted.
-pub(crate) const RENDERED_BLOCKS: usize = 250_000;
+pub(crate) const RENDERED_BLOCKS: usize = 50_000;
+/// Texts and values that one template puts out, each repetition counted.
+pub(crate) const TEMPLATE_PIECES: usize = 1_000_000;
+/// Messages of histories in one request, and their parts, once the budget has cut.
+pub(crate) const HISTORY_ITEMS: usize = 50_000;
 /// Cache marks in one request, the most that any provider takes.
 pub(crate) const CACHE_MARKS: usize = 4;
 /// Tool calls in one turn of a history, which are matched to their results one by one.

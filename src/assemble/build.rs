@@ -13,7 +13,7 @@ use super::tree::Instance;
 use super::writer::Writer;
 use crate::assembly::{Assembly, BlockStatus};
 use crate::error::{Error, ErrorKind};
-use crate::limits::PROMPT_BYTES;
+use crate::limits::{HISTORY_ITEMS, PROMPT_BYTES};
 use crate::message::{Counted, Form, Message, Part, PartKind, Role};
 use crate::plan::{Level, SectionKind, Speaker, Unit};
 use crate::target;
@@ -25,6 +25,7 @@ pub(super) fn build<'a>(
 ) -> Result<(Assembly, Outline), Error> {
     let (mut writer, mut assembly, mut lowest) = (Writer::default(), Assembly::default(), Level::AUTHOR);
     let mut stored = Vec::new();
+    let mut history_items = 0;
     writer.spans.reserve(fitted.pieces.iter().filter_map(Piece::text).count());
     for (index, piece) in fitted.pieces.iter().enumerate() {
         match piece {
@@ -40,6 +41,14 @@ pub(super) fn build<'a>(
                 assembly.tools.push((*tool).clone());
             }
             Piece::History(replay) => {
+                history_items += replay.kept_items(fitted.dropped_turns(replay));
+                if history_items > HISTORY_ITEMS {
+                    let message = format!(
+                        "`{}` would send more than the limit of {HISTORY_ITEMS} messages and parts; give it a `priority`, and the prompt a `budget`",
+                        replay.name
+                    );
+                    return Err(Error::new(ErrorKind::Budget, message));
+                }
                 for prepared in replay.kept(fitted.dropped_turns(replay)) {
                     let Prepared { index, message, level, warnings, shown, asides, .. } = prepared?;
                     stored.extend_from_slice(shown);

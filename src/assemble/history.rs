@@ -186,6 +186,15 @@ impl<'a> Replay<'a> {
         self.kept_ranges(dropped_turns).into_iter().flatten().map(|index| self.prepared(index))
     }
 
+    /// How many messages and parts are left without the oldest `dropped_turns`.
+    pub fn kept_items(&self, dropped_turns: usize) -> usize {
+        let [preamble, rest] = self.kept_ranges(dropped_turns);
+        let outlines = self.value.messages().unwrap_or(MessageList::EMPTY).outlines().enumerate();
+        let kept = outlines.filter(|(index, _)| preamble.contains(index) || rest.contains(index));
+        // The outline of a plain message leaves out its one part.
+        kept.map(|(_, message)| 1 + message.content.len().max(1)).sum()
+    }
+
     pub fn kept_ranges(&self, dropped_turns: usize) -> [Range<usize>; 2] {
         [0..self.preamble, self.start(dropped_turns)..self.len()]
     }

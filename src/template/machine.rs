@@ -12,7 +12,7 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, Undefi
 use super::code::{Tag, tags};
 use super::filters;
 use super::plain::Plain;
-use crate::limits::TEMPLATE_STEPS;
+use crate::limits::{TEMPLATE_PIECES, TEMPLATE_STEPS};
 use crate::plan::{Piece, Template, TemplateId};
 
 /// A piece of a template that was reached, by its number, and the value to print there.
@@ -120,6 +120,7 @@ impl Machine {
             let values = state.get_extension_mut::<Vec<Value>>().map(std::mem::take).unwrap_or_default();
             (values, state.fuel_levels().map_or(0, |(used, _)| used))
         });
+        check_pieces(numbers.iter().filter(|byte| matches!(**byte, TEXT | VALUE)).count())?;
         let (mut values, mut piece) = (values.into_iter(), 0usize);
         for byte in numbers {
             match byte {
@@ -151,7 +152,17 @@ fn source(tags: &[Tag<'_>], pieces: &[Piece]) -> String {
 
 fn keep(_: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
     filters::charge(state, value)?;
-    state.get_or_insert_extension_with(|| Vec::<Value>::with_capacity(32)).push(value.clone());
+    let values = state.get_or_insert_extension_with(|| Vec::<Value>::with_capacity(32));
+    values.push(value.clone());
+    check_pieces(values.len())
+}
+
+fn check_pieces(count: usize) -> Result<(), Error> {
+    if count > TEMPLATE_PIECES {
+        let cause =
+            format!("the template puts out more than the limit of {TEMPLATE_PIECES} texts and values");
+        return Err(Error::new(ErrorKind::InvalidOperation, cause));
+    }
     Ok(())
 }
 

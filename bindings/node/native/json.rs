@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::ser::Formatter;
+use serde_json::value::RawValue;
 
 use crate::failure::Failure;
 
@@ -12,6 +13,11 @@ const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
     serde_json::from_str(text).map_err(Failure::data)
+}
+
+/// The core reads this without a tree, which would take many times the text's size.
+pub fn raw(text: String) -> Result<Box<RawValue>, Failure> {
+    RawValue::from_string(text).map_err(Failure::data)
 }
 
 pub fn write(value: &impl Serialize) -> Result<String, Failure> {

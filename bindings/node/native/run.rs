@@ -79,7 +79,7 @@ pub fn assemble(
 ) -> napi::Result<External<Task>> {
     let run = started.run()?;
     let work = async move {
-        let data: Value = json::read(&data)?;
+        let data = json::raw(data)?;
         let assembly = match state {
             Some(state) => run.assemble_next(&prompt, data, &ConversationState::from_json(&state)?).await?,
             None => run.assemble(&prompt, data).await?,
@@ -98,7 +98,7 @@ pub fn send(
     done: Done,
 ) -> napi::Result<External<Task>> {
     let run = started.run()?;
-    let work = async move { Output::plain(&run.send(&prompt, json::read::<Value>(&data)?).await?) };
+    let work = async move { Output::plain(&run.send(&prompt, json::raw(data)?).await?) };
     task::spawn(done, host::scope(port, work))
 }
 
@@ -111,7 +111,7 @@ pub fn value(
     done: Done,
 ) -> napi::Result<External<Task>> {
     let run = started.run()?;
-    let work = async move { Output::plain(&run.value::<Value>(&source, json::read::<Value>(&data)?).await?) };
+    let work = async move { Output::plain(&run.value::<Value>(&source, json::raw(data)?).await?) };
     task::spawn(done, host::scope(port, work))
 }
 

@@ -39,7 +39,7 @@ export interface LoadOptions<Sources = AnySources> {
   cacheBytes?: number | undefined;
   /** The URL of a Redis or Valkey that replicas keep the cache in. */
   sharedCache?: string | undefined;
-  /** Keeps this project's entries apart from others there. The default is `default`. */
+  /** Needed with `sharedCache`: a name that only this deployment's replicas use. */
   cacheNamespace?: string | undefined;
   /** Keeps the ledger in this SQLite file, which is made if it is absent, in place of memory. */
   ledger?: string | URL | undefined;

@@ -160,6 +160,8 @@ test("polling reloads too, and the other settings reach the engine", async () =>
   await prompts.close();
   const shared = { sharedCache: "nonsense", cacheNamespace: "a" };
   assert.match(await told(load(folder, shared)), /^SetupError: the cache's URL/);
+  const nameless = { sharedCache: "redis://127.0.0.1:1" };
+  assert.match(await told(load(folder, nameless)), /^SetupError: .*namespace/);
 });
 
 test("a reload that could break the host must be allowed", async () => {

@@ -121,6 +121,21 @@ test("each source sees its own caller's async context", async () => {
   assert.equal(await shown(prompts), "a: nobody");
 });
 
+test("callers that overlap share no fetch of a source without a ttl", async () => {
+  const storage = new AsyncLocalStorage();
+  for (const settings of ["", "ttl=request"]) {
+    const { source, calls, called } = gate();
+    const prompts = await withSpace(async (...given) => {
+      await source(...given);
+      return storage.getStore();
+    }, settings);
+    const seen = ["acme", "globex"].map((tenant) => storage.run(tenant, shown, prompts));
+    await called(2);
+    for (const { resolve } of calls) resolve();
+    assert.deepEqual(await Promise.all(seen), ["a: acme", "a: globex"]);
+  }
+});
+
 test("a refresh in the background outlives its call, and keeps its context", async () => {
   const storage = new AsyncLocalStorage();
   let now = 0;

@@ -181,7 +181,12 @@ def redis(tmp_path):
 async def test_replicas_share_values_and_invalidations(load, redis):
     (server, url), source = redis, Counter()
     one, other = (
-        load(one_source("ttl=forever"), sources={"s": source}, shared_cache=url)
+        load(
+            one_source("ttl=forever"),
+            sources={"s": source},
+            shared_cache=url,
+            cache_namespace="shop",
+        )
         for _ in range(2)
     )
 
@@ -197,3 +202,8 @@ async def test_replicas_share_values_and_invalidations(load, redis):
     server.wait()
     with pytest.raises(promptplan.CacheError):
         await one.invalidate_async("changed")
+
+
+def test_a_shared_cache_needs_a_namespace(load, redis):
+    with pytest.raises(promptplan.SetupError, match="namespace"):
+        load(one_source(), sources={"s": Counter()}, shared_cache=redis[1])

@@ -72,6 +72,49 @@ async def test_each_caller_lends_its_own_context(load, source):
     assert seen == [(name, name, name) for name in names]
 
 
+@pytest.mark.parametrize("settings", ["", "ttl=request"])
+async def test_callers_that_overlap_share_no_fetch_of_a_source_without_a_ttl(
+    load, settings
+):
+    both_are_fetching = asyncio.Barrier(2)
+
+    async def source(key):
+        await both_are_fetching.wait()
+        return tenant.get()
+
+    prompts = load(one_source(settings), sources={"s": source})
+
+    async def ask(name):
+        tenant.set(name)
+        return text(await prompts.assemble("p"))
+
+    assert await asyncio.gather(ask("acme"), ask("globex")) == ["acme", "globex"]
+
+
+async def test_a_stuck_function_holds_one_thread_for_its_key(load):
+    calls, started, released = [], threading.Event(), threading.Event()
+
+    def source(key):
+        calls.append(key)
+        if key == "stuck":
+            started.set()
+            released.wait(PATIENCE)
+        return key
+
+    async def give_up_on(key):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(prompts.assemble("p", {"key": key}), 0.2)
+
+    prompts = load(one_source('timeout="10m"'), sources={"s": source})
+    while not started.is_set():
+        await give_up_on("stuck")
+    assert text(await prompts.assemble("p", {"key": "other"})) == "other"
+    await asyncio.gather(*(give_up_on("stuck") for _ in range(30)))
+    assert calls == ["stuck", "other"]
+    released.set()
+    assert text(await prompts.assemble("p", {"key": "stuck"})) == "stuck"
+
+
 async def test_plain_sources_block_side_by_side_and_leave_the_loop_free(load):
     barrier, loop = threading.Barrier(16), asyncio.get_running_loop()
 
@@ -139,7 +182,7 @@ async def test_a_shared_fetch_outlives_the_caller_that_started_it(load):
         return "!"
 
     kdl = """
-        source s string trust=operator timeout="10m"
+        source s string trust=operator ttl="1m" timeout="10m"
         source earlier string trust=operator
         source t string trust=operator { args earlier }
         prompt p { user text="{{ s }}" }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::filters::{Implementation, cost};
 use super::machine::Put;
 use super::value::{Record, ValueExt};
-use crate::limits::TEMPLATE_STEPS;
+use crate::limits::{TEMPLATE_PIECES, TEMPLATE_STEPS};
 
 pub(super) struct Plain(Vec<Step>);
 
@@ -74,7 +74,7 @@ struct Run<'r> {
 impl<'r> Run<'r> {
     fn all(&mut self, steps: &'r [Step], around: Option<&Loop<'_>>) -> Result<(), Unsure> {
         self.steps += 2 * steps.len() as u64 + 1;
-        if self.steps > TEMPLATE_STEPS {
+        if self.steps > TEMPLATE_STEPS || self.puts.len() > TEMPLATE_PIECES {
             return Err(Unsure);
         }
         for step in steps {

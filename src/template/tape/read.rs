@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
+use serde_json::Number;
 
 use super::write::Writer;
 use super::{Node, Tape};
@@ -60,11 +61,27 @@ impl<'de> Visitor<'de> for &mut Writer {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let at = self.tape.nodes.len();
         let mut object = self.open(Node::Object).map_err(Error::custom)?;
         while entries.next_key_seed(&mut *object.writer)?.is_some() {
             entries.next_value_seed(&mut *object.writer)?;
             object.count += 1;
         }
-        object.close().map_err(Error::custom)
+        object.close().map_err(Error::custom)?;
+        let Some(number) = embedded_number(&self.tape, at) else { return Ok(()) };
+        self.tape.nodes.truncate(at);
+        self.number(&number).map_err(Error::custom)
+    }
+}
+
+/// A host's build may turn on serde_json's `arbitrary_precision`, which passes a float as an object of one entry.
+fn embedded_number(tape: &Tape, at: usize) -> Option<Number> {
+    let text = |node: &Node| match *node {
+        Node::Text { start, end } => tape.text.get(start as usize..end as usize),
+        _ => None,
+    };
+    match tape.nodes.get(at..)? {
+        [_, key, digits] if text(key)? == "$serde_json::private::Number" => text(digits)?.parse().ok(),
+        _ => None,
     }
 }

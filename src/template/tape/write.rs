@@ -1,5 +1,6 @@
 //! Serialises onto a tape, by the conventions of `serde_json::to_value`.
 
+use serde::de::DeserializeSeed;
 use serde::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::{Error, Number, Value as Json};
 
@@ -76,7 +77,7 @@ impl Writer {
         }
     }
 
-    fn number(&mut self, number: &Number) -> Done {
+    pub fn number(&mut self, number: &Number) -> Done {
         self.push(match (number.as_u64(), number.as_i64(), number.as_f64()) {
             (Some(unsigned), ..) => Node::Unsigned(unsigned.to_ne_bytes()),
             (_, Some(signed), _) => Node::Signed(signed.to_ne_bytes()),
@@ -302,7 +303,10 @@ impl ser::SerializeStruct for Struct<'_> {
         match self {
             Struct::Fields(open) => open.field(name, value),
             Struct::EmbeddedJson(writer) => {
-                writer.json(serde_json::to_value(value)?.as_str().unwrap_or_default().parse()?)
+                let text = serde_json::to_value(value)?;
+                let mut parser = serde_json::Deserializer::from_str(text.as_str().unwrap_or_default());
+                writer.deserialize(&mut parser)?;
+                parser.end()
             }
         }
     }

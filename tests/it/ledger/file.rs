@@ -14,9 +14,10 @@ fn on_file(project: &Project) -> Builder {
 
 fn listing(project: &Project) -> Vec<(std::path::PathBuf, Vec<u8>)> {
     let paths = std::fs::read_dir(project.join("books")).unwrap().map(|entry| entry.unwrap().path());
-    // Even a reader writes to the log's index, which holds no data.
+    // Even a reader makes an empty log, and writes to its index. Neither holds data.
     let paths = paths.filter(|path| !path.to_string_lossy().ends_with("-shm"));
     let mut files: Vec<_> = paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect();
+    files.retain(|(path, bytes)| !(bytes.is_empty() && path.to_string_lossy().ends_with("-wal")));
     files.sort();
     files
 }
@@ -113,5 +114,6 @@ fn a_file_that_a_newer_release_takes_over_is_no_longer_written() {
     Connection::open(&listing(&project)[0].0).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
     let before = listing(&project);
     let error = engine.record(&engine.assemble_blocking("p", ()).unwrap(), usage(5, 0, 0)).unwrap_err();
-    assert!(error.to_string().contains("it has version 2") && listing(&project) == before);
+    assert!(error.to_string().contains("it has version 2"), "{error}");
+    assert!(listing(&project) == before);
 }

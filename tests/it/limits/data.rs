@@ -8,6 +8,8 @@ use crate::support::Project;
 
 const TOO_MANY_ITEMS: &str = "more than the limit of 4000000 values and keys";
 
+const TOO_DENSE: &str = "more than the limit of 18 times its size in memory";
+
 fn taking(ty: &str) -> Project {
     Project::new(&format!("input v {ty}\nprompt p {{ user when=v text=x }}"))
 }
@@ -90,7 +92,42 @@ fn small_values_that_would_fill_the_memory() {
     let fields: String = (0..1_000).map(|n| format!("f{n} int?\n")).collect();
     let wide = taking("list<Wide>").with("wide.kdl", format!("type Wide {{\n{fields}}}"));
     let data = json!({"v": vec![json!({}); 200_000]}).to_string();
-    assert_refused(&wide.with("data.json", data), WITH_DATA, "the limit of 16 MiB for one value");
+    assert_refused(&wide.with("data.json", data), WITH_DATA, TOO_DENSE);
+}
+
+#[cfg(all(target_os = "linux", feature = "server"))]
+#[test]
+#[ignore = "slow"]
+fn a_request_takes_at_most_twenty_times_its_size_in_memory() {
+    use crate::server::harness::{ASSEMBLE, Server};
+
+    let list = |item: &str| format!("[{}0]", format!("{item},").repeat(6_000_000 / (item.len() + 1)));
+    for (template, data, status) in [
+        ("{{ v is sequence }}", list(r#"{"a":0}"#), 200),
+        ("{{ v | tojson }}", list(r#"{"id":12345,"name":"Ada","tags":["a","b"]}"#), 200),
+        ("{{ v is sequence }}", list("[[0]]"), 422),
+        ("{{ v | tojson }}", json!("</t>".repeat(1_500_000)).to_string(), 200),
+    ] {
+        let server =
+            Server::new(&format!("input v json\nprompt p {{ user tag=t text=\"{template}\" }}"), &[]);
+        let peak_bytes = || {
+            let status =
+                std::fs::read_to_string(format!("/proc/{}/status", server.process.child.id())).unwrap();
+            let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+            1024 * kibibytes.trim().trim_end_matches(" kB").parse::<usize>().unwrap()
+        };
+        server.assemble(json!({"data": {"v": 1}})).text();
+        let (before, body) = (peak_bytes(), format!(r#"{{"data":{{"v":{data}}}}}"#));
+        assert_eq!(server.call(&format!("POST {ASSEMBLE}"), &[], &body).status, status, "{data:.40}");
+        let taken = peak_bytes() - before;
+        assert!(taken <= 20 * body.len(), "{data:.40} took {} times its size", taken / body.len());
+    }
+}
+
+#[test]
+fn a_float_that_may_have_been_rounded_is_no_int() {
+    let project = taking("int").with("data.json", r#"{"v": 9007199254740993.0}"#);
+    assert_refused(&project, WITH_DATA, "a number that is not whole or is too large");
 }
 
 #[test]

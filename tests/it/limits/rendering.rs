@@ -85,7 +85,7 @@ fn much_reading() {
 fn many_blocks_that_are_off() {
     let kdl = format!(
         r#"block b text=x; group off when="false" {{ use{} }}
-        prompt p {{ user {{ each i in="range(200000)"; use off }} }}"#,
+        prompt p {{ user {{ each i in="range(40000)"; use off }} }}"#,
         " b".repeat(5_000)
     );
     assert_refused(&Project::new(&kdl), RENDER, ASSEMBLY_STEPS);
@@ -98,8 +98,6 @@ fn much_work() {
     let shared = "{% set a = [a, a] %}{% set b = [b, b] %}".repeat(50);
     for text in [
         loops,
-        "{{ range(1000000000000) | length }}".to_owned(),
-        format!("{{% set a = [1] %}}{}", "{% set a = a + a %}".repeat(60)),
         format!("{{% set a = [1] %}}{{% set b = [1] %}}{shared}{{{{ a == b }}}}"),
         "{% for _ in range(99999) %}{% set a = v[-1:] %}{% endfor %}".to_owned(),
     ] {
@@ -121,9 +119,39 @@ fn many_blocks() {
     let nested = r#"block b text="" { each i in="range(9999)" }
         group g { each j in="range(9999)"; use b }
         prompt p { user { each k in="range(9999)"; use g } }"#;
-    for project in [repeated("text=x", 250_000), Project::new(nested)] {
-        assert_refused(&project, RENDER, "more than the limit of 250000 blocks");
+    for project in [repeated("text=x", 50_000), Project::new(nested)] {
+        assert_refused(&project, RENDER, "more than the limit of 50000 blocks");
     }
+}
+
+#[test]
+fn a_long_list() {
+    for text in [
+        "{{ range(1000000000000) | length }}".to_owned(),
+        "{{ v | split('x') | length }}".to_owned(),
+        format!("{{% set a = [1] %}}{}", "{% set a = a + a %}".repeat(60)),
+    ] {
+        assert_refused_on_text(template(&text), "a list has more than the limit of 1000000 items");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn many_pieces() {
+    for body in ["x", "{{ a }}"] {
+        let text = format!(
+            "{{% for a in range(1001) %}}{{% for b in range(1001) %}}{body}{{% endfor %}}{{% endfor %}}"
+        );
+        assert_refused(&template(&text), RENDER, "more than the limit of 1000000 texts and values");
+    }
+}
+
+#[test]
+fn a_long_history_that_no_budget_cuts() {
+    let data = json!({"h": vec![json!({"role": "user", "content": "x"}); 25_001]});
+    let prompt = |body| Project::new(&format!("input h messages trust=user\nprompt p {{ {body} }}"));
+    assert_refused_with(prompt("history h"), data.clone(), "more than the limit of 50000 messages and parts");
+    assert_eq!(prompt("budget bytes=3; history h priority=1").assemble(data).unwrap().messages.len(), 3);
 }
 
 #[test]

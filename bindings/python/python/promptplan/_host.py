@@ -72,12 +72,16 @@ class Caller:
                 del given[key]
         call = partial(function.call, **given)
         key = (id(self._host), name, repr(values))
-        return Job(self._loop, reply, key).start(function._replace(call=call), self._context)
+        return Job(self._loop, reply, key).start(
+            function._replace(call=call), self._context
+        )
 
     def model(self, name: str, turn: _native.Assembly, reply: _native.Reply) -> "Job":
         function = self._host.models[name]
         call = partial(function.call, Turn(turn))
-        return Job(self._loop, reply, None).start(function._replace(call=call), self._context)
+        return Job(self._loop, reply, None).start(
+            function._replace(call=call), self._context
+        )
 
 
 class Job:

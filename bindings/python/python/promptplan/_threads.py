@@ -89,7 +89,11 @@ class Threads:
         with self._lock:
             work.call = None
             stuck = self._stuck.get(work.key)
-            released = self._stuck.pop(work.key).waiting if stuck and stuck.work is work else ()
+            released = (
+                self._stuck.pop(work.key).waiting
+                if stuck and stuck.work is work
+                else ()
+            )
         self._idle.release()
         for later in released:
             self._start(later)
