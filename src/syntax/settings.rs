@@ -63,8 +63,8 @@ settings! {
     FRAMED "framed" Bool, One, "Whether its text needs a frame. The default is that of the level above.";
 
     TTL "ttl" Duration(&["forever", "request"]), One, "How long a value is kept across runs. `request` fetches at each request of a run.";
-    VERSION "version" Expression, One, "A cached value holds while this is unchanged, even if the sources that it reads change.";
-    INVALIDATE_ON "invalidate-on" Name, Repeated, "Events that drop the entries whose arguments match.";
+    VERSION "version" Expression, One, "A cached value holds while this and what the fetch asks are unchanged.";
+    INVALIDATE_ON "invalidate-on" Name, Repeated, "Events that drop the entries whose arguments match, and all that rest on them.";
     TIMEOUT "timeout" Duration(&[]), One, "The time limit of one fetch. The default is `10s`.";
     RETRY_AFTER "retry-after" Duration(&[]), One, "How long a failure is remembered before the next try.";
     STALE_FOR "stale-for" Duration(&["forever"]), One, "How long past its expiry the last good value stands in for a failure.";
@@ -78,7 +78,7 @@ settings! {
     SELECT "select" Text, One, "A JSON pointer to the part of the response to use.";
     METHOD "method" Text, One, "The default is `GET`, or `POST` with a `body`.";
     HTTP_HEADER "header" Template, Named, "A request header, as `header NAME \"value\"`. It may read secrets.";
-    BODY "body" Template, One, "The request body. In JSON or a form, text below `operator` is encoded to stay one value.";
+    BODY "body" Template, One, "The request body. Text below `operator` is escaped for its media type, to stay one value.";
 
     TEXT "text" Template, One, "The body.";
     TEMPLATE "template" Path, One, "The body, from a template file.";
