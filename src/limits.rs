@@ -17,6 +17,8 @@ const JSON_ITEMS: usize = 4_000_000;
 pub(crate) const DATA_MEMORY_RATIO: usize = 18;
 /// Bytes of memory that such data may take, however small its JSON is.
 pub(crate) const DATA_MEMORY_FLOOR: usize = 16 * MIB;
+/// Bytes that the JSON in a history's tool calls and results may take on top: a million tokens of rows take this.
+pub(crate) const HISTORY_TREE_FLOOR: usize = 80 * MIB;
 /// Items in a list that a template makes.
 pub(crate) const LIST_ITEMS: usize = 1_000_000;
 /// Bytes in the body of one request to the server.
@@ -89,19 +91,27 @@ pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
     if json.len() <= JSON_ITEMS {
         return Ok(());
     }
-    let (mut items, mut in_string, mut bytes) = (0, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' if in_string => _ = bytes.next(),
-            b'[' | b'{' | b',' | b':' if !in_string => items += 1,
-            _ => {}
-        }
-    }
+    let items = json_punctuation(json).filter(|byte| !matches!(byte, b']' | b'}')).count();
     if items > JSON_ITEMS {
         return Err(format!("it has more than the limit of {JSON_ITEMS} values and keys"));
     }
     Ok(())
+}
+
+/// The brackets, commas and colons outside strings.
+pub(crate) fn json_punctuation(json: &[u8]) -> impl Iterator<Item = u8> {
+    let mut bytes = json.iter().copied();
+    let mut in_string = false;
+    std::iter::from_fn(move || {
+        loop {
+            match bytes.next()? {
+                b'"' => in_string = !in_string,
+                b'\\' if in_string => _ = bytes.next(),
+                byte @ (b'[' | b']' | b'{' | b'}' | b',' | b':') if !in_string => return Some(byte),
+                _ => {}
+            }
+        }
+    })
 }
 
 /// Completes a sentence about data that is past [`DATA_MEMORY_RATIO`].

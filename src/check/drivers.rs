@@ -163,6 +163,13 @@ impl<'a> Checker<'a> {
     fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
         self.refuse_written_password(url, &draft.sketch(usize::MAX, PRINTED));
+        for name in &draft.template.reads {
+            let default = || self.plan.inputs.get(name)?.default.as_ref();
+            let fixed = self.plan.consts.get(name).map(|constant| &constant.value).or_else(default);
+            if fixed.is_some_and(|value| credentials::in_urls(&value.to_string()).next().is_some()) {
+                self.refuse_password(url);
+            }
+        }
         let fixed = draft.fixed.concat();
         let has_scheme = fixed.split_once("://").is_some_and(|(before, _)| !before.contains(['/', '?', '#']));
         let filler = if has_scheme { "http" } else { "http://host" };
@@ -196,14 +203,13 @@ impl<'a> Checker<'a> {
         };
         let before_path = sketch.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
         if credentials::in_urls(&before_path).any(is_written) {
-            let help = "declare `secret NAME env=VARIABLE`, and send it in an `Authorization` header or as a model's `key=`";
-            self.error_with_help(
-                Code::Secret,
-                url.span(),
-                "a URL in the project cannot hold credentials",
-                help,
-            );
+            self.refuse_password(url);
         }
+    }
+
+    fn refuse_password(&mut self, url: &Text) {
+        let help = "declare `secret NAME env=VARIABLE`, and send it in an `Authorization` header or as a model's `key=`";
+        self.error_with_help(Code::Secret, url.span(), "a URL in the project cannot hold credentials", help);
     }
 
     /// A number holds no text, but it can still be an address or a port.

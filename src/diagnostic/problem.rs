@@ -27,7 +27,7 @@ impl Problem {
         let notes = self.notes.iter_mut().map(|(_, note)| note);
         for text in notes.chain([&mut self.message]).chain(&mut self.help) {
             let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-            *text = text.chars().map(shown).collect();
+            *text = crate::credentials::masked(text).chars().map(shown).collect();
         }
     }
 

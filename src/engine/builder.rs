@@ -207,6 +207,7 @@ impl Builder {
         let sources = Sources {
             cache,
             flights: Default::default(),
+            unattended_calls: Default::default(),
             file_reads: Default::default(),
             functions: self.functions,
             clock: self.clock,

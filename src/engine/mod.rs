@@ -143,7 +143,7 @@ impl Engine {
     }
 }
 
-/// What the inspector needs to read the project for itself.
+/// What the server needs, and its inspector in order to read the project for itself.
 #[cfg(feature = "server")]
 impl Engine {
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -155,6 +155,11 @@ impl Engine {
 
     pub(crate) fn root(&self) -> &Path {
         &self.shared.sources.root
+    }
+
+    /// Waits for the calls to models that are under way, so that what was paid for is stored and recorded.
+    pub(crate) async fn finish_calls(&self) {
+        self.shared.sources.unattended_calls.finished().await;
     }
 
     pub(crate) fn is_watching(&self) -> bool {

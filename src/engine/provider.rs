@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Request};
 use serde_json::Value as Json;
@@ -95,13 +96,14 @@ impl Run {
 
     async fn with_retries(&self, request: Request, assembly: Arc<Assembly>, span: Span) -> Attempted {
         let shared = &self.state.shared;
-        // On a task of its own, since a call that has left is billed even if its caller goes away.
         let send = async |request| {
             let attempt =
                 attempt(shared.clone(), request, assembly.clone(), span.clone()).instrument(span.clone());
+            let Some(permit) = shared.sources.unattended_calls.permit() else { return attempt.await };
+            // On a task of its own, since a call that has left is billed even if its caller goes away.
             runtime::own()
                 .map_err(|error| error.to_string())?
-                .spawn(runtime::small(attempt))
+                .spawn(runtime::small(attempt.inspect(|_| drop(permit))))
                 .await
                 .map_err(|error| error.to_string())?
         };

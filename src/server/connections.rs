@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Settings;
+use super::Server;
 use crate::disk;
 
 /// Further clients wait in the system's queue.
@@ -27,7 +27,7 @@ const LINGER: Duration = Duration::from_secs(5);
 pub(super) async fn accept(
     listener: TcpListener,
     router: Router,
-    settings: &Settings,
+    Server { engine, settings, .. }: &Server,
     stop: impl Future<Output = ()>,
 ) {
     let (mut stop, mut connections, stopping) = (pin!(stop), JoinSet::new(), watch::Sender::new(false));
@@ -43,7 +43,10 @@ pub(super) async fn accept(
     drop(listener);
     stopping.send_replace(true);
     tracing::info!("stopping");
-    let finished = async { while connections.join_next().await.is_some() {} };
+    let finished = async {
+        while connections.join_next().await.is_some() {}
+        engine.finish_calls().await;
+    };
     if timeout(settings.stop_timeout, finished).await.is_err() {
         tracing::warn!(connections = connections.len(), "requests that did not finish in time are cut off");
     }

@@ -66,7 +66,7 @@ pub(crate) async fn serve(
     let (metrics, inspector) = Default::default();
     let server = Arc::new(Server { engine, settings, workers, runs, metrics, inspector });
     tokio::select! {
-        () = connections::accept(listener, routes::router(server.clone()), &server.settings, stop) => {}
+        () = connections::accept(listener, routes::router(server.clone()), &server, stop) => {}
         () = server.runs.keep_swept() => {}
     }
 }

@@ -143,11 +143,11 @@ impl Runs {
         } else {
             (table.bytes + self.values.bytes() >= room).then(|| format!("--run-bytes {bytes}"))
         };
-        if is_new
-            && !std::mem::replace(&mut table.is_refusing, reached.is_some())
-            && let Some(limit) = &reached
-        {
-            tracing::warn!(limit, "new runs are refused until others end");
+        if is_new {
+            if let Some(limit) = reached.as_ref().filter(|_| !table.is_refusing) {
+                tracing::warn!(limit, "new runs are refused until others end");
+            }
+            table.is_refusing = reached.is_some();
         }
         reached.map_or(Ok(()), |limit| {
             let message = format!("the server has reached `{limit}`; end each run with `DELETE /v1/runs/ID` once its work is done");

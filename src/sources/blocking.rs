@@ -10,12 +10,12 @@ use tokio::time::Instant;
 
 use super::{Hash, lock};
 
-/// How long a stuck call holds up later ones. It may never return, so after this one more is let through.
-const STUCK_CALL_WAIT: Duration = Duration::from_secs(300);
+/// How long each stuck call of a key holds up later ones. It may never return, so then another is let through.
+const STUCK_CALL_WAIT: Duration = Duration::from_secs(15);
 
-/// By key, the last call that nobody waits for any more, and when it was given up.
+/// By key, the calls that nobody waits for any more, and when each was given up.
 #[derive(Default)]
-pub(crate) struct BlockingCalls(Mutex<HashMap<Hash, (Running, Instant)>>);
+pub(crate) struct BlockingCalls(Mutex<HashMap<Hash, Vec<(Running, Instant)>>>);
 
 /// Closes when its call returns.
 type Running = watch::Receiver<()>;
@@ -38,8 +38,11 @@ impl BlockingCalls {
         key: Hash,
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
-        let abandoned = lock(&self.0).get(&key).cloned();
-        if let Some((mut running, _)) = abandoned.filter(|(_, since)| since.elapsed() < STUCK_CALL_WAIT) {
+        let abandoned = lock(&self.0).get(&key).and_then(|stuck| {
+            let (running, since) = stuck.last()?;
+            (since.elapsed() < STUCK_CALL_WAIT * stuck.len() as u32).then(|| running.clone())
+        });
+        if let Some(mut running) = abandoned {
             let _ = running.changed().await;
         }
         let (closes_on_return, running) = watch::channel(());
@@ -56,8 +59,9 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if is_running(&self.running) {
             let mut calls = lock(&self.calls.0);
-            calls.retain(|_, (running, _)| is_running(running));
-            calls.insert(self.key, (self.running.clone(), Instant::now()));
+            calls.values_mut().for_each(|stuck| stuck.retain(|(running, _)| is_running(running)));
+            calls.retain(|_, stuck| !stuck.is_empty());
+            calls.entry(self.key).or_default().push((self.running.clone(), Instant::now()));
         }
     }
 }

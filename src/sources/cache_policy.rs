@@ -20,6 +20,9 @@ use crate::runtime::small;
 /// How long a model's call may go on for its answer to be stored, once its callers have stopped waiting.
 const UNATTENDED_CALL: Duration = Duration::from_secs(600);
 
+/// How long past its `timeout` later runs wait for such a call. After that it may have hung, so they ask again.
+const JOINABLE_CALL: Duration = Duration::from_secs(60);
+
 /// The outcome for one key.
 #[derive(Clone)]
 pub(super) struct Fetched {
@@ -152,7 +155,7 @@ impl Fetch {
         self.lineage = self.lineage.and(behind);
         let key = match self.policy.is_kept() {
             true => {
-                cache_key(&self.call.program, self.call.live()?, (self.run_key, &self.call.args), &question)?
+                cache_key(&self.call.program, self.call.live()?, self.run_key, &self.call.args, &question)?
             }
             false => self.run_key,
         };
@@ -324,9 +327,10 @@ impl Lookup {
         let claim = self.claim()?;
         // Without a lifetime, even a fetch that began a moment ago is another run's, and may predate a write.
         let shares = self.fresh_millis() > 0;
-        if !self.outlives_callers() {
+        if !self.question.asks_model() {
             return Ok(if shares { self.flight(claim, true).result().await } else { self.run(claim).await });
         }
+        // The assembly of the asked prompt has used some of the `timeout` already.
         let flight = self.clone().flight(claim.clone(), shares);
         if let Ok(fetched) = tokio::time::timeout_at(self.deadline, flight.result()).await {
             return Ok(fetched);
@@ -342,14 +346,16 @@ impl Lookup {
         let key = combine("flight", [self.key].into_iter().chain(self.fetch.version));
         let knows_invalidations = self.fetch.is_connected || self.fetch.policy.invalidate_on.is_empty();
         let lineage = self.fetch.lineage;
-        let may_join = |theirs: &Claim| {
+        let patience = Duration::from_millis(self.fetch.policy.timeout) + JOINABLE_CALL;
+        let may_join = |theirs: &Flight| {
             shares
                 && knows_invalidations
-                && theirs.is_newer_than(lineage)
-                && sources.cache.journal.upholds(theirs)
+                && theirs.started.elapsed() < patience
+                && theirs.claim.is_newer_than(lineage)
+                && sources.cache.journal.upholds(&theirs.claim)
         };
-        let is_kept_alive = self.outlives_callers();
-        sources.flights.join_or_start(key, (claim.clone(), is_kept_alive), may_join, async move {
+        let keep_alive = self.outlives_callers().then(|| sources.unattended_calls.permit()).flatten();
+        sources.flights.join_or_start(key, claim.clone(), keep_alive, may_join, async move {
             // Another fetch may have landed between the miss and now.
             let landed = self.find().await.ok().and_then(|found| match found {
                 Found::Fresh(fetched) => Some(fetched),

@@ -58,7 +58,8 @@ pub(super) fn run_key(live: &LiveSource, args: &Arguments) -> Result<Hash, Error
 pub(super) fn cache_key(
     program: &Program,
     live: &LiveSource,
-    (run_key, args): (Hash, &Arguments),
+    run_key: Hash,
+    args: &Arguments,
     question: &Question,
 ) -> Result<Hash, Error> {
     let Some(question) = question.hash()? else { return Ok(run_key) };

@@ -22,6 +22,7 @@ mod secrets;
 mod settle;
 mod single_flight;
 mod timing;
+mod unattended;
 mod value_pool;
 mod values;
 
@@ -84,6 +85,7 @@ pub(crate) struct ModelAnswer {
 pub(crate) struct Sources {
     pub cache: Cache,
     pub flights: single_flight::Flights,
+    pub unattended_calls: unattended::UnattendedCalls,
     pub file_reads: BlockingCalls,
     pub functions: HashMap<String, HostFunction>,
     pub clock: Clock,

@@ -95,14 +95,15 @@ impl Resolver<'_> {
     fn fresh(
         &self,
         live: &LiveSource,
-        arguments: (Hash, &Arguments),
+        (run_key, args): (Hash, &Arguments),
         slots: &Slots<'_>,
     ) -> Option<Arc<Entry>> {
         let source = &live.source;
         let Ttl::Kept(lifetime) = source.policy.ttl else { return None };
         let bindings = Bindings { sources: self.sources, program: self.program, now: self.now, slots };
         let question = bindings.question(&source.driver).ok()??;
-        let entry = self.sources.cache.peek(&cache_key(self.program, live, arguments, &question).ok()?)?;
+        let entry =
+            self.sources.cache.peek(&cache_key(self.program, live, run_key, args, &question).ok()?)?;
         let is_fresh = entry.outcome.is_ok()
             && entry.version == self.version(source, slots).ok()?
             && self.awake_at.load(Ordering::Relaxed) < lifetime.after(entry.stored_at);

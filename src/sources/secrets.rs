@@ -1,5 +1,7 @@
 //! Keeps the values of secrets and API keys out of results and errors, where an upstream may have echoed them.
 
+use std::ops::Range;
+
 use serde_json::Value as Json;
 
 use super::Environment;
@@ -12,24 +14,66 @@ const SHORTEST_IN_DATA: usize = 8;
 /// A garbled message does less harm than a garbled value.
 const SHORTEST_IN_MESSAGE: usize = 4;
 
-/// Each secret's value in each spelling, longest first, so that one which holds another goes whole.
-pub(crate) struct Secrets(Vec<Spelling>);
+/// The secrets in use, longest first, so that one which holds another goes whole.
+pub(crate) struct Secrets(Vec<Secret>);
 
-struct Spelling {
+struct Secret {
     variable: String,
-    text: String,
+    value: String,
     stand_in: &'static str,
 }
 
-fn spellings(value: String) -> Vec<String> {
-    let quoted = Json::from(value.as_str()).to_string();
-    let in_json = quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned();
-    let mut all = vec![in_json.replace('/', "\\/"), in_json];
-    #[cfg(feature = "http")]
-    all.push(crate::percent::encode(&value));
-    all.push(value);
-    all.dedup();
-    all
+/// `text` after its first character, if that is `c` as it is, or as JSON, a URL or HTML may escape it.
+fn after_char(text: &str, c: char) -> Option<&str> {
+    let code = u32::from(c);
+    let escapes = match text.as_bytes().first() {
+        Some(b'%') => ["%", "%25"]
+            .map(|sign| c.to_string().bytes().map(|byte| format!("{sign}{byte:02x}")).collect())
+            .into(),
+        Some(b'&') => {
+            let named = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+            let name = named.iter().filter(|(own, _)| *own == c).map(|(_, name)| (*name).to_owned());
+            name.chain([format!("&#{code};"), format!("&#x{code:x};")]).collect()
+        }
+        // JSON inside JSON has more backslashes.
+        Some(b'\\') => [r"\", r"\\", r"\\\"]
+            .iter()
+            .flat_map(|sign| [format!("{sign}u{code:04x}"), format!("{sign}{c}")])
+            .collect(),
+        _ => Vec::new(),
+    };
+    let escaped = escapes.iter().find_map(|escape: &String| {
+        let (start, rest) = text.split_at_checked(escape.len())?;
+        start.eq_ignore_ascii_case(escape).then_some(rest)
+    });
+    escaped.or_else(|| text.strip_prefix(c))
+}
+
+impl Secret {
+    /// The first place where `text` holds the value, with any of its characters escaped.
+    fn find_in(&self, text: &str) -> Option<Range<usize>> {
+        // Encoders leave letters and digits alone.
+        let first = self.value.chars().next()?;
+        let may_start = |c: char| c == first || (!first.is_ascii_alphanumeric() && "%&\\".contains(c));
+        text.match_indices(may_start).find_map(|(start, _)| {
+            let from_here = text.get(start..)?;
+            let rest = from_here
+                .strip_prefix(&self.value)
+                .or_else(|| self.value.chars().try_fold(from_here, after_char))?;
+            Some(start..text.len() - rest.len())
+        })
+    }
+
+    fn replace_in(&self, mut text: &str) -> String {
+        let mut redacted = String::with_capacity(text.len());
+        while let Some((before, after)) =
+            self.find_in(text).and_then(|found| text.get(..found.start).zip(text.get(found.end..)))
+        {
+            redacted.extend([before, self.stand_in]);
+            text = after;
+        }
+        redacted + text
+    }
 }
 
 impl Secrets {
@@ -37,27 +81,37 @@ impl Secrets {
         let mut all = Vec::new();
         for variable in plan.secret_variables() {
             let is_key = plan.models.values().any(|model| plan.key_variable(model) == Some(variable));
-            let stand_in = if is_key { "[key]" } else { "[secret]" };
-            let texts = environment.key(variable).into_iter().flat_map(spellings);
-            all.extend(texts.map(|text| Spelling { variable: variable.to_owned(), text, stand_in }));
+            let is_declared = plan.secrets.values().any(|declared| declared == variable);
+            // An API's usual variable is never sent to a `base-url`, and then often holds a placeholder word.
+            if let Some(value) = environment.key(variable)
+                && (is_key || is_declared || variable.starts_with("PROMPTPLAN_"))
+            {
+                let stand_in = if is_key { "[key]" } else { "[secret]" };
+                all.push(Secret { variable: variable.to_owned(), value, stand_in });
+            }
         }
-        all.sort_by_key(|spelling| std::cmp::Reverse(spelling.text.len()));
+        all.sort_by_key(|secret| std::cmp::Reverse(secret.value.len()));
         Secrets(all)
     }
 
-    fn at_least(&self, bytes: usize) -> impl Iterator<Item = &Spelling> {
-        self.0.iter().filter(move |spelling| spelling.text.len() >= bytes)
+    #[cfg(feature = "http")]
+    pub fn with_url_credential(mut self, value: String) -> Secrets {
+        self.0.push(Secret { variable: "its URL".to_owned(), value, stand_in: "[secret]" });
+        self
+    }
+
+    fn at_least(&self, bytes: usize) -> impl Iterator<Item = &Secret> {
+        self.0.iter().filter(move |secret| secret.value.len() >= bytes)
     }
 
     /// The variable of a secret that `text` holds.
     pub fn found_in(&self, text: &str) -> Option<&str> {
-        let found = self.at_least(SHORTEST_IN_DATA).find(|spelling| text.contains(&spelling.text));
-        found.map(|spelling| spelling.variable.as_str())
+        let found = self.at_least(SHORTEST_IN_DATA).find(|secret| secret.find_in(text).is_some());
+        found.map(|secret| secret.variable.as_str())
     }
 
     fn replace(&self, text: &str, shortest: usize) -> String {
-        self.at_least(shortest)
-            .fold(text.to_owned(), |text, spelling| text.replace(&spelling.text, spelling.stand_in))
+        self.at_least(shortest).fold(text.to_owned(), |text, secret| secret.replace_in(&text))
     }
 
     pub fn redact_message(&self, message: &str) -> String {

@@ -8,6 +8,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tokio::runtime::{Handle, Id};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::cache::Claim;
@@ -27,7 +29,8 @@ pub(crate) struct Flights(Arc<Mutex<HashMap<Route, Weak<Flight>>>>);
 /// A fetch, on a task of its own so that no one caller's cancellation ends it. It ends when nobody waits.
 pub(super) struct Flight {
     result: Shared<BoxFuture<'static, Fetched>>,
-    claim: Arc<Claim>,
+    pub claim: Arc<Claim>,
+    pub started: Instant,
     key: Route,
     flights: Arc<Mutex<HashMap<Route, Weak<Flight>>>>,
 }
@@ -48,13 +51,14 @@ impl Flight {
 }
 
 impl Flights {
-    /// Joins the fetch under way for `key` if its claim passes `may_join`, or else starts `fetch`.
-    /// One that `is_kept_alive` goes on when nobody waits.
+    /// Joins the fetch under way for `key` if it passes `may_join`, or else starts `fetch`.
+    /// A fetch that is started with a permit in `keep_alive` goes on when nobody waits.
     pub(super) fn join_or_start(
         &self,
         key: Hash,
-        (claim, is_kept_alive): (Arc<Claim>, bool),
-        may_join: impl FnOnce(&Claim) -> bool,
+        claim: Arc<Claim>,
+        keep_alive: Option<OwnedSemaphorePermit>,
+        may_join: impl FnOnce(&Flight) -> bool,
         fetch: impl Future<Output = Fetched> + Send + 'static,
     ) -> Arc<Flight> {
         let key = (Handle::current().id(), key);
@@ -62,7 +66,7 @@ impl Flights {
         let current;
         let mut flights = lock(&self.0);
         current = flights.get(&key).and_then(Weak::upgrade);
-        if let Some(flight) = current.as_ref().filter(|flight| may_join(&flight.claim)) {
+        if let Some(flight) = current.as_ref().filter(|flight| may_join(flight)) {
             return flight.clone();
         }
         let flight = Arc::new_cyclic(|own: &Weak<Flight>| {
@@ -77,12 +81,12 @@ impl Flights {
                 fetched
             });
             let result = task.finish().map(|done| done.unwrap_or_else(Fetched::failed)).boxed().shared();
-            Flight { result, claim, key, flights: self.0.clone() }
+            Flight { result, claim, started: Instant::now(), key, flights: self.0.clone() }
         });
         flights.insert(key, Arc::downgrade(&flight));
         drop(flights);
-        if is_kept_alive {
-            tokio::spawn(flight.clone().result());
+        if let Some(permit) = keep_alive {
+            tokio::spawn(flight.clone().result().map(|_| drop(permit)));
         }
         flight
     }

@@ -12,13 +12,15 @@ use serde_json::Value as Json;
 
 use super::tape::{Entries, Item, Items, Tape, View};
 use super::value::{Attachment, Conversation, Map, MapKeys, Record, duration, map_of, timestamp};
-use crate::limits::{DATA_MEMORY_FLOOR, NESTING, VALUE_BYTES, mebibytes, too_dense};
+use crate::limits::{
+    DATA_MEMORY_FLOOR, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes, too_dense,
+};
 use crate::message::{Media, MessageList, Role};
 use crate::plan::{Definition, Type, Types};
 use crate::time::{parse_duration, parse_timestamp};
 use crate::{suggest, target};
 
-// What values take in memory, the allocator's own bytes included. `cargo bench -- sources` holds these to the truth.
+// What values take in memory, the allocator's own bytes included.
 const VALUE_SLOT_BYTES: usize = size_of::<Value>();
 /// The longest string that fits in its slot.
 const INLINE_STRING_BYTES: usize = 22;
@@ -91,6 +93,8 @@ pub(crate) struct Conformer<'a> {
     nodes: usize,
     /// What all the values read so far take in memory.
     memory: usize,
+    /// The part of that which is the JSON trees of histories.
+    history_trees: usize,
     /// All the data, whose size decides how much memory is allowed.
     whole: Item<'a>,
     allowance: OnceCell<usize>,
@@ -109,6 +113,7 @@ impl<'a> Conformer<'a> {
             bytes: 0,
             nodes: 0,
             memory: 0,
+            history_trees: 0,
             whole,
             allowance: OnceCell::new(),
         }
@@ -132,7 +137,7 @@ impl<'a> Conformer<'a> {
     }
 
     fn is_too_dense(&self) -> bool {
-        self.memory > DATA_MEMORY_FLOOR
+        self.memory > DATA_MEMORY_FLOOR + self.history_trees.min(HISTORY_TREE_FLOOR)
             && self.memory > *self.allowance.get_or_init(|| self.whole.memory_allowance())
     }
 
@@ -303,7 +308,8 @@ impl<'a> Conformer<'a> {
             return Err(format!("{place}: expected a list of messages"));
         };
         let rich = elements.clone().filter(|element| plain_message(*element).is_none());
-        self.memory += MESSAGE_BYTES * elements.len() + rich.map(Item::tree_bytes).sum::<usize>();
+        self.count_tree(rich.map(Item::tree_bytes).sum());
+        self.memory += MESSAGE_BYTES * elements.len();
         self.check_limits()?;
         let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
         let (mut list, name) = (MessageList::with_capacity(elements.len(), bytes), place.to_string());
@@ -315,6 +321,11 @@ impl<'a> Conformer<'a> {
         }
         target::attribute_shared_shapes(&mut list.rich);
         Ok(Value::from_object(Conversation(list)))
+    }
+
+    fn count_tree(&mut self, bytes: usize) {
+        self.memory += bytes;
+        self.history_trees += bytes;
     }
 
     /// Holds JSON that another module decodes to the same limits as the rest.
@@ -331,12 +342,22 @@ impl<'a> Conformer<'a> {
             View::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, place))?,
             View::Object(mut entries) => entries.try_for_each(|(key, item)| {
                 self.bytes += key.len();
+                // OpenAI writes a call's arguments as a string of JSON, which is parsed for other providers.
+                if let ("arguments", View::Text(json)) = (key, item.view()) {
+                    self.count_tree(parsed_bytes(json));
+                }
                 self.measure(item, depth + 1, place)
             })?,
             _ => {}
         }
         self.check_limits()
     }
+}
+
+/// An estimate of the memory that `json` takes as a tree.
+fn parsed_bytes(json: &str) -> usize {
+    let bytes = |punctuation| if matches!(punctuation, b'[' | b'{') { 256 } else { 96 };
+    json_punctuation(json.as_bytes()).map(bytes).sum()
 }
 
 /// A message that is a role and a string, and so shows no sign of any one provider.

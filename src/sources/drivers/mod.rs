@@ -140,7 +140,7 @@ impl Call {
                 tape(&answer.value)?
             }
         };
-        let secrets = self.secrets();
+        let secrets = self.secrets_in(&question);
         if let Some(variable) =
             secrets.redact_tape(&mut answer).map_err(|cause| failure(cause.to_string()))?
         {
@@ -155,6 +155,17 @@ impl Call {
             self.ty()?,
         );
         Ok(Produced { datum: Datum::new(conformed.map_err(failure)?), warnings })
+    }
+
+    /// The project's secrets, and the credentials in the question's URL.
+    fn secrets_in(&self, question: &Question) -> Secrets {
+        match question {
+            #[cfg(feature = "http")]
+            Question::Http(request) => {
+                request.credentials().fold(self.secrets(), Secrets::with_url_credential)
+            }
+            _ => self.secrets(),
+        }
     }
 
     async fn host(&self) -> Result<Tape, Error> {

@@ -177,3 +177,20 @@ fn a_large_message_to_the_language_server() {
     input.set_len(65 * MIB as u64).unwrap();
     assert_fails(capped(&project, &["lsp"]).stdin(input), "the message is larger than the limit of 64 MiB");
 }
+
+#[test]
+fn a_history_may_hold_many_rows_but_not_dense_json_in_a_string() {
+    let project = Project::new("input h messages trust=user; prompt p { history h }");
+    let call = |arguments: String| {
+        let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}});
+        json!({"h": [
+            {"role": "user", "content": "Go."},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": "Done."},
+        ]})
+    };
+    let rows = json!({"rows": vec![json!({"id": 1, "name": "bob", "ok": true}); 40_000]});
+    project.assemble(call(rows.to_string())).unwrap();
+    let dense = format!(r#"{{"x":[{}[1]]}}"#, "[1],".repeat(300_000));
+    assert!(project.assemble(call(dense)).unwrap_err().to_string().contains("so many small values"));
+}

@@ -108,3 +108,38 @@ async fn a_call_whose_caller_has_gone_is_recorded() {
     call.answer(200, &json!({"content": [], "usage": {"input_tokens": 3, "output_tokens": 2}}).to_string());
     super::host::wait_until("it is recorded", || rig.engine.cache_report().unwrap().total.requests == 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_hangs_is_not_waited_for_again_and_again() {
+    let project = r#"model small; prompt write model=small { user text="Hello." }
+        source brief string trust=model ttl="1h" timeout="10s" { ask write }
+        prompt p { user text="{{ brief }}" }"#;
+    let calls = Arc::new(AtomicUsize::new(0));
+    let model = move |_| {
+        let hangs = calls.fetch_add(1, Ordering::SeqCst) == 0;
+        async move { if hangs { std::future::pending().await } else { Ok::<_, &str>("answer".to_owned()) } }
+    };
+    let rig = Rig::of(project, |builder| builder.model("small", model));
+    for _ in 0..7 {
+        assert!(rig.get().await.ends_with("it timed out after 10s"));
+    }
+    assert_eq!(rig.get().await, "answer [fetched]");
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_timeout_covers_its_prompts_sources_and_the_model_together() {
+    let project = r#"model small; source slow int; prompt write model=small { user text="{{ slow }}" }
+        source brief string trust=model timeout="8s" { ask write }
+        prompt p { user text="{{ brief }}" }"#;
+    let after_thinking = || tokio::time::sleep(THINKING);
+    let slow = move |_: serde_json::Value| async move {
+        after_thinking().await;
+        Ok::<_, &str>(1)
+    };
+    let model = move |_| async move {
+        after_thinking().await;
+        Ok::<_, &str>("answer".to_owned())
+    };
+    let rig = Rig::of(project, |builder| builder.source("slow", slow).model("small", model));
+    assert!(rig.get().await.ends_with("it timed out after 8s"));
+}

@@ -138,7 +138,10 @@ fn a_stated_media_type_decides_the_escaping_however_it_is_spelt() {
         ("text/plain; note=json", ("q={{ x }}", "q=\"<&b=")),
         ("application/SOAP+xml", ("<q>{{ x }}</q>", "<q>&quot;&lt;&amp;b=</q>")),
         ("application/octet-stream", ("{{ x }}", "\"<&b=")),
-        ("multipart/form-data; boundary=edge", ("--edge {{ x }}", "--edge \"<&b=")),
+        (
+            "multipart/form-data; boundary=edge",
+            ("--edge{{ '\\n' }}name={{ x }}{{ '\\n\\n' }}{{ x }}", "--edge\nname=%22<&b=\n\n\"<&b="),
+        ),
     ] {
         assert_eq!(send(media_type, body, "\"<&b="), expected, "{media_type}");
     }

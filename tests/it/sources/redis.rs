@@ -225,6 +225,27 @@ async fn once_it_hangs_no_assembly_waits_for_it_or_for_the_invalidations_that_do
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn it_is_skipped_for_as_long_as_its_writes_are_paused() {
+    let redis = Redis::start();
+    let [one, _] = redis.replicas("source s int ttl=forever");
+    one.get().await;
+    redis.command("FLUSHALL");
+    redis.command("CLIENT PAUSE 60000 WRITE");
+    assert_eq!(one.get().await, "2 [fetched]");
+    redis.command("CONFIG RESETSTAT");
+    for _ in 0..3 {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        one.get().await;
+    }
+    assert!(!redis.command("INFO commandstats").contains("cmdstat_get"));
+    redis.command("CLIENT UNPAUSE");
+    wait_until("the cache is used again", || {
+        super::host::summary(one.engine.assemble_blocking("p", ())).ends_with("[cached]")
+    });
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_restart_from_an_older_snapshot_brings_back_no_invalidated_value() {
     let mut redis = Redis::start();
     let [one, two] = redis.replicas(SOURCE);

@@ -31,7 +31,9 @@ fn a_body_is_read_in_its_charset() {
         ("200 OK", b"\xff\xfeh\0i\0", r#""hi""#),
         ("200 OK", b"\xef\xbb\xbfhi", r#""hi""#),
         ("200 OK", b"caf\xe9", "it is not valid UTF-8; its `Content-Type` must name its true charset"),
-        ("200 OK\r\ncontent-type: text/plain; charset=klingon", b"hi", "its charset `klingon` is unknown"),
+        ("200 OK\r\ncontent-type: text/plain; charset=utf8mb4", b"caf\xc3\xa9", r#""café""#),
+        ("200 OK\r\ncontent-type: application/json; charset=ISO-8859-1", b"caf\xc3\xa9", r#""café""#),
+        ("200 OK\r\ncontent-type: application/json; charset=ISO-8859-1", b"caf\xe9", r#""café""#),
     ] {
         assert_eq!(
             read("string", head, body).trim_start_matches("cannot read the answer of `URL/`: "),

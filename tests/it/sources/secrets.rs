@@ -29,6 +29,9 @@ fn a_secret_that_an_upstream_echoes_is_redacted() {
         ("string", format!("invalid token {SECRET}")),
         ("string", json!([SECRET]).to_string().replace('/', "\\/")),
         ("string", "/next?token=sk%2Fmade%2Bup%2F0123456789".to_owned()),
+        ("string", "sk%2fmade%2bup/0123456789".to_owned()),
+        ("string", r"sk/made\u002Bup\\\/0123456789".to_owned()),
+        ("string", "sk&#x2F;made&#43;up%252F0123456789".to_owned()),
         ("map<int>", json!({SECRET: 1}).to_string()),
     ] {
         let server = Server::start(move |_| ("200 OK".to_owned(), echo.clone()));
@@ -95,15 +98,41 @@ fn credentials_that_are_written_in_a_url_are_refused_and_not_shown() {
 
 #[test]
 fn credentials_in_an_operators_url_are_used_and_not_shown() {
-    let server = Server::start(|_| ("401 Unauthorized".to_owned(), ""));
-    let base = server.url.replace("//", "//ada:hunter%32@");
-    let project = |driver: &str| {
-        Project::new(&kdl(&format!(r#"const base string "{base}"; source s int {{ {driver} }}"#), "{{ s }}"))
+    let fetch = |status: &'static str, driver: &str| {
+        let server = Server::start(move |_| (status.to_owned(), "hunter2hunter2 YWRhOmh1bnRlcjJodW50ZXIy"));
+        let declarations =
+            format!("input base string trust=operator; source s string trust=operator {{ {driver} }}");
+        let base = server.url.replace("//", "//ada:hunter%32hunter2@");
+        let assembled = Project::new(&kdl(&declarations, "{{ s }}")).assemble(json!({"base": base}));
+        (assembled.map_or_else(|error| error.to_string(), |assembly| crate::support::text(&assembly)), server)
     };
-    let plain = project(r#"http "{{ base }}/""#);
-    let shown = format!("{:?}", [plain.run(&["render", ".", "p"]), plain.run(&["map", "."])]);
-    assert!(shown.contains("401 Unauthorized") && !shown.contains("hunter"), "{shown}");
-    assert!(server.seen()[0].headers.contains(&"authorization: Basic YWRhOmh1bnRlcjI=".to_owned()));
-    let both = project(r#"http "{{ base }}/" { header Authorization x }"#).assemble(json!({}));
-    assert!(both.unwrap_err().to_string().ends_with("there is an `Authorization` header too"));
+    let (refused, server) = fetch("401 Unauthorized", r#"http "{{ base }}/""#);
+    assert!(refused.contains("401 Unauthorized") && !refused.contains("hunter"), "{refused}");
+    assert!(server.seen()[0].headers.contains(&"authorization: Basic YWRhOmh1bnRlcjJodW50ZXIy".to_owned()));
+    assert_eq!(fetch("200 OK", r#"http "{{ base }}/""#).0, "[secret] [secret]");
+    let (both, _) = fetch("200 OK", r#"http "{{ base }}/" { header Authorization x }"#);
+    assert!(both.ends_with("there is an `Authorization` header too"), "{both}");
+}
+
+#[tokio::test]
+async fn a_key_that_is_never_sent_is_not_looked_for() {
+    let model = r#"model m api=openai-chat id=x base-url="http://127.0.0.1:1/v1""#;
+    let project = kdl(&format!("{model}; source s string trust=operator"), "{{ s }}");
+    let words = |_: Value| Ok::<_, String>("Never promise anything.");
+    let rig =
+        Rig::of(&project, |builder| builder.blocking_source("s", words).env("OPENAI_API_KEY", "anything"));
+    assert_eq!(rig.get().await, "Never promise anything. [fetched]");
+}
+
+#[test]
+fn a_password_is_refused_wherever_the_project_fixes_it() {
+    for declaration in [
+        r#"const base string "http://bob:hunter2@127.0.0.1:1""#,
+        r#"input base string trust=operator default="http://bob:hunter2@127.0.0.1:1""#,
+        r#"const base "http://bob:hunter2@127.0.0.1:1""#,
+    ] {
+        let source = r#"source s int { http "{{ base }}/x" }"#;
+        let ran = Project::new(&kdl(&format!("{declaration}\n{source}"), "{{ s }}")).run(&["check", "."]);
+        assert!(ran.status == 1 && !format!("{ran:?}").contains("hunter2"), "{ran:?}");
+    }
 }

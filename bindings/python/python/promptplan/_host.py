@@ -71,7 +71,7 @@ class Caller:
             for key in set(added) - function.keywords:
                 del given[key]
         call = partial(function.call, **given)
-        key = (id(self._host), name, repr(values))
+        call_key = (id(self._host), name, repr(values))
         return Job(self._loop, reply, key).start(
             function._replace(call=call), self._context
         )

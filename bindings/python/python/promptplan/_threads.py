@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 _IDLE_SECONDS = 60
-# A stuck call may never return, so after this long one more is let through.
-_STUCK_SECONDS = 300
+# How long each stuck call of a key holds up later ones. It may never return.
+_STUCK_SECONDS = 15
 
 
 def start_thread(name: str, target: Callable[[], object]) -> None:
@@ -30,10 +30,11 @@ class Work:
 
 @dataclass
 class _Stuck:
-    """An abandoned call that is still running, and the later calls of its key."""
+    """The last of a key's `count` abandoned calls, and the calls that wait for it."""
 
     work: Work
     since: float
+    count: int
     waiting: set[Work] = field(default_factory=set)
 
 
@@ -54,7 +55,7 @@ class Threads:
         work = Work(self, call, key)
         with self._lock:
             stuck = self._stuck.get(key)
-            if stuck and time.monotonic() - stuck.since < _STUCK_SECONDS:
+            if stuck and time.monotonic() - stuck.since < _STUCK_SECONDS * stuck.count:
                 stuck.waiting.add(work)
                 return work
         self._start(work)
@@ -68,7 +69,8 @@ class Threads:
                 work.call = None
             elif work.call and work.key is not None:
                 waiting = stuck.waiting if stuck else set()
-                self._stuck[work.key] = _Stuck(work, time.monotonic(), waiting)
+                count = stuck.count + 1 if stuck else 1
+                self._stuck[work.key] = _Stuck(work, time.monotonic(), count, waiting)
 
     def _start(self, work: Work) -> None:
         if not self._idle.acquire(blocking=False):

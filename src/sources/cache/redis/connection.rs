@@ -57,24 +57,28 @@ impl Connector {
         Ok(Arc::new(Connector { client: Client::open(url).map_err(bad_url)?, state: Mutex::default() }))
     }
 
-    /// Runs a command for an assembly, or fails at once if the server is known to hang.
-    pub async fn run<T, F>(self: &Arc<Self>, command: impl Fn(Connection) -> F) -> Result<T, Error>
+    /// Runs a command on `key` for an assembly, or fails at once if the server is known to hang.
+    pub async fn run<T, F>(self: &Arc<Self>, key: &str, command: impl Fn(Connection) -> F) -> Result<T, Error>
     where
         F: Future<Output = RedisResult<T>>,
     {
         if lock(&self.state).is_hung {
             return Err(timed_out());
         }
-        self.insist(command).await
+        self.insist(key, command).await
     }
 
     /// Runs a command even if the server is known to hang.
-    pub async fn insist<T, F>(self: &Arc<Self>, command: impl Fn(Connection) -> F) -> Result<T, Error>
+    pub async fn insist<T, F>(
+        self: &Arc<Self>,
+        key: &str,
+        command: impl Fn(Connection) -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = RedisResult<T>>,
     {
         let Ok(outcome) = tokio::time::timeout(TIMEOUT, self.attempt(command)).await else {
-            self.trip()?;
+            self.trip(key)?;
             return Err(timed_out());
         };
         outcome.inspect_err(|error| tracing::warn!(%error, "the shared cache failed"))
@@ -123,24 +127,28 @@ impl Connector {
     }
 
     /// Opens the breaker. A task of its own finds out when to close it, so that no assembly waits twice.
-    fn trip(self: &Arc<Self>) -> Result<(), Error> {
+    fn trip(self: &Arc<Self>, key: &str) -> Result<(), Error> {
         let runtime = runtime::own()?;
         if !std::mem::replace(&mut lock(&self.state).is_hung, true) {
             tracing::warn!("the shared cache does not answer, and is skipped until it does");
-            runtime.spawn(probe(Arc::downgrade(self)));
+            runtime.spawn(probe(Arc::downgrade(self), key.to_owned()));
         }
         Ok(())
     }
 }
 
 /// Ends at the server's first answer, even a refusal, as that keeps nobody waiting.
-async fn probe(connector: Weak<Connector>) {
+///
+/// It sends a write that changes nothing to the key that hung: a failover pauses only writes, and in a cluster only
+/// one node may hang.
+async fn probe(connector: Weak<Connector>, key: String) {
+    let key = &key;
     while let Some(connector) = connector.upgrade() {
         lock(&connector.state).connecting = None;
-        let read = |mut connection: Connection| async move {
-            redis::cmd("GET").arg("promptplan:probe").query_async::<Value>(&mut connection).await
+        let write = |mut connection: Connection| async move {
+            redis::cmd("HDEL").arg(key).arg("probe").query_async::<Value>(&mut connection).await
         };
-        if tokio::time::timeout(TIMEOUT, connector.attempt(read)).await.is_ok() {
+        if tokio::time::timeout(TIMEOUT, connector.attempt(write)).await.is_ok() {
             lock(&connector.state).is_hung = false;
             return;
         }

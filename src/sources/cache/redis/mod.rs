@@ -78,8 +78,8 @@ impl Shared {
         };
         loop {
             let (asked_in, (epoch, count, unseen)) = match invalidation {
-                Some(_) => self.connector.insist(call).await?,
-                None => self.connector.run(call).await?,
+                Some(_) => self.connector.insist(key, call).await?,
+                None => self.connector.run(key, call).await?,
             };
             let unseen: Result<_, _> = unseen.iter().map(|entry| serde_json::from_str(entry)).collect();
             // Without the entries, the journal voids every claim from before them.
@@ -101,7 +101,7 @@ impl Shared {
         let call = |mut connection: Connection| async move {
             redis::cmd("GET").arg(key).query_async(&mut connection).await
         };
-        let Some::<Vec<u8>>(bytes) = self.connector.run(call).await? else { return Ok(None) };
+        let Some::<Vec<u8>>(bytes) = self.connector.run(key, call).await? else { return Ok(None) };
         let Ok::<Stored, _>(stored) = serde_json::from_slice(&bytes) else { return Ok(None) };
         let outlived = stored.claim.outlived();
         if !journal.upholds(&stored.claim) {
@@ -112,7 +112,7 @@ impl Shared {
             let renew = &*renew.arg(bytes).arg(stored.encode()?);
             let call =
                 |mut connection: Connection| async move { renew.invoke_async::<()>(&mut connection).await };
-            self.connector.run(call).await?;
+            self.connector.run(key, call).await?;
         }
         Ok(stored.decode(ty, types))
     }
@@ -125,13 +125,14 @@ impl Shared {
         };
         let stored = Stored { outcome, stored_at, version, superseded_at, claim };
         let mut set = redis::cmd("SET");
-        set.arg(format!("{}{key}", self.prefix)).arg(stored.encode()?);
+        let key = format!("{}{key}", self.prefix);
+        set.arg(&key).arg(stored.encode()?);
         if millis < LONGEST_EXPIRY_MILLIS {
             set.arg("PX").arg(millis.max(1));
         }
         let set = &set;
         self.connector
-            .run(|mut connection: Connection| async move { set.query_async(&mut connection).await })
+            .run(&key, |mut connection: Connection| async move { set.query_async(&mut connection).await })
             .await
     }
 }

@@ -72,6 +72,7 @@ pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String,
             let boundary = parsed
                 .get_param(mime::BOUNDARY)
                 .ok_or_else(|| failure("a multipart `Content-Type` needs a `boundary`"))?;
+            escape_part_headers(&mut body, boundary.as_str());
             let count = |text: &str| text.matches(boundary.as_str()).count();
             let own: usize =
                 body.iter().filter(|segment| !segment.is_data).map(|segment| count(&segment.text)).sum();
@@ -87,6 +88,21 @@ pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String,
         }
     }
     Ok(concatenate(&body))
+}
+
+/// Escapes data between a boundary and the next blank line, as a browser does a file's name.
+fn escape_part_headers(body: &mut [Segment], boundary: &str) {
+    let mut in_headers = false;
+    for Segment { text, is_data, .. } in body {
+        if !*is_data {
+            let after_boundary = text.rsplit_once(boundary).map(|(_, after)| after);
+            let has_blank_line = |text: &str| text.contains("\n\n") || text.contains("\n\r\n");
+            in_headers =
+                (in_headers || after_boundary.is_some()) && !has_blank_line(after_boundary.unwrap_or(text));
+        } else if in_headers {
+            *text = text.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
+        }
+    }
 }
 
 pub(super) fn percent_encode(segments: &mut [Segment]) {

@@ -7,6 +7,7 @@ use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use encoding_rs::{Encoding, UTF_8};
 use lru::LruCache;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, RANGE};
 use reqwest::{Method, StatusCode};
@@ -119,21 +120,24 @@ impl Call {
 /// reqwest's `text` makes the same call, but hides bytes that do not decode.
 fn text(response: Response) -> Result<String, String> {
     let header = |name| response.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let is_utf8 = str::from_utf8(&response.body).is_ok();
+    // reqwest removes that header once it has undone a compression.
+    if let Some(coding) = header(CONTENT_ENCODING).filter(|coding| !is_utf8 && coding != "identity") {
+        return Err(format!(
+            "its `Content-Encoding` is {}, and not `gzip`, `deflate` or `br`",
+            quoted(&coding)
+        ));
+    }
     let media_type = header(CONTENT_TYPE).and_then(|stated| http::parse_media_type(&stated));
     let charset = media_type.as_ref().and_then(|stated| stated.get_param(mime::CHARSET));
-    let charset = charset.as_ref().map_or("utf-8", |charset| charset.as_str());
-    let encoding = encoding_rs::Encoding::for_label(charset.as_bytes());
-    match encoding
-        .ok_or_else(|| format!("its charset {} is unknown", quoted(charset)))?
-        .decode(&response.body)
-    {
-        // reqwest removes that header once it has undone a compression.
-        (_, used, true) => Err(match header(CONTENT_ENCODING) {
-            Some(coding) => {
-                format!("its `Content-Encoding` is {}, and not `gzip`, `deflate` or `br`", quoted(&coding))
-            }
-            None => format!("it is not valid {}; its `Content-Type` must name its true charset", used.name()),
-        }),
+    let stated = charset.and_then(|charset| Encoding::for_label(charset.as_str().as_bytes()));
+    // JSON is UTF-8 by definition, and servers often label it with their default for text.
+    let is_json = media_type.as_ref().is_some_and(|stated| stated.essence_str().ends_with("json"));
+    let encoding = stated.filter(|stated| !(is_json && is_utf8 && stated.is_single_byte()));
+    match encoding.unwrap_or(UTF_8).decode(&response.body) {
+        (_, used, true) => {
+            Err(format!("it is not valid {}; its `Content-Type` must name its true charset", used.name()))
+        }
         (text, ..) => Ok(text.into_owned()),
     }
 }

@@ -1,5 +1,7 @@
 //! Renders an `http` source's request.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde::Serialize;
 
@@ -20,6 +22,17 @@ pub(in crate::sources) struct HttpRequest {
     pub(super) headers: Vec<(String, String)>,
     pub(super) body: Option<String>,
     pub(super) select: Option<String>,
+}
+
+impl HttpRequest {
+    /// The URL's password, as it is and as Basic authentication sends it.
+    pub fn credentials(&self) -> impl Iterator<Item = String> {
+        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let url = Url::parse(&self.url).ok();
+        let both = url.and_then(|url| Some((decode(url.username()), decode(url.password()?))));
+        both.into_iter()
+            .flat_map(|(user, password)| [BASE64_STANDARD.encode(format!("{user}:{password}")), password])
+    }
 }
 
 impl Bindings<'_> {
