@@ -21,6 +21,8 @@ pub(crate) struct Compiled {
     pub plan: Option<Plan>,
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only reports read it"))]
     pub positions: Positions,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only reports read it"))]
+    pub declarations: Declarations,
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command runs tests"))]
     pub suite: Suite,
     pub diagnostics: Vec<Diagnostic>,
@@ -56,7 +58,7 @@ pub(crate) fn compile(path: &Path) -> Compiled {
 
 pub(crate) fn compile_with(path: &Path, fixtures: Fixtures) -> Compiled {
     let mut project = Project::open(path, Buffers::default());
-    let Analysis { plan, mut positions, suite, problems, .. } =
+    let Analysis { plan, mut positions, suite, problems, declarations } =
         analyse(&mut project, &mut ParsedFiles::default(), None, fixtures);
     positions.files = project.texts();
     let failed = problems.iter().any(Problem::is_error);
@@ -65,6 +67,7 @@ pub(crate) fn compile_with(path: &Path, fixtures: Fixtures) -> Compiled {
     Compiled {
         plan: (!failed).then_some(plan),
         positions,
+        declarations,
         suite,
         diagnostics: diagnostics.collect(),
         consulted: project.consulted,
@@ -74,7 +77,6 @@ pub(crate) fn compile_with(path: &Path, fixtures: Fixtures) -> Compiled {
 /// What was found in a project, even one with errors.
 #[derive(Default)]
 pub(crate) struct Analysis {
-    #[cfg_attr(not(feature = "lsp"), expect(dead_code, reason = "only the language server reads it"))]
     pub declarations: Declarations,
     /// Has gaps if any problem is an error.
     pub plan: Plan,
@@ -151,7 +153,7 @@ fn parse_and_check(project: &mut Project, parsed: &mut ParsedFiles, index: Optio
 }
 
 /// Reads the project's KDL files and those of its imports.
-pub(crate) fn declarations(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations {
+fn declarations(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations {
     let mut declarations = Declarations::default();
     while let files = project.take_fresh()
         && !files.is_empty()

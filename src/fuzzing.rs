@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use kdl::KdlValue;
 
+use crate::check::signatures::{FILTERS, TESTS};
 use crate::diagnostic::{Code, FileId, Problem, Span};
 use crate::guard::{self, Encoding, End, Marked, Note};
 use crate::load::Files;
 use crate::plan::{Delimiters, Plan, TemplateId};
 use crate::syntax::{self, Declarations, Literal, Node, Scalar, Text};
-use crate::template::filters::{FILTERS, TESTS};
 use crate::{Engine, Error, ErrorKind, stack};
 
 /// A diagnostic.

@@ -8,12 +8,12 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
 use crate::assembly::Assembly;
+use crate::check::signatures::{FILTERS, Signature, TESTS};
 use crate::diagnostic::{Code, Listing};
 use crate::plan::PlanFile;
 use crate::syntax::Kind;
 use crate::syntax::nodes::{DECLARATIONS, SECTION};
 use crate::syntax::settings::{Setting, Shape};
-use crate::template::filters::{FILTERS, Filter, TESTS};
 
 /// Fails if the file at `path`, from the crate's root, does not hold `content`.
 pub(crate) fn assert_current(path: &str, content: &str) {
@@ -120,7 +120,7 @@ fn reference() -> String {
     out
 }
 
-fn filter_row(filter: &Filter) -> String {
+fn filter_row(filter: &Signature) -> String {
     let aliases: String = filter.names.iter().skip(1).map(|alias| format!(", `{alias}`")).collect();
     format!("| `{}`{aliases} | {} | {} |\n", filter.usage(), filter.signatures(), cell(filter.about))
 }

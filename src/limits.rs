@@ -4,6 +4,8 @@ const MIB: usize = 1024 * 1024;
 
 /// Levels of nesting: KDL children, types, template statements, expressions, includes, groups and data.
 pub(crate) const NESTING: usize = 64;
+/// Levels of statements and expressions together in a template of the plan, where includes are written out.
+pub(crate) const TEMPLATE_DEPTH: usize = 150;
 /// Bytes in one value: an input, a source's result or a string that a template computes.
 pub(crate) const VALUE_BYTES: usize = 16 * MIB;
 /// Bytes of text in one assembled prompt.
@@ -96,6 +98,19 @@ pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
         return Err(format!("it has more than the limit of {JSON_ITEMS} values and keys"));
     }
     Ok(())
+}
+
+/// How deeply the lists and objects of some JSON nest.
+pub(crate) fn json_depth(json: &[u8]) -> usize {
+    let depths = json_punctuation(json).scan(0_usize, |depth, byte| {
+        match byte {
+            b'[' | b'{' => *depth += 1,
+            b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 /// The brackets, commas and colons outside strings.

@@ -6,7 +6,7 @@ use minijinja::value::{Serde, Value};
 use crate::measure::{at_most, heading};
 use crate::peer::Peer;
 use crate::race::{Entrant, ours, race, timed};
-use crate::workload::{Feed, Messages, US, is_installed};
+use crate::workload::{Feed, Logic, Messages, US, is_installed};
 
 const ROUNDS: usize = 31;
 const PEERS: [&str; 6] = ["dotprompt", "jinja2", "prompt-tsx", "prompt-poet", "langchain-core", "baml-py"];
@@ -16,8 +16,27 @@ pub fn run() {
     if is_installed() {
         one_changed(&Feed::ONE_CHANGED);
         all_new("all data new", &Feed::ALL_NEW, &PEERS);
-        all_new("all data new and a filter in each loop", &Feed { has_filter: true, ..Feed::ALL_NEW }, &[]);
+        all_new(
+            "all data new and a filter in each loop",
+            &Feed { logic: Logic::Filter, ..Feed::ALL_NEW },
+            &[],
+        );
+        all_new(
+            "all data new and conditions in each loop",
+            &Feed { logic: Logic::Conditions, ..Feed::ALL_NEW },
+            &[],
+        );
+        unused_set();
     }
+}
+
+fn unused_set() {
+    const WITH_SET: &str = "promptplan, with a `set` before each loop";
+    let with_set = Feed { logic: Logic::UnusedSet, ..Feed::ALL_NEW };
+    let results = race(ROUNDS, vec![Entrant::warm(US, &Feed::ALL_NEW), Entrant::warm(WITH_SET, &with_set)]);
+    heading("render, all data new; ratio to the same with no `set`");
+    results.print(US);
+    at_most("a loop with a `set` before it, against one without", results.ratio(WITH_SET, US), 1.1);
 }
 
 /// No peer reuses anything, so the others' times would be those of the next race.
@@ -25,6 +44,10 @@ fn one_changed(feed: &Feed) {
     const CACHED: &str = "promptplan, 24 cached sources";
     let entrants = vec![
         with_sources(CACHED, feed),
+        with_sources(
+            "promptplan, the same with conditions in each loop",
+            &Feed { logic: Logic::Conditions, ..Feed::ONE_CHANGED },
+        ),
         with_sources(
             "promptplan, the same with an argument in each key",
             &Feed { has_argument: true, ..Feed::ONE_CHANGED },
@@ -36,7 +59,7 @@ fn one_changed(feed: &Feed) {
     let results = race(ROUNDS, entrants);
     heading("render, one block changed; ratio to dotprompt");
     results.print("dotprompt");
-    at_most("render with one block changed, against dotprompt", results.ratio(CACHED, "dotprompt"), 0.5);
+    at_most("render with one block changed, against dotprompt", results.ratio(CACHED, "dotprompt"), 0.25);
 }
 
 fn all_new(case: &str, feed: &Feed, peers: &[&'static str]) {
@@ -47,7 +70,7 @@ fn all_new(case: &str, feed: &Feed, peers: &[&'static str]) {
     let results = race(ROUNDS, entrants);
     heading(&format!("render, {case}; ratio to minijinja"));
     results.print(MINIJINJA);
-    at_most(&format!("render with {case}, against minijinja"), results.ratio(US, MINIJINJA), 1.3);
+    at_most(&format!("render with {case}, against minijinja"), results.ratio(US, MINIJINJA), 0.8);
 }
 
 fn peer<'a>(feed: &'a Feed, name: &'static str) -> Entrant<'a> {

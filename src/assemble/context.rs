@@ -8,7 +8,7 @@ use super::{Job, Known, Needs};
 use crate::error::{Error, ErrorKind};
 use crate::limits::ASSEMBLY_STEPS;
 use crate::plan::{NOW, NodeId, TOOLS, TemplateId, Treatment};
-use crate::template::{Put, Value};
+use crate::template::{Emitted, Value};
 
 /// Why something cannot be evaluated.
 pub(super) enum Halt {
@@ -49,14 +49,14 @@ pub(super) struct Context<'a> {
     may_read_tools: bool,
     pub steps: u64,
     /// Room for what a template puts out.
-    puts: Vec<Put>,
+    emitted: Vec<Emitted>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(job: Job<'a>, mode: Mode) -> Self {
         let may_read_tools = mode != Mode::ToolNames;
-        let (slots, needs, puts) = Default::default();
-        Context { job, slots, needs, tools: None, degraded_reads: 0, may_read_tools, steps: 0, puts }
+        let (slots, needs, emitted) = Default::default();
+        Context { job, slots, needs, tools: None, degraded_reads: 0, may_read_tools, steps: 0, emitted }
     }
 
     /// Asks at once for all that a section's own templates read, so that it is fetched side by side.
@@ -193,8 +193,8 @@ impl<'a> Context<'a> {
 
     pub fn render(&mut self, id: TemplateId) -> Result<Rendered, Halt> {
         let values = self.values(&self.job.program.template(id)?.reads)?;
-        let steps = self.job.program.run(id, &values, &mut self.puts)?;
+        let steps = self.job.program.run(id, &values, &mut self.emitted)?;
         self.charge(steps)?;
-        Ok(self.job.program.print(id, &self.puts, self.job.is_detailed)?)
+        Ok(self.job.program.print(id, &self.emitted, self.job.is_detailed)?)
     }
 }

@@ -8,7 +8,7 @@ use crate::guard::{self, Encoding, End, Guard, Marked, Note, TooLarge, Unguardab
 use crate::limits::{PROMPT_BYTES, mebibytes};
 use crate::plan::{Form, Level, Piece, Print, Step, TemplateId, Treatment};
 use crate::suggest::quoted;
-use crate::template::{Put, Value, ValueExt, write_json};
+use crate::template::{Emitted, Value, ValueExt, write_json};
 
 /// Text whose rules have been applied, and the lowest level of what is in it.
 #[derive(Clone, Debug, Default)]
@@ -75,15 +75,21 @@ impl Program {
         }
     }
 
-    pub(super) fn print(&self, id: TemplateId, puts: &[Put], is_detailed: bool) -> Result<Rendered, Error> {
+    pub(super) fn print(
+        &self,
+        id: TemplateId,
+        emitted: &[Emitted],
+        is_detailed: bool,
+    ) -> Result<Rendered, Error> {
         let pieces = &self.template(id)?.pieces;
-        let length = |(index, value): &Put| match pieces.get(*index) {
+        let length = |(index, value): &Emitted| match pieces.get(*index) {
             Some(Piece::Text(text)) => text.len(),
             _ => value.as_str().map_or(0, str::len),
         };
-        let bytes = puts.iter().map(length).sum::<usize>().min(PROMPT_BYTES);
-        let mut out = Rendered { text: Marked::with_capacity(bytes, puts.len() / 2), level: Level::AUTHOR };
-        for (index, value) in puts {
+        let bytes = emitted.iter().map(length).sum::<usize>().min(PROMPT_BYTES);
+        let mut out =
+            Rendered { text: Marked::with_capacity(bytes, emitted.len() / 2), level: Level::AUTHOR };
+        for (index, value) in emitted {
             let (piece, start) = (pieces.get(*index).ok_or_else(missing_piece)?, out.text.len());
             match piece {
                 Piece::Text(text) => out.text.push_trusted(text),
@@ -113,9 +119,9 @@ impl Program {
     }
 
     /// A driver's template, with its data kept apart for the driver to encode.
-    pub fn segments(&self, id: TemplateId, puts: &[Put]) -> Result<Vec<Segment>, Error> {
+    pub fn segments(&self, id: TemplateId, emitted: &[Emitted]) -> Result<Vec<Segment>, Error> {
         let (mut segments, mut bytes) = (Vec::new(), 0);
-        for (index, value) in puts {
+        for (index, value) in emitted {
             let (text, is_data, is_json) = match self.piece(id, *index)? {
                 Piece::Text(text) => (text.clone(), false, false),
                 Piece::Print(print) => {

@@ -9,8 +9,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::reuse::Shelf;
 use crate::error::{Error, ErrorKind};
 use crate::guard::Guard;
-use crate::plan::{Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
-use crate::template::{Machine, Put, Value, conform};
+use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
+use crate::template::{self, Emitted, Value, conform};
 
 /// A plan that is ready to run.
 pub(crate) struct Program {
@@ -20,7 +20,6 @@ pub(crate) struct Program {
     /// The sources and the inputs. A request keeps what it knows of each by its place here.
     pub live: IndexMap<String, Option<LiveSource>, RandomState>,
     consts: HashMap<String, Value>,
-    machine: Machine,
     /// By node, the names that a section's own templates read, each once.
     reads: Vec<Vec<String>>,
     /// By prompt, what it can reach when no source is given.
@@ -64,7 +63,6 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 impl Program {
     pub fn new(plan: Plan, hash: String) -> Result<Program, Error> {
-        let machine = crate::stack::with_room(|| Machine::new(&plan.templates)).flatten().map_err(damaged)?;
         let mut consts = HashMap::default();
         for (name, constant) in &plan.consts {
             let conformed = conform(name, &constant.value, &constant.ty, &plan.types).map_err(damaged)?;
@@ -103,17 +101,7 @@ impl Program {
         });
         let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
         let shelves = plan.prompts.keys().map(|name| (name.clone(), Shelf::default())).collect();
-        Ok(Program {
-            guard: Guard::new(&plan.delimiters),
-            plan,
-            hash,
-            live,
-            consts,
-            machine,
-            reads,
-            reaches,
-            shelves,
-        })
+        Ok(Program { guard: Guard::new(&plan.delimiters), plan, hash, live, consts, reads, reaches, shelves })
     }
 
     /// What a prompt can reach, without looking behind the sources that are `given`.
@@ -145,19 +133,18 @@ impl Program {
     }
 
     /// Runs a template on the values of its `reads`, and returns the steps that it took.
-    pub fn run(&self, id: TemplateId, values: &[Value], puts: &mut Vec<Put>) -> Result<u64, Error> {
-        self.machine.run(id, values, puts).map_err(|cause| Error::new(ErrorKind::Render, cause))
+    pub fn run(&self, id: TemplateId, values: &[Value], emitted: &mut Vec<Emitted>) -> Result<u64, Error> {
+        template::run(self.template(id)?, values, emitted)
+            .map_err(|cause| Error::new(ErrorKind::Render, cause))
     }
 
     /// The value of an expression, and the steps that it took.
     pub fn evaluate(&self, id: TemplateId, values: &[Value]) -> Result<(Value, u64), Error> {
-        let mut puts = Vec::new();
-        let steps = self.run(id, values, &mut puts)?;
-        Ok((puts.into_iter().next().map_or(Value::from(()), |(_, value)| value), steps))
+        template::evaluate(self.template(id)?, values).map_err(|cause| Error::new(ErrorKind::Render, cause))
     }
 
     /// Whether an expression is nothing but the one name that it reads.
     pub fn is_bare_name(&self, id: TemplateId) -> bool {
-        self.machine.is_bare_name(id)
+        matches!(self.template(id).map(Template::expression), Ok(Some(Expression::Read(_))))
     }
 }

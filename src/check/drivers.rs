@@ -1,5 +1,7 @@
 //! Where a source's value comes from, and what data may choose there.
 
+use std::collections::BTreeSet;
+
 use super::Checker;
 use super::lowering::{Draft, Printed};
 use super::names::Namespace;
@@ -7,7 +9,9 @@ use super::scope::Scope;
 use super::sources::Fetch;
 use crate::credentials;
 use crate::diagnostic::{Code, Problem, Span};
-use crate::plan::{Driver, Http, TemplateId, Treatment, Type, closes_authority};
+use crate::plan::{
+    Driver, Expression, Http, Statement, Template, TemplateId, Treatment, Type, closes_authority,
+};
 use crate::suggest::{self, quoted};
 use crate::syntax::settings::{self as s, Setting};
 use crate::syntax::{Element, Kind, Scalar, Text};
@@ -214,14 +218,9 @@ impl<'a> Checker<'a> {
 
     /// A number holds no text, but it can still be an address or a port.
     fn check_number_in_host(&mut self, printed: &Printed, draft: &Draft, fetch: &Fetch) {
-        let Some(code) = &printed.number else { return };
-        let paths = code.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
-        let names: Vec<_> = paths.filter_map(|path| path.split('.').next()).collect();
-        // A name that the template sets may come from anything that it reads.
-        let is_set =
-            |name: &&str| name.strip_prefix("_t").is_some_and(|number| number.parse::<u32>().is_ok());
-        let reads_all = names.iter().any(is_set);
-        let reads = draft.template.reads.iter().filter(|name| reads_all || names.contains(&name.as_str()));
+        let Some(number) = &printed.number else { return };
+        let behind = reads_behind(&draft.template, printed.piece, number);
+        let reads = draft.template.reads.iter().filter(|name| behind.contains(name.as_str()));
         let giver = self.giver(reads, &fetch.givers);
         if giver.is_guarded() {
             let (source, level) = (quoted(&printed.source), self.plan.level_name(giver));
@@ -308,4 +307,25 @@ impl<'a> Checker<'a> {
         }
         named
     }
+}
+
+/// The reads that can decide the value of `printed`, which is the expression of that piece.
+fn reads_behind<'t>(template: &'t Template, piece: usize, printed: &'t Expression) -> BTreeSet<&'t str> {
+    let mut reads: BTreeSet<_> = printed.reads().collect();
+    if printed.walk().any(|(_, part)| matches!(part, Expression::Local(_) | Expression::Loop(..))) {
+        // A local or `loop` may depend on any statement before the print, or in a loop around it.
+        for outermost in &template.body {
+            let mut holds_print = false;
+            for (_, statement) in outermost.walk() {
+                match statement {
+                    Statement::Print(index, _) => holds_print |= *index == piece,
+                    _ => reads.extend(statement.expressions().into_iter().flat_map(Expression::reads)),
+                }
+            }
+            if holds_print {
+                break;
+            }
+        }
+    }
+    reads
 }

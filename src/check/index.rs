@@ -65,6 +65,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn mention_file(&mut self, at: Span, file: FileId, is_template: bool) {
+        self.positions.named_files.insert(at, file);
         if let Some(index) = &mut self.index {
             index.paths.insert((at, file));
             index.templates.extend(is_template.then_some(file));
@@ -146,13 +147,13 @@ impl Lowering<'_, '_> {
         self.scope.get(name).map(|local| local.at).or_else(|| global().map(Text::inner))
     }
 
-    pub fn index_name(&mut self, name: &str, at: &Range<usize>, code: &str, ty: &Ty) {
+    pub fn index_name(&mut self, name: &str, at: &Range<usize>, expr: &crate::plan::Expression, ty: &Ty) {
         if self.checker.index.is_none() {
             return;
         }
         let span = self.span(at);
         self.declaration_of(name).into_iter().for_each(|declared| self.checker.mention(span, declared));
-        self.checker.note_value(span, &self.scope.narrow(code, ty.clone()));
+        self.checker.note_value(span, &self.scope.narrow(expr, ty.clone()));
         if name == CURSOR {
             self.offer_names();
         }

@@ -8,7 +8,7 @@ use super::names::Namespace;
 use super::walk::cycle;
 use crate::diagnostic::{Code, Span};
 use crate::limits::NESTING;
-use crate::plan::{Level, Step};
+use crate::plan::{Allowance, Checks, Level, Step};
 use crate::suggest::{self, quoted};
 use crate::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
 use crate::syntax::{Element, Kind, Text};
@@ -116,6 +116,19 @@ impl<'a> Checker<'a> {
                 self.levels.push(LevelRules::default());
             }
         }
+    }
+
+    pub(super) fn record_checks(&mut self) {
+        let levels = self.plan.levels.iter().zip(&self.levels);
+        let framed_levels = levels.filter(|(_, rules)| rules.framed).map(|(name, _)| name.clone()).collect();
+        let allowances = self.declarations.walk().flat_map(|(place, element)| {
+            element.all(Kind::Allow).map(move |allow| Allowance {
+                place: place.clone(),
+                code: allow.name().as_str().to_owned(),
+                reason: allow.str(&REASON).unwrap_or_default().to_owned(),
+            })
+        });
+        self.plan.checks = Some(Checks { framed_levels, allowances: allowances.collect() });
     }
 
     /// Adds a level and then those below it. Several below the same one are ordered by name.

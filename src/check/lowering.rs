@@ -8,11 +8,10 @@ use super::expr::Typed;
 use super::label::Label;
 use super::scope::{Fact, Local, Scope};
 use crate::diagnostic::{Code, FileId, Problem, Span};
-use crate::limits::NESTING;
-use crate::plan::{Piece, Print, Step, Template, TemplateId, Treatment};
+use crate::limits::TEMPLATE_DEPTH;
+use crate::plan::{Constant, Expression, Piece, Print, Statement, Step, Template, TemplateId, Treatment};
 use crate::syntax::{Literal, Scalar, Text};
-use crate::template::ast::{Constant, Expr, ExprKind};
-use crate::template::code::put_code;
+use crate::template::ast::{Expr, ExprKind};
 use crate::template::parse::{self, Mistake};
 
 pub(super) struct Lowering<'c, 'a> {
@@ -23,8 +22,6 @@ pub(super) struct Lowering<'c, 'a> {
     pub draft: Draft,
     /// What the place of the text being added asks of its values.
     pub placement: &'static [Step],
-    /// Names that the template has set so far.
-    pub temporaries: usize,
     /// How many loops are around this place.
     pub loops: usize,
     /// Names from outside a loop that it has set again, which changes them only inside it.
@@ -42,6 +39,7 @@ pub(super) struct Include {
 /// A template whose prints still wait for their treatment.
 #[derive(Default)]
 pub(super) struct Draft {
+    /// While a block of statements is being lowered, its `body` holds that block alone.
     pub template: Template,
     /// Where each piece is written.
     pub spans: Vec<Span>,
@@ -78,8 +76,8 @@ impl Draft {
 pub(super) struct Printed {
     pub piece: usize,
     pub label: Label,
-    /// Its code, if it is a number, whose label says nothing.
-    pub number: Option<String>,
+    /// Its expression, if it is a number, whose label says nothing.
+    pub number: Option<Expression>,
     pub source: String,
     pub span: Span,
     /// The includes that lead to it.
@@ -115,7 +113,6 @@ impl<'c, 'a> Lowering<'c, 'a> {
             text: text.clone(),
             draft: Draft { fixed: vec![String::new()], ..Draft::default() },
             placement: &[],
-            temporaries: 0,
             loops: 0,
             set_in_loops: Vec::new(),
             includes: Vec::new(),
@@ -129,7 +126,12 @@ impl<'c, 'a> Lowering<'c, 'a> {
     /// The text at `at`, on one line and short enough for a message.
     pub fn source(&self, at: &Range<usize>) -> String {
         let words = self.text.as_str().get(at.clone()).unwrap_or_default().split_whitespace();
-        words.flat_map(|word| word.chars().chain([' '])).take(120).collect::<String>().trim_end().to_owned()
+        words
+            .flat_map(|word| word.chars().chain([' ']))
+            .take(Print::SOURCE_CHARS)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
     }
 
     pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<String>) {
@@ -168,21 +170,32 @@ impl<'c, 'a> Lowering<'c, 'a> {
     pub fn push_text_at(&mut self, text: &str, at: Span) {
         if !text.is_empty() {
             self.draft.opening_pieces += usize::from(self.draft.is_fixed());
-            self.push_piece("0", Piece::Text(text.to_owned()), at);
-            self.draft.fixed.last_mut().into_iter().for_each(|fixed| fixed.push_str(text));
+            self.push_piece(Statement::Text, Piece::Text(text.to_owned()), at);
+            if let Some(fixed) = self.draft.fixed.last_mut() {
+                fixed.push_str(text);
+            }
         }
     }
 
-    pub fn push_piece(&mut self, code: &str, piece: Piece, at: Span) {
-        let Template { code: all, pieces, .. } = &mut self.draft.template;
-        all.push_str(&put_code(code, pieces.len()));
+    /// Adds a piece, and the statement that `emit` makes of its index.
+    pub fn push_piece(&mut self, emit: impl FnOnce(usize) -> Statement, piece: Piece, at: Span) {
+        let Template { body, pieces, .. } = &mut self.draft.template;
+        body.push(emit(pieces.len()));
         pieces.push(piece);
         self.draft.spans.push(at);
     }
 
-    pub fn push_statement(&mut self, code: &str) {
+    pub fn push_statement(&mut self, statement: Statement) {
         self.draft.has_logic = true;
-        self.draft.template.code.push_str(&format!("{{% {code} %}}"));
+        self.draft.template.body.push(statement);
+    }
+
+    /// Runs `lower`, and takes the statements that it adds for the body of a branch or a loop.
+    pub fn block<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> (T, Vec<Statement>) {
+        self.draft.has_logic = true;
+        let outer = std::mem::take(&mut self.draft.template.body);
+        let result = lower(self);
+        (result, std::mem::replace(&mut self.draft.template.body, outer))
     }
 }
 
@@ -218,11 +231,9 @@ impl Checker<'_> {
                 }
             }
         }
-        if draft.is_fixed() {
-            draft.template.code.clear();
-        } else if !parse::accepts(&draft.template.code) {
+        if draft.template.is_too_deep() {
             let message =
-                format!("statements and expressions together nest deeper than the limit of {NESTING}");
+                format!("statements and expressions together nest deeper than the limit of {TEMPLATE_DEPTH}");
             self.error(Code::Limit, at, message);
         }
         self.add_template(draft.template, draft.spans)
@@ -241,8 +252,14 @@ impl Checker<'_> {
                 Constant::Int(0)
             }
         };
-        let value = Typed::constant(&constant, 0..0);
-        Checked { source: value.code.clone(), value, span: written.span, reads: Vec::new() }
+        // Conversation states name a frozen block by the source of its params, so the brackets must stay.
+        let source = match &written.value {
+            Literal::Int(number) => format!("({number})"),
+            Literal::Float(number) => format!("({number:?})"),
+            Literal::Bool(flag) => flag.to_string(),
+            _ => "none".to_owned(),
+        };
+        Checked { source, value: Typed::constant(constant, 0..0), span: written.span, reads: Vec::new() }
     }
 
     pub(super) fn expression_in(&mut self, text: &Text, scope: &Scope) -> Checked {
@@ -262,8 +279,12 @@ impl Checker<'_> {
     /// Adds an expression to the plan, as a template that puts out its value.
     pub(super) fn add_expression(&mut self, checked: &Checked, treatment: Treatment) -> TemplateId {
         let print = Print { source: checked.source.clone(), treatment, ..Print::default() };
-        let code = put_code(&checked.value.code, 0);
-        let template = Template { code, pieces: vec![Piece::Print(print)], reads: checked.reads.clone() };
+        let template = Template {
+            body: vec![Statement::Print(0, checked.value.expr.clone())],
+            pieces: vec![Piece::Print(print)],
+            reads: checked.reads.clone(),
+            ..Template::default()
+        };
         let draft = Draft { template, spans: vec![checked.span], has_logic: true, ..Draft::default() };
         self.finish(draft, checked.span, |_, _| Treatment::default())
     }
@@ -271,7 +292,7 @@ impl Checker<'_> {
     /// Adds a `when` to the plan, and what it shows to `scope`.
     pub(super) fn condition(&mut self, written: &Scalar, scope: &mut Scope) -> TemplateId {
         let mut checked = self.expression(written, scope);
-        checked.value.code = checked.value.code_or_none().to_owned();
+        checked.value.expr = checked.value.lenient();
         scope.facts.extend(checked.value.facts_if(true));
         self.add_expression(&checked, Treatment::default())
     }

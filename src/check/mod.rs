@@ -22,6 +22,7 @@ mod positions;
 mod prompts;
 mod scope;
 mod sections;
+pub(crate) mod signatures;
 mod sources;
 mod statements;
 mod suite;
@@ -100,6 +101,7 @@ pub(crate) fn check(
     checker.warn_of_unread_values();
     checker.check_stored_blocks();
     let suite = checker.suite();
+    checker.record_checks();
     checker.fail_closed();
     checker.finish_index();
     (checker.plan, checker.positions, suite, checker.problems)

@@ -13,7 +13,7 @@ use super::sections::Place;
 use super::ty::Ty;
 use super::walk::Walk;
 use crate::diagnostic::{Code, Problem, Span};
-use crate::plan::{Const, Each, StoredParam, TemplateId, Treatment, Type};
+use crate::plan::{Const, Each, Expression, StoredParam, TemplateId, Treatment, Type};
 use crate::suggest::{nearest, quoted};
 use crate::syntax::settings::{DEFAULT, IN, TRUST, WHEN};
 use crate::syntax::{Element, Kind, Scalar, Text};
@@ -70,7 +70,7 @@ impl<'a> Checker<'a> {
             self.declare(at, &ty);
             // A plain path stands in for itself, so that what is known of it outside holds inside.
             if given.value.is_path() {
-                let value = Typed::new(given.value.code, ty);
+                let value = Typed { is_validated: true, ..Typed::new(given.value.expr, ty) };
                 scope.locals.push(Rc::new(Local { name: word.to_owned(), at, value, reads: given.reads }));
             } else {
                 let template = self.add_expression(&given, Treatment::default());
@@ -94,8 +94,7 @@ impl<'a> Checker<'a> {
         }
         let item = from.items.iter().rev().find(|item| item.name == word)?;
         self.tie(at, item.at);
-        let ty = from.scope.narrow(&item.value.code, item.value.ty.clone());
-        let value = Typed { ty, ..item.value.clone() };
+        let value = item.value.clone().narrowed(&from.scope);
         Some(Checked { value, span: name.span(), source: word.to_owned(), reads: item.reads.clone() })
     }
 
@@ -127,10 +126,10 @@ impl<'a> Checker<'a> {
     /// A default becomes a const of the plan, under a name that no author can write.
     fn default_argument(&mut self, param: &str, constant: Const, at: Span) -> Checked {
         let hash = blake3::hash(&serde_json::to_vec(&constant).unwrap_or_default()).to_hex();
-        let code = format!("_default{}", hash.get(..16).unwrap_or_default());
-        let value = Typed::new(code.clone(), self.labelled(&constant.ty, &Label::default()));
-        self.plan.consts.insert(code.clone(), constant);
-        Checked { value, span: at, source: param.to_owned(), reads: vec![code] }
+        let name = format!("_default{}", hash.get(..16).unwrap_or_default());
+        let value = Typed::validated(&name, self.labelled(&constant.ty, &Label::default()));
+        self.plan.consts.insert(name.clone(), constant);
+        Checked { value, span: at, source: param.to_owned(), reads: vec![name] }
     }
 
     /// Sees `given` as the declared type `ty` of `what`, or reports that it is not one.
@@ -239,8 +238,9 @@ impl<'a> Checker<'a> {
             }
         };
         self.declare(name.inner(), &item);
-        let slot = scope.bind_slot(name.as_str(), name.inner(), item);
-        scope.facts.extend(list.and_then(|map| self.own_key(&map, &slot)));
+        let is_validated = list.as_ref().is_some_and(|list| list.is_validated);
+        let slot = scope.bind_slot_as(name.as_str(), name.inner(), item, is_validated);
+        scope.facts.extend(list.and_then(|map| self.own_key(&map, Expression::read(&slot))));
         let item = scope.locals.last().cloned();
         let item_when = condition.filter(|_| per_item).map(|when| self.condition(when, scope));
         Repetition { when, each: Some(Each { slot, items, when: item_when }), item }

@@ -1,9 +1,10 @@
 //! Where the parts of a plan were written. It stays beside the plan, which must not change when a line moves.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Checker;
-use crate::diagnostic::{Location, Span};
+use crate::diagnostic::{FileId, Location, Span};
 use crate::plan::{NodeId, TemplateId};
 
 /// The span of each piece, for each template of one node.
@@ -15,13 +16,24 @@ pub(crate) struct Positions {
     pub files: Vec<(String, Arc<str>)>,
     /// Templates are shared between nodes, so their pieces have a place only within one.
     pub(super) nodes: Vec<(Span, Pieces)>,
+    /// The file behind each `template=` and `include`, by the span of its path.
+    pub(super) named_files: HashMap<Span, FileId>,
 }
 
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only reports read it"))]
 impl Positions {
     /// The name of a block, a group or a tool where it is declared, or the keyword of any other node.
     pub fn node(&self, node: NodeId) -> Option<Location> {
-        self.locate(self.nodes.get(node.0)?.0)
+        self.locate(self.node_span(node)?)
+    }
+
+    pub fn node_span(&self, node: NodeId) -> Option<Span> {
+        Some(self.nodes.get(node.0)?.0)
+    }
+
+    /// The text of the file whose path is written at `path`.
+    pub fn file_named_at(&self, path: Span) -> Option<&str> {
+        Some(&self.files.get(self.named_files.get(&path)?.0)?.1)
     }
 
     /// One piece of a template that `node` itself holds, in whichever file its text or its expression is.

@@ -6,6 +6,7 @@ use super::expr::Typed;
 use super::tools::Offers;
 use super::ty::Ty;
 use crate::diagnostic::Span;
+use crate::plan::Expression;
 
 #[derive(Clone, Default)]
 pub(super) struct Scope {
@@ -25,16 +26,24 @@ pub(super) struct Local {
     /// Where it is declared.
     pub at: Span,
     pub value: Typed,
-    /// What a template must be handed for its code to work.
+    /// What a template must be handed in order to evaluate it.
     pub reads: Vec<String>,
 }
 
-/// Something known of the expression with this code.
-///
-/// Expressions are pure and each name is bound once, so equal code means an equal value.
+impl Local {
+    /// The slot that the runtime fills for a param or an item.
+    pub fn slot(&self) -> Option<&str> {
+        match &self.value.expr {
+            Expression::Read(name) if name.starts_with('_') => Some(name),
+            _ => None,
+        }
+    }
+}
+
+/// Something that a condition has shown of an expression.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Fact {
-    pub code: String,
+    pub expr: Expression,
     pub is: Is,
 }
 
@@ -47,7 +56,7 @@ pub(super) enum Is {
     Bool,
     List,
     Map,
-    /// The code is a tool's name, and the tool is on offer.
+    /// The expression is a tool's name, and the tool is on offer.
     Offered,
     /// A condition that has been reported, and may have been meant to check anything.
     Mistaken,
@@ -60,26 +69,31 @@ impl Scope {
 
     /// Binds `name` to a new slot, which the runtime fills. Returns the slot.
     pub fn bind_slot(&mut self, name: &str, at: Span, ty: Ty) -> String {
+        self.bind_slot_as(name, at, ty, true)
+    }
+
+    /// [`Scope::bind_slot`], for a value that may not be [validated](Typed::is_validated).
+    pub fn bind_slot_as(&mut self, name: &str, at: Span, ty: Ty, is_validated: bool) -> String {
         let slot = format!("_{}", self.slots);
         self.slots += 1;
-        let value = Typed::new(slot.clone(), ty);
+        let value = Typed { is_validated, ..Typed::new(Expression::read(&slot), ty) };
         self.locals.push(Rc::new(Local { name: name.to_owned(), at, value, reads: vec![slot.clone()] }));
         slot
     }
 
-    pub fn knows(&self, code: &str, is: Is) -> bool {
-        self.facts.iter().any(|fact| fact.is == is && fact.code == code)
+    pub fn knows(&self, expr: &Expression, is: Is) -> bool {
+        self.facts.iter().any(|fact| fact.is == is && fact.expr == *expr)
     }
 
-    /// The type of `code` given what is known here.
-    pub fn narrow(&self, code: &str, ty: Ty) -> Ty {
+    /// The type of `expr` given what is known here.
+    pub fn narrow(&self, expr: &Expression, ty: Ty) -> Ty {
         if !matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None) {
             return ty;
         }
         let facts = self
             .facts
             .iter()
-            .filter(|fact| (fact.code == code && fact.is != Is::Offered) || fact.is == Is::Mistaken);
+            .filter(|fact| (fact.expr == *expr && fact.is != Is::Offered) || fact.is == Is::Mistaken);
         facts.fold(ty, |ty, fact| match (ty.present(), fact.is) {
             (Ty::Json(label), Is::String) => Ty::String(label),
             (Ty::Json(_), Is::Int) => Ty::Int,

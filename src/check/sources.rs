@@ -57,7 +57,7 @@ impl<'a> Checker<'a> {
         }
         let version = element.value(&s::VERSION).map(|version| {
             let mut checked = self.expression(version, &fetch.scope);
-            checked.value.code = checked.value.code_or_none().to_owned();
+            checked.value.expr = checked.value.lenient();
             self.add_expression(&checked, Treatment::default())
         });
         let driver = self.driver(element, declared.as_ref(), &mut fetch);
@@ -177,7 +177,7 @@ impl<'a> Checker<'a> {
     fn add_argument(&mut self, name: &str, at: Span, checked: Checked, fetch: &mut Fetch) {
         let ty = checked.value.ty.clone();
         // A value under its own name stays itself, so that what `when` shows of it holds in the driver.
-        let slot = if checked.value.code == name {
+        let slot = if checked.value.expr == crate::plan::Expression::read(name) {
             name.to_owned()
         } else {
             self.declare(at, &ty);
@@ -191,7 +191,7 @@ impl<'a> Checker<'a> {
     pub(super) fn add_implicit_argument(&mut self, name: &str, at: Span, fetch: &mut Fetch) {
         let Some(global) = self.values.get(name) else { return };
         if fetch.args.iter().all(|(argument, _)| argument.slot != name) {
-            let value = Typed::new(name.to_owned(), global.ty.clone());
+            let value = Typed::validated(name, global.ty.clone());
             self.add_argument(
                 name,
                 at,

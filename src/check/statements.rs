@@ -1,6 +1,6 @@
-//! Checks a template's statements and writes their code.
+//! Checks a template's statements, and lowers them to the plan's tree.
 //!
-//! Each `set` gets a new name in the code, and includes are written out, so the code needs no scoping
+//! Each `set` gets a new local, and includes are written out, so the tree needs no scoping
 //! rules of its own, and a name means exactly what the checker took it to mean.
 
 use std::collections::BTreeMap;
@@ -13,18 +13,21 @@ use super::ty::Ty;
 use super::walk::cycle;
 use crate::diagnostic::{Code, Span};
 use crate::limits::LOCAL_NAMES;
-use crate::plan::{Form, Piece, Print, Step};
+use crate::plan::{Branch, Expression, ForLoop, Form, LocalId, Piece, Print, Statement, Step};
 use crate::syntax::Text;
-use crate::template::ast::{Expr, Loop, Name, Statement};
+use crate::template::ast::{Expr, Loop, Name, Stmt};
 use crate::template::parse::{self, Mistake};
 
-pub(super) type Parsed = (Vec<Statement>, Vec<Mistake>);
+pub(super) type Parsed = (Vec<Stmt>, Vec<Mistake>);
 
-/// One way through an `if`.
-struct Branch {
-    /// Where its code ends.
-    end: usize,
-    /// What it has set.
+/// One way through an `if`, checked.
+struct Arm {
+    /// None for the `else`.
+    condition: Option<Expression>,
+    body: Vec<Statement>,
+    /// Whether it always ends in `break` or `continue`, and so has no bearing on what follows the `if`.
+    jumps: bool,
+    /// The names that it has set.
     locals: Vec<Rc<Local>>,
     facts: Vec<Fact>,
 }
@@ -58,33 +61,37 @@ impl Lowering<'_, '_> {
     }
 
     /// Returns whether they always end in `break` or `continue`.
-    fn statements(&mut self, statements: &[Statement]) -> bool {
+    fn statements(&mut self, statements: &[Stmt]) -> bool {
         // What follows a jump is never run, but is checked all the same.
         statements.iter().filter(|statement| self.statement(statement)).count() > 0
     }
 
-    fn statement(&mut self, statement: &Statement) -> bool {
+    fn statement(&mut self, statement: &Stmt) -> bool {
         if self.scope.locals.len().max(self.scope.facts.len()) > LOCAL_NAMES {
             let message = format!("this template sets or narrows more than the limit of {LOCAL_NAMES} names");
             self.error(Code::Limit, &(0..0), message, None);
             return false;
         }
         match statement {
-            Statement::Text(text) => {
+            Stmt::Text(text) => {
                 self.checker.check_retired(&self.text, text.at.clone());
                 self.push_text_at(&text.text, self.span(&text.at));
             }
-            Statement::Print(expr) => self.print(expr),
-            Statement::If { branches, otherwise } => return self.conditional(branches, otherwise),
-            Statement::For(each) => self.repetition(each),
-            Statement::Set(names, value) => self.set(names, value),
-            Statement::With(body) => return self.scoped(|this| this.statements(body)),
-            Statement::Include(path) => self.include(path),
-            Statement::Jump(word) if self.loops > 0 => {
-                self.push_statement(&word.text);
+            Stmt::Print(expr) => self.print(expr),
+            Stmt::If { branches, otherwise } => return self.conditional(branches, otherwise),
+            Stmt::For(each) => self.for_loop(each),
+            Stmt::Set(names, value) => self.set(names, value),
+            Stmt::With(body) => return self.scoped(|this| this.statements(body)),
+            Stmt::Include(path) => self.include(path),
+            Stmt::Jump(word) if self.loops > 0 => {
+                self.push_statement(if word.text == "break" {
+                    Statement::Break
+                } else {
+                    Statement::Continue
+                });
                 return true;
             }
-            Statement::Jump(word) => {
+            Stmt::Jump(word) => {
                 self.error(
                     Code::Template,
                     &word.at,
@@ -99,25 +106,26 @@ impl Lowering<'_, '_> {
     fn print(&mut self, expr: &Expr) {
         let value = self.expression(expr);
         let label = self.printable(&value).map(|ty| ty.text()).unwrap_or_default();
-        let (form, code) = value.last_filter.clone().unwrap_or((Form::Plain, value.code.clone()));
+        let (form, lowered) = value.last_filter.clone().unwrap_or((Form::Plain, value.expr.clone()));
         let (source, piece) = (self.source(&expr.at), self.draft.template.pieces.len());
         let includes = self.includes.iter().map(|open| open.span).collect();
         self.draft.prints.push(Printed {
             piece,
             label,
-            number: value.ty.present().is_number().then(|| code.clone()),
+            number: value.ty.present().is_number().then(|| lowered.clone()),
             source: source.clone(),
             span: self.span(&expr.at),
             includes,
         });
         let print = Print { source, form, placement: self.placement.to_vec(), ..Print::default() };
-        self.push_piece(&code, Piece::Print(print), self.span(&expr.at));
+        self.push_piece(|piece| Statement::Print(piece, lowered), Piece::Print(print), self.span(&expr.at));
         self.draft.fixed.push(String::new());
     }
 
-    fn temporary(&mut self) -> String {
-        self.temporaries += 1;
-        format!("_t{}", self.temporaries)
+    fn new_local(&mut self, name: &str) -> LocalId {
+        let locals = &mut self.draft.template.locals;
+        locals.push(name.to_owned());
+        LocalId(locals.len() - 1)
     }
 
     fn bind(&mut self, name: &str, at: Span, value: Typed) {
@@ -125,8 +133,8 @@ impl Lowering<'_, '_> {
         self.scope.locals.push(Rc::new(Local { name: name.to_owned(), at, value, reads: Vec::new() }));
     }
 
-    /// Binds `names` to a value of type `ty` or to its parts, and returns the code for the targets.
-    fn bind_all(&mut self, names: &[Name], ty: &Ty) -> String {
+    /// Binds `names` to a value of type `ty` or to its parts.
+    fn bind_all(&mut self, names: &[Name], ty: &Ty) -> Vec<LocalId> {
         let parts = match (names, ty) {
             ([_], _) => vec![ty.clone()],
             (_, Ty::Tuple(items)) if items.len() == names.len() => items.to_vec(),
@@ -143,11 +151,11 @@ impl Lowering<'_, '_> {
         };
         let mut targets = Vec::new();
         for (name, ty) in names.iter().zip(parts) {
-            let (target, ty) = (self.temporary(), self.passed_through(name, &ty));
-            self.bind(&name.text, self.span(&name.at), Typed::new(target.clone(), ty));
+            let (target, ty) = (self.new_local(&name.text), self.passed_through(name, &ty));
+            self.bind(&name.text, self.span(&name.at), Typed::new(Expression::Local(target), ty));
             targets.push(target);
         }
-        if targets.is_empty() { self.temporary() } else { targets.join(", ") }
+        targets
     }
 
     fn passed_through(&self, name: &Name, ty: &Ty) -> Ty {
@@ -159,14 +167,15 @@ impl Lowering<'_, '_> {
         let value = self.expression(expr);
         let [name] = names else {
             let targets = self.bind_all(names, &value.ty);
-            return self.push_statement(&format!("set {targets} = {}", value.code));
+            return self.push_statement(Statement::Set(targets, value.expr));
         };
-        let target = self.temporary();
-        self.push_statement(&format!("set {target} = {}", value.code_or_none()));
+        let target = self.new_local(&name.text);
+        self.push_statement(Statement::Set(vec![target], value.lenient()));
+        let local = Expression::Local(target);
         let ty = self.passed_through(name, &value.ty);
         let mut bound = match value.or_none {
-            Some(_) => Typed::unless_absent(target, ty, &self.source(&expr.at)),
-            None => Typed::new(target, ty),
+            Some(_) => Typed::unless_absent(local, ty, &self.source(&expr.at)),
+            None => Typed::new(local, ty),
         };
         (bound.if_true, bound.if_false) = (value.facts_if(true), value.facts_if(false));
         self.bind(&name.text, self.span(&name.at), bound);
@@ -184,112 +193,102 @@ impl Lowering<'_, '_> {
             || self.draft.fixed.last().is_some_and(|fixed| fixed.ends_with('\n'))
     }
 
-    fn conditional(&mut self, branches: &[(Expr, Vec<Statement>)], otherwise: &[Statement]) -> bool {
-        let (known, started_line, mut open) = (self.scope.facts.len(), self.at_line_start(), Vec::new());
-        for (index, (condition, body)) in branches.iter().enumerate() {
+    fn conditional(&mut self, branches: &[(Expr, Vec<Stmt>)], otherwise: &[Stmt]) -> bool {
+        let known = self.scope.facts.len();
+        let started_line = self.at_line_start();
+        let mut arms = Vec::new();
+        for (condition, body) in branches {
             let condition = self.expression(condition);
-            self.push_statement(&format!(
-                "{} {}",
-                if index == 0 { "if" } else { "elif" },
-                condition.code_or_none()
-            ));
-            open.extend(self.branch(&condition.facts_if(true), body, known));
+            arms.push(self.arm(Some(&condition), body, known));
             self.scope.facts.extend(condition.facts_if(false));
             self.restart_line(started_line);
         }
-        let before_else = self.draft.template.code.len();
-        self.push_statement("else");
-        let after_else = self.draft.template.code.len();
-        open.extend(self.branch(&[], otherwise, known));
+        arms.push(self.arm(None, otherwise, known));
         self.scope.facts.truncate(known);
         self.restart_line(started_line);
-        if open.iter().any(|branch| !branch.locals.is_empty()) {
-            self.merge_locals(&open);
-        } else if self.draft.template.code.len() == after_else {
-            self.draft.template.code.truncate(before_else);
-        }
-        self.push_statement("endif");
 
-        let shared = |fact: &&Fact| open.iter().all(|branch| branch.facts.contains(fact));
-        self.scope
-            .facts
-            .extend(open.first().into_iter().flat_map(|first| &first.facts).filter(shared).cloned());
-        open.is_empty()
+        let mut open: Vec<_> = arms.iter_mut().filter(|arm| !arm.jumps).collect();
+        self.merge_locals(&mut open);
+        let shared = |fact: &&Fact| open.iter().all(|arm| arm.facts.contains(fact));
+        self.scope.facts.extend(open.iter().take(1).flat_map(|first| &first.facts).filter(shared).cloned());
+        let always_jumps = open.is_empty();
+
+        let otherwise = arms.pop().map(|arm| arm.body).unwrap_or_default();
+        let branches =
+            arms.into_iter().filter_map(|arm| Some(Branch { condition: arm.condition?, body: arm.body }));
+        self.push_statement(Statement::If { branches: branches.collect(), otherwise });
+        always_jumps
     }
 
-    /// Gives nothing if the branch jumps away, since then it has no bearing on what follows.
-    fn branch(&mut self, facts: &[Fact], body: &[Statement], known: usize) -> Option<Branch> {
+    /// `known` is the number of facts that held before the `if`.
+    fn arm(&mut self, condition: Option<&Typed>, body: &[Stmt], known: usize) -> Arm {
         self.scoped(|this| {
             let outer = this.scope.locals.len();
-            this.scope.facts.extend_from_slice(facts);
-            let jumps = this.statements(body);
-            (!jumps).then(|| Branch {
-                end: this.draft.template.code.len(),
+            this.scope.facts.extend(condition.into_iter().flat_map(|condition| condition.facts_if(true)));
+            let (jumps, body) = this.block(|this| this.statements(body));
+            Arm {
+                condition: condition.map(Typed::lenient),
+                body,
+                jumps,
                 locals: this.scope.locals.split_off(outer),
-                facts: this.scope.facts.get(known..).unwrap_or_default().to_vec(),
-            })
+                facts: this.scope.facts.iter().skip(known).cloned().collect(),
+            }
         })
     }
 
-    /// A name that some branch sets is set by all: to its earlier value, or to none if it had none.
-    fn merge_locals(&mut self, branches: &[Branch]) {
-        let locals = branches.iter().flat_map(|branch| &branch.locals);
-        let names: BTreeMap<_, _> = locals.map(|local| (&local.name, local.at)).collect();
-        let mut endings = vec![String::new(); branches.len()];
+    /// A name that some arm sets is set by all: to its earlier value, or to none if it had none.
+    fn merge_locals(&mut self, arms: &mut [&mut Arm]) {
+        let locals = arms.iter().flat_map(|arm| &arm.locals);
+        let names: BTreeMap<_, _> = locals.map(|local| (local.name.clone(), local.at)).collect();
         for (name, at) in names {
-            let (target, mut ty, mut may_be_absent) = (self.temporary(), Ty::Never, false);
-            for (branch, ending) in branches.iter().zip(&mut endings) {
-                let set = branch.locals.iter().rev().find(|local| local.name == *name);
-                let declared = set.map(|local| local.at).or_else(|| self.declaration_of(name));
-                declared.into_iter().for_each(|declared| self.checker.tie(at, declared));
+            let target = self.new_local(&name);
+            let mut ty = Ty::Never;
+            let mut may_be_absent = false;
+            for arm in arms.iter_mut() {
+                let set = arm.locals.iter().rev().find(|local| local.name == name);
+                if let Some(declared) = set.map(|local| local.at).or_else(|| self.declaration_of(&name)) {
+                    self.checker.tie(at, declared);
+                }
                 let value = match set {
                     Some(local) => local.value.clone(),
-                    None => self.name_if_known(name).unwrap_or(Typed::new("none".to_owned(), Ty::None)),
+                    None => self.name_if_known(&name).unwrap_or(Typed::new(Expression::NONE, Ty::None)),
                 };
-                let own =
-                    self.assuming(&branch.facts, |this| this.scope.narrow(&value.code, value.ty.clone()));
+                let own = self.assuming(&arm.facts, |this| this.scope.narrow(&value.expr, value.ty.clone()));
                 ty = self.checker.unify(&ty, &own);
-                ending.push_str(&format!("{{% set {target} = {} %}}", value.code_or_none()));
+                arm.body.push(Statement::Set(vec![target], value.lenient()));
                 may_be_absent |= value.or_none.is_some();
             }
+            let local = Expression::Local(target);
             let merged =
-                if may_be_absent { Typed::unless_absent(target, ty, name) } else { Typed::new(target, ty) };
-            self.bind(name, at, merged);
-        }
-        for (branch, ending) in branches.iter().zip(endings).rev() {
-            self.draft.template.code.insert_str(branch.end, &ending);
+                if may_be_absent { Typed::unless_absent(local, ty, &name) } else { Typed::new(local, ty) };
+            self.bind(&name, at, merged);
         }
     }
 
-    fn repetition(&mut self, each: &Loop) {
+    fn for_loop(&mut self, each: &Loop) {
         let items = self.expression(&each.items);
-        let (item, started_line) = (self.iterated(&items), self.at_line_start());
-        let (opening, set_inside) = self.scoped(|this| {
+        let item = self.iterated(&items);
+        let started_line = self.at_line_start();
+        let (mut lowered, set_inside) = self.scoped(|this| {
             let targets = this.bind_all(&each.names, &item);
-            let (own, key) = (this.scope.locals.len(), this.checker.own_key(&items, &targets));
-            this.scope.facts.extend(key);
+            let own = this.scope.locals.len();
+            if let [key] = *targets {
+                this.scope.facts.extend(this.checker.own_key(&items, Expression::Local(key)));
+            }
             let filter = each.filter.as_ref().map(|filter| this.expression(filter));
-            let clause =
-                filter.as_ref().map(|filter| format!(" if {}", filter.code_or_none())).unwrap_or_default();
-            let opening = format!("for {targets} in {}{clause}", items.code);
-            this.push_statement(&opening);
-            this.scope.facts.extend(filter.into_iter().flat_map(|filter| filter.facts_if(true)));
+            this.scope.facts.extend(filter.iter().flat_map(|filter| filter.facts_if(true)));
             this.loops += 1;
-            this.statements(&each.body);
-            (opening, this.scope.locals.split_off(own))
+            let (_, body) = this.block(|this| this.statements(&each.body));
+            this.loops -= 1;
+            let filter = filter.as_ref().map(Typed::lenient);
+            let lowered = ForLoop { targets, items: items.expr, filter, body, otherwise: Vec::new() };
+            (lowered, this.scope.locals.split_off(own))
         });
-        self.loops -= 1;
-        self.push_statement("endfor");
         self.restart_line(started_line);
         let hidden = set_inside.iter().filter_map(|inner| self.scope.get(&inner.name).cloned());
         self.set_in_loops.extend(hidden.collect::<Vec<_>>());
-        if !each.otherwise.is_empty() {
-            // minijinja takes a `break` in the first round for an empty loop, so `else` gets a loop with no body.
-            self.push_statement(&opening);
-            self.push_statement("else");
-            self.scoped(|this| this.statements(&each.otherwise));
-            self.push_statement("endfor");
-        }
+        (_, lowered.otherwise) = self.block(|this| this.scoped(|this| this.statements(&each.otherwise)));
+        self.push_statement(Statement::For(lowered.into()));
     }
 
     fn include(&mut self, path: &Name) {

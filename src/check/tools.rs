@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Checker;
-use super::expr::string_code;
 use super::label::Label;
 use super::lowering::Checked;
 use super::names::Namespace;
@@ -131,7 +130,7 @@ impl<'a> Checker<'a> {
             let when = element.value(&WHEN).map(|when| this.condition(when, &mut scope));
             scope.offers = place.scope.offers.clone();
             // Its own text is read only when it is offered.
-            scope.facts.push(Fact { code: string_code(name.as_str()), is: Is::Offered });
+            scope.facts.push(Fact { expr: crate::plan::Expression::string(name.as_str()), is: Is::Offered });
             Tool {
                 name: name.as_str().to_owned(),
                 when,

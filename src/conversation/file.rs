@@ -74,6 +74,8 @@ pub(super) fn open(mut json: Json) -> Result<Transcript, StateError> {
         return Ok(Transcript::default());
     }
     match fields.get("format").and_then(Json::as_u64) {
+        // A built plan has a `format` too.
+        _ if fields.contains_key("plan") => return Err(StateError::NotAState),
         Some(FORMAT) => {}
         Some(newer) if newer > FORMAT => return Err(StateError::Newer(newer)),
         Some(other) => return Err(damaged(format!("there is no format {other}"))),

@@ -11,6 +11,7 @@ use super::outline::{Outline, Role};
 use super::source::Source;
 use super::workspace::Workspace;
 use crate::check::Holding;
+use crate::check::signatures::{FILTERS, Signature, TESTS};
 use crate::diagnostic::Span;
 use crate::disk;
 use crate::plan::{Lifetime, OnError, Plan};
@@ -18,7 +19,6 @@ use crate::suggest::{list, one_line};
 use crate::syntax::settings::{ABOUT, DESCRIPTION, Setting, Shape, TRUST, VOLATILE};
 use crate::syntax::tokens::spell;
 use crate::syntax::{Element, Kind};
-use crate::template::filters::{FILTERS, Filter, TESTS};
 use crate::time::format_millis;
 
 /// The names and functions that templates have of their own: how each is written, and what it is.
@@ -208,7 +208,7 @@ pub(super) fn of_setting(setting: &Setting) -> Card {
     Card::new(format!("{}={value}", setting.name), setting.about)
 }
 
-pub(super) fn of_filter(filter: &Filter) -> Card {
+pub(super) fn of_filter(filter: &Signature) -> Card {
     Card { heading: filter.usage(), notes: vec![filter.signatures(), filter.about.to_owned()] }
 }
 
@@ -250,7 +250,7 @@ fn of_tags(tags: &[Tag<'_>], offset: usize) -> Option<(Range<usize>, Card)> {
         .enumerate()
         .find(|(_, word)| word.sort == Sort::Name && (word.start..=word.range().end).contains(&offset))?;
     let among =
-        |table: &[Filter]| table.iter().find(|filter| filter.names.contains(&word.text)).map(of_filter);
+        |table: &[Signature]| table.iter().find(|filter| filter.names.contains(&word.text)).map(of_filter);
     let card = match tag.usage(index) {
         Usage::Filter => among(FILTERS),
         Usage::Test => among(TESTS),

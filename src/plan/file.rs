@@ -4,10 +4,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::{Plan, format1};
+use crate::limits::{TEMPLATE_DEPTH, json_depth};
 
 /// The newest format that this build reads, and the one that it writes.
-pub(crate) const FORMAT: u64 = 1;
+pub(crate) const FORMAT: u64 = 2;
+/// A statement takes up to five levels of JSON, which can add up to more than serde_json allows by default.
+const JSON_DEPTH: usize = 5 * TEMPLATE_DEPTH + 32;
 
 /// A built promptplan project.
 #[cfg(feature = "compiler")]
@@ -76,18 +79,27 @@ impl Plan {
         if !text.trim_start().starts_with('{') && !text.trim().is_empty() {
             return Err(PlanError::NotAPlan);
         }
-        let envelope: Envelope = serde_json::from_str(text).map_err(|error| damaged(&error))?;
+        if json_depth(text.as_bytes()) > JSON_DEPTH {
+            return Err(damaged(&"it nests too deeply"));
+        }
+        let mut parser = serde_json::Deserializer::from_str(text);
+        parser.disable_recursion_limit();
+        let envelope = Envelope::deserialize(&mut parser).map_err(|error| damaged(&error))?;
+        parser.end().map_err(|error| damaged(&error))?;
         match envelope.format {
-            Some(FORMAT) => {}
+            Some(1..=FORMAT) => {}
             Some(newer) if newer > FORMAT => return Err(PlanError::Newer(newer)),
             Some(other) => return Err(damaged(&format!("there is no format {other}"))),
             None => return Err(PlanError::NotAPlan),
         }
-        let (Some(hash), Some(content)) = (envelope.hash, envelope.plan) else {
+        let (Some(hash), Some(mut content)) = (envelope.hash, envelope.plan) else {
             return Err(damaged(&"it lacks its `hash` or its `plan`"));
         };
         if hash_of(&content) != hash {
             return Err(damaged(&"its content does not match its hash, which covers the order of keys too"));
+        }
+        if envelope.format == Some(1) {
+            format1::migrate(&mut content).map_err(|cause| damaged(&cause))?;
         }
         let plan = Plan::deserialize(content).map_err(|error| damaged(&error))?;
         plan.validate().map_err(|cause| damaged(&cause))?;

@@ -3,8 +3,11 @@
 //! A plan is plain data. It holds no position in a file, no absolute path and no secret, and its maps
 //! are sorted, so the same declarations always give the same bytes.
 
+mod builtin;
 mod escaping;
+mod expression;
 mod file;
+mod format1;
 mod json_schema;
 mod model;
 mod prompt;
@@ -13,12 +16,14 @@ mod template;
 mod types;
 mod validate;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use builtin::Builtin;
 pub(crate) use escaping::*;
+pub(crate) use expression::*;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
@@ -52,6 +57,29 @@ pub(crate) struct Plan {
     /// The prompts' parts. A node refers only to nodes before it.
     pub nodes: Vec<Node>,
     pub templates: Vec<Template>,
+    /// A plan that was built in format 1 has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Option<Checks>,
+}
+
+/// How strict the compiler was told to be. The runtime has no use for this, but a review of two plans does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Checks {
+    /// The levels whose text must stand in a frame.
+    pub framed_levels: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowances: BTreeSet<Allowance>,
+}
+
+/// A warning that is switched off for one declaration.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Allowance {
+    pub code: String,
+    /// The declaration, such as "block `clock`".
+    pub place: String,
+    pub reason: String,
 }
 
 /// A trust level, by its place in the plan's `levels`. A greater one is less trusted.
@@ -150,8 +178,8 @@ impl Plan {
         &'a self,
         names: impl IntoIterator<Item = &'a String>,
         given: impl Fn(&str) -> bool,
-    ) -> std::collections::BTreeSet<&'a str> {
-        let mut reached = std::collections::BTreeSet::new();
+    ) -> BTreeSet<&'a str> {
+        let mut reached = BTreeSet::new();
         let mut pending: Vec<_> = names.into_iter().collect();
         while let Some(name) = pending.pop() {
             if reached.insert(name.as_str())
@@ -167,4 +195,17 @@ impl Plan {
 /// Leaves defaults out of the file, so that a field added later does not change older plans' bytes.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// The name that plans give to a variant with no fields.
+pub(crate) fn serde_name(variant: &impl Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        other => format!("{other:?}"),
+    }
+}
+
+/// The variant that plans call `name`.
+pub(crate) fn from_serde_name<T: serde::de::DeserializeOwned>(name: &str) -> Option<T> {
+    T::deserialize(serde::de::value::StrDeserializer::<serde_json::Error>::new(name)).ok()
 }

@@ -43,6 +43,12 @@ impl Source {
         self.args.iter().map(|arg| (arg.name.as_str(), &arg.ty)).chain(item)
     }
 
+    /// The templates that its arguments, its conditions and its version come from.
+    pub fn expressions(&self) -> impl Iterator<Item = TemplateId> {
+        let each = self.each.iter().flat_map(|fan_out| fan_out.each.templates());
+        self.args.iter().map(|arg| arg.value).chain(each).chain(self.when).chain(self.version)
+    }
+
     /// The prompt that it asks, if that is its driver.
     pub fn asked<'a>(&self, plan: &'a Plan) -> Option<&'a Prompt> {
         match &self.driver {

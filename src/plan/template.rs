@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Level, Step, is_default};
+use super::{Expression, Level, LocalId, Step, is_default};
+use crate::limits::TEMPLATE_DEPTH;
 
 /// A template, by its place in the plan's `templates`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -9,21 +12,126 @@ pub(crate) struct TemplateId(pub usize);
 
 /// A checked template or expression, with its includes written out.
 ///
-/// The code holds no text of its own. It only chooses which pieces to put out and with what values,
-/// so each byte of a prompt has a known author.
+/// The body holds no text of its own. It only chooses which pieces to emit and with what values, so each byte of a
+/// prompt has a known author.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Template {
-    /// minijinja tags, of which `{{ value|_put(n) }}` puts out piece `n`. Empty if all is fixed text.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub code: String,
+    pub body: Vec<Statement>,
     pub pieces: Vec<Piece>,
-    /// The only names that the code is handed. Those of params and `each` items start with `_`.
+    /// The only outside names that the body is given. Those of params and `each` items are slots, such as `_0`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reads: Vec<String>,
+    /// The author's name for each local. A name that is set twice is two locals.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub locals: Vec<String>,
+    /// The author's name for each slot among the `reads`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slot_names: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) enum Statement {
+    /// Emits the piece with this index, which is text.
+    Text(usize),
+    /// Emits the piece with this index, and a value for it.
+    Print(usize, Expression),
+    If {
+        branches: Vec<Branch>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        otherwise: Vec<Statement>,
+    },
+    For(Box<ForLoop>),
+    /// Binds one local to a value, or several to its items.
+    Set(Vec<LocalId>, Expression),
+    Break,
+    Continue,
+}
+
+/// An `if` or an `elif`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Branch {
+    pub condition: Expression,
+    pub body: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ForLoop {
+    pub targets: Vec<LocalId>,
+    pub items: Expression,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filter: Option<Expression>,
+    pub body: Vec<Statement>,
+    /// Runs if there is no item.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub otherwise: Vec<Statement>,
+}
+
+impl Statement {
+    /// The expressions of this statement, without those of the statements inside it.
+    pub fn expressions(&self) -> Vec<&Expression> {
+        match self {
+            Statement::Print(_, value) | Statement::Set(_, value) => vec![value],
+            Statement::If { branches, .. } => branches.iter().map(|branch| &branch.condition).collect(),
+            Statement::For(for_loop) => [&for_loop.items].into_iter().chain(&for_loop.filter).collect(),
+            Statement::Text(_) | Statement::Break | Statement::Continue => Vec::new(),
+        }
+    }
+
+    /// This statement and all inside it, in order, each with its depth below this one.
+    pub fn walk(&self) -> impl Iterator<Item = (usize, &Statement)> {
+        let mut pending = vec![(0, self)];
+        std::iter::from_fn(move || {
+            let (depth, statement) = pending.pop()?;
+            let inside: Vec<_> = match statement {
+                Statement::If { branches, otherwise } => {
+                    branches.iter().flat_map(|branch| &branch.body).chain(otherwise).collect()
+                }
+                Statement::For(for_loop) => for_loop.body.iter().chain(&for_loop.otherwise).collect(),
+                _ => Vec::new(),
+            };
+            pending.extend(inside.into_iter().rev().map(|inner| (depth + 1, inner)));
+            Some((depth, statement))
+        })
+    }
 }
 
 impl Template {
+    /// The expression, if the template is nothing else.
+    pub fn expression(&self) -> Option<&Expression> {
+        match self.body.as_slice() {
+            [Statement::Print(_, expression)] => Some(expression),
+            _ => None,
+        }
+    }
+
+    /// Every expression and every part of one, each with its depth in statements and expressions together.
+    pub fn walk(&self) -> impl Iterator<Item = (usize, &Expression)> {
+        self.body.iter().flat_map(Statement::walk).flat_map(|(outer, statement)| {
+            let parts = statement.expressions().into_iter().flat_map(Expression::walk);
+            parts.map(move |(depth, part)| (outer + depth, part))
+        })
+    }
+
+    /// Each print, with its expression.
+    #[cfg(feature = "cli")]
+    pub fn prints(&self) -> impl Iterator<Item = (&Print, &Expression)> {
+        self.body.iter().flat_map(Statement::walk).filter_map(|(_, statement)| match statement {
+            Statement::Print(index, value) if let Some(Piece::Print(print)) = self.pieces.get(*index) => {
+                Some((print, value))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether evaluating it could overflow the stack.
+    pub fn is_too_deep(&self) -> bool {
+        self.walk().any(|(depth, _)| depth > TEMPLATE_DEPTH)
+    }
+
     /// An expression as the author wrote it.
     pub fn source(&self) -> Option<&str> {
         match self.pieces.first()? {
@@ -54,6 +162,18 @@ pub(crate) struct Print {
     /// What its place asks for, such as an attribute's `xml`. These follow the rules, on the whole text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Vec<Step>,
+}
+
+#[cfg(feature = "compiler")]
+impl Print {
+    /// The characters of `source` that are kept.
+    pub const SOURCE_CHARS: usize = 120;
+
+    /// A cut may end in a space, which is then trimmed.
+    #[cfg(feature = "cli")]
+    pub fn has_whole_source(&self) -> bool {
+        self.source.chars().count() + 1 < Self::SOURCE_CHARS
+    }
 }
 
 impl Print {

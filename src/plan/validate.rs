@@ -4,11 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Plan, Source};
+use super::{Plan, Source, Template};
 use crate::limits::NESTING;
 
 impl Plan {
     pub(super) fn validate(&self) -> Result<(), String> {
+        if self.templates.iter().any(Template::is_too_deep) {
+            return Err("a template nests too deeply".to_owned());
+        }
         let mut heights: Vec<usize> = Vec::with_capacity(self.nodes.len());
         for node in &self.nodes {
             let below: Option<Vec<_>> = node.children().iter().map(|id| heights.get(id.0).copied()).collect();
@@ -25,9 +28,7 @@ impl Plan {
 
     /// The names that a source may wait for. The runtime goes by the templates, whatever its `reads` say.
     fn awaited_by<'a>(&'a self, source: &'a Source) -> BTreeSet<&'a String> {
-        let each = source.each.iter().flat_map(|fan_out| fan_out.each.templates());
-        let args = source.args.iter().map(|arg| arg.value);
-        let mut templates: Vec<_> = args.chain(each).chain(source.when).chain(source.version).collect();
+        let mut templates: Vec<_> = source.expressions().collect();
         let asked = source.asked(self);
         templates.extend(asked.into_iter().flat_map(|prompt| self.templates_of(prompt)));
         let read =

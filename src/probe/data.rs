@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::forgery::Forgery;
 use super::{NOW_SECONDS, marker};
-use crate::plan::{Definition, History, Plan, Type};
+use crate::plan::{Constant, Definition, Expression, History, Plan, Template, Type};
 
 /// Below this depth, and past this many values, lists are empty and optionals are none.
 const DEPTH: usize = 8;
@@ -42,13 +42,23 @@ pub(super) struct Hints {
 impl Hints {
     pub fn new(plan: &Plan) -> Hints {
         let (mut words, mut numbers) = (BTreeSet::new(), BTreeSet::from([0, 1, 2, 1_000]));
-        let consts = plan.consts.values().map(|constant| constant.value.to_string());
-        for code in plan.templates.iter().map(|template| template.code.clone()).chain(consts) {
-            words
-                .extend(code.split('"').skip(1).step_by(2).filter(|word| word.len() <= 64).map(String::from));
-            let digits =
-                code.split("_put(").flat_map(|part| part.split(|c: char| !c.is_ascii_digit()).skip(1));
-            numbers.extend(digits.filter_map(|digits| digits.parse::<i32>().ok()).map(i64::from));
+        let constants = plan.templates.iter().flat_map(Template::walk).filter_map(|(_, part)| match part {
+            Expression::Constant(Constant::String(text)) => Some(Json::from(&**text)),
+            Expression::Constant(Constant::Int(number)) => i32::try_from(*number).ok().map(Json::from),
+            Expression::Constant(Constant::Float(number)) => Some(Json::from(*number)),
+            _ => None,
+        });
+        let mut pending: Vec<_> = plan.consts.values().map(|it| it.value.clone()).chain(constants).collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Json::String(text) if text.len() <= 64 => words.extend([text]),
+                Json::Number(number) => numbers.extend(number.as_f64().map(|it| i64::from(it as i32))),
+                Json::Array(items) => pending.extend(items),
+                Json::Object(entries) => {
+                    pending.extend(entries.into_iter().flat_map(|(key, it)| [key.into(), it]))
+                }
+                _ => {}
+            }
         }
         Hints { words: words.into_iter().collect(), numbers: numbers.into_iter().collect() }
     }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::cache::Invalidation;
 use super::{Hash, Sources, failure};
 use crate::error::{Error, ErrorKind};
-use crate::plan::{Definition, Plan, Type, Types};
+use crate::plan::{Definition, Expression, Plan, Prompt, Source, Statement, Type, Types};
 use crate::suggest::{self, quoted};
 use crate::template::{Value, ValueExt, conform, to_json};
 
@@ -51,6 +51,30 @@ fn hash_fields(
         fields.entry(path.clone()).or_default().update(json.trim_matches('"').as_bytes()).update(&[0]);
     }
     Ok(())
+}
+
+/// Whether a prompt, or a source behind it, can read the field at `path` of its input `name`.
+pub(super) fn prompt_reads_field(plan: &Plan, prompt: &Prompt, name: &str, path: &[String]) -> bool {
+    let behind = plan.reach(&prompt.reads, |_| false).into_iter().filter_map(|name| plan.sources.get(name));
+    let ids = plan.templates_of(prompt).into_iter().chain(behind.flat_map(Source::expressions));
+    let input = Expression::read(name);
+    let mut pending: Vec<_> = ids
+        .filter_map(|id| plan.templates.get(id.0))
+        .flat_map(|template| template.body.iter().flat_map(Statement::walk))
+        .flat_map(|(_, statement)| statement.expressions())
+        .collect();
+    while let Some(expression) = pending.pop() {
+        match expression {
+            Expression::Field(subject, fields) if **subject == input => {
+                if fields.iter().zip(path).all(|(read, given)| **read == **given) {
+                    return true;
+                }
+            }
+            whole if *whole == input => return true,
+            _ => pending.extend(expression.operands()),
+        }
+    }
+    false
 }
 
 /// How a field is named in the journal.

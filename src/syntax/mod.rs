@@ -34,6 +34,24 @@ pub(crate) struct Declarations {
 }
 
 impl Declarations {
+    /// Every declaration and every node inside one, each with the words to name it by.
+    pub fn walk(&self) -> impl Iterator<Item = (String, &Element)> {
+        let name = |element: &Element| match element.kind {
+            Kind::Field => format!("field `{}`", element.keyword.as_str()),
+            _ if element.args.is_empty() => format!("`{}`", element.keyword.as_str()),
+            _ => format!("{} `{}`", element.keyword.as_str(), element.name().as_str()),
+        };
+        let mut pending: Vec<_> =
+            self.elements.iter().map(|element| (name(element), &**element)).rev().collect();
+        std::iter::from_fn(move || {
+            let (outer, element) = pending.pop()?;
+            pending.extend(
+                element.children.iter().rev().map(|child| (format!("{} of {outer}", name(child)), child)),
+            );
+            Some((outer, element))
+        })
+    }
+
     pub fn of_file(file: FileId, text: &str) -> Declarations {
         let document = kdl::parse(file, text);
         let mut found = Declarations { problems: document.problems, ..Declarations::default() };

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use crate::plan::Constant;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Name {
     pub text: String,
@@ -11,16 +13,16 @@ pub(crate) struct Name {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Statement {
+pub(crate) enum Stmt {
     Text(Name),
     Print(Expr),
     If {
-        branches: Vec<(Expr, Vec<Statement>)>,
-        otherwise: Vec<Statement>,
+        branches: Vec<(Expr, Vec<Stmt>)>,
+        otherwise: Vec<Stmt>,
     },
     For(Box<Loop>),
     Set(Vec<Name>, Expr),
-    With(Vec<Statement>),
+    With(Vec<Stmt>),
     Include(Name),
     /// `break` or `continue`.
     Jump(Name),
@@ -31,8 +33,8 @@ pub(crate) struct Loop {
     pub names: Vec<Name>,
     pub items: Expr,
     pub filter: Option<Expr>,
-    pub body: Vec<Statement>,
-    pub otherwise: Vec<Statement>,
+    pub body: Vec<Stmt>,
+    pub otherwise: Vec<Stmt>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,15 +70,6 @@ pub(crate) enum ExprKind {
     Function(Call),
     /// Something that has been reported already.
     Invalid,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Constant {
-    None,
-    Bool(bool),
-    Int(i128),
-    Float(f64),
-    String(String),
 }
 
 #[derive(Clone, Debug)]

@@ -207,3 +207,20 @@ mod ledger {
         assert!(std::fs::read(copy.join("ledger.db")).unwrap() == newer);
     }
 }
+
+#[test]
+fn the_plan_migrates_to_what_its_project_compiles_to() {
+    let report =
+        json_of(&copied(&["plan.json"]), &["diff", "plan.json", fixture("project").to_str().unwrap()]);
+    assert_eq!(report, json!({"findings": [], "changes": []}));
+}
+
+#[test]
+fn the_conversation_goes_on_under_its_project_compiled_anew() {
+    let Value::Object(mut next) = read("conversation.json")["next"].take() else { panic!("no request") };
+    let (now, data) = (next.remove("now").unwrap(), data(&next.remove("data").unwrap()));
+    let (copy, project) = (copied(&["state.json"]).with("data.json", data.to_string()), fixture("project"));
+    let render =
+        ["render", project.to_str().unwrap(), "turn", "--data=data.json", "--state=state.json", "--now"];
+    assert_holds(&json_of(&copy, &[&render[..], &[now.as_str().unwrap()]].concat()), &next.into(), "next");
+}

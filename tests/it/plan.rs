@@ -55,7 +55,7 @@ fn a_plan_may_be_reindented_or_gain_a_bom() {
 fn a_newer_or_damaged_plan_is_refused() {
     let plan = plan();
     for (text, cause) in [
-        (plan.replace("\"format\": 1", "\"format\": 2"), "has format 2, newer than the format 1"),
+        (plan.replace("\"format\": 2", "\"format\": 3"), "has format 3, newer than the format 2"),
         (plan.replace("Be brief.", "Be loud."), "damaged: its content does not match its hash"),
         (plan[..plan.len() / 2].to_owned(), "damaged: EOF while parsing"),
         ("{\"posts\": []}".to_owned(), "not a plan"),

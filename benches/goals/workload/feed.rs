@@ -21,13 +21,23 @@ pub struct Feed {
     pub changed: usize,
     /// Whether each source is keyed by a tenant.
     pub has_argument: bool,
-    /// Whether each record goes through a filter, which changes nothing in it.
-    pub has_filter: bool,
+    pub logic: Logic,
+}
+
+/// What a block's template does besides looping and printing. None of it changes the text.
+#[derive(Clone, Copy)]
+pub enum Logic {
+    None,
+    Filter,
+    /// A condition with operators, and a `set`, for each record.
+    Conditions,
+    /// A `set` before the loop.
+    UnusedSet,
 }
 
 impl Feed {
     pub const ONE_CHANGED: Feed =
-        Feed { blocks: 25, records: 8, changed: 1, has_argument: false, has_filter: false };
+        Feed { blocks: 25, records: 8, changed: 1, has_argument: false, logic: Logic::None };
     pub const ALL_NEW: Feed = Feed { changed: 25, ..Feed::ONE_CHANGED };
 
     fn layout(&self) -> [(&'static str, Range<usize>); 2] {
@@ -53,9 +63,16 @@ impl Feed {
     }
 
     fn body(&self, block: usize) -> String {
-        let text = if self.has_filter { "{{ p.text | trim }}" } else { "{{ p.text }}" };
-        let line = ["- @{{ p.author }} on {{ p.topic }}: ", text].concat();
-        format!("{SENTENCE}\n{{% for p in {} %}}{line}\n{{% endfor %}}", input(block))
+        let line = match self.logic {
+            Logic::None | Logic::UnusedSet => "- @{{ p.author }} on {{ p.topic }}: {{ p.text }}",
+            Logic::Filter => "- @{{ p.author }} on {{ p.topic }}: {{ p.text | trim }}",
+            Logic::Conditions => {
+                "{% if loop.index * 2 > 1 and p.author != '' %}- @{{ p.author }}{% endif %} on \
+                 {% set topic = p.topic %}{{ topic }}: {{ p.text }}"
+            }
+        };
+        let before = if matches!(self.logic, Logic::UnusedSet) { "{% set unused = 1 %}" } else { "" };
+        format!("{SENTENCE}\n{before}{{% for p in {} %}}{line}\n{{% endfor %}}", input(block))
     }
 
     fn values(&self, blocks: Range<usize>) -> Map<String, Value> {

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use super::{Typed, filter_code, string_code};
+use super::Typed;
 use crate::check::Checker;
 use crate::check::lowering::Lowering;
 use crate::check::scope::{Fact, Is};
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
+use crate::plan::{Builtin, Constant, Expression, from_serde_name};
 use crate::suggest::{self, quoted};
-use crate::template::ast::{Constant, Expr, ExprKind, Name};
+use crate::template::ast::{Expr, ExprKind, Name};
 
 const LOOP_FIELDS: [(&str, Ty); 7] = [
     ("index", Ty::Int),
@@ -21,38 +22,35 @@ const LOOP_FIELDS: [(&str, Ty); 7] = [
     ("last", Ty::Bool),
 ];
 
-/// The code of `map[key]`, which narrowing must spell the same way.
-fn lookup_code(map: &str, key: &str) -> String {
-    filter_code(map, "_lookup", &[key])
+fn lookup(subject: &Typed, key: Expression) -> Expression {
+    subject.expr.call(Builtin::Lookup, [key])
 }
 
 impl Checker<'_> {
     /// What is known of `map[key]` when `key` is one of its own keys.
-    pub(in crate::check) fn own_key(&self, map: &Typed, key: &str) -> Option<Fact> {
+    pub(in crate::check) fn own_key(&self, map: &Typed, key: Expression) -> Option<Fact> {
         let (_, values) = self.entries(&map.ty)?;
         let is_there = !matches!(values, Ty::Optional(_) | Ty::None);
-        is_there.then(|| Fact { code: lookup_code(&map.code, key), is: Is::Present })
+        is_there.then(|| Fact { expr: lookup(map, key), is: Is::Present })
     }
 }
 
 impl Lowering<'_, '_> {
     pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> Typed {
-        let subject = match &subject.kind {
-            ExprKind::Name(word) if word == "loop" && self.loops > 0 => {
-                let fields = LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty));
-                // Each depth is spelt apart, or what is known of an outer loop's round would hold in an inner one.
-                let code = format!("loop{}", " ".repeat(self.loops - 1));
-                Typed { at: subject.at.clone(), ..Typed::new(code, Ty::Fields(fields.into())) }
-            }
-            _ => self.expression(subject),
-        };
+        if matches!(&subject.kind, ExprKind::Name(word) if word == "loop") && self.loops > 0 {
+            let fields = Ty::Fields(LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty)).into());
+            let typed = self.field_of(&Typed::new(Expression::NONE, fields), &name.text, &name.at);
+            let field = from_serde_name(&name.text).map(|field| Expression::Loop(self.loops - 1, field));
+            return Typed::new(field.unwrap_or(Expression::NONE), typed.ty);
+        }
+        let subject = self.expression(subject);
         self.field_of(&subject, &name.text, &name.at)
     }
 
     pub(super) fn field_of(&mut self, subject: &Typed, name: &str, at: &Range<usize>) -> Typed {
         self.index_field(&subject.ty, name, at);
         let ty = match subject.ty.present() {
-            json @ Ty::Json(_) => return Typed::new(lookup_code(&subject.code, &string_code(name)), json),
+            json @ Ty::Json(_) => return Typed::new(lookup(subject, Expression::string(name)), json),
             ty => ty,
         };
         match self.required(subject) {
@@ -61,13 +59,13 @@ impl Lowering<'_, '_> {
             Some(_) => {}
         }
         if let Ty::Map(_, values) = &ty {
-            return Typed::new(lookup_code(&subject.code, &string_code(name)), (**values).clone().optional());
+            return Typed::new(lookup(subject, Expression::string(name)), (**values).clone().optional());
         }
         if let Some(field) = self.checker.field(&ty, name) {
-            let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let access = if is_word { format!(".{name}") } else { format!("[{}]", string_code(name)) };
-            return Typed::new(subject.code.clone() + &access, field);
+            return Typed {
+                is_validated: subject.is_validated,
+                ..Typed::new(subject.expr.field(name), field)
+            };
         }
         let known = self.checker.field_names(&ty);
         let help = match (known.is_empty(), self.checker.item(&ty)) {
@@ -102,7 +100,7 @@ impl Lowering<'_, '_> {
             if self.required(&index).is_some_and(|key| !key.is_key()) {
                 self.mismatch(&index, "a key");
             }
-            return Typed::new(lookup_code(&subject.code, &index.code), result);
+            return Typed::new(lookup(&subject, index.expr), result);
         }
         let item = match (&ty, &written.kind) {
             (Ty::Tuple(items), ExprKind::Constant(Constant::Int(position))) => {
@@ -115,9 +113,9 @@ impl Lowering<'_, '_> {
             return self.mismatch(&subject, "a list, a map or a string");
         };
         self.expect_int(&index);
-        let source = string_code(&self.source(at));
-        let strict = filter_code(&subject.code, "_index", &[&index.code, &source]);
-        let or_none = (!ty.is_string()).then(|| lookup_code(&subject.code, &index.code));
+        let source = Expression::string(&self.source(at));
+        let strict = subject.expr.call(Builtin::Index, [index.expr.clone(), source]);
+        let or_none = (!ty.is_string()).then(|| lookup(&subject, index.expr));
         match (or_none, &item) {
             (Some(lenient), Ty::Json(_) | Ty::Optional(_) | Ty::None | Ty::Mixed) => {
                 Typed::new(lenient, item)
@@ -132,15 +130,15 @@ impl Lowering<'_, '_> {
             Some(bound) => {
                 let bound = self.expression(bound);
                 self.expect_int(&bound);
-                bound.code
+                bound.expr
             }
-            None => "none".to_owned(),
+            None => Expression::NONE,
         });
-        let code = filter_code(&subject.code, "_slice", &bounds.each_ref().map(String::as_str));
+        let slice = subject.expr.call(Builtin::Slice, bounds);
         let Some(ty) = self.required(&subject) else { return Typed::unknown() };
         match self.checker.item(&ty) {
-            Some(item) => Typed::new(code, Ty::list(item)),
-            None if ty.is_string() => Typed::new(code, Ty::String(ty.text())),
+            Some(item) => Typed::new(slice, Ty::list(item)),
+            None if ty.is_string() => Typed::new(slice, Ty::String(ty.text())),
             None => self.mismatch(&subject, "a list or a string"),
         }
     }

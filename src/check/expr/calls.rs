@@ -3,16 +3,17 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Typed, filter_code};
+use super::Typed;
 use crate::check::label::Label;
 use crate::check::lowering::Lowering;
 use crate::check::scope::Is;
+use crate::check::signatures::{FILTERS, Gives, Rule, Signature, TESTS, Takes, Typing};
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
-use crate::plan::Form;
+use crate::plan::{Builtin, Constant, Expression, Form};
 use crate::suggest::{self, quoted};
-use crate::template::ast::{Call, Constant, Expr, Name};
-use crate::template::filters::{self, FILTERS, Filter, Gives, Rule, TESTS, Takes, Typing};
+use crate::template::ast::{Call, Expr, Name};
+use crate::template::filters;
 
 /// Why some of Jinja's filters are not here.
 const LEFT_OUT: [(&[&str], &str); 4] = [
@@ -30,9 +31,8 @@ pub(super) type Args = Vec<(Option<Name>, Typed)>;
 
 /// A filter or a test, bound to its arguments but not yet to its subject.
 pub(super) struct Applied {
-    /// The name to call it by in code.
-    pub name: String,
-    pub args: Vec<String>,
+    pub builtin: Builtin,
+    pub args: Vec<Expression>,
     pub result: Typed,
 }
 
@@ -44,7 +44,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn test(&mut self, subject: &Expr, call: &Call, at: &Range<usize>) -> Typed {
         let (subject, args) = (self.expression(subject), self.args(call));
-        let unknown = Typed::new("none".to_owned(), Ty::Bool);
+        let unknown = Typed::new(Expression::NONE, Ty::Bool);
         self.apply(true, &subject, &call.name, args, at).map_or(unknown, |applied| applied.result)
     }
 
@@ -61,7 +61,6 @@ impl Lowering<'_, '_> {
         at: &Range<usize>,
     ) -> Option<Applied> {
         let filter = self.row(is_test, name)?;
-        let code_name = if is_test { filters::test_code_name(filter) } else { filter.name().to_owned() };
         let (args, result) = match filter.typing {
             Typing::Rule(Rule::Map, _) => self.map_filter(subject, name, args)?,
             Typing::Rule(Rule::Select, _) => self.select_filter(filter, subject, None, args)?,
@@ -70,21 +69,19 @@ impl Lowering<'_, '_> {
             typing => {
                 let args = self.bind_args(filter, subject, name, args)?;
                 let result = match (typing, args.as_slice()) {
-                    (Typing::Forms(forms), _) => {
-                        self.by_form(filter, forms, subject, &args, &code_name, at)?
-                    }
+                    (Typing::Forms(forms), _) => self.by_form(filter, forms, subject, &args, at)?,
                     (Typing::Rule(Rule::Operator(symbol), _), [other]) => {
                         self.binary(subject, symbol, other, at)
                     }
                     _ => self.default_filter(subject, &args),
                 };
-                (args.into_iter().map(|arg| arg.code).collect(), result)
+                (args.into_iter().map(|arg| arg.expr).collect(), result)
             }
         };
-        Some(Applied { name: code_name, args, result })
+        Some(Applied { builtin: filter.builtin, args, result })
     }
 
-    fn row(&mut self, is_test: bool, name: &Name) -> Option<&'static Filter> {
+    fn row(&mut self, is_test: bool, name: &Name) -> Option<&'static Signature> {
         let (table, noun, plural) =
             if is_test { (TESTS, "test", "tests") } else { (FILTERS, "filter", "filters") };
         let word = name.text.as_str();
@@ -101,7 +98,13 @@ impl Lowering<'_, '_> {
     }
 
     /// Puts the arguments in the order of the parameters, and fills in the defaults.
-    fn bind_args(&mut self, filter: &Filter, subject: &Typed, name: &Name, args: Args) -> Option<Vec<Typed>> {
+    fn bind_args(
+        &mut self,
+        filter: &Signature,
+        subject: &Typed,
+        name: &Name,
+        args: Args,
+    ) -> Option<Vec<Typed>> {
         let params: Vec<_> = filter.params.iter().filter(|param| param.takes != Takes::Clock).collect();
         let mut slots: Vec<Option<Typed>> = vec![None; params.len()];
         for (position, (keyword, value)) in args.into_iter().enumerate() {
@@ -125,15 +128,15 @@ impl Lowering<'_, '_> {
         }
         let (mut slots, mut bound) = (slots.into_iter(), Vec::new());
         for param in filter.params {
-            bound.push(match (param.takes, param.default) {
+            bound.push(match (param.takes, param.default_value()) {
                 // A duration has its age without the clock.
                 (Takes::Clock, _) if matches!(subject.ty, Ty::Duration) => {
-                    Typed::constant(&Constant::None, 0..0)
+                    Typed::constant(Constant::None, 0..0)
                 }
                 (Takes::Clock, _) => Typed::new(self.clock(&name.at), Ty::Timestamp),
                 (takes, default) => match (slots.next().flatten(), default) {
                     (Some(given), _) => self.argument(given, takes)?,
-                    (None, Some(code)) => Typed::new(code.to_owned(), Ty::Never),
+                    (None, Some(default)) => Typed::new(default.into(), Ty::Never),
                     (None, None) => {
                         let message = format!("`{}` lacks its argument `{}`", name.text, param.name);
                         self.error(Code::Arguments, &name.at, message, None);
@@ -192,11 +195,10 @@ impl Lowering<'_, '_> {
 
     fn by_form(
         &mut self,
-        filter: &Filter,
+        filter: &Signature,
         forms: &[(Takes, Gives)],
         subject: &Typed,
         args: &[Typed],
-        name: &str,
         at: &Range<usize>,
     ) -> Option<Typed> {
         let lenient = forms.iter().all(|(takes, _)| matches!(takes, Takes::Any | Takes::Data));
@@ -210,15 +212,15 @@ impl Lowering<'_, '_> {
         let field = field.map(|(_, arg)| arg).filter(|arg| arg.literal().is_some());
         let key = self.key_of(subject, *takes, field)?;
 
-        let operand = if lenient { subject.code_or_none() } else { &subject.code };
-        let code = filter_code(operand, name, &args.iter().map(|arg| arg.code.as_str()).collect::<Vec<_>>());
+        let operand = if lenient { subject.lenient() } else { subject.expr.clone() };
+        let call = operand.call(filter.builtin, args.iter().map(|arg| arg.expr.clone()));
         let result = self.given(*gives, &ty, key.as_ref(), args);
         let mut typed = match gives {
-            Gives::Item => Typed::unless_absent(code, result, &self.source(at)),
-            _ => Typed::new(code, result),
+            Gives::Item => Typed::unless_absent(call, result, &self.source(at)),
+            _ => Typed::new(call, result),
         };
-        typed.last_filter = printed_form(name, operand, args, field);
-        add_test_facts(&mut typed, name, subject);
+        typed.last_filter = printed_form(filter.builtin, operand, args, field);
+        add_test_facts(&mut typed, filter.builtin, subject);
         Some(typed)
     }
 
@@ -270,38 +272,45 @@ impl Lowering<'_, '_> {
 
     fn default_filter(&mut self, subject: &Typed, args: &[Typed]) -> Typed {
         let fallback = match args.first() {
-            Some(given) if given.code != "\"\"" => given.ty.clone(),
+            Some(given) if given.expr != Expression::string("") => given.ty.clone(),
             _ => Ty::String(Label::default()),
         };
-        let codes: Vec<_> = args.iter().map(|arg| arg.code.as_str()).collect();
         let ty = self.checker.unify(&subject.ty.present(), &fallback);
-        Typed::new(filter_code(subject.code_or_none(), "default", &codes), ty)
+        Typed::new(subject.lenient().call(Builtin::Default, args.iter().map(|arg| arg.expr.clone())), ty)
     }
 }
 
 /// How to print a result so that rules reach the strings inside it, and not the author's separators.
-fn printed_form(name: &str, subject: &str, args: &[Typed], field: Option<&Typed>) -> Option<(Form, String)> {
+fn printed_form(
+    filter: Builtin,
+    subject: Expression,
+    args: &[Typed],
+    field: Option<&Typed>,
+) -> Option<(Form, Expression)> {
     let first = args.first()?;
-    let items = field.map_or(subject.to_owned(), |field| filter_code(subject, "map", &[&field.code, "none"]));
-    let form = match name {
-        "join" if first.ty.text().level().is_guarded() => Form::JoinWithData,
-        "join" => Form::Join,
-        "tojson" => Form::Json,
+    let items = match field {
+        Some(field) => subject.call(Builtin::Map, [field.expr.clone(), Expression::NONE]),
+        None => subject,
+    };
+    let form = match filter {
+        Builtin::Join if first.ty.text().level().is_guarded() => Form::JoinWithData,
+        Builtin::Join => Form::Join,
+        Builtin::Tojson => Form::Json,
         _ => return None,
     };
-    Some((form, format!("[{items}, {}]", first.code)))
+    Some((form, Expression::List([items, first.expr.clone()].into())))
 }
 
-fn add_test_facts(test: &mut Typed, name: &str, subject: &Typed) {
-    let is = match name {
-        "_is_none" => return test.if_false.push(subject.fact(Is::Present)),
-        "_is_defined" => Is::Present,
-        "_is_string" => Is::String,
-        "_is_integer" => Is::Int,
-        "_is_number" | "_is_float" => Is::Number,
-        "_is_boolean" | "_is_true" | "_is_false" => Is::Bool,
-        "_is_sequence" => Is::List,
-        "_is_mapping" => Is::Map,
+fn add_test_facts(test: &mut Typed, builtin: Builtin, subject: &Typed) {
+    let is = match builtin {
+        Builtin::IsNone => return test.if_false.push(subject.fact(Is::Present)),
+        Builtin::IsDefined => Is::Present,
+        Builtin::IsString => Is::String,
+        Builtin::IsInteger => Is::Int,
+        Builtin::IsNumber | Builtin::IsFloat => Is::Number,
+        Builtin::IsBoolean | Builtin::IsTrue | Builtin::IsFalse => Is::Bool,
+        Builtin::IsSequence => Is::List,
+        Builtin::IsMapping => Is::Map,
         _ => return,
     };
     test.if_true.push(subject.fact(is));

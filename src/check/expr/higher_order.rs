@@ -1,25 +1,29 @@
 //! The filters whose arguments name a field, a test, another filter or a format.
 
+use super::Typed;
 use super::calls::Args;
-use super::{Typed, filter_code, string_code};
 use crate::check::label::Label;
 use crate::check::lowering::Lowering;
 use crate::check::scope::Fact;
+use crate::check::signatures::{Signature, Takes};
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
+use crate::plan::{Builtin, Expression};
 use crate::suggest::quoted;
 use crate::template::ast::Name;
-use crate::template::filters::{Filter, Takes};
+use crate::template::filters::format_conversions;
 
-/// Stands for the item in facts. No real code is spelt like this.
-const ITEM: &str = "(item)";
+/// Stands for the item in facts. No author can write this name, and it never reaches a plan.
+fn placeholder_item() -> Expression {
+    Expression::read("(item)")
+}
 
-/// The code of the arguments, and the result.
-type Lowered = Option<(Vec<String>, Typed)>;
+/// The call's arguments, and its result.
+type Lowered = Option<(Vec<Expression>, Typed)>;
 
-fn lowered(subject: &Typed, name: &str, args: Vec<String>, ty: Ty) -> Lowered {
-    let code = filter_code(&subject.code, name, &args.iter().map(String::as_str).collect::<Vec<_>>());
-    Some((args, Typed::new(code, ty)))
+fn lowered(subject: &Typed, filter: Builtin, args: Vec<Expression>, ty: Ty) -> Lowered {
+    let call = subject.expr.call(filter, args.iter().cloned());
+    Some((args, Typed::new(call, ty)))
 }
 
 impl Lowering<'_, '_> {
@@ -31,7 +35,7 @@ impl Lowering<'_, '_> {
             return None;
         };
         let at = path.unwrap_or(subject).at.clone();
-        let mut value = Typed { at: at.clone(), ..Typed::new(ITEM.to_owned(), item) };
+        let mut value = Typed { at: at.clone(), ..Typed::new(placeholder_item(), item) };
         // A step through a none gives none, so that a path needs no check on the way.
         let mut may_be_none = false;
         for name in path.and_then(Typed::literal).into_iter().flat_map(|path| path.split('.')) {
@@ -62,12 +66,12 @@ impl Lowering<'_, '_> {
         self.argument(first, Takes::Field)
     }
 
-    /// Applies the filter or test that the first argument names to `item`. Returns the code to call it with.
+    /// Applies the filter or test that the first argument names to `item`. Returns it and its own arguments.
     fn apply_named(&mut self, is_test: bool, item: &Typed, mut args: Args) -> Lowered {
         let literal = self.named_by(&mut args)?;
         let name = Name { text: literal.literal()?.to_owned(), at: literal.at.clone() };
         let applied = self.apply(is_test, item, &name, args, &literal.at)?;
-        Some(([vec![string_code(&applied.name)], applied.args].concat(), applied.result))
+        Some(([vec![Expression::Function(applied.builtin)], applied.args].concat(), applied.result))
     }
 
     pub(super) fn map_filter(&mut self, subject: &Typed, name: &Name, args: Args) -> Lowered {
@@ -81,17 +85,17 @@ impl Lowering<'_, '_> {
                 let field = self.item_field(subject, Some(&path))?.ty;
                 let (ty, fallback) = match fallback {
                     Some((_, fallback)) => {
-                        (self.checker.unify(&field.present(), &fallback.ty), fallback.code)
+                        (self.checker.unify(&field.present(), &fallback.ty), fallback.expr)
                     }
-                    None => (field, "none".to_owned()),
+                    None => (field, Expression::NONE),
                 };
-                lowered(subject, "map", vec![path.code, fallback], Ty::list(ty))
+                lowered(subject, Builtin::Map, vec![path.expr, fallback], Ty::list(ty))
             }
             (_, Some((None, _))) => {
                 let item = self.item_field(subject, None)?;
                 let (call, result) = self.apply_named(false, &item, args)?;
                 let ty = if result.or_none.is_some() { result.ty.optional() } else { result.ty };
-                lowered(subject, "map", [vec!["none".to_owned()], call].concat(), Ty::list(ty))
+                lowered(subject, Builtin::Map, [vec![Expression::NONE], call].concat(), Ty::list(ty))
             }
             _ => {
                 let help = "write `map(attribute='field')` or `map('filter')`".to_owned();
@@ -104,7 +108,7 @@ impl Lowering<'_, '_> {
     /// `by_field` is the filter's name, if its first argument is a field.
     pub(super) fn select_filter(
         &mut self,
-        filter: &Filter,
+        filter: &Signature,
         subject: &Typed,
         by_field: Option<&Name>,
         mut args: Args,
@@ -129,16 +133,16 @@ impl Lowering<'_, '_> {
         let facts = verdict.facts_if(filter.name().starts_with("select"));
         let item = match path.as_ref().and_then(Typed::literal) {
             Some(field) => self.with_field_narrowed(item, field, &facts),
-            None => self.assuming(&facts, |this| this.scope.narrow(ITEM, item)),
+            None => self.assuming(&facts, |this| this.scope.narrow(&placeholder_item(), item)),
         };
-        let path = path.map_or("none".to_owned(), |path| path.code);
-        lowered(subject, filter.name(), [vec![path], call].concat(), Ty::list(item))
+        let path = path.map_or(Expression::NONE, |path| path.expr);
+        lowered(subject, filter.builtin, [vec![path], call].concat(), Ty::list(item))
     }
 
     /// The items that `selectattr` keeps, if it has shown that an optional field of theirs is there.
     fn with_field_narrowed(&self, item: Ty, field: &str, facts: &[Fact]) -> Ty {
         match item {
-            Ty::Record(name, label, present) if facts.iter().any(|fact| fact.code == ITEM) => {
+            Ty::Record(name, label, present) if facts.iter().any(|fact| fact.expr == placeholder_item()) => {
                 Ty::Record(name, label, present.iter().cloned().chain([field.to_owned()]).collect())
             }
             other => other,
@@ -147,7 +151,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn format_filter(&mut self, subject: &Typed, name: &Name, args: Args) -> Lowered {
         let format = self.argument(subject.clone(), Takes::Field)?;
-        let wanted = directives(format.literal()?).map_err(|cause| {
+        let wanted = format_conversions(format.literal()?).map_err(|cause| {
             self.error(Code::InvalidValue, &subject.at, cause, None);
         });
         let wanted = wanted.ok()?;
@@ -156,35 +160,18 @@ impl Lowering<'_, '_> {
             self.error(Code::Arguments, &name.at, message, None);
             return None;
         }
-        let (mut codes, mut label) = (Vec::new(), Label::default());
-        for ((_, arg), takes) in args.into_iter().zip(wanted) {
+        let mut operands = Vec::new();
+        let mut label = Label::default();
+        for ((_, arg), conversion) in args.into_iter().zip(wanted) {
+            let takes = match conversion {
+                's' => Takes::Scalar,
+                'd' | 'i' | 'x' | 'X' | 'o' => Takes::Int,
+                _ => Takes::Number,
+            };
             let arg = self.argument(arg, takes)?;
             label = label.join(&arg.ty.text());
-            codes.push(arg.code);
+            operands.push(arg.expr);
         }
-        lowered(subject, "format", codes, Ty::String(label))
+        lowered(subject, Builtin::Format, operands, Ty::String(label))
     }
-}
-
-/// What each directive of a printf format takes. There is no `%c`, which would make text of a number.
-fn directives(format: &str) -> Result<Vec<Takes>, &'static str> {
-    let mut wanted = Vec::new();
-    let mut rest = format;
-    while let Some((_, directive)) = rest.split_once('%') {
-        let conversion = directive.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.".contains(c));
-        let sizes = directive.strip_suffix(conversion).unwrap_or_default();
-        if sizes.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 3) {
-            return Err("a width or a precision may have three digits at most");
-        }
-        let mut chars = conversion.chars();
-        match chars.next() {
-            Some('%') => {}
-            Some('s') => wanted.push(Takes::Scalar),
-            Some('d' | 'i' | 'x' | 'X' | 'o') => wanted.push(Takes::Int),
-            Some('f' | 'F' | 'e' | 'E' | 'g' | 'G') => wanted.push(Takes::Number),
-            _ => return Err("a format's directives are `%s`, `%d`, `%x`, `%o`, `%f`, `%e`, `%g` and `%%`"),
-        }
-        rest = chars.as_str();
-    }
-    Ok(wanted)
 }

@@ -1,4 +1,4 @@
-//! Types an expression and writes its code.
+//! Types an expression, and lowers it to the plan's tree.
 
 mod access;
 mod calls;
@@ -11,78 +11,106 @@ use std::rc::Rc;
 
 use super::label::Label;
 use super::lowering::Lowering;
-use super::scope::{Fact, Is};
+use super::scope::{Fact, Is, Scope};
 use super::ty::Ty;
 use crate::diagnostic::Code;
 use crate::limits::{NESTING, TYPE_PARTS};
-use crate::plan::Form;
+use crate::plan::{Builtin, Constant, Expression, Form};
 use crate::suggest::quoted;
-use crate::template::ast::{Constant, Expr, ExprKind};
+use crate::template::ast::{Expr, ExprKind};
 
+/// A checked expression, with its type and what its outcome would show.
 #[derive(Clone)]
 pub(super) struct Typed {
-    /// Needs no parentheses, wherever it is put.
-    pub code: String,
+    pub expr: Expression,
     pub ty: Ty,
     pub at: Range<usize>,
-    /// For `first` and its kin: code that gives none where `code` would fail.
-    pub or_none: Option<String>,
-    /// If it ends in `join` or `tojson`: the form to print it in, and the code of that filter's operands.
-    pub last_filter: Option<(Form, String)>,
+    /// For `first` and its kin: an expression that gives none where `expr` would fail.
+    pub or_none: Option<Expression>,
+    /// If it ends in `join` or `tojson`: the form to print it in, and the list of that filter's operands.
+    pub last_filter: Option<(Form, Expression)>,
     /// If it is a string literal or a list of them: each one, to check against an enum.
     pub literals: Vec<(String, Range<usize>)>,
+    /// Whether the value was validated against a declared type. Otherwise a `float` in it may be held as an int.
+    pub is_validated: bool,
     pub if_true: Vec<Fact>,
     pub if_false: Vec<Fact>,
 }
 
 impl Typed {
-    pub fn new(code: String, ty: Ty) -> Typed {
-        let (literals, if_true, if_false) = Default::default();
-        Typed { code, ty, at: 0..0, or_none: None, last_filter: None, literals, if_true, if_false }
+    pub fn new(expr: Expression, ty: Ty) -> Typed {
+        Typed {
+            expr,
+            ty,
+            at: 0..0,
+            or_none: None,
+            last_filter: None,
+            literals: Vec::new(),
+            is_validated: false,
+            if_true: Vec::new(),
+            if_false: Vec::new(),
+        }
+    }
+
+    /// A declared value, or a slot that is filled from one.
+    pub fn validated(name: &str, ty: Ty) -> Typed {
+        Typed { is_validated: true, ..Typed::new(Expression::read(name), ty) }
     }
 
     /// Only for a mistake that has been reported: it has no label, nor has anything that it is mixed with.
     pub fn unknown() -> Typed {
-        Typed::new("none".to_owned(), Ty::Unknown)
+        Typed::new(Expression::NONE, Ty::Unknown)
     }
 
-    /// The result of an operation on a value that cannot exist. Its code fails, if it is ever reached.
+    /// The result of an operation on a value that cannot exist. It fails if it is ever evaluated.
     fn unreached(&self) -> Typed {
-        Typed::new(self.code.clone(), Ty::Never)
+        Typed::new(self.expr.clone(), Ty::Never)
     }
 
-    pub fn constant(constant: &Constant, at: Range<usize>) -> Typed {
-        let (code, ty) = match constant {
-            Constant::None => ("none".to_owned(), Ty::None),
-            Constant::Bool(flag) => (flag.to_string(), Ty::Bool),
-            Constant::Int(number) => (format!("({number})"), Ty::Int),
-            Constant::Float(number) => (format!("({number:?})"), Ty::Float),
-            Constant::String(text) => {
-                let typed = Typed::new(string_code(text), Ty::String(Label::default()));
-                return Typed { literals: vec![(text.clone(), at.clone())], at, ..typed };
-            }
+    pub fn constant(constant: Constant, at: Range<usize>) -> Typed {
+        let (ty, literals) = match &constant {
+            Constant::None => (Ty::None, Vec::new()),
+            Constant::Bool(_) => (Ty::Bool, Vec::new()),
+            Constant::Int(_) => (Ty::Int, Vec::new()),
+            Constant::Float(_) => (Ty::Float, Vec::new()),
+            Constant::String(text) => (Ty::String(Label::default()), vec![(text.to_string(), at.clone())]),
         };
-        Typed { at, ..Typed::new(code, ty) }
+        Typed { at, literals, ..Typed::new(constant.into(), ty) }
     }
 
-    /// A value that fails the render if `code` gives none, unless it is being tested or given a default.
-    pub fn unless_absent(code: String, ty: Ty, source: &str) -> Typed {
+    /// A value that fails the render if `expr` gives none, unless it is being tested or given a default.
+    pub fn unless_absent(expr: Expression, ty: Ty, source: &str) -> Typed {
         if matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None | Ty::Mixed) {
-            return Typed::new(code, ty);
+            return Typed::new(expr, ty);
         }
-        Typed {
-            or_none: Some(code.clone()),
-            ..Typed::new(filter_code(&code, "_present", &[&string_code(source)]), ty)
-        }
+        let strict = expr.call(Builtin::Present, [Expression::string(source)]);
+        Typed { or_none: Some(expr), ..Typed::new(strict, ty) }
     }
 
-    pub fn code_or_none(&self) -> &str {
-        self.or_none.as_deref().unwrap_or(&self.code)
+    /// The expression to test: it gives none for a missing item, and does not fail.
+    pub fn lenient(&self) -> Expression {
+        self.or_none.as_ref().unwrap_or(&self.expr).clone()
     }
 
-    /// Whether its code is only a name and fields.
+    /// The same value, with its type narrowed by what `scope` knows.
+    pub fn narrowed(self, scope: &Scope) -> Typed {
+        let is_validated = self.is_validated && !matches!(self.ty.present(), Ty::Json(_));
+        Typed { ty: scope.narrow(&self.expr, self.ty), is_validated, ..self }
+    }
+
+    /// Whether it is only a word and fields, so that a param can stand for it with no slot.
+    ///
+    /// Conversation states name a frozen block by the params that have slots, so this must not change.
     pub fn is_path(&self) -> bool {
-        self.code.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+        let is_word = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphabetic())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        self.expr.walk().all(|(_, part)| match part {
+            Expression::Field(_, path) => path.iter().all(|name| is_word(name)),
+            Expression::Read(_) | Expression::Constant(Constant::None | Constant::Bool(_)) => true,
+            _ => false,
+        })
     }
 
     /// The text of a string literal.
@@ -103,27 +131,18 @@ impl Typed {
     }
 
     fn fact(&self, is: Is) -> Fact {
-        Fact { code: self.code.clone(), is }
+        Fact { expr: self.expr.clone(), is }
     }
-}
-
-/// JSON's escapes are a subset of minijinja's.
-pub(super) fn string_code(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-pub(super) fn filter_code(subject: &str, name: &str, args: &[&str]) -> String {
-    format!("({subject}|{name}({}))", args.join(", "))
 }
 
 impl Lowering<'_, '_> {
     pub(in crate::check) fn expression(&mut self, expr: &Expr) -> Typed {
         let at = &expr.at;
         let typed = match &expr.kind {
-            ExprKind::Constant(constant) => Typed::constant(constant, at.clone()),
+            ExprKind::Constant(constant) => Typed::constant(constant.clone(), at.clone()),
             ExprKind::Name(name) => {
                 let value = self.name(name, at);
-                self.index_name(name, at, &value.code, &value.ty);
+                self.index_name(name, at, &value.expr, &value.ty);
                 value
             }
             ExprKind::List(items) => self.sequence(items, false),
@@ -158,7 +177,7 @@ impl Lowering<'_, '_> {
                 format!("this value's type is past the limit of {TYPE_PARTS} parts or {NESTING} levels");
             return Typed { at: at.clone(), ..self.mistake(Code::Limit, at, message, None) };
         }
-        Typed { at: at.clone(), ty: self.scope.narrow(&typed.code, typed.ty), ..typed }
+        Typed { at: at.clone(), ..typed.narrowed(&self.scope) }
     }
 
     fn mistake(
@@ -174,15 +193,15 @@ impl Lowering<'_, '_> {
 
     fn sequence(&mut self, items: &[Expr], is_tuple: bool) -> Typed {
         let items: Vec<_> = items.iter().map(|item| self.expression(item)).collect();
-        let code =
-            format!("[{}]", items.iter().map(|item| item.code.as_str()).collect::<Vec<_>>().join(", "));
+        let list = Expression::List(items.iter().map(|item| item.expr.clone()).collect());
         let tuple = Ty::Tuple(items.iter().map(|item| item.ty.clone()).collect());
         let ty = if is_tuple { tuple } else { Ty::list(self.checker.item(&tuple).unwrap_or(Ty::Never)) };
-        Typed { literals: items.into_iter().flat_map(|item| item.literals).collect(), ..Typed::new(code, ty) }
+        Typed { literals: items.into_iter().flat_map(|item| item.literals).collect(), ..Typed::new(list, ty) }
     }
 
     fn map(&mut self, entries: &[(Expr, Expr)]) -> Typed {
-        let (mut fields, mut code) = (Vec::<(String, Ty)>::new(), Vec::new());
+        let mut fields = Vec::<(String, Ty)>::new();
+        let mut lowered = Vec::new();
         for (key, value) in entries {
             let value = self.expression(value);
             match key.as_str() {
@@ -195,7 +214,7 @@ impl Lowering<'_, '_> {
                     );
                 }
                 Some(name) => {
-                    code.push(format!("{}: {}", string_code(name), value.code));
+                    lowered.push((name.into(), value.expr));
                     fields.push((name.to_owned(), value.ty));
                 }
                 None => {
@@ -203,12 +222,12 @@ impl Lowering<'_, '_> {
                 }
             }
         }
-        Typed::new(format!("({{{} }})", code.join(", ")), Ty::Fields(Rc::from(fields)))
+        Typed::new(Expression::Map(lowered.into()), Ty::Fields(Rc::from(fields)))
     }
 
     fn not(&mut self, inner: &Expr) -> Typed {
         let inner = self.expression(inner);
-        let typed = Typed::new(format!("(not {})", inner.code_or_none()), Ty::Bool);
+        let typed = Typed::new(Expression::Not(inner.lenient().into()), Ty::Bool);
         Typed { if_true: inner.facts_if(false), if_false: inner.facts_if(true), ..typed }
     }
 
@@ -222,14 +241,14 @@ impl Lowering<'_, '_> {
             (true, None) => left.ty.clone(),
             (false, _) => left.ty.present(),
         };
-        let code =
-            |right: &str| format!("({} {} {right})", left.code_or_none(), if is_and { "and" } else { "or" });
+        let operator = if is_and { Expression::And } else { Expression::Or };
+        let combined = |right| operator([left.lenient(), right].into());
         let both = [going_on, right.facts_if(is_and)].concat();
         let other = right.facts_if(!is_and);
         let either = left.facts_if(!is_and).into_iter().filter(|fact| other.contains(fact)).collect();
         let (if_true, if_false) = if is_and { (both, either) } else { (either, both) };
-        let typed = Typed::new(code(&right.code), self.checker.unify(&kept, &right.ty));
-        Typed { or_none: right.or_none.as_deref().map(code), if_true, if_false, ..typed }
+        let typed = Typed::new(combined(right.expr), self.checker.unify(&kept, &right.ty));
+        Typed { or_none: right.or_none.map(combined), if_true, if_false, ..typed }
     }
 
     fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: Option<&Expr>) -> Typed {
@@ -238,11 +257,11 @@ impl Lowering<'_, '_> {
         let otherwise = match otherwise {
             Some(otherwise) => self.assuming(&condition.facts_if(false), |this| this.expression(otherwise)),
             // Jinja prints nothing for a missing `else`.
-            None if then.ty.is_scalar() => Typed::constant(&Constant::String(String::new()), 0..0),
-            None => Typed::constant(&Constant::None, 0..0),
+            None if then.ty.is_scalar() => Typed::constant(Constant::String("".into()), 0..0),
+            None => Typed::constant(Constant::None, 0..0),
         };
-        let code = format!("({} if {} else {})", then.code, condition.code_or_none(), otherwise.code);
-        Typed::new(code, self.checker.unify(&then.ty, &otherwise.ty))
+        let conditional = Expression::Conditional([condition.lenient(), then.expr, otherwise.expr].into());
+        Typed::new(conditional, self.checker.unify(&then.ty, &otherwise.ty))
     }
 
     /// The type of a value that must be there. Gives nothing if a mistake has been reported.

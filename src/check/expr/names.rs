@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Typed, filter_code, string_code};
+use super::Typed;
 use crate::check::label::Label;
 use crate::check::lowering::Lowering;
 use crate::check::names::Namespace;
@@ -11,7 +11,7 @@ use crate::check::scope::Is;
 use crate::check::ty::Ty;
 use crate::check::walk::Read;
 use crate::diagnostic::Code;
-use crate::plan::{NOW, TOOLS};
+use crate::plan::{Builtin, Constant, Expression, NOW, TOOLS};
 use crate::suggest::{self, quoted};
 use crate::syntax::Kind;
 use crate::template::ast::Call;
@@ -23,6 +23,9 @@ impl Lowering<'_, '_> {
     pub(super) fn name(&mut self, name: &str, at: &Range<usize>) -> Typed {
         if let Some(local) = self.scope.get(name).cloned() {
             local.reads.iter().for_each(|read| self.read(read));
+            if let Some(slot) = local.slot() {
+                self.draft.template.slot_names.insert(slot.to_owned(), name.to_owned());
+            }
             if let Some(lost) = self.set_in_loops.iter().position(|set| Rc::ptr_eq(set, &local)) {
                 self.set_in_loops.swap_remove(lost);
                 let message = format!(
@@ -36,8 +39,8 @@ impl Lowering<'_, '_> {
         match name {
             NOW => Typed::new(self.clock(at), Ty::Timestamp),
             "today" => {
-                let code = filter_code(&self.clock(at), "date", &["\"%Y-%m-%d\"", "\"UTC\""]);
-                Typed::new(code, Ty::String(Label::default()))
+                let date = self.clock(at).call(Builtin::Date, ["%Y-%m-%d", "UTC"].map(Expression::string));
+                Typed::new(date, Ty::String(Label::default()))
             }
             TOOLS => self.tools(at),
             "loop" if self.loops > 0 => self.mistake(
@@ -56,9 +59,9 @@ impl Lowering<'_, '_> {
         (declared || self.scope.get(name).is_some()).then(|| self.name(name, &(0..0)))
     }
 
-    pub(super) fn clock(&mut self, at: &Range<usize>) -> String {
+    pub(super) fn clock(&mut self, at: &Range<usize>) -> Expression {
         self.note_read(NOW, at, Some("the clock changes".to_owned()));
-        NOW.to_owned()
+        Expression::read(NOW)
     }
 
     fn note_read(&mut self, name: &str, at: &Range<usize>, volatile: Option<String>) {
@@ -95,7 +98,7 @@ impl Lowering<'_, '_> {
         let definition = (checker.plan.consts.get(name), checker.plan.secrets.get(name));
         checker.walk.hash(&definition);
         self.note_read(name, at, global.volatile.clone());
-        Typed::new(name.to_owned(), global.ty.clone())
+        Typed::validated(name, global.ty.clone())
     }
 
     fn tools(&mut self, at: &Range<usize>) -> Typed {
@@ -104,7 +107,7 @@ impl Lowering<'_, '_> {
             return self.mistake(Code::UnknownName, at, "`tools` cannot be read here", Some(help.to_owned()));
         };
         self.note_read(TOOLS, at, None);
-        Typed::new(TOOLS.to_owned(), Ty::list(Ty::String(offers.names_from_data.clone())))
+        Typed::validated(TOOLS, Ty::list(Ty::String(offers.names_from_data.clone())))
     }
 
     pub(super) fn function(&mut self, call: &Call) -> Typed {
@@ -155,30 +158,29 @@ impl Lowering<'_, '_> {
             }
             _ => {}
         }
-        Typed::new(filter_code(&text.code, "_duration", &[]), Ty::Duration)
+        Typed::new(text.expr.call(Builtin::Duration, []), Ty::Duration)
     }
 
     fn range(&mut self, bounds: &[Typed]) -> Typed {
         bounds.iter().for_each(|bound| self.expect_int(bound));
-        let codes: Vec<_> = bounds.iter().map(|bound| bound.code.as_str()).collect();
-        let code = match codes.as_slice() {
-            [start, stop, step] => filter_code(start, "_range", &[stop, step]),
-            [start, stop] => filter_code(start, "_range", &[stop, "1"]),
-            stop => filter_code("0", "_range", &[&stop.concat(), "1"]),
-        };
-        Typed::new(code, Ty::list(Ty::Int))
+        let mut args: Vec<_> = bounds.iter().map(|bound| bound.expr.clone()).collect();
+        if args.len() == 1 {
+            args.insert(0, Constant::Int(0).into());
+        }
+        args.resize(3, Constant::Int(1).into());
+        Typed::new(Expression::Call(Builtin::Range, args.into()), Ty::list(Ty::Int))
     }
 
     fn tool(&mut self, tool: &Typed) -> Typed {
         let name = tool.literal().unwrap_or_default();
         let offered = self.scope.offers.as_ref().is_some_and(|offers| offers.always_has(name));
-        if self.known_tool(tool) && !offered && !self.scope.knows(&tool.code, Is::Offered) {
+        if self.known_tool(tool) && !offered && !self.scope.knows(&tool.expr, Is::Offered) {
             let help =
                 format!("offer it with `tools {name}`, or put this inside `{{% if '{name}' in tools %}}`");
             let message = format!("the prompt does not always offer the tool {}", quoted(name));
             self.error(Code::ToolNotOffered, &tool.at, message, Some(help));
         }
-        Typed::new(string_code(name), Ty::String(Label::default()))
+        Typed::new(Expression::string(name), Ty::String(Label::default()))
     }
 
     /// Whether a literal could be a tool's name. Tools from data may have any.

@@ -2,22 +2,23 @@
 
 use std::ops::Range;
 
-use super::{Typed, filter_code};
+use super::Typed;
 use crate::check::lowering::Lowering;
 use crate::check::scope::Is;
+use crate::check::signatures::TESTS;
 use crate::check::ty::Ty;
 use crate::diagnostic::Code;
-use crate::plan::TOOLS;
+use crate::plan::{Builtin, Constant, Expression, Operator, TOOLS, from_serde_name};
 use crate::template::ast::Expr;
-use crate::template::filters::{TESTS, test_code_name};
 
 impl Lowering<'_, '_> {
     pub(super) fn negate(&mut self, inner: &Expr) -> Typed {
         let inner = self.expression(inner);
         match self.required(&inner) {
-            Some(ty @ (Ty::Int | Ty::Float)) => Typed::new(format!("(-{})", inner.code), ty),
+            Some(ty @ (Ty::Int | Ty::Float)) => Typed::new(Expression::Negate(inner.expr.into()), ty),
             Some(Ty::Duration) => {
-                Typed::new(filter_code(&inner.code, "_time_scale", &["-1", "false"]), Ty::Duration)
+                let args = [Constant::Int(-1), Constant::Bool(false)].map(Expression::from);
+                Typed::new(inner.expr.call(Builtin::TimeScale, args), Ty::Duration)
             }
             Some(Ty::Never) => inner.unreached(),
             None => Typed::unknown(),
@@ -32,7 +33,7 @@ impl Lowering<'_, '_> {
             "~" => {
                 let (a, b) = (self.printable(left), self.printable(right));
                 let label = a.into_iter().chain(b).fold(Default::default(), |all, ty| ty.text().join(&all));
-                Typed::new(filter_code(&left.code, "_concat", &[&right.code]), Ty::String(label))
+                Typed::new(left.expr.call(Builtin::Concat, [right.expr.clone()]), Ty::String(label))
             }
             _ => match (self.required(left), self.required(right)) {
                 (Some(Ty::Never), Some(_)) => left.unreached(),
@@ -67,48 +68,53 @@ impl Lowering<'_, '_> {
 
     fn arithmetic(&self, left: &Typed, symbol: &str, right: &Typed) -> Option<Typed> {
         let (a, b) = (&left.ty, &right.ty);
-        let native = |ty| Typed::new(format!("({} {symbol} {})", left.code, right.code), ty);
-        let ours = |name, args: &[&str], ty| Typed::new(filter_code(&left.code, name, args), ty);
-        let inverse = if matches!(symbol, "-" | "/") { "true" } else { "false" };
+        let operator: Operator = from_serde_name(symbol)?;
+        let native =
+            |ty| Typed::new(Expression::Binary(operator, [left.expr.clone(), right.expr.clone()].into()), ty);
+        let call = |builtin, ty| Typed::new(left.expr.call(builtin, [right.expr.clone()]), ty);
+        let on_times = |builtin, ty| {
+            let is_inverse = Constant::Bool(matches!(operator, Operator::Subtract | Operator::Divide));
+            Typed::new(left.expr.call(builtin, [right.expr.clone(), is_inverse.into()]), ty)
+        };
         Some(match (a, symbol, b) {
             (_, "<" | "<=" | ">" | ">=", _) => {
                 let same_time =
                     matches!((a, b), (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration));
-                // Ours pays for the text that it reads.
+                // The test is charged for the text that it reads.
                 let test = TESTS.iter().find(|test| test.names.contains(&symbol));
                 if let Some(test) = test.filter(|_| a.is_string() && b.is_string()) {
-                    let code = filter_code(&left.code, &test_code_name(test), &[&right.code]);
-                    return Some(Typed::new(code, Ty::Bool));
+                    return Some(call(test.builtin, Ty::Bool));
                 }
                 return (same_time || (a.is_number() && b.is_number())).then(|| native(Ty::Bool));
             }
             (Ty::Int, "+" | "-" | "*" | "//" | "%", Ty::Int) => native(Ty::Int),
             // Any other exponent may be negative, which gives a fraction.
-            (Ty::Int, "**", Ty::Int) if right.code.trim_matches(['(', ')']).parse::<u32>().is_ok() => {
+            (Ty::Int, "**", Ty::Int)
+                if matches!(right.expr, Expression::Constant(Constant::Int(0..=0xffff_ffff))) =>
+            {
                 native(Ty::Int)
             }
             _ if a.is_number() && b.is_number() => native(Ty::Float),
             (Ty::Timestamp, "-", Ty::Timestamp) | (Ty::Duration, "+" | "-", Ty::Duration) => {
-                ours("_time_add", &[&right.code, inverse], Ty::Duration)
+                on_times(Builtin::TimeAdd, Ty::Duration)
             }
             (Ty::Timestamp, "+" | "-", Ty::Duration) | (Ty::Duration, "+", Ty::Timestamp) => {
-                ours("_time_add", &[&right.code, inverse], Ty::Timestamp)
+                on_times(Builtin::TimeAdd, Ty::Timestamp)
             }
-            (Ty::Duration, "*" | "/", Ty::Int | Ty::Float) => {
-                ours("_time_scale", &[&right.code, inverse], Ty::Duration)
-            }
+            (Ty::Duration, "*" | "/", Ty::Int | Ty::Float) => on_times(Builtin::TimeScale, Ty::Duration),
             (Ty::Int | Ty::Float, "*", Ty::Duration) => return self.arithmetic(right, symbol, left),
-            (Ty::Duration, "/", Ty::Duration) => ours("_time_ratio", &[&right.code], Ty::Float),
+            (Ty::Duration, "/", Ty::Duration) => call(Builtin::TimeRatio, Ty::Float),
             (Ty::Duration, "//", Ty::Duration) => {
-                let ratio = filter_code(&left.code, "_time_ratio", &[&right.code]);
-                Typed::new(filter_code(&format!("({ratio} // 1)"), "int", &["none"]), Ty::Int)
+                let ratio = call(Builtin::TimeRatio, Ty::Float).expr;
+                let whole = Expression::Binary(operator, [ratio, Constant::Int(1).into()].into());
+                Typed::new(whole.call(Builtin::Int, [Expression::NONE]), Ty::Int)
             }
             (_, "+", _) if a.is_string() && b.is_string() => {
-                ours("_concat", &[&right.code], Ty::String(a.text().join(&b.text())))
+                call(Builtin::Concat, Ty::String(a.text().join(&b.text())))
             }
             (_, "+", _) => {
                 let item = self.checker.unify(&self.checker.item(a)?, &self.checker.item(b)?);
-                ours("_extend", &[&right.code], Ty::list(item))
+                call(Builtin::Extend, Ty::list(item))
             }
             _ => return None,
         })
@@ -133,10 +139,14 @@ impl Lowering<'_, '_> {
         }
         self.check_variants(&left.ty, right);
         self.check_variants(&right.ty, left);
-        let (a, b) = (left.code_or_none(), right.code_or_none());
-        let code = match left.ty.present().is_scalar() && right.ty.present().is_scalar() {
-            true => format!("({a} {symbol} {b})"),
-            false => filter_code(a, if symbol == "==" { "_is_eq" } else { "_is_ne" }, &[b]),
+        let (operator, test) = if symbol == "==" {
+            (Operator::Equal, Builtin::IsEq)
+        } else {
+            (Operator::NotEqual, Builtin::IsNe)
+        };
+        let comparison = match left.ty.present().is_scalar() && right.ty.present().is_scalar() {
+            true => Expression::Binary(operator, [left.lenient(), right.lenient()].into()),
+            false => left.lenient().call(test, [right.lenient()]),
         };
         let (mut if_equal, mut if_unequal) = (Vec::new(), Vec::new());
         for (one, other) in [(left, right), (right, left)] {
@@ -148,11 +158,11 @@ impl Lowering<'_, '_> {
         }
         let (if_true, if_false) =
             if symbol == "==" { (if_equal, if_unequal) } else { (if_unequal, if_equal) };
-        Typed { if_true, if_false, ..Typed::new(code, Ty::Bool) }
+        Typed { if_true, if_false, ..Typed::new(comparison, Ty::Bool) }
     }
 
     fn membership(&mut self, needle: &Typed, haystack: &Typed, at: &Range<usize>) -> Typed {
-        let mut typed = Typed::new(filter_code(&needle.code, "_is_in", &[&haystack.code]), Ty::Bool);
+        let mut typed = Typed::new(needle.expr.call(Builtin::IsIn, [haystack.expr.clone()]), Ty::Bool);
         let Some(ty) = self.required(haystack) else { return typed };
         let sought = needle.ty.present();
         let fits = if let Some(item) = self.checker.item(&ty) {
@@ -161,14 +171,14 @@ impl Lowering<'_, '_> {
             if item.is_scalar() {
                 typed.if_true.push(needle.fact(Is::Present));
             }
-            if haystack.code == TOOLS && needle.literal().is_some() {
+            if haystack.expr == Expression::read(TOOLS) && needle.literal().is_some() {
                 self.known_tool(needle);
                 typed.if_true.push(needle.fact(Is::Offered));
             }
             self.comparable(&item, &needle.ty)
         } else if self.checker.entries(&ty).is_some() {
             typed.if_true.push(needle.fact(Is::Present));
-            typed.if_true.extend(self.checker.own_key(haystack, &needle.code));
+            typed.if_true.extend(self.checker.own_key(haystack, needle.expr.clone()));
             sought.is_key()
         } else {
             matches!(ty, Ty::Json(_)) || (ty.is_string() && (sought.is_string() || sought.fits_anywhere()))

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use super::Field;
 use crate::check::Checker;
-use crate::check::expr::{Typed, filter_code, string_code};
+use crate::check::expr::Typed;
 use crate::check::label::Label;
 use crate::check::ty::Ty;
 use crate::diagnostic::{Code, Span};
-use crate::plan::Type;
+use crate::plan::{Builtin, Constant, Expression, Type};
 use crate::suggest::{self, quoted};
 
 impl Checker<'_> {
@@ -110,17 +110,20 @@ impl Checker<'_> {
     /// Makes floats of the ints in `given` that stand where `wanted` has a `float`, so that they print as floats.
     /// Returns whether there are any.
     pub(in crate::check) fn widen(&self, given: &mut Typed, wanted: &Type) -> bool {
-        let Some(places) = self.int_places(&given.ty, wanted, !given.is_path()) else { return false };
-        given.code = filter_code(&given.code, "_floats", &[&places]);
+        let Some(places) = self.int_places(&given.ty, wanted, !given.is_validated) else { return false };
+        given.expr = given.expr.call(Builtin::Floats, [places]);
         true
     }
 
-    /// The argument of `_floats`. A float that `is_computed`, as `score | default(0)` is, may be an int too.
-    fn int_places(&self, actual: &Ty, wanted: &Type, is_computed: bool) -> Option<String> {
-        let each = |inner: &Ty, wanted| Some(format!("[{}]", self.int_places(inner, wanted, is_computed)?));
+    /// The argument of [`Builtin::Floats`]. A float that `is_computed`, as `score | default(0)` is, may be an int too.
+    fn int_places(&self, actual: &Ty, wanted: &Type, is_computed: bool) -> Option<Expression> {
+        let each = |inner: &Ty, wanted| {
+            Some(Expression::List([self.int_places(inner, wanted, is_computed)?].into()))
+        };
+        let here = Expression::from(Constant::Bool(true));
         match (&actual.present(), wanted.required()) {
-            (Ty::Int, Type::Float) => Some("true".to_owned()),
-            (Ty::Float, Type::Float) => is_computed.then(|| "true".to_owned()),
+            (Ty::Int, Type::Float) => Some(here),
+            (Ty::Float, Type::Float) => is_computed.then_some(here),
             (list, Type::List(item)) => each(&self.item(list)?, item),
             (map, Type::Map(values)) => each(&self.entries(map)?.1, values),
             (given @ Ty::Fields(_), Type::Named(record)) => {
@@ -128,10 +131,10 @@ impl Checker<'_> {
                     let name = field.name.as_str();
                     let places =
                         self.int_places(&self.field(given, name)?, field.ty.as_ref()?, is_computed)?;
-                    Some(format!("{}: {places}", string_code(name)))
+                    Some((name.into(), places))
                 };
                 let fields: Vec<_> = self.fields(record).iter().filter_map(of_field).collect();
-                (!fields.is_empty()).then(|| format!("{{{} }}", fields.join(", ")))
+                (!fields.is_empty()).then(|| Expression::Map(fields.into()))
             }
             _ => None,
         }

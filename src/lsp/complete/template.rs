@@ -7,11 +7,11 @@ use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Choice, Choices, Typing, declared};
 use crate::check::CURSOR;
+use crate::check::signatures::{FILTERS, Signature, TESTS, Takes};
 use crate::lsp::checked::Checked;
 use crate::lsp::hover::{self, BUILT_IN};
 use crate::lsp::markup::{self, Purpose, Sort, Tag, Usage, Word};
 use crate::syntax::Kind;
-use crate::template::filters::{FILTERS, Filter, TESTS, Takes};
 use crate::template::parse;
 
 const STATEMENTS: [&str; 14] = [
@@ -25,7 +25,7 @@ enum Wanted {
     Name(String),
     Field(String),
     Variant(String),
-    Table(&'static [Filter]),
+    Table(&'static [Signature]),
     Words(&'static [&'static str]),
     Tool,
     Path,
@@ -230,7 +230,7 @@ fn arguments(tag: &Tag<'_>) -> Vec<Choice> {
     names.chain((name == "map").then_some("attribute")).map(choice).collect()
 }
 
-fn filter_names(filter: &Filter) -> impl Iterator<Item = Choice> {
+fn filter_names(filter: &Signature) -> impl Iterator<Item = Choice> {
     let names = filter.names.iter().filter(|name| name.starts_with(char::is_alphabetic));
     names.map(|name| Choice::new(*name, ItemKind::Function).about(hover::of_filter(filter)))
 }

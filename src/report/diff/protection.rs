@@ -6,38 +6,23 @@ use super::FindingKind::{NewWaiver, ProtectionLost};
 use super::tools::names_word;
 use super::trust::is_higher;
 use super::{Findings, Side};
-use crate::plan::{Key, Level, Node};
-use crate::syntax::Kind;
-use crate::syntax::settings::{BELOW, FRAMED};
+use crate::plan::{Allowance, Key, Level, Node};
 
 pub(super) fn compare<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Findings) {
     keys(old, new, findings);
     floors(old, new, findings);
-    // These change only what compiles, so a plan does not hold them.
-    if !old.subject.is_built() && !new.subject.is_built() {
-        for level in &new.plan.levels {
-            if old.plan.levels.contains(level) && needs_frame(old, level) && !needs_frame(new, level) {
-                findings.add(ProtectionLost, None, format!("`{level}` text no longer needs a frame"));
-            }
-        }
-        let known: BTreeSet<_> =
-            old.subject.allowances().into_iter().map(|(place, code, _)| (place, code)).collect();
-        for (place, code, reason) in new.subject.allowances() {
-            if !known.contains(&(place.clone(), code)) {
-                findings.add(NewWaiver, None, format!("{place} allows the warning `{code}`: {reason}"));
-            }
+    let Some((before, after)) = old.plan.checks.as_ref().zip(new.plan.checks.as_ref()) else { return };
+    for level in before.framed_levels.difference(&after.framed_levels) {
+        if new.plan.levels.contains(level) {
+            findings.add(ProtectionLost, None, format!("`{level}` text no longer needs a frame"));
         }
     }
-}
-
-/// A declared level takes after the one that it is below.
-fn needs_frame(side: &Side<'_>, level: &str) -> bool {
-    let declared = side.subject.declaration(Kind::Trust, level);
-    let inherited = || match declared.and_then(|level| level.str(&BELOW)) {
-        Some(above) => needs_frame(side, above),
-        None => level == "untrusted",
-    };
-    declared.and_then(|level| level.flag(&FRAMED)).unwrap_or_else(inherited)
+    let known: BTreeSet<_> = before.allowances.iter().map(|it| (&it.place, &it.code)).collect();
+    for Allowance { code, place, reason } in &after.allowances {
+        if !known.contains(&(place, code)) {
+            findings.add(NewWaiver, None, format!("{place} allows the warning `{code}`: {reason}"));
+        }
+    }
 }
 
 fn keys<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Findings) {

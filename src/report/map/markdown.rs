@@ -84,7 +84,7 @@ impl Map<'_> {
             [sentences(&waiver.declared_on), passes, prose(waiver.reason)]
         });
         let allowed =
-            self.allowed_warnings.iter().map(|it| [code(it.code), prose(&it.place), prose(it.reason)]);
+            self.allowed_warnings.iter().map(|it| [code(&it.code), prose(&it.place), prose(&it.reason)]);
         let waivers = table(["Declared on", "Lets through", "Reason"], waivers);
         let allowed = table(["Allowed warning", "In", "Reason"], allowed);
         let lead = if waivers.is_empty() {

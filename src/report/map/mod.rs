@@ -27,7 +27,7 @@ pub(crate) struct Map<'a> {
     /// The most exposed first.
     foreign_text: Vec<trust::ForeignText<'a>>,
     waivers: Vec<trust::Waiver<'a>>,
-    allowed_warnings: Vec<trust::Allowance<'a>>,
+    allowed_warnings: Vec<&'a crate::plan::Allowance>,
     levels: Vec<trust::MappedLevel<'a>>,
     protected: trust::Protected<'a>,
     tools: Vec<MappedTool<'a>>,
@@ -78,13 +78,13 @@ impl<'a> Map<'a> {
         let (plan, outlines) = (&subject.plan, outline::outlines(subject));
         let mut prompts: Vec<_> = outlines.iter().map(|outline| prompt(subject, outline)).collect();
         prompts.sort_by_key(|prompt| !prompt.asked_by.is_empty());
-        let retired = subject.declarations.iter().filter(|element| element.kind == Kind::Retired);
+        let retired = subject.declarations.elements.iter().filter(|element| element.kind == Kind::Retired);
         Map {
             prompts,
             unused: unused(subject, &outlines),
             foreign_text: trust::foreign_text(subject, &outlines),
             waivers: trust::waivers(subject, &outlines),
-            allowed_warnings: trust::allowances(subject),
+            allowed_warnings: trust::allowances(plan),
             levels: trust::levels(subject),
             protected: trust::Protected::of(&plan.delimiters),
             tools: tools(subject, &outlines),
@@ -130,8 +130,11 @@ fn prompt<'a>(subject: &'a Subject, outline: &Outline<'a>) -> MappedPrompt<'a> {
 fn unused<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<&'a str> {
     let parts = outlines.iter().flat_map(Outline::walk);
     let used: BTreeSet<_> = parts.filter_map(|part| Some(part.element?.keyword.span())).collect();
-    let sections =
-        subject.declarations.iter().filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
+    let sections = subject
+        .declarations
+        .elements
+        .iter()
+        .filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
     sections
         .filter(|element| !used.contains(&element.keyword.span()))
         .map(|element| element.name().as_str())

@@ -41,13 +41,6 @@ pub(super) struct Waiver<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Allowance<'a> {
-    pub code: &'a str,
-    pub place: String,
-    pub reason: &'a str,
-}
-
-#[derive(Serialize)]
 pub(super) struct MappedLevel<'a> {
     pub name: &'a str,
     pub about: Option<&'a str>,
@@ -113,7 +106,7 @@ fn summary<'a>(subject: &'a Subject, text: String, flows: &[Flow<'_, 'a>]) -> Op
 /// A plan knows a waiver by its reason alone, so those with one reason are one.
 pub(super) fn waivers<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<Waiver<'a>> {
     let mut waivers = BTreeMap::<_, Waiver<'_>>::new();
-    for (place, element) in subject.elements() {
+    for (place, element) in subject.declarations.walk() {
         if element.texts(&ESCAPE).any(|rule| rule.as_str() == "none") {
             waivers
                 .entry(element.str(&REASON).unwrap_or_default().trim())
@@ -131,8 +124,10 @@ pub(super) fn waivers<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec
     waivers.into_iter().map(|(reason, waiver)| Waiver { reason, ..waiver }).collect()
 }
 
-pub(super) fn allowances(subject: &Subject) -> Vec<Allowance<'_>> {
-    subject.allowances().into_iter().map(|(place, code, reason)| Allowance { code, place, reason }).collect()
+pub(super) fn allowances(plan: &crate::plan::Plan) -> Vec<&crate::plan::Allowance> {
+    let mut allowances: Vec<_> = plan.checks.iter().flat_map(|checks| &checks.allowances).collect();
+    allowances.sort_by_key(|allowance| &allowance.place);
+    allowances
 }
 
 pub(super) fn levels(subject: &Subject) -> Vec<MappedLevel<'_>> {

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::scope::Stretch;
 use super::{Channel, Part, Place, Spelling};
 use crate::plan::{Definition, Level, Node, Plan, Step, Treatment, Type};
 
 pub(in crate::report) struct Flow<'p, 'a> {
     pub place: &'p Place<'a>,
     pub channel: Channel,
-    /// The generated code of the printed expression.
+    /// The printed expression, spelt exactly.
     pub code: String,
     pub treatment: &'a Treatment,
     /// Whether it is a message, a tool or an attachment of its own, which needs no frame.
@@ -30,9 +29,9 @@ impl<'a> Part<'a> {
                 flows.push(flow(Channel::ToolResults, code + " results", &history.tool_results));
             }
         }
-        for stretch in self.templates().into_iter().flat_map(|id| place.scope.stretches(id)) {
-            if let Stretch::Print(print, code) = stretch {
-                flows.push(flow(place.channel, place.scope.exact(code), &print.treatment));
+        for template in self.templates().into_iter().filter_map(|id| self.plan().templates.get(id.0)) {
+            for (print, value) in template.prints() {
+                flows.push(flow(place.channel, place.scope.exact(template, value), &print.treatment));
             }
         }
         flows.retain(|flow| !flow.treatment.origins.is_empty());

@@ -2,10 +2,9 @@
 
 mod access;
 mod flows;
-mod readable;
+mod printer;
 mod scope;
 mod spelling;
-mod tokens;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -110,12 +109,8 @@ impl<'a> Part<'a> {
         holder: Option<&'a Element>,
         place: &Place<'a>,
     ) -> Vec<Self> {
-        // Messages and histories have no names, so their declarations are found by order.
-        let mut unnamed = (holder.into_iter().flat_map(|holder| &holder.children)).filter(|child| {
-            matches!(child.kind, Kind::System | Kind::User | Kind::Assistant | Kind::History)
-        });
         let (mut parts, mut roles) = (Vec::new(), Vec::new());
-        for node in ids.iter().filter_map(|id| subject.plan.nodes.get(id.0)) {
+        for (id, node) in ids.iter().filter_map(|id| Some((*id, subject.plan.nodes.get(id.0)?))) {
             let (name, element) = match node {
                 Node::Section(section) => match section.kind {
                     SectionKind::Block => named(subject, Kind::Block, &section.name),
@@ -127,10 +122,10 @@ impl<'a> Part<'a> {
                             1 => format!("the {} message", section.name),
                             _ => format!("{} message {number}", section.name),
                         };
-                        (format!("{message} of {}", place.name), unnamed.next())
+                        (format!("{message} of {}", place.name), subject.child_for(id, holder))
                     }
                 },
-                Node::History(_) => (format!("the history of {}", place.name), unnamed.next()),
+                Node::History(_) => (format!("the history of {}", place.name), subject.child_for(id, holder)),
                 Node::Tool(tool) => named(subject, Kind::Tool, &tool.name),
                 Node::ToolsFrom(_) => (format!("the tools of {}", place.name), None),
                 Node::Otherwise(_) | Node::Mark(_) | Node::Attach(_) => (place.name.clone(), None),

@@ -1,14 +1,14 @@
-//! Reads the plan's generated templates back.
+//! The meaning of the slots at one place in a plan.
 //!
-//! Generated code names params and items by slots, whose numbers depend on all around them. Here each slot gets a
+//! Templates name params and items by slots, whose numbers depend on all around them. Here each slot gets a
 //! name from what it holds, so that equal templates read the same in any two plans.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Spelling;
-use super::tokens::tokens;
-use crate::plan::{Driver, Each, Piece, Plan, Print, Section, Source, StoredParam, TemplateId};
-use crate::template::code::{Tag, tags};
+use crate::plan::{
+    Constant, Driver, Each, Expression, Piece, Plan, Section, Source, StoredParam, TemplateId,
+};
 
 /// A slot that is filled from a longer expression is shown by its name. Params could double it at each level.
 const LONGEST_MEANING: usize = 200;
@@ -31,16 +31,6 @@ impl<'a> Slot<'a> {
     fn named(name: &str, reads: BTreeSet<&'a str>) -> Self {
         Slot { name: name.to_owned(), meaning: name.to_owned(), reads }
     }
-}
-
-/// A stretch of a template.
-#[derive(Clone, Copy)]
-pub(super) enum Stretch<'a> {
-    Text(&'a str),
-    /// With the code of its expression.
-    Print(&'a Print, &'a str),
-    /// Without its brackets.
-    Statement(&'a str),
 }
 
 impl<'a> Scope<'a> {
@@ -83,7 +73,7 @@ impl<'a> Scope<'a> {
         let name = format!("{noun}_{}", hash.get(..8).unwrap_or_default());
         let meaning = match format!("{lead}{}", self.expression(value, Spelling::Normal)) {
             long if long.len() > LONGEST_MEANING => name.clone(),
-            phrase if tokens(&phrase).any(|token| token == " ") => format!("({phrase})"),
+            phrase if phrase.contains(' ') && !is_string_literal(&phrase) => format!("({phrase})"),
             word => word,
         };
         Slot { name, meaning, reads: self.reads(value) }
@@ -105,9 +95,9 @@ impl<'a> Scope<'a> {
             .or_else(|| Some(default()?.value.to_string()))
     }
 
-    /// The same code, with a name for each slot.
-    pub(super) fn exact(&self, code: &str) -> String {
-        tokens(code).map(|token| self.slots.get(token).map_or(token, |slot| &slot.name)).collect()
+    /// A name for a slot that does not depend on its number. Any other name stays as it is.
+    pub(super) fn stable_name<'n>(&'n self, name: &'n str) -> &'n str {
+        self.slots.get(name).map_or(name, |slot| &slot.name)
     }
 
     /// The names that a template reads, with each slot replaced by what it was filled from.
@@ -122,36 +112,21 @@ impl<'a> Scope<'a> {
         reads
     }
 
-    pub(super) fn stretches(&self, id: TemplateId) -> Vec<Stretch<'a>> {
-        let Some(template) = self.plan.templates.get(id.0) else { return Vec::new() };
-        let stretch = |piece: &'a Piece, code| match piece {
-            Piece::Text(text) => Stretch::Text(text),
-            Piece::Print(print) => Stretch::Print(print, code),
-        };
-        let of_tag = |tag| match tag {
-            Tag::Put { expression, piece } => Some(stretch(template.pieces.get(piece)?, expression)),
-            Tag::Statement(code) => Some(Stretch::Statement(code)),
-        };
-        let read =
-            tags(&template.code).and_then(|tags| tags.into_iter().map(of_tag).collect::<Option<Vec<_>>>());
-        // Fixed text has no code. Nor may code that we did not write hide what it prints from a review.
-        read.filter(|stretches| !stretches.is_empty()).unwrap_or_else(|| {
-            let code = Some(Stretch::Statement(&template.code)).filter(|_| !template.code.is_empty());
-            code.into_iter().chain(template.pieces.iter().map(|piece| stretch(piece, ""))).collect()
-        })
-    }
-
-    /// The author's words in a template: its text, and the strings in its code.
+    /// The author's words in a template: its text, and the strings in its expressions.
     pub fn prose(&self, id: TemplateId) -> Vec<String> {
-        let words = self.stretches(id).into_iter().flat_map(|stretch| match stretch {
-            Stretch::Text(text) => vec![text.to_owned()],
-            Stretch::Print(_, code) | Stretch::Statement(code) => {
-                // A string of one word is a name or a variant, as in `'read' in tools`.
-                let strings = tokens(code).filter_map(|token| serde_json::from_str::<String>(token).ok());
-                strings.filter(|text| text.contains(char::is_whitespace)).collect()
-            }
+        let Some(template) = self.plan.templates.get(id.0) else { return Vec::new() };
+        let texts = template.pieces.iter().filter_map(|piece| match piece {
+            Piece::Text(text) => Some(text.clone()),
+            Piece::Print(_) => None,
         });
-        words.collect()
+        // A string of one word is a name or a variant, as in `'read' in tools`.
+        let strings = template.walk().filter_map(|(_, part)| match part {
+            Expression::Constant(Constant::String(text)) if text.contains(char::is_whitespace) => {
+                Some(text.to_string())
+            }
+            _ => None,
+        });
+        texts.chain(strings).collect()
     }
 
     /// What the project itself fixes of these values: consts, defaults and the expressions of `value` sources.
@@ -180,6 +155,10 @@ impl<'a> Scope<'a> {
         }
         fixed
     }
+}
+
+fn is_string_literal(text: &str) -> bool {
+    serde_json::from_str::<String>(text).is_ok()
 }
 
 /// All else that decides what a `value` source computes, each with the words that lead it.

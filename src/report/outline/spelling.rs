@@ -1,14 +1,9 @@
 //! A plan's templates as text.
 
-use std::collections::BTreeMap;
-
-use super::scope::{Scope, Stretch};
-use super::tokens::variables;
-use super::{readable, rule_name};
-use crate::plan::{Form, Print, TemplateId};
-
-/// The compiler cuts the text of an expression at this many characters, which may end in a space.
-const CUT_AT: usize = 119;
+use super::printer::Printer;
+use super::rule_name;
+use super::scope::Scope;
+use crate::plan::{Expression, LocalId, Piece, Print, Statement, Template, TemplateId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::report) enum Spelling {
@@ -18,110 +13,117 @@ pub(in crate::report) enum Spelling {
     Normal,
     /// The same, with each print's escaping.
     Detailed,
-    /// The generated code and its escaping, to compare. Layout and local names do not show in it, and all else does.
+    /// For comparing: layout and local names do not show, and all else does.
     Exact,
 }
 
-/// Spells the stretches of one template.
+/// Spells one template.
 struct Speller<'s, 'a> {
     scope: &'s Scope<'a>,
+    template: &'a Template,
     spelling: Spelling,
-    /// The author's name for each generated one, where a print gives it away.
-    written: BTreeMap<String, &'a str>,
 }
 
-impl<'a> Scope<'a> {
+impl Scope<'_> {
     pub fn text(&self, id: TemplateId, spelling: Spelling) -> String {
-        let stretches = self.stretches(id);
-        let written = if spelling == Spelling::Exact { BTreeMap::new() } else { written_names(&stretches) };
-        let speller = Speller { scope: self, spelling, written };
-        let spell = |stretch| match stretch {
-            Stretch::Text(text) => text.to_owned(),
-            Stretch::Print(print, code) => format!("{{{{ {} }}}}", speller.print(print, code)),
-            Stretch::Statement(code) => speller.statement(code),
-        };
-        stretches.into_iter().map(spell).collect()
+        let Some(template) = self.plan.templates.get(id.0) else { return String::new() };
+        Speller { scope: self, template, spelling }.block(&template.body)
     }
 
     pub fn expression(&self, id: TemplateId, spelling: Spelling) -> String {
-        let speller = Speller { scope: self, spelling, written: BTreeMap::new() };
-        match self.stretches(id).pop() {
-            Some(Stretch::Print(print, code)) => speller.print(print, code),
-            _ => String::new(),
-        }
+        let Some(template) = self.plan.templates.get(id.0) else { return String::new() };
+        let speller = Speller { scope: self, template, spelling };
+        template.prints().map(|(print, value)| speller.print(print, value)).collect()
+    }
+
+    /// One expression of a template, spelt [`Spelling::Exact`].
+    pub(super) fn exact(&self, template: &Template, value: &Expression) -> String {
+        Speller { scope: self, template, spelling: Spelling::Exact }
+            .with_printer(|printer| printer.expression(value))
     }
 }
 
 impl Speller<'_, '_> {
-    fn name(&self, generated: &str) -> Option<String> {
-        let written = self.written.get(generated).map(|name| (*name).to_owned());
-        match self.scope.meaning(generated) {
-            Some(meaning) => Some(written.filter(|_| self.spelling == Spelling::Plain).unwrap_or(meaning)),
-            None => written.or_else(|| Some(format!("value{}", local_number(generated)?))),
+    fn with_printer(&self, print: impl FnOnce(&Printer<'_>) -> String) -> String {
+        let read = |name: &str| match (self.spelling, self.template.slot_names.get(name)) {
+            (Spelling::Exact, _) => self.scope.stable_name(name).to_owned(),
+            (Spelling::Plain, Some(written)) => written.clone(),
+            _ => self.scope.meaning(name).unwrap_or_else(|| name.to_owned()),
+        };
+        let local = |LocalId(index)| match self.template.locals.get(index) {
+            Some(name) if self.spelling != Spelling::Exact => name.clone(),
+            _ => format!("_t{}", index + 1),
+        };
+        print(&Printer { read: &read, local: &local, is_exact: self.spelling == Spelling::Exact })
+    }
+
+    fn block(&self, statements: &[Statement]) -> String {
+        statements
+            .iter()
+            .map(|statement| self.with_printer(|printer| self.statement(statement, printer)))
+            .collect()
+    }
+
+    fn statement(&self, statement: &Statement, printer: &Printer<'_>) -> String {
+        let names =
+            |targets: &[LocalId]| targets.iter().copied().map(printer.local).collect::<Vec<_>>().join(", ");
+        let else_block = |body| match self.block(body) {
+            text if text.is_empty() => text,
+            text => format!("{{% else %}}{text}"),
+        };
+        match statement {
+            Statement::Text(piece) | Statement::Print(piece, _) => match self.template.pieces.get(*piece) {
+                Some(Piece::Text(text)) => text.clone(),
+                Some(Piece::Print(print)) => statement
+                    .expressions()
+                    .iter()
+                    .map(|value| format!("{{{{ {} }}}}", self.print(print, value)))
+                    .collect(),
+                None => String::new(),
+            },
+            Statement::If { branches, otherwise } => {
+                let keywords = ["if"].into_iter().chain(std::iter::repeat("elif"));
+                let branches = keywords.zip(branches).map(|(keyword, branch)| {
+                    format!(
+                        "{{% {keyword} {} %}}{}",
+                        printer.expression(&branch.condition),
+                        self.block(&branch.body)
+                    )
+                });
+                format!("{}{}{{% endif %}}", branches.collect::<String>(), else_block(otherwise))
+            }
+            Statement::For(each) => {
+                let filter: String =
+                    each.filter.iter().map(|filter| format!(" if {}", printer.operand(filter))).collect();
+                let head = format!("{} in {}{filter}", names(&each.targets), printer.operand(&each.items));
+                format!(
+                    "{{% for {head} %}}{}{}{{% endfor %}}",
+                    self.block(&each.body),
+                    else_block(&each.otherwise)
+                )
+            }
+            Statement::Set(targets, value) => match (names(targets), printer.expression(value)) {
+                // The compiler adds these, to carry a name out of a branch.
+                (target, value) if target == value => String::new(),
+                (target, value) => format!("{{% set {target} = {value} %}}"),
+            },
+            Statement::Break => "{% break %}".to_owned(),
+            Statement::Continue => "{% continue %}".to_owned(),
         }
     }
 
-    fn print(&self, print: &Print, code: &str) -> String {
-        let readable = || readable::expression(code, print.form, &|word| self.name(word));
+    fn print(&self, print: &Print, value: &Expression) -> String {
         let expression = match self.spelling {
-            Spelling::Plain if print.source.chars().count() < CUT_AT => return print.source.clone(),
-            Spelling::Plain | Spelling::Normal => return readable(),
-            Spelling::Detailed => readable(),
-            Spelling::Exact => {
-                let form = match print.form {
-                    Form::Plain => "",
-                    Form::Join | Form::JoinWithData => " → join",
-                    Form::Json => " → tojson",
-                };
-                self.scope.exact(code) + form
+            Spelling::Plain if print.has_whole_source() => return print.source.clone(),
+            Spelling::Plain | Spelling::Normal => {
+                return self.with_printer(|printer| printer.in_form(value, print.form));
+            }
+            Spelling::Detailed | Spelling::Exact => {
+                self.with_printer(|printer| printer.in_form(value, print.form))
             }
         };
         let rules = print.treatment.rules.iter().chain(&print.placement).map(rule_name);
         let steps = rules.chain(print.treatment.is_guarded().then(|| "guard".to_owned()));
         steps.fold(expression, |all, step| format!("{all} → {step}"))
     }
-
-    fn statement(&self, code: &str) -> String {
-        let text = match self.spelling {
-            Spelling::Exact => self.scope.exact(code),
-            _ => readable::statement(code, &|word| self.name(word)),
-        };
-        // The checker adds these, to carry a name out of a branch.
-        let is_idle = assignment(&text).is_some_and(|(target, value)| target == value);
-        if is_idle { String::new() } else { format!("{{% {text} %}}") }
-    }
-}
-
-/// The checker numbers the names that a template sets.
-fn local_number(generated: &str) -> Option<usize> {
-    generated.strip_prefix("_t")?.parse().ok()
-}
-
-fn assignment(statement: &str) -> Option<(&str, &str)> {
-    statement.strip_prefix("set ")?.split_once(" = ")
-}
-
-/// A plan has no local names, but it has each print both as code and as written, and those can be laid side by side.
-fn written_names<'a>(stretches: &[Stretch<'a>]) -> BTreeMap<String, &'a str> {
-    let mut names = BTreeMap::new();
-    for stretch in stretches {
-        let Stretch::Print(print, code) = *stretch else { continue };
-        let readable = readable::expression(code, print.form, &|_| None);
-        let (generated, written) = (variables(&readable), variables(&print.source));
-        let pairs = generated.iter().zip(&written).filter(|(generated, written)| generated != written);
-        if generated.len() == written.len() && pairs.clone().all(|(generated, _)| generated.starts_with('_'))
-        {
-            names.extend(pairs.map(|(generated, written)| ((*generated).to_owned(), *written)));
-        }
-    }
-    // What is only copied to a name was set under that name too.
-    for stretch in stretches.iter().rev() {
-        if let Stretch::Statement(code) = stretch
-            && let Some((target, value)) = assignment(code).filter(|(_, value)| local_number(value).is_some())
-            && let Some(&name) = names.get(target)
-        {
-            names.entry(value.to_owned()).or_insert(name);
-        }
-    }
-    names
 }

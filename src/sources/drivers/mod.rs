@@ -16,7 +16,7 @@ use serde_json::Value as Json;
 pub(crate) use http::Pauses;
 pub(super) use question::{Bindings, Question};
 
-use super::invalidation::{field_hashes, field_name};
+use super::invalidation::{field_hashes, field_name, prompt_reads_field};
 use super::keys::keyed_arguments;
 use super::single_flight::Task;
 use super::{Arguments, Ask, Datum, Hash, Secrets, Sources, failure};
@@ -87,13 +87,13 @@ impl Call {
 
     /// The fields of the arguments that an invalidation is matched with.
     ///
-    /// Where a built-in driver prints a record, those are the fields without which its question would be another. So
-    /// the host may give a record as it is after a write, or only its id.
+    /// Where a built-in driver prints a record, those are the fields without which its question would be another, and
+    /// for an `ask` those that its prompt reads. So the host may give a record as it is after a write, or only its id.
     pub fn matched_fields(&self, question: &Question) -> Result<Vec<(String, Hash)>, Error> {
         let (live, asked) = (self.live()?, question.hash()?);
         let is_rendered =
             matches!(live.source.driver, Driver::File { .. } | Driver::Exec { .. } | Driver::Http(_));
-        let is_read = |argument: &str, path: &[String]| {
+        let changes_question = |argument: &str, path: &[String]| {
             let slot = live.source.args.iter().find(|arg| arg.name == argument).map(|arg| arg.slot.as_str());
             let mut slots = self.slots();
             for (_, datum) in slots.iter_mut().filter(|(name, _)| Some(*name) == slot) {
@@ -102,10 +102,15 @@ impl Call {
             let without = self.bindings(&slots).question(&live.source.driver);
             without.ok().flatten().and_then(|question| question.hash().ok()) != Some(asked)
         };
+        let plan = &self.program.plan;
+        let is_read = |argument: &str, path: &[String]| match live.source.asked(plan) {
+            Some(prompt) => prompt_reads_field(plan, prompt, argument, path),
+            None => !is_rendered || changes_question(argument, path),
+        };
         let mut matched = Vec::new();
         for (name, argument) in keyed_arguments(&self.program, live, &self.args) {
             for (path, hash) in field_hashes(&argument.value)? {
-                if path.is_empty() || !is_rendered || is_read(name, &path) {
+                if path.is_empty() || is_read(name, &path) {
                     matched.push((field_name(name, &path), hash));
                 }
             }

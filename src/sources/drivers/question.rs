@@ -110,9 +110,9 @@ impl Bindings<'_> {
     }
 
     pub(super) fn segments(&self, id: TemplateId) -> Result<Vec<Segment>, Error> {
-        let (names, mut puts) = (&self.program.template(id)?.reads, Vec::new());
-        match self.program.run(id, &self.reads(id)?, &mut puts) {
-            Ok(_) => self.program.segments(id, &puts),
+        let (names, mut emitted) = (&self.program.template(id)?.reads, Vec::new());
+        match self.program.run(id, &self.reads(id)?, &mut emitted) {
+            Ok(_) => self.program.segments(id, &emitted),
             // A filter's error may quote its operand.
             Err(_) if names.iter().any(|name| self.program.plan.secrets.contains_key(name)) => {
                 Err(failure("a header that reads a secret cannot be rendered"))

@@ -1,41 +1,26 @@
-//! What the checker writes in place of operators that minijinja leaves unbounded, or lacks for our types.
+//! Operators on strings, lists, maps and times. [`Builtin`](crate::plan::Builtin) describes their arguments.
 
 use minijinja::value::ValueKind;
-use minijinja::{Error, State, Value};
+use minijinja::{Error, Value};
 
-use super::{Apply, BYTES_PER_STEP, Call, Outcome, charge, cost, failure, fits, lists};
+use super::{Call, Outcome, failure, fits, lists};
 use crate::suggest::quoted;
+use crate::template::steps::{BYTES_PER_STEP, Steps, cost};
 use crate::template::value::{Time, duration, timestamp};
 use crate::template::{ValueExt, map_of};
 use crate::time::parse_duration;
 
-pub(super) const ALL: &[(&str, Apply)] = &[
-    ("_concat", concat),
-    ("_extend", |call| lists::collect(call, call.list(0)?.iter().chain(call.list(1)?.iter()).cloned())),
-    ("_lookup", lookup),
-    ("_index", index),
-    ("_slice", slice),
-    ("_present", present),
-    ("_floats", |call| floats(call.state, call.value(0)?, call.value(1)?)),
-    ("_range", range),
-    ("_duration", parse),
-    ("_time_add", time_add),
-    ("_time_scale", time_scale),
-    ("_time_ratio", time_ratio),
-];
-
-fn concat(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn concat(call: &Call<'_>) -> Outcome {
     let (left, right) = (call.text(call.value(0)?)?, call.text(call.value(1)?)?);
     fits(left.len() + right.len())?;
     Ok([left, right].concat().into())
 }
 
-/// A key of a map, or a key or an index of JSON; none if it is absent.
-fn lookup(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn lookup(call: &Call<'_>) -> Outcome {
     let (subject, key) = (call.value(0)?, call.value(1)?);
     Ok(match subject.kind() {
         ValueKind::Map => {
-            charge(call.state, key)?;
+            call.steps.charge_for(key)?;
             key.text().map_or(Value::from(()), |key| subject.field(&key))
         }
         ValueKind::Seq if key.is_integer() => item_at(subject, key).unwrap_or(Value::from(())),
@@ -47,11 +32,10 @@ fn item_at(subject: &Value, index: &Value) -> Option<Value> {
     subject.get_item(index).ok().filter(|item| !item.is_undefined())
 }
 
-/// An item of a list or a char of a string. Argument 2 is the expression as written.
-fn index(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn index(call: &Call<'_>) -> Outcome {
     let (subject, index) = (call.value(0)?, call.value(1)?);
     if subject.as_str().is_some() {
-        charge(call.state, subject)?;
+        call.steps.charge_for(subject)?;
     }
     item_at(subject, index).ok_or_else(|| {
         let (source, length) = (call.str(2).unwrap_or_default(), subject.len().unwrap_or(0));
@@ -59,8 +43,8 @@ fn index(call: &mut Call<'_, '_, '_>) -> Outcome {
     })
 }
 
-/// As in Python. Arguments 1 to 3 are the start, the stop and the step, each none if it is left out.
-fn slice(call: &mut Call<'_, '_, '_>) -> Outcome {
+/// Slices as Python does.
+pub(super) fn slice(call: &Call<'_>) -> Outcome {
     let subject = call.value(0)?;
     if subject.as_str().is_none() {
         // A list is paid for only as far as it is taken.
@@ -74,12 +58,12 @@ fn slice(call: &mut Call<'_, '_, '_>) -> Outcome {
     let is_forward = call.rest(1).iter().all(|bound| bound.is_none() || bound.as_usize().is_some());
     let needed = call.value(2)?.as_usize().filter(|_| is_forward).unwrap_or(usize::MAX);
     let chars: Vec<_> = subject.as_str().unwrap_or_default().chars().take(needed).collect();
-    call.state.consume_fuel((chars.len() / BYTES_PER_STEP) as u64)?;
+    call.steps.charge(chars.len() / BYTES_PER_STEP)?;
     Ok(places(call, chars.len())?.filter_map(|place| chars.get(place)).collect::<String>().into())
 }
 
 /// The indexes that a slice takes from so many items.
-fn places(call: &Call<'_, '_, '_>, length: usize) -> Result<impl Iterator<Item = usize> + use<>, Error> {
+fn places(call: &Call<'_>, length: usize) -> Result<impl Iterator<Item = usize> + use<>, Error> {
     let bound = |index| (!call.value(index)?.is_none()).then(|| call.int(index)).transpose();
     let (length, step) = (length as i64, bound(3)?.unwrap_or(1));
     if step == 0 {
@@ -97,18 +81,15 @@ fn stepping(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
     numbers.take_while(move |number| if step > 0 { *number < stop } else { *number > stop })
 }
 
-/// The result of `first` and its kin. Argument 1 is the expression as written.
-fn present(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn present(call: &Call<'_>) -> Outcome {
     match call.value(0)? {
         value if value.is_none() => Err(failure(format!("{} has no item to give", quoted(call.str(1)?)))),
         value => Ok(value.clone()),
     }
 }
 
-/// Makes floats of the numbers at `places`: `true` for the value itself, `[…]` for each of its items or
-/// values, and `{…}` for some of its fields.
-fn floats(state: &State<'_, '_>, value: &Value, places: &Value) -> Outcome {
-    state.consume_fuel(1)?;
+pub(super) fn floats(steps: &Steps, value: &Value, places: &Value) -> Outcome {
+    steps.charge(1)?;
     let inside = |key: &str| match places.list() {
         Some([all]) => all.clone(),
         _ => places.field(key),
@@ -119,13 +100,13 @@ fn floats(state: &State<'_, '_>, value: &Value, places: &Value) -> Outcome {
         ValueKind::Seq => value
             .items()
             .iter()
-            .map(|item| floats(state, item, &inside("")))
+            .map(|item| floats(steps, item, &inside("")))
             .collect::<Result<Vec<_>, _>>()
             .map(Value::from),
         ValueKind::Map => {
             let entry = |(key, item): (Value, Value)| {
                 let key = key.as_str().unwrap_or_default();
-                Ok((key.into(), floats(state, &item, &inside(key))?))
+                Ok((key.into(), floats(steps, &item, &inside(key))?))
             };
             value.pairs().into_iter().map(entry).collect::<Result<Vec<_>, _>>().map(map_of)
         }
@@ -133,7 +114,7 @@ fn floats(state: &State<'_, '_>, value: &Value, places: &Value) -> Outcome {
     }
 }
 
-fn range(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn range(call: &Call<'_>) -> Outcome {
     let (start, stop, step) = (call.int(0)?, call.int(1)?, call.int(2)?);
     if step == 0 {
         return Err(failure("`range` cannot step by 0"));
@@ -141,7 +122,7 @@ fn range(call: &mut Call<'_, '_, '_>) -> Outcome {
     lists::collect(call, stepping(start, stop, step))
 }
 
-fn parse(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn parse(call: &Call<'_>) -> Outcome {
     let text = call.str(0)?;
     parse_duration(text).map(duration).ok_or_else(|| failure(format!("{} is not a duration", quoted(text))))
 }
@@ -150,8 +131,7 @@ fn in_range(time: Option<Value>) -> Outcome {
     time.ok_or_else(|| failure("a time or a duration is out of range"))
 }
 
-/// Adds argument 1, or subtracts it if argument 2 is true.
-fn time_add(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn time_add(call: &Call<'_>) -> Outcome {
     let subtract = call.flag(2)?;
     let signed = |span: jiff::SignedDuration| if subtract { span.checked_neg() } else { Some(span) };
     in_range(match (call.time(0), call.time(1)) {
@@ -164,8 +144,7 @@ fn time_add(call: &mut Call<'_, '_, '_>) -> Outcome {
     })
 }
 
-/// Multiplies a duration by argument 1, or divides it if argument 2 is true.
-fn time_scale(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn time_scale(call: &Call<'_>) -> Outcome {
     let (number, divide) = (f64::try_from(call.value(1)?.clone())?, call.flag(2)?);
     let scaled = call.duration(0).and_then(|span| {
         let seconds = if divide { span.as_secs_f64() / number } else { span.as_secs_f64() * number };
@@ -174,24 +153,24 @@ fn time_scale(call: &mut Call<'_, '_, '_>) -> Outcome {
     in_range(scaled.map(duration))
 }
 
-fn time_ratio(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn time_ratio(call: &Call<'_>) -> Outcome {
     let spans = call.duration(0).zip(call.duration(1).filter(|divisor| !divisor.is_zero()));
     in_range(spans.map(|(a, b)| Value::from(a.as_secs_f64() / b.as_secs_f64())))
 }
 
-pub(super) fn compare(call: &mut Call<'_, '_, '_>, holds: fn(&Value, &Value) -> bool) -> Outcome {
+pub(super) fn compare(call: &Call<'_>, holds: fn(&Value, &Value) -> bool) -> Outcome {
     let (left, right) = (call.value(0)?, call.value(1)?);
-    call.state.consume_fuel(cost(left).min(cost(right)))?;
+    call.steps.charge(cost(left).min(cost(right)))?;
     Ok(holds(left, right).into())
 }
 
-pub(super) fn equal(call: &mut Call<'_, '_, '_>) -> Result<bool, Error> {
-    same(call.state, call.value(0)?, call.value(1)?)
+pub(super) fn equal(call: &Call<'_>) -> Result<bool, Error> {
+    same(call.steps, call.value(0)?, call.value(1)?)
 }
 
 /// Equality that pays as it goes, since shared parts can make a value far larger than its memory.
-fn same(state: &State<'_, '_>, a: &Value, b: &Value) -> Result<bool, Error> {
-    state.consume_fuel(1)?;
+fn same(steps: &Steps, a: &Value, b: &Value) -> Result<bool, Error> {
+    steps.charge(1)?;
     let pairs: Vec<(Value, Value)> = match (a.kind(), b.kind()) {
         (left, right) if left != right => return Ok(false),
         (ValueKind::Seq | ValueKind::Map, _) if a.len() != b.len() => return Ok(false),
@@ -199,18 +178,18 @@ fn same(state: &State<'_, '_>, a: &Value, b: &Value) -> Result<bool, Error> {
         (ValueKind::Map, _) => {
             a.pairs().into_iter().map(|(key, value)| (value, b.get_item(&key).unwrap_or_default())).collect()
         }
-        _ => return charge(state, a).map(|()| a.media() == b.media() && a == b),
+        _ => return steps.charge_for(a).map(|()| a.media() == b.media() && a == b),
     };
-    state.consume_fuel(pairs.len() as u64)?;
+    steps.charge(pairs.len())?;
     for (a, b) in &pairs {
-        if !same(state, a, b)? {
+        if !same(steps, a, b)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-pub(super) fn contained(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn contained(call: &Call<'_>) -> Outcome {
     let (needle, haystack) = (call.value(0)?, call.value(1)?);
     Ok(Value::from(match haystack.kind() {
         ValueKind::String => needle.as_str().is_some() && call.str(1)?.contains(call.str(0)?),
@@ -219,7 +198,7 @@ pub(super) fn contained(call: &mut Call<'_, '_, '_>) -> Outcome {
             .is_some_and(|key| haystack.as_object().is_some_and(|map| map.get_value_by_str(&key).is_some())),
         ValueKind::Seq => {
             for item in haystack.items().iter() {
-                if same(call.state, needle, item)? {
+                if same(call.steps, needle, item)? {
                     return Ok(true.into());
                 }
             }

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use minijinja::Value;
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind};
 
 use super::{Call, Outcome, failure};
 use crate::suggest::quoted;
 use crate::template::value::duration;
 use crate::time::format_age;
 
-pub(super) fn abs(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn abs(call: &Call<'_>) -> Outcome {
     match call.duration(0) {
         Some(span) if span.is_negative() => {
             span.checked_neg().map(duration).ok_or_else(|| failure("a duration is out of range"))
@@ -20,7 +20,7 @@ pub(super) fn abs(call: &mut Call<'_, '_, '_>) -> Outcome {
     }
 }
 
-pub(super) fn age(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn age(call: &Call<'_>) -> Outcome {
     let span = match call.duration(0) {
         Some(span) => span,
         None => call.timestamp(1)?.duration_since(call.timestamp(0)?),
@@ -28,7 +28,7 @@ pub(super) fn age(call: &mut Call<'_, '_, '_>) -> Outcome {
     Ok(format_age(span).into())
 }
 
-pub(super) fn date(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn date(call: &Call<'_>) -> Outcome {
     let zone = zone(call.str(2)?).map_err(failure)?;
     strftime(call.str(1)?, call.timestamp(0)?, zone).map(Value::from).map_err(failure)
 }
@@ -63,7 +63,7 @@ pub(crate) fn check_date_format(format: &str) -> Result<(), (String, String)> {
     strftime(format, Timestamp::UNIX_EPOCH, TimeZone::UTC).map(drop).map_err(|message| (message, help()))
 }
 
-pub(super) fn default(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn default(call: &Call<'_>) -> Outcome {
     let subject = call.value(0)?;
     let absent = subject.is_none() || (call.flag(2)? && !subject.is_true());
     Ok(if absent { call.value(1)? } else { subject }.clone())
@@ -77,12 +77,12 @@ fn as_float(value: &Value) -> Option<f64> {
     float.filter(|float: &f64| float.is_finite())
 }
 
-pub(super) fn float(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn float(call: &Call<'_>) -> Outcome {
     let float = as_float(call.value(0)?).or(as_float(call.value(1)?));
     float.map(Value::from).ok_or_else(|| failure("`float` was given something that is not a finite number"))
 }
 
-pub(super) fn int(call: &mut Call<'_, '_, '_>) -> Outcome {
+pub(super) fn int(call: &Call<'_>) -> Outcome {
     let subject = call.value(0)?;
     let exact = match subject.kind() {
         ValueKind::Bool => Some(i128::from(subject.is_true())),
@@ -99,10 +99,12 @@ pub(super) fn int(call: &mut Call<'_, '_, '_>) -> Outcome {
     }
 }
 
-pub(super) fn round(call: &mut Call<'_, '_, '_>) -> Outcome {
-    Value::from_function(minijinja::filters::round).call(call.state, call.args)
+pub(super) fn round(call: &Call<'_>) -> Outcome {
+    let precision = i32::try_from(call.int(1)?).map_err(|_| failure("a number is too large"))?;
+    let no_keywords = Kwargs::from_iter::<[(&str, Value); 0]>([]);
+    minijinja::filters::round(call.value(0)?.clone(), Some(precision), Some(call.str(2)?), no_keywords)
 }
 
-pub(super) fn is_kind(call: &mut Call<'_, '_, '_>, kind: ValueKind) -> Outcome {
+pub(super) fn is_kind(call: &Call<'_>, kind: ValueKind) -> Outcome {
     Ok((call.value(0)?.kind() == kind).into())
 }

@@ -3,10 +3,12 @@
 use minijinja::machinery::ast::{self as jinja, BinOpKind, CompareOpKind};
 use minijinja::value::ValueKind;
 
+use super::recovery::PLACEHOLDER;
 use super::{Reader, range};
 use crate::diagnostic::Code;
 use crate::limits::NESTING;
-use crate::template::ast::{Call, Constant, Expr, ExprKind, Name};
+use crate::plan::Constant;
+use crate::template::ast::{Call, Expr, ExprKind, Name};
 
 impl Reader<'_> {
     /// An expression in a statement, whose nesting is counted apart from the statement's.
@@ -72,6 +74,7 @@ impl Reader<'_> {
     fn kind(&mut self, tree: &jinja::Expr<'_>) -> ExprKind {
         use jinja::Expr as E;
         match tree {
+            E::Var(name) if name.id == PLACEHOLDER && !self.mistakes.is_empty() => ExprKind::Invalid,
             E::Var(name) => ExprKind::Name(name.id.to_owned()),
             E::Const(constant) => self.constant(constant),
             E::List(list) => ExprKind::List(self.all(&list.items)),
@@ -110,7 +113,7 @@ impl Reader<'_> {
         let value = &constant.value;
         let known = match value.kind() {
             ValueKind::Bool => Some(Constant::Bool(value.is_true())),
-            ValueKind::String => Some(Constant::String(value.to_string())),
+            ValueKind::String => Some(Constant::String(value.to_string().into())),
             ValueKind::Number if value.is_integer() => i128::try_from(value.clone()).ok().map(Constant::Int),
             ValueKind::Number => {
                 f64::try_from(value.clone()).ok().filter(|f| f.is_finite()).map(Constant::Float)

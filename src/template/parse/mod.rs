@@ -1,16 +1,21 @@
 //! Text to our syntax tree, by way of minijinja's parser.
 
 mod expression;
+mod recovery;
 mod statement;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use minijinja::machinery::{self, Token};
 use minijinja::syntax::SyntaxConfig;
 
-use super::ast::{Expr, ExprKind, Statement};
+use super::ast::{Expr, ExprKind, Stmt};
 use crate::diagnostic::Code;
 use crate::limits::{BRANCHES, NESTING, TAG_TOKENS};
+
+/// Syntax errors that are looked for in one template. Each costs another parse.
+const SYNTAX_ERRORS: usize = 10;
 
 /// A mistake, at a range of the template's text.
 pub(crate) struct Mistake {
@@ -20,16 +25,25 @@ pub(crate) struct Mistake {
     pub help: Option<String>,
 }
 
-pub(crate) fn template(text: &str) -> (Vec<Statement>, Vec<Mistake>) {
-    let mut reader = Reader { text, depth: 0, mistakes: Vec::new() };
-    let mut statements = Vec::new();
-    if let Some(open) = reader.measure(false) {
-        match machinery::parse(text, "", syntax()) {
-            Ok(tree) => statements = reader.statements(&[tree]),
-            Err(error) => reader.syntax_error(&error, open),
+/// After a syntax error, the tag is patched and the text is parsed again, so that its other mistakes show too.
+pub(crate) fn template(text: &str) -> (Vec<Stmt>, Vec<Mistake>) {
+    let mut text = Cow::Borrowed(text);
+    let mut mistakes = Vec::new();
+    for _ in 0..SYNTAX_ERRORS {
+        let mut reader = Reader { text: &text, depth: 0, mistakes };
+        let Some(unclosed) = reader.measure(false) else { return (Vec::new(), reader.mistakes) };
+        let error = match machinery::parse(&text, "", syntax()) {
+            Ok(tree) => return (reader.statements(&[tree]), reader.mistakes),
+            Err(error) => error,
+        };
+        reader.syntax_error(&error, unclosed);
+        mistakes = reader.mistakes;
+        match mistakes.last().and_then(|mistake| recovery::patched(&text, mistake)) {
+            Some(patched) => text = Cow::Owned(patched),
+            None => break,
         }
     }
-    (statements, reader.mistakes)
+    (Vec::new(), mistakes)
 }
 
 pub(crate) fn expression(text: &str) -> (Expr, Vec<Mistake>) {
@@ -50,14 +64,6 @@ pub(crate) fn expression(text: &str) -> (Expr, Vec<Mistake>) {
         }
     }
     (parsed, reader.mistakes)
-}
-
-/// Whether minijinja can read generated code, which nests deeper than what the author wrote.
-pub(crate) fn accepts(code: &str) -> bool {
-    // Each bracket costs its parser two of 150 levels at most, so nearly all code need not be parsed.
-    const SURELY_SHALLOW: usize = 64;
-    memchr::memchr3_iter(b'(', b'[', b'{', code.as_bytes()).count() <= SURELY_SHALLOW
-        || machinery::parse(code, "", SyntaxConfig::default()).is_ok()
 }
 
 fn syntax() -> SyntaxConfig {

@@ -2,8 +2,10 @@
 
 mod blocks;
 mod data;
+mod differential;
 mod files;
 mod refusals;
 mod reuse;
 mod soundness;
 mod templates;
+mod typed_plan;

@@ -182,10 +182,10 @@ fn a_built_plans_statements_read_as_an_author_would_write_them() {
 }
 
 #[test]
-fn a_name_that_is_never_printed_is_shown_by_what_it_holds() {
+fn a_name_that_is_never_printed_is_shown_as_it_was_written() {
     let template = "{% if x > y %}{% for i in range(0, 2, 1) %}.{% endfor %}{% endif %}";
     let shown = read_back(template, "param x int; param y int default=7", r#"x="n + 1""#);
-    assert_eq!(shown, "{% if (n + 1) > 7 %}{% for value1 in range(0, 2, 1) %}.{% endfor %}{% endif %}");
+    assert_eq!(shown, template);
 }
 
 #[test]

@@ -143,3 +143,18 @@ async fn its_timeout_covers_its_prompts_sources_and_the_model_together() {
     let rig = Rig::of(project, |builder| builder.source("slow", slow).model("small", model));
     assert!(rig.get().await.ends_with("it timed out after 8s"));
 }
+
+#[tokio::test]
+async fn an_invalidation_matches_on_the_fields_that_its_prompt_reads() {
+    let project = r#"model small; type User { id int; plan int }; input user User
+        prompt write model=small { user text="{{ user.id }}" }
+        source brief string trust=model ttl=forever { ask write user="user"; invalidate-on changed }
+        prompt p { user text="{{ brief }}" }"#;
+    let rig = Rig::of(project, |builder| {
+        builder.model("small", |asked| async move { Ok::<_, &str>(text(&asked)) })
+    });
+    let user = |id: u8, plan: u8| json!({"user": {"id": id, "plan": plan}});
+    assert_eq!([rig.with(user(7, 1)).await, rig.with(user(8, 1)).await], ["7 [fetched]", "8 [fetched]"]);
+    rig.invalidate(user(7, 2)).await;
+    assert_eq!([rig.with(user(7, 1)).await, rig.with(user(8, 1)).await], ["7 [fetched]", "8 [cached]"]);
+}

@@ -227,7 +227,7 @@ async fn once_it_hangs_no_assembly_waits_for_it_or_for_the_invalidations_that_do
 #[ignore = "needs redis-server"]
 async fn it_is_skipped_for_as_long_as_its_writes_are_paused() {
     let redis = Redis::start();
-    let [one, _] = redis.replicas("source s int ttl=forever");
+    let [one, _] = redis.replicas("source a int ttl=forever");
     one.get().await;
     redis.command("FLUSHALL");
     redis.command("CLIENT PAUSE 60000 WRITE");

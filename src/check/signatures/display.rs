@@ -1,8 +1,8 @@
 //! How a filter is shown to people, in the reference and in an editor.
 
-use super::{Filter, Gives, Takes, Typing};
+use super::{Gives, Signature, Takes, Typing};
 
-impl Filter {
+impl Signature {
     /// Such as `indent(width=4)`.
     pub fn usage(&self) -> String {
         let params = self.params.iter().filter(|param| param.takes != Takes::Clock);
