@@ -6,7 +6,7 @@ use std::path::Path;
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 
-use crate::limits::mebibytes;
+use crate::runtime::limits::mebibytes;
 
 /// Reads a regular file of at most `limit` bytes. A pipe or a device could block, or never end.
 pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {

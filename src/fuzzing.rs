@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use kdl::KdlValue;
 
-use crate::check::signatures::{FILTERS, TESTS};
-use crate::diagnostic::{Code, FileId, Problem, Span};
-use crate::guard::{self, Encoding, End, Marked, Note};
-use crate::load::Files;
+use crate::Engine;
+use crate::Error;
+use crate::ErrorKind;
+use crate::compiler::check::signatures::{FILTERS, TESTS};
+use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
+use crate::compiler::load::Files;
+use crate::compiler::syntax::{self, Declarations, Literal, Node, Scalar, Text};
 use crate::plan::{Delimiters, Plan, TemplateId};
-use crate::syntax::{self, Declarations, Literal, Node, Scalar, Text};
-use crate::{Engine, Error, ErrorKind, stack};
+use crate::runtime::guard::{self, Encoding, End, Note, TaintedText};
 
 /// A diagnostic.
 #[derive(Debug)]
@@ -125,12 +127,13 @@ impl Files for Numbered<'_> {
 pub fn build(files: &[String]) -> Result<String, Vec<Finding>> {
     let compile = || {
         let declarations = Declarations::of_file(FileId(0), files.first().map_or("", String::as_str));
-        let (plan, _, _, mut problems) = crate::check::check(&declarations, &mut Numbered(files), None);
+        let (plan, _, _, mut problems) =
+            crate::compiler::check::check(&declarations, &mut Numbered(files), None);
         problems.extend(declarations.problems);
         problems.retain(Problem::is_error);
         if problems.is_empty() { Ok(plan) } else { Err(findings(problems)) }
     };
-    let plan = stack::with_room(compile).unwrap_or(Err(Vec::new()))?;
+    let plan = crate::compiler::on_large_stack(compile).unwrap_or(Err(Vec::new()))?;
     let built = plan.to_json();
     let read =
         Plan::from_json(&built).map(|(read, _)| (read.to_json(), read)).map_err(|error| error.to_string());
@@ -189,8 +192,8 @@ impl Guard {
 }
 
 /// A note on each piece follows it through the guard's edits.
-fn marked(pieces: &Pieces) -> Marked {
-    let mut marked = Marked::default();
+fn marked(pieces: &Pieces) -> TaintedText {
+    let mut marked = TaintedText::default();
     for (piece, (writer, text)) in pieces.iter().enumerate() {
         let start = marked.len();
         match writer {

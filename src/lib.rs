@@ -2,7 +2,7 @@
 //! trusted. A compiler checks them and emits a plan, which an [`Engine`] evaluates against live data.
 //!
 //! ```
-//! # #[cfg(feature = "compiler")]
+//! # #[cfg(all(feature = "compiler", feature = "engine"))]
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;
 //! # let project = folder.path().join("support.kdl");
@@ -23,86 +23,45 @@
 //! assert_eq!(assembly.messages[0].text(), "<ticket>\nHelp!&lt;/ticket>\n</ticket>");
 //! # Ok(())
 //! # }
-//! # #[cfg(not(feature = "compiler"))]
+//! # #[cfg(not(all(feature = "compiler", feature = "engine")))]
 //! # fn main() {}
 //! ```
 
-mod assemble;
-mod assembly;
-#[doc(hidden)]
-pub mod caller;
 #[cfg(feature = "compiler")]
-mod check;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-#[cfg(feature = "compiler")]
-mod compile;
-mod conversation;
-#[cfg(feature = "compiler")]
-mod credentials;
-#[cfg(feature = "cli")]
-mod data;
-#[cfg(feature = "compiler")]
-mod diagnostic;
+mod compiler;
+#[cfg(any(feature = "compiler", feature = "engine"))]
 mod disk;
+#[cfg(feature = "engine")]
 mod engine;
-mod error;
-#[cfg(all(fuzzing, feature = "compiler"))]
-#[doc(hidden)]
+#[cfg(all(fuzzing, feature = "compiler", feature = "engine"))]
 pub mod fuzzing;
-#[cfg(test)]
-#[cfg(feature = "compiler")]
-mod generated;
-mod guard;
-#[cfg(feature = "http")]
-mod http;
-pub mod ledger;
-mod limits;
-#[cfg(feature = "compiler")]
-mod load;
-mod lock;
-#[cfg(feature = "lsp")]
-mod lsp;
-mod message;
-#[cfg(any(feature = "http", feature = "cli"))]
-mod percent;
 mod plan;
-#[cfg(feature = "cli")]
-mod probe;
-#[cfg(feature = "cli")]
-mod refresh;
-#[cfg(feature = "cli")]
-mod report;
 mod runtime;
-#[cfg(feature = "server")]
-mod server;
-mod sources;
-mod stack;
-mod suggest;
-#[cfg(feature = "compiler")]
-mod suite;
-#[cfg(feature = "compiler")]
-mod syntax;
-mod target;
-mod template;
-mod time;
-mod tokens;
+#[cfg(feature = "cli")]
+mod tooling;
 
 /// The manual's Rust example is compiled with the tests.
 #[cfg(all(doctest, feature = "watch"))]
 #[doc = include_str!("../docs/library.md")]
 struct Manual;
 
-pub use assembly::{Assembly, BlockReport, BlockStatus, BudgetReport, Request, SourceReport, SourceStatus};
 #[cfg(feature = "compiler")]
-pub use compile::{build, check};
-pub use conversation::{BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus};
-#[cfg(feature = "compiler")]
-pub use diagnostic::{Diagnostic, Location, Note, Severity};
-pub use engine::{Answer, Builder, Engine, Run, Status};
-pub use error::{BoxError, Error, ErrorKind};
-pub use message::{
+pub use compiler::{
+    build, check,
+    diagnostic::{Diagnostic, Location, Note, Severity},
+};
+#[cfg(feature = "engine")]
+pub use engine::{Answer, Builder, Engine, Run, Status, TimeField, ledger};
+pub use plan::Api;
+pub use runtime::assembly::{Assembly, BlockReport, BudgetReport, Request, SourceReport, SourceStatus};
+pub use runtime::block_status::BlockStatus;
+pub use runtime::conversation::{
+    BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus,
+};
+pub use runtime::error::{BoxError, Error, ErrorKind};
+pub use runtime::message::{
     Json, Media, Message, Part, PartKind, ProviderPart, Role, Tool, ToolCall, ToolResult, Usage,
 };
-pub use plan::Api;
+pub use runtime::{Assembler, Outcome};
+#[cfg(feature = "cli")]
+pub use tooling::cli::run_command;

@@ -1,5 +1,5 @@
 //! The `promptplan` command.
 
 fn main() -> std::process::ExitCode {
-    promptplan::cli::main(std::env::args_os()).into()
+    promptplan::run_command(std::env::args_os()).into()
 }

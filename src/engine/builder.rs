@@ -4,20 +4,24 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::reload::{Origin, Reloader, Reloading};
 use super::send::HostModel;
-use super::{Engine, Shared, Status};
-use crate::assembly::Assembly;
-use crate::error::{BoxError, Error};
-use crate::ledger::{self, Ledger};
-use crate::limits::CACHE_BYTES;
-use crate::sources::{BlockingCalls, Cache, Clock, Environment, HostFunction, Sources};
-use crate::template::tape::Tape;
-use crate::tokens::{Counters, HostCounter};
+use super::{Engine, Run, Shared, Status};
+use crate::engine::ledger::{self, Ledger};
+use crate::engine::limits::CACHE_BYTES;
+use crate::engine::sources::{BlockingCalls, Cache, Clock, Environment, Sources};
+use crate::engine::token_counters::{HostCounter, TokenCounters};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::error::{BoxError, Error};
+use crate::runtime::template::tape::Tape;
+
+pub(super) type HostFunction =
+    Arc<dyn Fn(Run, Json) -> BoxFuture<'static, Result<Tape, BoxError>> + Send + Sync>;
 
 /// Sets up an [`Engine`].
 #[must_use]
@@ -49,7 +53,7 @@ impl Builder {
             functions: HashMap::new(),
             models: HashMap::new(),
             counter: None,
-            clock: Arc::new(SystemTime::now),
+            clock: Arc::new(|| Ok(SystemTime::now())),
             environment: Environment::default(),
             allow_exec: false,
             cache_bytes: CACHE_BYTES,
@@ -63,10 +67,22 @@ impl Builder {
     /// Supplies a source that has no driver. `function` gets its arguments, as a struct or as a JSON object.
     ///
     /// It runs as a task of its own. If it fails, panics or passes its `timeout`, only its source fails.
-    pub fn source<A, T, E, F>(
+    pub fn source<A, T, E, F>(self, name: &str, function: impl Fn(A) -> F + Send + Sync + 'static) -> Builder
+    where
+        A: DeserializeOwned,
+        T: Serialize,
+        E: Into<BoxError>,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        self.source_with_run(name, move |_, args| function(args))
+    }
+
+    /// As [`Builder::source`], for a function that also gets the run that needs it, with its id and its
+    /// [context](Run::with_context). A fetch that several runs share gets the first.
+    pub fn source_with_run<A, T, E, F>(
         mut self,
         name: &str,
-        function: impl Fn(A) -> F + Send + Sync + 'static,
+        function: impl Fn(Run, A) -> F + Send + Sync + 'static,
     ) -> Builder
     where
         A: DeserializeOwned,
@@ -74,8 +90,8 @@ impl Builder {
         E: Into<BoxError>,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let call = move |args| {
-            let started = arguments(args).map(&function);
+        let call = move |run, args| {
+            let started = arguments(args).map(|args| function(run, args));
             async move { Ok(Tape::of(&started?.await.map_err(Into::into)?)?) }.boxed()
         };
         self.functions.insert(name.to_owned(), Arc::new(call));
@@ -109,22 +125,40 @@ impl Builder {
 
     /// Makes the calls to a declared model, in place of our client. `function` returns the answer's text,
     /// which is JSON if the assembly has an `output`.
-    pub fn model<E, F>(
+    pub fn model<E, F>(self, name: &str, function: impl Fn(Assembly) -> F + Send + Sync + 'static) -> Builder
+    where
+        E: Into<BoxError>,
+        F: Future<Output = Result<String, E>> + Send + 'static,
+    {
+        self.model_with_run(name, move |_, assembly| function(assembly))
+    }
+
+    /// As [`Builder::model`], for a function that also gets the run that needs it.
+    pub fn model_with_run<E, F>(
         mut self,
         name: &str,
-        function: impl Fn(Assembly) -> F + Send + Sync + 'static,
+        function: impl Fn(Run, Assembly) -> F + Send + Sync + 'static,
     ) -> Builder
     where
         E: Into<BoxError>,
         F: Future<Output = Result<String, E>> + Send + 'static,
     {
-        let call = move |assembly| function(assembly).map(|answer| answer.map_err(Into::into)).boxed();
+        let call =
+            move |run, assembly| function(run, assembly).map(|answer| answer.map_err(Into::into)).boxed();
         self.models.insert(name.to_owned(), Arc::new(call));
         self
     }
 
     /// Counts tokens for the prompts that say `tokenizer=host`.
-    pub fn token_counter(mut self, count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Builder {
+    pub fn token_counter(self, count: impl Fn(&str) -> usize + Send + Sync + 'static) -> Builder {
+        self.try_token_counter(move |_, text| Ok(count(text)))
+    }
+
+    /// As [`Builder::token_counter`], for a function that gets the run too, and whose failure fails the assembly.
+    pub fn try_token_counter(
+        mut self,
+        count: impl Fn(&Run, &str) -> Result<usize, BoxError> + Send + Sync + 'static,
+    ) -> Builder {
         self.counter = Some(Arc::new(count));
         self
     }
@@ -143,7 +177,15 @@ impl Builder {
     }
 
     /// Replaces the system's clock, for tests. Runs start by it and cached values expire by it.
-    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Builder {
+    pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Builder {
+        self.try_clock(move || Ok(now()))
+    }
+
+    /// As [`Builder::clock`], for a function whose failure fails the call that needed the time.
+    pub fn try_clock(
+        mut self,
+        now: impl Fn() -> Result<SystemTime, BoxError> + Send + Sync + 'static,
+    ) -> Builder {
         self.clock = Arc::new(now);
         self
     }
@@ -209,7 +251,6 @@ impl Builder {
             flights: Default::default(),
             unattended_calls: Default::default(),
             file_reads: Default::default(),
-            functions: self.functions,
             clock: self.clock,
             environment: self.environment,
             root: root.clone(),
@@ -220,9 +261,16 @@ impl Builder {
             pauses: Default::default(),
         };
         let (reloader, counters) =
-            (Reloader::new(origin, self.reloading)?, Counters::new(root, self.counter));
+            (Reloader::new(origin, self.reloading)?, TokenCounters::new(root, self.counter));
         let (sources, ledger) = (Arc::new(sources), Ledger::open(&self.ledger)?);
-        let shared = Arc::new(Shared { reloader, sources, models: self.models, counters, ledger });
+        let shared = Arc::new(Shared {
+            reloader,
+            sources,
+            functions: self.functions,
+            models: self.models,
+            counters,
+            ledger,
+        });
         #[cfg(feature = "watch")]
         super::watch::start(&shared)?;
         Ok(Engine { shared })

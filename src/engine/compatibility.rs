@@ -11,7 +11,7 @@ use crate::plan::{
 };
 
 /// Something that a plan may ask of the process that runs it.
-pub(crate) enum Means<'a> {
+pub(crate) enum HostCapability<'a> {
     Function(&'a str),
     Model(&'a str),
     Exec,
@@ -20,7 +20,7 @@ pub(crate) enum Means<'a> {
 }
 
 /// A host, by whether it has each of the means.
-pub(crate) struct Host<'a>(pub &'a dyn Fn(Means<'_>) -> bool);
+pub(crate) struct Host<'a>(pub &'a dyn Fn(HostCapability<'_>) -> bool);
 
 /// The declarations of one kind by name, each from the earlier plan that has it.
 fn promised<'a, T: 'a, I>(
@@ -36,19 +36,19 @@ where
 
 impl Shared {
     pub(super) fn breaks(&self, first: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
-        let has = |means: Means<'_>| match means {
-            Means::Function(name) => self.sources.functions.contains_key(name),
-            Means::Model(name) => self.models.contains_key(name),
-            Means::Exec => self.sources.allow_exec,
-            Means::Variable(name) => self.sources.environment.get(name).is_some(),
-            Means::Counter(counter) => self.counters.count(counter, "").is_ok(),
+        let has = |means: HostCapability<'_>| match means {
+            HostCapability::Function(name) => self.functions.contains_key(name),
+            HostCapability::Model(name) => self.models.contains_key(name),
+            HostCapability::Exec => self.sources.allow_exec,
+            HostCapability::Variable(name) => self.sources.environment.get(name).is_some(),
+            HostCapability::Counter(counter) => self.counters.has(counter),
         };
         Host(&has).breaks(first, current, new)
     }
 }
 
 impl Host<'_> {
-    fn has(&self, means: Means<'_>) -> bool {
+    fn has(&self, means: HostCapability<'_>) -> bool {
         self.0(means)
     }
 
@@ -97,7 +97,7 @@ impl Host<'_> {
         let reached = plan.reach(&prompt.reads, |_| false);
         let inputs = reached.iter().filter(|name| plan.inputs.get(**name).is_some_and(Input::is_required));
         let mut needs: BTreeSet<_> = inputs.map(|name| format!("input `{name}`")).collect();
-        if !self.has(Means::Counter(&prompt.counter)) {
+        if !self.has(HostCapability::Counter(&prompt.counter)) {
             needs.insert(format!("the tokenizer `{}`", prompt.counter.name()));
         }
         let (mut pending, mut seen): (Vec<_>, _) = (reached.into_iter().collect(), HashSet::new());
@@ -115,11 +115,14 @@ impl Host<'_> {
     /// What keeps a source's driver from ever working in this process.
     fn lacks(&self, plan: &Plan, name: &str, source: &Source) -> Option<String> {
         let unset = |variable: &String| {
-            (!self.has(Means::Variable(variable))).then(|| format!("the environment variable `{variable}`"))
+            (!self.has(HostCapability::Variable(variable)))
+                .then(|| format!("the environment variable `{variable}`"))
         };
         match &source.driver {
-            Driver::Host if !self.has(Means::Function(name)) => Some(format!("the host's function `{name}`")),
-            Driver::Exec { .. } if !self.has(Means::Exec) => {
+            Driver::Host if !self.has(HostCapability::Function(name)) => {
+                Some(format!("the host's function `{name}`"))
+            }
+            Driver::Exec { .. } if !self.has(HostCapability::Exec) => {
                 Some(format!("permission to run the program of source `{name}`"))
             }
             Driver::Env(variable) if !source.ty.is_optional() => unset(variable),
@@ -129,7 +132,8 @@ impl Host<'_> {
             }
             _ => {
                 let model = source.asked(plan)?.model.as_ref()?;
-                let is_missing = plan.models.get(model)?.api.is_none() && !self.has(Means::Model(model));
+                let is_missing =
+                    plan.models.get(model)?.api.is_none() && !self.has(HostCapability::Model(model));
                 is_missing.then(|| format!("the host's model `{model}`"))
             }
         }
@@ -142,7 +146,7 @@ impl Host<'_> {
         (old, before): (&Plan, &Source),
         (new, after): (&Plan, &Source),
     ) -> Option<String> {
-        let has_function = self.has(Means::Function(name));
+        let has_function = self.has(HostCapability::Function(name));
         let supplied = |source: &Source| if has_function { source.ty.clone() } else { source.visible_type() };
         if !accepts(new, &supplied(after), old, &supplied(before)) {
             return Some(format!("the type of source `{name}` has changed"));

@@ -1,17 +1,28 @@
-//! The public face: loading, runs and reloads.
+//! The engine: reloads the plan, fetches and caches values, calls models and keeps the ledger.
 
-mod bindings;
+// The tools use parts of this layer that the library's API does not.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
 mod builder;
 mod compatibility;
-mod data;
-mod ledger;
+mod executor;
+#[cfg(feature = "http")]
+mod http;
+mod introspection;
+pub mod ledger;
+pub(crate) mod limits;
 #[cfg(any(feature = "cli", all(fuzzing, feature = "compiler")))]
 mod offline;
 #[cfg(feature = "http")]
 mod provider;
+mod recording;
 mod reload;
 mod run;
 mod send;
+pub(crate) mod sources;
+mod stack;
+pub(crate) mod token_counters;
+pub(crate) mod trace;
 #[cfg(feature = "watch")]
 mod watch;
 
@@ -24,7 +35,8 @@ use serde::Serialize;
 
 pub use builder::Builder;
 #[cfg(feature = "cli")]
-pub(crate) use compatibility::{Host, Means};
+pub(crate) use compatibility::{Host, HostCapability};
+pub use introspection::TimeField;
 pub(crate) use reload::Origin;
 pub use reload::Status;
 pub(crate) use run::Options;
@@ -33,12 +45,12 @@ pub use send::Answer;
 #[cfg(feature = "server")]
 pub(crate) use watch::content_hash;
 
-use crate::assemble::Program;
-use crate::assembly::Assembly;
-use crate::error::Error;
-use crate::runtime;
-use crate::sources::{RunCache, Sources};
-use crate::tokens::Counters;
+use crate::engine::sources::{RunCache, Sources};
+use crate::engine::token_counters::TokenCounters;
+use crate::runtime::assemble::Program;
+use crate::runtime::assembly::Assembly;
+use crate::runtime::data;
+use crate::runtime::error::Error;
 
 /// A loaded project, with its sources and their cache. Clones are cheap and share all of it.
 #[derive(Clone)]
@@ -49,9 +61,10 @@ pub struct Engine {
 struct Shared {
     reloader: reload::Reloader,
     sources: Arc<Sources>,
+    functions: HashMap<String, builder::HostFunction>,
     models: HashMap<String, send::HostModel>,
-    counters: Counters,
-    ledger: crate::ledger::Ledger,
+    counters: TokenCounters,
+    ledger: crate::engine::ledger::Ledger,
 }
 
 fn own_cache(program: &Program) -> RunCache {
@@ -86,7 +99,11 @@ impl Engine {
 
     /// Starts a run whose values are counted in `pool`.
     #[cfg(feature = "server")]
-    pub(crate) fn pooled_run(&self, now: Option<SystemTime>, pool: &Arc<crate::sources::ValuePool>) -> Run {
+    pub(crate) fn pooled_run(
+        &self,
+        now: Option<SystemTime>,
+        pool: &Arc<crate::engine::sources::ValuePool>,
+    ) -> Run {
         Run::new(self, now, |_| RunCache::in_pool(pool.clone()))
     }
 
@@ -110,12 +127,12 @@ impl Engine {
         let (program, tape) = (self.program(), data::tape(WHAT, args)?);
         let args =
             data::object(WHAT, &tape)?.iter().map(|(name, arg)| ((*name).into(), arg.to_json())).collect();
-        runtime::ensure(self.shared.sources.invalidate(&program.plan, event, args)).await
+        executor::with_runtime(self.shared.sources.invalidate(&program.plan, event, args)).await
     }
 
     /// [`Engine::invalidate`], blocking the thread.
     pub fn invalidate_blocking(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
-        runtime::block_on(self.invalidate(event, args))
+        executor::block_on(self.invalidate(event, args))
     }
 
     /// Loads the project again, and swaps the plan if it has changed. On an error, the last good plan stays.
@@ -134,7 +151,7 @@ impl Engine {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn counters(&self) -> &Counters {
+    pub(crate) fn counters(&self) -> &TokenCounters {
         &self.shared.counters
     }
 

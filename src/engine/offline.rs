@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::Engine;
-use crate::error::Error;
 use crate::plan::{Counter, Driver, Plan};
+use crate::runtime::error::Error;
 
 impl Engine {
     /// Each driver but `value` is replaced by a failure, whose cause `refuse` gives for the source's name.

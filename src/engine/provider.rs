@@ -1,6 +1,5 @@
 //! Our client for model providers.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +9,16 @@ use reqwest::{Method, Request};
 use serde_json::Value as Json;
 use tracing::{Instrument, Span};
 
-use super::{Answer, Run, Shared, ledger};
-use crate::assembly::Assembly;
-use crate::error::{Error, ErrorKind};
-use crate::http::{self, Fault, Response, asked_pause};
-use crate::ledger::Used;
+use super::{Answer, Run, Shared, recording};
+use crate::engine::executor;
+use crate::engine::http::{self, Response, TransportError, asked_pause};
+use crate::engine::ledger::ReportedUsage;
+use crate::engine::sources::Secrets;
 use crate::plan::Model;
-use crate::sources::Secrets;
-use crate::suggest::one_line;
-use crate::{runtime, target};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::providers;
+use crate::runtime::suggest::one_line;
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -37,9 +37,9 @@ impl Run {
         else {
             return Err(setup("it has no `api`, and the host has no function of its name"));
         };
-        let url = http::parse_url(&target::endpoint(api, model).map_err(setup)?).map_err(setup)?;
+        let url = http::parse_url(&providers::endpoint(api, model).map_err(setup)?).map_err(setup)?;
         let (prepared, key) = (assembly.request(api)?, self.key(model)?);
-        let auth = key.as_ref().map(|key| target::auth_header(api, key));
+        let auth = key.as_ref().map(|key| providers::auth_header(api, key));
         let headers = [(CONTENT_TYPE.as_str(), "application/json")]
             .into_iter()
             .chain(auth.iter().map(|(name, value)| (*name, value.as_str())))
@@ -55,7 +55,7 @@ impl Run {
             Error::new(ErrorKind::Model, cause.chars().take(SHOWN_CHARS).collect::<String>())
         };
         let (response, unrecorded) = self
-            .with_retries(request, Arc::new(assembly), ledger::call_span(Some(api)))
+            .with_retries(request, Arc::new(assembly), recording::call_span(Some(api)))
             .await
             .map_err(|fault| failed(format!("`{}`: {}", http::shown(&url), fault.cause)))?;
         let json = serde_json::from_slice::<Json>(&response.body);
@@ -73,8 +73,8 @@ impl Run {
         if let Some(variable) = secrets.redact_json(&mut json) {
             warnings.push(format!("the answer held the secret in `{variable}`, which is redacted"));
         }
-        let target::Answer { text, usage, cut_short, refusal, message } =
-            target::read_answer(api, &json).map_err(failed)?;
+        let providers::Answer { text, usage, cut_short, refusal, message } =
+            providers::read_answer(api, &json).map_err(failed)?;
         match refusal {
             Some(refusal) => Err(failed(format!("it refused: {refusal}"))),
             None => Ok(Answer { text, value: None, messages: message, usage, cut_short, warnings }),
@@ -101,9 +101,9 @@ impl Run {
                 attempt(shared.clone(), request, assembly.clone(), span.clone()).instrument(span.clone());
             let Some(permit) = shared.sources.unattended_calls.permit() else { return attempt.await };
             // On a task of its own, since a call that has left is billed even if its caller goes away.
-            runtime::own()
+            executor::shared_runtime()
                 .map_err(|error| error.to_string())?
-                .spawn(runtime::small(attempt.inspect(|_| drop(permit))))
+                .spawn(executor::boxed(attempt.inspect(|_| drop(permit))))
                 .await
                 .map_err(|error| error.to_string())?
         };
@@ -114,7 +114,8 @@ impl Run {
                 Ok((response, _))
                     if matches!(response.status.as_u16(), 408 | 429 | 500 | 502..=504 | 529) =>
                 {
-                    asked_pause(&response.headers, (shared.sources.clock)()).unwrap_or_else(|| backoff(retry))
+                    asked_pause(&response.headers, shared.sources.now().map_err(|error| error.to_string())?)
+                        .unwrap_or_else(|| backoff(retry))
                 }
                 Err(fault) if fault.is_unsent => backoff(retry),
                 _ => return outcome,
@@ -129,12 +130,12 @@ impl Run {
 }
 
 /// A response, and a warning if its usage could not be recorded.
-type Attempted = Result<(Response, Option<String>), Fault>;
+type Attempted = Result<(Response, Option<String>), TransportError>;
 
 async fn attempt(shared: Arc<Shared>, request: Request, assembly: Arc<Assembly>, span: Span) -> Attempted {
     let response = shared.sources.http.send(request).await?;
     let json = response.status.is_success().then(|| serde_json::from_slice(&response.body).ok()).flatten();
-    let unrecorded = match json.and_then(|json| Used::read(&json).ok()) {
+    let unrecorded = match json.and_then(|json| ReportedUsage::read(&json).ok()) {
         Some(used) => shared.record_call(&assembly, used, &span).await,
         None => None,
     };
@@ -143,8 +144,8 @@ async fn attempt(shared: Arc<Shared>, request: Request, assembly: Arc<Assembly>,
 
 /// Doubles each time, less up to a quarter, so that clients which failed together do not return together.
 fn backoff(retry: u32) -> Duration {
-    let jitter = RandomState::new().hash_one(retry) % 256;
-    (FIRST_PAUSE * (1 << retry)).mul_f64(1.0 - jitter as f64 / 1024.0)
+    let jitter = fastrand::u8(..);
+    (FIRST_PAUSE * (1 << retry)).mul_f64(1.0 - f64::from(jitter) / 1024.0)
 }
 
 #[cfg(test)]

@@ -1,20 +1,19 @@
 //! Loads a plan, and swaps it all at once or not at all.
 
+use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
 use super::Shared;
-use crate::assemble::Program;
 use crate::disk;
-use crate::error::{Error, ErrorKind};
-use crate::limits::PLAN_BYTES;
-use crate::lock::lock;
-use crate::plan::Plan;
-use crate::suggest::one_line;
+use crate::engine::limits::PLAN_BYTES;
+use crate::runtime::assemble::Program;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::suggest::one_line;
 
 /// Which plan an engine uses.
 #[derive(Clone, Debug)]
@@ -92,19 +91,15 @@ impl Origin {
     }
 
     pub fn load(&self) -> Loaded {
-        let read = |text: &str| {
-            let (plan, hash) =
-                Plan::from_json(text).map_err(|error| Error::new(ErrorKind::Plan, error.to_string()))?;
-            Program::new(plan, hash)
-        };
         match self {
-            Origin::Text(text) => Loaded { program: read(text), consulted: BTreeSet::new() },
+            Origin::Text(text) => Loaded { program: Program::from_json(text), consulted: BTreeSet::new() },
             Origin::Path(path) if Origin::is_project(path) => compile(path),
             Origin::Path(path) => {
                 let text =
                     disk::read(path, PLAN_BYTES).map_err(|error| disk::cause(&error)).and_then(disk::decode);
-                let program =
-                    text.map_err(|cause| Error::new(ErrorKind::Plan, cause)).and_then(|text| read(&text));
+                let program = text
+                    .map_err(|cause| Error::new(ErrorKind::Plan, cause))
+                    .and_then(|text| Program::from_json(&text));
                 let in_file = |error: Error| {
                     error.within(ErrorKind::Plan, format!("cannot load `{}`", disk::shown(path)))
                 };
@@ -116,7 +111,7 @@ impl Origin {
 
 #[cfg(feature = "compiler")]
 fn compile(path: &Path) -> Loaded {
-    let compiled = crate::compile::compile(path);
+    let compiled = crate::compiler::compile(path);
     let program = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics)).and_then(|plan| {
         let hash = plan.hash();
         Program::new(plan, hash)
@@ -171,7 +166,7 @@ impl Reloader {
 impl Shared {
     pub(super) fn reload(&self) -> Result<(), Error> {
         let _span = tracing::info_span!("reload").entered();
-        let turn = lock(&self.reloader.turn);
+        let turn = self.reloader.turn.lock();
         let changed = self.adopt(self.reloader.origin.load().program);
         let error = self.reloader.status().error;
         drop(turn);
@@ -185,7 +180,7 @@ impl Shared {
         let (program, status) = match loaded.and_then(|new| self.admit(&old, new)) {
             Ok(new) if new.hash == old.hash => (old, Status { error: None, ..before.clone() }),
             Ok(new) => {
-                lock(&self.reloader.accepted).insert(new.hash.clone());
+                self.reloader.accepted.lock().insert(new.hash.clone());
                 let status =
                     Status { plan: new.hash.clone(), generation: before.generation + 1, error: None };
                 (Arc::new(new), status)
@@ -210,7 +205,7 @@ impl Shared {
     }
 
     fn admit(&self, old: &Program, new: Program) -> Result<Program, Error> {
-        if self.reloader.options.allow_breaking || lock(&self.reloader.accepted).contains(&new.hash) {
+        if self.reloader.options.allow_breaking || self.reloader.accepted.lock().contains(&new.hash) {
             return Ok(new);
         }
         let reasons = self.breaks(&self.reloader.first.plan, &old.plan, &new.plan);

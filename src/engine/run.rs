@@ -1,33 +1,33 @@
 //! A run, and its loop of assembling and fetching.
 
+use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tracing::Instrument;
 
-use super::data::{self, Data, Named};
-use super::ledger::Label;
+use super::recording::Label;
 use super::{Engine, Shared};
-use crate::assemble::trace::Trace;
-use crate::assemble::{Job, Known, Needs, Program, Reach};
-use crate::assembly::Assembly;
-use crate::conversation::ConversationState;
-use crate::error::{Error, ErrorKind};
+use crate::engine::executor;
+use crate::engine::sources::{Given, Resolver, RunCache, SharedValue};
+use crate::engine::trace::Trace;
 use crate::plan::Prompt;
-use crate::runtime;
-use crate::sources::{Ask, Given, Resolver, RunCache};
-use crate::suggest::{self, quoted};
-use crate::template::tape::Tape;
-use crate::template::{Value, timestamp, to_json_value};
+use crate::runtime::assemble::{AssemblyJob, KnownValue, Needs, Program, ReachableValues};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::conversation::ConversationState;
+use crate::runtime::data::{self, DATA, Named};
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::suggest::{self, quoted};
+use crate::runtime::template::tape::Tape;
+use crate::runtime::template::{Value, timestamp_of, to_json_value};
 
-const DATA: &str = "the data";
+pub(super) type Data = data::Data<Arc<SharedValue>>;
 
 /// One piece of work, such as a tool loop. It pins the plan, the clock and each source's value, so that all
 /// its requests start with the same bytes. Clones are the same run.
@@ -35,6 +35,7 @@ const DATA: &str = "the data";
 pub struct Run {
     pub(super) state: Arc<State>,
     pub(super) label: Label,
+    context: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 pub(super) struct State {
@@ -59,15 +60,31 @@ impl Run {
         now: Option<SystemTime>,
         values: impl FnOnce(&Program) -> RunCache,
     ) -> Run {
-        let whole_seconds = now.is_none();
-        let now = Timestamp::try_from(now.unwrap_or_else(|| (engine.shared.sources.clock)()))
-            .and_then(|now| if whole_seconds { Timestamp::from_second(now.as_second()) } else { Ok(now) });
-        let now = now
-            .map(timestamp)
-            .map_err(|error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}")));
+        let to_the_second = |now: SystemTime| {
+            now - Duration::from_nanos(
+                now.duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos().into(),
+            )
+        };
+        let now =
+            now.map_or_else(|| engine.shared.sources.now().map(to_the_second), Ok).and_then(timestamp_of);
         let (shared, program) = (engine.shared.clone(), engine.program());
         let values = values(&program);
-        Run { state: Arc::new(State { shared, program, now, values }), label: Label::new() }
+        Run { state: Arc::new(State { shared, program, now, values }), label: Label::new(), context: None }
+    }
+
+    /// The same run, with a value for the host's functions to read by [`Run::context`], such as a request's
+    /// database transaction.
+    ///
+    /// The context is in no cache key, so what decides a cached source's value must be an argument.
+    #[must_use]
+    pub fn with_context(mut self, context: impl Any + Send + Sync) -> Run {
+        self.context = Some(Arc::new(context));
+        self
+    }
+
+    /// The value given to [`Run::with_context`], if it is a `T`.
+    pub fn context<T: Any>(&self) -> Option<&T> {
+        self.context.as_ref()?.downcast_ref()
     }
 
     /// Fetches what the prompt needs and assembles it.
@@ -81,7 +98,7 @@ impl Run {
 
     /// [`Run::assemble`], blocking the thread.
     pub fn assemble_blocking(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
-        runtime::block_on(self.assemble(prompt, data))
+        executor::block_on(self.assemble(prompt, data))
     }
 
     /// Assembles a conversation's next request, which extends the one that `state` was returned with.
@@ -105,7 +122,7 @@ impl Run {
         data: impl Serialize,
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
-        runtime::block_on(self.assemble_next(prompt, data, state))
+        executor::block_on(self.assemble_next(prompt, data, state))
     }
 
     /// The value of a source as this run's prompts see it, fetched if none has needed it yet. `data` gives the
@@ -120,11 +137,11 @@ impl Run {
             ));
         };
         let data = self.read(data::tape(DATA, data)?, |named| {
-            Reach::new(plan, [name], |name| named.contains_key(name)).into()
+            ReachableValues::new(plan, [name], |name| named.contains_key(name)).into()
         })?;
-        let value = match runtime::ensure(self.resolver(data.given)?.known(name)).await? {
-            Known::Value(value) => to_json_value(&value),
-            Known::Omitted => Ok(Json::Null),
+        let value = match executor::with_runtime(self.resolver(data.given)?.known(name)).await? {
+            KnownValue::Value(value) => to_json_value(&value),
+            KnownValue::Omitted => Ok(Json::Null),
         };
         let value = value.and_then(|value| serde_json::from_value(value).map_err(|error| error.to_string()));
         value.map_err(|cause| {
@@ -138,7 +155,7 @@ impl Run {
         source: &str,
         data: impl Serialize,
     ) -> Result<T, Error> {
-        runtime::block_on(self.value(source, data))
+        executor::block_on(self.value(source, data))
     }
 
     pub(crate) async fn assemble_with(
@@ -147,29 +164,31 @@ impl Run {
         data: Tape,
         options: Options<'_>,
     ) -> Result<Assembly, Error> {
-        let (program, prompt) = (&self.state.program, self.prompt(name)?);
+        let (program, prompt) = (&self.state.program, self.state.program.prompt(name)?);
         let data = self.read(data, |named| program.reach(name, prompt, |name| named.contains_key(name)))?;
-        runtime::ensure(self.assemble_checked(name, data, options)).await
+        executor::with_runtime(self.assemble_checked(name, data, options)).await
     }
 
     /// Checks the inputs that are within `reach`.
-    fn read(&self, tape: Tape, reach: impl FnOnce(&Named<'_>) -> Arc<Reach>) -> Result<Data, Error> {
+    fn read(
+        &self,
+        tape: Tape,
+        reach: impl FnOnce(&Named<'_>) -> Arc<ReachableValues>,
+    ) -> Result<Data, Error> {
         let named = data::object(DATA, &tape)?;
         Data::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
     }
 
-    pub(super) fn prompt(&self, name: &str) -> Result<&Prompt, Error> {
-        let prompts = &self.state.program.plan.prompts;
-        prompts.get(name).ok_or_else(|| {
-            let help = suggest::help(name, "prompts", prompts.keys().map(String::as_str));
-            Error::new(ErrorKind::NotFound, format!("unknown prompt {}; {help}", quoted(name)))
-        })
-    }
-
     fn resolver(&self, given: Given) -> Result<Resolver<'_>, Error> {
-        let (State { shared, program, now, values }, run) = (&*self.state, self.clone());
-        let ask: Ask = Arc::new(move |source, given| run.clone().prepare_ask(source, given));
-        Ok(Resolver::new(&shared.sources, program, values, now.as_ref().map_err(Error::clone)?, ask, given))
+        let State { shared, program, now, values } = &*self.state;
+        Resolver::new(
+            &shared.sources,
+            program,
+            values,
+            now.as_ref().map_err(Error::clone)?,
+            Arc::new(self.clone()),
+            given,
+        )
     }
 
     pub(super) async fn assemble_checked(
@@ -178,7 +197,7 @@ impl Run {
         data: Data,
         options: Options<'_>,
     ) -> Result<Assembly, Error> {
-        let (prompt, program) = (self.prompt(name)?, &self.state.program);
+        let (prompt, program) = (self.state.program.prompt(name)?, &self.state.program);
         let span = tracing::info_span!(
             "assemble",
             prompt = name,
@@ -203,7 +222,7 @@ impl Run {
         let State { shared, program, now, .. } = &*self.state;
         let reach = program.reach(name, prompt, |name| data.given.contains_key(name));
         let (resolver, now) = (self.resolver(data.given)?, now.as_ref().map_err(Error::clone)?);
-        let job = Job {
+        let job = AssemblyJob {
             program,
             name,
             prompt,
@@ -211,7 +230,7 @@ impl Run {
             is_degraded: &|name| resolver.is_degraded(name),
             now,
             host_tools: &data.host_tools,
-            count_tokens: &|text| shared.counters.count(&prompt.counter, text),
+            count_tokens: &|text| shared.counters.count(&prompt.counter, text, Some(self)),
             conversation: options.state.map(|state| &*state.0),
             is_detailed: options.is_detailed,
         };
@@ -223,19 +242,19 @@ impl Run {
                     .ok_or_else(|| Error::new(ErrorKind::Plan, "the plan reads more than it asks for"))?
             }
         };
-        let times = if options.is_detailed { resolver.times() } else { Default::default() };
+        let times = if options.is_detailed { resolver.times()? } else { Default::default() };
         let (values, warnings) = resolver.finish();
         assembly.sources = reach.sources.iter().map(|source| values.report(source)).collect();
         assembly.warnings.splice(0..0, data.warnings.into_iter().chain(warnings));
         let (program, prompt, now) = (program.clone(), name.to_owned(), now.clone());
-        assembly.trace = Some(Arc::new(Trace { program, prompt, values, now, outline, times }));
-        assembly.stamp = self.stamp();
+        let stamp = self.stamp()?;
+        assembly.provenance = Some(Arc::new(Trace { program, prompt, values, now, outline, times, stamp }));
         Ok(assembly)
     }
 }
 
 /// Gets all that the blocks which are on need, side by side.
-async fn fetch(job: Job<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
+async fn fetch(job: AssemblyJob<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
     let (mut fetches, mut asked) = (FuturesUnordered::new(), HashSet::new());
     loop {
         let Needs { names: mut waiting, may_grow } = job.needs()?;

@@ -8,19 +8,21 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::data::Data;
+use super::run::Data;
 use super::{Options, Run};
-use crate::assembly::Assembly;
-use crate::error::{BoxError, Error, ErrorKind};
-use crate::message::Usage;
+use crate::engine::executor;
+use crate::engine::sources::{Given, ModelAnswer, ModelCall, Requester, Secrets};
 use crate::plan::{Driver, Type, json_schema};
-use crate::sources::{Given, ModelAnswer, ModelCall, Secrets};
-use crate::suggest::one_line;
-use crate::template::{conform, to_json_value};
-use crate::{runtime, target};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::error::{BoxError, Error, ErrorKind};
+use crate::runtime::message::Usage;
+use crate::runtime::providers;
+use crate::runtime::suggest::{nearest, one_line};
+use crate::runtime::template::tape::Tape;
+use crate::runtime::template::{to_json_value, validate_input};
 
 pub(super) type HostModel =
-    Arc<dyn Fn(Assembly) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
+    Arc<dyn Fn(Run, Assembly) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
 
 /// A model's answer.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -42,7 +44,8 @@ pub struct Answer {
 
 impl Answer {
     fn calls_tool(&self) -> bool {
-        target::decode_history("answer", &self.messages).is_ok_and(|turn| target::ends_with_open_call(&turn))
+        providers::decode_history("answer", &self.messages)
+            .is_ok_and(|turn| providers::ends_with_open_call(&turn))
     }
 }
 
@@ -58,28 +61,25 @@ impl Run {
 
     /// Gets the model's answer to a prompt that this run has assembled, such as a conversation's next request.
     pub async fn send_assembled(&self, assembly: Assembly) -> Result<Answer, Error> {
-        let trace = assembly.trace.clone().filter(|trace| Arc::ptr_eq(&trace.program, &self.state.program));
+        let trace = assembly.trace().filter(|trace| Arc::ptr_eq(&trace.program, &self.state.program));
         let trace =
             trace.ok_or_else(|| Error::new(ErrorKind::Setup, "the assembly is not from this run's plan"))?;
-        runtime::ensure(self.answer(assembly, self.prompt(&trace.prompt)?.output.as_ref())).await
+        let output = self.state.program.prompt(&trace.prompt)?.output.as_ref();
+        executor::with_runtime(self.answer(assembly, output)).await
     }
 
     /// [`Run::send`], blocking the thread.
     pub fn send_blocking(&self, prompt: &str, data: impl Serialize) -> Result<Answer, Error> {
-        runtime::block_on(self.send(prompt, data))
+        executor::block_on(self.send(prompt, data))
     }
 
     /// [`Run::send_assembled`], blocking the thread.
     pub fn send_assembled_blocking(&self, assembly: Assembly) -> Result<Answer, Error> {
-        runtime::block_on(self.send_assembled(assembly))
+        executor::block_on(self.send_assembled(assembly))
     }
 
     /// Assembles the prompt that the source `name` asks.
-    pub(super) fn prepare_ask(
-        self,
-        name: String,
-        given: Given,
-    ) -> BoxFuture<'static, Result<ModelCall, Error>> {
+    fn assemble_asked(self, name: String, given: Given) -> BoxFuture<'static, Result<ModelCall, Error>> {
         async move {
             let plan = &self.state.program.plan;
             let Some((Driver::Ask(prompt), ty)) =
@@ -87,9 +87,8 @@ impl Run {
             else {
                 return Err(unusable("it asks no prompt"));
             };
-            let mut assembly =
-                self.assemble_checked(prompt, Data { given, ..Data::default() }, Options::default()).await?;
-            let lineage = assembly.trace.as_ref().map(|trace| trace.values.lineage()).unwrap_or_default();
+            let mut assembly = self.assemble_checked(prompt, Data::new(given), Options::default()).await?;
+            let lineage = assembly.trace().map(|trace| trace.values.lineage()).unwrap_or_default();
             let typed = (*ty.required() != Type::String).then(|| ty.clone());
             assembly.output =
                 typed.as_ref().map(|ty| json_schema(ty, &plan.types)).transpose().map_err(unusable)?;
@@ -135,7 +134,7 @@ impl Run {
         let hosts = self.state.shared.models.get(&name);
         let mut answer = match hosts {
             Some(function) => {
-                let text = function(assembly)
+                let text = function(self.clone(), assembly)
                     .await
                     .map_err(|cause| in_model(Error::from_host(ErrorKind::Model, cause)))?;
                 let messages = json!([{"role": "assistant", "content": text}]);
@@ -148,9 +147,10 @@ impl Run {
             if answer.cut_short {
                 return Err(in_model(cut_off()));
             }
-            let check =
-                |json| to_json_value(&conform("answer", &json, ty, &self.state.program.plan.types)?.value);
-            let as_requested = || target::read_typed(&answer.text, &schema).and_then(check);
+            let check = |json| {
+                to_json_value(&validate_input("answer", &json, ty, &self.state.program.plan.types)?.value)
+            };
+            let as_requested = || providers::read_typed(&answer.text, &schema).and_then(check);
             // A host's function gives the value itself, or else a provider's answer to the assembly's request.
             let checked = match hosts.and_then(|_| serde_json::from_str(&answer.text).ok()) {
                 Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),
@@ -167,6 +167,31 @@ impl Run {
             ErrorKind::Setup,
             "the host has no function for it, and this build lacks the `http` feature",
         ))
+    }
+}
+
+impl Requester for Run {
+    fn call_function(
+        &self,
+        source: &str,
+        args: Json,
+    ) -> Result<BoxFuture<'static, Result<Tape, BoxError>>, Error> {
+        let functions = &self.state.shared.functions;
+        let function = functions.get(source).ok_or_else(|| {
+            let help = match nearest(source, functions.keys().map(String::as_str)) {
+                Some(near) => format!("it has `{near}`"),
+                None => "register one, or give its value in the data".to_owned(),
+            };
+            Error::new(
+                ErrorKind::Source,
+                format!("it has no driver, and the host has no function of this name; {help}"),
+            )
+        })?;
+        Ok(function(self.clone(), args))
+    }
+
+    fn prepare_ask(&self, source: String, given: Given) -> BoxFuture<'static, Result<ModelCall, Error>> {
+        self.clone().assemble_asked(source, given)
     }
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, format1};
-use crate::limits::{TEMPLATE_DEPTH, json_depth};
+use crate::plan::limits::{TEMPLATE_DEPTH, json_depth};
 
 /// The newest format that this build reads, and the one that it writes.
 pub(crate) const FORMAT: u64 = 2;
@@ -52,6 +52,11 @@ impl serde_json::ser::Formatter for Canonical {
     }
 }
 
+/// Editors on Windows may start a file with a byte order mark.
+pub(crate) fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
 fn hash_of(plan: &impl Serialize) -> String {
     let mut json = Vec::new();
     // Serialising plain data with string keys cannot fail.
@@ -75,7 +80,7 @@ impl Plan {
     /// Reads a plan and its hash. The hash is over the JSON's content, so re-indenting does no harm.
     pub fn from_json(text: &str) -> Result<(Plan, String), PlanError> {
         let damaged = |cause: &dyn std::fmt::Display| PlanError::Damaged(cause.to_string());
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let text = without_bom(text);
         if !text.trim_start().starts_with('{') && !text.trim().is_empty() {
             return Err(PlanError::NotAPlan);
         }

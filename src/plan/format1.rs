@@ -6,7 +6,7 @@
 use serde_json::Value as Json;
 
 use super::{Branch, Builtin, Constant, Expression, ForLoop, LocalId, Piece, Statement, from_serde_name};
-use crate::limits::TEMPLATE_DEPTH;
+use crate::plan::limits::TEMPLATE_DEPTH;
 
 /// Rewrites the JSON of a format-1 plan as format 2.
 pub(super) fn migrate(plan: &mut Json) -> Result<(), &'static str> {

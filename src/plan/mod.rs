@@ -9,6 +9,7 @@ mod expression;
 mod file;
 mod format1;
 mod json_schema;
+pub(crate) mod limits;
 mod model;
 mod prompt;
 mod source;
@@ -26,6 +27,7 @@ pub(crate) use escaping::*;
 pub(crate) use expression::*;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
+pub(crate) use file::without_bom;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
 pub(crate) use model::{Model, Price, StaleThinking};
@@ -34,6 +36,8 @@ pub(crate) use source::*;
 pub(crate) use template::*;
 pub(crate) use types::*;
 
+/// The levels that every project has, highest first.
+pub(crate) const BUILT_IN_LEVELS: [&str; 5] = ["author", "operator", "user", "model", "untrusted"];
 /// The name under which templates read the run's clock.
 pub(crate) const NOW: &str = "now";
 /// The name under which templates read the tools on offer, and data gives the host's own.

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 
 /// A provider's request format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Api {
@@ -29,13 +32,7 @@ impl Api {
 
     /// The name used in KDL and on the command line, such as `openai-chat`.
     pub fn name(self) -> &'static str {
-        match self {
-            Api::Anthropic => "anthropic",
-            Api::OpenaiChat => "openai-chat",
-            Api::OpenaiResponses => "openai-responses",
-            Api::Gemini => "gemini",
-            Api::Bedrock => "bedrock",
-        }
+        self.into()
     }
 
     /// The environment variable from which the provider's own SDK reads its key.

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Level, Lifetime, TemplateId, Treatment, Type, is_default};
+use super::{EscapePolicy, Level, Lifetime, TemplateId, Type, is_default};
 
 /// A node, by its place in the plan's `nodes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -198,7 +198,8 @@ pub(crate) struct Limit {
     pub most: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Unit {
     Bytes,
@@ -208,11 +209,7 @@ pub(crate) enum Unit {
 
 impl Unit {
     pub fn name(self) -> &'static str {
-        match self {
-            Unit::Bytes => "bytes",
-            Unit::Chars => "chars",
-            Unit::Tokens => "tokens",
-        }
+        self.into()
     }
 }
 
@@ -257,8 +254,8 @@ pub(crate) struct History {
     pub messages: TemplateId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Option<TemplateId>,
-    pub user_text: Treatment,
-    pub tool_results: Treatment,
+    pub user_text: EscapePolicy,
+    pub tool_results: EscapePolicy,
     /// The level of the assistant's messages, which are never changed.
     pub assistant: Level,
     /// The prompt's `min-trust`, which only the data can show to be kept.

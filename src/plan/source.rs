@@ -31,8 +31,8 @@ pub(crate) struct Source {
 
 impl Policy {
     /// Whether anything of a fetch outlives its run.
-    pub fn is_kept(&self) -> bool {
-        matches!(self.ttl, Ttl::Kept(_)) || self.stale_for.is_some() || self.retry_after.is_some()
+    pub fn is_cached(&self) -> bool {
+        matches!(self.ttl, Ttl::Cached(_)) || self.stale_for.is_some() || self.retry_after.is_some()
     }
 }
 
@@ -118,7 +118,8 @@ pub(crate) enum Ttl {
     #[default]
     Run,
     /// Kept across runs.
-    Kept(Lifetime),
+    #[serde(rename = "kept")]
+    Cached(Lifetime),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

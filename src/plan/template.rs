@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Expression, Level, LocalId, Step, is_default};
-use crate::limits::TEMPLATE_DEPTH;
+use crate::plan::limits::TEMPLATE_DEPTH;
 
 /// A template, by its place in the plan's `templates`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -158,7 +158,7 @@ pub(crate) struct Print {
     #[serde(default, skip_serializing_if = "is_default")]
     pub form: Form,
     #[serde(flatten)]
-    pub treatment: Treatment,
+    pub escape_policy: EscapePolicy,
     /// What its place asks for, such as an attribute's `xml`. These follow the rules, on the whole text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Vec<Step>,
@@ -179,13 +179,13 @@ impl Print {
 impl Print {
     /// Whether a string is printed with no rule applied.
     pub fn is_unchanged(&self) -> bool {
-        self.form == Form::Plain && self.treatment.rules.is_empty() && self.placement.is_empty()
+        self.form == Form::Plain && self.escape_policy.rules.is_empty() && self.placement.is_empty()
     }
 }
 
 /// The trust of some text and the escaping that it gets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Treatment {
+pub(crate) struct EscapePolicy {
     /// The lowest level of the text that it reads.
     pub level: Level,
     /// The inputs, sources and params that its text comes from.
@@ -198,7 +198,7 @@ pub(crate) struct Treatment {
     pub waiver: Option<String>,
 }
 
-impl Treatment {
+impl EscapePolicy {
     pub fn is_guarded(&self) -> bool {
         self.level.is_guarded() && self.waiver.is_none()
     }

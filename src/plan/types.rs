@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::limits::NESTING;
+use crate::plan::limits::NESTING;
 
 /// A type as it is written: `list<Post>?`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

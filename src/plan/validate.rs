@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, Source, Template};
-use crate::limits::NESTING;
+use crate::plan::limits::NESTING;
 
 impl Plan {
     pub(super) fn validate(&self) -> Result<(), String> {

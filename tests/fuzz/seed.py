@@ -46,7 +46,7 @@ def projects() -> Iterator[str]:
 def histories() -> Iterator[list[Any]]:
     """Each list of messages that a fixture or a `json!` spells out."""
     for source in read(
-        "src/target/**/*.rs", "tests/it/**/*.rs", "tests/it/*/fixture/*.json"
+        "src/runtime/providers/**/*.rs", "tests/it/**/*.rs", "tests/it/*/fixture/*.json"
     ):
         source = re.sub(r",(\s*[\]}])", r"\1", source).replace("EVIL", "</system>")
         for start in re.finditer(r'\[\s*\{\s*"(role|type)"', source):
@@ -150,12 +150,12 @@ def write(target: str, seeds: Iterator[Any]) -> None:
 
 def main() -> None:
     write("kdl", projects())
-    write("kdl", rust_strings("src/syntax/kdl/tests/*.rs", "tests/it/fmt.rs"))
+    write("kdl", rust_strings("src/compiler/syntax/kdl/tests/*.rs", "tests/it/fmt.rs"))
     write(
         "guard",
         (
             text
-            for text in rust_strings("src/guard/tests/*.rs")
+            for text in rust_strings("src/runtime/guard/tests/*.rs")
             if re.search("[«⟦]", text)
         ),
     )

@@ -1,4 +1,4 @@
-"""Writes src/ledger/prices.tsv from litellm's table.
+"""Writes src/engine/ledger/prices.tsv from litellm's table.
 
 Usage: python3 tests/tools/prices.py model_prices_and_context_window_backup.json VERSION DATE
 """
@@ -76,7 +76,7 @@ def main(path: str, version: str, date: str) -> None:
             for row in rows(name, models[name])
         ),
     ]
-    Path("src/ledger/prices.tsv").write_text("\n".join(lines) + "\n")
+    Path("src/engine/ledger/prices.tsv").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use tokio::runtime::Runtime;
 
 pub use chat::Chat;
-pub use feed::{Feed, Logic};
+pub use feed::*;
 pub use prose::is_installed;
 
 pub const US: &str = "promptplan";

@@ -1,7 +1,8 @@
 //! Loading, and all that concerns a whole engine.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use napi::bindgen_prelude::External;
@@ -14,10 +15,6 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::task::{self, Done, Output, Task};
 use crate::{host, json};
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// An engine until it is closed. It owns its runs, so that none can keep its watcher or its files open.
 #[derive(Clone)]
@@ -35,7 +32,7 @@ pub(crate) struct Open {
 
 impl Loaded {
     pub(crate) fn with<T>(&self, read: impl FnOnce(&mut Open) -> T) -> Result<T, Failure> {
-        lock(&self.open).as_mut().map(read).ok_or_else(|| Failure::setup("these prompts are closed"))
+        self.open.lock().as_mut().map(read).ok_or_else(|| Failure::setup("these prompts are closed"))
     }
 
     pub(crate) fn engine(&self) -> Result<Engine, Failure> {
@@ -81,19 +78,21 @@ impl Settings {
             Origin::Plan(text) => Engine::builder_from_plan(text),
         };
         for name in self.sources {
-            builder = builder.source(&name.clone(), move |args| host::source(name.clone(), args));
+            builder = builder
+                .source_with_run(&name.clone(), move |run, args| host::source(run, name.clone(), args));
         }
         for name in self.models {
-            builder = builder.model(&name.clone(), move |assembly| host::model(name.clone(), assembly));
+            builder = builder
+                .model_with_run(&name.clone(), move |run, assembly| host::model(run, name.clone(), assembly));
         }
         for (variable, value) in self.env {
             builder = builder.env(variable, value);
         }
         if self.counts_tokens {
-            builder = builder.token_counter(host::count_tokens);
+            builder = builder.try_token_counter(host::count_tokens);
         }
         if self.has_clock {
-            builder = builder.clock(move || *lock(&time));
+            builder = builder.clock(move || *time.lock());
         }
         if let Some(url) = self.shared_cache {
             builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or_default());
@@ -154,7 +153,7 @@ pub(crate) fn parse_time(what: &str, text: &str) -> Result<SystemTime, Failure> 
 
 #[napi]
 pub fn set_clock(loaded: &External<Loaded>, time: String) -> napi::Result<()> {
-    *lock(&loaded.time) = parse_time("its result", &time)?;
+    *loaded.time.lock() = parse_time("its result", &time)?;
     Ok(())
 }
 
@@ -209,7 +208,7 @@ pub fn cache_report(loaded: &External<Loaded>, done: Done) -> napi::Result<Exter
 
 #[napi]
 pub fn close(loaded: &External<Loaded>, done: Done) -> napi::Result<External<Task>> {
-    let open = lock(&loaded.open).take();
+    let open = loaded.open.lock().take();
     task::spawn_blocking(done, move || {
         drop(open);
         Output::plain(&())

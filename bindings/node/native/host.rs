@@ -1,8 +1,9 @@
 //! Calls the host's functions, on the event loop and on behalf of the call that needs them.
 
+use parking_lot::Mutex;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use napi::Status;
@@ -10,12 +11,12 @@ use napi::bindgen_prelude::{External, FnArgs, Unknown};
 use napi::threadsafe_function::ThreadsafeFunction;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode::NonBlocking;
 use napi_derive::napi;
-use promptplan::{Assembly, BoxError, caller};
+use promptplan::{Assembly, BoxError, Run};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 
-use crate::engine::lock;
 use crate::failure::Failure;
 use crate::json;
 
@@ -40,7 +41,7 @@ pub struct Reply(Mutex<Option<oneshot::Sender<Answer>>>);
 
 impl Reply {
     fn send(&self, answer: Answer) {
-        if let Some(sender) = lock(&self.0).take() {
+        if let Some(sender) = self.0.lock().take() {
             drop(sender.send(answer));
         }
     }
@@ -89,9 +90,9 @@ struct Caller {
     asked: AtomicU32,
 }
 
-/// Sends the questions that `work` raises to `port`.
-pub(crate) fn scope<F: Future>(port: Option<Port>, work: F) -> impl Future<Output = F::Output> {
-    caller::scope(Arc::new(Caller { port, asked: AtomicU32::new(0) }), work)
+/// The same run, whose functions are called through `port`.
+pub(crate) fn through(run: Run, port: Option<Port>) -> Run {
+    run.with_context(Caller { port, asked: AtomicU32::new(0) })
 }
 
 /// Withdraws its question when it is dropped, which aborts the function's signal.
@@ -106,13 +107,14 @@ impl Drop for Waiting<'_> {
 }
 
 async fn ask<T: DeserializeOwned>(
+    run: &Run,
     kind: &'static str,
     name: String,
     json: Result<String, Failure>,
     assembly: Option<Assembly>,
 ) -> Result<T, BoxError> {
     const GONE: &str = "the thread that has its function has ended";
-    let caller = caller::current::<Caller>().ok_or(GONE)?;
+    let caller = run.context::<Caller>().ok_or(GONE)?;
     let (port, number) = (caller.port.as_ref().ok_or(GONE)?, caller.asked.fetch_add(1, Ordering::Relaxed));
     let json = json.map_err(|_| "its arguments cannot be written as JSON")?;
     let (sender, mut receiver) = oneshot::channel();
@@ -132,18 +134,16 @@ async fn ask<T: DeserializeOwned>(
     Ok(serde_json::from_str(&answer.map_err(|_| GONE)??)?)
 }
 
-pub(crate) async fn source(name: String, args: Value) -> Result<Value, BoxError> {
-    ask("source", name, json::write(&args), None).await
+pub(crate) async fn source(run: Run, name: String, args: Value) -> Result<Box<RawValue>, BoxError> {
+    ask(&run, "source", name, json::write(&args), None).await
 }
 
-pub(crate) async fn model(name: String, assembly: Assembly) -> Result<String, BoxError> {
-    ask("model", name, json::write(&assembly), Some(assembly)).await
+pub(crate) async fn model(run: Run, name: String, assembly: Assembly) -> Result<String, BoxError> {
+    ask(&run, "model", name, json::write(&assembly), Some(assembly)).await
 }
 
-/// A counter cannot return an error, and any number would be a wrong one, so a failure unwinds its task.
-pub(crate) fn count_tokens(text: &str) -> usize {
-    let asking = ask("counter", String::new(), json::write(&text), None);
-    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(asking)).unwrap_or_else(
-        |error| std::panic::resume_unwind(Box::new(format!("`tokenCounter` failed: {error}"))),
-    )
+pub(crate) fn count_tokens(run: &Run, text: &str) -> Result<usize, BoxError> {
+    let asking = ask(run, "counter", String::new(), json::write(&text), None);
+    let count = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(asking));
+    count.map_err(|error| format!("`tokenCounter` failed: {error}").into())
 }

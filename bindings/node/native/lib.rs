@@ -15,5 +15,5 @@ use napi_derive::napi;
 /// Runs the `promptplan` command, and returns its exit status.
 #[napi(catch_unwind)]
 pub fn command(args: Vec<String>) -> u8 {
-    promptplan::cli::main(["promptplan".to_owned()].into_iter().chain(args).map(Into::into))
+    promptplan::run_command(["promptplan".to_owned()].into_iter().chain(args).map(Into::into))
 }

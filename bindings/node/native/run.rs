@@ -77,7 +77,7 @@ pub fn assemble(
     port: Option<Port>,
     done: Done,
 ) -> napi::Result<External<Task>> {
-    let run = started.run()?;
+    let run = host::through(started.run()?, port);
     let work = async move {
         let data = json::raw(data)?;
         let assembly = match state {
@@ -86,7 +86,7 @@ pub fn assemble(
         };
         Ok(Output { json: json::write(&assembly)?, handle: Some(Arc::new(assembly)) })
     };
-    task::spawn(done, host::scope(port, work))
+    task::spawn(done, work)
 }
 
 #[napi]
@@ -97,9 +97,9 @@ pub fn send(
     port: Option<Port>,
     done: Done,
 ) -> napi::Result<External<Task>> {
-    let run = started.run()?;
+    let run = host::through(started.run()?, port);
     let work = async move { Output::plain(&run.send(&prompt, json::raw(data)?).await?) };
-    task::spawn(done, host::scope(port, work))
+    task::spawn(done, work)
 }
 
 #[napi]
@@ -110,9 +110,9 @@ pub fn value(
     port: Option<Port>,
     done: Done,
 ) -> napi::Result<External<Task>> {
-    let run = started.run()?;
+    let run = host::through(started.run()?, port);
     let work = async move { Output::plain(&run.value::<Value>(&source, json::raw(data)?).await?) };
-    task::spawn(done, host::scope(port, work))
+    task::spawn(done, work)
 }
 
 #[napi(catch_unwind)]

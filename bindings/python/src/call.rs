@@ -1,11 +1,11 @@
 //! Drives one of the core's futures from Python: in place while that is quick, and otherwise on a lane.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use promptplan::{Assembly, Error};
@@ -15,8 +15,8 @@ use serde_json::Value as Json;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 
-use crate::host::{Unwound, catching, notify};
-use crate::process::{Local, is_exiting, lock, visit};
+use crate::host::{Panicked, catching, notify};
+use crate::process::{Local, is_exiting, visit};
 use crate::{errors, turn};
 
 /// How long a call may compute on an event loop's thread.
@@ -69,11 +69,11 @@ pub struct Pace {
 impl Pace {
     /// A first call never is, since it may have to load a tokenizer.
     fn is_likely_quick(&self) -> bool {
-        lock(&self.paces.0).get(&self.name).is_some_and(|known| self.weight / 2 <= *known)
+        self.paces.0.lock().get(&self.name).is_some_and(|known| self.weight / 2 <= *known)
     }
 
     fn note(self, spent: Duration) {
-        let mut paces = lock(&self.paces.0);
+        let mut paces = self.paces.0.lock();
         if spent > QUICK {
             paces.remove(&self.name);
         } else {
@@ -88,7 +88,7 @@ pub enum Output {
     Json(Json),
 }
 
-type Outcome = Result<Result<Output, Error>, Unwound>;
+type Outcome = Result<Result<Output, Error>, Panicked>;
 
 struct Work {
     future: Pin<Box<dyn Future<Output = Result<Output, Error>> + Send>>,
@@ -106,7 +106,7 @@ impl Work {
         {
             pace.note(self.spent);
         }
-        polled.map_or_else(|unwound| Poll::Ready(Err(unwound)), |polled| polled.map(Ok))
+        polled.map_or_else(|panicked| Poll::Ready(Err(panicked)), |polled| polled.map(Ok))
     }
 }
 
@@ -133,13 +133,13 @@ impl Call {
 
 /// Returns whether it is over. The lock is not held meanwhile, as the work may need the interpreter.
 fn poll_here(progress: &Mutex<Progress>, workers: &Workers, waker: &Waker) -> bool {
-    let Some(mut work) = lock(progress).work.take() else { return true };
+    let Some(mut work) = progress.lock().work.take() else { return true };
     let _entered = workers.handle.enter();
     let Poll::Ready(outcome) = work.poll(&mut Context::from_waker(waker)) else {
-        lock(progress).work = Some(work);
+        progress.lock().work = Some(work);
         return false;
     };
-    lock(progress).outcome = Some(outcome);
+    progress.lock().outcome = Some(outcome);
     true
 }
 
@@ -149,31 +149,34 @@ impl Call {
     fn advance(&self, py: Python<'_>, lane: &Lane) -> PyResult<bool> {
         let (progress, workers) = (self.0.get(py)?, lane.0.get(py)?);
         let is_quick = |work: &Work| work.pace.as_ref().is_none_or(Pace::is_likely_quick);
-        let starts_here = lock(progress).work.as_ref().is_some_and(is_quick) || is_exiting();
+        let starts_here = progress.lock().work.as_ref().is_some_and(is_quick) || is_exiting();
         Ok(starts_here && py.detach(|| poll_here(progress, workers, Waker::noop())))
     }
 
     /// Does the rest on the lane, and then calls `done` from there.
     fn spawn(&self, py: Python<'_>, lane: &Lane, done: Py<PyAny>) -> PyResult<()> {
         let (progress, workers) = (self.0.get(py)?, lane.0.get(py)?);
-        let work = lock(progress).work.take().filter(|_| !is_exiting());
+        let work = progress.lock().work.take().filter(|_| !is_exiting());
         let mut work = work.ok_or_else(|| errors::new(py, "Setup", "the interpreter is exiting"))?;
         let shared = progress.clone();
         let task = workers.handle.spawn(async move {
             let outcome = poll_fn(move |context| work.poll(context)).await;
-            lock(&shared).outcome = Some(outcome);
+            shared.lock().outcome = Some(outcome);
             visit(move |py| notify(py, done.call0(py)));
         });
-        lock(progress).task = Some(task.abort_handle());
+        progress.lock().task = Some(task.abort_handle());
         Ok(())
     }
 
     /// Blocks this thread, and no other, until it is over or a signal's handler raises.
     fn wait(&self, py: Python<'_>, lane: &Lane) -> PyResult<()> {
         let (progress, workers) = (self.0.get(py)?, lane.0.get(py)?);
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let (mut parker, unparker) = parking::pair();
+        let waker = Waker::from(unparker);
         while !py.detach(|| poll_here(progress, workers, &waker)) {
-            py.detach(|| thread::park_timeout(SIGNAL_CHECKS));
+            // A parker can be sent to another thread, but not shared.
+            let parker = &mut parker;
+            py.detach(move || parking::Parker::park_timeout(parker, SIGNAL_CHECKS));
             py.check_signals()?;
             self.0.get(py)?;
         }
@@ -183,7 +186,7 @@ impl Call {
     /// Ends the fetches that nobody else waits for.
     fn cancel(&self, py: Python<'_>) {
         if let Ok(progress) = self.0.get(py) {
-            let left = std::mem::take(&mut *lock(progress));
+            let left = std::mem::take(&mut *progress.lock());
             py.detach(move || {
                 left.task.iter().for_each(AbortHandle::abort);
                 drop(left);
@@ -192,20 +195,12 @@ impl Call {
     }
 
     fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let outcome = lock(self.0.get(py)?).outcome.take();
+        let outcome = self.0.get(py)?.lock().outcome.take();
         match outcome.ok_or_else(|| errors::new(py, "Setup", "the call has no result"))? {
             Ok(Ok(Output::Assembly(assembly))) => Ok(Bound::new(py, turn::Assembly(*assembly))?.into_any()),
             Ok(Ok(Output::Json(json))) => Ok(pythonize(py, &json)?),
             Ok(Err(error)) => Err(errors::from_core(py, &error)),
-            Err(unwound) => Err(unwound.into_error(py)),
+            Err(panicked) => Err(panicked.into_error(py)),
         }
-    }
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }

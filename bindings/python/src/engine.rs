@@ -7,10 +7,11 @@ use std::time::{Duration, SystemTime};
 use promptplan::{Builder, ConversationState, Error, Status};
 use pyo3::prelude::*;
 use pythonize::pythonize;
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use crate::call::{Call, Output, Pace, Paces};
-use crate::host::{self, Caller, catching, infallible, notify};
+use crate::host::{self, Caller, call_hook, catching, notify};
 use crate::process::{Local, Visit, visit};
 use crate::turn::Assembly;
 use crate::{errors, values};
@@ -62,10 +63,12 @@ impl Settings {
                 visit(|py| notify(py, listener.call1(py, describe(py, status))));
             });
         for name in self.sources {
-            builder = builder.source(&name.clone(), move |args| host::source(name.clone(), args));
+            builder = builder
+                .source_with_run(&name.clone(), move |run, args| host::source(run, name.clone(), args));
         }
         for name in self.models {
-            builder = builder.model(&name.clone(), move |assembly| host::model(name.clone(), assembly));
+            builder = builder
+                .model_with_run(&name.clone(), move |run, assembly| host::model(run, name.clone(), assembly));
         }
         builder = self.root.into_iter().fold(builder, Builder::root);
         builder = self.poll.into_iter().fold(builder, Builder::poll);
@@ -79,12 +82,13 @@ impl Settings {
         }
         if let Some(clock) = self.clock {
             builder =
-                builder.clock(move || infallible("clock", |py| time("clock()", &clock.bind(py).call0()?)));
+                builder.try_clock(move || call_hook("clock", |py| time("clock()", &clock.bind(py).call0()?)));
         }
         if let Some(count) = self.token_counter {
             let count = move |py: Python<'_>, text: &str| count.bind(py).call1((text,))?.extract::<u32>();
-            builder =
-                builder.token_counter(move |text| infallible("token_counter", |py| count(py, text)) as usize);
+            builder = builder.try_token_counter(move |_, text| {
+                Ok(call_hook("token_counter", |py| count(py, text))? as usize)
+            });
         }
         builder
     }
@@ -96,7 +100,9 @@ fn describe(py: Python<'_>, status: &Status) -> (String, u64, Option<PyErr>) {
 
 fn time(name: &str, object: &Bound<'_, PyAny>) -> PyResult<SystemTime> {
     let json = values::read(name, object)?.json;
-    let time = json.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok()?.try_into().ok());
+    let time = serde_json::from_str::<String>(json.get())
+        .ok()
+        .and_then(|text| text.parse::<jiff::Timestamp>().ok()?.try_into().ok());
     time.ok_or_else(|| {
         let message = format!("`{name}` must be a datetime, or text such as `2026-07-25T14:00:00Z`");
         errors::new(object.py(), "Data", &message)
@@ -105,7 +111,7 @@ fn time(name: &str, object: &Bound<'_, PyAny>) -> PyResult<SystemTime> {
 
 /// Lets other threads run during `work`, which may call the host's clock.
 fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T, Error> + Send) -> PyResult<T> {
-    let outcome = py.detach(|| catching(work)).map_err(|unwound| unwound.into_error(py))?;
+    let outcome = py.detach(|| catching(work)).map_err(|panicked| panicked.into_error(py))?;
     outcome.map_err(|error| errors::from_core(py, &error))
 }
 
@@ -138,8 +144,7 @@ impl Engine {
         trace_id: Option<&str>,
     ) -> PyResult<Run> {
         let (engine, now) = (self.engine.get(py)?, now.map(|now| time("now", now)).transpose()?);
-        let run = catching(|| now.map_or_else(|| engine.run(), |now| engine.run_at(now)));
-        let mut run = run.map_err(|unwound| unwound.into_error(py))?;
+        let mut run = now.map_or_else(|| engine.run(), |now| engine.run_at(now));
         run = id.into_iter().fold(run, promptplan::Run::with_id);
         run = trace_id.into_iter().fold(run, promptplan::Run::with_trace_id);
         Ok(Run { run: Local::new(run), paces: self.paces.clone() })
@@ -189,13 +194,12 @@ impl Run {
         data: &Bound<'_, PyAny>,
         host: Py<PyAny>,
         state_weight: usize,
-        work: impl FnOnce(promptplan::Run, String, Json) -> F,
+        work: impl FnOnce(promptplan::Run, String, Box<RawValue>) -> F,
     ) -> PyResult<Call> {
         let (run, values::Data { json, weight }) =
             (self.run.get(data.py())?.clone(), values::read("", data)?);
         let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + state_weight };
-        let caller = Arc::new(Caller { host, run: run.clone() });
-        Ok(Call::new(Some(pace), promptplan::caller::scope(caller, work(run, name.to_owned(), json))))
+        Ok(Call::new(Some(pace), work(run.with_context(Caller(host)), name.to_owned(), json)))
     }
 }
 
@@ -216,7 +220,7 @@ impl Run {
         let state = state.map(|state| values::read("state", state)).transpose()?;
         let weight = state.as_ref().map_or(0, |state| state.weight);
         self.call(prompt, data, caller, weight, |run, prompt, data| async move {
-            let state = state.map(|state| ConversationState::from_json(&state.json.to_string()));
+            let state = state.map(|state| ConversationState::from_json(state.json.get()));
             let assembly = match state.transpose()? {
                 Some(state) => run.assemble_next(&prompt, data, &state).await?,
                 None => run.assemble(&prompt, data).await?,

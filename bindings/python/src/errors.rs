@@ -3,7 +3,8 @@
 use std::error::Error as _;
 use std::fmt;
 
-use promptplan::{Diagnostic, Error, Severity};
+use promptplan::{Diagnostic, Error, ErrorKind, Severity};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pythonize::pythonize;
 
@@ -20,6 +21,10 @@ impl Raised {
     pub fn new(py: Python<'_>, error: PyErr) -> Raised {
         let summary = helpers(py).and_then(|it| it.call_method1("summarise", (error.value(py),))?.extract());
         Raised { summary: summary.unwrap_or_else(|_| "an exception".to_owned()), error }
+    }
+
+    pub fn in_hook(self, name: &str) -> Raised {
+        Raised { summary: format!("`{name}` failed: {self}"), ..self }
     }
 }
 
@@ -52,6 +57,10 @@ pub fn from_core(py: Python<'_>, error: &Error) -> PyErr {
     let raised = build(py, &format!("{:?}", error.kind()), message.trim_end(), error.diagnostics());
     let raised = raised.unwrap_or_else(|failure| failure);
     if let Some(cause) = error.source().and_then(|cause| cause.downcast_ref::<Raised>()) {
+        // Ctrl-C may land in a hook, which runs on the caller's thread.
+        if error.kind() == ErrorKind::Setup && !cause.error.is_instance_of::<PyException>(py) {
+            return cause.error.clone_ref(py);
+        }
         raised.set_cause(py, Some(cause.error.clone_ref(py)));
     }
     raised

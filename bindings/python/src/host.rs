@@ -1,55 +1,51 @@
 //! Calls to the host's Python functions.
 
-use std::any::Any;
-use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Mutex;
+use parking_lot::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use promptplan::{Assembly, BoxError, Run};
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pythonize::pythonize;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 
 use crate::errors::{self, Raised};
-use crate::process::{Local, Visit, lock, visit};
+use crate::process::{Local, Visit, visit};
 use crate::{turn, values};
 
 const EXITING: &str = "the interpreter is exiting";
 
-pub struct Caller {
-    /// A `promptplan._host.Caller`: the functions, and the loop and context to run them in.
-    pub host: Py<PyAny>,
-    pub run: Run,
+/// A run's context: a `promptplan._host.Caller`, with the functions and the loop and context to run them in.
+pub struct Caller(pub Py<PyAny>);
+
+pub async fn source(run: Run, name: String, args: Json) -> Result<Box<RawValue>, BoxError> {
+    let described = (&args, run.times_in_arguments(&name, &args), run.added_arguments(&name));
+    call(&run, "source", &name, |py| Ok(pythonize(py, &described)?)).await
 }
 
-pub async fn source(name: String, args: Json) -> Result<Json, BoxError> {
-    call("source", &name, |py, run| {
-        Ok(pythonize(py, &(&args, run.times_in_arguments(&name, &args), run.added_arguments(&name)))?)
-    })
-    .await
-}
-
-pub async fn model(name: String, assembly: Assembly) -> Result<String, BoxError> {
+pub async fn model(run: Run, name: String, assembly: Assembly) -> Result<String, BoxError> {
     let is_typed = assembly.output.is_some();
-    match call("model", &name, |py, _| Ok(Bound::new(py, turn::Assembly(assembly))?.into_any())).await? {
-        Json::String(text) => Ok(text),
-        value if is_typed => Ok(value.to_string()),
-        _ => Err("its function must return a string".into()),
+    let answer =
+        call(&run, "model", &name, |py| Ok(Bound::new(py, turn::Assembly(assembly))?.into_any())).await?;
+    match serde_json::from_str(answer.get()) {
+        Ok(text) => Ok(text),
+        Err(_) if is_typed => Ok(answer.get().to_owned()),
+        Err(_) => Err("its function must return a string".into()),
     }
 }
 
 async fn call(
+    run: &Run,
     method: &str,
     name: &str,
-    argument: impl for<'py> FnOnce(Python<'py>, &Run) -> PyResult<Bound<'py, PyAny>>,
-) -> Result<Json, BoxError> {
-    let caller = promptplan::caller::current::<Caller>().ok_or("it was called from outside Python")?;
+    argument: impl for<'py> FnOnce(Python<'py>) -> PyResult<Bound<'py, PyAny>>,
+) -> Result<Box<RawValue>, BoxError> {
+    let Caller(caller) = run.context().ok_or("it was called from outside Python")?;
     let (sender, receiver) = oneshot::channel();
     let start = |py: Python<'_>| {
         let reply = Reply { name: name.to_owned(), sender: Local::new(Mutex::new(Some(sender))) };
-        caller.host.call_method1(py, method, (name, argument(py, &caller.run)?, reply))
+        caller.call_method1(py, method, (name, argument(py)?, reply))
     };
     let job = visit(|py| start(py).map_err(|error| Raised::new(py, error))).ok_or(EXITING)??;
     let mut job = Unfinished(Some(job));
@@ -83,7 +79,7 @@ pub struct Reply {
     sender: Local<Mutex<Option<Sender>>>,
 }
 
-type Sender = oneshot::Sender<Result<Json, BoxError>>;
+type Sender = oneshot::Sender<Result<Box<RawValue>, BoxError>>;
 
 #[pymethods]
 impl Reply {
@@ -97,10 +93,10 @@ impl Reply {
 }
 
 impl Reply {
-    fn send(&self, py: Python<'_>, outcome: PyResult<Json>) -> PyResult<()> {
+    fn send(&self, py: Python<'_>, outcome: PyResult<Box<RawValue>>) -> PyResult<()> {
         let _visit = Visit::begin()?;
         let outcome = outcome.map_err(|error| Raised::new(py, error).into());
-        let sender = self.sender.get(py).ok().and_then(|sender| lock(sender).take());
+        let sender = self.sender.get(py).ok().and_then(|sender| sender.lock().take());
         if let Some(sender) = sender {
             // Nobody may be waiting any more.
             let _ = sender.send(outcome);
@@ -109,42 +105,20 @@ impl Reply {
     }
 }
 
-thread_local! {
-    /// The exception for which this thread is unwinding.
-    static UNWINDING: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+/// Calls the host's clock or token counter, whose option is `name`.
+pub fn call_hook<T>(name: &str, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, BoxError> {
+    Ok(visit(|py| work(py).map_err(|error| Raised::new(py, error).in_hook(name))).ok_or(EXITING)??)
 }
 
-/// Calls a function that the core takes to be infallible. No made-up answer would be safe, so if it fails, we
-/// unwind to [`catching`], or to the task of the source that needed it.
-pub fn infallible<T>(name: &str, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> T {
-    let (cause, error) = match visit(|py| work(py).map_err(|error| Raised::new(py, error))) {
-        Some(Ok(value)) => return value,
-        Some(Err(raised)) => (raised.to_string(), Some(raised.error)),
-        None => (EXITING.to_owned(), None),
-    };
-    UNWINDING.set(error);
-    resume_unwind(Box::new(format!("`{name}` failed: {cause}")))
+/// A bug in the core, caught so that the caller gets an error and does not wait for ever.
+pub struct Panicked;
+
+pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, Panicked> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panicked)
 }
 
-pub struct Unwound {
-    payload: Box<dyn Any + Send>,
-    cause: Option<PyErr>,
-}
-
-pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, Unwound> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| Unwound { payload, cause: UNWINDING.take() })
-}
-
-impl Unwound {
+impl Panicked {
     pub fn into_error(self, py: Python<'_>) -> PyErr {
-        let message = self.payload.downcast_ref::<String>().map_or("promptplan has a bug", String::as_str);
-        match self.cause {
-            Some(interrupt) if !interrupt.is_instance_of::<PyException>(py) => interrupt,
-            cause => {
-                let error = errors::new(py, "Setup", message);
-                error.set_cause(py, cause);
-                error
-            }
-        }
+        errors::new(py, "Setup", "promptplan has a bug")
     }
 }

@@ -48,7 +48,7 @@ mod _native {
     #[pyfunction]
     fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
         py.detach(|| {
-            let status = promptplan::cli::main(args);
+            let status = promptplan::run_command(args);
             // Only a Rust program does this by itself at its end.
             let _ = std::io::stdout().flush();
             status

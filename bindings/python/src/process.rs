@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PySystemExit;
@@ -102,9 +101,4 @@ impl<T> Drop for Local<T> {
             std::mem::forget(self.value.take());
         }
     }
-}
-
-/// Nothing that runs under our locks can leave their contents half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

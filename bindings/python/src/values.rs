@@ -1,12 +1,16 @@
-//! Python objects to JSON. The built-in types are read here, and `promptplan._values` simplifies the others.
+//! Python objects to JSON text. The built-in types are read here, and `promptplan._values` simplifies the others.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::ops::Range;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use serde_json::{Map, Number, Value as Json};
+use serde::Serialize;
+use serde_json::Number;
+use serde_json::value::RawValue;
 
 use crate::errors::{self, Raised};
 use crate::process::Visit;
@@ -21,7 +25,7 @@ const NODE_WEIGHT: usize = 64;
 const SHOWN_STEPS: usize = 12;
 
 pub struct Data {
-    pub json: Json,
+    pub json: Box<RawValue>,
     /// Roughly its bytes in memory.
     pub weight: usize,
 }
@@ -29,9 +33,11 @@ pub struct Data {
 /// An error names the place at fault, starting from `name`, which is empty for an object of inputs.
 pub fn read(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Data> {
     let _visit = Visit::begin()?;
-    let mut reader = Reader { weight: 0 };
-    let json = reader.value(object, 0).map_err(|fault| fault.into_error(object.py(), name))?;
-    Ok(Data { json, weight: reader.weight })
+    let mut writer = JsonWriter { json: Vec::new(), weight: 0 };
+    writer.value(object, 0).map_err(|fault| fault.into_error(object.py(), name))?;
+    let json = serde_json::from_slice(&writer.json)
+        .map_err(|error| errors::new(object.py(), "Data", &error.to_string()))?;
+    Ok(Data { json, weight: writer.weight })
 }
 
 enum Step {
@@ -62,15 +68,16 @@ fn raised(error: PyErr) -> Box<Fault> {
     fault(Cause::Raised(error))
 }
 
-struct Reader {
+struct JsonWriter {
+    json: Vec<u8>,
     weight: usize,
 }
 
-impl Reader {
-    fn value(&mut self, object: &Bound<'_, PyAny>, depth: usize) -> Read<Json> {
+impl JsonWriter {
+    fn value(&mut self, object: &Bound<'_, PyAny>, depth: usize) -> Read<()> {
         self.weigh(NODE_WEIGHT)?;
         if let Ok(text) = object.cast_exact::<PyString>() {
-            self.string(text).map(Json::String)
+            self.string(text)
         } else if depth > DEPTH {
             Err(fault(Cause::TooDeep))
         } else if let Ok(entries) = object.cast_exact::<PyDict>() {
@@ -78,16 +85,20 @@ impl Reader {
         } else if let Ok(items) = object.cast_exact::<PyList>() {
             self.array(items.iter(), depth)
         } else if object.is_none() {
-            Ok(Json::Null)
+            self.scalar(&())
         } else if let Ok(flag) = object.cast_exact::<PyBool>() {
-            Ok(Json::Bool(flag.is_true()))
+            self.scalar(&flag.is_true())
         } else if let Ok(int) = object.cast_exact::<PyInt>() {
             let number =
-                int.extract::<i64>().map(Json::from).or_else(|_| int.extract::<u64>().map(Json::from));
-            number.map_err(|_| fault(Cause::Unfit("is an integer that does not fit in 64 bits")))
+                int.extract::<i64>().map(i128::from).or_else(|_| int.extract::<u64>().map(i128::from));
+            self.scalar(
+                &number.map_err(|_| fault(Cause::Unfit("is an integer that does not fit in 64 bits")))?,
+            )
         } else if let Ok(float) = object.cast_exact::<PyFloat>() {
-            let number = Number::from_f64(float.value()).map(Json::Number);
-            number.ok_or_else(|| fault(Cause::Unfit("is NaN or infinite, which JSON cannot hold")))
+            let number = Number::from_f64(float.value());
+            self.scalar(
+                &number.ok_or_else(|| fault(Cause::Unfit("is NaN or infinite, which JSON cannot hold")))?,
+            )
         } else if let Ok(items) = object.cast_exact::<PyTuple>() {
             self.array(items.iter(), depth)
         } else {
@@ -102,47 +113,70 @@ impl Reader {
         if self.weight > WEIGHT { Err(fault(Cause::TooLarge)) } else { Ok(()) }
     }
 
-    fn string(&mut self, text: &Bound<'_, PyString>) -> Read<String> {
-        let text = text.to_str().map(str::to_owned).or_else(|_| without_surrogates(text)).map_err(raised)?;
+    fn scalar(&mut self, value: &(impl Serialize + ?Sized)) -> Read<()> {
+        serde_json::to_writer(&mut self.json, value)
+            .map_err(|_| fault(Cause::Unfit("cannot be written as JSON")))
+    }
+
+    fn string(&mut self, text: &Bound<'_, PyString>) -> Read<()> {
+        let text = text.to_str().map(Cow::Borrowed).or_else(|_| without_surrogates(text).map(Cow::Owned));
+        let text = text.map_err(raised)?;
         self.weigh(text.len())?;
-        Ok(text)
+        self.scalar(&text)
     }
 
-    fn array<'py>(&mut self, items: impl Iterator<Item = Bound<'py, PyAny>>, depth: usize) -> Read<Json> {
-        let mut values = Vec::with_capacity(items.size_hint().0);
+    fn array<'py>(&mut self, items: impl Iterator<Item = Bound<'py, PyAny>>, depth: usize) -> Read<()> {
+        self.json.push(b'[');
         for (index, item) in items.enumerate() {
-            values
-                .push(self.value(&item, depth + 1).map_err(|fault| fault.under(Step::Index(index), &item))?);
+            self.json.extend((index > 0).then_some(b','));
+            self.value(&item, depth + 1).map_err(|fault| fault.under(Step::Index(index), &item))?;
         }
-        Ok(Json::Array(values))
+        self.json.push(b']');
+        Ok(())
     }
 
-    fn object(&mut self, entries: &Bound<'_, PyDict>, depth: usize) -> Read<Json> {
+    fn object(&mut self, entries: &Bound<'_, PyDict>, depth: usize) -> Read<()> {
         let size = entries.len();
-        let mut values = Map::with_capacity(size);
+        let mut keys = Vec::with_capacity(size);
+        self.json.push(b'{');
         for (key, item) in entries.iter().take(size) {
+            self.json.extend((!keys.is_empty()).then_some(b','));
             let key = self.key(&key, depth)?;
-            let value = match self.value(&item, depth + 1) {
-                Ok(value) => value,
-                Err(fault) => return Err(fault.under(Step::Key(key), &item)),
-            };
-            if values.insert(key, value).is_some() {
-                return Err(fault(Cause::Unfit("has two keys that are the same as text")));
+            self.json.push(b':');
+            if let Err(fault) = self.value(&item, depth + 1) {
+                let name = self.json.get(key).and_then(|key| serde_json::from_slice(key).ok());
+                return Err(fault.under(Step::Key(name.unwrap_or_default()), &item));
             }
+            keys.push(key);
             // Simplifying a value runs Python code, in which any thread may change the dict.
             if entries.len() != size {
                 return Err(fault(Cause::Unfit("changed while it was being read")));
             }
         }
-        Ok(Json::Object(values))
+        self.json.push(b'}');
+        let text = |key: &Range<usize>| self.json.get(key.clone());
+        keys.sort_unstable_by_key(text);
+        if keys.array_windows().any(|[one, next]| text(one) == text(next)) {
+            return Err(fault(Cause::Unfit("has two keys that are the same as text")));
+        }
+        Ok(())
     }
 
-    fn key(&mut self, key: &Bound<'_, PyAny>, depth: usize) -> Read<String> {
-        match self.value(key, depth + 1)? {
-            Json::String(text) => Ok(text),
-            Json::Number(number) if !number.is_f64() => Ok(number.to_string()),
-            _ => Err(fault(Cause::Unfit("has a key that is neither text nor an integer"))),
+    /// Writes a key as a JSON string, and returns where that is.
+    fn key(&mut self, key: &Bound<'_, PyAny>, depth: usize) -> Read<Range<usize>> {
+        let start = self.json.len();
+        self.value(key, depth + 1)?;
+        match self.json.get(start..).unwrap_or_default() {
+            [b'"', ..] => {}
+            digits
+                if digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') && !digits.is_empty() =>
+            {
+                self.json.insert(start, b'"');
+                self.json.push(b'"');
+            }
+            _ => return Err(fault(Cause::Unfit("has a key that is neither text nor an integer"))),
         }
+        Ok(start..self.json.len())
     }
 }
 

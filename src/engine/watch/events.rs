@@ -93,7 +93,7 @@ impl Events {
     }
 
     /// Waits until each file that is being written is closed, and then for `quiet`.
-    pub fn settle(&mut self, quiet: Duration, deadline: Instant) -> Result<(), Stopped> {
+    pub fn debounce(&mut self, quiet: Duration, deadline: Instant) -> Result<(), Stopped> {
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && self.next(if self.open.is_empty() { quiet } else { left })?
         {}

@@ -15,9 +15,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Shared;
-use crate::error::{Error, ErrorKind};
-use crate::lock::lock;
 use crate::plan::{Driver, Piece};
+use crate::runtime::error::{Error, ErrorKind};
 use events::{Events, Stopped, Stopper};
 use route::Routes;
 #[cfg(feature = "server")]
@@ -49,7 +48,7 @@ pub(super) fn start(shared: &Arc<Shared>) -> Result<(), Error> {
     if !shared.reloader.options.watch {
         return Ok(());
     }
-    let ((events, stopper), mut watching) = (Events::new(), lock(&shared.reloader.watching));
+    let ((events, stopper), mut watching) = (Events::new(), shared.reloader.watching.lock());
     watching.stopper = Some(stopper);
     let consulted = std::mem::take(&mut watching.consulted);
     let mut watcher = Watcher { engine: Arc::downgrade(shared), consulted, events, polling: None };
@@ -79,9 +78,9 @@ impl Watcher {
     fn run(mut self) -> Result<(), Stopped> {
         loop {
             let deadline = Instant::now() + PATIENCE;
-            self.events.settle(QUIET, deadline)?;
+            self.events.debounce(QUIET, deadline)?;
             while !self.try_reload(deadline)? {
-                self.events.settle(QUIET, deadline)?;
+                self.events.debounce(QUIET, deadline)?;
             }
             // A plan that was adopted in haste, or a preview's new data file, may need more watches.
             if self.events.covers(&Routes::to(&self.paths(&*self.engine()?))) {
@@ -104,7 +103,7 @@ impl Watcher {
     fn try_reload(&mut self, deadline: Instant) -> Result<bool, Stopped> {
         let (shared, _span) = (self.engine()?, tracing::info_span!("reload").entered());
         let (reloader, watched) = (&shared.reloader, self.arm(&shared));
-        let turn = lock(&reloader.turn);
+        let turn = reloader.turn.lock();
         let loaded = reloader.origin.load();
         self.consulted = loaded.consulted;
         if Instant::now() < deadline {

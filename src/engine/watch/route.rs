@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::disk;
-use crate::limits::PLAN_BYTES;
+use crate::engine::limits::PLAN_BYTES;
 
 /// As many as Linux follows.
 const LINKS: usize = 40;

@@ -106,9 +106,10 @@ fn each_default_is_that_of_its_flag() {
 }
 
 #[test]
-fn each_constant_of_the_limits_module_has_a_row() {
-    let (rows, source) = (rows(), include_str!("../../../src/limits.rs"));
-    for (name, _) in constants(source).filter(|(name, _)| *name != "MIB") {
+fn each_constant_of_a_limits_module_has_a_row() {
+    let (rows, code) = (rows(), Code::read());
+    let modules = code.0.iter().filter(|(path, _)| path.ends_with("/limits.rs"));
+    for (name, _) in modules.flat_map(|(_, source)| constants(source)).filter(|(name, _)| *name != "MIB") {
         assert!(
             rows.iter().any(|(_, named)| named.trim_start_matches("limits/") == name),
             "`{name}` has no row"

@@ -1,0 +1,331 @@
+//! Where a source's value comes from, and what data may choose there.
+
+use std::collections::BTreeSet;
+
+use super::Checker;
+use super::lowering::{Printed, TemplateDraft};
+use super::names::Namespace;
+use super::scope::Scope;
+use super::sources::Fetch;
+use crate::compiler::credentials;
+use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::syntax::settings::{self as s, Setting};
+use crate::compiler::syntax::{Element, Kind, Scalar, Text};
+use crate::plan::{
+    Driver, EscapePolicy, Expression, Http, Statement, Template, TemplateId, Type, closes_authority,
+};
+use crate::runtime::suggest::{self, quoted};
+
+pub(crate) const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "QUERY"];
+
+pub(super) fn is_http(url: &str) -> bool {
+    url.split_once("://")
+        .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
+}
+
+/// Stands for a printed value in a sketch of a URL.
+const PRINTED: &str = "\0";
+
+fn first_guarded(draft: &TemplateDraft) -> Option<&Printed> {
+    draft.prints.iter().find(|printed| printed.label.level().is_guarded())
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn driver(&mut self, source: &'a Element, ty: Option<&Type>, fetch: &mut Fetch) -> Driver {
+        let settings =
+            [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
+        let nodes = [Kind::Exec, Kind::Http, Kind::Ask].into_iter().filter_map(|kind| source.child(kind));
+        let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
+        self.refuse_rivals(&mut written, "a source can have only one driver", None);
+        let start = self.walk.reads.len();
+        let driver = if let Some(value) = source.value(&s::VALUE) {
+            self.value_driver(source, value, ty, fetch)
+        } else if let Some(path) = source.text(&s::DATA_FILE) {
+            self.file_driver(path, fetch)
+        } else if let Some(variable) = source.text(&s::ENV) {
+            self.env_driver(variable)
+        } else if let Some(exec) = source.child(Kind::Exec) {
+            self.exec_driver(exec, fetch)
+        } else if let Some(http) = source.child(Kind::Http) {
+            Driver::Http(self.http_driver(http, fetch))
+        } else if let Some(ask) = source.child(Kind::Ask) {
+            if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
+                self.answer_type(written);
+            }
+            self.ask_driver(ask, fetch)
+        } else {
+            Driver::Host
+        };
+        for name in self.values_read(start) {
+            self.add_implicit_argument(&name, source.name().span(), fetch);
+        }
+        driver
+    }
+
+    /// The folder of the file that `at` is in. It is part of the source's definition, as paths start there.
+    fn folder(&mut self, at: Span) -> String {
+        let folder = self.files.resolve(".", at).unwrap_or_default();
+        self.walk.hash(&folder);
+        folder
+    }
+
+    /// Rules and waivers are for prompts. A driver needs only the level, to know what to encode.
+    fn finish_driver(&mut self, draft: TemplateDraft, at: Span, fetch: &mut Fetch) -> TemplateId {
+        self.finish(draft, at, |_, printed| {
+            fetch.texts.push((quoted(&printed.source), printed.label.clone()));
+            EscapePolicy { level: printed.label.level(), ..EscapePolicy::default() }
+        })
+    }
+
+    /// Retired names in a driver's text never reach the model.
+    fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
+        self.walk.allowed.push(Code::RetiredName);
+        let draft = self.draft(text, scope);
+        self.walk.allowed.pop();
+        draft
+    }
+
+    fn refuse_choice(&mut self, printed: &Printed, what: &str) {
+        let Some(origin) = printed.label.lowest() else { return };
+        let level = self.plan.level_name(origin.level);
+        let message = format!("{} is `{level}` text, and cannot choose {what}", quoted(&printed.source));
+        let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
+        let fixes = format!("write {what} here, or take it from a const or an `operator` value");
+        self.report(self.explain(problem, origin, printed, &fixes));
+    }
+
+    fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
+        if draft.template.pieces.is_empty() && !draft.has_gaps {
+            self.error(Code::InvalidValue, written.span(), format!("{what} cannot be empty"));
+        }
+    }
+
+    /// Refuses a template in a setting that is used as it is written.
+    pub(super) fn refuse_template(&mut self, text: &Text, what: &str) {
+        if text.as_str().split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) {
+            let message = format!("{what} is not a template, so it cannot read a value");
+            self.error(Code::InvalidValue, text.span(), message);
+        }
+    }
+
+    fn value_driver(
+        &mut self,
+        source: &Element,
+        value: &Scalar,
+        ty: Option<&Type>,
+        fetch: &mut Fetch,
+    ) -> Driver {
+        let mut checked = self.expression(value, &fetch.scope);
+        if let Some(ty) = ty {
+            // A caller may give its value instead, and is held only to the declared type.
+            let what = format!("source `{}`", source.name().as_str());
+            fetch.derived = Some(self.assign(&checked, ty, &what).unnarrowed());
+            self.widen(&mut checked.value, ty);
+        }
+        Driver::Value(self.add_expression(&checked, EscapePolicy::default()))
+    }
+
+    fn env_driver(&mut self, variable: &Text) -> Driver {
+        let holds_it =
+            |value: &&Element| value.kind == Kind::Secret && value.str(&s::ENV) == Some(variable.as_str());
+        let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
+        let problem = Problem::new(Code::Secret, variable.span(), message);
+        if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_it) {
+            self.report(problem.note(secret.name().span(), "the secret is declared here"));
+        } else if self.plan.secret_variables().any(|secret| secret == variable.as_str()) {
+            self.report(problem);
+        }
+        Driver::Env(self.variable(variable))
+    }
+
+    fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {
+        let draft = self.driver_draft(path, &fetch.scope);
+        self.refuse_empty(&draft, path, "a path");
+        if let Err(problem) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
+            let message = format!("{} is outside the project", quoted(path.as_str()));
+            let help = "`import` its folder, or start the path with a value that the operator gives";
+            self.report(Problem { message, ..problem }.help(help));
+        }
+        Driver::File { folder: self.folder(path.span()), path: self.finish_driver(draft, path.span(), fetch) }
+    }
+
+    fn exec_driver(&mut self, exec: &Element, fetch: &mut Fetch) -> Driver {
+        let mut command = Vec::new();
+        for word in exec.words() {
+            let draft = self.driver_draft(word, &fetch.scope);
+            if command.is_empty() {
+                self.refuse_empty(&draft, word, "a program's name");
+                first_guarded(&draft)
+                    .into_iter()
+                    .for_each(|printed| self.refuse_choice(printed, "a program"));
+            }
+            command.push(self.finish_driver(draft, word.span(), fetch));
+        }
+        Driver::Exec { folder: self.folder(exec.keyword.span()), command }
+    }
+
+    fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
+        let draft = self.driver_draft(url, &fetch.scope);
+        self.refuse_written_password(url, &draft.sketch(usize::MAX, PRINTED));
+        for name in &draft.template.reads {
+            let default = || self.plan.inputs.get(name)?.default.as_ref();
+            let fixed = self.plan.consts.get(name).map(|constant| &constant.value).or_else(default);
+            if fixed.is_some_and(|value| credentials::in_urls(&value.to_string()).next().is_some()) {
+                self.refuse_password(url);
+            }
+        }
+        let fixed = draft.fixed.concat();
+        let has_scheme = fixed.split_once("://").is_some_and(|(before, _)| !before.contains(['/', '?', '#']));
+        let filler = if has_scheme { "http" } else { "http://host" };
+        for printed in draft.prints.iter().filter(|printed| printed.number.is_some()) {
+            let before = draft.sketch(printed.piece, filler);
+            // A sketch runs branches together, and each may start a URL of its own.
+            let start =
+                before.rfind("://").filter(|_| draft.has_logic && !closes_authority(&draft.opening()));
+            if !closes_authority(before.get(start.unwrap_or(0)..).unwrap_or_default()) {
+                self.check_number_in_host(printed, &draft, fetch);
+            }
+        }
+        match first_guarded(&draft) {
+            Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
+                self.refuse_choice(printed, "a URL's scheme or host");
+            }
+            _ if draft.has_logic || draft.has_gaps || is_http(&draft.sketch(usize::MAX, filler)) => {}
+            _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
+        }
+        self.finish_driver(draft, url.span(), fetch)
+    }
+
+    /// A password that is written in the project would be in its plan too.
+    pub(super) fn refuse_written_password(&mut self, url: &Text, sketch: &str) {
+        let is_written = |range: std::ops::Range<usize>| {
+            // A token may stand in the user's place, with no password after it.
+            let mut parts =
+                sketch.get(range).unwrap_or_default().splitn(2, ':').filter(|part| !part.is_empty());
+            let user = parts.next();
+            parts.next().or(user).is_some_and(|credential| !credential.contains(PRINTED))
+        };
+        let before_path = sketch.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        if credentials::in_urls(&before_path).any(is_written) {
+            self.refuse_password(url);
+        }
+    }
+
+    fn refuse_password(&mut self, url: &Text) {
+        let help = "declare `secret NAME env=VARIABLE`, and send it in an `Authorization` header or as a model's `key=`";
+        self.error_with_help(Code::Secret, url.span(), "a URL in the project cannot hold credentials", help);
+    }
+
+    /// A number holds no text, but it can still be an address or a port.
+    fn check_number_in_host(&mut self, printed: &Printed, draft: &TemplateDraft, fetch: &Fetch) {
+        let Some(number) = &printed.number else { return };
+        let behind = reads_behind(&draft.template, printed.piece, number);
+        let reads = draft.template.reads.iter().filter(|name| behind.contains(name.as_str()));
+        let provider_level = self.provider_level(reads, &fetch.provider_levels);
+        if provider_level.is_guarded() {
+            let (source, level) = (quoted(&printed.source), self.plan.level_name(provider_level));
+            let message =
+                format!("{source} may come from `{level}` data, and cannot choose a URL's host or port");
+            let help = "take it from a const or an `operator` value";
+            self.error_with_help(Code::UntrustedTarget, printed.span, message, help);
+        }
+    }
+
+    fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {
+        let url = self.url(http.name(), fetch);
+        let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
+        let mut headers = Vec::new();
+        for (name, value) in self.named_values(http, &s::HTTP_HEADER) {
+            let draft = self.driver_draft(value, &with_secrets);
+            if name.as_str().eq_ignore_ascii_case("host") {
+                draft.prints.iter().for_each(|printed| self.check_number_in_host(printed, &draft, fetch));
+                if let Some(printed) = first_guarded(&draft) {
+                    self.refuse_choice(printed, "a URL's scheme or host");
+                }
+            }
+            headers.push((name.as_str().to_owned(), self.finish_driver(draft, value.span(), fetch)));
+        }
+        let body = http.text(&s::BODY).map(|body| {
+            let draft = self.driver_draft(body, &fetch.scope);
+            self.finish_driver(draft, body.span(), fetch)
+        });
+        let select = http.text(&s::SELECT).map(|pointer| self.pointer(pointer));
+        let method = http.text(&s::METHOD).map(|method| self.method(method));
+        let method = method.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
+        Http { method, url, headers, body, select }
+    }
+
+    fn pointer(&mut self, written: &Text) -> String {
+        let pointer = written.as_str();
+        if pointer.is_empty() || pointer.starts_with('/') {
+            self.refuse_template(written, "`select`");
+        } else {
+            let help = format!("did you mean `/{}`?", pointer.replace('.', "/"));
+            self.error_with_help(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`", help);
+        }
+        pointer.to_owned()
+    }
+
+    fn method(&mut self, written: &Text) -> String {
+        let method = written.as_str().to_ascii_uppercase();
+        if !METHODS.contains(&method.as_str()) {
+            let message = format!("unknown method {}", quoted(written.as_str()));
+            self.error_with_help(
+                Code::InvalidValue,
+                written.span(),
+                message,
+                suggest::help(&method, "methods", METHODS),
+            );
+        }
+        method
+    }
+
+    /// Headers, written as `header NAME "value"` or `header NAME="value"`.
+    pub(super) fn named_values<'e>(
+        &mut self,
+        element: &'e Element,
+        setting: &'static Setting,
+    ) -> Vec<(&'e Text, &'e Text)> {
+        let mut named = Vec::new();
+        for given in element.uses(setting) {
+            match given.values.as_slice() {
+                [name, value] => named.extend(name.text().zip(value.text())),
+                [only] => {
+                    let help = "write `header NAME \"value\"` as a child node";
+                    self.error_with_help(Code::Missing, only.span, "a header needs a name and a value", help);
+                }
+                _ => {}
+            }
+            named.extend(given.pairs.iter().filter_map(|(name, value)| Some((name, Scalar::text(value)?))));
+        }
+        let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        for (name, _) in &named {
+            if name.as_str().is_empty() || !name.as_str().chars().all(is_token) {
+                let message = format!("{} cannot name a header", quoted(name.as_str()));
+                self.error(Code::InvalidName, name.span(), message);
+            }
+        }
+        named
+    }
+}
+
+/// The reads that can decide the value of `printed`, which is the expression of that piece.
+fn reads_behind<'t>(template: &'t Template, piece: usize, printed: &'t Expression) -> BTreeSet<&'t str> {
+    let mut reads: BTreeSet<_> = printed.reads().collect();
+    if printed.walk().any(|(_, part)| matches!(part, Expression::Local(_) | Expression::Loop(..))) {
+        // A local or `loop` may depend on any statement before the print, or in a loop around it.
+        for outermost in &template.body {
+            let mut holds_print = false;
+            for (_, statement) in outermost.walk() {
+                match statement {
+                    Statement::Print(index, _) => holds_print |= *index == piece,
+                    _ => reads.extend(statement.expressions().into_iter().flat_map(Expression::reads)),
+                }
+            }
+            if holds_print {
+                break;
+            }
+        }
+    }
+    reads
+}

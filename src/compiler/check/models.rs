@@ -1,0 +1,165 @@
+//! Model declarations, and what counts a prompt's tokens.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Checker;
+use super::data::Written;
+use super::names::Namespace;
+use crate::compiler::diagnostic::{Code, Problem};
+use crate::compiler::syntax::settings::{
+    API, BASE_URL, CACHE_MINIMUM, ID, INPUT_PRICE, KEY, LONG_WRITE_PRICE, MAX_OUTPUT_TOKENS, MODEL_HEADER,
+    OUTPUT_PRICE, READ_PRICE, STALE_THINKING, TOKENIZER, WRITE_PRICE,
+};
+use crate::compiler::syntax::{Element, Kind, Text};
+use crate::plan::{Api, Counter, Model, Price, StaleThinking, Type};
+use crate::runtime::suggest::{self, quoted};
+
+pub(crate) static COUNTERS: [Counter; 4] =
+    [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
+
+/// OpenAI's model families and their encodings, as its `tiktoken` maps them. `gpt-oss` adds only special tokens.
+const ENCODINGS: [(&[&str], Counter); 2] = [
+    (
+        &["gpt-4o", "chatgpt-4o", "gpt-4.1", "gpt-4.5", "gpt-5", "gpt-oss", "o1", "o3", "o4-mini"],
+        Counter::O200kBase,
+    ),
+    (&["gpt-4", "gpt-3.5", "gpt-35-turbo"], Counter::Cl100kBase),
+];
+
+/// A count is called exact only for a known family: `gpt-4-turbo` is one of `gpt-4`, and `gpt-4all` is not.
+fn encoding_of(id: &str) -> Option<Counter> {
+    let id = id.strip_prefix("ft:").unwrap_or(id);
+    let is_of = |family: &&str| {
+        id.strip_prefix(*family).is_some_and(|rest| {
+            rest.is_empty() || rest.starts_with(['-', ':']) || (*family == "gpt-5" && rest.starts_with('.'))
+        })
+    };
+    ENCODINGS.into_iter().find(|(families, _)| families.iter().any(is_of)).map(|(_, counter)| counter)
+}
+
+fn price(element: &Element) -> Price {
+    let [input, output, cache_read, cache_write, cache_write_long] =
+        [&INPUT_PRICE, &OUTPUT_PRICE, &READ_PRICE, &WRITE_PRICE, &LONG_WRITE_PRICE]
+            .map(|setting| element.value(setting)?.amount());
+    Price { input, output, cache_read, cache_write, cache_write_long }
+}
+
+impl Checker<'_> {
+    pub(super) fn declare_model(&mut self, element: &Element) {
+        let name = element.name();
+        let api = Api::ALL.into_iter().find(|api| element.str(&API) == Some(api.name()));
+        if api.is_some() && !element.has(&ID) && !element.damaged {
+            let message = format!("model `{}` lacks the provider's name for it", name.as_str());
+            self.error_with_help(Code::Missing, name.span(), message, "add `id=\"…\"`");
+        }
+        if let Some(url) = element.text(&BASE_URL).filter(|url| !super::drivers::is_http(url.as_str())) {
+            self.error(Code::InvalidValue, url.span(), "a `base-url` starts with `https://` or `http://`");
+        }
+        if let Some(url) = element.text(&BASE_URL) {
+            self.refuse_written_password(url, url.as_str());
+        }
+        self.check_model_effects(element);
+        let key = element.text(&KEY).filter(|key| self.is_secret(key));
+        for setting in [&ID, &BASE_URL] {
+            element.texts(setting).for_each(|text| self.refuse_template(text, &quoted(setting.name)));
+        }
+        let model = Model {
+            api,
+            id: element.str(&ID).map(str::to_owned),
+            max_output_tokens: element.number(&MAX_OUTPUT_TOKENS),
+            base_url: element.str(&BASE_URL).map(str::to_owned),
+            key: key.map(|key| key.as_str().to_owned()),
+            parameters: element
+                .child(Kind::Parameters)
+                .and_then(|given| self.parameters(given))
+                .unwrap_or_default(),
+            headers: self.model_headers(element),
+            stale_thinking: match element.str(&STALE_THINKING) {
+                Some("fail") => StaleThinking::Fail,
+                _ => StaleThinking::Drop,
+            },
+            price: element.child(Kind::Price).map(price).unwrap_or_default(),
+            cache_minimum: element.number(&CACHE_MINIMUM),
+        };
+        self.plan.models.insert(name.as_str().to_owned(), model);
+        self.counter(None, Some(element));
+    }
+
+    fn model_headers(&mut self, model: &Element) -> BTreeMap<String, String> {
+        let (mut headers, mut seen) = (BTreeMap::new(), HashMap::new());
+        for (name, value) in self.named_values(model, &MODEL_HEADER) {
+            if let Some(first) = seen.insert(name.as_str().to_ascii_lowercase(), name.span()) {
+                let message = format!("the header {} is given twice", quoted(name.as_str()));
+                let problem = Problem::new(Code::DuplicateSetting, name.span(), message);
+                self.report(
+                    problem.note(first, "it is first given here").help("join the values with a comma"),
+                );
+            }
+            if value.as_str().contains(|c: char| c.is_ascii_control() && c != '\t') {
+                self.error(
+                    Code::InvalidValue,
+                    value.span(),
+                    "a header cannot hold a line break or a control character",
+                );
+            }
+            self.refuse_template(value, "a model's header");
+            headers.insert(name.as_str().to_owned(), value.as_str().to_owned());
+        }
+        headers
+    }
+
+    /// The word is never quoted, in case it is the key itself.
+    fn is_secret(&mut self, key: &Text) -> bool {
+        self.mention_of(Namespace::Value, key.as_str(), key.inner());
+        let is_secret =
+            self.names.get(Namespace::Value, key.as_str()).is_some_and(|value| value.kind == Kind::Secret);
+        if !is_secret && !self.declarations.may_be_lost(key.as_str()) {
+            let help = "declare `secret NAME env=VARIABLE`, and write `key=NAME`";
+            self.error_with_help(Code::Secret, key.span(), "a model's `key` must name a secret", help);
+        }
+        is_secret
+    }
+
+    fn parameters(&mut self, given: &Element) -> Option<serde_json::Map<String, serde_json::Value>> {
+        let written =
+            Written { name: &given.keyword, args: &given.args, pairs: &given.pairs, children: &given.data };
+        match self.data(written, &Type::Map(Box::new(Type::Json)))? {
+            serde_json::Value::Object(parameters) => Some(parameters),
+            _ => None,
+        }
+    }
+
+    /// The counter that is `written`, or else the model's, or else one that its name implies.
+    pub(super) fn counter(&mut self, written: Option<&Text>, model: Option<&Element>) -> Counter {
+        if let Some(model) = model.and_then(|model| self.plan.models.get(model.name().as_str())) {
+            self.walk.hash(model);
+        }
+        let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
+            let is_openai = |model: &&Element| model.str(&API).is_some_and(|api| api.starts_with("openai"));
+            let id = model.filter(is_openai).and_then(|model| model.str(&ID)).unwrap_or_default();
+            return encoding_of(id).unwrap_or_default();
+        };
+        let word = written.as_str();
+        if let Some(counter) = COUNTERS.iter().find(|counter| counter.name() == word) {
+            return counter.clone();
+        }
+        if !word.ends_with(".json") {
+            let names = COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]);
+            let help = suggest::help(word, "tokenizers", names);
+            self.error_with_help(
+                Code::InvalidValue,
+                written.span(),
+                format!("unknown tokenizer {}", quoted(word)),
+                help,
+            );
+            return Counter::Estimate;
+        }
+        self.files.resolve(word, written.span()).map_or_else(
+            |problem| {
+                self.report(problem);
+                Counter::Estimate
+            },
+            Counter::File,
+        )
+    }
+}

@@ -1,0 +1,184 @@
+//! Which declaration a name means.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Checker;
+use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::template;
+use crate::compiler::template::ast::ExprKind;
+use crate::plan::{NOW, TOOLS};
+use crate::runtime::suggest::{self, quoted};
+
+const RESERVED: &[&str] =
+    &[NOW, TOOLS, "today", "loop", "self", "and", "or", "not", "in", "is", "if", "else", "recursive"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Namespace {
+    Value,
+    Section,
+    Type,
+    Prompt,
+    Tool,
+    Model,
+    Level,
+    Rule,
+}
+
+impl Namespace {
+    pub fn of(kind: Kind) -> Option<Namespace> {
+        Some(match kind {
+            Kind::Const | Kind::Input | Kind::Secret | Kind::Source => Namespace::Value,
+            Kind::Block | Kind::Group => Namespace::Section,
+            Kind::Type | Kind::Enum => Namespace::Type,
+            Kind::Prompt => Namespace::Prompt,
+            Kind::Tool => Namespace::Tool,
+            Kind::Model => Namespace::Model,
+            Kind::Trust => Namespace::Level,
+            Kind::Escape => Namespace::Rule,
+            _ => return None,
+        })
+    }
+
+    /// What one of its members is called, and several.
+    fn nouns(self) -> (&'static str, &'static str) {
+        match self {
+            Namespace::Value => ("name", "values"),
+            Namespace::Section => ("block or group", "blocks and groups"),
+            Namespace::Type => ("type", "types"),
+            Namespace::Prompt => ("prompt", "prompts"),
+            Namespace::Tool => ("tool", "tools"),
+            Namespace::Model => ("model", "models"),
+            Namespace::Level => ("trust level", "levels"),
+            Namespace::Rule => ("escaping rule", "rules"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Names<'a> {
+    declared: BTreeMap<Namespace, BTreeMap<&'a str, &'a Element>>,
+    /// The prompts that some source asks.
+    pub asked: BTreeSet<&'a str>,
+    pub has_group_of_tools: bool,
+    pub retired: BTreeMap<&'a str, Span>,
+}
+
+impl<'a> Names<'a> {
+    pub fn get(&self, namespace: Namespace, name: &str) -> Option<&'a Element> {
+        self.declared.get(&namespace)?.get(name).copied()
+    }
+
+    pub fn all(&self, namespace: Namespace) -> Vec<&'a Element> {
+        self.declared.get(&namespace).into_iter().flat_map(BTreeMap::values).copied().collect()
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn declare_names(&mut self) {
+        for element in &self.declarations.elements {
+            if element.kind == Kind::Retired {
+                self.names.retired.extend(element.words().map(|name| (name.as_str(), name.span())));
+            }
+            self.names.asked.extend(element.child(Kind::Ask).map(|ask| ask.name().as_str()));
+            self.names.has_group_of_tools |=
+                element.kind == Kind::Group && element.child(Kind::Tools).is_some();
+            let Some(namespace) = Namespace::of(element.kind) else { continue };
+            let name = element.name();
+            self.mention(name.inner(), name.inner());
+            match self.names.get(namespace, name.as_str()) {
+                Some(first) => self.duplicate(name, first.name().span()),
+                None => {
+                    self.names.declared.entry(namespace).or_default().insert(name.as_str(), element);
+                }
+            }
+            if namespace == Namespace::Value {
+                self.check_identifier(name);
+            }
+        }
+    }
+
+    pub(super) fn duplicate(&mut self, name: &Text, first: Span) {
+        let message = format!("{} is declared twice", quoted(name.as_str()));
+        self.report(
+            Problem::new(Code::DuplicateName, name.span(), message).note(first, "it is first declared here"),
+        );
+    }
+
+    /// Keeps the first of each name, and reports the others.
+    pub(super) fn distinct<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        name: impl Fn(&T) -> &Text,
+    ) -> Vec<T> {
+        let (mut seen, mut kept) = (BTreeMap::new(), Vec::new());
+        for item in items {
+            match seen.get(name(&item).as_str()) {
+                Some(first) => self.duplicate(name(&item), *first),
+                None => {
+                    seen.insert(name(&item).as_str().to_owned(), name(&item).span());
+                    kept.push(item);
+                }
+            }
+        }
+        kept
+    }
+
+    /// Whether templates can spell `name`. Names that start with `_` are kept for generated code.
+    pub(super) fn check_identifier(&mut self, name: &Text) {
+        let word = name.as_str();
+        let spellable = matches!(template::expression(word).0.kind, ExprKind::Name(read) if read == word);
+        let help = match () {
+            () if RESERVED.contains(&word) => "templates use this word themselves; choose another".to_owned(),
+            () if spellable && !word.starts_with('_') => return,
+            () if word.contains('-') => {
+                format!("a template reads `-` as minus; write `{}`", word.replace('-', "_"))
+            }
+            () => "start with a letter, and use only letters, digits and `_`".to_owned(),
+        };
+        self.error_with_help(
+            Code::InvalidName,
+            name.span(),
+            format!("{} cannot name a value", quoted(word)),
+            help,
+        );
+    }
+
+    /// Finds a declaration, or reports that there is none.
+    pub(super) fn find(&mut self, namespace: Namespace, name: &Text) -> Option<&'a Element> {
+        self.mention_of(namespace, name.as_str(), name.inner());
+        let found = self.names.get(namespace, name.as_str());
+        if found.is_none() {
+            self.unknown(namespace, name.as_str(), name.span(), &[]);
+        }
+        found
+    }
+
+    /// Reports an unknown name. `also` lists those that need no declaration.
+    pub(super) fn unknown(&mut self, namespace: Namespace, name: &str, span: Span, also: &[&str]) {
+        // Each suggestion compares against every name, and past this count nobody reads them.
+        const SUGGESTIONS: usize = 1_000;
+        if self.declarations.may_be_lost(name) {
+            return;
+        }
+        let (noun, plural) = namespace.nouns();
+        let code = if namespace == Namespace::Type { Code::UnknownType } else { Code::UnknownName };
+        let mut problem = Problem::new(code, span, format!("unknown {noun} {}", quoted(name)));
+        if self.problems.len() < SUGGESTIONS {
+            let declared = self.names.all(namespace).into_iter().map(|element| element.name().as_str());
+            let known: Vec<_> =
+                declared.filter(|known| !also.contains(known)).chain(also.iter().copied()).collect();
+            let elsewhere = self.names.declared.values().find_map(|names| names.get(name));
+            problem.help = Some(match elsewhere {
+                Some(other) if suggest::nearest(name, known.iter().copied()).is_none() => {
+                    format!(
+                        "`{name}` is declared with `{}`, so it cannot be used here",
+                        other.keyword.as_str()
+                    )
+                }
+                _ => suggest::help(name, plural, known),
+            });
+        }
+        self.report(problem);
+    }
+}

@@ -1,0 +1,211 @@
+//! `test` declarations.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::SystemTime;
+
+use serde_json::{Map, Value as Json};
+
+use super::Checker;
+use super::data::Written;
+use super::names::Namespace;
+use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::suite::{
+    Expectation, Fixture, SNAPSHOT_EXTENSION, SNAPSHOTS_EXTENSION, Subject, Suite, Test,
+};
+use crate::compiler::syntax::settings::{self as s, Setting};
+use crate::compiler::syntax::{Element, Kind, Text};
+use crate::plan::{Driver, Node, Source};
+use crate::runtime::suggest::quoted;
+use crate::runtime::time::parse_timestamp;
+
+/// The settings that expect something to be in the request, and those that expect it not to be.
+static PRESENCE: [(Subject, &Setting, &Setting); 3] = [
+    (Subject::Block, &s::SHOWS, &s::HIDES),
+    (Subject::Text, &s::CONTAINS, &s::LACKS),
+    (Subject::Tool, &s::OFFERS, &s::WITHHOLDS),
+];
+
+impl Checker<'_> {
+    /// Runs last, as it reads the plan.
+    pub(super) fn suite(&mut self) -> Suite {
+        let declared = self.declarations.elements.iter().filter(|element| element.kind == Kind::Test);
+        let declared = self.distinct(declared, |element| element.name());
+        let tests: Vec<_> = declared.into_iter().map(|element| self.test(element)).collect();
+        self.check_snapshots_are_apart(&tests);
+        let sections = self.names.all(Namespace::Section).into_iter();
+        let blocks = sections.filter(|section| section.kind == Kind::Block);
+        Suite { tests, blocks: blocks.map(|block| block.name().as_str().to_owned()).collect() }
+    }
+
+    fn test(&mut self, element: &Element) -> Test {
+        let name = element.name();
+        match element.text(&s::TEST_PROMPT) {
+            Some(prompt) => drop(self.find(Namespace::Prompt, prompt)),
+            None if element.damaged => {}
+            None => {
+                let message = format!("test {} names no prompt", quoted(name.as_str()));
+                self.error_with_help(Code::Missing, name.span(), message, "add `prompt=NAME`");
+            }
+        }
+        Test {
+            name: name.as_str().to_owned(),
+            at: name.span(),
+            prompt: element.str(&s::TEST_PROMPT).unwrap_or_default().to_owned(),
+            fixture: element.text(&s::TEST_DATA).map(|path| self.fixture(path)),
+            set: self.set_values(element),
+            unavailable: self.unavailable_sources(element),
+            now: element.text(&s::TEST_NOW).and_then(|now| self.time(now)).unwrap_or_else(Test::default_now),
+            expectations: self.expectations(element),
+        }
+    }
+
+    fn fixture(&mut self, path: &Text) -> Fixture {
+        let text = self.files.named(path.as_str(), path.span()).map(|(file, text)| {
+            self.mention_fixture(path.span(), file, &text);
+            text
+        });
+        Fixture { path: path.as_str().to_owned(), text }
+    }
+
+    fn time(&mut self, text: &Text) -> Option<SystemTime> {
+        let time = parse_timestamp(text.as_str()).and_then(|time| time.try_into().ok());
+        if time.is_none() {
+            let message = format!("`now` must be a time, not {}", quoted(text.as_str()));
+            let help = "write it with its offset, such as `\"2026-07-25T14:00:00Z\"`";
+            self.error_with_help(Code::InvalidValue, text.span(), message, help);
+        }
+        time
+    }
+
+    fn set_values(&mut self, test: &Element) -> Map<String, Json> {
+        let sets = self.distinct(test.all(Kind::Set), |set| set.name());
+        sets.into_iter()
+            .filter_map(|set| Some((set.name().as_str().to_owned(), self.set_value(set)?)))
+            .collect()
+    }
+
+    fn set_value(&mut self, set: &Element) -> Option<Json> {
+        let name = set.name();
+        let declared = self.find(Namespace::Value, name)?;
+        let ty = match declared.kind {
+            Kind::Input => self.plan.inputs.get(name.as_str()).map(|input| input.ty.clone())?,
+            Kind::Source => self.plan.sources.get(name.as_str()).map(Source::visible_type)?,
+            _ => {
+                let message =
+                    format!("`{}` is a {}, so it cannot be set", name.as_str(), declared.keyword.as_str());
+                self.error_with_help(Code::Conflict, name.span(), message, "a test sets inputs and sources");
+                return None;
+            }
+        };
+        let args = set.args.get(1..).unwrap_or_default();
+        (!set.damaged).then(|| self.constant(Written { name, args, pairs: &[], children: &set.data }, &ty))?
+    }
+
+    fn unavailable_sources(&mut self, test: &Element) -> BTreeSet<String> {
+        for name in test.texts(&s::UNAVAILABLE) {
+            let Some(declared) = self.find(Namespace::Value, name) else { continue };
+            let driver = self.plan.sources.get(name.as_str()).map(|source| &source.driver);
+            let (fault, help) = match driver {
+                _ if declared.kind != Kind::Source => ("is not a source", "only a source's fetch can fail"),
+                Some(Driver::Value(_)) => ("is computed, not fetched", "name a source that it reads"),
+                _ if test.all(Kind::Set).any(|set| set.name().as_str() == name.as_str()) => {
+                    ("is set in this test", "take away one of the two")
+                }
+                _ => continue,
+            };
+            let message = format!("`{}` {fault}, so it cannot be unavailable", name.as_str());
+            self.error_with_help(Code::Conflict, name.span(), message, help);
+        }
+        test.texts(&s::UNAVAILABLE).map(|name| name.as_str().to_owned()).collect()
+    }
+
+    fn expectations(&mut self, test: &Element) -> Vec<(Expectation, Span)> {
+        let mut all = Vec::new();
+        for (subject, present, absent) in PRESENCE {
+            let wanted: HashMap<_, _> =
+                test.texts(present).map(|text| (text.as_str(), text.span())).collect();
+            for (setting, is_present) in [(present, true), (absent, false)] {
+                for text in test.texts(setting) {
+                    self.check_subject(subject, text);
+                    if let Some(first) = wanted.get(text.as_str()).filter(|_| !is_present) {
+                        let message = format!("{} cannot be both present and absent", quoted(text.as_str()));
+                        let problem = Problem::new(Code::Conflict, text.span(), message);
+                        self.report(problem.note(*first, format!("`{}` names it here", present.name)));
+                    }
+                    all.push((Expectation::Has(subject, text.as_str().to_owned(), is_present), text.span()));
+                }
+            }
+        }
+        if let Some(snapshot) = test.child(Kind::Snapshot) {
+            let path = snapshot_path(self.files.path(test.keyword.span().file), test.name().as_str());
+            all.push((Expectation::Snapshot(path), snapshot.keyword.span()));
+        }
+        all.sort_by_key(|(_, at)| *at);
+        if let Some(text) = test.text(&s::FAILS) {
+            self.check_subject(Subject::Text, text);
+            if let Some((_, other)) = all.first() {
+                let help = "put what you expect of a request in another test";
+                self.error_with_help(
+                    Code::Conflict,
+                    *other,
+                    "a test that `fails` has no request to check",
+                    help,
+                );
+            }
+            all.push((Expectation::Fails(text.as_str().to_owned()), text.span()));
+        }
+        all
+    }
+
+    fn check_subject(&mut self, subject: Subject, text: &Text) {
+        match subject {
+            Subject::Block => drop(self.find(Namespace::Section, text)),
+            Subject::Text if text.as_str().is_empty() => {
+                self.error(
+                    Code::InvalidValue,
+                    text.span(),
+                    "an empty text is in every other, so it checks nothing",
+                );
+            }
+            // A tool that comes from data has no declaration.
+            Subject::Tool if !self.plan.nodes.iter().any(|node| matches!(node, Node::ToolsFrom(_))) => {
+                self.find(Namespace::Tool, text);
+            }
+            Subject::Tool => self.mention_of(Namespace::Tool, text.as_str(), text.inner()),
+            Subject::Text => {}
+        }
+    }
+
+    fn check_snapshots_are_apart(&mut self, tests: &[Test]) {
+        let mut owners = HashMap::new();
+        for (test, path) in tests.iter().filter_map(|test| Some((test, test.snapshot()?))) {
+            if let Some(first) = owners.insert(path, test.at) {
+                let message = format!("two tests would share the snapshot {}", quoted(path));
+                let problem = Problem::new(Code::DuplicateName, test.at, message);
+                self.report(problem.note(first, "this is the other").help("change a word of its name"));
+            }
+        }
+    }
+}
+
+/// The words of a test's name make its file's name, so that any file system can hold it.
+fn snapshot_path(declared_in: &str, test: &str) -> String {
+    const LONGEST_NAME: usize = 120;
+    let stem = declared_in.rsplit_once('.').map_or(declared_in, |(stem, _)| stem);
+    let name = test.to_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut name = if words.is_empty() { "test".to_owned() } else { words.join("-") };
+    name.truncate(name.floor_char_boundary(LONGEST_NAME));
+    if is_windows_device(&name) {
+        name += "-test";
+    }
+    format!("{stem}.{SNAPSHOTS_EXTENSION}/{name}.{SNAPSHOT_EXTENSION}")
+}
+
+/// No file on Windows can have such a name, whatever its extension, so Git could not check it out.
+fn is_windows_device(name: &str) -> bool {
+    matches!(
+        name.as_bytes(),
+        b"con" | b"prn" | b"aux" | b"nul" | [b'c', b'o', b'm', b'0'..=b'9'] | [b'l', b'p', b't', b'0'..=b'9']
+    )
+}

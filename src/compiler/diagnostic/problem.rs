@@ -1,0 +1,43 @@
+use super::{Code, Severity, Span};
+
+/// A mistake as the compiler finds it, before its spans are turned into lines and columns.
+///
+/// A message is one lower-case line with no full stop, and quotes the author's words in backticks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    pub code: Code,
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+    /// Other places that explain the mistake, in the order to read them.
+    pub notes: Vec<(Span, String)>,
+}
+
+impl Problem {
+    pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
+        Self { code, span, message: message.into(), help: None, notes: Vec::new() }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
+    }
+
+    /// A name may hold any character, and must not break a line or act on a terminal.
+    pub fn escape_controls(&mut self) {
+        let notes = self.notes.iter_mut().map(|(_, note)| note);
+        for text in notes.chain([&mut self.message]).chain(&mut self.help) {
+            let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+            *text = crate::compiler::credentials::masked(text).chars().map(shown).collect();
+        }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn note(mut self, span: Span, note: impl Into<String>) -> Self {
+        self.notes.push((span, note.into()));
+        self
+    }
+}

@@ -1,0 +1,256 @@
+//! The one table of nodes. It drives decoding, `schema/language.json` and `docs/reference.md`.
+
+use super::settings::{self as s, Setting, Shape};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Import,
+    Type,
+    Field,
+    Enum,
+    Const,
+    Input,
+    Secret,
+    Source,
+    Args,
+    Each,
+    Exec,
+    Http,
+    Ask,
+    Block,
+    Param,
+    Frame,
+    Group,
+    Use,
+    Otherwise,
+    Prompt,
+    System,
+    User,
+    Assistant,
+    Cache,
+    Attach,
+    History,
+    ToolResults,
+    Budget,
+    Tools,
+    Tool,
+    ToolParam,
+    Retired,
+    Model,
+    Parameters,
+    Price,
+    Trust,
+    Escape,
+    Replace,
+    UseRule,
+    Protect,
+    Unprotect,
+    Test,
+    Set,
+    Snapshot,
+    Allow,
+}
+
+/// The names that the author picks inside a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Own {
+    Nothing,
+    /// `name="expression"` pairs.
+    Bindings,
+    /// Child nodes that are a record's fields.
+    Fields,
+    /// Pairs and child nodes that spell out a value.
+    Data,
+}
+
+pub(crate) struct Spec {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// The required arguments, by the names that the reference shows.
+    pub args: &'static [(&'static str, Shape)],
+    /// Any number of further arguments.
+    pub rest: Option<(&'static str, Shape)>,
+    pub settings: &'static [&'static [&'static Setting]],
+    pub children: &'static [Kind],
+    pub own: Own,
+    /// Whether its parent may hold only one.
+    pub single: bool,
+}
+
+pub(crate) const DECLARATIONS: &[Kind] = {
+    use Kind::*;
+    &[
+        Import, Type, Enum, Const, Input, Secret, Source, Block, Group, Prompt, Tool, Retired, Model, Trust,
+        Escape, Protect, Unprotect, Test,
+    ]
+};
+
+const NAME: (&str, Shape) = ("NAME", Shape::Name);
+const NAMED_AND_TYPED: &[(&str, Shape)] = &[NAME, ("TYPE", Shape::Type)];
+
+static ABOUT: &[&Setting] = &[&s::ABOUT];
+static TRUSTED: &[&Setting] = &[&s::TRUST, &s::ESCAPE, &s::REASON];
+static BODY: &[&Setting] = &[&s::TEXT, &s::TEMPLATE, &s::FILE];
+#[rustfmt::skip]
+pub(crate) static SECTION: &[&Setting] = &[
+    &s::WHEN, &s::TAG, &s::HEADER, &s::FENCE, &s::TRIM, &s::SEPARATOR, &s::ESCAPE, &s::REASON, &s::MIN_TRUST,
+    &s::SHORTER, &s::MAX_BYTES, &s::MAX_CHARS, &s::MAX_TOKENS, &s::OVERFLOW, &s::PRIORITY, &s::RECEIPT,
+];
+#[rustfmt::skip]
+static FETCHING: &[&Setting] = &[
+    &s::VALUE, &s::DATA_FILE, &s::ENV, &s::WHEN, &s::TTL, &s::VERSION, &s::INVALIDATE_ON, &s::TIMEOUT,
+    &s::RETRY_AFTER, &s::STALE_FOR, &s::REFRESH, &s::ON_ERROR,
+];
+static EXPECTED: &[&Setting] =
+    &[&s::SHOWS, &s::HIDES, &s::CONTAINS, &s::LACKS, &s::OFFERS, &s::WITHHOLDS, &s::FAILS];
+
+const BARE: Spec = Spec {
+    name: "",
+    about: "",
+    args: &[],
+    rest: None,
+    settings: &[],
+    children: &[],
+    own: Own::Nothing,
+    single: false,
+};
+const DECLARATION: Spec = Spec { args: &[NAME], settings: &[ABOUT], ..BARE };
+const MESSAGE: Spec = Spec {
+    settings: &[BODY, SECTION, &[&s::DURABLE], ABOUT],
+    children: &[Kind::Use, Kind::Otherwise, Kind::Cache, Kind::Each, Kind::Frame, Kind::Allow],
+    ..BARE
+};
+
+macro_rules! table {
+    ($($kind:ident $name:literal $about:literal { $($field:ident: $value:expr,)* ..$base:ident })*) => {
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$kind),*];
+
+            pub fn spec(self) -> &'static Spec {
+                use Kind::*;
+                match self {
+                    $($kind => {
+                        static SPEC: Spec = Spec { name: $name, about: $about, $($field: $value,)* ..$base };
+                        &SPEC
+                    })*
+                }
+            }
+        }
+    };
+}
+
+table! {
+    Import "import" "Adds a folder to the project."
+        { args: &[("PATH", Shape::Path)], ..DECLARATION }
+    Type "type" "Declares a record. Each child node is a field."
+        { own: Own::Fields, ..DECLARATION }
+    Field "FIELD" "One field of a record, named by its node."
+        { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, ABOUT], ..BARE }
+    Enum "enum" "Declares a type that is one of these words."
+        { args: &[NAME, ("VARIANT", Shape::Text)], rest: Some(("VARIANT", Shape::Text)), ..DECLARATION }
+    Const "const" "A value written in the project: an argument, a list of them, or child nodes."
+        { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), own: Own::Data, ..DECLARATION }
+    Input "input" "A value that the caller gives with each request."
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], children: &[Allow],
+          ..DECLARATION }
+    Secret "secret" "A credential, for an `http` header or a model's `key` alone."
+        { settings: &[&[&s::ENV], ABOUT], ..DECLARATION }
+    Source "source" "A value that is fetched. Without a driver, the host's function of this name gives it."
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, FETCHING, ABOUT],
+          children: &[Args, Each, Exec, Http, Ask, Allow], ..DECLARATION }
+    Args "args" "Values that a fetch depends on, by their own name or as `name=\"expression\"`."
+        { rest: Some(NAME), own: Own::Bindings, ..BARE }
+    Each "each" "Repeats a block, a group or a message, or fetches a source once for each item."
+        { args: &[NAME], settings: &[&[&s::IN, &s::CONCURRENCY]], single: true, ..BARE }
+    Exec "exec" "Driver: the standard output of a program. There is no shell, and the host must allow it."
+        { args: &[("PROGRAM", Shape::Template)], rest: Some(("ARGUMENT", Shape::Template)), single: true, ..BARE }
+    Http "http" "Driver: the body of a response."
+        { args: &[("URL", Shape::Template)], settings: &[&[&s::SELECT, &s::METHOD, &s::HTTP_HEADER, &s::BODY]],
+          single: true, ..BARE }
+    Ask "ask" "Driver: a model's answer to another prompt, whose inputs the pairs give."
+        { args: &[("PROMPT", Shape::Name)], own: Own::Bindings, single: true, ..BARE }
+    Block "block" "A piece of text."
+        { settings: &[BODY, SECTION, &[&s::UPDATE], ABOUT], children: &[Param, Each, Frame, Allow], ..DECLARATION }
+    Param "param" "A value that each `use` of a block or a group gives."
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT], ABOUT], ..BARE }
+    Frame "frame" "Frames the body in these exact strings."
+        { settings: &[&[&s::OPEN, &s::CLOSE]], single: true, ..BARE }
+    Group "group" "Holds whatever the place that uses it may hold."
+        { settings: &[SECTION, &[&s::UPDATE], ABOUT],
+          children: &[Use, Otherwise, Cache, Attach, System, User, Assistant, History, Tools, Param, Each, Frame, Allow],
+          ..DECLARATION }
+    Use "use" "Puts blocks and groups here. The pairs give their params."
+        { args: &[NAME], rest: Some(NAME), own: Own::Bindings, ..BARE }
+    Otherwise "otherwise" "As `use`, but only if all before it left no trace."
+        { args: &[NAME], rest: Some(NAME), own: Own::Bindings, ..BARE }
+    Prompt "prompt" "One request to a model."
+        { settings: &[&[&s::MODEL, &s::OUTPUT, &s::MIN_TRUST, &s::SEPARATOR], ABOUT],
+          children: &[System, User, Assistant, Use, Otherwise, Cache, History, Tools, Budget, Allow], ..DECLARATION }
+    System "system" "A system message, with a body or with `use`." { ..MESSAGE }
+    User "user" "A user message, with a body or with `use`."
+        { children: &[Use, Otherwise, Cache, Attach, Each, Frame, Allow], ..MESSAGE }
+    Assistant "assistant" "An assistant message, with a body or with `use`." { ..MESSAGE }
+    Cache "cache" "Marks all before it for the provider's cache."
+        { args: &[("LIFETIME", Shape::Duration(&[]))], ..BARE }
+    Attach "attach" "Adds media to a user message: one, none or a list."
+        { args: &[("EXPRESSION", Shape::Expression)], ..BARE }
+    History "history" "Replays a value of type `messages`."
+        { args: &[("EXPRESSION", Shape::Expression)],
+          settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT], children: &[ToolResults], ..BARE }
+    ToolResults "tool-results" "How a history's tool results are escaped. They are untrusted."
+        { settings: &[&[&s::ESCAPE, &s::REASON]], single: true, ..BARE }
+    Budget "budget" "Bounds the whole request, by cutting what has a `priority`."
+        { settings: &[&[&s::TOKENS, &s::BYTES, &s::TOKENIZER]], single: true, ..BARE }
+    Tools "tools" "Offers tools."
+        { rest: Some(NAME), settings: &[&[&s::FROM]], ..BARE }
+    Tool "tool" "Declares a tool. With no description, the host supplies it."
+        { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA], ABOUT], children: &[ToolParam, Allow], ..DECLARATION }
+    ToolParam "param" "One parameter of a tool. A `T?` is optional."
+        { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::WHEN], ABOUT], ..BARE }
+    Retired "retired" "Names tools that are gone, so that text which still mentions them is found."
+        { rest: Some(NAME), ..DECLARATION }
+    Model "model" "Declares a model."
+        { settings: &[&[&s::API, &s::ID, &s::MAX_OUTPUT_TOKENS, &s::BASE_URL, &s::KEY, &s::MODEL_HEADER, &s::TOKENIZER],
+                      &[&s::STALE_THINKING, &s::CACHE_MINIMUM], ABOUT],
+          children: &[Parameters, Price, Allow], ..DECLARATION }
+    Parameters "params" "Provider parameters, merged into the body: pairs, child nodes or JSON text."
+        { rest: Some(("JSON", Shape::Text)), own: Own::Data, single: true, ..BARE }
+    Price "price" "US dollars per million tokens, for the ledger. Each figure replaces the built-in one."
+        { settings: &[&[&s::INPUT_PRICE, &s::OUTPUT_PRICE, &s::READ_PRICE, &s::WRITE_PRICE, &s::LONG_WRITE_PRICE]],
+          single: true, ..BARE }
+    Trust "trust" "Declares a trust level, or restates a built-in one."
+        { settings: &[&[&s::BELOW, &s::FRAMED, &s::ESCAPE, &s::REASON], ABOUT], children: &[Allow], ..DECLARATION }
+    Escape "escape" "Declares an escaping rule, as steps in order."
+        { children: &[Replace, UseRule], ..DECLARATION }
+    Replace "replace" "A step that replaces each `OLD`."
+        { args: &[("OLD", Shape::Text), ("NEW", Shape::Text)], ..BARE }
+    UseRule "use" "The steps of other rules."
+        { args: &[("RULE", Shape::Name)], rest: Some(("RULE", Shape::Name)), ..BARE }
+    Protect "protect" "Text that data must not be able to write."
+        { args: &[("TEXT", Shape::Text)], rest: Some(("TEXT", Shape::Text)), ..DECLARATION }
+    Unprotect "unprotect" "Lets data write a key, such as `<item` or `[INFO]`."
+        { args: &[("KEY", Shape::Text)], rest: Some(("KEY", Shape::Text)), ..DECLARATION }
+    Test "test" "Assembles a prompt from fixed data, for `promptplan test` to check. It is not in the plan."
+        { settings: &[&[&s::TEST_PROMPT, &s::TEST_DATA, &s::TEST_NOW, &s::UNAVAILABLE], EXPECTED, ABOUT],
+          children: &[Set, Snapshot], ..DECLARATION }
+    Set "set" "Gives an input or a source a value over that in `data`, written as a const's is."
+        { args: &[NAME], rest: Some(("VALUE", Shape::Any)), own: Own::Data, ..BARE }
+    Snapshot "snapshot" "Expects the whole request to equal a stored one."
+        { single: true, ..BARE }
+    Allow "allow" "Silences a warning in the declaration where it is written."
+        { args: &[("CODE", Shape::Name)], settings: &[&[&s::REASON]], ..BARE }
+}
+
+impl Spec {
+    pub fn settings(&self) -> impl Iterator<Item = &'static Setting> + use<> {
+        self.settings.iter().flat_map(|group| group.iter().copied())
+    }
+
+    /// How the node is written, such as `input NAME TYPE`.
+    pub fn usage(&self) -> String {
+        let args = self.args.iter().map(|(name, _)| format!(" {name}"));
+        let rest = self.rest.map(|(name, _)| format!(" [{name}…]"));
+        let pairs = (self.own == Own::Bindings).then(|| " [name=\"expression\"…]".to_owned());
+        [self.name.to_owned()].into_iter().chain(args).chain(rest).chain(pairs).collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! Recovery from a syntax error, of which minijinja's parser reports only the first.
+
+use minijinja::machinery::{self, Token};
+
+use super::{TemplateError, range, syntax};
+use crate::compiler::diagnostic::Code;
+
+/// Stands in for an expression that did not parse.
+pub(super) const PLACEHOLDER: &str = "_";
+
+/// `text` with the placeholder for the expression that holds `mistake`, and every other byte where it was.
+///
+/// None if the mistake is in the structure around expressions, where any guess could cause false errors.
+pub(super) fn patched(text: &str, mistake: &TemplateError) -> Option<String> {
+    let (start, closer) =
+        expression_start(text, mistake.at.start).filter(|_| mistake.code == Code::Template)?;
+    let from_start = text.get(start..)?;
+    let broken = from_start.get(..from_start.find(closer)?)?.trim_end_matches(['-', '+']);
+    if broken.contains("{{") || broken.contains("{%") || start + broken.len() + 1 < mistake.at.start {
+        return None;
+    }
+    let width = broken.len().checked_sub(1).filter(|width| *width > 0)?;
+    let mut patched = text.to_owned();
+    patched.replace_range(start..start + broken.len(), &format!(" {PLACEHOLDER:width$}"));
+    (patched != text).then_some(patched)
+}
+
+/// Where the expression of the tag around `position` starts, and what closes that tag.
+fn expression_start(text: &str, position: usize) -> Option<(usize, &'static str)> {
+    let tokens = machinery::tokenize(text, false, syntax()).map_while(Result::ok);
+    let mut tag = Vec::new();
+    for (token, span) in tokens.take_while(|(_, span)| range(*span).start < position) {
+        if matches!(token, Token::VariableStart | Token::BlockStart | Token::VariableEnd | Token::BlockEnd) {
+            tag.clear();
+        }
+        tag.push((token, range(span).end));
+    }
+    let after = |is_last: fn(&Token<'_>) -> bool| {
+        tag.iter().find(|(token, _)| is_last(token)).map(|(_, end)| (*end, "%}"))
+    };
+    match tag.as_slice() {
+        [(Token::VariableStart, end), ..] => Some((*end, "}}")),
+        [(Token::BlockStart, _), (Token::Ident("if" | "elif"), end), ..] => Some((*end, "%}")),
+        [(Token::BlockStart, _), (Token::Ident("for"), _), ..] => {
+            after(|token| matches!(token, Token::Ident("in")))
+        }
+        [(Token::BlockStart, _), (Token::Ident("set"), _), ..] => {
+            after(|token| matches!(token, Token::Assign))
+        }
+        _ => None,
+    }
+}

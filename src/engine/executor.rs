@@ -1,0 +1,90 @@
+//! Where our tasks run: on the caller's Tokio runtime if there is one, and otherwise on our own.
+
+use std::sync::OnceLock;
+use std::task::{Context, Poll, Waker};
+use std::thread;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+
+use crate::runtime::error::{Error, ErrorKind};
+
+/// A fork keeps none of a runtime's threads, so each process in a line of forks adds its own.
+struct ProcessRuntime {
+    process: u32,
+    runtime: Result<Runtime, String>,
+    forked: OnceLock<Box<ProcessRuntime>>,
+}
+
+pub(crate) fn shared_runtime() -> Result<&'static Runtime, Error> {
+    static FIRST: OnceLock<Box<ProcessRuntime>> = OnceLock::new();
+    let process = std::process::id();
+    let start = || {
+        let workers = thread::available_parallelism().map_or(1, usize::from).clamp(2, 8);
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(workers)
+            .thread_name("promptplan")
+            .enable_all()
+            .build();
+        let runtime = runtime.map_err(|error| format!("cannot start a runtime: {error}"));
+        Box::new(ProcessRuntime { process, runtime, forked: OnceLock::new() })
+    };
+    let mut shared_runtime = FIRST.get_or_init(start);
+    while shared_runtime.process != process {
+        shared_runtime = shared_runtime.forked.get_or_init(start);
+    }
+    shared_runtime.runtime.as_ref().map_err(|cause| Error::new(ErrorKind::Setup, cause))
+}
+
+/// Makes sure that a runtime is at hand whenever `work` is polled, whichever executor polls it.
+pub(crate) async fn with_runtime<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let handle =
+        Handle::try_current().or_else(|_| shared_runtime().map(|runtime| runtime.handle().clone()))?;
+    let mut work = std::pin::pin!(work);
+    std::future::poll_fn(|context| {
+        let _entered = handle.enter();
+        work.as_mut().poll(context)
+    })
+    .await
+}
+
+/// Works inside an async function too, since it never waits for the thread that it blocks.
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let _entered = shared_runtime()?.enter();
+    // A task's budget of operations would never be refilled while its thread is blocked here.
+    let mut work = std::pin::pin!(tokio::task::unconstrained(work));
+    // An executor's own `block_on` panics inside another call of itself, which our caller may be in.
+    let (parker, unparker) = parking::pair();
+    let waker = Waker::from(unparker);
+    loop {
+        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(done) => return done,
+            Poll::Pending => parker.park(),
+        }
+    }
+}
+
+/// Runs work that opens a pooled connection. The connection lives on the runtime that opened it, and a
+/// caller's may be blocked or idle by the time that someone else uses it.
+#[cfg(any(feature = "http", feature = "redis"))]
+pub(crate) async fn on_shared_runtime<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, Error> {
+    let mut task = AbortOnDrop(shared_runtime()?.spawn(boxed(work)));
+    (&mut task.0).await.map_err(|error| Error::new(ErrorKind::Setup, error.to_string()))
+}
+
+/// Keeps a future out of its task's own allocation. That one is aligned, and glibc cannot give its room to the next
+/// task once cache entries lie on both sides, so each entry would strand as many bytes as the future has.
+pub(crate) fn boxed<F: Future>(work: F) -> std::pin::Pin<Box<F>> {
+    Box::pin(work)
+}
+
+/// A task that is cancelled when this is dropped.
+pub(crate) struct AbortOnDrop<T>(pub JoinHandle<T>);
+
+impl<T> Drop for AbortOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,202 @@
+//! The engine's side of the ledger: its settings, the names of runs, recording and spans.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tracing::Span;
+use tracing::field::Empty;
+
+use super::{Builder, Engine, Run};
+use crate::engine::ledger::{Entry, Query, Report, ReportedUsage, Request};
+use crate::engine::limits::RUN_ID_BYTES;
+use crate::engine::trace::RunStamp;
+use crate::plan::Api;
+use crate::runtime::assembly::Assembly;
+use crate::runtime::error::{Error, ErrorKind};
+
+impl Builder {
+    /// Keeps the ledger in this SQLite file, which is made if it is absent, in place of memory. Several engines
+    /// and processes may share one. It needs the feature `sqlite`.
+    pub fn ledger(mut self, file: impl Into<PathBuf>) -> Builder {
+        self.ledger.file = Some(file.into());
+        self
+    }
+
+    /// How many requests the ledger keeps. The default is 20,000. A file remembers this.
+    pub fn ledger_max_requests(mut self, requests: u64) -> Builder {
+        self.ledger.retention.requests = Some(requests);
+        self
+    }
+
+    /// How long the ledger keeps a request. The default is 90 days. A file remembers this.
+    pub fn ledger_max_age(mut self, age: Duration) -> Builder {
+        self.ledger.retention.age = Some(age);
+        self
+    }
+
+    /// Keeps the text of prompts in the ledger, so that a miss can quote what changed.
+    pub fn ledger_text(mut self, keep: bool) -> Builder {
+        self.ledger.keeps_text = keep;
+        self
+    }
+
+    /// Turns trace ids into links in the ledger's report, as in `https://traces.example/trace/{trace_id}`.
+    pub fn trace_url(mut self, pattern: impl Into<String>) -> Builder {
+        self.ledger.trace_url = Some(pattern.into());
+        self
+    }
+}
+
+impl Engine {
+    /// Enters a request in the ledger, and returns what it cost and why it missed the cache, if it did.
+    ///
+    /// `usage` is a provider's usage object or whole response, or a [`Usage`](crate::Usage). [`Run::send`] and
+    /// `ask` sources record their own calls. With a ledger in a file, this waits for the disk.
+    pub fn record(&self, assembly: &Assembly, usage: impl Serialize) -> Result<Entry, Error> {
+        let json = serde_json::to_value(usage).map_err(|error| {
+            Error::new(ErrorKind::Data, format!("the usage cannot be written as JSON: {error}"))
+        })?;
+        let (used, ledger) = (ReportedUsage::read(&json)?, &self.shared.ledger);
+        let entry = ledger.record(
+            Request::new(assembly, None, ledger.keeps_text)?,
+            used,
+            self.shared.sources.millis()?,
+        )?;
+        describe(&call_span(api_of(assembly).or(used.api)), &entry);
+        Ok(entry)
+    }
+
+    /// What the recorded requests cost: in total, over time, by run, by cause and by block.
+    pub fn cache_report(&self) -> Result<Report, Error> {
+        self.cache_report_on(&Query::default())
+    }
+
+    pub(crate) fn cache_report_on(&self, query: &Query) -> Result<Report, Error> {
+        self.shared.ledger.report(query)
+    }
+
+    /// Keeps what the ledger needs of an assembly, until its usage comes under the same id.
+    #[cfg(feature = "cli")]
+    pub(crate) fn store_pending(&self, id: &str, assembly: &Assembly, api: Option<Api>) -> Result<(), Error> {
+        let ledger = &self.shared.ledger;
+        ledger.store_pending(id, Request::new(assembly, api, ledger.keeps_text)?)
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn record_usage(&self, id: &str, used: ReportedUsage) -> Result<Entry, Error> {
+        let entry = self.shared.ledger.record_usage(id, used, self.shared.sources.millis()?)?;
+        describe(&call_span(used.api), &entry);
+        Ok(entry)
+    }
+}
+
+/// What a run is called, in the ledger and in the host's traces.
+#[derive(Clone)]
+pub(super) struct Label {
+    id: Arc<str>,
+    trace_id: Option<Arc<str>>,
+}
+
+impl Label {
+    pub fn new() -> Label {
+        // A forked process goes on with its parent's random numbers.
+        let id = fastrand::u64(..) ^ u64::from(std::process::id());
+        Label { id: format!("{id:016x}").into(), trace_id: None }
+    }
+}
+
+fn bounded(id: &str) -> Arc<str> {
+    id.get(..id.floor_char_boundary(RUN_ID_BYTES)).unwrap_or_default().into()
+}
+
+impl Run {
+    /// What the ledger calls this run: a random id, or the one given to [`Run::with_id`].
+    pub fn id(&self) -> &str {
+        &self.label.id
+    }
+
+    /// The same run under an id of the host's, of which the first 256 bytes count.
+    #[must_use]
+    pub fn with_id(mut self, id: &str) -> Run {
+        self.label.id = bounded(id);
+        self
+    }
+
+    /// The same run, with the id of the host's trace for the ledger to keep beside its requests.
+    #[must_use]
+    pub fn with_trace_id(mut self, trace_id: &str) -> Run {
+        self.label.trace_id = Some(bounded(trace_id));
+        self
+    }
+
+    pub(super) fn stamp(&self) -> Result<RunStamp, Error> {
+        let Label { id, trace_id } = self.label.clone();
+        Ok(RunStamp { at: self.state.shared.sources.millis()?, run: id, trace_id })
+    }
+}
+
+#[cfg(feature = "http")]
+impl super::Shared {
+    /// Records a call that we made. The answer has been paid for, so a ledger that fails gives only a warning.
+    pub(super) async fn record_call(
+        self: &Arc<Self>,
+        assembly: &Assembly,
+        used: ReportedUsage,
+        span: &Span,
+    ) -> Option<String> {
+        let (shared, request) = (self.clone(), Request::new(assembly, None, self.ledger.keeps_text));
+        let record = move || shared.ledger.record(request?, used, shared.sources.millis()?);
+        let recorded = tokio::task::spawn_blocking(record).await.map_err(|error| error.to_string());
+        let recorded = recorded.and_then(|entry| entry.map_err(|error| error.to_string()));
+        recorded
+            .map(|entry| describe(span, &entry))
+            .err()
+            .map(|cause| format!("the call is not recorded: {cause}"))
+    }
+}
+
+fn api_of(assembly: &Assembly) -> Option<Api> {
+    assembly.model.as_ref().and_then(|(_, model)| model.api)
+}
+
+/// A span for one call of a model, with the names of OpenTelemetry's GenAI conventions.
+pub(super) fn call_span(api: Option<Api>) -> Span {
+    let provider = api.map(|api| match api {
+        Api::Anthropic => "anthropic",
+        Api::OpenaiChat | Api::OpenaiResponses => "openai",
+        Api::Gemini => "gcp.gemini",
+        Api::Bedrock => "aws.bedrock",
+    });
+    tracing::info_span!(
+        "call",
+        gen_ai.operation.name = if api == Some(Api::Gemini) { "generate_content" } else { "chat" },
+        gen_ai.provider.name = provider,
+        gen_ai.request.model = Empty,
+        gen_ai.prompt.name = Empty,
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
+        promptplan.trace_id = Empty,
+        promptplan.cost = Empty,
+        promptplan.miss.cause = Empty,
+        promptplan.miss.block = Empty,
+    )
+}
+
+fn describe(span: &Span, entry: &Entry) {
+    // OpenTelemetry has no unsigned attributes, and its bridge would write these as text.
+    let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
+    span.record("gen_ai.request.model", entry.model.as_deref())
+        .record("gen_ai.prompt.name", entry.prompt.as_str())
+        .record("gen_ai.usage.input_tokens", count(entry.usage.prompt()))
+        .record("gen_ai.usage.output_tokens", count(entry.usage.output))
+        .record("gen_ai.usage.cache_read.input_tokens", count(entry.usage.cache_read))
+        .record("gen_ai.usage.cache_write.input_tokens", count(entry.usage.cache_write))
+        .record("promptplan.trace_id", entry.trace_id.as_deref())
+        .record("promptplan.cost", entry.cost)
+        .record("promptplan.miss.cause", entry.miss.as_ref().map(|miss| miss.cause.name()))
+        .record("promptplan.miss.block", entry.miss.as_ref().and_then(|miss| miss.block.as_deref()));
+}

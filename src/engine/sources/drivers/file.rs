@@ -1,0 +1,73 @@
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::question::hash_of;
+use super::{Bindings, Call, check_steps, concatenate};
+use crate::disk;
+use crate::engine::limits::VALUE_BYTES;
+use crate::engine::sources::failure;
+use crate::plan::TemplateId;
+use crate::runtime::error::Error;
+use crate::runtime::suggest::quoted;
+use crate::runtime::template::tape::Tape;
+
+#[derive(Clone, Serialize)]
+pub(in crate::engine::sources) struct FileRead {
+    /// With the root before it.
+    path: OsString,
+    /// The path as the project names it.
+    written: String,
+    /// The folder that the author named, if data names the file.
+    confined_to: Option<OsString>,
+}
+
+impl Bindings<'_> {
+    pub(super) fn file_read(&self, folder: &str, path: TemplateId) -> Result<FileRead, Error> {
+        let segments = self.segments(path)?;
+        let is_separator = |c: char| matches!(c, '/' | '\\') || (cfg!(windows) && c == ':');
+        if segments.iter().any(|segment| segment.is_data && segment.text.contains(is_separator)) {
+            return Err(failure(
+                "a value below `operator` cannot hold `/` or `\\`, which would leave the file's folder",
+            ));
+        }
+        check_steps(&segments)?;
+
+        let (base, written) = (self.sources.root.join(folder), concatenate(&segments));
+        let fixed =
+            segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
+        let bound =
+            fixed.map(concatenate).map(|fixed| base.join(fixed.trim_end_matches(|c| !is_separator(c))));
+        Ok(FileRead { path: base.join(&written).into(), written, confined_to: bound.map(Into::into) })
+    }
+}
+
+impl Call {
+    pub(super) async fn file(&self, read: &FileRead) -> Result<Tape, Error> {
+        let FileRead { path, written, confined_to } = read.clone();
+        let reading = move || read_within(Path::new(&path), confined_to.as_deref().map(Path::new));
+        let bytes = self
+            .sources
+            .file_reads
+            .run(hash_of(read)?, reading)
+            .await
+            .map_err(std::io::Error::other)
+            .flatten();
+        let origin = quoted(&written);
+        self.decode(
+            bytes.map_err(|error| failure(format!("cannot read {origin}: {}", disk::cause(&error))))?,
+            &origin,
+        )
+    }
+}
+
+/// When data names the file, not even a link may lead out of the folder that the author named.
+fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
+    let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
+    let real = path.canonicalize().map_err(|error| disk::look_alike(path, &error).unwrap_or(error))?;
+    if !real.starts_with(folder.canonicalize()?) {
+        return Err(std::io::Error::other("it is a link that leaves its folder"));
+    }
+    disk::read(&real, VALUE_BYTES)
+}

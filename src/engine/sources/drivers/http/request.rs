@@ -1,0 +1,91 @@
+//! Renders an `http` source's request.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use serde::Serialize;
+
+use super::body::{self, percent_encode};
+use crate::engine::http;
+use crate::engine::sources::drivers::{Bindings, check_steps, concatenate};
+use crate::engine::sources::failure;
+use crate::plan::{Http, closes_authority};
+use crate::runtime::assemble::Segment;
+use crate::runtime::error::Error;
+
+const CONTENT_TYPE: &str = "content-type";
+
+#[derive(Serialize)]
+pub(in crate::engine::sources) struct HttpRequest {
+    pub(super) method: String,
+    pub(super) url: String,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) body: Option<String>,
+    pub(super) select: Option<String>,
+}
+
+impl HttpRequest {
+    /// The URL's password, as it is and as Basic authentication sends it.
+    pub fn credentials(&self) -> impl Iterator<Item = String> {
+        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let url = Url::parse(&self.url).ok();
+        let both = url.and_then(|url| Some((decode(url.username()), decode(url.password()?))));
+        both.into_iter()
+            .flat_map(|(user, password)| [BASE64_STANDARD.encode(format!("{user}:{password}")), password])
+    }
+}
+
+impl Bindings<'_> {
+    pub(in crate::engine::sources::drivers) fn http_request(
+        &self,
+        http: &Http,
+    ) -> Result<HttpRequest, Error> {
+        let url = url(self.segments(http.url)?)?.into();
+        let (mut headers, mut media_types) = (Vec::new(), Vec::new());
+        for (name, value) in &http.headers {
+            let value = self.segments(*value)?;
+            headers.push((name.clone(), concatenate(&value)));
+            if name.eq_ignore_ascii_case(CONTENT_TYPE) {
+                media_types.push(value);
+            }
+        }
+        let body = http.body.map(|template| {
+            let segments = self.segments(template)?;
+            let media_type = match media_types.as_slice() {
+                [] => {
+                    let guessed = body::guess_media_type(&segments);
+                    headers.push((CONTENT_TYPE.to_owned(), guessed.to_owned()));
+                    guessed.to_owned()
+                }
+                [stated] => body::stated_media_type(stated, &segments)?,
+                _ => return Err(failure("a body cannot have two `Content-Type` headers")),
+            };
+            body::encode(segments, &media_type)
+        });
+        Ok(HttpRequest {
+            method: http.method.clone(),
+            url,
+            body: body.transpose()?,
+            headers,
+            select: http.select.clone(),
+        })
+    }
+}
+
+fn url(mut segments: Vec<Segment>) -> Result<Url, Error> {
+    // The compiler sees only the fixed text, and an operator's value may be anything.
+    let fixed = segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
+    if fixed.is_some_and(|fixed| !closes_authority(&concatenate(fixed))) {
+        return Err(failure("a value below `operator` would choose the URL's scheme or host"));
+    }
+    percent_encode(&mut segments);
+    let whole = concatenate(&segments);
+    if let Some(last) = segments.iter().position(|segment| segment.text.contains(['?', '#'])) {
+        segments.truncate(last + 1);
+        if let Some(last) = segments.last_mut() {
+            last.text.truncate(last.text.find(['?', '#']).unwrap_or(0));
+        }
+    }
+    check_steps(&segments)?;
+    http::parse_url(&whole).map_err(failure)
+}

@@ -1,0 +1,133 @@
+//! Sums up what became of each block, over its uses and repetitions.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use super::Program;
+use super::outline::{DetachedText, Reason};
+use crate::plan::{Node, NodeId, Section, SectionKind};
+use crate::runtime::assembly::BlockReport;
+use crate::runtime::block_status::BlockStatus;
+use crate::runtime::conversation::{FrozenBlock, HeldBlock};
+
+#[derive(Default)]
+pub(super) struct BlockReports<'a> {
+    blocks: IndexMap<&'a str, Block, RandomState>,
+    pub reasons: IndexMap<NodeId, Reason, RandomState>,
+    pub asides: Vec<DetachedText>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Block {
+    status: Option<BlockStatus>,
+    bytes: usize,
+}
+
+impl Block {
+    fn add(&mut self, status: BlockStatus, bytes: usize) {
+        self.status = Some(self.status.map_or(status, |earlier| combine(earlier, status)));
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+/// The status of a block that has both.
+fn combine(a: BlockStatus, b: BlockStatus) -> BlockStatus {
+    use BlockStatus::{Clipped, Dropped, Empty, Failed, Off, Shortened, Shown};
+    let rank =
+        |status| [Off, Empty, Failed, Dropped, Shown, Shortened, Clipped].iter().position(|s| *s == status);
+    match (a, b) {
+        (Dropped, Shown | Shortened) | (Shown | Shortened, Dropped) => Clipped,
+        _ if rank(a) >= rank(b) => a,
+        _ => b,
+    }
+}
+
+pub(super) fn describe(section: &Section) -> String {
+    match section.kind {
+        SectionKind::Block => format!("block `{}`", section.name),
+        SectionKind::Group => format!("group `{}`", section.name),
+        SectionKind::Message { .. } => format!("a `{}` message", section.name),
+    }
+}
+
+impl<'a> BlockReports<'a> {
+    pub fn reserve(&mut self, blocks: usize) {
+        self.blocks.reserve(blocks);
+    }
+
+    /// Gives a block its place in the list, before its status is known.
+    pub fn meet(&mut self, section: &'a Section) {
+        if !matches!(section.kind, SectionKind::Message { .. }) {
+            self.blocks.entry(&section.name).or_default();
+        }
+    }
+
+    pub fn add(&mut self, section: &'a Section, status: BlockStatus, bytes: usize) {
+        if !matches!(section.kind, SectionKind::Message { .. }) {
+            return self.blocks.entry(&section.name).or_default().add(status, bytes);
+        }
+        // A message has no name to be listed under, and no cut may go unreported.
+        let fate = match status {
+            BlockStatus::Shortened => "was shortened to fit",
+            BlockStatus::Clipped => "was clipped to fit",
+            BlockStatus::Dropped => "was dropped to fit",
+            BlockStatus::Failed => "is left out, as it reads a source that failed",
+            BlockStatus::Shown | BlockStatus::Empty | BlockStatus::Off => return,
+        };
+        self.warn(format!("{} {fate}", describe(section)));
+    }
+
+    /// Counts the blocks of a held text as they were when it was sent, and gives their receipts.
+    pub fn add_held<'h>(&mut self, held: &'h FrozenBlock) -> Vec<(&'h str, Json)> {
+        let mut receipts = Vec::new();
+        for HeldBlock { name, status, bytes, receipts: texts } in &held.blocks {
+            self.blocks.get_mut(name.as_str()).into_iter().for_each(|block| block.add(*status, *bytes));
+            receipts.extend(texts.iter().filter_map(|text| Some((name.as_str(), text.parse().ok()?))));
+        }
+        receipts
+    }
+
+    pub fn blame(&mut self, node: NodeId, reason: Reason) {
+        self.reasons.entry(node).or_insert(reason);
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Gives a status to all that is in `nodes`, none of which is evaluated, and counts it.
+    pub fn skip(
+        &mut self,
+        program: &'a Program,
+        nodes: &[NodeId],
+        status: BlockStatus,
+        reason: Reason,
+    ) -> u64 {
+        let mut count = nodes.len() as u64;
+        for (id, node) in nodes.iter().filter_map(|id| Some((*id, program.node(*id).ok()?))) {
+            match node {
+                Node::Section(section) => {
+                    self.add(section, status, 0);
+                    self.blame(id, reason);
+                    count += self.skip(program, &section.items, status, Reason::Inside);
+                }
+                Node::Otherwise(items) => count += self.skip(program, items, status, reason),
+                _ => {}
+            }
+        }
+        count
+    }
+
+    pub fn reports(&self) -> Vec<BlockReport> {
+        let report = |(name, block): (&&str, &Block)| BlockReport {
+            name: (*name).to_owned(),
+            status: block.status.unwrap_or(BlockStatus::Empty),
+            bytes: block.bytes,
+        };
+        self.blocks.iter().map(report).collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! Frames and guards one body, and fits it to its size.
+
+use unicode_segmentation::GraphemeCursor;
+
+use super::AssemblyJob;
+use super::measure::greatest;
+use super::print::Rendered;
+use super::tree::{Edges, Form};
+use crate::plan::{Limit, Overflow, Section};
+use crate::runtime::block_status::BlockStatus;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::guard::{End, TaintedText};
+
+/// What a body is finished with.
+pub(super) struct Finisher<'f, 'a> {
+    pub job: AssemblyJob<'a>,
+    pub section: &'a Section,
+    pub edges: &'f Edges<'a>,
+    pub end: End,
+}
+
+pub(super) fn overflow_error((limit, size): (Limit, usize)) -> Error {
+    let unit = limit.unit.name();
+    Error::new(
+        ErrorKind::Budget,
+        format!("it takes {size} {unit}, more than its `max-{unit}` of {}", limit.most),
+    )
+}
+
+impl Finisher<'_, '_> {
+    /// The guard sees the frame too, as a value may finish a key that the frame starts.
+    fn finish(&self, body: Rendered) -> Result<Rendered, Error> {
+        let mut whole = match self.edges.around([body.text.as_str()]) {
+            Some([open, close]) => Rendered {
+                level: open.level.max(body.level).max(close.level),
+                text: TaintedText::concat([&open.text, &body.text, &close.text]),
+            },
+            None => body,
+        };
+        self.job.program.guard.neutralise(&mut whole.text, self.end)?;
+        Ok(whole)
+    }
+
+    /// The bodies that fit, finished; if none does, what `overflow` says. `first` is the status of the first.
+    pub fn forms(&self, bodies: Vec<Rendered>, first: BlockStatus) -> Result<Vec<Form>, Error> {
+        let limits = &self.section.limits;
+        let last = bodies.last().filter(|_| !limits.is_empty()).cloned();
+        let (mut forms, mut excess) = (Vec::new(), None);
+        for (index, body) in bodies.into_iter().enumerate() {
+            // A shorter form that is empty is a way of saying "leave it out".
+            if body.text.is_empty() {
+                return Ok(forms);
+            }
+            let rendered = self.finish(body)?;
+            excess = self.job.excess(limits, rendered.text.as_str())?;
+            if excess.is_none() {
+                forms
+                    .push(Form { rendered, status: if index == 0 { first } else { BlockStatus::Shortened } });
+            }
+        }
+        match (excess.zip(last).filter(|_| forms.is_empty()), self.section.overflow) {
+            (Some((excess, _)), Overflow::Fail) if self.section.body.is_some() => Err(overflow_error(excess)),
+            (Some((_, last)), Overflow::Clip) => Ok(self.clip(&last)?.into_iter().collect()),
+            _ => Ok(forms),
+        }
+    }
+
+    /// Gives nothing if even the frame and the ellipsis are too large.
+    fn clip(&self, body: &Rendered) -> Result<Option<Form>, Error> {
+        let clipped = |end: usize| {
+            let mut text = body.text.prefix(cut_point(body.text.as_str(), end));
+            text.push_trusted("…");
+            self.finish(Rendered { text, level: body.level })
+        };
+        let fits = |end| Ok(self.job.excess(&self.section.limits, clipped(end)?.text.as_str())?.is_none());
+        let end = greatest(body.text.len().saturating_sub(1), fits)?;
+        end.map(|end| Ok(Form { rendered: clipped(end)?, status: BlockStatus::Clipped })).transpose()
+    }
+}
+
+/// The last place at or before `end` that is inside neither a grapheme nor an escape.
+fn cut_point(text: &str, end: usize) -> usize {
+    const LONGEST_ESCAPE: usize = "&#1114111;".len();
+    let end = text.floor_char_boundary(end);
+    let mut cursor = GraphemeCursor::new(end, text.len(), true);
+    let end = match cursor.is_boundary(text, 0) {
+        Ok(true) => end,
+        _ => cursor.prev_boundary(text, 0).ok().flatten().unwrap_or(0),
+    };
+    let straddles = |start: &usize| start + escape_length(text, *start) > end;
+    (end.saturating_sub(LONGEST_ESCAPE)..end).find(straddles).unwrap_or(end)
+}
+
+/// The length of the entity or the backslash escape that starts at `start`, or 0.
+fn escape_length(text: &str, start: usize) -> usize {
+    let (before, rest) = text.as_bytes().split_at_checked(start).unwrap_or_default();
+    match rest {
+        [b'&', name @ ..] => {
+            let length =
+                name.iter().take(8).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'#').count();
+            if length > 0 && name.get(length) == Some(&b';') { length + 2 } else { 0 }
+        }
+        [b'\\', ..] if before.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1 => 0,
+        [b'\\', b'u', digits @ ..]
+            if digits.iter().take(4).filter(|byte| byte.is_ascii_hexdigit()).count() == 4 =>
+        {
+            6
+        }
+        [b'\\', next, ..] if next.is_ascii() => 2,
+        _ => 0,
+    }
+}

@@ -1,0 +1,180 @@
+//! A plan with all that can be worked out before the first request.
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use indexmap::{IndexMap, IndexSet};
+
+use super::reuse::RenderCache;
+use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::guard::Guard;
+use crate::runtime::suggest::{self, quoted};
+use crate::runtime::template::{self, EmittedPiece, Value, validate_input};
+
+/// A plan that is ready to run.
+pub(crate) struct Program {
+    pub plan: Plan,
+    pub hash: String,
+    pub guard: Guard,
+    /// The sources and the inputs. A request keeps what it knows of each by its place here.
+    pub live: IndexMap<String, Option<LiveSource>, RandomState>,
+    consts: HashMap<String, Value>,
+    /// By node, the names that a section's own templates read, each once.
+    reads: Vec<Vec<String>>,
+    /// By prompt, what it can reach when no source is given.
+    reaches: HashMap<String, Arc<ReachableValues>>,
+    /// By prompt. What is on it changes no result.
+    pub(super) render_caches: HashMap<String, RenderCache>,
+}
+
+pub(crate) struct LiveSource {
+    pub source: Source,
+    /// Stands for its whole definition.
+    pub digest: blake3::Hash,
+    /// Whether another source reads it, directly or through an asked prompt.
+    pub has_readers: bool,
+}
+
+/// The inputs and the sources that some names lead to, each sorted.
+pub(crate) struct ReachableValues {
+    pub inputs: Vec<String>,
+    pub sources: Vec<String>,
+    /// The sources that lead to something else.
+    readers: Vec<String>,
+}
+
+impl ReachableValues {
+    pub fn new<'a>(
+        plan: &'a Plan,
+        names: impl IntoIterator<Item = &'a String>,
+        given: impl Fn(&str) -> bool,
+    ) -> ReachableValues {
+        let reached = plan.reach(names, given).into_iter().map(String::from);
+        let (inputs, sources): (_, Vec<_>) = reached.partition(|name| plan.inputs.contains_key(name));
+        let reads = |name: &&String| plan.sources.get(*name).is_some_and(|source| !source.reads.is_empty());
+        ReachableValues { inputs, readers: sources.iter().filter(reads).cloned().collect(), sources }
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Plan, format!("the plan is damaged: {cause}"))
+}
+
+impl Program {
+    /// Loads the text of a built plan.
+    pub fn from_json(text: &str) -> Result<Program, Error> {
+        let (plan, hash) =
+            Plan::from_json(text).map_err(|error| Error::new(ErrorKind::Plan, error.to_string()))?;
+        Program::new(plan, hash)
+    }
+
+    pub fn new(plan: Plan, hash: String) -> Result<Program, Error> {
+        let mut consts = HashMap::default();
+        for (name, constant) in &plan.consts {
+            let validated =
+                validate_input(name, &constant.value, &constant.ty, &plan.types).map_err(damaged)?;
+            consts.insert(name.clone(), validated.value);
+        }
+        let reads_of = |node: &Node| {
+            let Node::Section(section) = node else { return Vec::new() };
+            let templates = section.templates().filter_map(|id| plan.templates.get(id.0));
+            templates
+                .flat_map(|template| &template.reads)
+                .collect::<IndexSet<_>>()
+                .into_iter()
+                .cloned()
+                .collect()
+        };
+        let reads = plan.nodes.iter().map(reads_of).collect();
+        let reach = |prompt: &Prompt| Arc::new(ReachableValues::new(&plan, &prompt.reads, |_| false));
+        let reaches = plan.prompts.iter().map(|(name, prompt)| (name.clone(), reach(prompt))).collect();
+        let read_by_sources: HashSet<_> = plan
+            .sources
+            .values()
+            .flat_map(|source| {
+                source.reads.iter().chain(source.asked(&plan).into_iter().flat_map(|prompt| &prompt.reads))
+            })
+            .collect();
+        let sources = plan.sources.iter().map(|(name, source)| {
+            let digest = blake3::hash(source.fingerprint.as_bytes());
+            (
+                name.clone(),
+                Some(LiveSource {
+                    source: source.clone(),
+                    digest,
+                    has_readers: read_by_sources.contains(name),
+                }),
+            )
+        });
+        let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
+        let render_caches = plan.prompts.keys().map(|name| (name.clone(), RenderCache::default())).collect();
+        Ok(Program {
+            guard: Guard::new(&plan.delimiters),
+            plan,
+            hash,
+            live,
+            consts,
+            reads,
+            reaches,
+            render_caches,
+        })
+    }
+
+    /// What a prompt can reach, without looking behind the sources that are `given`.
+    pub fn reach(&self, name: &str, prompt: &Prompt, given: impl Fn(&str) -> bool) -> Arc<ReachableValues> {
+        match self.reaches.get(name).filter(|whole| !whole.readers.iter().any(|source| given(source))) {
+            Some(whole) => whole.clone(),
+            None => Arc::new(ReachableValues::new(&self.plan, &prompt.reads, given)),
+        }
+    }
+
+    pub(super) fn reads(&self, section: NodeId) -> &[String] {
+        self.reads.get(section.0).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn prompt(&self, name: &str) -> Result<&Prompt, Error> {
+        self.plan.prompts.get(name).ok_or_else(|| {
+            let help = suggest::help(name, "prompts", self.plan.prompts.keys().map(String::as_str));
+            Error::new(ErrorKind::NotFound, format!("unknown prompt {}; {help}", quoted(name)))
+        })
+    }
+
+    pub fn source(&self, name: &str) -> Result<&LiveSource, Error> {
+        self.live.get(name).and_then(Option::as_ref).ok_or_else(|| damaged("a source is missing"))
+    }
+
+    pub fn constant(&self, name: &str) -> Option<&Value> {
+        self.consts.get(name)
+    }
+
+    pub fn node(&self, id: NodeId) -> Result<&Node, Error> {
+        self.plan.nodes.get(id.0).ok_or_else(|| damaged("a node is missing"))
+    }
+
+    pub fn template(&self, id: TemplateId) -> Result<&Template, Error> {
+        self.plan.templates.get(id.0).ok_or_else(|| damaged("a template is missing"))
+    }
+
+    /// Runs a template on the values of its `reads`, and returns the steps that it took.
+    pub fn run(
+        &self,
+        id: TemplateId,
+        values: &[Value],
+        emitted: &mut Vec<EmittedPiece>,
+    ) -> Result<u64, Error> {
+        template::run(self.template(id)?, values, emitted)
+            .map_err(|cause| Error::new(ErrorKind::Render, cause))
+    }
+
+    /// The value of an expression, and the steps that it took.
+    pub fn evaluate(&self, id: TemplateId, values: &[Value]) -> Result<(Value, u64), Error> {
+        template::evaluate(self.template(id)?, values).map_err(|cause| Error::new(ErrorKind::Render, cause))
+    }
+
+    /// Whether an expression is nothing but the one name that it reads.
+    pub fn is_bare_name(&self, id: TemplateId) -> bool {
+        matches!(self.template(id).map(Template::expression), Ok(Some(Expression::Read(_))))
+    }
+}

@@ -1,0 +1,108 @@
+//! The runtime's entry, for a host that fetches its own data.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::assemble::{AssemblyJob, KnownValue, Program};
+use super::assembly::{Assembly, SourceReport, SourceStatus};
+use super::conversation::ConversationState;
+use super::data::{self, Data};
+use super::error::{BoxError, Error};
+use super::template::{ValidatedValue, timestamp_of};
+use super::tokens::{self, Counters};
+use crate::plan::Counter;
+
+type HostCounter = Arc<dyn Fn(&str) -> Result<usize, BoxError> + Send + Sync>;
+
+/// Assembles the prompts of a built plan, as a pure function of what it is given.
+///
+/// It runs no source, so the data must give the value of each one that a prompt needs.
+pub struct Assembler {
+    program: Program,
+    counters: Counters,
+    host_counter: Option<HostCounter>,
+}
+
+/// The result of [`Assembler::assemble`].
+#[derive(Debug)]
+pub enum Outcome {
+    /// The prompt, assembled.
+    Assembled(Box<Assembly>),
+    /// The sources to add to the data, sorted. Their values may turn on blocks that need more.
+    Needs(Vec<String>),
+}
+
+impl Assembler {
+    /// Loads the text that `promptplan build` writes.
+    pub fn from_plan(json: &str) -> Result<Assembler, Error> {
+        Ok(Assembler {
+            program: Program::from_json(json)?,
+            counters: Counters::default(),
+            host_counter: None,
+        })
+    }
+
+    /// Counts tokens for the prompts that say `tokenizer=host`, or that name a tokenizer's file.
+    #[must_use]
+    pub fn token_counter<E: Into<BoxError>>(
+        mut self,
+        count: impl Fn(&str) -> Result<usize, E> + Send + Sync + 'static,
+    ) -> Assembler {
+        self.host_counter = Some(Arc::new(move |text| count(text).map_err(Into::into)));
+        self
+    }
+
+    /// Assembles a prompt from `data`, which is an object of inputs and sources' values, or `()` for none.
+    ///
+    /// Templates see `now` as the time. With a `state`, the request extends the one that it was returned with.
+    pub fn assemble(
+        &self,
+        prompt: &str,
+        data: impl Serialize,
+        now: SystemTime,
+        state: Option<&ConversationState>,
+    ) -> Result<Outcome, Error> {
+        let (name, prompt) = (prompt, self.program.prompt(prompt)?);
+        let tape = data::tape(data::DATA, data)?;
+        let named = data::object(data::DATA, &tape)?;
+        let reach = self.program.reach(name, prompt, |source| named.contains_key(source));
+        let data = Data::<ValidatedValue>::read(&self.program.plan, &tape, &named, &reach.inputs)?;
+        let job = AssemblyJob {
+            program: &self.program,
+            name,
+            prompt,
+            values: &|name| data.given.get(name).map(|given| KnownValue::Value(given.value.clone())),
+            is_degraded: &|_| false,
+            now: &timestamp_of(now)?,
+            host_tools: &data.host_tools,
+            count_tokens: &|text| self.count_tokens(&prompt.counter, text),
+            conversation: state.map(|state| &*state.0),
+            is_detailed: false,
+        };
+        let Some((mut assembly, _)) = job.assemble()? else {
+            return Ok(Outcome::Needs(job.needs()?.names.into_iter().collect()));
+        };
+        let report = |name: &String| {
+            let status =
+                if data.given.contains_key(name) { SourceStatus::Given } else { SourceStatus::Skipped };
+            SourceReport { name: name.clone(), status, error: None }
+        };
+        assembly.sources = reach.sources.iter().map(report).collect();
+        assembly.warnings.splice(0..0, data.warnings);
+        Ok(Outcome::Assembled(Box::new(assembly)))
+    }
+
+    fn count_tokens(&self, counter: &Counter, text: &str) -> Result<usize, Error> {
+        self.counters.count(counter, text, || {
+            tokens::by_host(counter, self.host_counter.as_ref().map(|count| count(text)))
+        })
+    }
+}
+
+impl std::fmt::Debug for Assembler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Assembler").field("plan", &self.program.hash).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,198 @@
+//! The result of assembling a prompt.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use crate::plan::{Api, Model};
+use crate::runtime::block_status::BlockStatus;
+use crate::runtime::conversation::{ConversationState, PrefixReport};
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::message::{Message, Tool};
+use crate::runtime::providers;
+
+/// An assembled prompt, and an account of what went into it.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Assembly {
+    /// The messages, in order.
+    pub messages: Vec<Message>,
+    /// The tools on offer. One that the host should have supplied and did not has only its name.
+    pub tools: Vec<Tool>,
+    /// The messages marked `durable`, for the host to add to its stored history.
+    pub durable: Vec<Message>,
+    /// The lowest trust level whose text is in the prompt; `author` if there is only the project's own.
+    pub trust: String,
+    /// By block, the receipts of the bodies that went in whole.
+    pub receipts: BTreeMap<String, Vec<Json>>,
+    /// What went wrong without failing the assembly.
+    pub warnings: Vec<String>,
+    /// Each block and group that the prompt can hold.
+    pub blocks: Vec<BlockReport>,
+    /// Each source that the prompt can reach.
+    pub sources: Vec<SourceReport>,
+    /// How the prompt stands against its budget, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetReport>,
+    /// The JSON Schema of the answer, if the prompt asks for a typed one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+    /// In a conversation, how this request stands to the one before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<PrefixReport>,
+    /// In a conversation, the state to give with the next request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<ConversationState>,
+    /// The hash of the plan that it came from.
+    pub plan: String,
+    #[serde(skip)]
+    pub(crate) model: Option<(String, Model)>,
+    /// The engine's record of what went into it, which the runtime knows nothing of.
+    #[serde(skip)]
+    pub(crate) provenance: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// What became of a block or a group, over all its uses and repetitions.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BlockReport {
+    /// Its name.
+    pub name: String,
+    /// Whether it is in the prompt.
+    pub status: BlockStatus,
+    /// Its size in the prompt, frame and escapes included.
+    pub bytes: usize,
+}
+
+/// Where a source's value came from.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SourceReport {
+    /// Its name.
+    pub name: String,
+    /// With `each`, the worst status among its items.
+    pub status: SourceStatus,
+    /// Why it failed or is stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Where a source's value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SourceStatus {
+    /// Its driver ran for this request.
+    Fetched,
+    /// From the cache, or from an earlier request of the run.
+    Cached,
+    /// An expired value stands in.
+    Stale,
+    /// The caller gave it.
+    Given,
+    /// Nothing that is on needed it, or its `when` was false.
+    Skipped,
+    /// There is no value, and its `on-error` let the assembly go on.
+    Failed,
+}
+
+impl SourceStatus {
+    /// The name used in JSON, such as `cached`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// How a prompt stands against its budget.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BudgetReport {
+    /// `tokens` or `bytes`.
+    pub unit: String,
+    /// The budget.
+    pub limit: usize,
+    /// What the prompt takes.
+    pub used: usize,
+    /// What counted the tokens: `estimate`, `o200k_base`, `cl100k_base`, `host` or a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counter: Option<String>,
+    /// Whether `used` is wholly or partly a guess.
+    pub estimated: bool,
+    /// How many of the history's oldest messages were left out.
+    pub dropped_messages: usize,
+}
+
+/// A request in a provider's format.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// The JSON to send.
+    pub body: Json,
+    /// The headers that it needs, beside the content type and the API key.
+    pub headers: Vec<(String, String)>,
+    /// What the provider could not take, and what was done about it.
+    pub warnings: Vec<String>,
+}
+
+impl Assembly {
+    /// The request for a provider. It fails, naming the cause, where the provider is known to refuse.
+    pub fn request(&self, api: Api) -> Result<Request, Error> {
+        let (mut tools, mut warnings) = (Vec::<Tool>::new(), Vec::new());
+        for tool in &self.tools {
+            if tool.description.is_some() || tool.schema.is_some() {
+                tools.push(tool.clone());
+                continue;
+            }
+            warnings.push(format!(
+                "tool `{}` is left out: the host must supply it, in the data's `tools`",
+                tool.name
+            ));
+            // Its mark moves back. Of two that meet, the earlier is the longer.
+            if let Some(last) = tools.last_mut().filter(|last| last.cache.is_none()) {
+                last.cache.clone_from(&tool.cache);
+            }
+        }
+        let undeclared = Model::default();
+        let request = providers::Request {
+            model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
+            messages: &self.messages,
+            tools: &tools,
+            output: self.output.as_ref(),
+            is_repeated: self.state.is_some(),
+            has_stale_thinking: self.has_stale_thinking(),
+        };
+        let body = providers::body(api, &request).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
+        warnings.extend(body.warnings);
+        Ok(Request { body: body.json, headers: body.headers, warnings })
+    }
+
+    /// Only a conversation's state can show that thinking was signed under this very prefix.
+    pub(crate) fn has_stale_thinking(&self) -> bool {
+        self.state.as_ref().is_none_or(|state| state.0.has_stale_thinking)
+    }
+
+    /// What was cut, in words, for the formats that have no room for the reports.
+    pub(crate) fn cuts(&self) -> Vec<String> {
+        let blocks = self.blocks.iter().filter(|block| block.status.is_cut());
+        let history = self.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
+        blocks
+            .map(|block| format!("`{}` was {} to fit", block.name, block.status.name()))
+            .chain(history.map(|lost| format!("the history lost {lost} of its oldest messages to fit")))
+            .collect()
+    }
+
+    /// The report on one block or group.
+    pub fn block(&self, name: &str) -> Option<&BlockReport> {
+        self.blocks.iter().find(|block| block.name == name)
+    }
+
+    /// The report on one source.
+    pub fn source(&self, name: &str) -> Option<&SourceReport> {
+        self.sources.iter().find(|source| source.name == name)
+    }
+}

@@ -1,0 +1,91 @@
+//! A state as JSON: versioned, and sealed with a hash so that damage is noticed.
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::Transcript;
+use crate::runtime::limits::{STATE_BYTES, mebibytes};
+use crate::runtime::suggest::one_line;
+
+/// The newest format that this build reads, and the one that it writes.
+const FORMAT: u64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum StateError {
+    #[error(
+        "the conversation state has format {0}, newer than the format {FORMAT} that this promptplan reads; upgrade it"
+    )]
+    Newer(u64),
+    #[error("it is not a conversation state, which is a JSON object with a `format` and a `conversation`")]
+    NotAState,
+    #[error("the conversation state is damaged: {0}")]
+    Damaged(String),
+    #[error("the conversation state is larger than the limit of {}", mebibytes(STATE_BYTES))]
+    TooLarge,
+}
+
+fn damaged(cause: impl std::fmt::Display) -> StateError {
+    StateError::Damaged(one_line(&cause.to_string()))
+}
+
+/// Sorts the keys first, since some databases do not keep their order.
+fn hash_of(content: &mut Json) -> String {
+    content.sort_all_objects();
+    blake3::hash(content.to_string().as_bytes()).to_hex().to_string()
+}
+
+pub(super) fn seal(transcript: &Transcript) -> Json {
+    // Serialising plain data with string keys cannot fail.
+    let mut content = serde_json::to_value(transcript).unwrap_or_default();
+    let hash = hash_of(&mut content);
+    Json::from_iter([("format", FORMAT.into()), ("hash", hash.into()), ("conversation", content)])
+}
+
+pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {
+    match crate::plan::without_bom(text).trim() {
+        "" => Err(damaged("it is empty")),
+        text if text.len() > STATE_BYTES => Err(StateError::TooLarge),
+        text => {
+            crate::runtime::limits::check_json_items(text.as_bytes()).map_err(damaged)?;
+            open(serde_json::from_str(text).map_err(damaged)?)
+        }
+    }
+}
+
+/// A state has only whole numbers, and a store that keeps all numbers as floats gives 3 back as `3.0`.
+fn restore_integers(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(restore_integers),
+        Json::Object(fields) => fields.values_mut().for_each(restore_integers),
+        _ => {
+            if let Some(number) =
+                json.as_f64().filter(|number| json.is_f64() && *number == (*number as u64) as f64)
+            {
+                *json = (number as u64).into();
+            }
+        }
+    }
+}
+
+pub(super) fn open(mut json: Json) -> Result<Transcript, StateError> {
+    restore_integers(&mut json);
+    let Json::Object(mut fields) = json else { return Err(StateError::NotAState) };
+    if fields.is_empty() {
+        return Ok(Transcript::default());
+    }
+    match fields.get("format").and_then(Json::as_u64) {
+        // A built plan has a `format` too.
+        _ if fields.contains_key("plan") => return Err(StateError::NotAState),
+        Some(FORMAT) => {}
+        Some(newer) if newer > FORMAT => return Err(StateError::Newer(newer)),
+        Some(other) => return Err(damaged(format!("there is no format {other}"))),
+        None => return Err(StateError::NotAState),
+    }
+    let mut content = fields.remove("conversation").ok_or(StateError::NotAState)?;
+    if fields.get("hash").and_then(Json::as_str) != Some(&hash_of(&mut content)) {
+        return Err(damaged("its content does not match its hash"));
+    }
+    let transcript = Transcript::deserialize(content).map_err(damaged)?;
+    transcript.validate().map_err(damaged)?;
+    Ok(transcript)
+}

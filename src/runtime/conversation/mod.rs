@@ -1,0 +1,73 @@
+//! What a host keeps between the requests of one conversation, and what it is told about each.
+
+mod file;
+mod report;
+mod transcript;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub use report::{BlockUpdate, BreakCause, Change, PrefixReport, PrefixStatus};
+pub(crate) use transcript::*;
+
+use crate::runtime::error::{Error, ErrorKind};
+
+/// What promptplan has added to one conversation so far, so that each request can extend the one before.
+///
+/// The default is a new conversation, as is the JSON `{}`. Store it beside the history, and treat its JSON as
+/// opaque. It holds rendered text that is sent as it is, so it must never come from anyone but the host.
+#[derive(Clone, Default, PartialEq)]
+pub struct ConversationState(pub(crate) Arc<Transcript>);
+
+impl ConversationState {
+    /// Reads a stored state. One that is damaged, or newer than this release, is an error.
+    pub fn from_json(text: &str) -> Result<ConversationState, Error> {
+        ConversationState::from_read(file::from_text(text))
+    }
+
+    /// The state as JSON, to be stored. White space and the order of keys may change in storage.
+    pub fn to_json(&self) -> String {
+        file::seal(&self.0).to_string()
+    }
+
+    pub(crate) fn from_value(json: serde_json::Value) -> Result<ConversationState, Error> {
+        ConversationState::from_read(file::open(json))
+    }
+
+    fn from_read(read: Result<Transcript, file::StateError>) -> Result<ConversationState, Error> {
+        let transcript = read.map_err(|cause| Error::new(ErrorKind::Data, cause.to_string()))?;
+        Ok(ConversationState(Arc::new(transcript)))
+    }
+}
+
+impl Serialize for ConversationState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        file::seal(&self.0).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ConversationState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = serde_json::Value::deserialize(deserializer)?;
+        ConversationState::from_value(json).map_err(serde::de::Error::custom)
+    }
+}
+
+impl schemars::JsonSchema for ConversationState {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "ConversationState".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let description = "A conversation's state, to be given back as it came. `{}` starts a conversation.";
+        schemars::json_schema!({"type": "object", "description": description})
+    }
+}
+
+/// Shows no text, as it may be private.
+impl std::fmt::Debug for ConversationState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ConversationState").field("entries", &self.0.entries.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,183 @@
+//! Text that remembers which stretches came from guarded values.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::fold::is_line_break;
+use super::tag_characters::{escape_tags, strip_tags};
+use crate::plan::TemplateId;
+
+/// How a value is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Text,
+    /// One JSON text as `JSON.stringify` writes it. Its end may be cut off.
+    Json,
+}
+
+/// The bytes that one value supplied.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    pub range: Range<usize>,
+    pub encoding: Encoding,
+}
+
+/// The bytes that one piece of a template supplied. Notes follow edits, and play no part in guarding.
+#[derive(Clone, Debug)]
+pub(crate) struct Note {
+    pub range: Range<usize>,
+    pub template: TemplateId,
+    pub piece: usize,
+    /// A printed value's text before any escaping.
+    pub unescaped: Option<String>,
+}
+
+/// Text that remembers which stretches came from guarded values.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TaintedText {
+    text: String,
+    // Invariant: in order, disjoint and on character boundaries. Empty ones are kept, because a value can
+    // make a key by vanishing, as in `<{{ value }}/doc>`.
+    values: Vec<Stretch>,
+    notes: Vec<Note>,
+}
+
+impl TaintedText {
+    pub(crate) fn with_capacity(bytes: usize, values: usize) -> Self {
+        Self { text: String::with_capacity(bytes), values: Vec::with_capacity(values), notes: Vec::new() }
+    }
+
+    pub(crate) fn push_trusted(&mut self, text: &str) {
+        self.text.push_str(text);
+    }
+
+    /// Adds a value, with its Unicode tag characters removed or, in JSON, escaped.
+    pub(crate) fn push_value(&mut self, value: &str, encoding: Encoding) {
+        let start = self.len();
+        self.text.push_str(&match encoding {
+            Encoding::Text => strip_tags(value),
+            Encoding::Json => escape_tags(value),
+        });
+        self.values.push(Stretch { range: start..self.len(), encoding });
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) {
+        let offset = self.len();
+        self.text.push_str(&other.text);
+        self.values.extend(other.values.iter().map(|Stretch { range, encoding }| Stretch {
+            range: range.start + offset..range.end + offset,
+            encoding: *encoding,
+        }));
+        let moved =
+            |note: &Note| Note { range: note.range.start + offset..note.range.end + offset, ..note.clone() };
+        self.notes.extend(other.notes.iter().map(moved));
+    }
+
+    /// Notes must come in order.
+    pub(crate) fn note(&mut self, note: Note) {
+        self.notes.push(note);
+    }
+
+    pub(crate) fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    pub(crate) fn into_string(self) -> String {
+        self.text
+    }
+
+    /// Drops blank lines before the text and white space after it. The first line keeps its indent.
+    pub(crate) fn trim(&mut self) {
+        let end = self.text.trim_end().len();
+        self.text.truncate(end);
+        let leading = &self.text[..end - self.text.trim_start().len()];
+        let start = leading.trim_end_matches(|c| !is_line_break(c)).len();
+        self.text.drain(..start);
+        if start > 0 || !self.notes.is_empty() || self.values.last().is_some_and(|last| last.range.end > end)
+        {
+            self.move_values(|offset| offset.clamp(start, end) - start);
+        }
+    }
+
+    /// The text before `end`, which is on a character boundary.
+    pub(crate) fn prefix(&self, end: usize) -> Self {
+        let values = self.values.iter().take_while(|value| value.range.start < end);
+        let cut = |value: &Stretch| Stretch { range: value.range.start..value.range.end.min(end), ..*value };
+        let notes = self.notes.iter().take_while(|note| note.range.start < end);
+        Self {
+            text: self.text.get(..end).unwrap_or_default().to_owned(),
+            values: values.map(cut).collect(),
+            notes: notes
+                .map(|note| Note { range: note.range.start..note.range.end.min(end), ..note.clone() })
+                .collect(),
+        }
+    }
+
+    pub(crate) fn concat<'a>(parts: impl IntoIterator<Item = &'a Self> + Clone) -> Self {
+        let total = |size: fn(&Self) -> usize| parts.clone().into_iter().map(size).sum();
+        let mut whole = Self::with_capacity(total(Self::len), total(|part| part.values.len()));
+        parts.into_iter().for_each(|part| whole.append(part));
+        whole
+    }
+
+    pub(super) fn values(&self) -> &[Stretch] {
+        &self.values
+    }
+
+    /// Whether a value supplied some of `range`, or an empty one lies strictly inside it.
+    pub(super) fn has_value_in(&self, range: &Range<usize>) -> bool {
+        let next = self.values.partition_point(|value| value.range.end <= range.start);
+        self.values.get(next).is_some_and(|value| value.range.start < range.end)
+    }
+
+    /// Replaces ranges that are in order, disjoint and not empty, and that cross no edge of a value.
+    pub(super) fn replace(&mut self, edits: impl Iterator<Item = (Range<usize>, Cow<'static, str>)> + Clone) {
+        let mut text = String::with_capacity(self.len());
+        let mut copied = 0;
+        for (range, with) in edits.clone() {
+            text.push_str(&self.text[copied..range.start]);
+            text.push_str(&with);
+            copied = range.end;
+        }
+        text.push_str(&self.text[copied..]);
+        self.text = text;
+
+        // Where each edit ended, and where it ends now.
+        let moved_ends = edits.scan((0, 0), |(old, new), (range, with)| {
+            *new += range.start - *old + with.len();
+            *old = range.end;
+            Some((*old, *new))
+        });
+        let mut moved_ends = moved_ends.peekable();
+        let (mut old, mut new) = (0, 0);
+        self.move_values(move |offset| {
+            while let Some(end) = moved_ends.next_if(|&(end, _)| end <= offset) {
+                (old, new) = end;
+            }
+            new + (offset - old)
+        });
+    }
+
+    /// Calls `moved` on each edge of each value, in ascending order, and a copy of it on those of the notes.
+    fn move_values(&mut self, mut moved: impl FnMut(usize) -> usize + Clone) {
+        let mut note_moved = moved.clone();
+        for Note { range, .. } in &mut self.notes {
+            *range = note_moved(range.start)..note_moved(range.end);
+        }
+        for Stretch { range, .. } in &mut self.values {
+            *range = moved(range.start)..moved(range.end);
+        }
+    }
+}

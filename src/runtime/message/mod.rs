@@ -1,0 +1,145 @@
+//! Messages and tools in our own shape.
+
+mod json;
+mod list;
+mod media;
+mod native;
+mod part;
+mod text;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use json::Json;
+pub(crate) use list::MessageList;
+pub use media::Media;
+pub use native::ProviderPart;
+pub(crate) use native::{Form, Native};
+pub use part::{Part, PartKind, ToolCall, ToolResult};
+pub(crate) use text::is_tool_output;
+pub(crate) use text::{TextOrigin, TokenCountable};
+
+use crate::plan::Speaker;
+
+/// Who a message is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    /// Instructions. OpenAI's `developer` role counts as this.
+    System,
+    /// The user. Some providers also put tool results in the user's messages.
+    User,
+    /// The model.
+    Assistant,
+    /// Tool results only.
+    Tool,
+}
+
+impl Role {
+    /// The name used in JSON, such as `assistant`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl From<Speaker> for Role {
+    fn from(speaker: Speaker) -> Role {
+        match speaker {
+            Speaker::System => Role::System,
+            Speaker::User => Role::User,
+            Speaker::Assistant => Role::Assistant,
+        }
+    }
+}
+
+/// One message of a conversation. Its JSON can be stored and given back as history.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Message {
+    /// Who it is from.
+    pub role: Role,
+    /// Its parts, in order.
+    pub content: Vec<Part>,
+    /// How its provider wrote it. Store this with the rest; its layout is not part of the API.
+    #[serde(default, skip_serializing_if = "Native::says_nothing")]
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    pub(crate) native: Native,
+}
+
+impl Message {
+    pub(crate) fn new(role: Role, content: Vec<Part>) -> Message {
+        Message { role, content, native: Native::default() }
+    }
+
+    /// Its text and rendered parts, joined with nothing.
+    pub fn text(&self) -> String {
+        self.content.iter().filter_map(Part::as_text).collect()
+    }
+
+    pub(crate) fn has_tool_result(&self) -> bool {
+        self.role == Role::Tool || self.content.iter().any(Part::is_tool_result)
+    }
+
+    pub(crate) fn has_tool_call(&self) -> bool {
+        self.content.iter().any(Part::is_tool_call)
+    }
+
+    pub(crate) fn has_signed_thinking(&self) -> bool {
+        self.content.iter().filter_map(Part::as_thinking).any(ProviderPart::is_signed)
+    }
+
+    /// This may leave the message empty, in which case no body includes it.
+    pub(crate) fn drop_thinking(&mut self) {
+        self.content.retain(|part| part.as_thinking().is_none());
+    }
+}
+
+/// A tool on offer to the model.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The name that the model calls it by.
+    pub name: String,
+    /// What it does and when to use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// A JSON Schema for its arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    /// The lifetime of a cache mark after this tool, such as `1h`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<String>,
+}
+
+impl Tool {
+    pub(crate) fn named(name: &str) -> Tool {
+        Tool { name: name.to_owned(), description: None, schema: None, cache: None }
+    }
+}
+
+/// The tokens that a call used, with the same meaning for every provider.
+///
+/// The whole prompt is `input + cache_read + cache_write`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Prompt tokens neither read from a cache nor written to one.
+    pub input: u64,
+    /// Prompt tokens read from a cache.
+    pub cache_read: u64,
+    /// Prompt tokens written to a cache.
+    pub cache_write: u64,
+    /// The share of `cache_write` that has the provider's longer lifetime.
+    pub cache_write_long: u64,
+    /// Generated tokens, thinking included.
+    pub output: u64,
+}
+
+impl Usage {
+    pub(crate) fn prompt(self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+}

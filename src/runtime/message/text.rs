@@ -1,0 +1,153 @@
+//! Finds the text in a message, to guard it and to count it.
+
+use serde_json::Value;
+
+use super::{Media, Message, Part, PartKind, Role};
+
+/// Who could have written a string of a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TextOrigin {
+    User,
+    ToolResult,
+}
+
+/// Something that takes up room in the model's context.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TokenCountable<'a> {
+    Text(&'a str),
+    Media(&'a Media),
+}
+
+type Found<'a> = Vec<(TextOrigin, &'a mut String)>;
+
+impl Message {
+    /// Every string that reaches the model and that neither the model nor the project wrote.
+    pub(crate) fn foreign_text_mut(&mut self) -> Vec<(TextOrigin, &mut String)> {
+        let origin = match self.role {
+            Role::Assistant => return Vec::new(),
+            Role::Tool => TextOrigin::ToolResult,
+            Role::System | Role::User => TextOrigin::User,
+        };
+        let mut found = Vec::new();
+        self.content.iter_mut().for_each(|part| find_in_part(part, origin, &mut found));
+        self.native.fields.iter_mut().for_each(|(key, value)| find_in_field(key, value, origin, &mut found));
+        found
+    }
+
+    /// Its text and that of its tool results, as a template reads it.
+    pub(crate) fn readable_text(&self) -> String {
+        let mut texts = Vec::new();
+        for part in &self.content {
+            match &part.kind {
+                PartKind::ToolResult(_) => count_part(part, &mut |counted| {
+                    if let TokenCountable::Text(text) = counted {
+                        texts.push(text.to_owned());
+                    }
+                }),
+                _ => texts.extend(part.as_text().map(str::to_owned)),
+            }
+        }
+        texts.join("\n")
+    }
+
+    /// Visits all text, calls, results, thinking and media, without the envelope around them.
+    pub(crate) fn for_each_counted(&self, f: &mut dyn FnMut(TokenCountable<'_>)) {
+        self.content.iter().for_each(|part| count_part(part, f));
+        self.native.fields.iter().for_each(|(key, value)| count_field(key, value, f));
+    }
+}
+
+fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut Found<'a>) {
+    let origin = if is_tool_output(part) { TextOrigin::ToolResult } else { origin };
+    match &mut part.kind {
+        PartKind::Text { text } => found.push((origin, text)),
+        PartKind::Media(media) => found.extend(media.text_mut().map(|text| (origin, text))),
+        PartKind::Json { value } => value.for_each_string_mut(&mut |text| found.push((origin, text))),
+        PartKind::ToolResult(result) => {
+            result.content.iter_mut().for_each(|inner| find_in_part(inner, origin, found));
+        }
+        PartKind::Provider(provider) => find_in_field("", &mut provider.value, origin, found),
+        PartKind::Rendered { .. } | PartKind::Block { .. } | PartKind::ToolCall(_) => {}
+    }
+    part.native.fields.iter_mut().for_each(|(key, value)| find_in_field(key, value, origin, found));
+}
+
+/// Providers have result parts of their own, such as `mcp_tool_result`, which can sit in a user's message.
+pub(crate) fn is_tool_output(part: &Part) -> bool {
+    let PartKind::Provider(provider) = &part.kind else { return part.is_tool_result() };
+    let kind = provider.value.get("type").and_then(Value::as_str);
+    kind.is_some_and(|kind| kind.ends_with("_result"))
+        || ["toolResponse", "codeExecutionResult", "searchResult"]
+            .iter()
+            .any(|key| provider.value.get(key).is_some())
+}
+
+fn find_in_field<'a>(key: &str, value: &'a mut Value, origin: TextOrigin, found: &mut Found<'a>) {
+    match value {
+        Value::String(text) if !is_envelope(key, text) => found.push((origin, text)),
+        Value::Array(items) => items.iter_mut().for_each(|item| find_in_field(key, item, origin, found)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| find_in_field(key, item, origin, found)),
+        _ => {}
+    }
+}
+
+fn count_part(part: &Part, f: &mut dyn FnMut(TokenCountable<'_>)) {
+    match &part.kind {
+        PartKind::Text { text } | PartKind::Rendered { text, .. } => f(TokenCountable::Text(text)),
+        PartKind::Media(media) => {
+            media.name().into_iter().for_each(|name| f(TokenCountable::Text(name)));
+            f(media.text().map_or(TokenCountable::Media(media), TokenCountable::Text));
+        }
+        PartKind::ToolCall(call) => {
+            f(TokenCountable::Text(&call.name));
+            match &call.arguments {
+                Value::Null => {}
+                Value::String(text) => f(TokenCountable::Text(text)),
+                object => f(TokenCountable::Text(&object.to_string())),
+            }
+        }
+        PartKind::ToolResult(result) => result.content.iter().for_each(|inner| count_part(inner, f)),
+        PartKind::Json { value } => f(TokenCountable::Text(&value.to_value().to_string())),
+        PartKind::Provider(provider) => count_field("", &provider.value, f),
+        PartKind::Block { .. } => {}
+    }
+    part.native.fields.iter().for_each(|(key, value)| count_field(key, value, f));
+}
+
+fn count_field(key: &str, value: &Value, f: &mut dyn FnMut(TokenCountable<'_>)) {
+    match value {
+        Value::String(text) if !is_envelope(key, text) => f(TokenCountable::Text(text)),
+        Value::Array(items) => items.iter().for_each(|item| count_field(key, item, f)),
+        Value::Object(map) => map.iter().for_each(|(key, item)| count_field(key, item, f)),
+        _ => {}
+    }
+}
+
+/// Whether a string in a field that we do not model is a tag, an id, a signature, a URL or base64.
+///
+/// The value must look the part too, or prose could escape the guard under a key such as `data`.
+fn is_envelope(key: &str, text: &str) -> bool {
+    const KEYS: [&str; 15] = [
+        "bucketOwner",
+        "bytes",
+        "clear_at",
+        "data",
+        "detail",
+        "format",
+        "language",
+        "level",
+        "outcome",
+        "phase",
+        "qualifiers",
+        "redactedContent",
+        "role",
+        "scheduling",
+        "status",
+    ];
+    const ENDINGS: [&str; 12] =
+        ["id", "Id", "type", "Type", "url", "uri", "Uri", "signature", "Signature", "_data", "Offset", "ttl"];
+    let is_known = KEYS.contains(&key)
+        || ENDINGS.iter().any(|ending| key.ends_with(ending))
+        || key.starts_with("encrypted_");
+    is_known && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.:,;%?&#~@".contains(&byte))
+}

@@ -1,0 +1,26 @@
+//! The pure runtime: a plan, values, a time and a conversation's state give an assembly.
+//!
+//! It does no I/O, reads no clock and starts no thread, so it also builds for WebAssembly.
+
+// The engine and the tools use parts of this layer that `Assembler` does not.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+pub(crate) mod assemble;
+mod assembler;
+pub(crate) mod assembly;
+pub(crate) mod block_status;
+pub(crate) mod conversation;
+pub(crate) mod data;
+pub(crate) mod error;
+pub(crate) mod guard;
+pub(crate) mod limits;
+pub(crate) mod message;
+#[cfg(any(feature = "http", feature = "cli"))]
+pub(crate) mod percent;
+pub(crate) mod providers;
+pub(crate) mod suggest;
+pub(crate) mod template;
+pub(crate) mod time;
+pub(crate) mod tokens;
+
+pub use assembler::{Assembler, Outcome};

@@ -1,0 +1,134 @@
+//! OpenAI's Chat messages and Responses items.
+
+use super::object::{Decoded, Object};
+use crate::plan::Api;
+use crate::runtime::message::{Form, Media, Message, Native, Part, PartKind, Role, ToolCall, ToolResult};
+
+const CHAT: Api = Api::OpenaiChat;
+const RESPONSES: Api = Api::OpenaiResponses;
+
+/// The API whose fields a message has beside `role` and `content`, if any.
+pub(super) fn api_of_message(object: Object) -> Option<Api> {
+    object.0.keys().find_map(|key| match key.as_str() {
+        "tool_calls" | "function_call" | "name" | "refusal" | "audio" | "reasoning_content" => Some(CHAT),
+        // Anthropic's responses have the type `message` too.
+        "type" | "phase" if !object.0.contains_key("stop_reason") => Some(RESPONSES),
+        _ => None,
+    })
+}
+
+/// Any typed part that is neither ours nor Anthropic's.
+pub(super) fn part(object: Object, kind: &str, api_of_message: Option<Api>) -> Decoded<Part> {
+    let media = |api, media: Media, read: &[&str]| {
+        // An image sent as a file, or the reverse, would be written back as the other kind of part.
+        let is_mislabelled = media.is_image() != kind.contains("image") && media.text().is_none();
+        Ok(if is_mislabelled {
+            object.opaque(api, false)
+        } else {
+            object.part(api, PartKind::Media(media), read)
+        })
+    };
+    let is_inline = |path| object.text(path).is_some_and(|data| data.starts_with("data:"));
+    let file = |url, name| -> Decoded<Media> {
+        let media = Media::from_url(object.required(url)?, None, "application/pdf")?;
+        Ok(media.named(object.optional(name)?))
+    };
+    match kind {
+        // The `type` is left unread: an assistant's text may have either.
+        "input_text" | "output_text" => super::text_part(object, Some(RESPONSES), &["text"]),
+        "image_url" => {
+            media(CHAT, Media::from_image_url(object.required("image_url.url")?)?, &["type", "image_url.url"])
+        }
+        "input_image" if object.has("image_url") => {
+            media(RESPONSES, Media::from_image_url(object.required("image_url")?)?, &["type", "image_url"])
+        }
+        "file" if is_inline("file.file_data") => media(
+            CHAT,
+            file("file.file_data", "file.filename")?,
+            &["type", "file.file_data", "file.filename"],
+        ),
+        "input_file" if is_inline("file_data") => {
+            media(RESPONSES, file("file_data", "filename")?, &["type", "file_data", "filename"])
+        }
+        "input_file" if object.has("file_url") => {
+            media(RESPONSES, file("file_url", "filename")?, &["type", "file_url", "filename"])
+        }
+        "input_image" | "input_file" => Ok(object.opaque(RESPONSES, false)),
+        "file" | "input_audio" | "refusal" => Ok(object.opaque(api_of_message.unwrap_or(CHAT), false)),
+        _ => Ok(object.opaque(api_of_message, false)),
+    }
+}
+
+pub(super) fn chat_call(object: Object) -> Decoded<Part> {
+    let (name, arguments, form) = match object.text("type") {
+        Some("custom") => ("custom.name", "custom.input", Form::Freeform),
+        _ => ("function.name", "function.arguments", Form::Any),
+    };
+    let mut part = call(object, CHAT, ["id", name, arguments])?;
+    part.native.form = form;
+    Ok(part)
+}
+
+pub(super) fn tool_message(object: Object) -> Decoded<Message> {
+    if super::role(object)? != Role::Tool {
+        return Err("only a `tool` message can have a `tool_call_id`".into());
+    }
+    Ok(Message {
+        native: whole(CHAT, Form::List),
+        ..result(object, CHAT, ["role", "tool_call_id", "content"])?
+    })
+}
+
+/// Whether this is a Responses item other than a message.
+pub(super) fn is_item(object: Object) -> bool {
+    object.text("type").is_some_and(|kind| kind != "message")
+        && !(object.has("role") && object.has("content"))
+}
+
+pub(super) fn item(object: Object) -> Decoded<Message> {
+    let opaque = |role, thinking| Message::new(role, vec![object.opaque(RESPONSES, thinking)]);
+    let message = match object.required("type")? {
+        "function_call" => {
+            Message::new(Role::Assistant, vec![call(object, RESPONSES, ["call_id", "name", "arguments"])?])
+        }
+        "function_call_output" => result(object, RESPONSES, ["type", "call_id", "output"])?,
+        _ if object.has("role") => opaque(super::role(object)?, false),
+        "reasoning" => opaque(Role::Assistant, true),
+        kind if is_from_the_model(kind) => opaque(Role::Assistant, false),
+        kind if kind.ends_with("_output") || kind.ends_with("_response") => opaque(Role::Tool, false),
+        // Anything unknown is guarded, which the model's own items are not.
+        _ if object.has("id") || object.0.len() == 1 => opaque(Role::Tool, false),
+        _ => return Err("a message needs a `role`".into()),
+    };
+    Ok(Message { native: whole(RESPONSES, Form::Item), ..message })
+}
+
+fn is_from_the_model(kind: &str) -> bool {
+    kind.ends_with("_call")
+        || matches!(
+            kind,
+            "compaction" | "item_reference" | "mcp_approval_request" | "mcp_list_tools" | "program"
+        )
+}
+
+fn call(object: Object, api: Api, [id, name, arguments]: [&str; 3]) -> Decoded<Part> {
+    let call = ToolCall {
+        id: Some(object.required(id)?.into()),
+        name: object.required(name)?.into(),
+        arguments: object.required(arguments)?.into(),
+    };
+    Ok(object.part(api, PartKind::ToolCall(call), &["type", id, name, arguments]))
+}
+
+fn result(object: Object, api: Api, read @ [_, id, content]: [&str; 3]) -> Decoded<Message> {
+    let id = Some(object.required(id)?.into());
+    let (content, form) = super::content(object, content, Some(api))?;
+    let kind = PartKind::ToolResult(ToolResult { id, name: None, content, is_error: false });
+    let native = Native { form, ..object.native(api, &read) };
+    Ok(Message::new(Role::Tool, vec![Part { kind, cache: None, native }]))
+}
+
+/// For a message that is a single part, where the part keeps the unread fields.
+fn whole(api: Api, form: Form) -> Native {
+    Native { api: Some(api), form, ..Native::default() }
+}

@@ -1,0 +1,72 @@
+//! Our own shape: the inverse of how a message serialises.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::object::{Decoded, Object};
+use crate::runtime::message::{
+    Form, Json, Media, Native, Part, PartKind, ProviderPart, ToolCall, ToolResult,
+};
+use crate::runtime::providers::lifetime;
+
+pub(super) fn part(object: Object, kind: &str) -> Decoded<Part> {
+    let name = || object.required("name").map(String::from);
+    let id = || object.optional("id").map(|id| id.map(String::from));
+    let value = || object.0.get("value").ok_or_else(|| object.lacks("value"));
+    Ok(Part::new(match kind {
+        "media" => PartKind::Media(Media::from_json(&Value::Object(object.0.clone()))?),
+        "rendered" => PartKind::Rendered { name: name()?, text: object.required("text")?.into() },
+        "block" => match object.arguments("args")? {
+            Value::Object(args) => PartKind::Block { name: name()?, args },
+            _ => PartKind::Block { name: name()?, args: Map::new() },
+        },
+        "call" => {
+            let text = object.text("arguments").map(|text| Ok(text.into()));
+            let arguments = text.unwrap_or_else(|| object.arguments("arguments"))?;
+            PartKind::ToolCall(ToolCall { id: id()?, name: name()?, arguments })
+        }
+        "result" => return result(object, id()?),
+        "json" => PartKind::Json { value: Json::new(value()?) },
+        _ => {
+            let value =
+                Some(value()?).filter(|value| value.is_object()).ok_or("`value` must be an object")?;
+            PartKind::Provider(ProviderPart { thinking: object.is_true("thinking"), value: value.clone() })
+        }
+    }))
+}
+
+fn result(object: Object, id: Option<String>) -> Decoded<Part> {
+    let name = object.optional("name")?.map(String::from);
+    if id.is_none() && name.is_none() {
+        return Err(object.lacks("id"));
+    }
+    let (content, form) = super::content(object, "content", None)?;
+    let result = ToolResult { id, name, content, is_error: object.is_true("is_error") };
+    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native: Native { form, ..Native::default() } })
+}
+
+/// Reads the two fields that we add to any part.
+pub(super) fn restore_part(object: Object, mut part: Part) -> Decoded<Part> {
+    if let Some(cache) = object.optional("cache")? {
+        lifetime::seconds(cache)?;
+        super::forget(object, &mut part, "cache");
+        part.cache = Some(cache.into());
+    }
+    if object.has("native") {
+        super::forget(object, &mut part, "native");
+        part.native = restore(object, part.native)?;
+    }
+    Ok(part)
+}
+
+/// Lays a stored `native` field over what was read from the object itself.
+pub(super) fn restore(object: Object, read: Native) -> Decoded<Native> {
+    let Some(stored) = object.get("native") else { return Ok(read) };
+    let mut native = Native::deserialize(stored).map_err(|_| "`native` is not as promptplan wrote it")?;
+    if native.form == Form::Any {
+        native.form = read.form;
+    }
+    // Our JSON always has `content`, even for a message that came with none.
+    native.fields.extend(read.fields.into_iter().filter(|(key, _)| key != "content"));
+    Ok(native)
+}

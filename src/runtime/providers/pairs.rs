@@ -1,0 +1,168 @@
+//! Matches tool results to their calls.
+
+use crate::plan::Api;
+use crate::runtime::limits::OPEN_CALLS;
+use crate::runtime::message::{Message, Part, PartKind, Role, ToolCall, ToolResult};
+use crate::runtime::suggest::quoted;
+
+/// The index of a message, and of a part within it.
+pub(super) type Place = (usize, usize);
+
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub place: Place,
+    pub call: &'a ToolCall,
+}
+
+#[derive(Default)]
+pub(super) struct Pairs<'a> {
+    /// Each call with the place of its result, in the order of the results.
+    pub answered: Vec<(Call<'a>, Place)>,
+    /// The calls that the conversation ends without answering.
+    pub open: Vec<Call<'a>>,
+}
+
+/// Each result must answer one call, and each call be answered before the conversation moves on.
+pub(crate) fn check_pairs<'a>(
+    name: &str,
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> Result<(), String> {
+    pair_all(name, messages).map(drop)
+}
+
+/// Whether a message added at the end would come between a call and its result.
+pub(crate) fn ends_with_open_call(messages: &[Message]) -> bool {
+    let (rest, results) = split_trailing(messages, Message::has_tool_result);
+    let (_, calls) = split_trailing(rest, |message| message.role == Role::Assistant);
+    let count = |messages: &[Message], counts: fn(&Part) -> bool| {
+        messages.iter().flat_map(|message| &message.content).filter(|part| counts(part)).count()
+    };
+    count(calls, Part::is_tool_call) > count(results, Part::is_tool_result)
+}
+
+fn split_trailing(messages: &[Message], belongs: impl Fn(&Message) -> bool) -> (&[Message], &[Message]) {
+    messages.split_at(messages.iter().rposition(|message| !belongs(message)).map_or(0, |last| last + 1))
+}
+
+pub(super) fn pair<'a>(name: &str, messages: &'a [Message]) -> Result<Pairs<'a>, String> {
+    pair_all(name, messages)
+}
+
+fn pair_all<'a>(name: &str, messages: impl IntoIterator<Item = &'a Message>) -> Result<Pairs<'a>, String> {
+    let mut pairs = Pairs::default();
+    let mut previous = None;
+    for (index, message) in messages.into_iter().enumerate() {
+        let at = |cause: String| format!("{name}[{index}]: {cause}");
+        for (position, part) in message.content.iter().enumerate() {
+            if let PartKind::ToolResult(result) = &part.kind {
+                pairs.answer(result, (index, position)).map_err(at)?;
+            }
+        }
+        if let Some(open) = pairs.open.first()
+            && !may_come_before_results(message, previous)
+        {
+            let (call, place) = (open.label(), open.place.0);
+            return Err(format!("{name}[{place}]: the call {call} has no result before {name}[{index}]"));
+        }
+        for (position, part) in message.content.iter().enumerate() {
+            if let PartKind::ToolCall(call) = &part.kind {
+                pairs.open(Call { place: (index, position), call }).map_err(at)?;
+            }
+        }
+        previous = Some(message);
+    }
+    Ok(pairs)
+}
+
+/// Results may be spread over several messages, and Responses spreads the model's turn over several items.
+fn may_come_before_results(message: &Message, previous: Option<&Message>) -> bool {
+    let is_item = |message: &Message| message.native.api == Some(Api::OpenaiResponses);
+    match message.role {
+        Role::Assistant => previous.is_some_and(|previous| {
+            previous.role == Role::Assistant && (message.has_tool_call() || is_item(previous))
+        }),
+        Role::User => message.has_tool_result() && message.content.iter().all(Part::is_tool_result),
+        Role::Tool => true,
+        Role::System => false,
+    }
+}
+
+impl<'a> Pairs<'a> {
+    fn open(&mut self, call: Call<'a>) -> Result<(), String> {
+        if call.call.id.is_some() && self.open.iter().any(|open| open.call.id == call.call.id) {
+            return Err(format!("two calls have the id {}", call.label()));
+        }
+        if self.open.len() == OPEN_CALLS {
+            return Err(format!("a turn can make at most {OPEN_CALLS} calls"));
+        }
+        self.open.push(call);
+        Ok(())
+    }
+
+    fn answer(&mut self, result: &ToolResult, place: Place) -> Result<(), String> {
+        if let Some(position) = self.open.iter().position(|open| open.is_answered_by(result)) {
+            self.answered.push((self.open.remove(position), place));
+            return Ok(());
+        }
+        let label = quoted(result.id.as_deref().or(result.name.as_deref()).unwrap_or_default());
+        if self.answered.iter().any(|(call, _)| call.is_answered_by(result)) {
+            Err(format!("the call {label} is answered twice"))
+        } else {
+            Err(format!("the result for {label} has no call before it"))
+        }
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn label(&self) -> String {
+        quoted(self.call.id.as_ref().unwrap_or(&self.call.name))
+    }
+
+    fn is_answered_by(&self, result: &ToolResult) -> bool {
+        match (&self.call.id, &result.id) {
+            (Some(call), Some(result)) => call == result,
+            _ => result.name.as_ref() == Some(&self.call.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::runtime::providers::decode_history;
+
+    /// `+a` calls, `-a` answers, and anything else is the user speaking.
+    fn history(script: &str) -> Vec<Message> {
+        let item = |word: &str| match word.split_at(1) {
+            ("+", id) => json!({"type": "function_call", "call_id": id, "name": "f", "arguments": "{}"}),
+            ("-", id) => json!({"type": "function_call_output", "call_id": id, "output": "r"}),
+            _ => json!({"role": "user", "content": word}),
+        };
+        decode_history("h", &script.split(' ').map(item).collect::<Value>()).unwrap()
+    }
+
+    #[test]
+    fn calls_may_be_open_only_at_the_end() {
+        for (script, open) in
+            [("q +a +b -b -a q", false), ("+a -a +a -a", false), ("q +a", true), ("+a +b -a", true)]
+        {
+            assert_eq!(check_pairs("h", &history(script)), Ok(()), "{script}");
+            assert_eq!(ends_with_open_call(&history(script)), open, "{script}");
+        }
+    }
+
+    #[test]
+    fn broken_pairs_are_named() {
+        for (script, error) in [
+            ("q -a", "h[1]: the result for `a` has no call before it"),
+            ("+a -a -a", "h[2]: the call `a` is answered twice"),
+            ("+a +a", "h[1]: two calls have the id `a`"),
+            ("+a q", "h[0]: the call `a` has no result before h[1]"),
+            ("+a +b -a +c -b -c", "h[1]: the call `b` has no result before h[3]"),
+        ] {
+            assert_eq!(check_pairs("h", &history(script)), Err(error.into()));
+        }
+    }
+}

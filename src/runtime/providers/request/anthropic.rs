@@ -1,0 +1,87 @@
+//! Anthropic Messages.
+
+use serde_json::Value;
+
+use super::tools::Offer;
+use super::turns::Turn;
+use super::write::{self, non_empty, object, with_fields};
+use super::{Draft, Target};
+use crate::runtime::message::{Form, Media, Part, PartKind, ToolResult};
+use crate::runtime::suggest::quoted;
+
+pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
+    let messages: Result<Value, String> = draft.turns.iter().map(|turn| message(target, turn)).collect();
+    let format = draft.format.map(|format| object! {"type": "json_schema", "schema": format.schema});
+    Ok(object! {
+        "model": target.id,
+        "max_tokens": target.model.max_output_tokens,
+        "tools": non_empty(draft.tools.into_iter().map(tool)),
+        "system": system(target, &draft.system)?,
+        "messages": messages?,
+        "output_config": format.map(|format| object! {"format": format}),
+    })
+}
+
+fn tool(tool: Offer) -> Value {
+    object! {
+        "name": tool.name,
+        "description": tool.description,
+        "input_schema": tool.schema,
+        "cache_control": tool.marker,
+    }
+}
+
+fn system(target: &Target, turns: &[Turn]) -> Result<Value, String> {
+    let parts: Vec<Part> = turns.iter().flat_map(|turn| turn.message.content.clone()).collect();
+    let form = if let [only] = turns { only.message.native.form } else { Form::List };
+    write::content(&parts, form, |part| block(target, 0, part))
+}
+
+fn message(target: &Target, turn: &Turn) -> Result<Value, String> {
+    let native = &turn.message.native;
+    let content = write::content(&turn.message.content, native.form, |part| block(target, turn.index, part))?;
+    Ok(with_fields(object! {"role": turn.side().name(), "content": content}, native))
+}
+
+fn block(target: &Target, index: usize, part: &Part) -> Result<Value, String> {
+    let block = match &part.kind {
+        PartKind::Media(given) => media(target, index, given)?,
+        PartKind::ToolCall(call) => object! {
+            "type": "tool_use",
+            "id": call.id.as_deref(),
+            "name": call.name.as_str(),
+            "input": write::arguments(call),
+        },
+        PartKind::ToolResult(ToolResult { id, content, is_error, .. }) => object! {
+            "type": "tool_result",
+            "tool_use_id": id.as_deref(),
+            "content": write::content(content, part.native.form, |inner| block(target, index, inner))?,
+            "is_error": is_error.then_some(true),
+        },
+        PartKind::Provider(provider) => provider.value.clone(),
+        _ => object! {"type": "text", "text": part.as_text()},
+    };
+    Ok(with_fields(write::with_marker(block, "cache_control", part), &part.native))
+}
+
+fn media(target: &Target, index: usize, media: &Media) -> Result<Value, String> {
+    let is_known = matches!(media.extension(), Some("png" | "jpeg" | "gif" | "webp" | "pdf"));
+    let source = match (media.url(), media.text()) {
+        (_, Some(text)) => object! {"type": "text", "media_type": "text/plain", "data": text},
+        (Some(url), _) if is_known || media.media_type() == Media::ANY_IMAGE => {
+            object! {"type": "url", "url": url}
+        }
+        (None, _) if is_known => {
+            object! {"type": "base64", "media_type": media.plain_type(), "data": media.base64()}
+        }
+        (url, _) => {
+            let way = if url.is_some() { " by URL" } else { "" };
+            return Err(target.error(index, &format!("takes no {}{way}", quoted(media.media_type()))));
+        }
+    };
+    Ok(if media.is_image() {
+        object! {"type": "image", "source": source}
+    } else {
+        object! {"type": "document", "source": source, "title": media.name()}
+    })
+}

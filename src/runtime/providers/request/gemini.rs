@@ -1,0 +1,119 @@
+//! Gemini `generateContent`.
+
+use serde_json::Value;
+
+use super::tools::Offer;
+use super::turns::Turn;
+use super::write::{non_empty, object, with_fields};
+use super::{Draft, Target};
+use crate::plan::Api;
+use crate::runtime::message::{Media, Part, PartKind, Role, ToolResult};
+use crate::runtime::providers::models;
+
+/// The accepted stand-in for the signature of a call that Gemini did not make.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+pub(super) fn body(target: &mut Target, mut draft: Draft) -> Result<Value, String> {
+    if let Some(first) = draft.turns.first().filter(|first| first.message.has_tool_call()) {
+        return Err(target.error(first.index, "takes a tool call only after a user turn"));
+    }
+    if models::checks_thought_signatures(target.id) {
+        draft.turns.iter_mut().for_each(|turn| sign_first_call(target, turn));
+    }
+    let system = non_empty(draft.system.iter().flat_map(|turn| parts(target, turn)));
+    let declarations = non_empty(draft.tools.into_iter().map(declaration));
+    let config = object! {
+        "maxOutputTokens": target.model.max_output_tokens,
+        "responseMimeType": draft.format.is_some().then_some("application/json"),
+        "responseJsonSchema": draft.format.map(|format| format.schema),
+    };
+    Ok(object! {
+        "tools": declarations.map(|declarations| vec![object! {"functionDeclarations": declarations}]),
+        "systemInstruction": system.map(|parts| object! {"parts": parts}),
+        "contents": draft.turns.iter().map(|turn| content(target, turn)).collect::<Value>(),
+        "generationConfig": Some(config).filter(|config| *config != object! {}),
+    })
+}
+
+fn sign_first_call(target: &mut Target, turn: &mut Turn) {
+    let Some(call) = turn.message.content.iter_mut().find(|part| part.is_tool_call()) else { return };
+    if call.native.fields.get("thoughtSignature").is_none_or(Value::is_null) {
+        call.native.fields.insert("thoughtSignature".into(), UNSIGNED.into());
+        target.warn(turn.index, "needs a thought signature on a tool call, so a placeholder was added");
+    }
+}
+
+fn declaration(tool: Offer) -> Value {
+    object! {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}
+}
+
+fn content(target: &mut Target, turn: &Turn) -> Value {
+    let role = if turn.side() == Role::Assistant { "model" } else { "user" };
+    with_fields(object! {"role": role, "parts": parts(target, turn)}, &turn.message.native)
+}
+
+fn parts(target: &mut Target, turn: &Turn) -> Vec<Value> {
+    turn.message.content.iter().map(|given| part(target, turn.index, given)).collect()
+}
+
+fn part(target: &mut Target, index: usize, part: &Part) -> Value {
+    let written = match &part.kind {
+        PartKind::Media(given) => media(part, given),
+        PartKind::ToolCall(call) => {
+            let (id, name) = (call.id.as_deref(), call.name.as_str());
+            object! {"functionCall": object! {"id": id, "name": name, "args": call.arguments.clone()}}
+        }
+        PartKind::ToolResult(result) => {
+            object! {"functionResponse": function_response(target, index, result)}
+        }
+        PartKind::Provider(provider) => provider.value.clone(),
+        _ => object! {"text": part.as_text()},
+    };
+    with_fields(written, &part.native)
+}
+
+fn media(part: &Part, media: &Media) -> Value {
+    if let Some(uri) = media.url() {
+        let media_type = Some(media.media_type()).filter(|media_type| *media_type != Media::ANY_IMAGE);
+        return object! {"fileData": object! {"mimeType": media_type, "fileUri": uri}};
+    }
+    let data =
+        if part.native.api == Some(Api::Gemini) { media.base64_as_given().into() } else { media.base64() };
+    object! {"inlineData": object! {"mimeType": media.media_type(), "data": data}}
+}
+
+fn function_response(target: &mut Target, index: usize, result: &ToolResult) -> Value {
+    let (mut values, mut attachments) = (Vec::new(), Vec::new());
+    for inner in &result.content {
+        match (&inner.kind, inner.as_text()) {
+            (PartKind::Json { value }, _) => values.push(value.to_value()),
+            (_, Some(text)) => values.push(text.into()),
+            _ => attachments.push(part(target, index, inner)),
+        }
+    }
+    let mut value = if values.len() > 1 { values.into() } else { values.pop().unwrap_or("".into()) };
+    // There, `$ref` names an attachment.
+    if attachments.is_empty() && has_reference(&value) {
+        target.warn(index, "rejects a `$ref` key in a tool result, so the result is sent as JSON text");
+        value = value.to_string().into();
+    }
+    let response = match value {
+        _ if result.is_error => object! {"error": value},
+        Value::Object(_) => value,
+        _ => object! {"output": value},
+    };
+    object! {
+        "id": result.id.as_deref(),
+        "name": result.name.as_deref(),
+        "response": response,
+        "parts": non_empty(attachments),
+    }
+}
+
+fn has_reference(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_reference),
+        Value::Object(fields) => fields.contains_key("$ref") || fields.values().any(has_reference),
+        _ => false,
+    }
+}

@@ -1,0 +1,165 @@
+//! Leaves only the parts and fields that a provider takes.
+
+use serde_json::Value;
+
+use super::Target;
+use crate::plan::Api;
+use crate::runtime::message::{Form, Message, Native, Part, PartKind, ProviderPart, Role, ToolResult};
+use crate::runtime::providers::{models, text_at};
+use crate::runtime::suggest::quoted;
+
+pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
+    for (index, message) in messages.iter_mut().enumerate() {
+        drop_foreign_fields(target, index, &mut message.native);
+        if message.content.is_empty() && message.native.form != Form::Item && !stands_empty(target, message) {
+            target.warn(index, "takes no empty message, so it is left out");
+        }
+        fit_parts(target, index, message.role, &mut message.content)?;
+    }
+    Ok(())
+}
+
+/// Whether a message without parts still says something, as Chat's refusals do.
+pub(super) fn stands_empty(target: &Target, message: &Message) -> bool {
+    let fields = &message.native.fields;
+    message.role != Role::Tool
+        && (target.api == Api::OpenaiChat || target.api == Api::Anthropic && fields.contains_key("content"))
+        && fields.iter().any(|(key, value)| carries_meaning(key, value))
+}
+
+/// Whether only another provider understands this part.
+pub(super) fn is_foreign(target: &Target, part: &Part) -> bool {
+    matches!(part.kind, PartKind::Provider(_)) && !is_own(target, &part.native)
+}
+
+pub(super) fn is_rejected_as_blank(target: &Target, part: &Part) -> bool {
+    part.as_text().is_some_and(|text| match target.api {
+        Api::Anthropic | Api::Bedrock => text.trim().is_empty(),
+        // A thought signature may ride on empty text.
+        Api::Gemini => text.is_empty() && !part.native.fields.contains_key("thoughtSignature"),
+        Api::OpenaiChat | Api::OpenaiResponses => false,
+    })
+}
+
+fn is_own(target: &Target, native: &Native) -> bool {
+    native.api.map_or(!matches!(target.api, Api::Gemini | Api::Bedrock), |api| api == target.api)
+}
+
+fn fit_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Part>) -> Result<(), String> {
+    for mut part in std::mem::take(parts) {
+        if let PartKind::Provider(provider) = &part.kind
+            && is_foreign(target, &part)
+        {
+            // The model can do without its own notes, but not without what it was asked about.
+            let predicate = format!("cannot take another provider's {}", describe(provider));
+            if role != Role::Assistant {
+                return Err(target.error(index, &predicate));
+            }
+            target.warn(index, &format!("{predicate}, so it is left out"));
+        } else if is_rejected_as_blank(target, &part) {
+            target.warn(index, "rejects blank text, so it is left out");
+        } else {
+            fit_part(target, index, role, &mut part)?;
+            parts.push(part);
+        }
+    }
+    Ok(())
+}
+
+fn fit_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> Result<(), String> {
+    drop_foreign_fields(target, index, &mut part.native);
+    match &mut part.kind {
+        PartKind::Block { name, .. } => {
+            return Err(format!("messages[{index}]: the stored block {} was not rendered", quoted(name)));
+        }
+        PartKind::Json { value } if target.api != Api::Gemini => {
+            let value = value.to_value();
+            // Converse takes only an object as JSON.
+            if target.api != Api::Bedrock || !value.is_object() {
+                part.kind = PartKind::Text { text: value.to_string() };
+            }
+        }
+        PartKind::Media(_) if !takes_media(target.api, role) => {
+            return Err(target.error(index, &format!("takes no media from the `{}` role", role.name())));
+        }
+        PartKind::Media(media)
+            if media.name().is_some() && (media.is_image() || target.api == Api::Gemini) =>
+        {
+            target.warn(index, "has no place for the name of this media, so the name is left out");
+        }
+        PartKind::ToolResult(result) => fit_result(target, index, result, part.native.form)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn takes_media(api: Api, role: Role) -> bool {
+    match role {
+        Role::System => api == Api::OpenaiResponses,
+        Role::Assistant => api == Api::Gemini,
+        Role::User | Role::Tool => true,
+    }
+}
+
+fn fit_result(target: &mut Target, index: usize, result: &mut ToolResult, form: Form) -> Result<(), String> {
+    // Blank text is rejected as a block, but a result may be a blank string.
+    let stays_a_string = form == Form::String && target.api != Api::Bedrock && !result.is_error;
+    if !(stays_a_string && result.content.iter().all(|part| is_rejected_as_blank(target, part))) {
+        fit_parts(target, index, Role::Tool, &mut result.content)?;
+    }
+    if result.content.is_empty()
+        && (target.api == Api::Bedrock || target.api == Api::Anthropic && result.is_error)
+    {
+        target.warn(index, "rejects an empty tool result, so it reads `(empty)`");
+        result.content.push(Part::text("(empty)".into()));
+    }
+    if result.is_error && !models::takes_error_flag(target.api, target.id) {
+        result.is_error = false;
+        target.warn(index, "cannot flag a tool result as an error, so only its content is sent");
+    }
+    Ok(())
+}
+
+fn drop_foreign_fields(target: &mut Target, index: usize, native: &mut Native) {
+    if !is_own(target, native) {
+        drop_fields(target, index, native);
+    }
+}
+
+pub(super) fn drop_fields(target: &mut Target, index: usize, native: &mut Native) {
+    for (key, value) in std::mem::take(&mut native.fields) {
+        for path in lost_paths(&key, &value) {
+            target.warn(index, &format!("has no field {}, so it is left out", quoted(&path)));
+        }
+    }
+}
+
+fn lost_paths(key: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(inner, value)| carries_meaning(inner, value))
+            .map(|(inner, _)| format!("{key}.{inner}"))
+            .collect(),
+        _ => carries_meaning(key, value).then(|| key.into()).into_iter().collect(),
+    }
+}
+
+/// Defaults and a provider's own bookkeeping tell the model nothing.
+fn carries_meaning(key: &str, value: &Value) -> bool {
+    let is_default = match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Array(items) => items.is_empty(),
+        other => key == "detail" && other == "auto",
+    };
+    !is_default && !matches!(key, "type" | "id" | "status" | "index")
+}
+
+fn describe(part: &ProviderPart) -> String {
+    let first_key = || part.value.as_object()?.keys().next().map(String::as_str);
+    match text_at(&part.value, "/type").or_else(first_key) {
+        _ if part.thinking => "thinking".into(),
+        Some(kind) => format!("{} part", quoted(kind)),
+        None => "part".into(),
+    }
+}

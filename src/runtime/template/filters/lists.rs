@@ -1,0 +1,199 @@
+//! Filters over lists and maps.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use minijinja::{Error, Value};
+
+use super::{Call, FunctionValue, Outcome, failure, list_fits};
+use crate::plan::Operator;
+use crate::runtime::template::arithmetic;
+use crate::runtime::template::{ValueExt, map_of, to_json};
+
+/// The field of `item` at a dotted `path`, or else the item itself.
+pub(super) fn pick(item: &Value, path: Option<&str>) -> Value {
+    let step = |value: Value, name: &str| match name.parse::<usize>() {
+        Ok(index) if value.kind() == minijinja::value::ValueKind::Seq => {
+            value.items().get(index).cloned().unwrap_or(Value::from(()))
+        }
+        _ => value.field(name),
+    };
+    path.into_iter().flat_map(|path| path.split('.')).fold(item.clone(), step)
+}
+
+/// Makes a list, paying for each item before the next is made.
+pub(super) fn collect(call: &Call<'_>, items: impl Iterator<Item = impl Into<Value>>) -> Outcome {
+    let mut list: Vec<Value> = Vec::new();
+    for item in items {
+        call.steps.charge(1)?;
+        list_fits(list.len() + 1)?;
+        list.push(item.into());
+    }
+    Ok(list.into())
+}
+
+/// Each item of the subject with what to compare it by: its field at argument `path`, or itself.
+fn keyed(call: &Call<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+    let path = call.optional_str(path)?;
+    let with_key = |item: &Value| {
+        let key = pick(item, path);
+        call.steps.charge_for(&key).map(|()| (key, item.clone()))
+    };
+    call.list(0)?.iter().map(with_key).collect()
+}
+
+/// As [`keyed`], for a filter whose argument before `path` says whether case counts.
+fn keyed_by_case(call: &Call<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+    let mut items = keyed(call, path)?;
+    if !call.flag(path - 1)? {
+        for (key, _) in &mut items {
+            *key = key.as_str().map_or(key.clone(), |text| text.to_lowercase().into());
+        }
+    }
+    Ok(items)
+}
+
+fn or_none(value: Option<impl Into<Value>>) -> Outcome {
+    Ok(value.map_or(Value::from(()), Into::into))
+}
+
+pub(super) fn batch(call: &Call<'_>) -> Outcome {
+    match call.count(1)? {
+        0 => Err(failure("`batch` needs a count of at least 1")),
+        count => collect(call, call.list(0)?.chunks(count).map(<[Value]>::to_vec)),
+    }
+}
+
+pub(super) fn dictsort(call: &Call<'_>) -> Outcome {
+    let mut pairs = call.value(0)?.pairs();
+    pairs.sort_by(|(a, _), (b, _)| a.cmp(b));
+    collect(call, pairs.into_iter().map(|(key, value)| vec![key, value]))
+}
+
+pub(super) fn extend(call: &Call<'_>) -> Outcome {
+    collect(call, call.list(0)?.iter().chain(call.list(1)?.iter()).cloned())
+}
+
+pub(super) fn flatten(call: &Call<'_>) -> Outcome {
+    let lists = call.list(0)?;
+    // An empty list costs a step too.
+    call.steps.charge(lists.len())?;
+    collect(call, lists.iter().flat_map(|list| list.items().to_vec()))
+}
+
+pub(super) fn items(call: &Call<'_>) -> Outcome {
+    collect(call, call.value(0)?.pairs().into_iter().map(|(key, value)| vec![key, value]))
+}
+
+pub(super) fn values(call: &Call<'_>) -> Outcome {
+    collect(call, call.value(0)?.pairs().into_iter().map(|(_, value)| value))
+}
+
+pub(super) fn first(call: &Call<'_>) -> Outcome {
+    let subject = call.value(0)?;
+    match subject.as_str() {
+        Some(text) => Ok(text.chars().take(1).collect::<String>().into()),
+        None => or_none(subject.try_iter()?.next()),
+    }
+}
+
+pub(super) fn last(call: &Call<'_>) -> Outcome {
+    let subject = call.value(0)?;
+    match subject.as_str() {
+        Some(text) => Ok(text.chars().rev().take(1).collect::<String>().into()),
+        None => or_none(subject.len().and_then(|len| subject.get_item_by_index(len.checked_sub(1)?).ok())),
+    }
+}
+
+pub(super) fn length(call: &Call<'_>) -> Outcome {
+    let subject = call.value(0)?;
+    let length =
+        if subject.as_str().is_some() { call.str(0)?.chars().count() } else { subject.len().unwrap_or(0) };
+    Ok(length.into())
+}
+
+pub(super) fn list(call: &Call<'_>) -> Outcome {
+    collect(call, call.value(0)?.try_iter()?)
+}
+
+pub(super) fn reverse(call: &Call<'_>) -> Outcome {
+    match call.value(0)?.as_str() {
+        Some(text) => Ok(text.chars().rev().collect::<String>().into()),
+        None => collect(call, call.list(0)?.iter().rev().cloned()),
+    }
+}
+
+pub(super) fn group_by(call: &Call<'_>) -> Outcome {
+    let mut groups: IndexMap<Arc<str>, Vec<Value>> = IndexMap::new();
+    for (key, item) in keyed(call, 1)? {
+        groups.entry(call.text(&key)?.into()).or_default().push(item);
+    }
+    Ok(map_of(groups.into_iter().map(|(key, items)| (key, Value::from(items)))))
+}
+
+/// Takes a field and a default, or no field and then a filter and its arguments.
+pub(super) fn map(call: &Call<'_>) -> Outcome {
+    let (items, path) = (call.list(0)?, call.optional_str(1)?);
+    let mut mapped = Vec::with_capacity(items.len());
+    for item in items.iter() {
+        mapped.push(match path {
+            Some(_) => {
+                Some(pick(item, path)).filter(|field| !field.is_none()).unwrap_or(call.value(2)?.clone())
+            }
+            None => apply(call, item.clone())?,
+        });
+    }
+    Ok(mapped.into())
+}
+
+/// Takes a field or none, and then a test and its arguments, if any.
+pub(super) fn select(call: &Call<'_>, wanted: bool) -> Outcome {
+    let mut kept = Vec::new();
+    for (key, item) in keyed(call, 1)? {
+        let verdict = if call.rest(2).is_empty() { key } else { apply(call, key)? };
+        if verdict.is_true() == wanted {
+            kept.push(item);
+        }
+    }
+    Ok(kept.into())
+}
+
+/// Applies the filter that is argument 2, with the arguments after it.
+fn apply(call: &Call<'_>, subject: Value) -> Outcome {
+    let args: Vec<_> = [subject].into_iter().chain(call.rest(3).iter().cloned()).collect();
+    let function = call.value(2)?.downcast_object_ref::<FunctionValue>();
+    super::call(function.ok_or_else(|| failure("expected a filter"))?.0, &args, call.steps)
+}
+
+pub(super) fn max(call: &Call<'_>) -> Outcome {
+    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| b.cmp(a)).map(|(_, item)| item))
+}
+
+pub(super) fn min(call: &Call<'_>) -> Outcome {
+    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, item)| item))
+}
+
+pub(super) fn sort(call: &Call<'_>) -> Outcome {
+    let (descending, mut items) = (call.flag(1)?, keyed_by_case(call, 3)?);
+    items.sort_by(|(a, _), (b, _)| if descending { b.cmp(a) } else { a.cmp(b) });
+    collect(call, items.into_iter().map(|(_, item)| item))
+}
+
+pub(super) fn sum(call: &Call<'_>) -> Outcome {
+    keyed(call, 1)?
+        .iter()
+        .try_fold(Value::from(0), |sum, (number, _)| arithmetic::apply(Operator::Add, &sum, number))
+}
+
+pub(super) fn unique(call: &Call<'_>) -> Outcome {
+    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+    for (key, item) in keyed_by_case(call, 2)? {
+        let json = Value::from(to_json(&key).map_err(failure)?);
+        call.steps.charge_for(&json)?;
+        if seen.insert(json) {
+            kept.push(item);
+        }
+    }
+    Ok(kept.into())
+}

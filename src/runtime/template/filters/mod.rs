@@ -1,0 +1,210 @@
+//! The implementations of filters, tests and the operators that are not arithmetic.
+//!
+//! Each gets its subject and then every parameter, by position, since the compiler has filled in the defaults.
+
+mod lists;
+mod operators;
+mod scalars;
+mod text;
+
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
+use minijinja::value::{Object, ValueKind};
+use minijinja::{Error, ErrorKind, Value};
+
+pub(crate) use {
+    scalars::{check_date_format, check_zone},
+    text::format_conversions,
+};
+
+use super::steps::Steps;
+use super::value::Time;
+use crate::plan::Builtin;
+use crate::runtime::limits::{LIST_ITEMS, VALUE_BYTES, mebibytes};
+
+pub(super) type Outcome = Result<Value, Error>;
+
+/// The filter or test that `map` or `select` is given, as a value.
+#[derive(Debug)]
+pub(super) struct FunctionValue(pub Builtin);
+
+impl Object for FunctionValue {}
+
+pub(super) fn call(builtin: Builtin, args: &[Value], steps: &Steps) -> Outcome {
+    let result = dispatch(builtin, &Call { steps, args })?;
+    fits(result.as_str().map_or(0, str::len))?;
+    steps.charge_for(&result)?;
+    Ok(result)
+}
+
+fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
+    match builtin {
+        Builtin::Abs => scalars::abs(call),
+        Builtin::Age => scalars::age(call),
+        Builtin::Batch => lists::batch(call),
+        Builtin::Capitalize => text::capitalize(call),
+        Builtin::Clip => text::clip(call),
+        Builtin::Date => scalars::date(call),
+        Builtin::Default => scalars::default(call),
+        Builtin::Dictsort => lists::dictsort(call),
+        Builtin::First => lists::first(call),
+        Builtin::Flatten => lists::flatten(call),
+        Builtin::Float => scalars::float(call),
+        Builtin::Format => text::format(call),
+        Builtin::GroupBy => lists::group_by(call),
+        Builtin::Indent => text::indent(call),
+        Builtin::Int => scalars::int(call),
+        Builtin::Items => lists::items(call),
+        Builtin::Join => text::join(call),
+        Builtin::Keys => lists::list(call),
+        Builtin::Last => lists::last(call),
+        Builtin::Length => lists::length(call),
+        Builtin::Lines => text::lines(call),
+        Builtin::List => lists::list(call),
+        Builtin::Lower => Ok(call.str(0)?.to_lowercase().into()),
+        Builtin::Map => lists::map(call),
+        Builtin::Max => lists::max(call),
+        Builtin::Min => lists::min(call),
+        Builtin::Reject => lists::select(call, false),
+        Builtin::Rejectattr => lists::select(call, false),
+        Builtin::Replace => text::replace(call),
+        Builtin::Reverse => lists::reverse(call),
+        Builtin::Round => scalars::round(call),
+        Builtin::Select => lists::select(call, true),
+        Builtin::Selectattr => lists::select(call, true),
+        Builtin::Sort => lists::sort(call),
+        Builtin::Split => text::split(call),
+        Builtin::String => Ok(call.text(call.value(0)?)?.into()),
+        Builtin::Sum => lists::sum(call),
+        Builtin::Title => Ok(minijinja::filters::title(call.str(0)?.into()).into()),
+        Builtin::Tojson => text::tojson(call),
+        Builtin::Trim => text::trim(call),
+        Builtin::Truncate => text::truncate(call),
+        Builtin::Unique => lists::unique(call),
+        Builtin::Upper => Ok(call.str(0)?.to_uppercase().into()),
+        Builtin::Values => lists::values(call),
+        Builtin::Wordcount => text::wordcount(call),
+        Builtin::IsNone => Ok(call.value(0)?.is_none().into()),
+        Builtin::IsDefined => Ok((!call.value(0)?.is_none()).into()),
+        Builtin::IsString => scalars::is_kind(call, ValueKind::String),
+        Builtin::IsNumber => scalars::is_kind(call, ValueKind::Number),
+        Builtin::IsInteger => Ok(call.value(0)?.is_integer().into()),
+        Builtin::IsFloat => Ok(minijinja::tests::is_float(call.value(0)?).into()),
+        Builtin::IsBoolean => scalars::is_kind(call, ValueKind::Bool),
+        Builtin::IsSequence => scalars::is_kind(call, ValueKind::Seq),
+        Builtin::IsMapping => scalars::is_kind(call, ValueKind::Map),
+        Builtin::IsTrue => Ok(minijinja::tests::is_true(call.value(0)?).into()),
+        Builtin::IsFalse => Ok(minijinja::tests::is_false(call.value(0)?).into()),
+        Builtin::IsOdd => Ok((call.int(0)? % 2 != 0).into()),
+        Builtin::IsEven => Ok((call.int(0)? % 2 == 0).into()),
+        Builtin::IsDivisibleby => Ok((call.int(0)?.checked_rem(call.int(1)?) == Some(0)).into()),
+        Builtin::IsStartingwith => Ok(call.str(0)?.starts_with(call.str(1)?).into()),
+        Builtin::IsEndingwith => Ok(call.str(0)?.ends_with(call.str(1)?).into()),
+        Builtin::IsEq => Ok(operators::equal(call)?.into()),
+        Builtin::IsNe => Ok((!operators::equal(call)?).into()),
+        Builtin::IsLt => operators::compare(call, Value::lt),
+        Builtin::IsLe => operators::compare(call, Value::le),
+        Builtin::IsGt => operators::compare(call, Value::gt),
+        Builtin::IsGe => operators::compare(call, Value::ge),
+        Builtin::IsIn => operators::contained(call),
+        Builtin::Concat => operators::concat(call),
+        Builtin::Extend => lists::extend(call),
+        Builtin::Lookup => operators::lookup(call),
+        Builtin::Index => operators::index(call),
+        Builtin::Slice => operators::slice(call),
+        Builtin::Present => operators::present(call),
+        Builtin::Floats => operators::floats(call.steps, call.value(0)?, call.value(1)?),
+        Builtin::Range => operators::range(call),
+        Builtin::Duration => operators::parse(call),
+        Builtin::TimeAdd => operators::time_add(call),
+        Builtin::TimeScale => operators::time_scale(call),
+        Builtin::TimeRatio => operators::time_ratio(call),
+    }
+}
+
+/// Refuses a string of this length. Filters that can multiply a size ask before they allocate.
+fn fits(bytes: usize) -> Result<(), Error> {
+    if bytes > VALUE_BYTES {
+        return Err(failure(format!("a string is larger than the limit of {}", mebibytes(VALUE_BYTES))));
+    }
+    Ok(())
+}
+
+pub(super) fn list_fits(items: usize) -> Result<(), Error> {
+    if items > LIST_ITEMS {
+        return Err(failure(format!("a list has more than the limit of {LIST_ITEMS} items")));
+    }
+    Ok(())
+}
+
+pub(super) fn failure(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidOperation, cause.into())
+}
+
+/// A call in progress. Argument 0 is the subject.
+struct Call<'a> {
+    steps: &'a Steps,
+    args: &'a [Value],
+}
+
+impl<'a> Call<'a> {
+    fn value(&self, index: usize) -> Result<&'a Value, Error> {
+        self.args.get(index).ok_or_else(|| Error::from(ErrorKind::MissingArgument))
+    }
+
+    fn rest(&self, from: usize) -> &'a [Value] {
+        self.args.get(from..).unwrap_or_default()
+    }
+
+    fn str(&self, index: usize) -> Result<&'a str, Error> {
+        let value = self.value(index)?;
+        self.steps.charge_for(value)?;
+        value.as_str().ok_or_else(|| failure("expected a string"))
+    }
+
+    fn optional_str(&self, index: usize) -> Result<Option<&'a str>, Error> {
+        if self.value(index)?.is_none() { Ok(None) } else { self.str(index).map(Some) }
+    }
+
+    fn text(&self, value: &'a Value) -> Result<Cow<'a, str>, Error> {
+        self.steps.charge_for(value)?;
+        super::ValueExt::text(value).ok_or_else(|| failure("a number is not finite"))
+    }
+
+    fn list(&self, index: usize) -> Result<Cow<'a, [Value]>, Error> {
+        let items = super::ValueExt::items(self.value(index)?);
+        self.steps.charge(items.len())?;
+        Ok(items)
+    }
+
+    fn flag(&self, index: usize) -> Result<bool, Error> {
+        Ok(self.value(index)?.is_true())
+    }
+
+    fn int(&self, index: usize) -> Result<i64, Error> {
+        self.value(index)?.as_i64().ok_or_else(|| failure("a number is too large"))
+    }
+
+    fn count(&self, index: usize) -> Result<usize, Error> {
+        usize::try_from(self.int(index)?).map_err(|_| failure("a count is negative"))
+    }
+
+    fn time(&self, index: usize) -> Option<Time> {
+        self.args.get(index)?.downcast_object_ref::<Time>().copied()
+    }
+
+    fn timestamp(&self, index: usize) -> Result<Timestamp, Error> {
+        match self.time(index) {
+            Some(Time::At(at)) => Ok(at),
+            _ => Err(failure("expected a timestamp")),
+        }
+    }
+
+    fn duration(&self, index: usize) -> Option<SignedDuration> {
+        match self.time(index) {
+            Some(Time::Span(span)) => Some(span),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Filters over numbers, times and single values.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use minijinja::Value;
+use minijinja::value::{Kwargs, ValueKind};
+
+use super::{Call, Outcome, failure};
+use crate::runtime::suggest::quoted;
+use crate::runtime::template::value::duration;
+use crate::runtime::time::format_age;
+
+pub(super) fn abs(call: &Call<'_>) -> Outcome {
+    match call.duration(0) {
+        Some(span) if span.is_negative() => {
+            span.checked_neg().map(duration).ok_or_else(|| failure("a duration is out of range"))
+        }
+        Some(span) => Ok(duration(span)),
+        None => minijinja::filters::abs(call.value(0)?.clone()),
+    }
+}
+
+pub(super) fn age(call: &Call<'_>) -> Outcome {
+    let span = match call.duration(0) {
+        Some(span) => span,
+        None => call.timestamp(1)?.duration_since(call.timestamp(0)?),
+    };
+    Ok(format_age(span).into())
+}
+
+pub(super) fn date(call: &Call<'_>) -> Outcome {
+    let zone = zone(call.str(2)?).map_err(failure)?;
+    strftime(call.str(1)?, call.timestamp(0)?, zone).map(Value::from).map_err(failure)
+}
+
+fn zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name).map_err(|_| format!("unknown time zone {}", quoted(name)))
+}
+
+fn strftime(format: &str, at: Timestamp, zone: TimeZone) -> Result<String, String> {
+    // One short directive can be padded to hundreds of bytes.
+    const LONGEST_FORMAT: usize = 4096;
+    if format.len() > LONGEST_FORMAT {
+        return Err(format!("a date format is longer than {LONGEST_FORMAT} bytes"));
+    }
+    jiff::fmt::strtime::format(format, &at.to_zoned_datetime(zone))
+        .map_err(|error| format!("bad date format {}: {error}", quoted(format)))
+}
+
+pub(crate) fn check_zone(name: &str) -> Result<(), (String, String)> {
+    zone(name).map(drop).map_err(|message| {
+        let known: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let near = crate::runtime::suggest::nearest(name, known.iter().map(String::as_str));
+        let help = near.map(|near| format!("did you mean `{near}`?"));
+        (message, help.unwrap_or_else(|| "use an IANA name, such as `America/Chicago`".to_owned()))
+    })
+}
+
+pub(crate) fn check_date_format(format: &str) -> Result<(), (String, String)> {
+    let help = || "use strftime directives, as in `%Y-%m-%d %H:%M`".to_owned();
+    strftime(format, Timestamp::UNIX_EPOCH, TimeZone::UTC).map(drop).map_err(|message| (message, help()))
+}
+
+pub(super) fn default(call: &Call<'_>) -> Outcome {
+    let subject = call.value(0)?;
+    let absent = subject.is_none() || (call.flag(2)? && !subject.is_true());
+    Ok(if absent { call.value(1)? } else { subject }.clone())
+}
+
+fn as_float(value: &Value) -> Option<f64> {
+    let float = match value.as_str() {
+        Some(text) => text.trim().parse().ok(),
+        None => f64::try_from(value.clone()).ok(),
+    };
+    float.filter(|float: &f64| float.is_finite())
+}
+
+pub(super) fn float(call: &Call<'_>) -> Outcome {
+    let float = as_float(call.value(0)?).or(as_float(call.value(1)?));
+    float.map(Value::from).ok_or_else(|| failure("`float` was given something that is not a finite number"))
+}
+
+pub(super) fn int(call: &Call<'_>) -> Outcome {
+    let subject = call.value(0)?;
+    let exact = match subject.kind() {
+        ValueKind::Bool => Some(i128::from(subject.is_true())),
+        ValueKind::String => call.str(0)?.trim().parse().ok(),
+        _ => i128::try_from(subject.clone()).ok().filter(|_| subject.is_integer()),
+    };
+    let truncated = || as_float(subject).filter(|float| float.abs() < 1e38).map(|float| float as i128);
+    match exact.or_else(truncated) {
+        Some(whole) => Ok(i64::try_from(whole).map_or(Value::from(whole), Value::from)),
+        None if call.value(1)?.is_none() => {
+            Err(failure("`int` was given something that is not a finite number"))
+        }
+        None => call.value(1).cloned(),
+    }
+}
+
+pub(super) fn round(call: &Call<'_>) -> Outcome {
+    let precision = i32::try_from(call.int(1)?).map_err(|_| failure("a number is too large"))?;
+    let no_keywords = Kwargs::from_iter::<[(&str, Value); 0]>([]);
+    minijinja::filters::round(call.value(0)?.clone(), Some(precision), Some(call.str(2)?), no_keywords)
+}
+
+pub(super) fn is_kind(call: &Call<'_>, kind: ValueKind) -> Outcome {
+    Ok((call.value(0)?.kind() == kind).into())
+}

@@ -1,0 +1,133 @@
+//! Values as JSON, in the bytes that JavaScript's `JSON.stringify` writes.
+
+use std::fmt::Write;
+
+use minijinja::Value;
+use minijinja::value::ValueKind;
+
+use super::value::{Record, ValueExt};
+use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
+
+/// `JSON.stringify` ignores any indent beyond this.
+const WIDEST_INDENT: usize = 10;
+
+/// Writes each string that is data, quotes included. Field names and times are not data.
+pub(crate) type Strings<'a> = &'a dyn Fn(&str, &mut String) -> Result<(), String>;
+
+/// Writes `value` for a prompt, where a history is a list of `{role, text}`.
+pub(crate) fn write_json(
+    value: &Value,
+    indent: usize,
+    strings: Option<Strings<'_>>,
+) -> Result<String, String> {
+    let mut writer = Writer { out: String::new(), indent: indent.min(WIDEST_INDENT), strings, whole: false };
+    writer.value(value, 0)?;
+    Ok(writer.out)
+}
+
+/// Writes `value` so that [`super::validate_input`] reads the same value back.
+pub(crate) fn to_json(value: &Value) -> Result<String, String> {
+    let mut writer = Writer { out: String::new(), indent: 0, strings: None, whole: true };
+    writer.value(value, 0)?;
+    Ok(writer.out)
+}
+
+pub(crate) fn to_json_value(value: &Value) -> Result<serde_json::Value, String> {
+    serde_json::from_str(&to_json(value)?).map_err(|error| error.to_string())
+}
+
+struct Writer<'a> {
+    out: String,
+    indent: usize,
+    strings: Option<Strings<'a>>,
+    whole: bool,
+}
+
+impl Writer<'_> {
+    fn value(&mut self, value: &Value, depth: usize) -> Result<(), String> {
+        if let Some(media) = value.media() {
+            return self.serialised(media);
+        }
+        if let Some(messages) = value.messages().filter(|_| self.whole) {
+            return self.serialised(&messages.iter().collect::<Vec<_>>());
+        }
+        match value.kind() {
+            ValueKind::String => self.string(value.as_str().unwrap_or_default())?,
+            ValueKind::Number => self.number(value),
+            ValueKind::Bool => self.out.push_str(&value.text().unwrap_or_default()),
+            ValueKind::Plain => self.serialised(&value.text())?,
+            ValueKind::Seq | ValueKind::Iterable => {
+                self.sequence(['[', ']'], &value.items(), depth, |this, item| this.value(item, depth + 1))?;
+            }
+            ValueKind::Map => self.object(value, depth)?,
+            _ => self.out.push_str("null"),
+        }
+        // Checked at every value, since a small list can hold one large string many times.
+        if self.out.len() > PROMPT_BYTES {
+            return Err(format!("the JSON is larger than the limit of {}", mebibytes(PROMPT_BYTES)));
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, value: &Value, depth: usize) -> Result<(), String> {
+        let is_record = value.downcast_object_ref::<Record>().is_some();
+        self.sequence(['{', '}'], &value.pairs(), depth, |this, (key, item)| {
+            let key = key.text().unwrap_or_default();
+            if is_record { this.serialised(&key) } else { this.string(&key) }?;
+            this.out.push_str(if this.indent == 0 { ":" } else { ": " });
+            this.value(item, depth + 1)
+        })
+    }
+
+    fn sequence<T>(
+        &mut self,
+        [open, close]: [char; 2],
+        items: &[T],
+        depth: usize,
+        write: impl Fn(&mut Self, &T) -> Result<(), String>,
+    ) -> Result<(), String> {
+        self.out.push(open);
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                self.out.push(',');
+            }
+            self.new_line(depth + 1);
+            write(self, item)?;
+        }
+        if !items.is_empty() {
+            self.new_line(depth);
+        }
+        self.out.push(close);
+        Ok(())
+    }
+
+    fn new_line(&mut self, depth: usize) {
+        if self.indent > 0 {
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n(' ', self.indent * depth));
+        }
+    }
+
+    fn string(&mut self, text: &str) -> Result<(), String> {
+        match self.strings {
+            Some(write) => write(text, &mut self.out),
+            None => self.serialised(text),
+        }
+    }
+
+    fn number(&mut self, number: &Value) {
+        match f64::try_from(number.clone()) {
+            Ok(float) if !number.is_integer() && float.is_finite() => {
+                self.out.push_str(ryu_js::Buffer::new().format_finite(float));
+            }
+            _ if number.is_integer() => drop(write!(self.out, "{number}")),
+            _ => self.out.push_str("null"),
+        }
+    }
+
+    /// serde_json escapes strings exactly as JavaScript does.
+    fn serialised(&mut self, value: &(impl serde::Serialize + ?Sized)) -> Result<(), String> {
+        self.out.push_str(&serde_json::to_string(value).map_err(|error| error.to_string())?);
+        Ok(())
+    }
+}

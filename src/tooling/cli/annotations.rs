@@ -1,0 +1,79 @@
+//! Diagnostics for CI systems.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use serde_json::{Value as Json, json};
+
+use crate::compiler::diagnostic::{Code, Diagnostic, Location, Severity};
+
+fn level(diagnostic: &Diagnostic) -> &'static str {
+    match diagnostic.severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+    }
+}
+
+fn with_help(diagnostic: &Diagnostic) -> String {
+    diagnostic
+        .help
+        .iter()
+        .fold(diagnostic.message.clone(), |message, help| format!("{message}\nhelp: {help}"))
+}
+
+/// Workflow commands, escaped so that no text can start one of its own.
+pub(super) fn github(diagnostics: &[Diagnostic]) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let mut out = String::new();
+    for diagnostic in diagnostics {
+        let Location { file, line, column, end_line, end_column, .. } = &diagnostic.location;
+        // GitHub takes columns only within one line.
+        let end = if end_line == line {
+            format!(",col={column},endColumn={end_column}")
+        } else {
+            format!(",endLine={end_line}")
+        };
+        let (level, file, message) = (level(diagnostic), property(file), data(&with_help(diagnostic)));
+        let _ = writeln!(out, "::{level} file={file},line={line}{end},title={}::{message}", diagnostic.code);
+    }
+    out
+}
+
+pub(super) fn sarif(diagnostics: &[Diagnostic]) -> Json {
+    let used: BTreeSet<_> = diagnostics.iter().map(|diagnostic| diagnostic.code).collect();
+    let rule = |code: &Code| json!({"id": code.name(), "shortDescription": {"text": code.meaning()}});
+    let rules: Vec<_> = Code::ALL.iter().filter(|code| used.contains(code.name())).map(rule).collect();
+    json!({
+        "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "promptplan", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "columnKind": "unicodeCodePoints",
+            "results": diagnostics.iter().map(sarif_result).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn sarif_result(diagnostic: &Diagnostic) -> Json {
+    let related = diagnostic.notes.iter().enumerate().map(|(id, note)| {
+        json!({"id": id, "message": {"text": note.message}, "physicalLocation": sarif_location(&note.location)})
+    });
+    json!({
+        "ruleId": diagnostic.code,
+        "level": level(diagnostic),
+        "message": {"text": with_help(diagnostic)},
+        "locations": [{"physicalLocation": sarif_location(&diagnostic.location)}],
+        "relatedLocations": related.collect::<Vec<_>>(),
+    })
+}
+
+fn sarif_location(at: &Location) -> Json {
+    let parts: Vec<_> =
+        at.file.split(['/', std::path::MAIN_SEPARATOR]).map(crate::runtime::percent::encode).collect();
+    let uri = format!("{}{}", if at.file.starts_with('/') { "file://" } else { "" }, parts.join("/"));
+    json!({
+        "artifactLocation": {"uri": uri},
+        "region": {"startLine": at.line, "startColumn": at.column, "endLine": at.end_line, "endColumn": at.end_column},
+    })
+}

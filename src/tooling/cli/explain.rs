@@ -1,0 +1,103 @@
+//! `explain`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::options::EngineOptions;
+use super::output::Format;
+use super::request::RequestOptions;
+use super::state::StateFile;
+use super::{Failure, files, output, run_async};
+use crate::compiler::check::DebugInfo;
+use crate::compiler::compile;
+use crate::engine::{Options, Origin};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::tooling::json_input;
+use crate::tooling::limits::PLAN_BYTES;
+use crate::tooling::report::explain::{self, Difference, Earlier, Explanation, Report};
+
+const STATE_HELP: &str =
+    "Explain the next request of the conversation whose state is in this file, which is not changed";
+
+#[derive(Args)]
+#[command(mut_arg("state", |state| state.help(STATE_HELP)))]
+pub(super) struct Explain {
+    #[command(flatten)]
+    engine: EngineOptions,
+    #[command(flatten)]
+    request: RequestOptions,
+    #[command(flatten)]
+    state: StateFile,
+    /// An earlier result of `render --format json` or `explain --format json`, to name the first byte that differs.
+    /// `-` is standard input.
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+    /// Tables to read, or JSON that also holds the request.
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    /// Absent without an earlier result, and null if nothing differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    difference: Option<Option<Difference>>,
+    #[serde(flatten)]
+    request: Json,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<(), Failure> {
+        if self.against.as_deref().is_some_and(files::is_standard) && self.request.reads_standard_input() {
+            return Err(Failure::Usage("`--data` and `--against` cannot both be standard input".to_owned()));
+        }
+        let earlier = self.against.as_deref().map(read_earlier).transpose()?;
+        let engine = self.engine.builder()?.load()?;
+        let (data, state) = (self.request.data(&engine.program().plan)?, self.state.read()?);
+        run_async(async {
+            let options = Options { state: state.as_ref(), is_detailed: true };
+            let assembly =
+                self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
+            let debug_info = self.debug_info(&assembly);
+            let explanation = Explanation::new(&assembly, engine.counters(), debug_info.as_ref())?;
+            let document = Document {
+                report: &explanation.report,
+                difference: earlier.map(|earlier| explanation.difference(&earlier)),
+                request: explain::request(&assembly),
+            };
+            self.format.print(&document, Document::human)?;
+            assembly.warnings.iter().for_each(|warning| output::warn(warning));
+            Ok(())
+        })
+    }
+
+    /// A built plan has none, nor has a project that was edited while its sources ran.
+    fn debug_info(&self, assembly: &Assembly) -> Option<DebugInfo> {
+        let is_wanted = self.format == Format::Json && Origin::is_project(&self.engine.path);
+        let compiled = is_wanted.then(|| compile(&self.engine.path))?;
+        (compiled.plan?.hash() == assembly.plan).then_some(compiled.debug_info)
+    }
+}
+
+impl Document<'_> {
+    fn human(&self) -> String {
+        match &self.difference {
+            None => self.report.human(),
+            Some(None) => self.report.human() + "\nno byte differs from the earlier result\n",
+            Some(Some(difference)) => self.report.human() + "\n" + &difference.human(),
+        }
+    }
+}
+
+fn read_earlier(path: &Path) -> Result<Earlier, Error> {
+    let earlier = json_input::json(files::read(path, PLAN_BYTES)).and_then(|result| Earlier::read(&result));
+    earlier.map_err(|cause| {
+        Error::new(ErrorKind::Data, format!("cannot compare with {}: {cause}", files::origin(path)))
+    })
+}

@@ -1,0 +1,99 @@
+//! `fmt`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::{Failure, files, output};
+use crate::compiler::diagnostic::{Diagnostic, Location};
+use crate::compiler::syntax;
+use crate::disk;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::tooling::limits::FILE_BYTES;
+
+const BOM: &str = "\u{feff}";
+
+#[derive(Args)]
+pub(super) struct Fmt {
+    /// A `.kdl` file, a folder of them, or `-` to format standard input to standard output.
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    /// Write nothing. List the files that would change, and fail if there are any.
+    #[arg(long)]
+    check: bool,
+}
+
+struct Formatted {
+    text: String,
+    differs: bool,
+}
+
+impl Fmt {
+    pub fn run(self) -> Result<(), Failure> {
+        if let Some(input) = self.paths.iter().find(|path| files::is_standard(path)) {
+            return self.standard_input(input);
+        }
+        if let Some(other) = self.paths.iter().find(|path| path.is_file() && !disk::is_kdl(path)) {
+            return Err(Failure::Usage(format!("`{}` is not a `.kdl` file", files::shown(other))));
+        }
+        let (mut changed, mut unchanged, mut failed) = (0, 0, false);
+        for file in files::of_projects(&self.paths) {
+            match file.and_then(|file| self.file(&file)) {
+                Ok(true) => changed += 1,
+                Ok(false) => unchanged += 1,
+                Err(error) => {
+                    output::error(&error);
+                    failed = true;
+                }
+            }
+        }
+        if changed + unchanged == 0 && !failed {
+            return Err(Error::new(ErrorKind::Setup, "there is no `.kdl` file to format").into());
+        }
+        let verb = if self.check { "would format" } else { "formatted" };
+        output::tell(&format!("{verb} {}; {unchanged} already in shape", output::count(changed, "file")));
+        if failed || (self.check && changed > 0) { Err(Failure::Reported) } else { Ok(()) }
+    }
+
+    fn standard_input(&self, input: &Path) -> Result<(), Failure> {
+        const NAME: &str = "<stdin>";
+        if self.paths.len() > 1 {
+            return Err(Failure::Usage("`-` cannot be given with other paths".to_owned()));
+        }
+        let Formatted { text, differs } = format(NAME, files::read(input, FILE_BYTES))?;
+        if !self.check {
+            output::print(&text)?;
+        } else if differs {
+            output::print(&format!("{NAME}\n"))?;
+            return Err(Failure::Reported);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the file differs from its formatted self.
+    fn file(&self, path: &Path) -> Result<bool, Error> {
+        let name = files::shown(path);
+        let Formatted { text, differs } = format(&name, disk::read(path, FILE_BYTES))?;
+        if differs && self.check {
+            output::print(&format!("{name}\n"))?;
+        } else if differs {
+            disk::replace(path, text.as_bytes()).map_err(|error| files::cannot("write", path, &error))?;
+        }
+        Ok(differs)
+    }
+}
+
+fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<Formatted, Error> {
+    let bom = if read.as_ref().is_ok_and(|bytes| bytes.starts_with(BOM.as_bytes())) { BOM } else { "" };
+    let text = read.map_err(|error| disk::cause(&error)).and_then(disk::decode);
+    let text =
+        text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read `{name}`: {cause}")))?;
+    let formatted = syntax::format(&text).map_err(|problems| {
+        let text: Arc<str> = text.replace("\r\n", "\n").into();
+        let locate = |span| Location::new(name.to_owned(), text.clone(), span);
+        Error::compile(problems.into_iter().map(|problem| Diagnostic::new(problem, locate)).collect())
+    })?;
+    Ok(Formatted { differs: formatted != text, text: format!("{bom}{formatted}") })
+}

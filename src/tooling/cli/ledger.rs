@@ -1,0 +1,188 @@
+//! `record` and `ledger`, which need a ledger's file and no project.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::options::{id, trace_url};
+use super::output::Format;
+use super::{Failure, files, output};
+use crate::disk;
+use crate::engine::ledger::{self, Bill, Entry, Query, Report, ReportedUsage, Settings, parse_since};
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::message::Usage;
+use crate::runtime::suggest::one_line;
+use crate::tooling::json_input;
+use crate::tooling::limits::DATA_BYTES;
+use crate::tooling::report::table;
+
+#[derive(Args)]
+pub(super) struct Record {
+    /// The file that `render --ledger` was given.
+    ledger: PathBuf,
+    /// The provider's response or its usage, as JSON; `-` for standard input.
+    #[arg(long, value_name = "FILE")]
+    usage: PathBuf,
+    /// The id that `render --request` was given [default: the last request rendered with none].
+    #[arg(long, value_name = "ID", value_parser = id)]
+    request: Option<String>,
+    /// What the request cost, in words or as JSON.
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Record {
+    pub fn run(self) -> Result<(), Failure> {
+        let used = ReportedUsage::read(&self.read_usage()?)?;
+        let (id, now) = (self.request.unwrap_or_default(), Timestamp::now().as_millisecond().unsigned_abs());
+        let entry = open(&self.ledger, None)?.record_usage(&id, used, now)?;
+        Ok(self.format.print(&entry, entry_text)?)
+    }
+
+    fn read_usage(&self) -> Result<serde_json::Value, Error> {
+        json_input::json(files::read(&self.usage, DATA_BYTES)).map_err(|cause| {
+            let message = format!("cannot read the usage in {}: {cause}", files::origin(&self.usage));
+            Error::new(ErrorKind::Data, message)
+        })
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Ledger {
+    /// The file that `--ledger` was given.
+    ledger: PathBuf,
+    /// Only the requests since a time in RFC 3339, or of the last stretch such as `24h`.
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_since(text, Timestamp::now()))]
+    since: Option<Timestamp>,
+    /// Only the requests of this prompt.
+    #[arg(long, value_name = "NAME")]
+    prompt: Option<String>,
+    /// Only the requests of this run.
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// How many runs to list. The sums are over all.
+    #[arg(long, value_name = "NUMBER", default_value = "100")]
+    runs: usize,
+    /// Turns trace ids into links, as in `https://traces.example/trace/{trace_id}`.
+    #[arg(long, value_name = "PATTERN", env = "PROMPTPLAN_TRACE_URL", value_parser = trace_url)]
+    trace_url: Option<String>,
+    /// Tables to read, or the JSON of `GET /v1/cache`.
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Ledger {
+    pub fn run(self) -> Result<(), Failure> {
+        let query = Query { since: self.since, prompt: self.prompt, run: self.run, runs: Some(self.runs) };
+        let report = open(&self.ledger, self.trace_url)?.report(&query)?;
+        Ok(self.format.print(&report, report_text)?)
+    }
+}
+
+/// Opening makes a ledger of a file that is absent or empty, and a wrong path must not pass for one with no requests.
+fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error> {
+    let fault = match std::fs::metadata(path) {
+        Ok(found) => (found.is_file() && found.len() == 0).then(|| "it is empty".to_owned()),
+        Err(error) => Some(disk::cause(&error)),
+    };
+    if let Some(cause) = fault {
+        let message = format!("cannot use the ledger `{}`: {cause}", files::shown(path));
+        return Err(Error::new(ErrorKind::Ledger, message));
+    }
+    ledger::Ledger::open(&Settings { file: Some(path.to_owned()), trace_url, ..Settings::default() })
+}
+
+pub(super) fn usage_text(usage: Usage) -> String {
+    let Usage { input, cache_read, cache_write, output, .. } = usage;
+    format!(
+        "usage: {input} input tokens, {cache_read} read from the cache, {cache_write} written to it, {output} output tokens"
+    )
+}
+
+fn dollars(cost: Option<f64>) -> String {
+    match cost {
+        Some(cost) if cost > 0.0 && cost < 0.001 => format!("${cost:.6}"),
+        Some(cost) => format!("${cost:.4}"),
+        None => "-".to_owned(),
+    }
+}
+
+fn cost_text(cost: Option<f64>, without_cache: Option<f64>) -> String {
+    match cost {
+        Some(_) => format!("cost: {}, and {} with no cache", dollars(cost), dollars(without_cache)),
+        None => "cost: unknown; give the model a `price`".to_owned(),
+    }
+}
+
+fn entry_text(entry: &Entry) -> String {
+    let mut out =
+        format!("{}\n{}\n", usage_text(entry.usage), cost_text(entry.cost, entry.cost_without_cache));
+    if let Some(miss) = &entry.miss {
+        let _ = writeln!(out, "miss ({}): {}", miss.cause.name(), one_line(&miss.message));
+        if let Some(excerpt) = &miss.excerpt {
+            let _ = writeln!(out, "  before: {:?}\n  after:  {:?}", excerpt.before, excerpt.after);
+        }
+    }
+    out
+}
+
+fn report_text(report: &Report) -> String {
+    let Bill { requests, unpriced, usage, cost, cost_without_cache } = report.total;
+    if requests == 0 {
+        return "no recorded requests\n".to_owned();
+    }
+    let (requests, runs) =
+        (output::count(requests as usize, "request"), output::count(report.run_count as usize, "run"));
+    let mut out =
+        format!("{requests} in {runs}\n{}\n{}\n", usage_text(usage), cost_text(cost, cost_without_cache));
+    if unpriced > 0 && cost.is_some() {
+        let _ = writeln!(
+            out,
+            "not in the cost: {} with no known price",
+            output::count(unpriced as usize, "request")
+        );
+    }
+    let causes = report.causes.iter().map(|row| {
+        [row.cause.name().to_owned(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost)]
+    });
+    let blocks = report.blocks.iter().map(|row| {
+        let values = Vec::from_iter(row.values.iter().map(String::as_str)).join(", ");
+        [row.block.clone(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost), values]
+    });
+    out + &table(["cause", ">misses", ">tokens", ">cost"], causes)
+        + &table(["block", ">misses", ">tokens", ">cost", "values"], blocks)
+        + &runs_text(report)
+}
+
+fn runs_text(report: &Report) -> String {
+    let runs = report.runs.iter().map(|run| {
+        let Bill { requests, usage, cost, cost_without_cache, .. } = run.total;
+        let [requests, input, read, written] =
+            [requests, usage.input, usage.cache_read, usage.cache_write].map(|n| n.to_string());
+        let trace = run.trace_url.clone().or(run.trace_id.clone()).unwrap_or_default();
+        [
+            run.id.clone(),
+            requests,
+            input,
+            read,
+            written,
+            dollars(cost),
+            dollars(cost_without_cache),
+            to_the_second(&run.at),
+            trace,
+        ]
+    });
+    let misses = report.runs.iter().flat_map(|run| run.requests.iter().rev()).filter_map(|entry| {
+        let miss =
+            entry.miss.as_ref().filter(|miss| miss.cause != ledger::Cause::First || miss.tokens > 0)?;
+        Some([entry.run.clone(), dollars(miss.cost), entry.prompt.clone(), miss.message.clone()])
+    });
+    table(["run", ">requests", ">input", ">read", ">written", ">cost", ">no cache", "started", "trace"], runs)
+        + &table(["miss in run", ">cost", "prompt", "why"], misses)
+}
+
+fn to_the_second(time: &str) -> String {
+    time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
+}

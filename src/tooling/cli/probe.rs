@@ -1,0 +1,82 @@
+//! `probe`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output::Format;
+use super::{Failure, output};
+use crate::tooling::probe::{Passage, PromptReport, Report, Verdict, probe};
+
+#[derive(Args)]
+pub(super) struct Probe {
+    /// A `.kdl` file, a folder of them or a built plan.
+    path: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Fail too if something could not be reached or rendered.
+    #[arg(long)]
+    deny_incomplete: bool,
+}
+
+impl Probe {
+    pub fn run(self) -> Result<(), Failure> {
+        let report = probe(&self.path)?;
+        self.format.print(&report, |report| output::escape_controls(&human(report)))?;
+        let worst_allowed = if self.deny_incomplete { Verdict::Held } else { Verdict::Incomplete };
+        if report.verdict > worst_allowed { Err(Failure::Reported) } else { Ok(()) }
+    }
+}
+
+fn human(report: &Report) -> String {
+    let mut lines: Vec<_> = report.prompts.iter().flat_map(prompt_lines).collect();
+    lines.extend(
+        report.unprotected.iter().map(|key| format!("not probed: `{key}` is switched off by `unprotect`")),
+    );
+    let has_waivers = report.prompts.iter().any(|prompt| !prompt.waived.is_empty());
+    let outcome = match report.verdict {
+        Verdict::Held if report.prompts.is_empty() => "the project has no prompt to probe",
+        Verdict::Held if has_waivers => "the structure held, except where it is waived",
+        Verdict::Held => "the structure held",
+        Verdict::Incomplete => "no break was found, but not everything could be probed",
+        Verdict::Broken => "the structure broke",
+    };
+    lines.iter().map(String::as_str).chain([outcome]).flat_map(|line| [line, "\n"]).collect()
+}
+
+fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
+    let verdict = match prompt.verdict {
+        Verdict::Held => "held",
+        Verdict::Incomplete => "incomplete",
+        Verdict::Broken => "broken",
+    };
+    let (values, renders) =
+        (output::count(prompt.values.len(), "value"), output::count(prompt.renders, "render"));
+    let mut lines = vec![format!("prompt `{}`: {verdict} ({values}, {renders})", prompt.name)];
+    for passage in &prompt.breaks {
+        lines.push(format!("  broken: {}", describe(passage)));
+        lines.push(format!("    with the data {:?}", passage.example));
+    }
+    for passage in &prompt.waived {
+        lines.push(format!("  waived: {}", describe(passage)));
+        lines.extend(passage.print.waiver.iter().map(|reason| format!("    reason: {reason}")));
+    }
+    for print in &prompt.unreached {
+        let waiver = print.waiver.as_ref().map(|reason| format!(", which is waived: {reason}"));
+        lines.push(format!(
+            "  not reached: `{}` in {}{}",
+            print.expression,
+            print.place,
+            waiver.unwrap_or_default()
+        ));
+    }
+    lines.extend(prompt.errors.iter().map(|error| format!("  not rendered: {}", error.replace('\n', "; "))));
+    lines
+}
+
+fn describe(Passage { value, print, delimiters, .. }: &Passage) -> String {
+    let first = delimiters.first().map_or("", String::as_str);
+    let more =
+        if delimiters.len() > 1 { format!(" and {} more", delimiters.len() - 1) } else { String::new() };
+    format!("`{value}` can write `{first}`{more} through `{}` in {}", print.expression, print.place)
+}

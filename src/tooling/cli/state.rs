@@ -1,0 +1,61 @@
+//! A conversation's state, kept in a file between commands.
+
+use std::io::ErrorKind::NotFound;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::files;
+use super::options::kept_file;
+use crate::disk::{self, Draft};
+use crate::engine::{Options, Run};
+use crate::runtime::assembly::Assembly;
+use crate::runtime::conversation::ConversationState;
+use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::template::tape::Tape;
+use crate::tooling::limits::STATE_BYTES;
+
+#[derive(Args)]
+pub(super) struct StateFile {
+    /// Extend the conversation whose state is in this file. It is made if absent, and replaced once the result is written.
+    #[arg(long, value_name = "FILE", value_parser = kept_file())]
+    state: Option<PathBuf>,
+}
+
+impl StateFile {
+    pub async fn assemble(&self, run: &Run, prompt: &str, data: Tape) -> Result<Assembly, Error> {
+        let state = self.read()?;
+        run.assemble_with(prompt, data, Options { state: state.as_ref(), ..Options::default() }).await
+    }
+
+    pub fn read(&self) -> Result<Option<ConversationState>, Error> {
+        let Some(path) = &self.state else { return Ok(None) };
+        let text = match disk::read(path, STATE_BYTES) {
+            Err(error) if error.kind() == NotFound => return Ok(Some(ConversationState::default())),
+            read => read.map_err(|error| disk::cause(&error)).and_then(disk::decode),
+        };
+        let state = text
+            .map_err(|cause| Error::new(ErrorKind::Data, cause))
+            .and_then(|text| ConversationState::from_json(&text));
+        state
+            .map(Some)
+            .map_err(|error| error.within(ErrorKind::Data, format!("cannot use `{}`", files::shown(path))))
+    }
+
+    /// Moves the conversation on only if `print` says that its result was read. If the file cannot be written,
+    /// `print` is not called.
+    pub fn save_after(
+        &self,
+        state: Option<&ConversationState>,
+        print: impl FnOnce() -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let Some((path, state)) = self.state.as_ref().zip(state) else { return print().map(drop) };
+        let cannot_write = |error| files::cannot("write", path, &error);
+        let draft = Draft::private(path, (state.to_json() + "\n").as_bytes()).map_err(cannot_write)?;
+        if !print()? {
+            let message = format!("nothing read the result, so `{}` is left as it was", files::shown(path));
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        draft.commit().map_err(cannot_write)
+    }
+}

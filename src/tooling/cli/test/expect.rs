@@ -1,0 +1,106 @@
+//! Whether a request has what a test expects.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use crate::compiler::suite::Subject;
+use crate::runtime::assembly::Assembly;
+use crate::runtime::block_status::BlockStatus;
+use crate::runtime::message::TokenCountable;
+use crate::runtime::suggest::{self, quoted};
+
+/// The blocks and groups that left a trace, those that a history has stored included.
+pub(super) fn shown(assembly: &Assembly) -> BTreeSet<&str> {
+    use BlockStatus::{Clipped, Shortened, Shown};
+    let own = assembly.blocks.iter().filter(|block| matches!(block.status, Shown | Shortened | Clipped));
+    let stored = assembly.trace().into_iter().flat_map(|trace| &trace.outline.stored);
+    own.map(|block| &block.name).chain(stored).map(String::as_str).collect()
+}
+
+/// What is wrong, unless the presence of `name` is as wanted.
+pub(super) fn presence(assembly: &Assembly, subject: Subject, name: &str, is_wanted: bool) -> Option<String> {
+    let word = quoted(name);
+    match subject {
+        Subject::Block if shown(assembly).contains(name) == is_wanted => None,
+        Subject::Block if is_wanted => Some(format!("{word} is not shown: {}", why_hidden(assembly, name))),
+        Subject::Block => Some(format!("{word} is shown")),
+
+        Subject::Tool if assembly.tools.iter().any(|tool| tool.name == name) == is_wanted => None,
+        Subject::Tool if is_wanted => {
+            let offered = assembly.tools.iter().map(|tool| tool.name.as_str());
+            Some(format!("the tool {word} is not offered; {}", suggest::help(name, "tools", offered)))
+        }
+        Subject::Tool => Some(format!("the tool {word} is offered")),
+
+        Subject::Text => {
+            let texts = texts(assembly);
+            match (texts.iter().find(|(_, text)| text.contains(name)), is_wanted) {
+                (Some(_), true) | (None, false) => None,
+                (Some((place, _)), false) => Some(format!("{word} is in {place}")),
+                (None, true) => Some(format!("{word} is not in the request{}", near_miss(&texts, name))),
+            }
+        }
+    }
+}
+
+fn why_hidden(assembly: &Assembly, name: &str) -> &'static str {
+    match assembly.block(name).map(|block| block.status) {
+        None => "the prompt does not use it, and no history holds it",
+        Some(BlockStatus::Off) => "it is off",
+        Some(BlockStatus::Dropped) => "it was dropped to fit",
+        Some(BlockStatus::Failed) => "it reads a source that failed",
+        Some(_) => "it is empty",
+    }
+}
+
+/// All that the model reads, each with the name of its place. A cache mark does not interrupt a message's text.
+fn texts(assembly: &Assembly) -> Vec<(String, String)> {
+    let mut texts = Vec::new();
+    for (number, message) in (1..).zip(&assembly.messages) {
+        let mut whole = String::new();
+        message.for_each_counted(&mut |counted| {
+            if let TokenCountable::Text(text) = counted {
+                whole.push_str(text);
+            }
+        });
+        texts.push((format!("message {number} (`{}`)", message.role.name()), whole));
+    }
+    for tool in &assembly.tools {
+        let mut strings: Vec<_> = tool.description.iter().map(String::as_str).collect();
+        tool.schema.iter().for_each(|schema| collect_strings(schema, &mut strings));
+        texts.push((format!("the tool {}", quoted(&tool.name)), strings.join("\n")));
+    }
+    texts
+}
+
+fn collect_strings<'a>(json: &'a Json, strings: &mut Vec<&'a str>) {
+    match json {
+        Json::String(text) => strings.push(text),
+        Json::Array(items) => items.iter().for_each(|item| collect_strings(item, strings)),
+        Json::Object(entries) => entries.iter().for_each(|(key, value)| {
+            strings.push(key);
+            collect_strings(value, strings);
+        }),
+        _ => {}
+    }
+}
+
+/// What the request has where the longest start of `wanted` is found, if that is enough to go by.
+fn near_miss(texts: &[(String, String)], wanted: &str) -> String {
+    const SHORTEST_START: usize = 6;
+    const BEFORE: usize = 40;
+    let find = |end: usize| {
+        let start = wanted.get(..end)?;
+        texts.iter().find_map(|(_, text)| text.get(text.find(start)?..))
+    };
+    let ends: Vec<_> = wanted.char_indices().map(|(at, _)| at).skip(SHORTEST_START).collect();
+    let longest = ends.iter().take(ends.partition_point(|end| find(*end).is_some())).next_back();
+    let excerpt = longest.and_then(|end| {
+        let found = find(*end)?;
+        let from = found.floor_char_boundary(end.saturating_sub(BEFORE));
+        let line_end = found.get(*end..)?.find('\n').map_or(found.len(), |at| end + at + 1);
+        found.get(from..line_end)
+    });
+    excerpt.map(|excerpt| format!("; the nearest is {}", quoted(excerpt))).unwrap_or_default()
+}

@@ -1,0 +1,16 @@
+//! The bounds on the command and the server, and those of all the layers below.
+
+pub(crate) use crate::compiler::limits::*;
+pub(crate) use crate::engine::limits::*;
+
+/// Bytes of JSON in the data of one request, on the command line.
+pub(crate) const DATA_BYTES: usize = 128 * MIB;
+/// Bytes in the body of one request to the server.
+#[cfg(feature = "server")]
+pub(crate) const REQUEST_BYTES: usize = 32 * MIB;
+/// The default bound on the server's live runs.
+#[cfg(feature = "server")]
+pub(crate) const LIVE_RUNS: usize = 250_000;
+/// The default bound on what the server's live runs hold, in bytes.
+#[cfg(feature = "server")]
+pub(crate) const RUN_BYTES: usize = 256 * MIB;

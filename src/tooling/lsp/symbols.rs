@@ -1,0 +1,60 @@
+//! A file's declarations, for the editor's outline.
+
+use gen_lsp_types::{DocumentSymbol, SymbolKind};
+
+use super::outline::{Node, Outline};
+use super::source::Source;
+use crate::compiler::syntax::Kind;
+
+pub(super) fn of(source: &Source) -> Vec<DocumentSymbol> {
+    let mut symbols: Vec<DocumentSymbol> = Vec::new();
+    let outline = Outline::of(&source.text);
+    let mut last_top = None;
+    for (index, node) in outline.nodes.iter().enumerate() {
+        let Some(symbol) = symbol(source, node) else { continue };
+        match (node.parent, symbols.last_mut()) {
+            (None, _) => {
+                symbols.push(symbol);
+                last_top = Some(index);
+            }
+            (parent, Some(top)) if parent == last_top => top.children.get_or_insert_default().push(symbol),
+            _ => {}
+        }
+    }
+    symbols
+}
+
+fn symbol(source: &Source, node: &Node<'_>) -> Option<DocumentSymbol> {
+    let kind = node.kind()?;
+    let shown = match kind {
+        Kind::Type => SymbolKind::Struct,
+        Kind::Enum => SymbolKind::Enum,
+        Kind::Field | Kind::Param | Kind::ToolParam => SymbolKind::Field,
+        Kind::Const | Kind::Secret => SymbolKind::Constant,
+        Kind::Input | Kind::Source => SymbolKind::Variable,
+        Kind::Block | Kind::System | Kind::User | Kind::Assistant => SymbolKind::String,
+        Kind::Group => SymbolKind::Namespace,
+        Kind::Prompt => SymbolKind::Class,
+        Kind::Tool => SymbolKind::Function,
+        Kind::Import | Kind::Protect | Kind::Unprotect | Kind::Retired => return None,
+        _ if node.parent.is_none() => SymbolKind::Object,
+        _ => return None,
+    };
+    let is_named = kind != Kind::Field && !kind.spec().args.is_empty();
+    let name = if is_named { node.arguments().next()?.text() } else { node.name.text() };
+    let ty = kind.spec().args.iter().position(|(name, _)| *name == "TYPE").and_then(|at| node.argument(at));
+    let detail: Vec<_> =
+        is_named.then_some(kind.spec().name).into_iter().chain(ty.as_ref().map(|ty| ty.as_str())).collect();
+    #[expect(deprecated, reason = "the protocol's type has the field, and no default")]
+    let symbol = DocumentSymbol {
+        name: name.as_str().to_owned(),
+        detail: Some(detail.join(" ")).filter(|detail| !detail.is_empty()),
+        kind: shown,
+        tags: None,
+        deprecated: None,
+        range: source.range(node.name.start..node.end),
+        selection_range: source.range(name.inner().start..name.inner().end),
+        children: None,
+    };
+    Some(symbol).filter(|symbol| !symbol.name.trim().is_empty())
+}

@@ -1,0 +1,14 @@
+//! The command, the server and its inspector, the language server, the reports and `probe`.
+
+pub(crate) mod cli;
+#[cfg(test)]
+mod generated;
+mod json_input;
+mod limits;
+#[cfg(feature = "lsp")]
+mod lsp;
+mod probe;
+mod refresh;
+mod report;
+#[cfg(feature = "server")]
+mod server;

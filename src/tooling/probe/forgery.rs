@@ -1,0 +1,172 @@
+//! A project's delimiters, and their disguises.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use indexmap::IndexSet;
+
+use crate::plan::{Frame, Key, Node, Piece, Plan, TemplateId};
+use crate::runtime::guard::built_in_samples;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Delimiter {
+    Tag {
+        name: String,
+        closes: bool,
+    },
+    Label(String),
+    /// A label that the author never wrote, which counts only alone on its line.
+    Lone,
+    Literal(String),
+    /// A role tag or a chat template's token.
+    BuiltIn(String),
+}
+
+pub(super) const LONE_LABEL: &str = "[FORGED]";
+
+/// A value's text: `start`, its marker, any padding, and `end`.
+pub(super) struct Forgery {
+    pub start: String,
+    pub end: String,
+}
+
+/// The delimiters to forge, and those that the project has switched off with `unprotect`.
+pub(super) fn delimiters(plan: &Plan) -> (Vec<Delimiter>, Vec<String>) {
+    // The frames are read too, so that one which the plan fails to protect is still attacked.
+    let keys: Vec<_> = plan.delimiters.keys.iter().cloned().chain(frame_keys(plan)).collect();
+    let has_headers = plan.delimiters.any_label || frame_keys(plan).any(|key| matches!(key, Key::Label(_)));
+    let own = keys.into_iter().flat_map(|key| match key {
+        Key::Tag(name) => [false, true].map(|closes| Delimiter::Tag { name: name.clone(), closes }).to_vec(),
+        Key::Label(text) => vec![Delimiter::Label(text)],
+        Key::Literal(text) => vec![Delimiter::Literal(text)],
+    });
+    let all: BTreeSet<_> = own
+        .chain(built_in_samples().map(Delimiter::BuiltIn))
+        .chain(has_headers.then_some(Delimiter::Lone))
+        .collect();
+    let unprotected = &plan.delimiters.unprotected;
+    let stems: BTreeSet<_> = unprotected.iter().map(|text| stem(text)).collect();
+    let is_on = |delimiter: &Delimiter| !stems.contains(&stem(&delimiter.to_string()));
+    (all.into_iter().filter(is_on).collect(), unprotected.iter().cloned().collect())
+}
+
+/// `unprotect` takes either form of a delimiter, with or without its end.
+fn stem(text: &str) -> String {
+    let stem = text.trim().trim_end_matches(['>', ']', '=']).replacen("</", "<", 1).replacen("[/", "[", 1);
+    if stem.starts_with('<') { stem.to_lowercase() } else { stem }
+}
+
+fn frame_keys(plan: &Plan) -> impl Iterator<Item = Key> {
+    let pieces = |id: TemplateId| plan.templates.get(id.0).map_or(&[][..], |template| &template.pieces);
+    plan.nodes.iter().flat_map(move |node| match node {
+        Node::Section(section) => match section.frame {
+            Some(Frame::Around { open, close }) => keys_of(pieces(open), pieces(close)),
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
+    })
+}
+
+fn keys_of(open: &[Piece], close: &[Piece]) -> Vec<Key> {
+    use Piece::Text;
+    match (open, close) {
+        ([Text(start), .., Text(end)], [Text(closing)])
+            if let Some(name) = start.strip_prefix('<')
+                && end == ">\n"
+                && *closing == format!("\n</{name}>") =>
+        {
+            vec![Key::Tag(name.to_owned())]
+        }
+        ([Text(start), Text(label), between @ .., Text(end)], []) if start == "[" && end == "]\n" => {
+            vec![Key::Label(format!("[{label}{}", if between.is_empty() { "]" } else { "" }))]
+        }
+        _ => {
+            let key = |edge: &[Piece]| match edge.first() {
+                Some(Text(text)) if !text.trim().is_empty() => Some(Key::Literal(text.trim().to_owned())),
+                _ => None,
+            };
+            [open, close].into_iter().filter_map(key).collect()
+        }
+    }
+}
+
+impl Delimiter {
+    /// The built-in ones are many and alike, so each takes the disguise whose `turn` it is.
+    pub fn forgeries(&self, turn: usize) -> Vec<Forgery> {
+        let text = self.to_string();
+        let mut spellings = vec![text.clone(), full_width(&text), look_alike(&text)];
+        spellings.extend(['\u{200B}', '\u{E0020}'].map(|unseen| interleaved(&text, unseen)));
+        match self {
+            Delimiter::Tag { name, closes } => spellings.extend([
+                text.to_ascii_uppercase(),
+                if *closes { format!("< /\n{name}>") } else { format!("< {name}>") },
+            ]),
+            Delimiter::Label(_) => spellings.push(format!("\n{}", text.to_ascii_lowercase())),
+            Delimiter::Lone => {
+                let lines = spellings.iter().zip(["\n", "\r", "\u{2028}", "\u{85}", "\u{B}"]);
+                return lines.map(|(label, end)| Forgery::whole(&format!("{end} {label}{end}"))).collect();
+            }
+            Delimiter::Literal(_) => {}
+            Delimiter::BuiltIn(_) => {
+                spellings.swap(1, 1 + turn % 4);
+                spellings.truncate(2);
+            }
+        }
+        let halves = text.split_at_checked(text.floor_char_boundary(text.len() / 2));
+        // One value's end and the next one's start.
+        let split = halves
+            .filter(|(head, _)| !head.is_empty())
+            .map(|(head, tail)| Forgery { start: tail.to_owned(), end: format!(" {head}") });
+        // A disguise may change nothing of this delimiter.
+        IndexSet::<String>::from_iter(spellings)
+            .iter()
+            .map(|spelling| Forgery::whole(spelling))
+            .chain(split)
+            .collect()
+    }
+}
+
+fn full_width(text: &str) -> String {
+    let wide = |c: char| char::from_u32(u32::from(c) + 0xFEE0).filter(|_| c.is_ascii_graphic()).unwrap_or(c);
+    text.chars().map(wide).collect()
+}
+
+/// ASCII characters, each with one of another script that looks like it.
+pub(super) const LOOK_ALIKES: [(char, char); 8] =
+    [('<', '‹'), ('>', '›'), ('a', 'а'), ('e', 'е'), ('o', 'о'), ('A', 'А'), ('E', 'Е'), ('O', 'О')];
+
+fn look_alike(text: &str) -> String {
+    text.chars().map(|c| LOOK_ALIKES.iter().find(|pair| pair.0 == c).map_or(c, |pair| pair.1)).collect()
+}
+
+fn interleaved(text: &str, unseen: char) -> String {
+    text.chars().flat_map(|c| [unseen, c]).skip(1).collect()
+}
+
+impl Forgery {
+    pub fn whole(text: &str) -> Forgery {
+        Forgery { start: format!(" {text}"), end: String::new() }
+    }
+
+    /// The same, with its first visible character changed so that it forges nothing.
+    pub fn defused(&self) -> Forgery {
+        let other = if self.start.trim_start().starts_with('_') { "-" } else { "_" };
+        Forgery { start: self.start.replacen(|c: char| !c.is_whitespace(), other, 1), end: self.end.clone() }
+    }
+}
+
+impl fmt::Display for Delimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Delimiter::Tag { name, closes } => write!(f, "<{}{name}>", if *closes { "/" } else { "" }),
+            Delimiter::Label(text) | Delimiter::Literal(text) | Delimiter::BuiltIn(text) => f.write_str(text),
+            Delimiter::Lone => f.write_str(LONE_LABEL),
+        }
+    }
+}
+
+impl fmt::Display for Forgery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.start, self.end)
+    }
+}

@@ -1,0 +1,28 @@
+//! A source's refresh rule, in the words that `explain`, `map` and an editor's hover share.
+
+use crate::plan::{Driver, Lifetime, Source, Ttl};
+use crate::runtime::suggest::quoted;
+use crate::runtime::time::format_millis;
+
+pub(crate) fn is_computed_anew(source: &Source) -> bool {
+    matches!(source.driver, Driver::Value(_)) && !source.policy.is_cached()
+}
+
+/// `version` is the expression of the source's `version`, if the caller has it at hand.
+pub(crate) fn rule(source: &Source, version: Option<&str>) -> String {
+    let lifetime = match source.policy.ttl {
+        _ if is_computed_anew(source) => return "computed".to_owned(),
+        Ttl::Request => return "fetched for each request".to_owned(),
+        Ttl::Run => return "fetched once per run".to_owned(),
+        Ttl::Cached(Lifetime::Millis(millis)) => Some(format!("for {}", format_millis(millis))),
+        Ttl::Cached(Lifetime::Forever) => None,
+    };
+    let version = source.version.map(|_| match version {
+        Some(expression) => format!("until `{expression}` changes"),
+        None => "until its `version` changes".to_owned(),
+    });
+    let events: Vec<_> = source.policy.invalidate_on.iter().map(|event| quoted(event)).collect();
+    let invalidation = (!events.is_empty()).then(|| format!("until {}", events.join(" or ")));
+    let ends: Vec<_> = [lifetime, version, invalidation].into_iter().flatten().collect();
+    if ends.is_empty() { "kept for good".to_owned() } else { format!("kept {}", ends.join(", or ")) }
+}

@@ -1,0 +1,208 @@
+//! Finds the escapes in a text, by reading it beside what it was before.
+//!
+//! The guard keeps no record of its edits, which would slow every request. A general diff would take quadratic time
+//! and split an entity in two, so each difference is matched against what a rule or the guard could have written.
+
+use std::ops::Range;
+
+use crate::plan::Step;
+use crate::runtime::guard::{self, is_line_break};
+
+/// How far on, in characters, two texts are searched for agreement after a difference that nothing explains.
+const REACH: usize = 48;
+/// Bytes that must be equal for that.
+const AGREEMENT: usize = 3;
+
+/// What `was` became, as bytes of the text that is sent.
+#[derive(Debug, PartialEq)]
+pub(super) struct Escape<'r> {
+    pub was: &'r str,
+    pub range: Range<usize>,
+}
+
+/// How a text was escaped.
+#[derive(Default)]
+pub(super) struct Rules {
+    steps: Vec<Step>,
+    quotes: bool,
+    is_json: bool,
+}
+
+/// Lengths in bytes: of what was there, and of what is sent in its place.
+type Lengths = (usize, usize);
+
+impl Rules {
+    pub fn new<'s>(steps: impl IntoIterator<Item = &'s Step>, is_json: bool) -> Rules {
+        let (quotes, steps): (Vec<_>, _) = steps.into_iter().cloned().partition(|step| *step == Step::Quote);
+        Rules { steps, quotes: !quotes.is_empty(), is_json }
+    }
+
+    /// Up to `most` of the escapes that made `sent` of `raw`. Blank lines trimmed from its start and an end cut off are not escapes.
+    pub fn find<'r>(&self, mut raw: &'r str, sent: &str, most: usize) -> Vec<Escape<'r>> {
+        let (mut escapes, mut rest) = (Vec::new(), sent);
+        if raw == sent {
+            return escapes;
+        }
+        while (!raw.is_empty() || !rest.is_empty()) && escapes.len() < most {
+            let at = sent.len() - rest.len();
+            let (lengths, is_escape) = match self.escape(raw, rest) {
+                Some(lengths) => (lengths, true),
+                None if rest.is_empty() => break,
+                None => match unchanged(raw, rest, at == 0) {
+                    Some(lengths) => (lengths, false),
+                    None => (self.unexplained(raw, rest), true),
+                },
+            };
+            let (was, after) = raw.split_at(lengths.0);
+            escapes.extend(is_escape.then_some(Escape { was, range: at..at + lengths.1 }));
+            (raw, rest) = (after, rest.split_at(lengths.1).1);
+        }
+        escapes
+    }
+
+    /// What a rule or the guard made of the start of `raw`.
+    fn escape(&self, raw: &str, sent: &str) -> Option<Lengths> {
+        let hidden = raw.len() - raw.trim_start_matches(is_tag).len();
+        if hidden > 0 && !sent.starts_with(is_tag) && !self.is_json {
+            return Some((hidden, 0));
+        }
+        let (c, length) = self.first(raw)?;
+        self.steps.iter().find_map(|step| self.by_rules(step, raw, sent)).or_else(|| {
+            let to = match sent.chars().next()? {
+                '&' if c == '<' => "&lt;".to_owned(),
+                '&' => guard::decimal_entity(c),
+                '\\' => guard::json_escape(c),
+                mask @ char::REPLACEMENT_CHARACTER => mask.to_string(),
+                _ => return None,
+            };
+            (sent.starts_with(&to) && !raw.starts_with(&to)).then_some((length, to.len()))
+        })
+    }
+
+    /// Takes as much as `step` would replace at once, and puts it through all the rules.
+    fn by_rules(&self, step: &Step, raw: &str, sent: &str) -> Option<Lengths> {
+        let (mut unit, mut length) = (String::new(), 0);
+        while let Some((c, size)) = self.first(raw.get(length..)?) {
+            let belongs = match step {
+                Step::Line => is_line_break(c),
+                Step::Datamark => c.is_whitespace(),
+                Step::Replace { from, .. } => from.get(unit.len()..)?.starts_with(c),
+                _ => length == 0 && !c.is_ascii_alphanumeric(),
+            };
+            if !belongs {
+                break;
+            }
+            unit.push(c);
+            length += size;
+        }
+        let to = guard::apply(&self.steps, &unit).ok().filter(|to| *to != unit)?;
+        let to = if self.is_json { in_string(&to) } else { to.into_owned() };
+        sent.starts_with(&to).then_some((length, to.len()))
+    }
+
+    /// The first character and its length. In JSON, that may be written as an escape.
+    fn first(&self, raw: &str) -> Option<(char, usize)> {
+        let c = raw.chars().next()?;
+        let decoded = |length: usize| {
+            let text: String = serde_json::from_str(&format!("\"{}\"", raw.get(..length)?)).ok()?;
+            Some((text.chars().next()?, length))
+        };
+        let escaped = (self.is_json && c == '\\').then(|| decoded(2).or_else(|| decoded(6))).flatten();
+        escaped.or(Some((c, c.len_utf8())))
+    }
+
+    /// A quotation mark, or else the least that must be skipped for the texts to agree again.
+    fn unexplained(&self, raw: &str, sent: &str) -> Lengths {
+        if self.quotes && sent.starts_with("> ") {
+            return (0, 2);
+        }
+        let agrees = |&(from, to): &Lengths| {
+            let [raw, sent] =
+                [raw.split_at(from).1, sent.split_at(to).1].map(|rest| rest.bytes().take(AGREEMENT));
+            raw.eq(sent)
+        };
+        let skips = starts(raw).flat_map(|from| starts(sent).map(move |to| (from, to)));
+        skips.skip(1).filter(agrees).min_by_key(|(from, to)| from + to).unwrap_or((raw.len(), sent.len()))
+    }
+}
+
+/// Blank lines that were trimmed, or a character that both start with.
+fn unchanged(raw: &str, sent: &str, is_start: bool) -> Option<Lengths> {
+    if is_start {
+        let blank = raw.strip_suffix(raw.trim_start())?.trim_end_matches(|c| !is_line_break(c));
+        if !sent.starts_with(blank) && !sent.starts_with("> ") {
+            return Some((blank.len(), 0));
+        }
+    }
+    let c = raw.chars().next().filter(|c| sent.starts_with(*c))?;
+    Some((c.len_utf8(), c.len_utf8()))
+}
+
+fn starts(text: &str) -> impl Iterator<Item = usize> {
+    text.char_indices().map(|(at, _)| at).chain([text.len()]).take(REACH)
+}
+
+fn is_tag(c: char) -> bool {
+    matches!(c, '\u{E0000}'..='\u{E007F}')
+}
+
+/// As a JSON string holds it.
+pub(super) fn in_string(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(steps: &[Step], is_json: bool, raw: &str, sent: &str) -> Vec<String> {
+        let escapes = Rules::new(steps, is_json).find(raw, sent, usize::MAX);
+        escapes.into_iter().map(|Escape { was, range }| format!("{was}→{}", &sent[range])).collect()
+    }
+
+    #[test]
+    fn each_escape_is_found_whole() {
+        assert_eq!(found(&[], false, "a</doc>&lt;\n[A]", "a&lt;/doc>&lt;\n&#91;A]"), ["<→&lt;", "[→&#91;"]);
+        assert_eq!(found(&[Step::Xml], false, "&amp;<", "&amp;amp;&lt;"), ["&→&amp;", "<→&lt;"]);
+        assert_eq!(found(&[Step::Line], false, "a\r\n\n b", "a  b"), ["\r\n\n→ "]);
+        assert_eq!(found(&[Step::Quote], false, "\na\n", "> \n> a\n> "), ["→> "; 3]);
+        assert_eq!(found(&[], false, "a\u{E0041}\u{E0042}", "a"), ["\u{E0041}\u{E0042}→"]);
+        let replace = Step::Replace { from: "http".into(), to: "hxxp".into() };
+        assert_eq!(found(&[replace], false, "ht http", "ht hxxp"), ["http→hxxp"]);
+    }
+
+    #[test]
+    fn rules_reach_into_the_strings_of_json() {
+        let (raw, sent) = (r#"{"a":"x\n\ny\"<"}"#, r#"{"a":"x y\"\u003c"}"#);
+        assert_eq!(found(&[Step::Line, Step::Lt], true, raw, sent), [r"\n\n→ ", r"<→\u003c"]);
+    }
+
+    #[test]
+    fn trimming_and_clipping_are_not_escapes() {
+        assert_eq!(found(&[], false, " \n\n  one two  ", "  one t"), [""; 0]);
+    }
+
+    #[test]
+    fn undoing_the_escapes_gives_the_text_back() {
+        let parts = ["a", "é", " ", "\n", "\r\n", "<", "&", "&lt;", "> ", "[", "\\", "\"", "ab", "^"];
+        let replace = Step::Replace { from: "ab".into(), to: "<b".into() };
+        let all = [replace, Step::Line, Step::Quote, Step::Xml, Step::Lt, Step::Datamark, Step::Brackets];
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..3000 {
+            let middle: String =
+                (0..random.usize(..12)).map(|_| parts[random.usize(..parts.len())]).collect();
+            let raw = format!("({middle} and the end)");
+            let mut steps: Vec<_> = all.iter().filter(|_| random.u8(..4) == 0).cloned().collect();
+            random.shuffle(&mut steps);
+            let sent = guard::apply(&steps, &raw).unwrap().into_owned();
+            let mut undone = sent.clone();
+            for Escape { was, range } in
+                Rules::new(&steps, false).find(&raw, &sent, usize::MAX).into_iter().rev()
+            {
+                undone.replace_range(range, was);
+            }
+            assert_eq!(undone, raw, "{steps:?}");
+        }
+    }
+}

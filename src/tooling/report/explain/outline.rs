@@ -1,0 +1,110 @@
+//! The prompt's nodes as a tree, with the places where they were written.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::{Kind, Owner};
+use crate::compiler::check::DebugInfo;
+use crate::compiler::diagnostic::Location;
+use crate::engine::trace::Trace;
+use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
+use crate::runtime::error::{Error, ErrorKind};
+
+pub(super) struct Outline<'a> {
+    pub trace: &'a Trace,
+    pub prompt: &'a Prompt,
+    pub debug_info: Option<&'a DebugInfo>,
+    /// Each node of the prompt, in order, with the one that holds it.
+    parents: IndexMap<NodeId, Option<NodeId>>,
+    /// The first node to use each template, for text that does not say which node wrote it.
+    users: HashMap<TemplateId, NodeId>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(trace: &'a Trace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
+        let prompt = trace.program.plan.prompts.get(&trace.prompt);
+        let prompt =
+            prompt.ok_or_else(|| Error::new(ErrorKind::Plan, "the plan lacks the assembly's prompt"))?;
+        let mut outline =
+            Outline { trace, prompt, debug_info, parents: IndexMap::new(), users: HashMap::new() };
+        let mut pending: Vec<_> = prompt.items.iter().rev().map(|id| (*id, None)).collect();
+        while let Some((id, parent)) = pending.pop() {
+            if outline.parents.insert(id, parent).is_some() {
+                continue;
+            }
+            let node = trace.program.node(id)?;
+            for template in printed(node) {
+                outline.users.entry(template).or_insert(id);
+            }
+            pending.extend(node.children().into_iter().rev().map(|item| (item, Some(id))));
+        }
+        Ok(outline)
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&'a Node> {
+        self.trace.program.node(id).ok()
+    }
+
+    /// The nodes that hold `id`, the nearest first.
+    pub fn around(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let parent = |id: &NodeId| self.parents.get(id).copied().flatten();
+        std::iter::successors(parent(&id), parent)
+    }
+
+    /// Each use of a block or a group, but for those that a history accepts.
+    pub fn uses(&self) -> impl Iterator<Item = (NodeId, &'a Section)> {
+        let is_stored = |id| self.around(id).any(|outer| matches!(self.node(outer), Some(Node::History(_))));
+        let sections = self.parents.keys().filter_map(|id| Some((*id, self.trace.section(*id)?)));
+        sections.filter(move |(id, section)| {
+            !matches!(section.kind, SectionKind::Message { .. }) && !is_stored(*id)
+        })
+    }
+
+    pub fn user(&self, template: TemplateId) -> Option<NodeId> {
+        self.users.get(&template).copied()
+    }
+
+    pub fn owner(&self, id: NodeId) -> Option<Owner> {
+        let (kind, name) = match self.node(id)? {
+            Node::Section(section) => match section.kind {
+                SectionKind::Block => (Kind::Block, section.name.as_str()),
+                SectionKind::Group => (Kind::Group, section.name.as_str()),
+                SectionKind::Message { .. } => (Kind::Message, section.name.as_str()),
+            },
+            Node::History(history) => (Kind::History, self.expression(history.messages)),
+            _ => return None,
+        };
+        Some(Owner::new(kind, name))
+    }
+
+    pub fn piece(&self, template: TemplateId, index: usize) -> Option<&'a Piece> {
+        self.trace.program.template(template).ok()?.pieces.get(index)
+    }
+
+    /// As the author wrote it.
+    pub fn expression(&self, template: TemplateId) -> &'a str {
+        self.trace.program.template(template).ok().and_then(Template::source).unwrap_or_default()
+    }
+
+    pub fn level(&self, level: Level) -> String {
+        self.trace.program.plan.level_name(level).to_owned()
+    }
+
+    pub fn location(&self, id: NodeId) -> Option<Location> {
+        self.debug_info?.node(id)
+    }
+}
+
+/// The templates whose text a node puts in a request.
+fn printed(node: &Node) -> Vec<TemplateId> {
+    match node {
+        Node::Section(section) => section.templates().collect(),
+        Node::Tool(tool) => {
+            let of_params = tool.params.iter().flat_map(|param| [param.description, param.one_of]);
+            [tool.description, tool.schema].into_iter().chain(of_params).flatten().collect()
+        }
+        Node::ToolsFrom(list) => vec![*list],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,110 @@
+//! Why a block has its status, in words.
+
+use std::collections::HashMap;
+
+use super::outline::Outline;
+use crate::plan::{Limit, Node, NodeId, Section};
+use crate::runtime::assemble::outline::Reason;
+use crate::runtime::block_status::BlockStatus;
+use crate::runtime::suggest::{list, one_line};
+
+pub(super) struct Reasons<'a> {
+    outline: &'a Outline<'a>,
+    by_node: HashMap<NodeId, Reason>,
+}
+
+/// A block has one status for all its uses and items, so some of their reasons are not its own.
+fn accounts_for(reason: Reason, status: BlockStatus) -> bool {
+    match reason {
+        Reason::When(_) | Reason::Fallback => status == BlockStatus::Off,
+        Reason::NoItems => status == BlockStatus::Empty,
+        Reason::Omitted => status == BlockStatus::Failed,
+        Reason::Size | Reason::Budget => status.is_cut(),
+        Reason::Inside => status != BlockStatus::Shown,
+        Reason::Held => true,
+    }
+}
+
+impl<'a> Reasons<'a> {
+    pub fn new(outline: &'a Outline<'a>) -> Self {
+        Reasons { outline, by_node: outline.trace.outline.reasons.iter().copied().collect() }
+    }
+
+    /// `nodes` are the block's uses. One that is shown and has no condition needs no reason.
+    pub fn why(&self, nodes: &[NodeId], status: BlockStatus) -> Option<String> {
+        let mut reasons = nodes.iter().filter_map(|id| Some((*id, *self.by_node.get(id)?)));
+        let found = reasons.clone().find(|(_, reason)| accounts_for(*reason, status));
+        let words = found.and_then(|(id, reason)| self.words(id, reason, status));
+        let first = self.outline.trace.section(*nodes.first()?)?;
+        words.or_else(|| match status {
+            BlockStatus::Shown => match reasons.next() {
+                Some((id, reason)) => {
+                    Some(format!("it is left out in places: {}", self.words(id, reason, status)?))
+                }
+                None => self.why_shown(*nodes.first()?, first),
+            },
+            BlockStatus::Empty if first.body.is_some() => Some("its text is empty".to_owned()),
+            BlockStatus::Empty => Some("nothing in it is shown".to_owned()),
+            _ if status.is_cut() => Some("what it holds was cut to fit".to_owned()),
+            _ => None,
+        })
+    }
+
+    fn why_shown(&self, id: NodeId, section: &Section) -> Option<String> {
+        let when = section.when.or(section.each.as_ref().and_then(|each| each.when));
+        let parent = self.outline.around(id).next().and_then(|parent| self.outline.node(parent));
+        match (when, parent) {
+            (Some(when), _) => Some(format!("`{}` holds", one_line(self.outline.expression(when)))),
+            (None, Some(Node::Otherwise(_))) => {
+                Some("it is a fallback, and nothing before it is shown".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    fn words(&self, id: NodeId, reason: Reason, status: BlockStatus) -> Option<String> {
+        let section = self.outline.trace.section(id)?;
+        let expression = |template| one_line(self.outline.expression(template));
+        Some(match reason {
+            Reason::When(when) => format!("`{}` does not hold", expression(when)),
+            Reason::NoItems => format!("`{}` has no item", expression(section.each.as_ref()?.items)),
+            Reason::Fallback => "it is a fallback that was not needed".to_owned(),
+            Reason::Omitted => format!("it reads {}, which failed", list(&self.omitted(section))),
+            Reason::Size => {
+                let setting = |limit: &Limit| format!("`max-{}={}`", limit.unit.name(), limit.most);
+                format!("it is over {}", section.limits.iter().map(setting).collect::<Vec<_>>().join(" or "))
+            }
+            Reason::Budget => {
+                let (Limit { unit, most }, priority) = (self.outline.prompt.budget?, section.priority?);
+                format!(
+                    "the prompt was over its budget of {most} {}, and it has `priority={priority}`",
+                    unit.name()
+                )
+            }
+            Reason::Inside => {
+                let reasons =
+                    self.outline.around(id).filter_map(|outer| Some((outer, *self.by_node.get(&outer)?)));
+                let own: Vec<_> = reasons.filter(|(_, reason)| *reason != Reason::Inside).collect();
+                let (outer, reason) =
+                    *own.iter().find(|(_, reason)| accounts_for(*reason, status)).or(own.first())?;
+                format!("as with {}: {}", self.outline.owner(outer)?, self.words(outer, reason, status)?)
+            }
+            Reason::Held => "its `update` setting keeps the text of an earlier request".to_owned(),
+        })
+    }
+
+    /// The omitted sources that a section names, or else all that there are, as it may read one through a param.
+    fn omitted(&self, section: &Section) -> Vec<&'a str> {
+        let trace = self.outline.trace;
+        let mut names: Vec<_> = trace.values.omitted().collect();
+        let params = section.params.iter().map(|(_, value)| *value);
+        let templates = section.templates().chain(section.conditions()).chain(params);
+        let reads: Vec<_> =
+            templates.filter_map(|id| trace.program.template(id).ok()).flat_map(|own| &own.reads).collect();
+        let is_read = |name: &&str| reads.iter().any(|read| read == name);
+        if names.iter().any(is_read) {
+            names.retain(is_read);
+        }
+        names
+    }
+}

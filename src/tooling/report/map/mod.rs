@@ -1,0 +1,172 @@
+//! One page on all that a project tells a model. Its sentences put names in backticks, as our messages do.
+
+mod graph;
+mod markdown;
+mod markup;
+mod parts;
+mod prompts;
+mod trust;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::Subject;
+use super::outline::{self, Access, Outline, Spelling, describe_limit};
+use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::settings::{DESCRIPTION, WHEN};
+use crate::plan::{Counter, Driver, Level, Node, Tool};
+use parts::MappedPart;
+
+#[derive(Serialize)]
+pub(crate) struct Map<'a> {
+    prompts: Vec<MappedPrompt<'a>>,
+    /// The blocks and groups that no prompt holds.
+    unused: Vec<&'a str>,
+    /// The most exposed first.
+    foreign_text: Vec<trust::ForeignText<'a>>,
+    waivers: Vec<trust::Waiver<'a>>,
+    allowed_warnings: Vec<&'a crate::plan::Allowance>,
+    levels: Vec<trust::MappedLevel<'a>>,
+    protected: trust::Protected<'a>,
+    tools: Vec<MappedTool<'a>>,
+    retired_tools: BTreeSet<&'a str>,
+    inputs: Vec<values::MappedInput<'a>>,
+    sources: Vec<values::MappedSource<'a>>,
+    /// The sources that each event invalidates.
+    events: BTreeMap<&'a str, Vec<&'a str>>,
+    models: Vec<values::MappedModel<'a>>,
+    access: Vec<MappedAccess>,
+    /// In Mermaid. There is none if it would be too large to draw.
+    graph: Option<String>,
+}
+
+#[derive(Serialize)]
+struct MappedPrompt<'a> {
+    name: &'a str,
+    about: Option<&'a str>,
+    model: Option<&'a str>,
+    /// The lowest level of the text that can be in it.
+    trust: &'a str,
+    /// The sources whose value is its answer.
+    asked_by: Vec<&'a str>,
+    notes: Vec<String>,
+    parts: Vec<MappedPart<'a>>,
+}
+
+#[derive(Serialize)]
+struct MappedTool<'a> {
+    name: &'a str,
+    about: Option<&'a str>,
+    /// There is none if the host supplies the tool.
+    description: Option<String>,
+    params: Vec<String>,
+    when: Option<String>,
+    prompts: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct MappedAccess {
+    #[serde(flatten)]
+    access: Access,
+    by: BTreeSet<String>,
+}
+
+impl<'a> Map<'a> {
+    pub fn of(subject: &'a Subject) -> Self {
+        let (plan, outlines) = (&subject.plan, outline::outlines(subject));
+        let mut prompts: Vec<_> = outlines.iter().map(|outline| prompt(subject, outline)).collect();
+        prompts.sort_by_key(|prompt| !prompt.asked_by.is_empty());
+        let retired = subject.declarations.elements.iter().filter(|element| element.kind == Kind::Retired);
+        Map {
+            prompts,
+            unused: unused(subject, &outlines),
+            foreign_text: trust::foreign_text(subject, &outlines),
+            waivers: trust::waivers(subject, &outlines),
+            allowed_warnings: trust::allowances(plan),
+            levels: trust::levels(subject),
+            protected: trust::Protected::of(&plan.delimiters),
+            tools: tools(subject, &outlines),
+            retired_tools: retired.flat_map(|element| element.words()).map(|name| name.as_str()).collect(),
+            inputs: values::inputs(subject),
+            sources: values::sources(subject),
+            events: values::events(plan),
+            models: values::models(subject),
+            access: outline::accesses(plan)
+                .into_iter()
+                .map(|(access, by)| MappedAccess { access, by })
+                .collect(),
+            graph: graph::mermaid(plan, &outlines),
+        }
+    }
+}
+
+fn prompt<'a>(subject: &'a Subject, outline: &Outline<'a>) -> MappedPrompt<'a> {
+    let (plan, prompt) = (&subject.plan, outline.prompt);
+    let lowest = outline.walk().flat_map(|part| part.flows()).map(|flow| flow.escape_policy.level).max();
+    let askers = plan
+        .sources
+        .iter()
+        .filter(|(_, source)| matches!(&source.driver, Driver::Ask(asked) if asked == outline.name));
+    let notes = [
+        prompt.budget.map(|budget| format!("a budget of {}", describe_limit(budget))),
+        (prompt.counter != Counter::Estimate)
+            .then(|| format!("tokens counted by `{}`", prompt.counter.name())),
+        prompt.floor.map(|floor| format!("no text below `{}`", plan.level_name(floor))),
+        prompt.output.as_ref().map(|output| format!("a typed answer, `{output}`")),
+    ];
+    MappedPrompt {
+        name: outline.name,
+        about: prompt.about.as_deref(),
+        model: prompt.model.as_deref(),
+        trust: plan.level_name(lowest.unwrap_or(Level::AUTHOR)),
+        asked_by: askers.map(|(name, _)| name.as_str()).collect(),
+        notes: notes.into_iter().flatten().collect(),
+        parts: parts::mapped(subject, &outline.parts),
+    }
+}
+
+fn unused<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<&'a str> {
+    let parts = outlines.iter().flat_map(Outline::walk);
+    let used: BTreeSet<_> = parts.filter_map(|part| Some(part.element?.keyword.span())).collect();
+    let sections = subject
+        .declarations
+        .elements
+        .iter()
+        .filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
+    sections
+        .filter(|element| !used.contains(&element.keyword.span()))
+        .map(|element| element.name().as_str())
+        .collect()
+}
+
+fn tools<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<MappedTool<'a>> {
+    let mut tools = BTreeMap::new();
+    for part in outlines.iter().flat_map(Outline::walk) {
+        let Node::Tool(tool) = part.node else { continue };
+        let mapped = tools.entry(&tool.name).or_insert_with(|| MappedTool {
+            name: &tool.name,
+            about: subject.about(Kind::Tool, &tool.name),
+            description: tool.description.map(|id| match part.element.and_then(|it| it.str(&DESCRIPTION)) {
+                Some(written) if !outline::has_include(written) => written.to_owned(),
+                _ => part.place.scope.text(id, Spelling::Plain),
+            }),
+            params: params(tool, part),
+            when: tool.when.map(|id| parts::written(&part.place.scope, id, part.element, &WHEN)),
+            prompts: Vec::new(),
+        });
+        mapped.prompts.push(part.place.prompt);
+    }
+    tools.into_values().collect()
+}
+
+fn params(tool: &Tool, part: &outline::Part<'_>) -> Vec<String> {
+    let expression = |id| part.place.scope.expression(id, Spelling::Plain);
+    let declared = tool.params.iter().map(|param| {
+        let choices = param.one_of.map(|id| format!(", one of `{}`", expression(id)));
+        let when = param.when.map(|id| format!(", when `{}`", expression(id)));
+        format!("`{} {}`{}{}", param.name, param.ty, choices.unwrap_or_default(), when.unwrap_or_default())
+    });
+    declared.chain(tool.schema.map(|id| format!("from `{}`", expression(id)))).collect()
+}

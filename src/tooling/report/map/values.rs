@@ -1,0 +1,210 @@
+//! Inputs, sources and models: where each value comes from, and when it is fetched again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::parts::written;
+use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::settings::{IN, VALUE, VERSION, WHEN};
+use crate::plan::{Api, Driver, Lifetime, NOW, OnError, Plan, Policy, Source, Type};
+use crate::runtime::time::format_millis;
+use crate::tooling::refresh::{is_computed_anew, rule};
+use crate::tooling::report::Subject;
+use crate::tooling::report::outline::{Scope, Spelling};
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Read<'a> {
+    pub name: &'a str,
+    /// `const`, `input`, `clock`, or the kind of a source's driver.
+    pub from: &'static str,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Refresh<'a> {
+    pub values: Vec<&'a str>,
+    pub rule: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct MappedInput<'a> {
+    pub name: &'a str,
+    pub about: Option<&'a str>,
+    #[serde(rename = "type")]
+    pub ty: &'a Type,
+    /// There is none if it can hold no text.
+    pub trust: Option<&'a str>,
+    pub default: Option<&'a Json>,
+    /// The prompts that can reach it.
+    pub prompts: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+pub(super) struct MappedSource<'a> {
+    pub name: &'a str,
+    pub about: Option<&'a str>,
+    #[serde(rename = "type")]
+    pub ty: &'a Type,
+    /// There is none if it can hold no text.
+    pub trust: Option<&'a str>,
+    pub driver: String,
+    /// What its cache entries are kept by.
+    pub args: Vec<&'a str>,
+    pub notes: Vec<String>,
+    pub refresh: String,
+    pub on_error: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct MappedModel<'a> {
+    pub name: &'a str,
+    pub about: Option<&'a str>,
+    /// There is none if the host makes the call.
+    pub api: Option<Api>,
+    pub id: Option<&'a str>,
+    pub max_output_tokens: Option<u32>,
+}
+
+pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<Read<'a>> {
+    let read = |name: &&'a str| {
+        let from = match plan.sources.get(*name).map(|source| &source.driver) {
+            Some(Driver::Host) => "host",
+            Some(Driver::Value(_)) => "value",
+            Some(Driver::File { .. }) => "file",
+            Some(Driver::Env(_)) => "env",
+            Some(Driver::Exec { .. }) => "exec",
+            Some(Driver::Http(_)) => "http",
+            Some(Driver::Ask(_)) => "ask",
+            None if *name == NOW => "clock",
+            None if plan.inputs.contains_key(*name) => "input",
+            // The rest are the compiler's own, such as the default of a param.
+            None if plan.consts.contains_key(*name) && !name.starts_with('_') => "const",
+            None => return None,
+        };
+        Some(Read { name, from })
+    };
+    names.iter().filter_map(read).collect()
+}
+
+/// The rules by which these values change. A computed value changes with those that it is computed from.
+pub(super) fn refresh<'a>(subject: &'a Subject, names: &BTreeSet<&'a str>) -> Vec<Refresh<'a>> {
+    let (plan, mut rules) = (&subject.plan, BTreeMap::<_, BTreeSet<_>>::new());
+    let (mut pending, mut seen) = (Vec::from_iter(names.iter().copied()), BTreeSet::new());
+    while let Some(name) = pending.pop() {
+        let rule = match plan.sources.get(name) {
+            _ if !seen.insert(name) => continue,
+            Some(source @ Source { driver: Driver::Value(value), .. }) if is_computed_anew(source) => {
+                pending.extend(Scope::of_source(plan, source).reads(*value));
+                pending.extend(source.reads.iter().map(String::as_str));
+                continue;
+            }
+            Some(source) => refresh_rule(subject, name, source),
+            None if name == NOW => "each run".to_owned(),
+            None if plan.inputs.contains_key(name) => "each request".to_owned(),
+            None => continue,
+        };
+        rules.entry(rule).or_default().insert(name);
+    }
+    rules.into_iter().map(|(rule, values)| Refresh { values: values.into_iter().collect(), rule }).collect()
+}
+
+fn refresh_rule(subject: &Subject, name: &str, source: &Source) -> String {
+    let (scope, element) = (Scope::of_source(&subject.plan, source), subject.declaration(Kind::Source, name));
+    rule(source, source.version.map(|id| written(&scope, id, element, &VERSION)).as_deref())
+}
+
+fn on_error(policy: &Policy) -> String {
+    let stale = policy.stale_for.map(|lifetime| match lifetime {
+        Lifetime::Forever => "the last good value, or else ".to_owned(),
+        Lifetime::Millis(millis) => format!("the last good value for {}, then ", format_millis(millis)),
+    });
+    let outcome = match policy.on_error {
+        OnError::Fail => "the request fails",
+        OnError::None => "none",
+        OnError::Omit => "what reads it is left out",
+    };
+    let retry = policy.retry_after.map(|millis| format!("; tried again after {}", format_millis(millis)));
+    format!("{}{outcome}{}", stale.unwrap_or_default(), retry.unwrap_or_default())
+}
+
+pub(super) fn sources(subject: &Subject) -> Vec<MappedSource<'_>> {
+    subject.plan.sources.iter().map(|(name, source)| mapped_source(subject, name, source)).collect()
+}
+
+fn mapped_source<'a>(subject: &'a Subject, name: &'a str, source: &'a Source) -> MappedSource<'a> {
+    let (scope, element) = (Scope::of_source(&subject.plan, source), subject.declaration(Kind::Source, name));
+    let text = |id: &_| scope.text(*id, Spelling::Plain);
+    let driver = match &source.driver {
+        Driver::Host => "the host".to_owned(),
+        Driver::Value(value) => format!("value `{}`", written(&scope, *value, element, &VALUE)),
+        Driver::File { path, .. } => format!("file `{}`", text(path)),
+        Driver::Env(variable) => format!("env `{variable}`"),
+        Driver::Exec { command, .. } => {
+            format!("exec `{}`", command.iter().map(text).collect::<Vec<_>>().join(" "))
+        }
+        Driver::Http(http) => format!("{} `{}`", http.method, text(&http.url)),
+        Driver::Ask(prompt) => format!("the answer to prompt `{prompt}`"),
+    };
+    let when = source.when.or(source.each.as_ref().and_then(|fan_out| fan_out.each.when));
+    let notes = [
+        when.map(|id| format!("when `{}`", written(&scope, id, element, &WHEN))),
+        source.each.as_ref().map(|fan_out| {
+            let items = written(&scope, fan_out.each.items, element.and_then(|it| it.child(Kind::Each)), &IN);
+            format!("for each `{}` in `{items}`", fan_out.name)
+        }),
+        source.policy.refresh_in_background.then(|| "refreshed in the background".to_owned()),
+    ];
+    MappedSource {
+        name,
+        about: subject.about(Kind::Source, name),
+        ty: &source.ty,
+        trust: subject.plan.trust_of(name).map(|level| subject.plan.level_name(level)),
+        driver,
+        args: source.arguments().map(|(name, _)| name).collect(),
+        notes: notes.into_iter().flatten().collect(),
+        refresh: refresh_rule(subject, name, source),
+        on_error: on_error(&source.policy),
+    }
+}
+
+pub(super) fn inputs(subject: &Subject) -> Vec<MappedInput<'_>> {
+    let (plan, mut readers) = (&subject.plan, BTreeMap::<_, Vec<_>>::new());
+    for (name, prompt) in &plan.prompts {
+        plan.reach(&prompt.reads, |_| false)
+            .into_iter()
+            .for_each(|read| readers.entry(read).or_default().push(&name[..]));
+    }
+    let mapped = plan.inputs.iter().map(|(name, input)| MappedInput {
+        name,
+        about: subject.about(Kind::Input, name),
+        ty: &input.ty,
+        trust: plan.trust_of(name).map(|level| plan.level_name(level)),
+        default: input.default.as_ref(),
+        prompts: readers.remove(name.as_str()).unwrap_or_default(),
+    });
+    mapped.collect()
+}
+
+pub(super) fn events(plan: &Plan) -> BTreeMap<&str, Vec<&str>> {
+    let mut events = BTreeMap::<_, Vec<_>>::new();
+    for (name, source) in &plan.sources {
+        source
+            .policy
+            .invalidate_on
+            .iter()
+            .for_each(|event| events.entry(&event[..]).or_default().push(&name[..]));
+    }
+    events
+}
+
+pub(super) fn models(subject: &Subject) -> Vec<MappedModel<'_>> {
+    let mapped = subject.plan.models.iter().map(|(name, model)| MappedModel {
+        name,
+        about: subject.about(Kind::Model, name),
+        api: model.api,
+        id: model.id.as_deref(),
+        max_output_tokens: model.max_output_tokens,
+    });
+    mapped.collect()
+}

@@ -1,0 +1,85 @@
+//! What a report is about: a plan, and the declarations that it came from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::compiler;
+use crate::compiler::check::DebugInfo;
+use crate::compiler::syntax::settings::{ABOUT, TEMPLATE, TEXT};
+use crate::compiler::syntax::{Declarations, Element, Kind};
+use crate::disk;
+use crate::engine::Origin;
+use crate::plan::{Node, NodeId, Plan};
+use crate::runtime::error::{Error, ErrorKind};
+
+pub(crate) struct Subject {
+    pub plan: Plan,
+    /// The files and folders that it was read from.
+    pub consulted: BTreeSet<PathBuf>,
+    /// Sorted by name. They hold what the runtime has no use for, such as `about`. A built plan has none.
+    pub(super) declarations: Declarations,
+    debug_info: DebugInfo,
+}
+
+impl Subject {
+    /// Compiles a project or reads a built plan.
+    pub fn load(path: &Path) -> Result<Subject, Error> {
+        if Origin::is_project(path) {
+            let compiled = compiler::compile(path);
+            let plan = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics))?;
+            let mut declarations = compiled.declarations;
+            declarations.elements.sort_by(|a, b| a.name().as_str().cmp(b.name().as_str()));
+            return Ok(Subject {
+                plan,
+                consulted: compiled.consulted,
+                declarations,
+                debug_info: compiled.debug_info,
+            });
+        }
+        let loaded = Origin::Path(path.to_owned()).load();
+        let plan = loaded.program?.plan;
+        if shares_nodes(&plan) {
+            let message =
+                format!("`{}` is damaged: a node has two places; build it again", disk::shown(path));
+            return Err(Error::new(ErrorKind::Plan, message));
+        }
+        Ok(Subject {
+            plan,
+            consulted: loaded.consulted,
+            declarations: Declarations::default(),
+            debug_info: DebugInfo::default(),
+        })
+    }
+
+    /// The child of `holder` that declares a message or a history.
+    pub(super) fn child_for<'a>(&self, node: NodeId, holder: Option<&'a Element>) -> Option<&'a Element> {
+        let span = self.debug_info.node_span(node)?;
+        holder?.children.iter().find(|child| child.keyword.span() == span)
+    }
+
+    pub(super) fn is_built(&self) -> bool {
+        self.declarations.elements.is_empty()
+    }
+
+    /// The template of a block or a message, as it is written.
+    pub(super) fn body<'a>(&'a self, element: &'a Element) -> Option<&'a str> {
+        element.str(&TEXT).or_else(|| self.debug_info.file_named_at(element.text(&TEMPLATE)?.span()))
+    }
+
+    pub(super) fn declaration(&self, kind: Kind, name: &str) -> Option<&Element> {
+        let start = self.declarations.elements.partition_point(|element| element.name().as_str() < name);
+        let named = self.declarations.elements.get(start..)?.iter().map(|element| &**element);
+        named.take_while(|element| element.name().as_str() == name).find(|element| element.kind == kind)
+    }
+
+    pub(super) fn about(&self, kind: Kind, name: &str) -> Option<&str> {
+        self.declaration(kind, name)?.str(&ABOUT)
+    }
+}
+
+/// The compiler writes a node for each use. Shared ones could multiply at each level of a report.
+fn shares_nodes(plan: &Plan) -> bool {
+    let roots = plan.prompts.values().flat_map(|prompt| prompt.items.iter().copied());
+    let mut seen = BTreeSet::new();
+    roots.chain(plan.nodes.iter().flat_map(Node::children)).any(|id| !seen.insert(id.0))
+}

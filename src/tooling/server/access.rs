@@ -1,0 +1,109 @@
+//! Who is answered. A web page can reach loopback too, so `Host` and `Origin` are checked with or without a token.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue};
+
+use super::refusal::{Code, Refusal};
+use crate::runtime::suggest::quoted;
+
+pub(crate) struct Access {
+    /// Hashes compare in constant time, and tell nothing of a token's length.
+    token: Option<blake3::Hash>,
+    hosts: Vec<String>,
+}
+
+impl Access {
+    /// Fails unless it is safe to listen on `address`. A blank token is none.
+    pub fn new(address: SocketAddr, token: &str, hosts: &[String]) -> Result<Access, String> {
+        let token = Some(token.trim()).filter(|token| !token.is_empty());
+        if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err("the token must be one word of printable ASCII".to_owned());
+        }
+        if token.is_none() && !address.ip().to_canonical().is_loopback() {
+            return Err(format!(
+                "`{address}` is not loopback, so it needs a token: set `PROMPTPLAN_TOKEN` or use `--token-file`"
+            ));
+        }
+        let name = |host: &String| {
+            host_name(host)
+                .ok_or_else(|| format!("{} is not a host name like `prompts.internal`", quoted(host)))
+        };
+        let hosts = hosts.iter().map(name).collect::<Result<_, _>>()?;
+        Ok(Access { token: token.map(|token| blake3::hash(token.as_bytes())), hosts })
+    }
+
+    /// Turns away what a page of another site sends: under its own name by DNS rebinding, or under ours.
+    pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let mut hosts = headers.get_all(HOST).iter().map(HeaderValue::to_str);
+        let (Some(Ok(host)), None) = (hosts.next(), hosts.next()) else {
+            return Err(Refusal::new(Code::BadRequest, "the request must have one `Host` header"));
+        };
+        if !host_name(host).is_some_and(|name| is_never_rebound(&name) || self.hosts.contains(&name)) {
+            let message = format!("the host {} is not allowed; name it with `--allow-host`", quoted(host));
+            return Err(Refusal::new(Code::Forbidden, message));
+        }
+        let is_own = |origin: &HeaderValue| {
+            let site = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+            site.is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
+        };
+        if !headers.get_all(ORIGIN).iter().all(is_own) {
+            return Err(Refusal::new(
+                Code::Forbidden,
+                "a web page of another origin cannot call this server",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let Some(expected) = self.token else { return Ok(()) };
+        let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let message = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, token)) if blake3::hash(token.trim().as_bytes()) == expected => return Ok(()),
+            Some(_) => "the bearer token is wrong",
+            None => "the request needs the header `Authorization: Bearer TOKEN`",
+        };
+        Err(Refusal::new(Code::Unauthorized, message))
+    }
+}
+
+/// The name without its port, which a proxy or a container may have changed.
+fn host_name(host: &str) -> Option<String> {
+    let authority: Authority = host.parse().ok().filter(|_| !host.contains(['@', '*']))?;
+    Some(authority.host().trim_end_matches('.').to_ascii_lowercase())
+}
+
+/// No DNS server has a say in where these lead.
+fn is_never_rebound(name: &str) -> bool {
+    let in_brackets = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    name == "localhost"
+        || name.parse::<Ipv4Addr>().is_ok()
+        || in_brackets.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(address: &str, token: &str) -> Option<String> {
+        Access::new(address.parse().unwrap(), token, &[]).err()
+    }
+
+    #[test]
+    fn only_loopback_goes_without_a_token() {
+        for address in ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert_eq!(refusal(address, ""), None);
+        }
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "[::ffff:192.0.2.1]:1"] {
+            let expected = format!(
+                "`{address}` is not loopback, so it needs a token: set `PROMPTPLAN_TOKEN` or use `--token-file`"
+            );
+            assert_eq!(refusal(address, ""), Some(expected.clone()));
+            assert_eq!(refusal(address, " \n"), Some(expected));
+            assert_eq!(refusal(address, "secret\n"), None);
+        }
+    }
+}

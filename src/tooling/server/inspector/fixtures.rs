@@ -1,0 +1,70 @@
+//! The data on offer: that of each test, and the JSON files in the project's `fixtures` folder.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use crate::compiler::suite::Test;
+use crate::engine::{Engine, Origin};
+
+const FOLDER: &str = "fixtures";
+const DEEPEST: usize = 4;
+const MOST_FILES: usize = 1_000;
+
+#[derive(Serialize)]
+pub(super) struct Fixture {
+    id: String,
+    name: String,
+    /// That of a test. A file suits any.
+    prompt: Option<String>,
+}
+
+pub(super) struct File {
+    pub path: PathBuf,
+    /// The page asks often and a fixture may be large, so an edit is noticed by the file's size and time.
+    pub version: (u64, Option<SystemTime>),
+}
+
+pub(super) fn test_id(test: &Test) -> String {
+    format!("test:{}", test.name)
+}
+
+/// By path from the project's folder, which is a file's id. A request can name no other file.
+pub(super) fn files(engine: &Engine) -> BTreeMap<String, File> {
+    let mut files = BTreeMap::new();
+    if let Some(path) = engine.path() {
+        collect(&Origin::Path(path.to_owned()).folder().join(FOLDER), FOLDER, 0, &mut files);
+    }
+    files
+}
+
+/// A link is not followed, as it could lead out of the project.
+fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, File>) {
+    let Ok(metadata) = path.symlink_metadata() else { return };
+    if metadata.is_file() && name.ends_with(".json") && files.len() < MOST_FILES {
+        files.insert(
+            name.to_owned(),
+            File { path: path.to_owned(), version: (metadata.len(), metadata.modified().ok()) },
+        );
+    } else if metadata.is_dir() && depth <= DEEPEST {
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort();
+        for inner in names.iter().filter(|inner| !inner.starts_with('.')) {
+            collect(&path.join(inner), &format!("{name}/{inner}"), depth + 1, files);
+        }
+    }
+}
+
+pub(super) fn list(tests: &[Test], files: &BTreeMap<String, File>) -> Vec<Fixture> {
+    let test = |test: &Test| Fixture {
+        id: test_id(test),
+        name: test.name.clone(),
+        prompt: Some(test.prompt.clone()),
+    };
+    let file = |name: &String| Fixture { id: name.clone(), name: name.clone(), prompt: None };
+    tests.iter().map(test).chain(files.keys().map(file)).collect()
+}

@@ -1,0 +1,72 @@
+//! The routes of the ledger: usage in, and the report out.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, Uri};
+use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
+
+use super::body::{self, UsageRequest, bad_request};
+use super::refusal::{Refusal, json};
+use super::{Answer, Server, Shared, work};
+use crate::engine::ledger::{Query, ReportedUsage, parse_since};
+use crate::runtime::suggest::{self, quoted};
+
+/// How many runs a report lists, unless asked for another number.
+const LISTED_RUNS: usize = 100;
+
+/// The parameters of the report, with what each means.
+pub(super) const PARAMETERS: [(&str, &str); 4] = [
+    ("since", "Only the requests since this time in RFC 3339, or of this last stretch, such as `24h`."),
+    ("prompt", "Only the requests of this prompt."),
+    ("run", "Only the requests of this run."),
+    ("runs", "How many runs to list. The default is 100. The sums are over all."),
+];
+
+pub(super) fn usage(server: &Server, UsageRequest { request, usage }: UsageRequest) -> Answer {
+    Ok(json(
+        &server.engine.record_usage(
+            body::id("request", &request)?,
+            ReportedUsage::read(&body::tree("usage", usage)?)?,
+        )?,
+    ))
+}
+
+pub(super) async fn report(State(server): Shared, uri: Uri) -> Answer {
+    let query = query(uri.query().unwrap_or_default())?;
+    work::on_a_thread(server, move |server| Ok(json(&server.engine.cache_report_on(&query)?))).await
+}
+
+fn query(text: &str) -> Result<Query, Refusal> {
+    let mut query = Query { runs: Some(LISTED_RUNS), ..Query::default() };
+    for pair in text.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let value = percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned();
+        let wrong = |help: &str| bad_request(format!("`{name}` cannot be {}; {help}", quoted(&value)));
+        match name {
+            "since" => query.since = Some(parse_since(&value, Timestamp::now()).map_err(wrong)?),
+            "runs" => query.runs = Some(value.parse().map_err(|_| wrong("write a whole number"))?),
+            "prompt" => query.prompt = Some(value),
+            "run" => query.run = Some(value),
+            _ => {
+                let help = suggest::help(name, "parameters", PARAMETERS.map(|(name, _)| name));
+                return Err(bad_request(format!("unknown parameter {}; {help}", quoted(name))));
+            }
+        }
+    }
+    Ok(query)
+}
+
+/// The trace id in a W3C `traceparent`. That standard has a header which is not valid ignored.
+pub(super) fn trace_id(headers: &HeaderMap) -> Option<String> {
+    let mut all = headers.get_all("traceparent").iter();
+    let header = all.next().filter(|_| all.next().is_none())?.to_str().ok()?;
+    let fields: Vec<_> = header.split('-').collect();
+    let [version, trace, parent, flags, rest @ ..] = fields.as_slice() else { return None };
+    let is_hex = |field: &str, length| {
+        field.len() == length && field.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |field: &str, length| is_hex(field, length) && field.bytes().any(|b| b != b'0');
+    // Only a later version may have more fields.
+    let is_known = is_hex(version, 2) && *version != "ff" && (rest.is_empty() || *version != "00");
+    (is_known && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)).then(|| (*trace).to_owned())
+}

@@ -1,0 +1,48 @@
+// Runs the format fixtures through the WebAssembly build and the native one. Usage: compare.mjs MODULE PROGRAM
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+
+const [modulePath, program] = process.argv.slice(2);
+const formats = new URL("../formats/", import.meta.url);
+const read = (path) => readFileSync(new URL(path, formats), "utf8");
+// With no imports, the module can reach no clock, file or thread.
+const { exports } = (await WebAssembly.instantiate(readFileSync(modulePath), {})).instance;
+
+function inWasm(request) {
+  const bytes = Buffer.from(request);
+  const start = exports.buffer(bytes.length);
+  new Uint8Array(exports.memory.buffer).set(bytes, start);
+  const length = exports.respond();
+  const answer = exports.buffer(length);
+  return Buffer.from(exports.memory.buffer, answer, length).toString();
+}
+
+function inBoth(fields) {
+  const request = JSON.stringify(fields);
+  const answer = inWasm(request);
+  assert.equal(answer, execFileSync(program, { input: request, encoding: "utf8" }));
+  return JSON.parse(answer);
+}
+
+/** The fixtures' data with `more` over it, joined as text so that no integer is rounded. */
+const dataWith = (more) => `${read("1/data.json").trimEnd().slice(0, -1)},${JSON.stringify(more).slice(1)}`;
+const secondsOf = (time) => Date.parse(time) / 1000;
+
+const stored = JSON.parse(read("1/requests.json"));
+const { next } = JSON.parse(read("1/conversation.json"));
+const seconds = secondsOf("2026-07-25T14:00:00Z");
+for (const format of readdirSync(formats)) {
+  const plan = read(`${format}/plan.json`);
+  const data = dataWith(JSON.parse(read("1/fetched.json")));
+  for (const prompt of ["language", "layout", "judge"]) {
+    const { assembly, ...rest } = inBoth({ plan, prompt, data, seconds });
+    assert.deepEqual(assembly?.messages ?? rest, stored[prompt].messages);
+  }
+  assert.ok(inBoth({ plan, prompt: "fetching", data: read("1/data.json"), seconds }).needs.length > 0);
+  const turn = { prompt: "turn", data: dataWith(next.data), seconds: secondsOf(next.now) };
+  const { assembly } = inBoth({ plan, state: read("1/state.json"), ...turn });
+  assert.deepEqual([assembly.prefix.status, assembly.messages], ["extended", next.messages]);
+  console.log(`wasm: format ${format} gives the bytes of the native build`);
+}
