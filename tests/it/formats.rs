@@ -1,4 +1,4 @@
-//! Files that the first release wrote, which every later one must open whole. See `tests/formats/1/README.md`.
+//! Files that releases wrote, which every later one must open whole. See the READMEs in `tests/formats`.
 
 use std::path::{Path, PathBuf};
 
@@ -27,8 +27,15 @@ fn data(more: &Value) -> Value {
     data
 }
 
+/// One project, as a plan of each format.
+const PLANS: [&str; 2] = ["plan.json", "../2/plan.json"];
+
+fn builder_of(plan: &str) -> Builder {
+    Engine::builder(fixture(plan)).root(fixture("project")).clock(Clock::default().reader())
+}
+
 fn builder() -> Builder {
-    Engine::builder(fixture("plan.json")).root(fixture("project")).clock(Clock::default().reader())
+    builder_of("plan.json")
 }
 
 /// A later release may add fields, and may change nothing else.
@@ -57,11 +64,13 @@ fn json_of(project: &Project, args: &[&str]) -> Value {
 }
 
 #[test]
-fn the_plan_gives_the_same_requests() {
-    let (engine, data) = (builder().load().unwrap(), data(&read("fetched.json")));
-    for (prompt, stored) in read("requests.json").as_object().unwrap() {
-        if cfg!(feature = "openai-tokens") || !prompt.ends_with("00k") {
-            assert_holds(&json!(engine.assemble_blocking(prompt, &data).unwrap()), stored, prompt);
+fn each_plan_gives_the_same_requests() {
+    for plan in PLANS {
+        let (engine, data) = (builder_of(plan).load().unwrap(), data(&read("fetched.json")));
+        for (prompt, stored) in read("requests.json").as_object().unwrap() {
+            if cfg!(feature = "openai-tokens") || !prompt.ends_with("00k") {
+                assert_holds(&json!(engine.assemble_blocking(prompt, &data).unwrap()), stored, prompt);
+            }
         }
     }
 }
@@ -209,18 +218,21 @@ mod ledger {
 }
 
 #[test]
-fn the_plan_migrates_to_what_its_project_compiles_to() {
-    let report =
-        json_of(&copied(&["plan.json"]), &["diff", "plan.json", fixture("project").to_str().unwrap()]);
-    assert_eq!(report, json!({"findings": [], "changes": []}));
+fn each_plan_loads_as_what_its_project_compiles_to() {
+    for plan in PLANS.map(fixture) {
+        let project = fixture("project");
+        let report = json_of(&copied(&[]), &["diff", plan.to_str().unwrap(), project.to_str().unwrap()]);
+        assert_eq!(report, json!({"findings": [], "changes": []}));
+    }
 }
 
 #[test]
-fn the_conversation_goes_on_under_its_project_compiled_anew() {
-    let Value::Object(mut next) = read("conversation.json")["next"].take() else { panic!("no request") };
-    let (now, data) = (next.remove("now").unwrap(), data(&next.remove("data").unwrap()));
-    let (copy, project) = (copied(&["state.json"]).with("data.json", data.to_string()), fixture("project"));
-    let render =
-        ["render", project.to_str().unwrap(), "turn", "--data=data.json", "--state=state.json", "--now"];
-    assert_holds(&json_of(&copy, &[&render[..], &[now.as_str().unwrap()]].concat()), &next.into(), "next");
+fn the_conversation_goes_on_under_a_newer_plan_or_its_project_compiled_anew() {
+    for path in ["../2/plan.json", "project"].map(fixture) {
+        let Value::Object(mut next) = read("conversation.json")["next"].take() else { panic!("no request") };
+        let (now, data) = (next.remove("now").unwrap(), data(&next.remove("data").unwrap()));
+        let copy = copied(&["state.json"]).with("data.json", data.to_string());
+        let render = ["render", path.to_str().unwrap(), "turn", "--data=data.json", "--state=state.json", "--now"];
+        assert_holds(&json_of(&copy, &[&render[..], &[now.as_str().unwrap()]].concat()), &next.into(), "next");
+    }
 }

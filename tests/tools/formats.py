@@ -1,6 +1,6 @@
-"""Makes the files in tests/formats/1 from the project there. See its README first.
+"""Makes the fixture of a new format in tests/formats/NUMBER, from the project in tests/formats/1.
 
-Usage: python3 tests/tools/formats.py target/debug/promptplan
+Usage: python3 tests/tools/formats.py target/debug/promptplan NUMBER plan|state|ledger
 """
 
 import json
@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDER = ROOT / "tests/formats/1"
+FIRST = ROOT / "tests/formats/1"
+FOLDER = ROOT / "tests/formats" / sys.argv[2]
+PLAN = str(FIRST / "plan.json")
 COMMAND = Path(sys.argv[1]).resolve()
-DATA = json.loads((FOLDER / "data.json").read_text("utf-8"))
-FETCHED = json.loads((FOLDER / "fetched.json").read_text("utf-8"))
+DATA = json.loads((FIRST / "data.json").read_text("utf-8"))
 SENT = ["messages", "tools", "output", "durable", "receipts", "trust"]
 
 
@@ -33,7 +34,7 @@ def run(*args: str, given: Any = None) -> str:
     ).stdout
 
 
-def render(prompt: str, data: Any, *flags: str, plan: str = "plan.json") -> Any:
+def render(prompt: str, data: Any, *flags: str, plan: str = PLAN) -> Any:
     flags = ("--format=json", "--data=-", *flags)
     return json.loads(run("render", plan, prompt, *flags, given=DATA | data))
 
@@ -103,23 +104,10 @@ def check_plan(plan: Any) -> None:
     found = set(features(schema, plan, "", defs)) | set(defaults.split())
     require("the plan", wanted, found)
 
-    filters = ROOT / "src/template/filters"
-    table, tests = (filters / "table.rs").read_text("utf-8").split("static TESTS")
-    row = re.compile(r'row\(&\["(\w+)"')
-    wanted = {*row.findall(table), *(f"_is_{name}" for name in row.findall(tests))}
-    wanted |= set(
-        re.findall(r'\("(_\w+)", ', (filters / "operators.rs").read_text("utf-8"))
-    )
-    code = " ".join(part.get("code", "") for part in plan["plan"]["templates"])
-    require("the plan's code", wanted, set(re.findall(r'[|"](\w+)', code)))
-
 
 def make_plan() -> None:
-    run("build", "project", "-o", "plan.json")
+    run("build", str(FIRST / "project"), "-o", "plan.json")
     check_plan(json.loads((FOLDER / "plan.json").read_text("utf-8")))
-    prompts = ["language", "layout", "fetching", "judge", "o200k", "cl100k"]
-    now = "--now=2026-07-25T14:00:00Z"
-    save("requests.json", {name: sent(render(name, FETCHED, now)) for name in prompts})
 
 
 def say(role: str, *content: Any) -> Any:
@@ -157,7 +145,6 @@ def tool_loop(call: str) -> list[Any]:
 
 
 def make_state() -> None:
-    (FOLDER / "state.json").unlink(missing_ok=True)
     history = turns(4, words=250) + tool_loop("c1")
 
     def request(minute: int, data: Any, state: Path = FOLDER / "state.json") -> Any:
@@ -189,7 +176,7 @@ def make_state() -> None:
 
 
 def hold(
-    name: str, prompt: str, data: Any, *flags: str, plan: str = "plan.json"
+    name: str, prompt: str, data: Any, *flags: str, plan: str = PLAN
 ) -> None:
     # With the default age, the first new record would drop all of these.
     kept = ["--ledger-max-age=36500d", "--ledger-max-requests=1000"]
@@ -204,7 +191,7 @@ def record(name: str, read: int, written: int, fresh: int = 5) -> None:
 
 
 def call(
-    prompt: str, data: Any, usage: tuple[int, ...], *flags: str, plan: str = "plan.json"
+    prompt: str, data: Any, usage: tuple[int, ...], *flags: str, plan: str = PLAN
 ) -> None:
     hold("call", prompt, data, *flags, plan=plan)
     record("call", *usage)
@@ -212,7 +199,7 @@ def call(
 
 def edited(scratch: Path, old: str, new: str) -> str:
     project = shutil.copytree(
-        FOLDER / "project", scratch / "project", dirs_exist_ok=True
+        FIRST / "project", scratch / "project", dirs_exist_ok=True
     )
     for file in project.glob("*.kdl"):
         file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
@@ -220,7 +207,6 @@ def edited(scratch: Path, old: str, new: str) -> str:
 
 
 def make_ledger(scratch: Path) -> None:
-    (FOLDER / "ledger.db").unlink(missing_ok=True)
     missed, uncached = (0, 1000), (0, 0, 1000)
     for name in "ab":
         hold(name, "billed", {}, "--ledger-text")
@@ -263,7 +249,14 @@ def make_ledger(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    make_plan()
-    make_state()
+    kind = sys.argv[3]
+    FOLDER.mkdir(exist_ok=True)
+    if any(FOLDER.glob(f"{kind}.*")):
+        sys.exit(f"{FOLDER} has its {kind}, which is never rewritten")
     with tempfile.TemporaryDirectory() as folder:
-        make_ledger(Path(folder))
+        makers = {
+            "plan": make_plan,
+            "state": make_state,
+            "ledger": lambda: make_ledger(Path(folder)),
+        }
+        makers[kind]()

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 
 const [modulePath, program] = process.argv.slice(2);
 const formats = new URL("../formats/", import.meta.url);
@@ -33,7 +33,8 @@ const secondsOf = (time) => Date.parse(time) / 1000;
 const stored = JSON.parse(read("1/requests.json"));
 const { next } = JSON.parse(read("1/conversation.json"));
 const seconds = secondsOf("2026-07-25T14:00:00Z");
-for (const format of readdirSync(formats)) {
+const hasPlan = (format) => existsSync(new URL(`${format}/plan.json`, formats));
+for (const format of readdirSync(formats).filter(hasPlan)) {
   const plan = read(`${format}/plan.json`);
   const data = dataWith(JSON.parse(read("1/fetched.json")));
   for (const prompt of ["language", "layout", "judge"]) {

@@ -21,9 +21,9 @@ pub fn time(minutes: u64) -> SystemTime {
 }
 
 /// A plan's or a state's file, with the hash that lets any content past the check for damage.
-pub fn sealed(field: &str, content: &Value) -> String {
+pub fn sealed(format: &Value, field: &str, content: &Value) -> String {
     let hash = blake3::hash(content.to_string().as_bytes()).to_hex();
-    json!({"format": 1, "hash": hash.as_str(), field: content}).to_string()
+    json!({"format": format, "hash": hash.as_str(), field: content}).to_string()
 }
 
 /// Counts how far the inputs get. A target whose inputs stop at the door tests nothing.

@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     FUNNEL.reach("inputs");
     drop(fuzzing::load_offline(text));
     let Ok(file) = serde_json::from_str::<Value>(text) else { return };
-    let Ok(engine) = fuzzing::load_offline(&sealed("plan", &file["plan"])) else { return };
+    let Ok(engine) = fuzzing::load_offline(&sealed(&file["format"], "plan", &file["plan"])) else { return };
     FUNNEL.reach("loaded");
     // The old hash has no other use here, so the fuzzer can vary the data with it.
     let seed = file["hash"].as_str().unwrap_or_default().bytes().map(u64::from).sum();
