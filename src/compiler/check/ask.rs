@@ -1,40 +1,40 @@
-//! The `ask` driver: what a source hands to another prompt, and how far the answer is trusted.
+//! The `ask` driver: the values that a source passes to another prompt, and the taint of the answer.
 
 use super::Checker;
-use super::lowering::Checked;
+use super::lowering::SettingExpr;
 use super::names::Namespace;
-use super::sources::Fetch;
+use super::pass::ValueRead;
+use super::sources::FetchDraft;
 use super::taint::Taint;
 use super::ty::Ty;
-use super::values::Global;
-use super::walk::Read;
+use super::values::GlobalValue;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::syntax::Element;
 use crate::compiler::syntax::settings::MODEL;
 use crate::plan::{Driver, EscapePolicy};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::quoted;
 
 impl<'a> Checker<'a> {
-    pub(super) fn ask_driver(&mut self, ask: &'a Element, fetch: &mut Fetch) -> Driver {
+    pub(super) fn ask_driver(&mut self, ask: &'a Element, fetch: &mut FetchDraft) -> Driver {
         let name = ask.name();
         fetch.ceiling = self.model_level();
-        let Some(element) = self.find(Namespace::Prompt, name) else { return Driver::Host };
-        let Some(asked) = self.prompt(element, name.span()) else { return Driver::Host };
+        let Some(element) = self.resolve_name(Namespace::Prompt, name) else { return Driver::Host };
+        let Some(asked) = self.check_prompt(element, name.span()) else { return Driver::Host };
         let what = format!("prompt `{}`", name.as_str());
         if !element.has(&MODEL) && !element.damaged {
             let message = format!("{what} names no model to ask");
             self.error_with_help(Code::Missing, name.span(), message, "add `model=NAME` to it");
         }
-        self.walk.digest.update(asked.digest.as_bytes());
+        self.pass.digest.update(asked.digest.as_bytes());
 
-        let reached = self.values_reached(name.as_str(), fetch);
+        let reached = self.transitive_reads(name.as_str(), fetch);
+        let known: Vec<_> = reached.iter().map(String::as_str).collect();
         for (key, _) in &ask.pairs {
             self.mention_of(Namespace::Value, key.as_str(), key.inner());
-            if !reached.iter().any(|name| name == key.as_str()) {
-                let help =
-                    suggest::help(key.as_str(), "values that it reads", reached.iter().map(String::as_str));
+            if !known.contains(&key.as_str()) {
                 let message = format!("{what} reads no input {}", quoted(key.as_str()));
-                self.error_with_help(Code::UnknownName, key.span(), message, help);
+                let problem = Problem::new(Code::UnknownName, key.span(), message);
+                self.report_with_choices(problem, key.as_str(), "values that it reads", &known);
             }
         }
         for read in &reached {
@@ -45,8 +45,8 @@ impl<'a> Checker<'a> {
         Driver::Ask(name.as_str().to_owned())
     }
 
-    /// The inputs and sources that a prompt reads, but not those behind one that the source binds.
-    fn values_reached(&self, prompt: &str, fetch: &Fetch) -> Vec<String> {
+    /// The inputs and sources that a prompt reads, directly or not, stopping at names that the source binds.
+    fn transitive_reads(&self, prompt: &str, fetch: &FetchDraft) -> Vec<String> {
         let Some(prompt) = self.plan.prompts.get(prompt) else { return Vec::new() };
         let is_bound = |name: &str| {
             fetch.args.iter().any(|(arg, _)| arg.name == name) || fetch.scope.get(name).is_some()
@@ -55,64 +55,57 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks a value that the asked prompt reads.
-    fn pass_to_prompt(&mut self, name: &str, at: Span, fetch: &mut Fetch) {
+    fn pass_to_prompt(&mut self, name: &str, at: Span, fetch: &mut FetchDraft) {
         let Some(declared) = self.values.get(name).cloned() else { return };
         let local = fetch.scope.get(name).cloned();
         if let Some((local, value)) = local.as_ref().zip(self.names.get(Namespace::Value, name)) {
-            self.tie(local.at, value.name().inner());
+            self.link_names(local.at, value.name().inner());
         }
         match (fetch.args.iter_mut().find(|(arg, _)| arg.name == name), local) {
             (Some((argument, given)), _) => {
-                self.check_given(name, given, &declared.ty);
-                if self.widen(&mut given.value, &declared.ty.written()) {
+                self.check_ask_argument(name, given, &declared.ty);
+                if self.widen_ints(&mut given.value, &declared.ty.to_plan_type()) {
                     argument.value = self.add_expression(given, EscapePolicy::default());
-                    argument.ty = declared.ty.written();
+                    argument.ty = declared.ty.to_plan_type();
                 }
             }
             (None, Some(item)) => {
-                let given = Checked {
-                    value: item.value.clone(),
-                    span: at,
-                    source: name.to_owned(),
-                    reads: Vec::new(),
-                };
-                self.check_given(name, &given, &declared.ty);
+                let given = SettingExpr::named(name, item.value.clone(), at, Vec::new());
+                self.check_ask_argument(name, &given, &declared.ty);
             }
             (None, None) => self.pass_by_name(name, &declared, at, fetch),
         }
     }
 
     /// An input becomes an argument. A source is left for the prompt to fetch.
-    fn pass_by_name(&mut self, name: &str, declared: &Global, at: Span, fetch: &mut Fetch) {
+    fn pass_by_name(&mut self, name: &str, declared: &GlobalValue, at: Span, fetch: &mut FetchDraft) {
         match self.plan.sources.get(name) {
             Some(source) => {
-                self.walk.digest.update(source.fingerprint.as_bytes());
-                fetch.height = fetch.height.max(declared.height);
+                self.pass.digest.update(source.fingerprint.as_bytes());
+                fetch.chain_length = fetch.chain_length.max(declared.chain_length);
             }
-            None => self.walk.reads.push(Read {
-                name: name.to_owned(),
-                span: at,
-                volatile: declared.volatile.clone(),
-            }),
+            None => {
+                let volatile = declared.volatile.clone();
+                self.pass.reads.push(ValueRead { name: name.to_owned(), span: at, volatile });
+            }
         }
     }
 
-    /// The prompt was compiled for the declared level of each part, so lower text would get in unguarded.
-    fn check_given(&mut self, name: &str, given: &Checked, declared: &Ty) {
-        let converted = self.assign(given, &declared.written(), &format!("`{name}`"));
-        let parts = converted.labels().into_iter().zip(declared.labels());
+    /// Refuses text that is less trusted than declared: the prompt was compiled for the declared levels.
+    fn check_ask_argument(&mut self, name: &str, given: &SettingExpr, declared: &Ty) {
+        let converted = self.coerce(given, &declared.to_plan_type(), &format!("`{name}`"));
+        let parts = converted.taints().into_iter().zip(declared.taints());
         let lower = parts.filter_map(|(given, declared)| Some((given.lowest()?, declared.level())));
         if let Some((origin, level)) =
             lower.filter(|(origin, level)| origin.level > *level).max_by_key(|(origin, _)| origin.level)
         {
-            let (own, wanted) = (self.plan.level_name(origin.level), self.plan.level_name(level));
-            let message = format!(
-                "{} is `{own}` text, but `{name}` is declared to be `{wanted}`",
-                quoted(&given.source)
-            );
-            let problem = Problem::new(Code::MinTrust, given.span, message);
+            let own = self.plan.level_name(origin.level);
+            let wanted = self.plan.level_name(level);
+            let source = quoted(&given.source);
+            let message = format!("{source} is `{own}` text, but `{name}` is declared to be `{wanted}`");
+            let printed = given.printed(Taint::default());
             let fixes = format!("declare `{name}` with `trust={own}`");
-            self.report(self.explain(problem, origin, &given.printed(Taint::default()), &fixes));
+            self.report(self.trust_error(Code::MinTrust, message, origin, &printed, &fixes));
         }
     }
 }

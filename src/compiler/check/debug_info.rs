@@ -1,4 +1,4 @@
-//! Where the parts of a plan were written. It stays beside the plan, which must not change when a line moves.
+//! Source locations for a plan. They are kept outside the plan, which must not change when a line moves.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use crate::compiler::diagnostic::{FileId, Location, Span};
 use crate::plan::{NodeId, TemplateId};
 
 /// The span of each piece, for each template of one node.
-pub(super) type Pieces = Vec<(TemplateId, Vec<Span>)>;
+pub(super) type PieceSpans = Vec<(TemplateId, Vec<Span>)>;
 
 #[derive(Default)]
 pub(crate) struct DebugInfo {
-    /// The name to show and the text of each file, by its id.
+    /// The display name and the text of each file, indexed by `FileId`.
     pub files: Vec<(String, Arc<str>)>,
-    /// Templates are shared between nodes, so their pieces have a place only within one.
-    pub(super) nodes: Vec<(Span, Pieces)>,
+    /// Indexed by `NodeId`. Nodes share templates, so piece spans are stored per node.
+    pub(super) nodes: Vec<(Span, PieceSpans)>,
     /// The file behind each `template=` and `include`, by the span of its path.
     pub(super) named_files: HashMap<Span, FileId>,
 }
@@ -35,8 +35,8 @@ impl DebugInfo {
         Some(&self.files.get(self.named_files.get(&path)?.0)?.1)
     }
 
-    /// One piece of a template that `node` itself holds, in whichever file its text or its expression is.
-    /// What a frame adds, such as `</tag>`, is placed at the frame's setting.
+    /// The location of one piece of a template of `node`, which may be in an included file.
+    /// Text that a frame adds, such as `</tag>`, is located at the frame's setting.
     pub fn piece(&self, node: NodeId, template: TemplateId, piece: usize) -> Option<Location> {
         let (_, pieces) = self.nodes.get(node.0)?.1.iter().find(|(id, _)| *id == template)?;
         self.locate(*pieces.get(piece)?)
@@ -49,11 +49,11 @@ impl DebugInfo {
 }
 
 impl Checker<'_> {
-    /// Runs `check`, whose nodes are inside the one being made and must not claim its templates.
-    pub(super) fn nested<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::take(&mut self.walk.pieces);
+    /// Runs `check` for child nodes, so that they do not claim the pending piece spans of their parent.
+    pub(super) fn with_own_pieces<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::take(&mut self.pass.pieces);
         let result = check(self);
-        self.walk.pieces = outer;
+        self.pass.pieces = outer;
         result
     }
 }
@@ -82,7 +82,8 @@ prompt p {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let compiled = crate::compiler::compile(folder.path());
-        let (plan, debug_info) = (compiled.plan.unwrap(), compiled.debug_info);
+        let plan = compiled.plan.unwrap();
+        let debug_info = compiled.debug_info;
         let show = |at: Option<Location>| {
             format!("{:?}", at.unwrap()).rsplit(['/', '\\']).next().unwrap().to_owned()
         };

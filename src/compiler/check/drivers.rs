@@ -1,12 +1,12 @@
-//! Where a source's value comes from, and what data may choose there.
+//! Source drivers, and the checks that keep untrusted data from choosing a program or a host.
 
 use std::collections::BTreeSet;
 
 use super::Checker;
-use super::lowering::{Printed, TemplateDraft};
+use super::lowering::{PrintSite, TemplateDraft};
 use super::names::Namespace;
 use super::scope::Scope;
-use super::sources::Fetch;
+use super::sources::FetchDraft;
 use crate::compiler::credentials;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
@@ -14,7 +14,7 @@ use crate::compiler::syntax::{Element, Kind, Scalar, Text};
 use crate::plan::{
     Driver, EscapePolicy, Expression, Http, Statement, Template, TemplateId, Type, closes_authority,
 };
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::quoted;
 
 pub(crate) const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "QUERY"];
 
@@ -23,21 +23,26 @@ pub(super) fn is_http(url: &str) -> bool {
         .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
 }
 
-/// Stands for a printed value in a sketch of a URL.
+/// The placeholder for a printed value in the sketch of a URL.
 const PRINTED: &str = "\0";
 
-fn first_guarded(draft: &TemplateDraft) -> Option<&Printed> {
-    draft.prints.iter().find(|printed| printed.label.level().is_guarded())
+fn first_guarded(draft: &TemplateDraft) -> Option<&PrintSite> {
+    draft.prints.iter().find(|printed| printed.taint.level().is_guarded())
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn driver(&mut self, source: &'a Element, ty: Option<&Type>, fetch: &mut Fetch) -> Driver {
+    pub(super) fn driver(
+        &mut self,
+        source: &'a Element,
+        ty: Option<&Type>,
+        fetch: &mut FetchDraft,
+    ) -> Driver {
         let settings =
             [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
         let nodes = [Kind::Exec, Kind::Http, Kind::Ask].into_iter().filter_map(|kind| source.child(kind));
         let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
-        self.refuse_rivals(&mut written, "a source can have only one driver", None);
-        let start = self.walk.reads.len();
+        self.refuse_multiple(&mut written, "a source can have only one driver", None);
+        let start = self.pass.reads.len();
         let driver = if let Some(value) = source.value(&s::VALUE) {
             self.value_driver(source, value, ty, fetch)
         } else if let Some(path) = source.text(&s::DATA_FILE) {
@@ -62,36 +67,36 @@ impl<'a> Checker<'a> {
         driver
     }
 
-    /// The folder of the file that `at` is in. It is part of the source's definition, as paths start there.
-    fn folder(&mut self, at: Span) -> String {
+    /// The folder of the file that contains `at`. Paths start there, so it joins the fingerprint.
+    fn declaring_folder(&mut self, at: Span) -> String {
         let folder = self.files.resolve(".", at).unwrap_or_default();
-        self.walk.hash(&folder);
+        self.pass.hash(&folder);
         folder
     }
 
-    /// Rules and waivers are for prompts. A driver needs only the level, to know what to encode.
-    fn finish_driver(&mut self, draft: TemplateDraft, at: Span, fetch: &mut Fetch) -> TemplateId {
-        self.finish(draft, at, |_, printed| {
-            fetch.texts.push((quoted(&printed.source), printed.label.clone()));
-            EscapePolicy { level: printed.label.level(), ..EscapePolicy::default() }
+    /// Adds a driver's template. Rules and waivers are for prompts: a driver encodes by level alone.
+    fn finish_driver(&mut self, draft: TemplateDraft, at: Span, fetch: &mut FetchDraft) -> TemplateId {
+        self.finish_template(draft, at, |_, printed| {
+            fetch.texts.push((quoted(&printed.source), printed.taint.clone()));
+            EscapePolicy { level: printed.taint.level(), ..EscapePolicy::default() }
         })
     }
 
-    /// Retired names in a driver's text never reach the model.
+    /// Lowers a driver's template. Retired names are allowed, since this text never reaches the model.
     fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
-        self.walk.allowed.push(Code::RetiredName);
-        let draft = self.draft(text, scope);
-        self.walk.allowed.pop();
+        self.pass.allowed.push(Code::RetiredName);
+        let draft = self.lower_template(text, scope);
+        self.pass.allowed.pop();
         draft
     }
 
-    fn refuse_choice(&mut self, printed: &Printed, what: &str) {
-        let Some(origin) = printed.label.lowest() else { return };
+    fn refuse_untrusted_target(&mut self, printed: &PrintSite, what: &str) {
+        let Some(origin) = printed.taint.lowest() else { return };
         let level = self.plan.level_name(origin.level);
         let message = format!("{} is `{level}` text, and cannot choose {what}", quoted(&printed.source));
-        let problem = Problem::new(Code::UntrustedTarget, printed.span, message);
+
         let fixes = format!("write {what} here, or take it from a const or an `operator` value");
-        self.report(self.explain(problem, origin, printed, &fixes));
+        self.report(self.trust_error(Code::UntrustedTarget, message, origin, printed, &fixes));
     }
 
     fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
@@ -113,32 +118,32 @@ impl<'a> Checker<'a> {
         source: &Element,
         value: &Scalar,
         ty: Option<&Type>,
-        fetch: &mut Fetch,
+        fetch: &mut FetchDraft,
     ) -> Driver {
-        let mut checked = self.expression(value, &fetch.scope);
+        let mut checked = self.check_expr(value, &fetch.scope);
         if let Some(ty) = ty {
-            // A caller may give its value instead, and is held only to the declared type.
+            // A caller may supply the value instead, and is held only to the declared type: so no narrowing.
             let what = format!("source `{}`", source.name().as_str());
-            fetch.derived = Some(self.assign(&checked, ty, &what).unnarrowed());
-            self.widen(&mut checked.value, ty);
+            fetch.derived = Some(self.coerce(&checked, ty, &what).unnarrowed());
+            self.widen_ints(&mut checked.value, ty);
         }
         Driver::Value(self.add_expression(&checked, EscapePolicy::default()))
     }
 
     fn env_driver(&mut self, variable: &Text) -> Driver {
-        let holds_it =
+        let holds_variable =
             |value: &&Element| value.kind == Kind::Secret && value.str(&s::ENV) == Some(variable.as_str());
         let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
         let problem = Problem::new(Code::Secret, variable.span(), message);
-        if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_it) {
+        if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_variable) {
             self.report(problem.note(secret.name().span(), "the secret is declared here"));
         } else if self.plan.secret_variables().any(|secret| secret == variable.as_str()) {
             self.report(problem);
         }
-        Driver::Env(self.variable(variable))
+        Driver::Env(self.env_variable(variable))
     }
 
-    fn file_driver(&mut self, path: &Text, fetch: &mut Fetch) -> Driver {
+    fn file_driver(&mut self, path: &Text, fetch: &mut FetchDraft) -> Driver {
         let draft = self.driver_draft(path, &fetch.scope);
         self.refuse_empty(&draft, path, "a path");
         if let Err(problem) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
@@ -146,25 +151,26 @@ impl<'a> Checker<'a> {
             let help = "`import` its folder, or start the path with a value that the operator gives";
             self.report(Problem { message, ..problem }.help(help));
         }
-        Driver::File { folder: self.folder(path.span()), path: self.finish_driver(draft, path.span(), fetch) }
+        let folder = self.declaring_folder(path.span());
+        Driver::File { folder, path: self.finish_driver(draft, path.span(), fetch) }
     }
 
-    fn exec_driver(&mut self, exec: &Element, fetch: &mut Fetch) -> Driver {
+    fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {
         let mut command = Vec::new();
         for word in exec.words() {
             let draft = self.driver_draft(word, &fetch.scope);
             if command.is_empty() {
                 self.refuse_empty(&draft, word, "a program's name");
-                first_guarded(&draft)
-                    .into_iter()
-                    .for_each(|printed| self.refuse_choice(printed, "a program"));
+                if let Some(printed) = first_guarded(&draft) {
+                    self.refuse_untrusted_target(printed, "a program");
+                }
             }
             command.push(self.finish_driver(draft, word.span(), fetch));
         }
-        Driver::Exec { folder: self.folder(exec.keyword.span()), command }
+        Driver::Exec { folder: self.declaring_folder(exec.keyword.span()), command }
     }
 
-    fn url(&mut self, url: &Text, fetch: &mut Fetch) -> TemplateId {
+    fn check_url(&mut self, url: &Text, fetch: &mut FetchDraft) -> TemplateId {
         let draft = self.driver_draft(url, &fetch.scope);
         self.refuse_written_password(url, &draft.sketch(usize::MAX, PRINTED));
         for name in &draft.template.reads {
@@ -179,16 +185,17 @@ impl<'a> Checker<'a> {
         let filler = if has_scheme { "http" } else { "http://host" };
         for printed in draft.prints.iter().filter(|printed| printed.number.is_some()) {
             let before = draft.sketch(printed.piece, filler);
-            // A sketch runs branches together, and each may start a URL of its own.
+            // A sketch concatenates all branches, and each branch may start a URL of its own.
             let start =
                 before.rfind("://").filter(|_| draft.has_logic && !closes_authority(&draft.opening()));
-            if !closes_authority(before.get(start.unwrap_or(0)..).unwrap_or_default()) {
+            let (_, last_url) = before.split_at(start.unwrap_or(0));
+            if !closes_authority(last_url) {
                 self.check_number_in_host(printed, &draft, fetch);
             }
         }
         match first_guarded(&draft) {
             Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
-                self.refuse_choice(printed, "a URL's scheme or host");
+                self.refuse_untrusted_target(printed, "a URL's scheme or host");
             }
             _ if draft.has_logic || draft.has_gaps || is_http(&draft.sketch(usize::MAX, filler)) => {}
             _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
@@ -196,17 +203,15 @@ impl<'a> Checker<'a> {
         self.finish_driver(draft, url.span(), fetch)
     }
 
-    /// A password that is written in the project would be in its plan too.
+    /// Refuses literal credentials in a URL, since they would be copied into the plan.
     pub(super) fn refuse_written_password(&mut self, url: &Text, sketch: &str) {
-        let is_written = |range: std::ops::Range<usize>| {
+        let is_literal = |userinfo: &str| {
             // A token may stand in the user's place, with no password after it.
-            let mut parts =
-                sketch.get(range).unwrap_or_default().splitn(2, ':').filter(|part| !part.is_empty());
-            let user = parts.next();
-            parts.next().or(user).is_some_and(|credential| !credential.contains(PRINTED))
+            let credential = userinfo.splitn(2, ':').filter(|part| !part.is_empty()).last();
+            credential.is_some_and(|credential| !credential.contains(PRINTED))
         };
         let before_path = sketch.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-        if credentials::in_urls(&before_path).any(is_written) {
+        if credentials::in_urls(&before_path).any(|range| before_path.get(range).is_none_or(is_literal)) {
             self.refuse_password(url);
         }
     }
@@ -216,14 +221,15 @@ impl<'a> Checker<'a> {
         self.error_with_help(Code::Secret, url.span(), "a URL in the project cannot hold credentials", help);
     }
 
-    /// A number holds no text, but it can still be an address or a port.
-    fn check_number_in_host(&mut self, printed: &Printed, draft: &TemplateDraft, fetch: &Fetch) {
+    /// Refuses an untrusted number in a URL's authority: it has no taint, but can be an address or a port.
+    fn check_number_in_host(&mut self, printed: &PrintSite, draft: &TemplateDraft, fetch: &FetchDraft) {
         let Some(number) = &printed.number else { return };
         let behind = reads_behind(&draft.template, printed.piece, number);
         let reads = draft.template.reads.iter().filter(|name| behind.contains(name.as_str()));
         let provider_level = self.provider_level(reads, &fetch.provider_levels);
         if provider_level.is_guarded() {
-            let (source, level) = (quoted(&printed.source), self.plan.level_name(provider_level));
+            let source = quoted(&printed.source);
+            let level = self.plan.level_name(provider_level);
             let message =
                 format!("{source} may come from `{level}` data, and cannot choose a URL's host or port");
             let help = "take it from a const or an `operator` value";
@@ -231,16 +237,16 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn http_driver(&mut self, http: &Element, fetch: &mut Fetch) -> Http {
-        let url = self.url(http.name(), fetch);
+    fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
+        let url = self.check_url(http.name(), fetch);
         let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
         let mut headers = Vec::new();
-        for (name, value) in self.named_values(http, &s::HTTP_HEADER) {
+        for (name, value) in self.header_pairs(http, &s::HTTP_HEADER) {
             let draft = self.driver_draft(value, &with_secrets);
             if name.as_str().eq_ignore_ascii_case("host") {
                 draft.prints.iter().for_each(|printed| self.check_number_in_host(printed, &draft, fetch));
                 if let Some(printed) = first_guarded(&draft) {
-                    self.refuse_choice(printed, "a URL's scheme or host");
+                    self.refuse_untrusted_target(printed, "a URL's scheme or host");
                 }
             }
             headers.push((name.as_str().to_owned(), self.finish_driver(draft, value.span(), fetch)));
@@ -249,39 +255,35 @@ impl<'a> Checker<'a> {
             let draft = self.driver_draft(body, &fetch.scope);
             self.finish_driver(draft, body.span(), fetch)
         });
-        let select = http.text(&s::SELECT).map(|pointer| self.pointer(pointer));
-        let method = http.text(&s::METHOD).map(|method| self.method(method));
+        let select = http.text(&s::SELECT).map(|pointer| self.json_pointer(pointer));
+        let method = http.text(&s::METHOD).map(|method| self.http_method(method));
         let method = method.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
         Http { method, url, headers, body, select }
     }
 
-    fn pointer(&mut self, written: &Text) -> String {
+    fn json_pointer(&mut self, written: &Text) -> String {
         let pointer = written.as_str();
         if pointer.is_empty() || pointer.starts_with('/') {
             self.refuse_template(written, "`select`");
         } else {
-            let help = format!("did you mean `/{}`?", pointer.replace('.', "/"));
-            self.error_with_help(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`", help);
+            let problem = Problem::new(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`");
+            self.report_typo(problem, &format!("/{}", pointer.replace('.', "/")));
         }
         pointer.to_owned()
     }
 
-    fn method(&mut self, written: &Text) -> String {
+    fn http_method(&mut self, written: &Text) -> String {
         let method = written.as_str().to_ascii_uppercase();
         if !METHODS.contains(&method.as_str()) {
             let message = format!("unknown method {}", quoted(written.as_str()));
-            self.error_with_help(
-                Code::InvalidValue,
-                written.span(),
-                message,
-                suggest::help(&method, "methods", METHODS),
-            );
+            let problem = Problem::new(Code::InvalidValue, written.span(), message);
+            self.report_with_choices(problem, &method, "methods", &METHODS);
         }
         method
     }
 
     /// Headers, written as `header NAME "value"` or `header NAME="value"`.
-    pub(super) fn named_values<'e>(
+    pub(super) fn header_pairs<'e>(
         &mut self,
         element: &'e Element,
         setting: &'static Setting,
@@ -309,7 +311,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// The reads that can decide the value of `printed`, which is the expression of that piece.
+/// The reads that can influence `printed`, the expression of the print at index `piece`.
 fn reads_behind<'t>(template: &'t Template, piece: usize, printed: &'t Expression) -> BTreeSet<&'t str> {
     let mut reads: BTreeSet<_> = printed.reads().collect();
     if printed.walk().any(|(_, part)| matches!(part, Expression::Local(_) | Expression::Loop(..))) {

@@ -1,7 +1,7 @@
-//! Frames, and the keys that the guard must protect.
+//! Frames, and the delimiter keys that the guard must protect.
 
 use super::Checker;
-use super::lowering::{Lowering, TemplateDraft};
+use super::lowering::{TemplateDraft, TemplateLowering};
 use super::scope::Scope;
 use super::trust::TrustContext;
 use crate::compiler::diagnostic::{Code, Span};
@@ -14,8 +14,8 @@ use crate::runtime::suggest::quoted;
 const IN_ATTRIBUTE: &[Step] = &[Step::Line, Step::Xml];
 const IN_HEADER: &[Step] = &[Step::Line, Step::Brackets];
 
-/// Where an element asks for a frame, however well.
-pub(super) fn frame_keys(element: &Element) -> Vec<Span> {
+/// The spans of an element's frame settings, valid or not.
+pub(super) fn frame_settings(element: &Element) -> Vec<Span> {
     let custom = element.child(Kind::Frame).map(|frame| frame.keyword.span());
     [&TAG, &HEADER, &FENCE].into_iter().filter_map(|setting| element.key(setting)).chain(custom).collect()
 }
@@ -24,63 +24,69 @@ impl Checker<'_> {
     pub(super) fn declare_protected(&mut self) {
         for element in &self.declarations.elements {
             for text in element.words().filter(|_| matches!(element.kind, Kind::Protect | Kind::Unprotect)) {
-                let (key, delimiters) = (text.as_str().trim().to_owned(), &mut self.plan.delimiters);
-                match element.kind {
-                    _ if key.is_empty() => {
-                        self.error(Code::InvalidValue, text.span(), "a key cannot be blank")
-                    }
-                    Kind::Protect => drop(delimiters.keys.insert(Key::Literal(key))),
-                    _ => drop(delimiters.unprotected.insert(key)),
+                let key = text.as_str().trim().to_owned();
+                if key.is_empty() {
+                    self.error(Code::InvalidValue, text.span(), "a key cannot be blank");
+                } else if element.kind == Kind::Protect {
+                    self.plan.delimiters.keys.insert(Key::Literal(key));
+                } else {
+                    self.plan.delimiters.unprotected.insert(key);
                 }
             }
         }
     }
 
-    /// Protects the tags and labels in one text of the author's, given as the stretches between its values.
+    /// Protects the tags and labels in a text by the author. `fixed` holds the stretches between its prints.
     pub(super) fn protect_keys_in<S: AsRef<str>>(&mut self, fixed: &[S]) {
         let fixed: Vec<_> = fixed.iter().map(AsRef::as_ref).collect();
         self.plan.delimiters.keys.extend(guard::keys_in(&fixed));
     }
 
-    pub(super) fn frame(&mut self, element: &Element, scope: &Scope, around: &TrustContext) -> Option<Frame> {
+    pub(super) fn check_frame(
+        &mut self,
+        element: &Element,
+        scope: &Scope,
+        trust: &TrustContext,
+    ) -> Option<Frame> {
         let help = "to nest frames, wrap it in a `group`";
-        self.refuse_rivals(&mut frame_keys(element), "there can be only one frame", Some(help));
+        self.refuse_multiple(&mut frame_settings(element), "there can be only one frame", Some(help));
         let (open, close) = if let Some(name) = element.text(&TAG) {
-            self.tag(element, name, scope)
+            self.tag_frame(element, name, scope)
         } else if let Some(header) = element.text(&HEADER) {
-            (self.header(header, scope), TemplateDraft::default())
+            (self.header_frame(header, scope), TemplateDraft::default())
         } else if let Some(language) = element.text(&FENCE) {
             if language.as_str().contains(|c: char| c == '`' || c.is_control() || c == '{') {
-                self.error(
-                    Code::InvalidFrame,
-                    language.span(),
-                    "a fence's language is a plain word, such as `json`",
-                );
+                let message = "a fence's language is a plain word, such as `json`";
+                self.error(Code::InvalidFrame, language.span(), message);
             }
             return Some(Frame::Fence(language.as_str().to_owned()));
         } else {
             self.custom_frame(element.child(Kind::Frame)?, scope)
         };
         let [open, close] = [open, close].map(|draft| {
-            self.finish(draft, element.keyword.span(), |this, printed| this.treat(printed, around))
+            self.finish_template(draft, element.keyword.span(), |this, printed| {
+                this.check_print(printed, trust)
+            })
         });
         Some(Frame::Around { open, close })
     }
 
-    fn tag(&mut self, element: &Element, name: &Text, scope: &Scope) -> (TemplateDraft, TemplateDraft) {
+    fn tag_frame(&mut self, element: &Element, name: &Text, scope: &Scope) -> (TemplateDraft, TemplateDraft) {
         self.check_xml_name(name, "a tag");
         self.plan.delimiters.keys.insert(Key::Tag(name.as_str().to_owned()));
-        let mut open = Lowering::new(self, scope, name);
+        let mut open = TemplateLowering::new(self, scope, name);
         open.push_text(&format!("<{}", name.as_str()));
         for (attribute, value) in element.uses(&TAG).flat_map(|given| &given.pairs) {
             open.checker.check_xml_name(attribute, "an attribute");
             open.push_text(&format!(" {}=\"", attribute.as_str()));
-            value.text().into_iter().for_each(|value| open.push_template(value, IN_ATTRIBUTE));
+            if let Some(value) = value.text() {
+                open.push_template(value, IN_ATTRIBUTE);
+            }
             open.push_text("\"");
         }
         open.push_text(">\n");
         let open = open.draft;
-        let mut close = Lowering::new(self, scope, name);
+        let mut close = TemplateLowering::new(self, scope, name);
         close.push_text(&format!("\n</{}>", name.as_str()));
         (open, close.draft)
     }
@@ -92,17 +98,13 @@ impl Checker<'_> {
         {
             let help =
                 "use letters, digits, `_`, `-`, `.` and `:`; attributes go in `{ tag NAME key=\"…\" }`";
-            self.error_with_help(
-                Code::InvalidFrame,
-                name.span(),
-                format!("{} cannot name {what}", quoted(word)),
-                help,
-            );
+            let message = format!("{} cannot name {what}", quoted(word));
+            self.error_with_help(Code::InvalidFrame, name.span(), message, help);
         }
     }
 
-    fn header(&mut self, header: &Text, scope: &Scope) -> TemplateDraft {
-        let mut lowering = Lowering::new(self, scope, header);
+    fn header_frame(&mut self, header: &Text, scope: &Scope) -> TemplateDraft {
+        let mut lowering = TemplateLowering::new(self, scope, header);
         lowering.push_text("[");
         lowering.push_template(header, IN_HEADER);
         lowering.push_text("]\n");
@@ -114,7 +116,7 @@ impl Checker<'_> {
         let key = if draft.is_fixed() { opening.trim_end() } else { &opening };
         let label = key.strip_prefix('[').unwrap_or(key);
         let label = label.strip_suffix(']').filter(|_| draft.is_fixed()).unwrap_or(label);
-        if self.starts_fixed(header, &draft, label, "a header") {
+        if self.check_opening(header, &draft, label, "a header") {
             self.plan.delimiters.keys.insert(Key::Label(key.to_owned()));
         }
         self.plan.delimiters.any_label = true;
@@ -126,7 +128,7 @@ impl Checker<'_> {
             let help = "write `frame open=\"…\" close=\"…\"`";
             self.error_with_help(Code::Missing, frame.keyword.span(), "this frame lacks its `open`", help);
         }
-        // A frame may end with the text, as a header does.
+        // A frame needs no closing delimiter; a header has none either.
         let close = frame.text(&CLOSE);
         let is_blank = close.is_some_and(|close| close.as_str().trim().is_empty());
         (self.custom_edge(frame.text(&OPEN), scope, true), self.custom_edge(close, scope, !is_blank))
@@ -134,18 +136,18 @@ impl Checker<'_> {
 
     fn custom_edge(&mut self, edge: Option<&Text>, scope: &Scope, is_key: bool) -> TemplateDraft {
         let Some(edge) = edge else { return TemplateDraft::default() };
-        let mut lowering = Lowering::new(self, scope, edge);
+        let mut lowering = TemplateLowering::new(self, scope, edge);
         lowering.push_template(edge, &[Step::Line]);
         let draft = lowering.draft;
         let opening = draft.opening();
-        if is_key && self.starts_fixed(edge, &draft, &opening, "a frame") {
+        if is_key && self.check_opening(edge, &draft, &opening, "a frame") {
             self.plan.delimiters.keys.insert(Key::Literal(opening.trim().to_owned()));
         }
         draft
     }
 
-    /// Whether the `opening` of a frame is enough to know it by.
-    fn starts_fixed(&mut self, written: &Text, draft: &TemplateDraft, opening: &str, what: &str) -> bool {
+    /// Whether a frame's `opening` has fixed text for the guard to recognise. Reports an error if not.
+    fn check_opening(&mut self, written: &Text, draft: &TemplateDraft, opening: &str, what: &str) -> bool {
         let is_blank = opening.trim().is_empty();
         if is_blank && !draft.has_gaps {
             let help = "the guard knows a frame by the text before its first value";

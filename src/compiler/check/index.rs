@@ -1,6 +1,6 @@
-//! What each name in a project means, for an editor. The checker keeps an index only if it is given one.
+//! The symbol index for the language server. The checker fills an index only if it is given one.
 //!
-//! A name is known by its span without quotes, and a declaration by the span of its name.
+//! A name is identified by its span without quotes, and a declaration by the span of its name.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -8,23 +8,23 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 
 use super::Checker;
-use super::lowering::Lowering;
+use super::lowering::TemplateLowering;
 use super::names::Namespace;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{FileId, Span};
 use crate::compiler::syntax::{Kind, Text};
 
-/// A name that no value can have. Written as a name or a field, it asks what else could stand there.
+/// A placeholder that no value can be called. Written as a name or a field, it requests completions there.
 pub(crate) const CURSOR: &str = "_cursor";
 
 #[derive(Default)]
-pub(crate) struct Index {
-    /// Each name with its declaration, which is among them. In an included file, a name may have several.
+pub(crate) struct SymbolIndex {
+    /// Each reference with its declaration, which also refers to itself. A name in an include may have several.
     pub mentions: BTreeSet<(Span, Span)>,
-    /// Declarations that must be spelt alike, as a param and the `each` item that it takes are.
-    pub ties: BTreeSet<(Span, Span)>,
-    /// What a name holds, at each use of the text that it is in.
-    pub values: BTreeMap<Span, BTreeSet<Holding>>,
+    /// Declarations that must be renamed together, such as a param and the `each` item that binds it.
+    pub linked_names: BTreeSet<(Span, Span)>,
+    /// The type and trust of each name, which can differ between the uses of its block or include.
+    pub values: BTreeMap<Span, BTreeSet<ValueInfo>>,
     /// Each path with the file that it leads to.
     pub paths: BTreeSet<(Span, FileId)>,
     /// The files that are read as templates.
@@ -32,15 +32,16 @@ pub(crate) struct Index {
     /// The escaping rules, built in and declared.
     pub rules: BTreeSet<String>,
     /// The names or fields that could stand at the [`CURSOR`], with their declarations.
-    pub offers: BTreeMap<String, (Option<Span>, Option<Holding>)>,
+    pub completions: BTreeMap<String, (Option<Span>, Option<ValueInfo>)>,
     /// The variants of the enum before the [`CURSOR`].
     pub variants: BTreeSet<String>,
 }
 
+/// The type and the trust level of a value, as an editor shows them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Holding {
+pub(crate) struct ValueInfo {
     pub ty: String,
-    /// The lowest level of its text, unless it holds none but the author's.
+    /// The least trusted level of the value's text. None if all its text is the author's.
     pub trust: Option<String>,
 }
 
@@ -51,7 +52,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Notes that `name` means a top-level declaration, if there is such a one.
+    /// Records a reference to the top-level declaration `name`, if that exists.
     pub(super) fn mention_of(&mut self, namespace: Namespace, name: &str, at: Span) {
         if let Some(element) = self.index.as_ref().and_then(|_| self.names.get(namespace, name)) {
             self.mention(at, element.name().inner());
@@ -72,10 +73,10 @@ impl Checker<'_> {
         }
     }
 
-    /// The keys of a fixture name inputs and sources.
+    /// Records a fixture file, whose keys refer to inputs and sources.
     pub(super) fn mention_fixture(&mut self, at: Span, file: FileId, json: &str) {
         self.mention_file(at, file, false);
-        // A borrowed key says where in the text it is.
+        // The address of a borrowed key gives its offset in the text.
         let keys =
             self.index.as_ref().and_then(|_| serde_json::from_str::<BTreeMap<&str, IgnoredAny>>(json).ok());
         for key in keys.into_iter().flat_map(BTreeMap::into_keys) {
@@ -84,64 +85,63 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn tie(&mut self, one: Span, other: Span) {
+    pub(super) fn link_names(&mut self, one: Span, other: Span) {
         if let Some(index) = &mut self.index {
-            index.ties.insert((one, other));
+            index.linked_names.insert((one, other));
         }
     }
 
-    /// Notes a declaration of something that holds a `ty`.
-    pub(super) fn declare(&mut self, at: Span, ty: &Ty) {
+    pub(super) fn index_declaration(&mut self, at: Span, ty: &Ty) {
         self.mention(at, at);
-        self.note_value(at, ty);
+        self.index_value(at, ty);
     }
 
-    fn note_value(&mut self, at: Span, ty: &Ty) {
-        let holding = self.index.as_ref().filter(|_| at.start < at.end).and_then(|_| self.holding(ty));
-        if let Some((index, holding)) = self.index.as_mut().zip(holding) {
-            index.values.entry(at).or_default().insert(holding);
+    fn index_value(&mut self, at: Span, ty: &Ty) {
+        let info = self.index.as_ref().filter(|_| at.start < at.end).and_then(|_| self.value_info(ty));
+        if let Some((index, info)) = self.index.as_mut().zip(info) {
+            index.values.entry(at).or_default().insert(info);
         }
     }
 
-    fn holding(&self, ty: &Ty) -> Option<Holding> {
-        let trust = self.label(ty).lowest().map(|origin| self.plan.level_name(origin.level).to_owned());
-        (!ty.fits_anywhere()).then(|| Holding { ty: ty.to_string(), trust })
+    fn value_info(&self, ty: &Ty) -> Option<ValueInfo> {
+        let trust = self.taint_of(ty).lowest().map(|origin| self.plan.level_name(origin.level).to_owned());
+        (!ty.fits_anywhere()).then(|| ValueInfo { ty: ty.to_string(), trust })
     }
 
     fn declared_field(&self, record: &str, name: &str) -> Option<Span> {
-        self.fields(record).iter().find(|field| field.name.as_str() == name).map(|field| field.name.inner())
+        self.record_field(record, name).map(|field| field.name.inner())
     }
 
-    fn offer(&mut self, name: &str, declared: Option<Span>, ty: &Ty) {
-        let holding = self.holding(ty);
+    fn add_completion(&mut self, name: &str, declared: Option<Span>, ty: &Ty) {
+        let info = self.value_info(ty);
         if let Some(index) = &mut self.index {
-            let offer = index.offers.entry(name.to_owned()).or_default();
-            if holding.is_some() || offer.1.is_none() {
-                *offer = (declared, holding);
+            let completion = index.completions.entry(name.to_owned()).or_default();
+            if info.is_some() || completion.1.is_none() {
+                *completion = (declared, info);
             }
         }
     }
 
-    /// Adds what is known only once all has been checked.
+    /// Adds the rules and the global values, which are complete only once checking ends.
     pub(super) fn finish_index(&mut self) {
         let Some(index) = &mut self.index else { return };
         index.rules.extend(self.rules.keys().cloned());
         for element in self.names.all(Namespace::Value) {
             if let Some(global) = self.values.get(element.name().as_str()).cloned() {
-                self.declare(element.name().inner(), &global.ty);
+                self.index_declaration(element.name().inner(), &global.ty);
             }
         }
     }
 }
 
-impl Lowering<'_, '_> {
-    /// The span of `word` at `at`, where it may stand in quotes.
+impl TemplateLowering<'_, '_> {
+    /// The span of `word` within `at`, which may also cover quotes.
     pub fn span_of_word(&self, word: &str, at: &Range<usize>) -> Span {
         let start = self.text.as_str().get(at.clone()).and_then(|written| written.find(word));
         self.span(&start.map_or(at.clone(), |start| at.start + start..at.start + start + word.len()))
     }
 
-    /// The declaration that `name` means here.
+    /// The declaration that `name` resolves to in the current scope.
     pub fn declaration_of(&self, name: &str) -> Option<Span> {
         let global = || self.checker.names.get(Namespace::Value, name).map(|value| value.name());
         self.scope.get(name).map(|local| local.at).or_else(|| global().map(Text::inner))
@@ -152,25 +152,27 @@ impl Lowering<'_, '_> {
             return;
         }
         let span = self.span(at);
-        self.declaration_of(name).into_iter().for_each(|declared| self.checker.mention(span, declared));
-        self.checker.note_value(span, &self.scope.narrow(expr, ty.clone()));
+        if let Some(declared) = self.declaration_of(name) {
+            self.checker.mention(span, declared);
+        }
+        self.checker.index_value(span, &self.scope.narrow(expr, ty.clone()));
         if name == CURSOR {
-            self.offer_names();
+            self.complete_names();
         }
     }
 
-    fn offer_names(&mut self) {
+    fn complete_names(&mut self) {
         for value in self.checker.names.all(Namespace::Value) {
             if value.kind != Kind::Secret || self.scope.may_read_secrets {
-                self.checker.offer(value.name().as_str(), Some(value.name().inner()), &Ty::Unknown);
+                self.checker.add_completion(value.name().as_str(), Some(value.name().inner()), &Ty::Unknown);
             }
         }
         for local in &self.scope.locals {
-            self.checker.offer(&local.name, Some(local.at), &local.value.ty);
+            self.checker.add_completion(&local.name, Some(local.at), &local.value.ty);
         }
         let tools = self.scope.offers.is_some().then_some(crate::plan::TOOLS);
-        for name in tools.into_iter().chain((self.loops > 0).then_some("loop")) {
-            self.checker.offer(name, None, &Ty::Unknown);
+        for name in tools.into_iter().chain((self.loop_depth > 0).then_some("loop")) {
+            self.checker.add_completion(name, None, &Ty::Unknown);
         }
     }
 
@@ -183,10 +185,12 @@ impl Lowering<'_, '_> {
         let record = if let Ty::Record(record, ..) = &subject { record } else { "" };
         let span = self.span_of_word(name, at);
         self.checker.mention_field(record, name, span);
-        self.checker.field(&subject, name).into_iter().for_each(|ty| self.checker.note_value(span, &ty));
+        if let Some(ty) = self.checker.field_type(&subject, name) {
+            self.checker.index_value(span, &ty);
+        }
         for field in self.checker.field_names(&subject).iter().filter(|_| name == CURSOR) {
-            let ty = self.checker.field(&subject, field).unwrap_or(Ty::Unknown);
-            self.checker.offer(field, self.checker.declared_field(record, field), &ty);
+            let ty = self.checker.field_type(&subject, field).unwrap_or(Ty::Unknown);
+            self.checker.add_completion(field, self.checker.declared_field(record, field), &ty);
         }
     }
 }

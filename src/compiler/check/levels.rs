@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::names::Namespace;
-use super::taint::Protection;
-use super::walk::cycle;
-use crate::compiler::diagnostic::{Code, Span};
+use super::pass::cycle_error;
+use super::taint::TrustSettings;
+use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
 use crate::compiler::syntax::{Element, Kind, Text};
@@ -25,7 +25,7 @@ const BUILT_IN_RULES: [(&str, Step); 5] = [
 #[derive(Default)]
 pub(super) struct LevelRules {
     pub framed: bool,
-    pub escaping: Protection,
+    pub escaping: TrustSettings,
 }
 
 impl<'a> Checker<'a> {
@@ -34,18 +34,15 @@ impl<'a> Checker<'a> {
         for rule in self.names.all(Namespace::Rule) {
             let name = rule.name();
             if name.as_str() == WAIVER || BUILT_IN_RULES.iter().any(|(known, _)| *known == name.as_str()) {
-                self.error(
-                    Code::DuplicateName,
-                    name.span(),
-                    format!("`{}` is a built-in rule", name.as_str()),
-                );
+                let message = format!("`{}` is a built-in rule", name.as_str());
+                self.error(Code::DuplicateName, name.span(), message);
             }
-            self.rule(name, &mut Vec::new());
+            self.resolve_rule(name, &mut Vec::new());
         }
     }
 
-    /// The steps of a rule. `open` holds the rules that are being written out.
-    fn rule(&mut self, name: &Text, open: &mut Vec<&'a str>) -> Option<Rc<[Step]>> {
+    /// The steps of a rule. `open` is the stack of rules being expanded, for cycle detection.
+    fn resolve_rule(&mut self, name: &Text, open: &mut Vec<&'a str>) -> Option<Rc<[Step]>> {
         self.mention_of(Namespace::Rule, name.as_str(), name.inner());
         if let Some(steps) = self.rules.get(name.as_str()) {
             return Some(steps.clone());
@@ -54,25 +51,25 @@ impl<'a> Checker<'a> {
             let built_in: Vec<_> = BUILT_IN_RULES.iter().map(|(name, _)| *name).chain([WAIVER]).collect();
             match name.as_str() {
                 WAIVER => self.error(Code::Conflict, name.span(), "a rule cannot use `none`"),
-                other => self.unknown(Namespace::Rule, other, name.span(), &built_in),
+                other => self.report_unknown(Namespace::Rule, other, name.span(), &built_in),
             }
             return None;
         };
         if let Some(start) = open.iter().position(|open| *open == name.as_str()) {
-            self.report(cycle(open.iter().skip(start).copied(), name.span()));
+            self.report(cycle_error(open.iter().skip(start).copied(), name.span()));
             return None;
         }
-        if !self.may_expand(name.span(), open.len(), 0) {
+        if !self.try_expand(name.span(), open.len(), 0) {
             return None;
         }
         open.push(element.name().as_str());
-        let steps: Rc<[Step]> = self.steps(element, open).into();
+        let steps: Rc<[Step]> = self.rule_steps(element, open).into();
         open.pop();
         self.rules.insert(name.as_str().to_owned(), steps.clone());
         Some(steps)
     }
 
-    fn steps(&mut self, rule: &'a Element, open: &mut Vec<&'a str>) -> Vec<Step> {
+    fn rule_steps(&mut self, rule: &'a Element, open: &mut Vec<&'a str>) -> Vec<Step> {
         let mut steps = Vec::new();
         for step in &rule.children {
             match (step.kind, step.word(0), step.word(1)) {
@@ -84,7 +81,7 @@ impl<'a> Checker<'a> {
                 }
                 (Kind::UseRule, ..) => {
                     for name in step.words() {
-                        add_once(&mut steps, &self.rule(name, open).unwrap_or_default());
+                        add_once(&mut steps, &self.resolve_rule(name, open).unwrap_or_default());
                     }
                 }
                 _ => {}
@@ -105,12 +102,12 @@ impl<'a> Checker<'a> {
             self.add_level(name, name == "untrusted", &declared, 0);
         }
         for level in &declared {
-            self.check_placed(level);
+            self.check_level_position(level);
         }
-        // Misplaced ones still get a level, so that their uses are not reported too.
+        // A misplaced level is still added, so that its uses are not reported too.
         for level in declared {
             if self.level_named(level.name().as_str()).is_none() {
-                self.expect_error(level.name().span());
+                self.mark_unchecked(level.name().span());
                 self.plan.levels.push(level.name().as_str().to_owned());
                 self.levels.push(LevelRules::default());
             }
@@ -130,12 +127,13 @@ impl<'a> Checker<'a> {
         self.plan.checks = Some(Checks { framed_levels, allowances: allowances.collect() });
     }
 
-    /// Adds a level and then those below it. Several below the same one are ordered by name.
+    /// Adds a level and then the levels declared below it, in order of name.
     fn add_level(&mut self, name: &str, framed: bool, declared: &[&'a Element], depth: usize) {
         let element = self.names.get(Namespace::Level, name);
         let framed = element.and_then(|level| level.flag(&FRAMED)).unwrap_or(framed);
-        let escaping =
-            element.map(|level| self.inside(level, |this| this.protection(level))).unwrap_or_default();
+        let escaping = element
+            .map(|level| self.in_declaration(level, |this| this.trust_settings(level)))
+            .unwrap_or_default();
         self.plan.levels.push(name.to_owned());
         self.levels.push(LevelRules { framed, escaping });
         for level in declared.iter().filter(|level| level.str(&BELOW) == Some(name) && depth < NESTING) {
@@ -146,52 +144,47 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn check_placed(&mut self, level: &Element) {
-        let (name, span) = (level.name().as_str(), level.name().span());
-        level
-            .texts(&BELOW)
-            .for_each(|above| self.mention_of(Namespace::Level, above.as_str(), above.inner()));
+    fn check_level_position(&mut self, level: &Element) {
+        let name = level.name().as_str();
+        let span = level.name().span();
+        for above in level.texts(&BELOW) {
+            self.mention_of(Namespace::Level, above.as_str(), above.inner());
+        }
         match level.text(&BELOW) {
             _ if name == "author" => {
                 self.error(Code::InvalidName, span, "the author's level cannot be changed")
             }
             Some(above) if BUILT_IN_LEVELS.contains(&name) => {
-                self.error(
-                    Code::Conflict,
-                    above.span(),
-                    format!("the built-in level `{name}` cannot be moved"),
-                );
+                let message = format!("the built-in level `{name}` cannot be moved");
+                self.error(Code::Conflict, above.span(), message);
             }
             _ if self.level_named(name).is_some() => {}
             None if level.damaged => {}
             None => {
                 let message = format!("the new level {} does not say where it stands", quoted(name));
-                let near =
-                    suggest::nearest(name, BUILT_IN_LEVELS).map(|near| format!("did you mean `{near}`?"));
-                self.error_with_help(
-                    Code::Missing,
-                    span,
-                    message,
-                    near.unwrap_or("add `below=LEVEL`".to_owned()),
-                );
+                let problem = Problem::new(Code::Missing, span, message);
+                match suggest::nearest(name, BUILT_IN_LEVELS) {
+                    Some(near) => self.report_typo(problem, near),
+                    None => self.report(problem.help("add `below=LEVEL`")),
+                }
             }
             Some(above) if self.names.get(Namespace::Level, above.as_str()).is_none() => {
-                self.unknown(Namespace::Level, above.as_str(), above.span(), &BUILT_IN_LEVELS);
+                self.report_unknown(Namespace::Level, above.as_str(), above.span(), &BUILT_IN_LEVELS);
             }
             Some(above) => self.check_level_cycle(name, above),
         }
     }
 
-    /// Reports a circle of `below`s once, at the first of its levels by name.
+    /// Reports a cycle of `below`s once, at the level whose name sorts first.
     fn check_level_cycle(&mut self, name: &str, above: &Text) {
         let next = |name: &&str| self.names.get(Namespace::Level, name)?.str(&BELOW);
         let chain: Vec<_> = std::iter::successors(Some(name), next).take(NESTING + 2).collect();
         match chain.iter().skip(1).position(|level| *level == name) {
             Some(end) if chain.iter().min() == Some(&name) => {
-                self.report(cycle(chain.into_iter().take(end + 1), above.span()));
+                self.report(cycle_error(chain.into_iter().take(end + 1), above.span()));
             }
             None if self.level_named(above.as_str()).is_some() => {
-                self.may_expand(above.span(), NESTING, 0);
+                self.try_expand(above.span(), NESTING, 0);
             }
             _ => {}
         }
@@ -209,33 +202,33 @@ impl<'a> Checker<'a> {
         self.level_named("model").unwrap_or(Level(usize::MAX))
     }
 
-    pub(super) fn level(&mut self, name: &Text) -> Option<Level> {
+    pub(super) fn resolve_level(&mut self, name: &Text) -> Option<Level> {
         self.mention_of(Namespace::Level, name.as_str(), name.inner());
         let level = self.level_named(name.as_str());
         if level.is_none() {
-            self.unknown(Namespace::Level, name.as_str(), name.span(), &BUILT_IN_LEVELS);
+            self.report_unknown(Namespace::Level, name.as_str(), name.span(), &BUILT_IN_LEVELS);
         }
         level
     }
 
-    /// Reads `trust=`, `escape=` and `reason=`. A wrong level counts as the highest, which raises no more errors.
-    pub(super) fn protection(&mut self, element: &Element) -> Protection {
-        let mut protection = Protection::default();
+    /// Reads `trust=`, `escape=` and `reason=`. A bad level counts as `operator`, to avoid further errors.
+    pub(super) fn trust_settings(&mut self, element: &Element) -> TrustSettings {
+        let mut settings = TrustSettings::default();
         if element.has(&TRUST) {
-            let level = element.text(&TRUST).and_then(|name| self.level(name));
-            protection.level = Some(level.unwrap_or(Level::OPERATOR));
+            let level = element.text(&TRUST).and_then(|name| self.resolve_level(name));
+            settings.level = Some(level.unwrap_or(Level::OPERATOR));
         }
         let mut waived_at: Option<Span> = None;
         for name in element.texts(&ESCAPE) {
             if name.as_str() == WAIVER {
                 waived_at = Some(name.span());
-                protection.waiver = Some(self.reason(element, name.span(), "`escape=none`").into());
-            } else if self.rule(name, &mut Vec::new()).is_some() {
-                protection.rules.push(name.as_str().into());
+                settings.waiver = Some(self.required_reason(element, name.span(), "`escape=none`").into());
+            } else if self.resolve_rule(name, &mut Vec::new()).is_some() {
+                settings.rules.push(name.as_str().into());
             }
         }
         match (waived_at, element.key(&REASON)) {
-            (Some(at), _) if !protection.rules.is_empty() => {
+            (Some(at), _) if !settings.rules.is_empty() => {
                 self.error(Code::Conflict, at, "`none` cancels the rules beside it");
             }
             (None, Some(at)) if !element.has(&ESCAPE) => {
@@ -244,11 +237,11 @@ impl<'a> Checker<'a> {
             }
             _ => {}
         }
-        protection
+        settings
     }
 }
 
-/// Appends the steps of a rule that are not there already: rules add up, each applied once.
+/// Appends the steps of `rule` that `steps` lacks: rules accumulate, and each step applies once.
 pub(super) fn add_once(steps: &mut Vec<Step>, rule: &[Step]) {
     let new: Vec<_> = rule.iter().filter(|step| !steps.contains(step)).cloned().collect();
     steps.extend(new);

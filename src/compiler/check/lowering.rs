@@ -1,11 +1,11 @@
-//! Turns the author's templates and expressions into one template of the plan.
+//! Lowers the author's templates and expressions to templates of the plan.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::Checker;
-use super::expr::Typed;
-use super::scope::{Fact, Local, Scope};
+use super::expr::TypedExpr;
+use super::scope::{LocalBinding, NarrowingFact, Scope};
 use super::taint::Taint;
 use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
 use crate::compiler::limits::TEMPLATE_DEPTH;
@@ -14,106 +14,105 @@ use crate::compiler::template::ast::{Expr, ExprKind};
 use crate::compiler::template::{self, TemplateError};
 use crate::plan::{Constant, EscapePolicy, Expression, Piece, Print, Statement, Step, Template, TemplateId};
 
-pub(super) struct Lowering<'c, 'a> {
+/// The state of checking and lowering one template.
+pub(super) struct TemplateLowering<'c, 'a> {
     pub checker: &'c mut Checker<'a>,
     pub scope: Scope,
     /// The text that ranges refer to.
     pub text: Text,
     pub draft: TemplateDraft,
-    /// What the place of the text being added asks of its values.
+    /// The escaping steps that the current position needs, as inside an XML attribute.
     pub placement: &'static [Step],
-    /// How many loops are around this place.
-    pub loops: usize,
-    /// Names from outside a loop that it has set again, which changes them only inside it.
-    pub set_in_loops: Vec<Rc<Local>>,
-    /// The includes being written out, outermost first.
-    pub includes: Vec<Include>,
+    pub loop_depth: usize,
+    /// Outer names that a `set` inside a loop has shadowed. The new value ends with the iteration.
+    pub set_in_loops: Vec<Rc<LocalBinding>>,
+    /// The includes being inlined, outermost first.
+    pub includes: Vec<OpenInclude>,
 }
 
-pub(super) struct Include {
+pub(super) struct OpenInclude {
     pub file: FileId,
     pub path: String,
     pub span: Span,
 }
 
-/// A template whose prints still wait for their treatment.
+/// A template whose prints have no escape policy yet.
 #[derive(Default)]
 pub(super) struct TemplateDraft {
-    /// While a block of statements is being lowered, its `body` holds that block alone.
+    /// While a nested block is being lowered, `template.body` holds only that block.
     pub template: Template,
-    /// Where each piece is written.
+    /// The span of each piece.
     pub spans: Vec<Span>,
-    pub prints: Vec<Printed>,
-    /// The author's text between the prints, for finding keys.
+    pub prints: Vec<PrintSite>,
+    /// The author's text between the prints, which is searched for delimiter keys.
     pub fixed: Vec<String>,
     pub has_logic: bool,
-    /// How many pieces come before its first value or statement.
+    /// The number of pieces before the first print or statement.
     opening_pieces: usize,
-    /// Some of it did not parse or load, and is missing.
+    /// Whether a part is missing because it failed to parse or load.
     pub has_gaps: bool,
 }
 
 impl TemplateDraft {
-    /// Whether it always gives the same text.
+    /// Whether the template always renders the same text.
     pub fn is_fixed(&self) -> bool {
         self.prints.is_empty() && !self.has_logic
     }
 
-    /// The text that it always starts with.
+    /// The fixed text that every render starts with.
     pub fn opening(&self) -> String {
         self.sketch(self.opening_pieces, "")
     }
 
-    /// Its text up to piece `end`, with `filler` for each value.
+    /// The text of the pieces before index `end`, with `filler` in place of each print.
     pub fn sketch(&self, end: usize, filler: &str) -> String {
         let pieces = self.template.pieces.iter().take(end);
         pieces.map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { filler }).collect()
     }
 }
 
-/// Text on its way into a prompt or a driver.
+/// A value that is printed into a prompt or a driver, with the context for trust checks.
 #[derive(Clone)]
-pub(super) struct Printed {
+pub(super) struct PrintSite {
     pub piece: usize,
-    pub label: Taint,
-    /// Its expression, if it is a number, whose label says nothing.
+    pub taint: Taint,
+    /// The printed expression if it is a number, which carries no taint.
     pub number: Option<Expression>,
     pub source: String,
     pub span: Span,
-    /// The includes that lead to it.
+    /// The includes that lead to this print.
     pub includes: Vec<Span>,
 }
 
-/// A checked expression.
-pub(super) struct Checked {
-    pub value: Typed,
+/// A type-checked expression that is a whole KDL value, such as a `when`.
+pub(super) struct SettingExpr {
+    pub value: TypedExpr,
     pub span: Span,
     pub source: String,
     pub reads: Vec<String>,
 }
 
-impl Checked {
-    pub fn printed(&self, label: Taint) -> Printed {
-        Printed {
-            piece: 0,
-            label,
-            number: None,
-            source: self.source.clone(),
-            span: self.span,
-            includes: Vec::new(),
-        }
+impl SettingExpr {
+    /// An expression that the checker supplies for the bare name `name`.
+    pub fn named(name: &str, value: TypedExpr, span: Span, reads: Vec<String>) -> Self {
+        Self { value, span, source: name.to_owned(), reads }
+    }
+
+    pub fn printed(&self, taint: Taint) -> PrintSite {
+        let source = self.source.clone();
+        PrintSite { piece: 0, taint, number: None, source, span: self.span, includes: Vec::new() }
     }
 }
 
-impl<'c, 'a> Lowering<'c, 'a> {
+impl<'c, 'a> TemplateLowering<'c, 'a> {
     pub fn new(checker: &'c mut Checker<'a>, scope: &Scope, text: &Text) -> Self {
-        Lowering {
+        TemplateLowering {
             checker,
             scope: scope.clone(),
             text: text.clone(),
             draft: TemplateDraft { fixed: vec![String::new()], ..TemplateDraft::default() },
             placement: &[],
-            loops: 0,
+            loop_depth: 0,
             set_in_loops: Vec::new(),
             includes: Vec::new(),
         }
@@ -124,14 +123,11 @@ impl<'c, 'a> Lowering<'c, 'a> {
     }
 
     /// The text at `at`, on one line and short enough for a message.
-    pub fn source(&self, at: &Range<usize>) -> String {
-        let words = self.text.as_str().get(at.clone()).unwrap_or_default().split_whitespace();
-        words
-            .flat_map(|word| word.chars().chain([' ']))
-            .take(Print::SOURCE_CHARS)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
+    pub fn snippet(&self, at: &Range<usize>) -> String {
+        let text = self.text.as_str().get(at.clone());
+        debug_assert!(text.is_some() || self.draft.has_gaps, "only error recovery can misplace a range");
+        let chars = text.unwrap_or_default().split_whitespace().flat_map(|word| word.chars().chain([' ']));
+        chars.take(Print::SOURCE_CHARS).collect::<String>().trim_end().to_owned()
     }
 
     pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<String>) {
@@ -139,21 +135,21 @@ impl<'c, 'a> Lowering<'c, 'a> {
         self.checker.report(problem);
     }
 
-    pub fn report_mistakes(&mut self, mistakes: &[TemplateError]) {
-        self.draft.has_gaps |= !mistakes.is_empty();
-        for TemplateError { code, at, message, help } in mistakes {
+    pub fn report_syntax_errors(&mut self, errors: &[TemplateError]) {
+        self.draft.has_gaps |= !errors.is_empty();
+        for TemplateError { code, at, message, help } in errors {
             self.error(*code, at, message, help.clone());
         }
     }
 
-    pub fn read(&mut self, name: &str) {
+    pub fn add_read(&mut self, name: &str) {
         if !self.draft.template.reads.iter().any(|read| read == name) {
             self.draft.template.reads.push(name.to_owned());
         }
     }
 
-    /// Runs `check` where `facts` hold.
-    pub fn assuming<T>(&mut self, facts: &[Fact], check: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `check` with the extra narrowing `facts` in scope.
+    pub fn assuming<T>(&mut self, facts: &[NarrowingFact], check: impl FnOnce(&mut Self) -> T) -> T {
         let known = self.scope.facts.len();
         self.scope.facts.extend_from_slice(facts);
         let result = check(self);
@@ -161,12 +157,12 @@ impl<'c, 'a> Lowering<'c, 'a> {
         result
     }
 
-    /// Adds text that stands for the whole of what is being lowered: a file, or the edge of a frame.
+    /// Adds text that has no span of its own, such as a plain file or a frame's delimiter.
     pub fn push_text(&mut self, text: &str) {
         self.push_text_at(text, self.text.span());
     }
 
-    /// Adds the author's text as it is.
+    /// Adds the author's text verbatim.
     pub fn push_text_at(&mut self, text: &str, at: Span) {
         if !text.is_empty() {
             self.draft.opening_pieces += usize::from(self.draft.is_fixed());
@@ -177,7 +173,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
         }
     }
 
-    /// Adds a piece, and the statement that `emit` makes of its index.
+    /// Adds a piece, and the statement that `emit` builds from the piece's index.
     pub fn push_piece(&mut self, emit: impl FnOnce(usize) -> Statement, piece: Piece, at: Span) {
         let Template { body, pieces, .. } = &mut self.draft.template;
         body.push(emit(pieces.len()));
@@ -190,8 +186,8 @@ impl<'c, 'a> Lowering<'c, 'a> {
         self.draft.template.body.push(statement);
     }
 
-    /// Runs `lower`, and takes the statements that it adds for the body of a branch or a loop.
-    pub fn block<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> (T, Vec<Statement>) {
+    /// Runs `lower`, and returns the statements that it adds as the body of a branch or a loop.
+    pub fn lower_block<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> (T, Vec<Statement>) {
         self.draft.has_logic = true;
         let outer = std::mem::take(&mut self.draft.template.body);
         let result = lower(self);
@@ -200,7 +196,7 @@ impl<'c, 'a> Lowering<'c, 'a> {
 }
 
 /// The bytes that the plan repeats for each print.
-fn weight(escape_policy: &EscapePolicy) -> usize {
+fn policy_bytes(escape_policy: &EscapePolicy) -> usize {
     let step = |step: &Step| match step {
         Step::Replace { from, to } => size_of::<Step>() + from.len() + to.len(),
         _ => size_of::<Step>(),
@@ -209,24 +205,23 @@ fn weight(escape_policy: &EscapePolicy) -> usize {
 }
 
 impl Checker<'_> {
-    /// Checks a template on its own.
-    pub(super) fn draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
-        let mut lowering = Lowering::new(self, scope, text);
+    pub(super) fn lower_template(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
+        let mut lowering = TemplateLowering::new(self, scope, text);
         lowering.push_template(text, &[]);
         lowering.draft
     }
 
-    /// Adds a draft to the plan, with each print treated as `treat` says.
-    pub(super) fn finish(
+    /// Adds a draft to the plan. `policy_of` chooses each print's escape policy.
+    pub(super) fn finish_template(
         &mut self,
         mut draft: TemplateDraft,
         at: Span,
-        mut treat: impl FnMut(&mut Self, &Printed) -> EscapePolicy,
+        mut policy_of: impl FnMut(&mut Self, &PrintSite) -> EscapePolicy,
     ) -> TemplateId {
         for printed in &draft.prints {
             if let Some(Piece::Print(print)) = draft.template.pieces.get_mut(printed.piece) {
-                print.escape_policy = treat(self, printed);
-                if !self.may_expand(at, 0, weight(&print.escape_policy) + 1) {
+                print.escape_policy = policy_of(self, printed);
+                if !self.try_expand(at, 0, policy_bytes(&print.escape_policy) + 1) {
                     break;
                 }
             }
@@ -239,10 +234,10 @@ impl Checker<'_> {
         self.add_template(draft.template, draft.spans)
     }
 
-    /// Checks an expression. A KDL value that is not a string stands for itself.
-    pub(super) fn expression(&mut self, written: &Scalar, scope: &Scope) -> Checked {
+    /// Checks a KDL value as an expression. Any value but a string is a constant.
+    pub(super) fn check_expr(&mut self, written: &Scalar, scope: &Scope) -> SettingExpr {
         let constant = match &written.value {
-            Literal::String(text) => return self.expression_in(text, scope),
+            Literal::String(text) => return self.check_expr_text(text, scope),
             Literal::Int(number) => Constant::Int(*number),
             Literal::Float(number) if number.is_finite() => Constant::Float(*number),
             Literal::Bool(flag) => Constant::Bool(*flag),
@@ -259,44 +254,40 @@ impl Checker<'_> {
             Literal::Bool(flag) => flag.to_string(),
             _ => "none".to_owned(),
         };
-        Checked { source, value: Typed::constant(constant, 0..0), span: written.span, reads: Vec::new() }
+        let value = TypedExpr::constant(constant, 0..0);
+        SettingExpr { value, span: written.span, source, reads: Vec::new() }
     }
 
-    pub(super) fn expression_in(&mut self, text: &Text, scope: &Scope) -> Checked {
-        // An expression is all code, which costs far more than text does.
-        self.may_expand(text.span(), 0, 32 * text.as_str().len() + 1);
-        let mut lowering = Lowering::new(self, scope, text);
-        let (mut tree, mistakes) = template::expression(text.as_str());
-        lowering.report_mistakes(&mistakes);
-        if mistakes.iter().any(|mistake| mistake.code == Code::Limit) {
+    pub(super) fn check_expr_text(&mut self, text: &Text, scope: &Scope) -> SettingExpr {
+        // An expression is all code, which costs far more per byte than text does.
+        self.try_expand(text.span(), 0, 32 * text.as_str().len() + 1);
+        let mut lowering = TemplateLowering::new(self, scope, text);
+        let (mut tree, errors) = template::expression(text.as_str());
+        lowering.report_syntax_errors(&errors);
+        if errors.iter().any(|error| error.code == Code::Limit) {
             tree = Expr { kind: ExprKind::Invalid, at: tree.at };
         }
         let value = lowering.expression(&tree);
-        let (span, source) = (lowering.span(&tree.at), lowering.source(&tree.at));
-        Checked { value, span, source, reads: lowering.draft.template.reads }
+        let span = lowering.span(&tree.at);
+        SettingExpr { value, span, source: lowering.snippet(&tree.at), reads: lowering.draft.template.reads }
     }
 
-    /// Adds an expression to the plan, as a template that puts out its value.
-    pub(super) fn add_expression(&mut self, checked: &Checked, escape_policy: EscapePolicy) -> TemplateId {
-        let print = Print { source: checked.source.clone(), escape_policy, ..Print::default() };
+    /// Adds an expression to the plan, as a template with a single print.
+    pub(super) fn add_expression(&mut self, checked: &SettingExpr, policy: EscapePolicy) -> TemplateId {
+        let print = Print { source: checked.source.clone(), escape_policy: policy, ..Print::default() };
         let template = Template {
             body: vec![Statement::Print(0, checked.value.expr.clone())],
             pieces: vec![Piece::Print(print)],
             reads: checked.reads.clone(),
             ..Template::default()
         };
-        let draft = TemplateDraft {
-            template,
-            spans: vec![checked.span],
-            has_logic: true,
-            ..TemplateDraft::default()
-        };
-        self.finish(draft, checked.span, |_, _| EscapePolicy::default())
+        let draft = TemplateDraft { template, spans: vec![checked.span], ..TemplateDraft::default() };
+        self.finish_template(draft, checked.span, |_, _| EscapePolicy::default())
     }
 
-    /// Adds a `when` to the plan, and what it shows to `scope`.
-    pub(super) fn condition(&mut self, written: &Scalar, scope: &mut Scope) -> TemplateId {
-        let mut checked = self.expression(written, scope);
+    /// Adds a `when` to the plan, and narrows `scope` by the facts that hold when it is true.
+    pub(super) fn add_condition(&mut self, written: &Scalar, scope: &mut Scope) -> TemplateId {
+        let mut checked = self.check_expr(written, scope);
         checked.value.expr = checked.value.lenient();
         scope.facts.extend(checked.value.facts_if(true));
         self.add_expression(&checked, EscapePolicy::default())

@@ -1,23 +1,24 @@
-//! Names, types, trust and cache layout: declarations in, a plan and its problems out.
+//! The checker: resolves names, checks types, taint and cache layout, and lowers declarations to a plan.
 //!
-//! Whatever has been reported gets the type `Unknown`, which fits everywhere, so no mistake is reported twice.
+//! An expression with a reported error has type `Unknown`, which fits everywhere, so errors do not cascade.
 
 mod ask;
 mod bodies;
-mod data;
+mod cache_marks;
 mod debug_info;
 mod drivers;
-mod effects;
 mod expr;
 mod frames;
 mod history;
 mod index;
+mod kdl_values;
 mod levels;
 mod lowering;
-mod marks;
 mod models;
 mod names;
+mod no_effect;
 mod params;
+mod pass;
 mod prompts;
 mod scope;
 mod sections;
@@ -31,14 +32,13 @@ mod trust;
 mod ty;
 mod types;
 mod values;
-mod walk;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 pub(crate) use self::{
     drivers::METHODS,
-    index::{CURSOR, Holding},
+    index::{CURSOR, ValueInfo},
     models::COUNTERS,
 };
 use crate::compiler::diagnostic::{Code, Problem, Span};
@@ -47,26 +47,27 @@ use crate::compiler::suite::Suite;
 use crate::compiler::syntax::{Declarations, Element};
 use crate::plan::{Plan, Step, Template, TemplateId};
 pub(crate) use debug_info::DebugInfo;
-pub(crate) use index::Index;
-use names::Names;
+pub(crate) use index::SymbolIndex;
 pub(crate) use names::Namespace;
-use walk::CheckPass;
+use names::SymbolTable;
+use pass::CheckPass;
 
-/// The plan means nothing if any problem is an error.
+/// Checks a project. The returned plan is meaningless if any problem is an error.
 pub(crate) fn check(
     declarations: &Declarations,
     files: &mut dyn Files,
-    index: Option<&mut Index>,
+    index: Option<&mut SymbolIndex>,
 ) -> (Plan, DebugInfo, Suite, Vec<Problem>) {
     let mut checker = Checker {
         declarations,
         files,
-        names: Names::default(),
+        names: SymbolTable::default(),
         plan: Plan::default(),
         debug_info: DebugInfo::default(),
         index,
         problems: Vec::new(),
-        given_up: None,
+        typos: BTreeSet::new(),
+        first_unchecked: None,
         levels: Vec::new(),
         rules: HashMap::new(),
         records: HashMap::new(),
@@ -78,8 +79,8 @@ pub(crate) fn check(
         expansions: 0,
         used: BTreeSet::new(),
         durable: BTreeSet::new(),
-        unstorable: Vec::new(),
-        walk: CheckPass::default(),
+        unstorable_blocks: Vec::new(),
+        pass: CheckPass::default(),
     };
     checker.declare_names();
     checker.declare_rules();
@@ -88,18 +89,18 @@ pub(crate) fn check(
     checker.declare_protected();
     // By name, so that the plan does not depend on the order of declarations.
     for model in checker.names.all(Namespace::Model) {
-        checker.inside(model, |checker| checker.declare_model(model));
+        checker.in_declaration(model, |checker| checker.declare_model(model));
     }
     for value in checker.names.all(Namespace::Value) {
-        checker.value(value, value.name().span());
+        checker.check_value(value, value.name().span());
     }
     for prompt in checker.names.all(Namespace::Prompt) {
-        checker.prompt(prompt, prompt.name().span());
+        checker.check_prompt(prompt, prompt.name().span());
     }
     checker.check_unused();
     checker.warn_of_unread_values();
     checker.check_stored_blocks();
-    let suite = checker.suite();
+    let suite = checker.check_tests();
     checker.record_checks();
     checker.fail_closed();
     checker.finish_index();
@@ -109,45 +110,47 @@ pub(crate) fn check(
 struct Checker<'a> {
     declarations: &'a Declarations,
     files: &'a mut dyn Files,
-    names: Names<'a>,
+    names: SymbolTable<'a>,
     plan: Plan,
     debug_info: DebugInfo,
-    index: Option<&'a mut Index>,
+    index: Option<&'a mut SymbolIndex>,
     problems: Vec<Problem>,
-    /// The first place that went unchecked because of a mistake elsewhere.
-    given_up: Option<Span>,
+    /// The indexes of the `problems` whose help suggests another spelling.
+    typos: BTreeSet<usize>,
+    /// The first span that went unchecked because of an error elsewhere.
+    first_unchecked: Option<Span>,
 
     levels: Vec<levels::LevelRules>,
     rules: HashMap<String, Rc<[Step]>>,
-    records: HashMap<String, Rc<[types::Field]>>,
-    values: HashMap<&'a str, Rc<values::Global>>,
-    prompts: HashMap<&'a str, Rc<prompts::Asked>>,
-    /// The sources and prompts being checked, outermost first. Meeting one again is a cycle.
+    records: HashMap<String, Rc<[types::RecordField]>>,
+    values: HashMap<&'a str, Rc<values::GlobalValue>>,
+    prompts: HashMap<&'a str, Rc<prompts::PromptSummary>>,
+    /// The sources and prompts being checked, outermost first, for cycle detection.
     resolving: Vec<&'a Element>,
 
-    parsed: HashMap<Span, Rc<statements::Parsed>>,
+    parsed: HashMap<Span, Rc<statements::ParsedTemplate>>,
     interned: HashMap<Template, TemplateId>,
     expansions: usize,
-    /// The blocks, groups and tools that have been checked and the consts that have been warned of, by where they are declared.
+    /// The name spans of the checked blocks, groups and tools, and of the consts already warned about.
     used: BTreeSet<Span>,
     /// The blocks that some durable message holds.
     durable: BTreeSet<&'a str>,
-    /// Accepted blocks that read too much to be stored with arguments: a mistake unless they are durable.
-    unstorable: Vec<(&'a str, Problem)>,
-    walk: CheckPass,
+    /// Errors for accepted blocks that read more than params and consts. A durable block's error is dropped.
+    unstorable_blocks: Vec<(&'a str, Problem)>,
+    pass: CheckPass,
 }
 
 impl Checker<'_> {
     fn report(&mut self, problem: Problem) {
-        if !self.walk.quiet && !self.walk.allowed.contains(&problem.code) {
+        if self.pass.mode.reports() && !self.pass.allowed.contains(&problem.code) {
             self.problems.push(problem);
         }
     }
 
-    /// Reports the second of `written`, of which there can be only one.
-    fn refuse_rivals(&mut self, written: &mut [Span], message: &str, help: Option<&str>) {
-        written.sort();
-        if let [first, second, ..] = written {
+    /// Reports a conflict if more than one of some mutually exclusive settings is written.
+    fn refuse_multiple(&mut self, spans: &mut [Span], message: &str, help: Option<&str>) {
+        spans.sort();
+        if let [first, second, ..] = spans {
             let problem = Problem::new(Code::Conflict, *second, message).note(*first, "the other is here");
             self.report(Problem { help: help.map(str::to_owned), ..problem });
         }
@@ -157,16 +160,16 @@ impl Checker<'_> {
         !self.declarations.is_whole() || self.problems.iter().any(Problem::is_error)
     }
 
-    /// Notes that what is `at` cannot be checked, which some error should explain.
-    fn expect_error(&mut self, at: Span) {
-        if !self.walk.quiet {
-            self.given_up.get_or_insert(at);
+    /// Records that the code at `at` cannot be checked. Some reported error should explain why.
+    fn mark_unchecked(&mut self, at: Span) {
+        if self.pass.mode.reports() {
+            self.first_unchecked.get_or_insert(at);
         }
     }
 
     /// Invariant: nothing unchecked gets into a plan, where its text would go unguarded.
     fn fail_closed(&mut self) {
-        if let Some(at) = self.given_up.filter(|_| !self.has_failed()) {
+        if let Some(at) = self.first_unchecked.filter(|_| !self.has_failed()) {
             self.error(Code::Unsupported, at, "this cannot be checked, so it is refused");
         }
     }
@@ -175,13 +178,7 @@ impl Checker<'_> {
         self.report(Problem::new(code, span, message));
     }
 
-    fn error_with_help(
-        &mut self,
-        code: Code,
-        span: Span,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) {
-        self.report(Problem::new(code, span, message).help(help));
+    fn error_with_help(&mut self, code: Code, at: Span, message: impl Into<String>, help: impl Into<String>) {
+        self.report(Problem::new(code, at, message).help(help));
     }
 }

@@ -1,9 +1,9 @@
-//! Model declarations, and what counts a prompt's tokens.
+//! Model declarations, and the choice of a prompt's token counter.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::Checker;
-use super::data::Written;
+use super::kdl_values::KdlValue;
 use super::names::Namespace;
 use crate::compiler::diagnostic::{Code, Problem};
 use crate::compiler::syntax::settings::{
@@ -11,8 +11,8 @@ use crate::compiler::syntax::settings::{
     OUTPUT_PRICE, READ_PRICE, STALE_THINKING, TOKENIZER, WRITE_PRICE,
 };
 use crate::compiler::syntax::{Element, Kind, Text};
-use crate::plan::{Api, Counter, Model, Price, StaleThinking, Type};
-use crate::runtime::suggest::{self, quoted};
+use crate::plan::{Api, Counter, Model, Price, Type, from_serde_name};
+use crate::runtime::suggest::quoted;
 
 pub(crate) static COUNTERS: [Counter; 4] =
     [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
@@ -26,15 +26,15 @@ const ENCODINGS: [(&[&str], Counter); 2] = [
     (&["gpt-4", "gpt-3.5", "gpt-35-turbo"], Counter::Cl100kBase),
 ];
 
-/// A count is called exact only for a known family: `gpt-4-turbo` is one of `gpt-4`, and `gpt-4all` is not.
+/// The encoding of a known model family: `gpt-4-turbo` belongs to `gpt-4`, and `gpt-4all` does not.
 fn encoding_of(id: &str) -> Option<Counter> {
     let id = id.strip_prefix("ft:").unwrap_or(id);
-    let is_of = |family: &&str| {
+    let is_in_family = |family: &&str| {
         id.strip_prefix(*family).is_some_and(|rest| {
             rest.is_empty() || rest.starts_with(['-', ':']) || (*family == "gpt-5" && rest.starts_with('.'))
         })
     };
-    ENCODINGS.into_iter().find(|(families, _)| families.iter().any(is_of)).map(|(_, counter)| counter)
+    ENCODINGS.into_iter().find(|(families, _)| families.iter().any(is_in_family)).map(|(_, counter)| counter)
 }
 
 fn price(element: &Element) -> Price {
@@ -52,14 +52,15 @@ impl Checker<'_> {
             let message = format!("model `{}` lacks the provider's name for it", name.as_str());
             self.error_with_help(Code::Missing, name.span(), message, "add `id=\"…\"`");
         }
-        if let Some(url) = element.text(&BASE_URL).filter(|url| !super::drivers::is_http(url.as_str())) {
-            self.error(Code::InvalidValue, url.span(), "a `base-url` starts with `https://` or `http://`");
-        }
         if let Some(url) = element.text(&BASE_URL) {
+            if !super::drivers::is_http(url.as_str()) {
+                let message = "a `base-url` starts with `https://` or `http://`";
+                self.error(Code::InvalidValue, url.span(), message);
+            }
             self.refuse_written_password(url, url.as_str());
         }
         self.check_model_effects(element);
-        let key = element.text(&KEY).filter(|key| self.is_secret(key));
+        let key = element.text(&KEY).filter(|key| self.check_secret_key(key));
         for setting in [&ID, &BASE_URL] {
             element.texts(setting).for_each(|text| self.refuse_template(text, &quoted(setting.name)));
         }
@@ -69,38 +70,29 @@ impl Checker<'_> {
             max_output_tokens: element.number(&MAX_OUTPUT_TOKENS),
             base_url: element.str(&BASE_URL).map(str::to_owned),
             key: key.map(|key| key.as_str().to_owned()),
-            parameters: element
-                .child(Kind::Parameters)
-                .and_then(|given| self.parameters(given))
-                .unwrap_or_default(),
+            parameters: self.parameters(element).unwrap_or_default(),
             headers: self.model_headers(element),
-            stale_thinking: match element.str(&STALE_THINKING) {
-                Some("fail") => StaleThinking::Fail,
-                _ => StaleThinking::Drop,
-            },
+            stale_thinking: element.str(&STALE_THINKING).and_then(from_serde_name).unwrap_or_default(),
             price: element.child(Kind::Price).map(price).unwrap_or_default(),
             cache_minimum: element.number(&CACHE_MINIMUM),
         };
         self.plan.models.insert(name.as_str().to_owned(), model);
-        self.counter(None, Some(element));
+        self.token_counter(None, Some(element));
     }
 
     fn model_headers(&mut self, model: &Element) -> BTreeMap<String, String> {
-        let (mut headers, mut seen) = (BTreeMap::new(), HashMap::new());
-        for (name, value) in self.named_values(model, &MODEL_HEADER) {
+        let mut headers = BTreeMap::new();
+        let mut seen = HashMap::new();
+        for (name, value) in self.header_pairs(model, &MODEL_HEADER) {
             if let Some(first) = seen.insert(name.as_str().to_ascii_lowercase(), name.span()) {
                 let message = format!("the header {} is given twice", quoted(name.as_str()));
                 let problem = Problem::new(Code::DuplicateSetting, name.span(), message);
-                self.report(
-                    problem.note(first, "it is first given here").help("join the values with a comma"),
-                );
+                let help = "join the values with a comma";
+                self.report(problem.note(first, "it is first given here").help(help));
             }
             if value.as_str().contains(|c: char| c.is_ascii_control() && c != '\t') {
-                self.error(
-                    Code::InvalidValue,
-                    value.span(),
-                    "a header cannot hold a line break or a control character",
-                );
+                let message = "a header cannot hold a line break or a control character";
+                self.error(Code::InvalidValue, value.span(), message);
             }
             self.refuse_template(value, "a model's header");
             headers.insert(name.as_str().to_owned(), value.as_str().to_owned());
@@ -108,11 +100,10 @@ impl Checker<'_> {
         headers
     }
 
-    /// The word is never quoted, in case it is the key itself.
-    fn is_secret(&mut self, key: &Text) -> bool {
+    /// Checks that `key` names a secret. The error never quotes `key`, which may be the API key itself.
+    fn check_secret_key(&mut self, key: &Text) -> bool {
         self.mention_of(Namespace::Value, key.as_str(), key.inner());
-        let is_secret =
-            self.names.get(Namespace::Value, key.as_str()).is_some_and(|value| value.kind == Kind::Secret);
+        let is_secret = self.names.value_kind(key.as_str()) == Some(Kind::Secret);
         if !is_secret && !self.declarations.may_be_lost(key.as_str()) {
             let help = "declare `secret NAME env=VARIABLE`, and write `key=NAME`";
             self.error_with_help(Code::Secret, key.span(), "a model's `key` must name a secret", help);
@@ -120,19 +111,17 @@ impl Checker<'_> {
         is_secret
     }
 
-    fn parameters(&mut self, given: &Element) -> Option<serde_json::Map<String, serde_json::Value>> {
+    fn parameters(&mut self, model: &Element) -> Option<serde_json::Map<String, serde_json::Value>> {
+        let given = model.child(Kind::Parameters)?;
         let written =
-            Written { name: &given.keyword, args: &given.args, pairs: &given.pairs, children: &given.data };
-        match self.data(written, &Type::Map(Box::new(Type::Json)))? {
-            serde_json::Value::Object(parameters) => Some(parameters),
-            _ => None,
-        }
+            KdlValue { name: &given.keyword, args: &given.args, pairs: &given.pairs, children: &given.data };
+        self.decode_value(written, &Type::Map(Box::new(Type::Json)))?.as_object().cloned()
     }
 
-    /// The counter that is `written`, or else the model's, or else one that its name implies.
-    pub(super) fn counter(&mut self, written: Option<&Text>, model: Option<&Element>) -> Counter {
+    /// The `written` token counter, or else the model's `tokenizer`, or else the one its id implies.
+    pub(super) fn token_counter(&mut self, written: Option<&Text>, model: Option<&Element>) -> Counter {
         if let Some(model) = model.and_then(|model| self.plan.models.get(model.name().as_str())) {
-            self.walk.hash(model);
+            self.pass.hash(model);
         }
         let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
             let is_openai = |model: &&Element| model.str(&API).is_some_and(|api| api.starts_with("openai"));
@@ -144,22 +133,14 @@ impl Checker<'_> {
             return counter.clone();
         }
         if !word.ends_with(".json") {
-            let names = COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]);
-            let help = suggest::help(word, "tokenizers", names);
-            self.error_with_help(
-                Code::InvalidValue,
-                written.span(),
-                format!("unknown tokenizer {}", quoted(word)),
-                help,
-            );
+            let known: Vec<_> =
+                COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]).collect();
+            let message = format!("unknown tokenizer {}", quoted(word));
+            let problem = Problem::new(Code::InvalidValue, written.span(), message);
+            self.report_with_choices(problem, word, "tokenizers", &known);
             return Counter::Estimate;
         }
-        self.files.resolve(word, written.span()).map_or_else(
-            |problem| {
-                self.report(problem);
-                Counter::Estimate
-            },
-            Counter::File,
-        )
+        let path = self.files.resolve(word, written.span()).map_err(|problem| self.report(problem));
+        path.map_or(Counter::Estimate, Counter::File)
     }
 }

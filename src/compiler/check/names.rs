@@ -1,4 +1,4 @@
-//! Which declaration a name means.
+//! Name resolution: the symbol table, and errors for duplicate, invalid and unknown names.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +40,7 @@ impl Namespace {
         })
     }
 
-    /// What one of its members is called, and several.
+    /// The singular and the plural that messages use for a member.
     fn nouns(self) -> (&'static str, &'static str) {
         match self {
             Namespace::Value => ("name", "values"),
@@ -56,7 +56,7 @@ impl Namespace {
 }
 
 #[derive(Default)]
-pub(super) struct Names<'a> {
+pub(super) struct SymbolTable<'a> {
     declared: BTreeMap<Namespace, BTreeMap<&'a str, &'a Element>>,
     /// The prompts that some source asks.
     pub asked: BTreeSet<&'a str>,
@@ -64,9 +64,13 @@ pub(super) struct Names<'a> {
     pub retired: BTreeMap<&'a str, Span>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> SymbolTable<'a> {
     pub fn get(&self, namespace: Namespace, name: &str) -> Option<&'a Element> {
         self.declared.get(&namespace)?.get(name).copied()
+    }
+
+    pub fn value_kind(&self, name: &str) -> Option<Kind> {
+        self.get(Namespace::Value, name).map(|value| value.kind)
     }
 
     pub fn all(&self, namespace: Namespace) -> Vec<&'a Element> {
@@ -87,7 +91,7 @@ impl<'a> Checker<'a> {
             let name = element.name();
             self.mention(name.inner(), name.inner());
             match self.names.get(namespace, name.as_str()) {
-                Some(first) => self.duplicate(name, first.name().span()),
+                Some(first) => self.report_duplicate(name, first.name().span()),
                 None => {
                     self.names.declared.entry(namespace).or_default().insert(name.as_str(), element);
                 }
@@ -98,23 +102,23 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn duplicate(&mut self, name: &Text, first: Span) {
+    pub(super) fn report_duplicate(&mut self, name: &Text, first: Span) {
         let message = format!("{} is declared twice", quoted(name.as_str()));
-        self.report(
-            Problem::new(Code::DuplicateName, name.span(), message).note(first, "it is first declared here"),
-        );
+        let problem = Problem::new(Code::DuplicateName, name.span(), message);
+        self.report(problem.note(first, "it is first declared here"));
     }
 
-    /// Keeps the first of each name, and reports the others.
-    pub(super) fn distinct<T>(
+    /// Keeps the first item of each name, and reports the others.
+    pub(super) fn dedup_names<T>(
         &mut self,
         items: impl IntoIterator<Item = T>,
         name: impl Fn(&T) -> &Text,
     ) -> Vec<T> {
-        let (mut seen, mut kept) = (BTreeMap::new(), Vec::new());
+        let mut seen = BTreeMap::new();
+        let mut kept = Vec::new();
         for item in items {
             match seen.get(name(&item).as_str()) {
-                Some(first) => self.duplicate(name(&item), *first),
+                Some(first) => self.report_duplicate(name(&item), *first),
                 None => {
                     seen.insert(name(&item).as_str().to_owned(), name(&item).span());
                     kept.push(item);
@@ -124,7 +128,7 @@ impl<'a> Checker<'a> {
         kept
     }
 
-    /// Whether templates can spell `name`. Names that start with `_` are kept for generated code.
+    /// Checks that templates can spell `name`. Names that start with `_` are reserved for slots and defaults.
     pub(super) fn check_identifier(&mut self, name: &Text) {
         let word = name.as_str();
         let spellable = matches!(template::expression(word).0.kind, ExprKind::Name(read) if read == word);
@@ -136,26 +140,22 @@ impl<'a> Checker<'a> {
             }
             () => "start with a letter, and use only letters, digits and `_`".to_owned(),
         };
-        self.error_with_help(
-            Code::InvalidName,
-            name.span(),
-            format!("{} cannot name a value", quoted(word)),
-            help,
-        );
+        let message = format!("{} cannot name a value", quoted(word));
+        self.error_with_help(Code::InvalidName, name.span(), message, help);
     }
 
     /// Finds a declaration, or reports that there is none.
-    pub(super) fn find(&mut self, namespace: Namespace, name: &Text) -> Option<&'a Element> {
+    pub(super) fn resolve_name(&mut self, namespace: Namespace, name: &Text) -> Option<&'a Element> {
         self.mention_of(namespace, name.as_str(), name.inner());
         let found = self.names.get(namespace, name.as_str());
         if found.is_none() {
-            self.unknown(namespace, name.as_str(), name.span(), &[]);
+            self.report_unknown(namespace, name.as_str(), name.span(), &[]);
         }
         found
     }
 
-    /// Reports an unknown name. `also` lists those that need no declaration.
-    pub(super) fn unknown(&mut self, namespace: Namespace, name: &str, span: Span, also: &[&str]) {
+    /// Reports an unknown name. `also` lists the valid names that have no top-level declaration.
+    pub(super) fn report_unknown(&mut self, namespace: Namespace, name: &str, span: Span, also: &[&str]) {
         // Each suggestion compares against every name, and past this count nobody reads them.
         const SUGGESTIONS: usize = 1_000;
         if self.declarations.may_be_lost(name) {
@@ -163,22 +163,34 @@ impl<'a> Checker<'a> {
         }
         let (noun, plural) = namespace.nouns();
         let code = if namespace == Namespace::Type { Code::UnknownType } else { Code::UnknownName };
-        let mut problem = Problem::new(code, span, format!("unknown {noun} {}", quoted(name)));
-        if self.problems.len() < SUGGESTIONS {
-            let declared = self.names.all(namespace).into_iter().map(|element| element.name().as_str());
-            let known: Vec<_> =
-                declared.filter(|known| !also.contains(known)).chain(also.iter().copied()).collect();
-            let elsewhere = self.names.declared.values().find_map(|names| names.get(name));
-            problem.help = Some(match elsewhere {
-                Some(other) if suggest::nearest(name, known.iter().copied()).is_none() => {
-                    format!(
-                        "`{name}` is declared with `{}`, so it cannot be used here",
-                        other.keyword.as_str()
-                    )
-                }
-                _ => suggest::help(name, plural, known),
-            });
+        let problem = Problem::new(code, span, format!("unknown {noun} {}", quoted(name)));
+        if self.problems.len() >= SUGGESTIONS {
+            return self.report(problem);
         }
-        self.report(problem);
+        let declared = self.names.all(namespace).into_iter().map(|element| element.name().as_str());
+        let known: Vec<_> =
+            declared.filter(|known| !also.contains(known)).chain(also.iter().copied()).collect();
+        match self.names.declared.values().find_map(|names| names.get(name).copied()) {
+            Some(other) if suggest::nearest(name, known.iter().copied()).is_none() => {
+                let keyword = other.keyword.as_str();
+                let help = format!("`{name}` is declared with `{keyword}`, so it cannot be used here");
+                self.report(problem.help(help));
+            }
+            _ => self.report_with_choices(problem, name, plural, &known),
+        }
+    }
+
+    /// Reports an unknown `word`. The help suggests the nearest of the `known` words, or else lists them.
+    pub(super) fn report_with_choices(&mut self, problem: Problem, word: &str, plural: &str, known: &[&str]) {
+        match suggest::nearest(word, known.iter().copied()) {
+            Some(near) => self.report_typo(problem, near),
+            None => self.report(problem.help(suggest::help(word, plural, known.iter().copied()))),
+        }
+    }
+
+    pub(super) fn report_typo(&mut self, problem: Problem, meant: &str) {
+        let before = self.problems.len();
+        self.report(problem.help(format!("did you mean `{meant}`?")));
+        self.typos.extend(before..self.problems.len());
     }
 }

@@ -1,36 +1,36 @@
-//! What an expression can see: local names, and what conditions have shown.
+//! The scope of an expression: local names, and the narrowing facts that conditions have established.
 
 use std::rc::Rc;
 
-use super::expr::Typed;
-use super::tools::Offers;
+use super::expr::TypedExpr;
+use super::tools::OfferedTools;
 use super::ty::Ty;
 use crate::compiler::diagnostic::Span;
 use crate::plan::Expression;
 
 #[derive(Clone, Default)]
 pub(super) struct Scope {
-    /// The innermost come last.
-    pub locals: Vec<Rc<Local>>,
-    pub facts: Vec<Fact>,
-    /// How many slots the sections around this place have taken.
+    /// The innermost binding comes last.
+    pub locals: Vec<Rc<LocalBinding>>,
+    pub facts: Vec<NarrowingFact>,
+    /// The number of slots that the enclosing sections have taken.
     pub slots: usize,
-    /// Present inside a prompt, except where `tools` would depend on itself.
-    pub offers: Option<Rc<Offers>>,
+    /// The prompt's tools. None outside a prompt, and where `tools` would depend on itself.
+    pub offers: Option<Rc<OfferedTools>>,
     pub may_read_secrets: bool,
 }
 
 /// A param, an item or a name that a template sets.
-pub(super) struct Local {
+pub(super) struct LocalBinding {
     pub name: String,
-    /// Where it is declared.
+    /// The span of the declaration.
     pub at: Span,
-    pub value: Typed,
-    /// What a template must be handed in order to evaluate it.
+    pub value: TypedExpr,
+    /// The values and slots that a template must read to evaluate this binding.
     pub reads: Vec<String>,
 }
 
-impl Local {
+impl LocalBinding {
     /// The slot that the runtime fills for a param or an item.
     pub fn slot(&self) -> Option<&str> {
         match &self.value.expr {
@@ -40,15 +40,15 @@ impl Local {
     }
 }
 
-/// Something that a condition has shown of an expression.
+/// A fact that a condition has established about an expression.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Fact {
+pub(super) struct NarrowingFact {
     pub expr: Expression,
-    pub is: Is,
+    pub kind: FactKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Is {
+pub(super) enum FactKind {
     Present,
     String,
     Int,
@@ -58,16 +58,20 @@ pub(super) enum Is {
     Map,
     /// The expression is a tool's name, and the tool is on offer.
     Offered,
-    /// A condition that has been reported, and may have been meant to check anything.
-    Mistaken,
+    /// The condition had an error, and may have been meant to narrow anything.
+    Erroneous,
 }
 
 impl Scope {
-    pub fn get(&self, name: &str) -> Option<&Rc<Local>> {
+    pub fn get(&self, name: &str) -> Option<&Rc<LocalBinding>> {
         self.locals.iter().rev().find(|local| local.name == name)
     }
 
-    /// Binds `name` to a new slot, which the runtime fills. Returns the slot.
+    pub fn bind(&mut self, name: &str, at: Span, value: TypedExpr, reads: Vec<String>) {
+        self.locals.push(Rc::new(LocalBinding { name: name.to_owned(), at, value, reads }));
+    }
+
+    /// Binds `name` to a new slot, which the runtime fills, and returns the slot's name.
     pub fn bind_slot(&mut self, name: &str, at: Span, ty: Ty) -> String {
         self.bind_slot_as(name, at, ty, true)
     }
@@ -76,31 +80,30 @@ impl Scope {
     pub fn bind_slot_as(&mut self, name: &str, at: Span, ty: Ty, is_validated: bool) -> String {
         let slot = format!("_{}", self.slots);
         self.slots += 1;
-        let value = Typed { is_validated, ..Typed::new(Expression::read(&slot), ty) };
-        self.locals.push(Rc::new(Local { name: name.to_owned(), at, value, reads: vec![slot.clone()] }));
+        let value = TypedExpr { is_validated, ..TypedExpr::new(Expression::read(&slot), ty) };
+        self.bind(name, at, value, vec![slot.clone()]);
         slot
     }
 
-    pub fn knows(&self, expr: &Expression, is: Is) -> bool {
-        self.facts.iter().any(|fact| fact.is == is && fact.expr == *expr)
+    pub fn knows(&self, expr: &Expression, kind: FactKind) -> bool {
+        self.facts.iter().any(|fact| fact.kind == kind && fact.expr == *expr)
     }
 
-    /// The type of `expr` given what is known here.
+    /// Narrows `ty`, the type of `expr`, by the facts in scope.
     pub fn narrow(&self, expr: &Expression, ty: Ty) -> Ty {
         if !matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None) {
             return ty;
         }
-        let facts = self
-            .facts
-            .iter()
-            .filter(|fact| (fact.expr == *expr && fact.is != Is::Offered) || fact.is == Is::Mistaken);
-        facts.fold(ty, |ty, fact| match (ty.present(), fact.is) {
-            (Ty::Json(label), Is::String) => Ty::String(label),
-            (Ty::Json(_), Is::Int) => Ty::Int,
-            (Ty::Json(_), Is::Number) => Ty::Float,
-            (Ty::Json(_), Is::Bool) => Ty::Bool,
-            (Ty::Json(label), Is::List) => Ty::list(Ty::Json(label)),
-            (Ty::Json(label), Is::Map) => Ty::Map(label.clone(), Rc::new(Ty::Json(label))),
+        let applies = |fact: &&NarrowingFact| {
+            (fact.expr == *expr && fact.kind != FactKind::Offered) || fact.kind == FactKind::Erroneous
+        };
+        self.facts.iter().filter(applies).fold(ty, |ty, fact| match (ty.present(), fact.kind) {
+            (Ty::Json(taint), FactKind::String) => Ty::String(taint),
+            (Ty::Json(_), FactKind::Int) => Ty::Int,
+            (Ty::Json(_), FactKind::Number) => Ty::Float,
+            (Ty::Json(_), FactKind::Bool) => Ty::Bool,
+            (Ty::Json(taint), FactKind::List) => Ty::list(Ty::Json(taint)),
+            (Ty::Json(taint), FactKind::Map) => Ty::Map(taint.clone(), Rc::new(Ty::Json(taint))),
             (present, _) => present,
         })
     }

@@ -1,294 +1,288 @@
-//! Blocks, groups and messages. Each use is checked anew, since its place decides what it may print.
+//! Blocks, groups and messages. Each use is checked separately, since its context decides what it may print.
 
 use std::rc::Rc;
 
 use super::Checker;
-use super::frames::frame_keys;
+use super::frames::frame_settings;
 use super::names::Namespace;
-use super::scope::{Local, Scope};
+use super::pass::{PassMode, cycle_error};
+use super::scope::{LocalBinding, Scope};
+use super::tools::OfferedTools;
 use super::trust::TrustContext;
-use super::walk::cycle;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, Kind, Text};
 use crate::plan::{
-    EscapePolicy, Lifetime, Limit, Node, NodeId, Overflow, Section, SectionKind, Speaker, TemplateId, Type,
-    Unit,
+    EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type, Unit,
+    from_serde_name,
 };
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::quoted;
 
 pub(super) static LIMITS: [(&Setting, Unit); 3] =
     [(&s::MAX_BYTES, Unit::Bytes), (&s::MAX_CHARS, Unit::Chars), (&s::MAX_TOKENS, Unit::Tokens)];
 
-/// Where something is used.
+/// The context that a section, a tool or a mark inherits from the nodes around its use.
 #[derive(Clone, Default)]
-pub(super) struct Place<'a> {
-    pub within: Within,
+pub(super) struct UseSite<'a> {
+    pub parent: ParentKind,
     pub scope: Scope,
-    pub around: TrustContext,
-    /// The items and the params of the groups around it, which bind params of the same name.
-    pub items: Vec<Rc<Local>>,
-    /// The groups around it, outermost first.
+    pub trust: TrustContext,
+    /// The items and params of the enclosing groups, which implicitly bind params of the same name.
+    pub inherited: Vec<Rc<LocalBinding>>,
+    /// The enclosing groups, outermost first.
     pub groups: Vec<&'a str>,
     pub repeated: bool,
-    /// Whether a condition may leave it out.
+    /// Whether an enclosing `when` or `each` may leave this node out.
     pub conditional: bool,
-    /// Where a size or a priority around it is set.
-    pub cuttable: Option<Span>,
-    /// Where an `otherwise` around it is written.
-    pub fallback: Option<Span>,
-    /// Where an `update` around it is set.
-    pub held: Option<Span>,
+    /// The span of an enclosing size limit or priority.
+    pub cuttable_at: Option<Span>,
+    /// The span of an enclosing `otherwise`.
+    pub fallback_at: Option<Span>,
+    /// The span of an enclosing `update`.
+    pub frozen_at: Option<Span>,
     pub durable: bool,
 }
 
+impl UseSite<'_> {
+    /// The top level of a prompt that offers these tools.
+    pub fn offering(offers: Rc<OfferedTools>) -> Self {
+        Self { scope: Scope { offers: Some(offers), ..Scope::default() }, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Within {
+pub(super) enum ParentKind {
     #[default]
     Prompt,
     Message(Speaker),
-    /// It is not used anywhere, and is checked as if its place were right for it.
+    /// The declaration is unused, and is checked as if its parent were of the right kind.
     Unknown,
 }
 
 impl<'a> Checker<'a> {
-    /// The nodes for all that `element` holds.
-    pub(super) fn contents(&mut self, element: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
+    pub(super) fn check_children(&mut self, element: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
         let mut nodes = Vec::new();
         for child in &element.children {
-            if !self.belongs(child, place) {
+            if !self.check_parent(child, site) {
                 continue;
             }
+            let is_message =
+                matches!(child.kind, Kind::System | Kind::User | Kind::Assistant | Kind::History);
+            let is_charged = is_message || matches!(child.kind, Kind::Cache | Kind::Attach | Kind::Tools);
             match child.kind {
-                Kind::System | Kind::User | Kind::Assistant | Kind::History if self.walk.only_tools => {}
-                Kind::System
-                | Kind::User
-                | Kind::Assistant
-                | Kind::Cache
-                | Kind::Attach
-                | Kind::History
-                | Kind::Tools
-                    if !self.may_expand(child.keyword.span(), 0, 0) =>
-                {
-                    self.walk.messages += 1
-                }
-                Kind::Use => nodes.extend(self.uses(child, place)),
+                _ if is_message && self.pass.mode == PassMode::FindTools => {}
+                _ if is_charged && !self.try_expand(child.keyword.span(), 0, 0) => self.pass.messages += 1,
+                Kind::Use => nodes.extend(self.check_use(child, site)),
                 Kind::Otherwise => {
-                    let fallback =
-                        self.uses(child, &Place { fallback: Some(child.keyword.span()), ..place.clone() });
-                    nodes.push(self.add_node(Node::Otherwise(fallback), child.keyword.span()));
+                    let at = child.keyword.span();
+                    let fallback = self.check_use(child, &UseSite { fallback_at: Some(at), ..site.clone() });
+                    nodes.push(self.add_node(Node::Otherwise(fallback), at));
                 }
-                Kind::System => nodes.push(self.message(child, Speaker::System, place)),
-                Kind::User => nodes.push(self.message(child, Speaker::User, place)),
-                Kind::Assistant => nodes.push(self.message(child, Speaker::Assistant, place)),
-                Kind::Cache => nodes.extend(self.mark(child, place)),
-                Kind::Attach => nodes.extend(self.attachment(child, place)),
-                Kind::History => nodes.extend(self.history(child, place)),
-                Kind::Tools => nodes.extend(self.tools(child, place)),
+                Kind::System => nodes.push(self.check_message(child, Speaker::System, site)),
+                Kind::User => nodes.push(self.check_message(child, Speaker::User, site)),
+                Kind::Assistant => nodes.push(self.check_message(child, Speaker::Assistant, site)),
+                Kind::Cache => nodes.extend(self.cache_mark(child, site)),
+                Kind::Attach => nodes.extend(self.attachment(child, site)),
+                Kind::History => nodes.extend(self.check_history(child, site)),
+                Kind::Tools => nodes.extend(self.check_tools(child, site)),
                 _ => {}
             }
         }
         nodes
     }
 
-    fn belongs(&mut self, child: &Element, place: &Place<'a>) -> bool {
-        let rule = match (child.kind, place.within) {
+    fn check_parent(&mut self, child: &Element, site: &UseSite<'a>) -> bool {
+        let rule = match (child.kind, site.parent) {
             (
                 Kind::System | Kind::User | Kind::Assistant | Kind::History | Kind::Tools,
-                Within::Message(_),
+                ParentKind::Message(_),
             ) => "cannot be inside a message",
-            (Kind::Attach, Within::Prompt | Within::Message(Speaker::System | Speaker::Assistant)) => {
-                "must be inside a `user` message"
-            }
+            (
+                Kind::Attach,
+                ParentKind::Prompt | ParentKind::Message(Speaker::System | Speaker::Assistant),
+            ) => "must be inside a `user` message",
             (Kind::Use | Kind::Otherwise | Kind::Param | Kind::Each | Kind::Frame | Kind::Allow, _) => {
                 return true;
             }
-            _ if place.held.is_some() => "cannot be inside a group with `update`, which keeps only text",
+            _ if site.frozen_at.is_some() => "cannot be inside a group with `update`, which keeps only text",
             _ => return true,
         };
-        let mut problem = Problem::new(
-            Code::Conflict,
-            child.keyword.span(),
-            format!("`{}` {rule}", child.kind.spec().name),
-        );
-        problem.notes.extend(place.around.used_at.map(|at| (at, "its group is used here".to_owned())));
+        let message = format!("`{}` {rule}", child.kind.spec().name);
+        let mut problem = Problem::new(Code::Conflict, child.keyword.span(), message);
+        problem.notes.extend(site.trust.used_at.map(|at| (at, "its group is used here".to_owned())));
         self.report(problem);
         false
     }
 
-    fn uses(&mut self, usage: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
-        let found: Vec<_> = usage.words().map(|name| (name, self.find(Namespace::Section, name))).collect();
+    fn check_use(&mut self, usage: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
+        let found: Vec<_> =
+            usage.words().map(|name| (name, self.resolve_name(Namespace::Section, name))).collect();
         if found.iter().all(|(_, element)| element.is_some_and(|element| !element.damaged)) {
             let params =
                 found.iter().filter_map(|(_, element)| *element).flat_map(|element| element.all(Kind::Param));
             let params: Vec<_> = params.map(|param| param.name().as_str()).collect();
             for (key, _) in usage.pairs.iter().filter(|(key, _)| !params.contains(&key.as_str())) {
-                let help = suggest::help(key.as_str(), "params", params.iter().copied());
                 let message = format!("nothing used here has a param {}", quoted(key.as_str()));
-                self.error_with_help(Code::UnknownName, key.span(), message, help);
+                let problem = Problem::new(Code::UnknownName, key.span(), message);
+                self.report_with_choices(problem, key.as_str(), "params", &params);
             }
         }
         // An unknown name may have been meant to hold the messages.
-        self.walk.messages += found.iter().filter(|(_, element)| element.is_none()).count();
-        found.into_iter().filter_map(|(name, element)| self.use_one(element?, (usage, name), place)).collect()
+        self.pass.messages += found.iter().filter(|(_, element)| element.is_none()).count();
+        let expand = |(name, element): (_, Option<_>)| self.expand_use(element?, (usage, name), site);
+        found.into_iter().filter_map(expand).collect()
     }
 
-    fn use_one(
+    fn expand_use(
         &mut self,
         element: &'a Element,
         usage: (&Element, &Text),
-        from: &Place<'a>,
+        from: &UseSite<'a>,
     ) -> Option<NodeId> {
-        let (name, at) = (element.name().as_str(), usage.1.span());
-        if element.kind == Kind::Block && from.within == Within::Prompt {
+        let name = element.name().as_str();
+        let at = usage.1.span();
+        if element.kind == Kind::Block && from.parent == ParentKind::Prompt {
             let help = format!("write `user {{ use {name} }}` or `system {{ use {name} }}`");
-            self.error_with_help(
-                Code::Conflict,
-                at,
-                format!("the block `{name}` must be inside a message"),
-                help,
-            );
-            self.walk.messages += 1;
+            let message = format!("the block `{name}` must be inside a message");
+            self.error_with_help(Code::Conflict, at, message, help);
+            self.pass.messages += 1;
             return None;
         }
         if let Some(start) = from.groups.iter().position(|group| *group == name) {
-            // The same circle is met from each of its members, so it is told from its least name.
+            // Each member meets the same cycle, so it is reported from the name that sorts first.
             let mut chain: Vec<_> = from.groups.iter().skip(start).copied().collect();
             let least = chain.iter().enumerate().min_by_key(|(_, name)| **name).map_or(0, |(index, _)| index);
             chain.rotate_left(least);
             let first = chain.first().and_then(|first| self.names.get(Namespace::Section, first))?;
-            self.report(cycle(chain, first.name().span()));
-            self.walk.messages += 1;
+            self.report(cycle_error(chain, first.name().span()));
+            self.pass.messages += 1;
             return None;
         }
-        if !self.may_expand(at, from.groups.len(), 0) {
-            self.walk.messages += 1;
+        if !self.try_expand(at, from.groups.len(), 0) {
+            self.pass.messages += 1;
             return None;
         }
-        let mut place = from.clone();
-        place.scope.locals.clear();
-        place.around.used_at = Some(at);
-        Some(self.inside(element, |this| {
-            let params = this.bind_params(element, usage, from, &mut place.scope);
-            this.declared_section(element, place, params)
+        let mut site = from.clone();
+        site.scope.locals.clear();
+        site.trust.used_at = Some(at);
+        Some(self.in_declaration(element, |this| {
+            let params = this.bind_params(element, usage, from, &mut site.scope);
+            this.declared_section(element, site, params)
         }))
     }
 
-    /// A block or a group, whose params are bound in `place` already.
+    /// Checks a block or a group whose params are already bound in `site`.
     pub(super) fn declared_section(
         &mut self,
         element: &'a Element,
-        mut place: Place<'a>,
+        mut site: UseSite<'a>,
         params: Vec<(String, TemplateId)>,
     ) -> NodeId {
         let name = element.name();
         self.used.insert(name.span());
-        if place.durable {
+        if site.durable {
             self.durable.insert(name.as_str());
         }
-        place.groups.push(name.as_str());
-        place.items.extend(place.scope.locals.iter().cloned());
+        site.groups.push(name.as_str());
+        site.inherited.extend(site.scope.locals.iter().cloned());
         let kind = if element.kind == Kind::Block { SectionKind::Block } else { SectionKind::Group };
-        self.section(
-            element,
-            Section { name: name.as_str().to_owned(), kind, params, ..Section::default() },
-            place,
-        )
+        let section = Section { name: name.as_str().to_owned(), kind, params, ..Section::default() };
+        self.check_section(element, section, site)
     }
 
-    fn message(&mut self, element: &'a Element, role: Speaker, from: &Place<'a>) -> NodeId {
-        self.walk.messages += 1;
+    fn check_message(&mut self, element: &'a Element, role: Speaker, from: &UseSite<'a>) -> NodeId {
+        self.pass.messages += 1;
         let durable = element.flag(&s::DURABLE) == Some(true);
-        let mut place = Place { within: Within::Message(role), durable, ..from.clone() };
-        place.around.used_at = None;
+        let mut site = UseSite { parent: ParentKind::Message(role), durable, ..from.clone() };
+        site.trust.used_at = None;
         let kind = SectionKind::Message { role, durable };
         let section = Section { name: element.kind.spec().name.to_owned(), kind, ..Section::default() };
-        self.inside(element, |this| this.section(element, section, place))
+        self.in_declaration(element, |this| this.check_section(element, section, site))
     }
 
-    fn section(&mut self, element: &'a Element, mut section: Section, mut place: Place<'a>) -> NodeId {
-        let reads = self.walk.reads.len();
+    fn check_section(&mut self, element: &'a Element, mut section: Section, mut site: UseSite<'a>) -> NodeId {
+        let reads = self.pass.reads.len();
         // `tools` is worked out by evaluating the groups that hold tools, so their conditions cannot read it.
-        let offers = place.scope.offers.take_if(|offers| offers.groups.contains(&section.name));
-        let repetition = self.repetition(element, &mut place.scope);
-        place.scope.offers = place.scope.offers.take().or(offers);
-        place.items.extend(repetition.item);
-        (section.when, section.each) = (repetition.when, repetition.each);
-        self.check_section_effects(element, place.within);
+        let offers = site.scope.offers.take_if(|offers| offers.groups.contains(&section.name));
+        let repetition = self.when_and_each(element, &mut site.scope);
+        site.scope.offers = site.scope.offers.take().or(offers);
+        site.inherited.extend(repetition.item);
+        section.when = repetition.when;
+        section.each = repetition.each;
+        self.check_section_effects(element, site.parent);
         read_settings(element, &mut section);
         let copied = section.about.iter().chain(&section.separator).chain([&section.name]).map(String::len);
-        self.may_expand(element.name().span(), 0, copied.sum::<usize>() + 1);
+        self.try_expand(element.name().span(), 0, copied.sum::<usize>() + 1);
         section.floor = element.str(&s::MIN_TRUST).and_then(|name| self.level_named(name));
-        self.surround(element, &section, &mut place);
+        self.enter_section(element, &section, &mut site);
         self.protect_keys_in(section.separator.as_slice());
 
-        section.frame = self.frame(element, &place.scope, &place.around);
-        section.body = self.body(element, &place);
-        section.shorter =
-            element.texts(&s::SHORTER).map(|text| self.prose(text, &place.scope, &place.around)).collect();
-        section.receipt = self.receipt(element, &place.scope);
-        section.items = self.nested(|this| this.contents(element, &place));
+        section.frame = self.check_frame(element, &site.scope, &site.trust);
+        section.body = self.check_body(element, &site);
+        let shorter = element.texts(&s::SHORTER);
+        section.shorter = shorter.map(|text| self.add_prompt_text(text, &site.scope, &site.trust)).collect();
+        section.receipt = self.receipt(element, &site.scope);
+        section.items = self.with_own_pieces(|this| this.check_children(element, &site));
         if section.update.is_some() {
-            self.walk.steady_reads_from(reads);
+            self.pass.clear_volatility_from(reads);
         }
         self.add_node(Node::Section(Box::new(section)), element.name().span())
     }
 
-    /// Adds what `element` says about all inside it to `place`.
-    fn surround(&mut self, element: &Element, section: &Section, place: &mut Place<'a>) {
-        let frames = frame_keys(element);
-        if place.within == Within::Prompt {
+    /// Updates `site` with the settings of `element` that its children inherit.
+    fn enter_section(&mut self, element: &Element, section: &Section, site: &mut UseSite<'a>) {
+        let frames = frame_settings(element);
+        if site.parent == ParentKind::Prompt {
             for at in frames.iter().copied().chain(element.key(&s::SHORTER)) {
                 let help = "set it on the messages inside";
                 self.error_with_help(Code::Conflict, at, "a group of messages has no text of its own", help);
             }
         }
-        // A part that was left out may have been a frame.
-        place.around.framed |= !frames.is_empty() || element.damaged;
-        self.raise_floor(element, &mut place.around);
-        let own = self.protection(element);
-        let escaping = &mut place.around.escaping;
+        // The lost part of a damaged element may have been a frame.
+        site.trust.framed |= !frames.is_empty() || element.damaged;
+        self.raise_floor(element, &mut site.trust);
+        let own = self.trust_settings(element);
+        let escaping = &mut site.trust.escaping;
         escaping.rules.splice(0..0, own.rules);
         escaping.waiver = own.waiver.or(escaping.waiver.take());
 
         let cut_at =
             LIMITS.iter().map(|(setting, _)| *setting).chain([&s::PRIORITY]).find_map(|s| element.key(s));
-        place.cuttable = cut_at.or(place.cuttable);
-        if let Some((at, outer)) = element.key(&s::UPDATE).zip(place.held) {
+        site.cuttable_at = cut_at.or(site.cuttable_at);
+        if let Some((at, outer)) = element.key(&s::UPDATE).zip(site.frozen_at) {
             let problem =
                 Problem::new(Code::Conflict, at, "this is inside a group that has an `update` of its own");
             self.report(problem.note(outer, "the group's text is kept as a whole"));
         }
-        place.held = place.held.or(element.key(&s::UPDATE));
-        place.repeated |= section.each.is_some();
-        place.conditional |= section.when.is_some() || section.each.is_some();
+        site.frozen_at = site.frozen_at.or(element.key(&s::UPDATE));
+        site.repeated |= section.each.is_some();
+        site.conditional |= section.when.is_some() || section.each.is_some();
     }
 
-    pub(super) fn raise_floor(&mut self, element: &Element, around: &mut TrustContext) {
-        let own = element.text(&s::MIN_TRUST).and_then(|name| Some((self.level(name)?, name.span())));
-        around.floor = around.floor.into_iter().chain(own).min();
+    pub(super) fn raise_floor(&mut self, element: &Element, trust: &mut TrustContext) {
+        let own = element.text(&s::MIN_TRUST).and_then(|name| Some((self.resolve_level(name)?, name.span())));
+        trust.floor = trust.floor.into_iter().chain(own).min();
     }
 
     fn receipt(&mut self, element: &Element, scope: &Scope) -> Option<TemplateId> {
-        // A receipt is not text of the prompt, so what it reads cannot move the prefix.
-        let start = self.walk.reads.len();
-        let checked = self.expression(element.value(&s::RECEIPT)?, scope);
-        self.walk.steady_reads_from(start);
-        self.assign(&checked, &Type::List(Box::new(Type::Json)), "a receipt");
+        // A receipt is not prompt text, so its reads cannot invalidate the cached prefix.
+        let start = self.pass.reads.len();
+        let checked = self.check_expr(element.value(&s::RECEIPT)?, scope);
+        self.pass.clear_volatility_from(start);
+        self.coerce(&checked, &Type::List(Box::new(Type::Json)), "a receipt");
         Some(self.add_expression(&checked, EscapePolicy::default()))
     }
 
-    fn attachment(&mut self, element: &Element, place: &Place<'a>) -> Option<NodeId> {
-        let checked = self.expression(element.args.first()?, &place.scope);
-        let one = Type::Media.optional();
-        let is_list = self.item(&checked.value.ty.present()).is_some();
-        let wanted = if is_list { Type::List(Box::new(one)).optional() } else { one };
-        let media = self.assign(&checked, &wanted, "an attachment");
-        // Media is a part of its own, which no text can pass for.
-        let around = TrustContext { framed: true, ..place.around.clone() };
-        let escape_policy = self.treat(&checked.printed(self.label(&media)), &around);
-        let expression = self.add_expression(&checked, escape_policy);
-        self.walk.marks.content += 1;
+    fn attachment(&mut self, element: &Element, site: &UseSite<'a>) -> Option<NodeId> {
+        let checked = self.check_expr(element.args.first()?, &site.scope);
+        let single = Type::Media.optional();
+        let is_list = self.item_type(&checked.value.ty.present()).is_some();
+        let wanted = if is_list { Type::List(Box::new(single)).optional() } else { single };
+        let media = self.coerce(&checked, &wanted, "an attachment");
+        // Media is a separate part of the message, which no text can imitate, so it counts as framed.
+        let trust = TrustContext { framed: true, ..site.trust.clone() };
+        let expression = self.add_prompt_data(&checked, self.taint_of(&media), &trust);
+        self.pass.marks.content += 1;
         Some(self.add_node(Node::Attach(expression), element.keyword.span()))
     }
 }
@@ -306,9 +300,5 @@ fn read_settings(element: &Element, section: &mut Section) {
         .iter()
         .filter_map(|(setting, unit)| Some(Limit { unit: *unit, most: element.number(setting)? }))
         .collect();
-    section.overflow = match element.str(&s::OVERFLOW) {
-        Some("drop") => Overflow::Drop,
-        Some("fail") => Overflow::Fail,
-        _ => Overflow::Clip,
-    };
+    section.overflow = element.str(&s::OVERFLOW).and_then(from_serde_name).unwrap_or_default();
 }

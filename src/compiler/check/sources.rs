@@ -1,64 +1,67 @@
-//! Sources: their arguments, their trust and how they are kept.
+//! Sources: their arguments, their taint and their cache policy.
 
 use std::rc::Rc;
 
 use super::Checker;
-use super::expr::Typed;
-use super::lowering::Checked;
+use super::expr::TypedExpr;
+use super::lowering::SettingExpr;
 use super::names::Namespace;
+use super::pass::chain_too_long_error;
 use super::scope::Scope;
-use super::taint::{Origin, Protection, Taint, TaintStage};
+use super::taint::{Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
-use super::values::Global;
-use super::walk::too_long_a_chain;
+use super::values::GlobalValue;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings as s;
 use crate::compiler::syntax::{Element, Kind};
 use crate::plan::{
     Argument, Driver, EscapePolicy, FanOut, Level, Lifetime, OnError, Policy, Source, Ttl, Type,
+    from_serde_name,
 };
 use crate::runtime::suggest::quoted;
 
 const DEFAULT_TIMEOUT_MILLIS: u64 = 10_000;
 const DEFAULT_CONCURRENCY: usize = 16;
 
-/// A source in the making.
+/// The state gathered while a source's arguments and driver are checked.
 #[derive(Default)]
-pub(super) struct Fetch {
+pub(super) struct FetchDraft {
     pub scope: Scope,
-    pub args: Vec<(Argument, Checked)>,
-    /// The text that goes into a fetch, each with the words to name it by.
+    pub args: Vec<(Argument, SettingExpr)>,
+    /// The taint of each text that goes into the fetch, with its description for messages.
     pub texts: Vec<(String, Taint)>,
-    /// For the slots of its item and its arguments, the level of whoever gives each.
+    /// The provider level of the item's slot and of each argument's slot.
     pub provider_levels: Vec<(String, Level)>,
-    /// The highest level that its driver allows.
+    /// The most trusted level that the driver allows.
     pub ceiling: Level,
     /// The type of a `value` driver's expression.
     pub derived: Option<Ty>,
     /// The longest chain of sources behind an `ask`.
-    pub height: usize,
+    pub chain_length: usize,
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn source(&mut self, element: &'a Element) -> Option<Global> {
-        let (name, protection) = (element.name(), self.protection(element));
-        let (declared, policy) = (self.declared_type(element), self.policy(element));
-        let mut fetch = Fetch::default();
-        let repetition = self.repetition(element, &mut fetch.scope);
+    pub(super) fn check_source(&mut self, element: &'a Element) -> Option<GlobalValue> {
+        let name = element.name();
+        let settings = self.trust_settings(element);
+        let declared = self.declared_type(element);
+        let policy = self.fetch_policy(element);
+        let mut fetch = FetchDraft::default();
+        let repetition = self.when_and_each(element, &mut fetch.scope);
         let item = repetition.item.map(|item| (item.name.clone(), item.value.ty.clone()));
         if let Some((name, ty)) = &item {
             self.check_item(element, ty);
-            fetch.texts.push((format!("its item `{name}`"), ty.text()));
+            fetch.texts.push((format!("its item `{name}`"), ty.scalar_taint()));
         }
-        self.arguments(element, &mut fetch);
+        self.add_arguments(element, &mut fetch);
         let slots = repetition.each.iter().map(|each| (&each.slot, each.items));
         for (slot, value) in slots.chain(fetch.args.iter().map(|(arg, _)| (&arg.slot, arg.value))) {
             let reads = self.plan.templates.get(value.0).into_iter().flat_map(|template| &template.reads);
             fetch.provider_levels.push((slot.clone(), self.provider_level(reads, &fetch.provider_levels)));
         }
         let version = element.value(&s::VERSION).map(|version| {
-            let mut checked = self.expression(version, &fetch.scope);
+            let mut checked = self.check_expr(version, &fetch.scope);
             checked.value.expr = checked.value.lenient();
             self.add_expression(&checked, EscapePolicy::default())
         });
@@ -67,12 +70,12 @@ impl<'a> Checker<'a> {
         self.digest_type(&ty);
 
         let fetched = match fetch.derived.take() {
-            Some(derived) => self.derived(element, &derived, &protection),
-            None => self.fetched(element, &ty, &fetch, &protection),
+            Some(derived) => self.derived_type(element, &derived, &settings),
+            None => self.fetched_type(element, &ty, &fetch, &settings),
         };
         let mut visible = if policy.on_error == OnError::None { fetched.optional() } else { fetched };
         if let Some((_, item)) = &item {
-            visible = Ty::Map(item.text(), Rc::new(visible));
+            visible = Ty::Map(item.scalar_taint(), Rc::new(visible));
         }
         if repetition.when.is_some() {
             visible = visible.optional();
@@ -80,14 +83,14 @@ impl<'a> Checker<'a> {
         let concurrency = element.child(Kind::Each).and_then(|each| each.number(&s::CONCURRENCY));
         let each = repetition.each.zip(item).map(|(each, (name, ty))| FanOut {
             name,
-            ty: ty.written(),
+            ty: ty.to_plan_type(),
             each,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
         });
         let source = Source {
             ty,
-            level: self.label(&visible).level(),
-            fingerprint: self.walk.digest.finalize().to_hex().to_string(),
+            level: self.taint_of(&visible).level(),
+            fingerprint: self.pass.digest.finalize().to_hex().to_string(),
             driver,
             args: fetch.args.into_iter().map(|(argument, _)| argument).collect(),
             reads: self.values_read(0),
@@ -101,11 +104,11 @@ impl<'a> Checker<'a> {
             Driver::Value(_) => self.provider_level(&source.reads, &[]),
             _ => self.untrusted(),
         };
-        let global = Global {
-            provider_level: protection.level.unwrap_or(unstated).max(fetch.ceiling),
+        let global = GlobalValue {
+            provider_level: settings.level.unwrap_or(unstated).max(fetch.ceiling),
             volatile: self.volatility(element, &source),
-            height: self.height(element, &source, fetch.height),
-            ..Global::steady(visible)
+            chain_length: self.chain_length(element, &source, fetch.chain_length),
+            ..GlobalValue::new(visible)
         };
         self.plan.sources.insert(name.as_str().to_owned(), source);
         Some(global)
@@ -113,18 +116,17 @@ impl<'a> Checker<'a> {
 
     fn volatility(&self, element: &Element, source: &Source) -> Option<String> {
         let own = format!("source `{}` has `ttl=request`, so it is fetched", element.name().as_str());
-        let inherited = || self.walk.reads.iter().find_map(|read| read.volatile.clone());
+        let inherited = || self.pass.reads.iter().find_map(|read| read.volatile.clone());
         (source.policy.ttl == Ttl::Request).then_some(own).or_else(inherited)
     }
 
-    fn height(&mut self, element: &Element, source: &Source, asked: usize) -> usize {
-        let below =
-            source.reads.iter().filter_map(|read| self.values.get(read.as_str())).map(|read| read.height);
-        let height = below.max().unwrap_or(0).max(asked) + 1;
-        if height == NESTING + 1 {
-            self.report(too_long_a_chain(element.name().span()));
+    fn chain_length(&mut self, element: &Element, source: &Source, asked: usize) -> usize {
+        let reads = source.reads.iter().filter_map(|read| self.values.get(read.as_str()));
+        let chain_length = reads.map(|read| read.chain_length).fold(asked, usize::max) + 1;
+        if chain_length == NESTING + 1 {
+            self.report(chain_too_long_error(element.name().span()));
         }
-        height
+        chain_length
     }
 
     fn check_item(&mut self, element: &Element, item: &Ty) {
@@ -138,17 +140,17 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// The `args`, and the pairs of an `ask`.
-    fn arguments(&mut self, element: &'a Element, fetch: &mut Fetch) {
+    /// Checks the `args`, and the pairs of an `ask`.
+    fn add_arguments(&mut self, element: &'a Element, fetch: &mut FetchDraft) {
         let outside = fetch.scope.clone();
         let each = element.child(Kind::Each).map(Element::name);
         let plain = element.all(Kind::Args).flat_map(Element::words);
         let pairs = element.all(Kind::Args).chain(element.child(Kind::Ask)).flat_map(|args| &args.pairs);
         let given = plain.map(|name| (name, None)).chain(pairs.map(|(name, value)| (name, Some(value))));
-        for (name, value) in self.distinct(given, |(name, _)| name) {
+        for (name, value) in self.dedup_names(given, |(name, _)| name) {
             let checked = match value {
-                Some(value) => self.expression(value, &outside),
-                None => self.expression_in(name, &outside),
+                Some(value) => self.check_expr(value, &outside),
+                None => self.check_expr_text(name, &outside),
             };
             // `a="a"` passes a value under its own name, as a plain `a` does.
             let is_itself = checked.source == name.as_str();
@@ -157,7 +159,7 @@ impl<'a> Checker<'a> {
                     self.mention(name.inner(), item.inner());
                     continue;
                 }
-                Some(item) => self.duplicate(name, item.span()),
+                Some(item) => self.report_duplicate(name, item.span()),
                 None if is_itself => self.mention_of(Namespace::Value, name.as_str(), name.inner()),
                 None => {}
             }
@@ -165,77 +167,73 @@ impl<'a> Checker<'a> {
                 self.check_identifier(name);
             }
             if !checked.value.ty.is_data() {
-                self.error(
-                    Code::TypeMismatch,
-                    checked.span,
-                    format!("{} has no one type", quoted(&checked.source)),
-                );
+                let message = format!("{} has no one type", quoted(&checked.source));
+                self.error(Code::TypeMismatch, checked.span, message);
             }
-            fetch.texts.push((format!("its argument `{}`", name.as_str()), self.label(&checked.value.ty)));
+            fetch.texts.push((format!("its argument `{}`", name.as_str()), self.taint_of(&checked.value.ty)));
             self.add_argument(name.as_str(), name.inner(), checked, fetch);
         }
     }
 
-    fn add_argument(&mut self, name: &str, at: Span, checked: Checked, fetch: &mut Fetch) {
+    fn add_argument(&mut self, name: &str, at: Span, checked: SettingExpr, fetch: &mut FetchDraft) {
         let ty = checked.value.ty.clone();
-        // A value under its own name stays itself, so that what `when` shows of it holds in the driver.
+        // A value passed under its own name gets no slot, so that narrowing by `when` holds in the driver.
         let slot = if checked.value.expr == crate::plan::Expression::read(name) {
             name.to_owned()
         } else {
-            self.declare(at, &ty);
+            self.index_declaration(at, &ty);
             fetch.scope.bind_slot(name, at, ty.clone())
         };
         let value = self.add_expression(&checked, EscapePolicy::default());
-        fetch.args.push((Argument { name: name.to_owned(), slot, value, ty: ty.written() }, checked));
+        fetch.args.push((Argument { name: name.to_owned(), slot, value, ty: ty.to_plan_type() }, checked));
     }
 
     /// Makes an argument of a value that the driver reads by name, unless it is one already.
-    pub(super) fn add_implicit_argument(&mut self, name: &str, at: Span, fetch: &mut Fetch) {
+    pub(super) fn add_implicit_argument(&mut self, name: &str, at: Span, fetch: &mut FetchDraft) {
         let Some(global) = self.values.get(name) else { return };
         if fetch.args.iter().all(|(argument, _)| argument.slot != name) {
-            let value = Typed::validated(name, global.ty.clone());
-            self.add_argument(
-                name,
-                at,
-                Checked { value, span: at, source: name.to_owned(), reads: vec![name.to_owned()] },
-                fetch,
-            );
+            let value = TypedExpr::validated(name, global.ty.clone());
+            self.add_argument(name, at, SettingExpr::named(name, value, at, vec![name.to_owned()]), fetch);
         }
     }
 
-    /// A `value` source holds the very text that it is computed from.
-    fn derived(&mut self, element: &Element, ty: &Ty, protection: &Protection) -> Ty {
-        let (name, what) = (element.name(), format!("source `{}`", element.name().as_str()));
-        if let Some(origin) = self.lowering_origin(ty, protection) {
-            self.warn_lowered(element, &what, &format!("`{}`", origin.root), &origin);
+    /// The type of a `value` source, which keeps the taint of the text that it is computed from.
+    fn derived_type(&mut self, element: &Element, ty: &Ty, settings: &TrustSettings) -> Ty {
+        let name = element.name();
+        let what = format!("source `{}`", name.as_str());
+        if let Some(origin) = self.origin_below(ty, settings) {
+            self.warn_downgraded(element, &what, &format!("`{}`", origin.root), &origin);
         }
-        ty.relabel(&|label| {
-            let label = match (label.origins(), protection.level) {
-                ([], Some(level)) => Taint::entering(name.as_str(), what.clone(), name.span(), level, None),
-                _ => label.through(&what, name.span(), protection.level),
-            };
-            label.escaped(TaintStage::Source, protection)
+        ty.map_taint(&|taint| {
+            taint.declared(name, &what, settings.level).escaped(TaintStage::Source, settings)
         })
     }
 
-    /// Any other is no more trusted than the text that goes into its fetch.
-    fn fetched(&mut self, element: &Element, ty: &Type, fetch: &Fetch, protection: &Protection) -> Ty {
-        let (name, what) = (element.name(), format!("source `{}`", element.name().as_str()));
-        let own = protection.level.unwrap_or(self.untrusted()).max(fetch.ceiling);
-        let texts = fetch.texts.iter().filter_map(|(by, label)| Some((by, label.lowest()?)));
-        let lowest: Option<(&String, &Origin)> =
+    /// The type of a fetched source, which is no more trusted than the text that goes into its fetch.
+    fn fetched_type(
+        &mut self,
+        element: &Element,
+        ty: &Type,
+        fetch: &FetchDraft,
+        settings: &TrustSettings,
+    ) -> Ty {
+        let name = element.name();
+        let what = format!("source `{}`", name.as_str());
+        let own = settings.level.unwrap_or(self.untrusted()).max(fetch.ceiling);
+        let texts = fetch.texts.iter().filter_map(|(by, taint)| Some((by, taint.lowest()?)));
+        let lowest =
             texts.rev().max_by_key(|(_, origin)| origin.level).filter(|(_, origin)| origin.level > own);
         let (level, before) =
-            lowest.map_or((own, None), |(_, origin)| (origin.level, Some(origin.trail.clone())));
-        let label = Taint::entering(name.as_str(), what.clone(), name.span(), level, before);
-        let ty = self.labelled(ty, &label.escaped(TaintStage::Source, protection));
-        if let Some((by, origin)) = lowest.filter(|_| !self.label(&ty).origins().is_empty()) {
-            self.warn_lowered(element, &what, by, origin);
+            lowest.map_or((own, None), |(_, origin)| (origin.level, Some(origin.last_hop.clone())));
+        let taint = Taint::entering(name.as_str(), what.clone(), name.span(), level, before);
+        let ty = self.with_taint(ty, &taint.escaped(TaintStage::Source, settings));
+        if let Some((by, origin)) = lowest.filter(|_| !self.taint_of(&ty).origins().is_empty()) {
+            self.warn_downgraded(element, &what, by, origin);
         }
         ty
     }
 
-    fn policy(&mut self, element: &Element) -> Policy {
+    fn fetch_policy(&mut self, element: &Element) -> Policy {
         let lifetime = |setting| match element.str(setting) {
             Some("forever") => Some(Lifetime::Forever),
             _ => element.millis(setting).map(Lifetime::Millis),
@@ -256,11 +254,7 @@ impl<'a> Checker<'a> {
             retry_after: element.millis(&s::RETRY_AFTER),
             stale_for: lifetime(&s::STALE_FOR),
             refresh_in_background: element.str(&s::REFRESH) == Some("background"),
-            on_error: match element.str(&s::ON_ERROR) {
-                Some("omit") => OnError::Omit,
-                Some("none") => OnError::None,
-                _ => OnError::Fail,
-            },
+            on_error: element.str(&s::ON_ERROR).and_then(from_serde_name).unwrap_or_default(),
             invalidate_on: element.texts(&s::INVALIDATE_ON).map(|event| event.as_str().to_owned()).collect(),
         }
     }

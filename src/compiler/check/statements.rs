@@ -1,16 +1,16 @@
 //! Checks a template's statements, and lowers them to the plan's tree.
 //!
-//! Each `set` gets a new local, and includes are written out, so the tree needs no scoping
+//! Each `set` gets a new local, and includes are inlined, so the tree needs no scoping
 //! rules of its own, and a name means exactly what the checker took it to mean.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::expr::Typed;
-use super::lowering::{Include, Lowering, Printed};
-use super::scope::{Fact, Local};
+use super::expr::TypedExpr;
+use super::lowering::{OpenInclude, PrintSite, TemplateLowering};
+use super::pass::cycle_error;
+use super::scope::{LocalBinding, NarrowingFact};
 use super::ty::Ty;
-use super::walk::cycle;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::limits::LOCAL_NAMES;
 use crate::compiler::syntax::Text;
@@ -18,51 +18,58 @@ use crate::compiler::template::ast::{Expr, Loop, Name, Stmt};
 use crate::compiler::template::{self, TemplateError};
 use crate::plan::{Branch, Expression, ForLoop, Form, LocalId, Piece, Print, Statement, Step};
 
-pub(super) type Parsed = (Vec<Stmt>, Vec<TemplateError>);
+pub(super) type ParsedTemplate = (Vec<Stmt>, Vec<TemplateError>);
 
-/// One way through an `if`, checked.
-struct Arm {
+/// A checked branch of an `if`.
+struct IfArm {
     /// None for the `else`.
     condition: Option<Expression>,
     body: Vec<Statement>,
-    /// Whether it always ends in `break` or `continue`, and so has no bearing on what follows the `if`.
+    /// Whether the arm always ends in `break` or `continue`, and so cannot affect the code after the `if`.
     jumps: bool,
-    /// The names that it has set.
-    locals: Vec<Rc<Local>>,
-    facts: Vec<Fact>,
+    /// The names that the arm sets.
+    locals: Vec<Rc<LocalBinding>>,
+    facts: Vec<NarrowingFact>,
 }
 
-impl Lowering<'_, '_> {
+/// A read of the local `id`. If it `may_be_absent`, as after `first`, a failed render names `source`.
+fn local_value(id: LocalId, ty: Ty, may_be_absent: bool, source: &str) -> TypedExpr {
+    let local = Expression::Local(id);
+    if may_be_absent { TypedExpr::unless_absent(local, ty, source) } else { TypedExpr::new(local, ty) }
+}
+
+impl TemplateLowering<'_, '_> {
     /// Adds a template whose values are escaped for `placement`.
     pub fn push_template(&mut self, text: &Text, placement: &'static [Step]) {
         self.placement = placement;
-        // A tag takes as long to check, and as much room in the plan, as so many bytes of text.
+        // One tag costs as much checking time, and as much room in the plan, as this many bytes of text.
         const TAG_BYTES: usize = 256;
         let is_tag = |pair: &&[u8]| matches!(pair, [b'{', b'{' | b'%']);
         let tags = text.as_str().as_bytes().windows(2).filter(is_tag).count();
-        if !self.checker.may_expand(text.span(), 0, text.as_str().len() + tags * TAG_BYTES + 1) {
+        if !self.checker.try_expand(text.span(), 0, text.as_str().len() + tags * TAG_BYTES + 1) {
             self.draft.has_gaps = true;
             return;
         }
         let parse = || Rc::new(template::template(text.as_str()));
         let parsed = self.checker.parsed.entry(text.span()).or_insert_with(parse).clone();
         let outer = std::mem::replace(&mut self.text, text.clone());
-        self.report_mistakes(&parsed.1);
+        self.report_syntax_errors(&parsed.1);
         self.scoped(|this| this.statements(&parsed.0));
         self.text = outer;
     }
 
     fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
-        let (locals, facts) = (self.scope.locals.len(), self.scope.facts.len());
+        let locals = self.scope.locals.len();
+        let facts = self.scope.facts.len();
         let result = check(self);
         self.scope.locals.truncate(locals);
         self.scope.facts.truncate(facts);
         result
     }
 
-    /// Returns whether they always end in `break` or `continue`.
+    /// Lowers `statements`, and returns whether they always end in `break` or `continue`.
     fn statements(&mut self, statements: &[Stmt]) -> bool {
-        // What follows a jump is never run, but is checked all the same.
+        // Code after a jump is unreachable, but is still checked.
         statements.iter().filter(|statement| self.statement(statement)).count() > 0
     }
 
@@ -78,26 +85,19 @@ impl Lowering<'_, '_> {
                 self.push_text_at(&text.text, self.span(&text.at));
             }
             Stmt::Print(expr) => self.print(expr),
-            Stmt::If { branches, otherwise } => return self.conditional(branches, otherwise),
+            Stmt::If { branches, otherwise } => return self.if_statement(branches, otherwise),
             Stmt::For(each) => self.for_loop(each),
             Stmt::Set(names, value) => self.set(names, value),
             Stmt::With(body) => return self.scoped(|this| this.statements(body)),
             Stmt::Include(path) => self.include(path),
-            Stmt::Jump(word) if self.loops > 0 => {
-                self.push_statement(if word.text == "break" {
-                    Statement::Break
-                } else {
-                    Statement::Continue
-                });
+            Stmt::Jump(word) if self.loop_depth > 0 => {
+                let jump = if word.text == "break" { Statement::Break } else { Statement::Continue };
+                self.push_statement(jump);
                 return true;
             }
             Stmt::Jump(word) => {
-                self.error(
-                    Code::Template,
-                    &word.at,
-                    format!("`{}` is outside a loop's body", word.text),
-                    None,
-                );
+                let message = format!("`{}` is outside a loop's body", word.text);
+                self.error(Code::Template, &word.at, message, None);
             }
         }
         false
@@ -105,20 +105,16 @@ impl Lowering<'_, '_> {
 
     fn print(&mut self, expr: &Expr) {
         let value = self.expression(expr);
-        let label = self.printable(&value).map(|ty| ty.text()).unwrap_or_default();
+        let taint = self.printable(&value).map(|ty| ty.scalar_taint()).unwrap_or_default();
         let (form, lowered) = value.last_filter.clone().unwrap_or((Form::Plain, value.expr.clone()));
-        let (source, piece) = (self.source(&expr.at), self.draft.template.pieces.len());
+        let source = self.snippet(&expr.at);
+        let span = self.span(&expr.at);
+        let piece = self.draft.template.pieces.len();
+        let number = value.ty.present().is_number().then(|| lowered.clone());
         let includes = self.includes.iter().map(|open| open.span).collect();
-        self.draft.prints.push(Printed {
-            piece,
-            label,
-            number: value.ty.present().is_number().then(|| lowered.clone()),
-            source: source.clone(),
-            span: self.span(&expr.at),
-            includes,
-        });
+        self.draft.prints.push(PrintSite { piece, taint, number, source: source.clone(), span, includes });
         let print = Print { source, form, placement: self.placement.to_vec(), ..Print::default() };
-        self.push_piece(|piece| Statement::Print(piece, lowered), Piece::Print(print), self.span(&expr.at));
+        self.push_piece(|piece| Statement::Print(piece, lowered), Piece::Print(print), span);
         self.draft.fixed.push(String::new());
     }
 
@@ -128,12 +124,12 @@ impl Lowering<'_, '_> {
         LocalId(locals.len() - 1)
     }
 
-    fn bind(&mut self, name: &str, at: Span, value: Typed) {
-        self.checker.declare(at, &value.ty);
-        self.scope.locals.push(Rc::new(Local { name: name.to_owned(), at, value, reads: Vec::new() }));
+    fn bind(&mut self, name: &str, at: Span, value: TypedExpr) {
+        self.checker.index_declaration(at, &value.ty);
+        self.scope.bind(name, at, value, Vec::new());
     }
 
-    /// Binds `names` to a value of type `ty` or to its parts.
+    /// Binds one name to a value of type `ty`, or several names to the items of a tuple.
     fn bind_all(&mut self, names: &[Name], ty: &Ty) -> Vec<LocalId> {
         let parts = match (names, ty) {
             ([_], _) => vec![ty.clone()],
@@ -151,16 +147,17 @@ impl Lowering<'_, '_> {
         };
         let mut targets = Vec::new();
         for (name, ty) in names.iter().zip(parts) {
-            let (target, ty) = (self.new_local(&name.text), self.passed_through(name, &ty));
-            self.bind(&name.text, self.span(&name.at), Typed::new(Expression::Local(target), ty));
+            let target = self.new_local(&name.text);
+            let ty = self.taint_through(name, &ty);
+            self.bind(&name.text, self.span(&name.at), TypedExpr::new(Expression::Local(target), ty));
             targets.push(target);
         }
         targets
     }
 
-    fn passed_through(&self, name: &Name, ty: &Ty) -> Ty {
-        let (what, span) = (format!("`{}`", name.text), self.span(&name.at));
-        ty.relabel(&|label| label.through(&what, span, None))
+    fn taint_through(&self, name: &Name, ty: &Ty) -> Ty {
+        let what = format!("`{}`", name.text);
+        ty.map_taint(&|taint| taint.through(&what, self.span(&name.at), None))
     }
 
     fn set(&mut self, names: &[Name], expr: &Expr) {
@@ -171,17 +168,14 @@ impl Lowering<'_, '_> {
         };
         let target = self.new_local(&name.text);
         self.push_statement(Statement::Set(vec![target], value.lenient()));
-        let local = Expression::Local(target);
-        let ty = self.passed_through(name, &value.ty);
-        let mut bound = match value.or_none {
-            Some(_) => Typed::unless_absent(local, ty, &self.source(&expr.at)),
-            None => Typed::new(local, ty),
-        };
-        (bound.if_true, bound.if_false) = (value.facts_if(true), value.facts_if(false));
+        let ty = self.taint_through(name, &value.ty);
+        let mut bound = local_value(target, ty, value.or_none.is_some(), &self.snippet(&expr.at));
+        bound.if_true = value.facts_if(true);
+        bound.if_false = value.facts_if(false);
         self.bind(&name.text, self.span(&name.at), bound);
     }
 
-    /// Lets the text that follows count as starting a line, if the statement around it did.
+    /// Treats the following text as the start of a line, if the enclosing statement started one.
     fn restart_line(&mut self, started_line: bool) {
         if let Some(fixed) = self.draft.fixed.last_mut().filter(|_| started_line) {
             fixed.push('\n');
@@ -193,7 +187,7 @@ impl Lowering<'_, '_> {
             || self.draft.fixed.last().is_some_and(|fixed| fixed.ends_with('\n'))
     }
 
-    fn conditional(&mut self, branches: &[(Expr, Vec<Stmt>)], otherwise: &[Stmt]) -> bool {
+    fn if_statement(&mut self, branches: &[(Expr, Vec<Stmt>)], otherwise: &[Stmt]) -> bool {
         let known = self.scope.facts.len();
         let started_line = self.at_line_start();
         let mut arms = Vec::new();
@@ -209,7 +203,7 @@ impl Lowering<'_, '_> {
 
         let mut open: Vec<_> = arms.iter_mut().filter(|arm| !arm.jumps).collect();
         self.merge_locals(&mut open);
-        let shared = |fact: &&Fact| open.iter().all(|arm| arm.facts.contains(fact));
+        let shared = |fact: &&NarrowingFact| open.iter().all(|arm| arm.facts.contains(fact));
         self.scope.facts.extend(open.iter().take(1).flat_map(|first| &first.facts).filter(shared).cloned());
         let always_jumps = open.is_empty();
 
@@ -221,13 +215,13 @@ impl Lowering<'_, '_> {
     }
 
     /// `known` is the number of facts that held before the `if`.
-    fn arm(&mut self, condition: Option<&Typed>, body: &[Stmt], known: usize) -> Arm {
+    fn arm(&mut self, condition: Option<&TypedExpr>, body: &[Stmt], known: usize) -> IfArm {
         self.scoped(|this| {
             let outer = this.scope.locals.len();
             this.scope.facts.extend(condition.into_iter().flat_map(|condition| condition.facts_if(true)));
-            let (jumps, body) = this.block(|this| this.statements(body));
-            Arm {
-                condition: condition.map(Typed::lenient),
+            let (jumps, body) = this.lower_block(|this| this.statements(body));
+            IfArm {
+                condition: condition.map(TypedExpr::lenient),
                 body,
                 jumps,
                 locals: this.scope.locals.split_off(outer),
@@ -236,8 +230,8 @@ impl Lowering<'_, '_> {
         })
     }
 
-    /// A name that some arm sets is set by all: to its earlier value, or to none if it had none.
-    fn merge_locals(&mut self, arms: &mut [&mut Arm]) {
+    /// Merges the names that some arm sets, like a phi node. Other arms give the earlier value, or none.
+    fn merge_locals(&mut self, arms: &mut [&mut IfArm]) {
         let locals = arms.iter().flat_map(|arm| &arm.locals);
         let names: BTreeMap<_, _> = locals.map(|local| (local.name.clone(), local.at)).collect();
         for (name, at) in names {
@@ -247,47 +241,45 @@ impl Lowering<'_, '_> {
             for arm in arms.iter_mut() {
                 let set = arm.locals.iter().rev().find(|local| local.name == name);
                 if let Some(declared) = set.map(|local| local.at).or_else(|| self.declaration_of(&name)) {
-                    self.checker.tie(at, declared);
+                    self.checker.link_names(at, declared);
                 }
                 let value = match set {
                     Some(local) => local.value.clone(),
-                    None => self.name_if_known(&name).unwrap_or(Typed::new(Expression::NONE, Ty::None)),
+                    None => self.name_if_known(&name).unwrap_or(TypedExpr::new(Expression::NONE, Ty::None)),
                 };
                 let own = self.assuming(&arm.facts, |this| this.scope.narrow(&value.expr, value.ty.clone()));
                 ty = self.checker.unify(&ty, &own);
                 arm.body.push(Statement::Set(vec![target], value.lenient()));
                 may_be_absent |= value.or_none.is_some();
             }
-            let local = Expression::Local(target);
-            let merged =
-                if may_be_absent { Typed::unless_absent(local, ty, &name) } else { Typed::new(local, ty) };
-            self.bind(&name, at, merged);
+            self.bind(&name, at, local_value(target, ty, may_be_absent, &name));
         }
     }
 
     fn for_loop(&mut self, each: &Loop) {
         let items = self.expression(&each.items);
-        let item = self.iterated(&items);
+        let item = self.loop_item_type(&items);
         let started_line = self.at_line_start();
         let (mut lowered, set_inside) = self.scoped(|this| {
             let targets = this.bind_all(&each.names, &item);
             let own = this.scope.locals.len();
             if let [key] = *targets {
-                this.scope.facts.extend(this.checker.own_key(&items, Expression::Local(key)));
+                this.scope.facts.extend(this.checker.own_key_fact(&items, Expression::Local(key)));
             }
             let filter = each.filter.as_ref().map(|filter| this.expression(filter));
             this.scope.facts.extend(filter.iter().flat_map(|filter| filter.facts_if(true)));
-            this.loops += 1;
-            let (_, body) = this.block(|this| this.statements(&each.body));
-            this.loops -= 1;
-            let filter = filter.as_ref().map(Typed::lenient);
+            this.loop_depth += 1;
+            let (_, body) = this.lower_block(|this| this.statements(&each.body));
+            this.loop_depth -= 1;
+            let filter = filter.as_ref().map(TypedExpr::lenient);
             let lowered = ForLoop { targets, items: items.expr, filter, body, otherwise: Vec::new() };
             (lowered, this.scope.locals.split_off(own))
         });
         self.restart_line(started_line);
         let hidden = set_inside.iter().filter_map(|inner| self.scope.get(&inner.name).cloned());
         self.set_in_loops.extend(hidden.collect::<Vec<_>>());
-        (_, lowered.otherwise) = self.block(|this| this.scoped(|this| this.statements(&each.otherwise)));
+        (_, lowered.otherwise) =
+            self.lower_block(|this| this.scoped(|this| this.statements(&each.otherwise)));
         self.push_statement(Statement::For(lowered.into()));
     }
 
@@ -303,10 +295,10 @@ impl Lowering<'_, '_> {
         self.checker.mention_file(span, file, true);
         if let Some(first) = self.includes.iter().position(|open| open.file == file) {
             let chain = self.includes.iter().skip(first).map(|open| open.path.as_str());
-            return self.checker.report(cycle(chain, span));
+            return self.checker.report(cycle_error(chain, span));
         }
-        if self.checker.may_expand(span, self.includes.len(), 0) {
-            self.includes.push(Include { file, path: path.text.clone(), span });
+        if self.checker.try_expand(span, self.includes.len(), 0) {
+            self.includes.push(OpenInclude { file, path: path.text.clone(), span });
             self.push_template(&Text::whole_file(file, content), self.placement);
             self.includes.pop();
         }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::{Map, Value as Json};
 
 use super::Checker;
-use super::data::Written;
+use super::kdl_values::KdlValue;
 use super::names::Namespace;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::suite::{
@@ -18,7 +18,7 @@ use crate::plan::{Driver, Node, Source};
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
 
-/// The settings that expect something to be in the request, and those that expect it not to be.
+/// For each subject, the setting that expects it in the request and the setting that expects it absent.
 static PRESENCE: [(Subject, &Setting, &Setting); 3] = [
     (Subject::Block, &s::SHOWS, &s::HIDES),
     (Subject::Text, &s::CONTAINS, &s::LACKS),
@@ -26,21 +26,23 @@ static PRESENCE: [(Subject, &Setting, &Setting); 3] = [
 ];
 
 impl Checker<'_> {
-    /// Runs last, as it reads the plan.
-    pub(super) fn suite(&mut self) -> Suite {
+    /// Checks the tests. This must run last, as it reads the plan.
+    pub(super) fn check_tests(&mut self) -> Suite {
         let declared = self.declarations.elements.iter().filter(|element| element.kind == Kind::Test);
-        let declared = self.distinct(declared, |element| element.name());
-        let tests: Vec<_> = declared.into_iter().map(|element| self.test(element)).collect();
+        let declared = self.dedup_names(declared, |element| element.name());
+        let tests: Vec<_> = declared.into_iter().map(|element| self.check_test(element)).collect();
         self.check_snapshots_are_apart(&tests);
         let sections = self.names.all(Namespace::Section).into_iter();
         let blocks = sections.filter(|section| section.kind == Kind::Block);
         Suite { tests, blocks: blocks.map(|block| block.name().as_str().to_owned()).collect() }
     }
 
-    fn test(&mut self, element: &Element) -> Test {
+    fn check_test(&mut self, element: &Element) -> Test {
         let name = element.name();
         match element.text(&s::TEST_PROMPT) {
-            Some(prompt) => drop(self.find(Namespace::Prompt, prompt)),
+            Some(prompt) => {
+                self.resolve_name(Namespace::Prompt, prompt);
+            }
             None if element.damaged => {}
             None => {
                 let message = format!("test {} names no prompt", quoted(name.as_str()));
@@ -54,7 +56,7 @@ impl Checker<'_> {
             fixture: element.text(&s::TEST_DATA).map(|path| self.fixture(path)),
             set: self.set_values(element),
             unavailable: self.unavailable_sources(element),
-            now: element.text(&s::TEST_NOW).and_then(|now| self.time(now)).unwrap_or_else(Test::default_now),
+            now: self.test_time(element).unwrap_or_else(Test::default_now),
             expectations: self.expectations(element),
         }
     }
@@ -67,7 +69,8 @@ impl Checker<'_> {
         Fixture { path: path.as_str().to_owned(), text }
     }
 
-    fn time(&mut self, text: &Text) -> Option<SystemTime> {
+    fn test_time(&mut self, test: &Element) -> Option<SystemTime> {
+        let text = test.text(&s::TEST_NOW)?;
         let time = parse_timestamp(text.as_str()).and_then(|time| time.try_into().ok());
         if time.is_none() {
             let message = format!("`now` must be a time, not {}", quoted(text.as_str()));
@@ -78,15 +81,14 @@ impl Checker<'_> {
     }
 
     fn set_values(&mut self, test: &Element) -> Map<String, Json> {
-        let sets = self.distinct(test.all(Kind::Set), |set| set.name());
-        sets.into_iter()
-            .filter_map(|set| Some((set.name().as_str().to_owned(), self.set_value(set)?)))
-            .collect()
+        let sets = self.dedup_names(test.all(Kind::Set), |set| set.name());
+        let entry = |set: &Element| Some((set.name().as_str().to_owned(), self.set_value(set)?));
+        sets.into_iter().filter_map(entry).collect()
     }
 
     fn set_value(&mut self, set: &Element) -> Option<Json> {
         let name = set.name();
-        let declared = self.find(Namespace::Value, name)?;
+        let declared = self.resolve_name(Namespace::Value, name)?;
         let ty = match declared.kind {
             Kind::Input => self.plan.inputs.get(name.as_str()).map(|input| input.ty.clone())?,
             Kind::Source => self.plan.sources.get(name.as_str()).map(Source::visible_type)?,
@@ -98,12 +100,13 @@ impl Checker<'_> {
             }
         };
         let args = set.args.get(1..).unwrap_or_default();
-        (!set.damaged).then(|| self.constant(Written { name, args, pairs: &[], children: &set.data }, &ty))?
+        let value = KdlValue { name, args, pairs: &[], children: &set.data };
+        if set.damaged { None } else { self.decode_const(value, &ty) }
     }
 
     fn unavailable_sources(&mut self, test: &Element) -> BTreeSet<String> {
         for name in test.texts(&s::UNAVAILABLE) {
-            let Some(declared) = self.find(Namespace::Value, name) else { continue };
+            let Some(declared) = self.resolve_name(Namespace::Value, name) else { continue };
             let driver = self.plan.sources.get(name.as_str()).map(|source| &source.driver);
             let (fault, help) = match driver {
                 _ if declared.kind != Kind::Source => ("is not a source", "only a source's fetch can fail"),
@@ -145,12 +148,8 @@ impl Checker<'_> {
             self.check_subject(Subject::Text, text);
             if let Some((_, other)) = all.first() {
                 let help = "put what you expect of a request in another test";
-                self.error_with_help(
-                    Code::Conflict,
-                    *other,
-                    "a test that `fails` has no request to check",
-                    help,
-                );
+                let message = "a test that `fails` has no request to check";
+                self.error_with_help(Code::Conflict, *other, message, help);
             }
             all.push((Expectation::Fails(text.as_str().to_owned()), text.span()));
         }
@@ -159,17 +158,16 @@ impl Checker<'_> {
 
     fn check_subject(&mut self, subject: Subject, text: &Text) {
         match subject {
-            Subject::Block => drop(self.find(Namespace::Section, text)),
+            Subject::Block => {
+                self.resolve_name(Namespace::Section, text);
+            }
             Subject::Text if text.as_str().is_empty() => {
-                self.error(
-                    Code::InvalidValue,
-                    text.span(),
-                    "an empty text is in every other, so it checks nothing",
-                );
+                let message = "an empty text is in every other, so it checks nothing";
+                self.error(Code::InvalidValue, text.span(), message);
             }
             // A tool that comes from data has no declaration.
             Subject::Tool if !self.plan.nodes.iter().any(|node| matches!(node, Node::ToolsFrom(_))) => {
-                self.find(Namespace::Tool, text);
+                self.resolve_name(Namespace::Tool, text);
             }
             Subject::Tool => self.mention_of(Namespace::Tool, text.as_str(), text.inner()),
             Subject::Text => {}
@@ -188,7 +186,7 @@ impl Checker<'_> {
     }
 }
 
-/// The words of a test's name make its file's name, so that any file system can hold it.
+/// The path of a test's snapshot. Only the name's words are kept, so that any file system can hold it.
 fn snapshot_path(declared_in: &str, test: &str) -> String {
     const LONGEST_NAME: usize = 120;
     let stem = declared_in.rsplit_once('.').map_or(declared_in, |(stem, _)| stem);
@@ -202,7 +200,7 @@ fn snapshot_path(declared_in: &str, test: &str) -> String {
     format!("{stem}.{SNAPSHOTS_EXTENSION}/{name}.{SNAPSHOT_EXTENSION}")
 }
 
-/// No file on Windows can have such a name, whatever its extension, so Git could not check it out.
+/// Whether Windows reserves this file name, with any extension. Git could not check such a file out.
 fn is_windows_device(name: &str) -> bool {
     matches!(
         name.as_bytes(),

@@ -1,26 +1,27 @@
-//! Whose text a value may hold.
+//! Taint tracking: where the text in a value may come from, and how far it is trusted.
 
 use std::rc::Rc;
 
 use crate::compiler::diagnostic::Span;
+use crate::compiler::syntax::Text;
 use crate::plan::Level;
 
 /// The origins of some text. The author's own text, and a value that holds no text, have none.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Taint(Rc<[Origin]>);
+pub(super) struct Taint(Rc<[TaintOrigin]>);
 
 #[derive(Clone, Debug)]
-pub(super) struct Origin {
-    /// The input, source or param where it entered.
+pub(super) struct TaintOrigin {
+    /// The input, source or param where the text entered.
     pub root: Rc<str>,
     pub level: Level,
     pub rules: Vec<(TaintStage, Rc<str>)>,
     pub waiver: Option<Rc<str>>,
-    /// Its last stop, which leads back to its first.
-    pub trail: Rc<Stop>,
+    /// The last hop of the text, which links back to the first.
+    pub last_hop: Rc<TaintHop>,
 }
 
-/// Where a rule is declared, in the order in which rules apply.
+/// The kind of declaration that an escaping rule is written on. Rules apply in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TaintStage {
     Field,
@@ -29,43 +30,50 @@ pub(super) enum TaintStage {
     Param,
 }
 
-/// A place that text passes, kept to explain a trust error.
+/// A declaration that tainted text passes through, kept to explain a trust error.
 #[derive(Debug)]
-pub(super) struct Stop {
-    /// Such as "input `post`".
+pub(super) struct TaintHop {
+    /// A description, such as "input `post`".
     pub what: String,
     pub span: Span,
-    /// The level of the text after it.
+    /// The level of the text after this hop.
     pub level: Level,
-    pub before: Option<Rc<Stop>>,
+    pub before: Option<Rc<TaintHop>>,
 }
 
 /// The `trust=` and `escape=` of a declaration.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Protection {
+pub(super) struct TrustSettings {
     pub level: Option<Level>,
     pub rules: Vec<Rc<str>>,
     pub waiver: Option<Rc<str>>,
 }
 
-impl Protection {
+impl TrustSettings {
     pub fn is_empty(&self) -> bool {
         self.level.is_none() && self.rules.is_empty() && self.waiver.is_none()
     }
 }
 
 impl Taint {
-    /// Text that enters at `span`, coming from `before` if that decided its level.
-    pub fn entering(root: &str, what: String, span: Span, level: Level, before: Option<Rc<Stop>>) -> Taint {
-        let trail = Rc::new(Stop { what, span, level, before });
-        Taint(Rc::new([Origin { root: root.into(), level, rules: Vec::new(), waiver: None, trail }]))
+    /// The taint of text that enters at `span`. `before` is the earlier hop that decided its level, if any.
+    pub fn entering(
+        root: &str,
+        what: String,
+        span: Span,
+        level: Level,
+        before: Option<Rc<TaintHop>>,
+    ) -> Self {
+        let last_hop = Rc::new(TaintHop { what, span, level, before });
+        Taint(Rc::new([TaintOrigin { root: root.into(), level, rules: Vec::new(), waiver: None, last_hop }]))
     }
 
-    pub fn origins(&self) -> &[Origin] {
+    pub fn origins(&self) -> &[TaintOrigin] {
         &self.0
     }
 
-    pub fn lowest(&self) -> Option<&Origin> {
+    /// The least trusted origin.
+    pub fn lowest(&self) -> Option<&TaintOrigin> {
         self.0.iter().rev().max_by_key(|origin| origin.level)
     }
 
@@ -74,7 +82,7 @@ impl Taint {
     }
 
     pub fn join(&self, other: &Taint) -> Taint {
-        let is_new = |new: &&Origin| {
+        let is_new = |new: &&TaintOrigin| {
             !self.0.iter().any(|old| {
                 (&old.root, old.level, &old.rules, &old.waiver)
                     == (&new.root, new.level, &new.rules, &new.waiver)
@@ -83,39 +91,47 @@ impl Taint {
         Taint(self.0.iter().chain(other.0.iter().filter(is_new)).cloned().collect())
     }
 
-    /// The same text after it has passed `what`, which can lower its level but never raise it.
+    /// The taint after passing through `what`, which can lower trust but never raise it.
     pub fn through(&self, what: &str, span: Span, level: Option<Level>) -> Taint {
-        self.each(|origin| {
+        self.map_origins(|origin| {
             origin.level = origin.level.max(level.unwrap_or_default());
-            let before = Some(origin.trail.clone());
-            origin.trail = Rc::new(Stop { what: what.to_owned(), span, level: origin.level, before });
+            let before = Some(origin.last_hop.clone());
+            origin.last_hop = Rc::new(TaintHop { what: what.to_owned(), span, level: origin.level, before });
         })
     }
 
-    pub fn escaped(&self, stage: TaintStage, protection: &Protection) -> Taint {
-        self.each(|origin| {
-            for rule in protection.rules.iter().map(|rule| (stage, rule.clone())) {
+    /// The taint after the declaration `name`. Untainted text enters there, if the declaration has a `level`.
+    pub fn declared(&self, name: &Text, what: &str, level: Option<Level>) -> Taint {
+        match level.filter(|_| self.0.is_empty()) {
+            Some(level) => Taint::entering(name.as_str(), what.to_owned(), name.span(), level, None),
+            None => self.through(what, name.span(), level),
+        }
+    }
+
+    pub fn escaped(&self, stage: TaintStage, settings: &TrustSettings) -> Taint {
+        self.map_origins(|origin| {
+            for rule in settings.rules.iter().map(|rule| (stage, rule.clone())) {
                 if !origin.rules.contains(&rule) {
                     origin.rules.push(rule);
                 }
             }
-            origin.waiver = origin.waiver.take().or_else(|| protection.waiver.clone());
+            origin.waiver = origin.waiver.take().or_else(|| settings.waiver.clone());
         })
     }
 
-    fn each(&self, change: impl Fn(&mut Origin)) -> Taint {
+    fn map_origins(&self, change: impl Fn(&mut TaintOrigin)) -> Taint {
         let mut origins = self.0.to_vec();
         origins.iter_mut().for_each(change);
         Taint(origins.into())
     }
 }
 
-impl Origin {
-    /// Its stops, from the first.
-    pub fn stops(&self) -> Vec<&Stop> {
-        let mut stops: Vec<_> =
-            std::iter::successors(Some(&*self.trail), |stop| stop.before.as_deref()).collect();
-        stops.reverse();
-        stops
+impl TaintOrigin {
+    /// The hops of the text, first to last.
+    pub fn hops(&self) -> Vec<&TaintHop> {
+        let mut hops: Vec<_> =
+            std::iter::successors(Some(&*self.last_hop), |hop| hop.before.as_deref()).collect();
+        hops.reverse();
+        hops
     }
 }

@@ -1,47 +1,45 @@
-//! Tools: their contracts, which ones a prompt offers, and names that are retired.
+//! Tool definitions, the tools that a prompt offers, and retired tool names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Checker;
-use super::lowering::Checked;
 use super::names::Namespace;
-use super::scope::{Fact, Is, Scope};
-use super::sections::Place;
+use super::scope::{FactKind, NarrowingFact, Scope};
+use super::sections::UseSite;
 use super::taint::Taint;
 use super::trust::TrustContext;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::syntax::settings::{DESCRIPTION, FROM, ONE_OF, SCHEMA, WHEN};
 use crate::compiler::syntax::{Element, Kind, Scalar, Text};
-use crate::plan::{Node, NodeId, TemplateId, Tool, ToolParam, Type, is_tool_name};
+use crate::plan::{Expression, Node, NodeId, TemplateId, Tool, ToolParam, Type, is_tool_name};
 use crate::runtime::suggest::quoted;
 
-/// What a prompt offers.
 #[derive(Default)]
-pub(super) struct Offers {
-    named: BTreeMap<String, Offer>,
+pub(super) struct OfferedTools {
+    named: BTreeMap<String, ToolOffer>,
     pub has_some_from_data: bool,
     pub names_from_data: Taint,
     /// The groups that hold tools.
     pub groups: BTreeSet<String>,
-    /// The stretches of the walk's reads that belong to tools.
+    /// The ranges of the pass's reads that belong to tools.
     pub reads: Vec<Range<usize>>,
     is_any: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Offer {
+struct ToolOffer {
     at: Span,
-    /// Whether a condition of some group around it may leave it out.
+    /// Whether the condition of an enclosing group may leave the tool out.
     is_conditional: bool,
     has_own_condition: bool,
 }
 
-impl Offers {
-    /// For text that no prompt uses, which may then name any declared tool.
-    pub fn of_any_prompt() -> Offers {
-        Offers { is_any: true, ..Offers::default() }
+impl OfferedTools {
+    /// The offers for text that no prompt uses, which may name any declared tool.
+    pub fn of_any_prompt() -> OfferedTools {
+        OfferedTools { is_any: true, ..OfferedTools::default() }
     }
 
     pub fn always_has(&self, name: &str) -> bool {
@@ -55,39 +53,37 @@ impl Offers {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn tools(&mut self, element: &'a Element, place: &Place<'a>) -> Vec<NodeId> {
+    pub(super) fn check_tools(&mut self, element: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
         if element.args.is_empty() && !element.has(&FROM) && !element.damaged {
             let help = "write `tools NAME…` or `tools from=\"…\"`";
             self.error_with_help(Code::Missing, element.keyword.span(), "`tools` offers nothing", help);
         }
-        // Text may depend on the tools on offer, so they cannot depend on what becomes of text.
-        if let Some(at) = place.cuttable.or(place.fallback) {
+        // Text may depend on the tools on offer, so the tools cannot depend on whether text is cut.
+        if let Some(at) = site.cuttable_at.or(site.fallback_at) {
             let problem =
                 Problem::new(Code::Conflict, element.keyword.span(), "only `when` can leave tools out");
             self.report(problem.note(at, "this would decide whether they are offered"));
         }
-        let (start, mut nodes) = (self.walk.reads.len(), Vec::new());
+        let start = self.pass.reads.len();
+        let mut nodes = Vec::new();
         for name in element.words() {
-            let Some(tool) = self.find(Namespace::Tool, name) else { continue };
-            let offer = Offer {
-                at: name.span(),
-                is_conditional: place.conditional,
-                has_own_condition: tool.has(&WHEN),
-            };
+            let Some(tool) = self.resolve_name(Namespace::Tool, name) else { continue };
+            let has_own_condition = tool.has(&WHEN);
+            let offer = ToolOffer { at: name.span(), is_conditional: site.conditional, has_own_condition };
             self.add_offer(name.as_str(), offer);
-            nodes.push(self.tool(tool, place));
+            nodes.push(self.check_tool(tool, site));
         }
-        nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, place)));
-        self.walk.offers.groups.extend(place.groups.iter().map(|group| (*group).to_owned()));
-        self.walk.offers.reads.push(start..self.walk.reads.len());
-        self.walk.marks.content += 1;
+        nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, site)));
+        self.pass.offers.groups.extend(site.groups.iter().map(|group| (*group).to_owned()));
+        self.pass.offers.reads.push(start..self.pass.reads.len());
+        self.pass.marks.content += 1;
         nodes
     }
 
-    /// Two offers of one tool can keep out of each other's way only if each has a condition around it.
-    fn add_offer(&mut self, name: &str, offer: Offer) {
-        let Some(first) = self.walk.offers.named.get(name).copied() else {
-            self.walk.offers.named.insert(name.to_owned(), offer);
+    /// Records an offer. A tool may be offered twice only if both offers are conditional.
+    fn add_offer(&mut self, name: &str, offer: ToolOffer) {
+        let Some(first) = self.pass.offers.named.get(name).copied() else {
+            self.pass.offers.named.insert(name.to_owned(), offer);
             return;
         };
         if !(first.is_conditional && offer.is_conditional) {
@@ -95,13 +91,14 @@ impl<'a> Checker<'a> {
             self.report(problem.note(first.at, "it is first offered here"));
         }
         if !offer.is_conditional {
-            self.walk.offers.named.insert(name.to_owned(), offer);
+            self.pass.offers.named.insert(name.to_owned(), offer);
         }
     }
 
-    /// Checks what a declaration says wherever it is offered, and returns its params.
-    fn tool_outline(&mut self, element: &'a Element) -> Vec<&'a Element> {
-        let (name, at) = (element.name().as_str(), element.name().span());
+    /// Checks the parts of a tool that do not depend on its use site, and returns its params.
+    fn check_tool_header(&mut self, element: &'a Element) -> Vec<&'a Element> {
+        let name = element.name().as_str();
+        let at = element.name().span();
         if !is_tool_name(name) {
             let help = "providers take up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
             self.error_with_help(Code::InvalidName, at, format!("{} cannot name a tool", quoted(name)), help);
@@ -109,7 +106,7 @@ impl<'a> Checker<'a> {
         if self.names.retired.contains_key(name) {
             self.error(Code::Conflict, at, format!("`{name}` is both a tool and retired"));
         }
-        let params = self.distinct(element.all(Kind::ToolParam), |param| param.name());
+        let params = self.dedup_names(element.all(Kind::ToolParam), |param| param.name());
         match (params.is_empty(), element.key(&SCHEMA)) {
             (true, None) => {}
             (false, Some(schema)) => {
@@ -121,97 +118,94 @@ impl<'a> Checker<'a> {
         params
     }
 
-    pub(super) fn tool(&mut self, element: &'a Element, place: &Place<'a>) -> NodeId {
-        let (name, params) = (element.name(), self.tool_outline(element));
+    pub(super) fn check_tool(&mut self, element: &'a Element, site: &UseSite<'a>) -> NodeId {
+        let name = element.name();
+        let params = self.check_tool_header(element);
         self.used.insert(name.span());
-        let around = TrustContext { framed: true, used_at: None, ..place.around.clone() };
-        let mut scope = Scope { locals: Vec::new(), offers: None, ..place.scope.clone() };
-        let tool = self.inside(element, |this| {
-            let when = element.value(&WHEN).map(|when| this.condition(when, &mut scope));
-            scope.offers = place.scope.offers.clone();
-            // Its own text is read only when it is offered.
-            scope.facts.push(Fact { expr: crate::plan::Expression::string(name.as_str()), is: Is::Offered });
+        let trust = TrustContext { framed: true, used_at: None, ..site.trust.clone() };
+        let mut scope = Scope { locals: Vec::new(), offers: None, ..site.scope.clone() };
+        let tool = self.in_declaration(element, |this| {
+            let when = element.value(&WHEN).map(|when| this.add_condition(when, &mut scope));
+            scope.offers = site.scope.offers.clone();
+            // The model reads a tool's own text only when the tool is offered.
+            scope
+                .facts
+                .push(NarrowingFact { expr: Expression::string(name.as_str()), kind: FactKind::Offered });
             Tool {
                 name: name.as_str().to_owned(),
                 when,
-                description: element.text(&DESCRIPTION).map(|text| this.prose(text, &scope, &around)),
-                params: params.iter().filter_map(|param| this.tool_param(param, &scope, &around)).collect(),
-                schema: element.value(&SCHEMA).map(|schema| this.schema(schema, &scope, &around)),
+                description: element
+                    .text(&DESCRIPTION)
+                    .map(|text| this.add_prompt_text(text, &scope, &trust)),
+                params: params.iter().filter_map(|param| this.tool_param(param, &scope, &trust)).collect(),
+                schema: element.value(&SCHEMA).map(|schema| this.schema(schema, &scope, &trust)),
             }
         });
         self.add_node(Node::Tool(Box::new(tool)), name.span())
     }
 
-    fn tool_param(&mut self, param: &Element, scope: &Scope, around: &TrustContext) -> Option<ToolParam> {
+    fn tool_param(&mut self, param: &Element, scope: &Scope, trust: &TrustContext) -> Option<ToolParam> {
         let mut scope = scope.clone();
-        let when = param.value(&WHEN).map(|when| self.condition(when, &mut scope));
-        let description = param.text(&DESCRIPTION).map(|text| self.prose(text, &scope, around));
+        let when = param.value(&WHEN).map(|when| self.add_condition(when, &mut scope));
+        let description = param.text(&DESCRIPTION).map(|text| self.add_prompt_text(text, &scope, trust));
         let ty = self.answer_type(param.word(1)?)?;
-        let one_of = param.value(&ONE_OF).map(|choices| self.one_of(choices, &ty, &scope, around));
+        let one_of = param.value(&ONE_OF).map(|choices| self.one_of(choices, &ty, &scope, trust));
         Some(ToolParam { name: param.name().as_str().to_owned(), ty, when, description, one_of })
     }
 
-    fn one_of(&mut self, written: &Scalar, param: &Type, scope: &Scope, around: &TrustContext) -> TemplateId {
-        let checked = self.expression(written, scope);
+    fn one_of(&mut self, written: &Scalar, param: &Type, scope: &Scope, trust: &TrustContext) -> TemplateId {
+        let checked = self.check_expr(written, scope);
         let choice = if let Type::List(item) = param.required() { item } else { param.required() };
-        let declared = self.labelled(choice, &Taint::default());
+        let declared = self.untainted(choice);
         if let Some(text) = written.text() {
             self.check_variants(&declared, &checked.value, |at| text.span_of(at));
         }
         // A list of strings is how an enum's variants are usually given.
         let choice = if matches!(declared, Ty::Enum(..)) { Type::String } else { choice.clone() };
-        let choices = self.assign(&checked, &Type::List(Box::new(choice)), "`one-of`");
-        self.contract(&checked, self.label(&choices), around)
+        let choices = self.coerce(&checked, &Type::List(Box::new(choice)), "`one-of`");
+        self.add_prompt_data(&checked, self.taint_of(&choices), trust)
     }
 
-    fn schema(&mut self, written: &Scalar, scope: &Scope, around: &TrustContext) -> TemplateId {
-        let checked = self.expression(written, scope);
-        if !is_schema(&checked.value.ty) {
-            let message = format!(
-                "{} has type `{}`, but a schema is a JSON object",
-                quoted(&checked.source),
-                checked.value.ty
-            );
+    fn schema(&mut self, written: &Scalar, scope: &Scope, trust: &TrustContext) -> TemplateId {
+        let checked = self.check_expr(written, scope);
+        let ty = &checked.value.ty;
+        if !is_schema(ty) {
+            let source = quoted(&checked.source);
+            let message = format!("{source} has type `{ty}`, but a schema is a JSON object");
             self.error(Code::TypeMismatch, checked.span, message);
         }
-        self.contract(&checked, self.label(&checked.value.ty), around)
+        self.add_prompt_data(&checked, self.taint_of(ty), trust)
     }
 
-    /// Adds data that goes into a tool's contract, where the model reads it.
-    fn contract(&mut self, checked: &Checked, label: Taint, around: &TrustContext) -> TemplateId {
-        let escape_policy = self.treat(&checked.printed(label), around);
-        self.add_expression(checked, escape_policy)
-    }
-
-    fn tools_from(&mut self, from: &Scalar, place: &Place<'a>) -> NodeId {
-        let checked = self.expression(from, &Scope { offers: None, ..place.scope.clone() });
-        let item = self.item(&checked.value.ty.present()).unwrap_or(Ty::Mixed);
+    fn tools_from(&mut self, from: &Scalar, site: &UseSite<'a>) -> NodeId {
+        let checked = self.check_expr(from, &Scope { offers: None, ..site.scope.clone() });
+        let ty = &checked.value.ty;
+        let item = self.item_type(&ty.present()).unwrap_or(Ty::Mixed);
         let [name, description, schema] =
-            ["name", "description", "schema"].map(|name| self.field(&item, name));
+            ["name", "description", "schema"].map(|name| self.field_type(&item, name));
         let is_text =
             |field: &Option<Ty>| field.as_ref().is_some_and(|ty| ty.is_string() || ty.fits_anywhere());
         if !(item.fits_anywhere()
             || (is_text(&name) && is_text(&description) && schema.as_ref().is_some_and(is_schema)))
         {
-            let message = format!(
-                "{} has type `{}`, which is not a list of tools",
-                quoted(&checked.source),
-                checked.value.ty
-            );
+            let message =
+                format!("{} has type `{ty}`, which is not a list of tools", quoted(&checked.source));
             let help = "each item needs the fields `name string`, `description string` and `schema json`";
             self.error_with_help(Code::TypeMismatch, checked.span, message, help);
         }
         let [names, descriptions, schemas] =
-            [name, description, schema].map(|ty| self.label(&ty.unwrap_or(Ty::Unknown)));
-        let offers = &mut self.walk.offers;
-        (offers.has_some_from_data, offers.names_from_data) = (true, offers.names_from_data.join(&names));
-        let around = TrustContext { framed: true, ..place.around.clone() };
-        let expression = self.contract(&checked, names.join(&descriptions).join(&schemas), &around);
+            [name, description, schema].map(|ty| self.taint_of(&ty.unwrap_or(Ty::Unknown)));
+        self.pass.offers.has_some_from_data = true;
+        self.pass.offers.names_from_data = self.pass.offers.names_from_data.join(&names);
+        let trust = TrustContext { framed: true, ..site.trust.clone() };
+        let expression = self.add_prompt_data(&checked, names.join(&descriptions).join(&schemas), &trust);
         self.add_node(Node::ToolsFrom(expression), from.span)
     }
 
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {
-        self.retired_names(text, within).into_iter().for_each(|problem| self.report(problem));
+        for problem in self.retired_names(text, within) {
+            self.report(problem);
+        }
     }
 
     /// A warning for each retired name that stands as a whole word in a stretch of the author's text.
@@ -221,18 +215,15 @@ impl<'a> Checker<'a> {
         let mut found = Vec::new();
         for (name, retired_at) in &self.names.retired {
             for (start, _) in stretch.match_indices(name) {
-                let (before, after) =
-                    (stretch.get(..start).unwrap_or(""), stretch.get(start + name.len()..).unwrap_or(""));
-                let (before, after) =
-                    (before.strip_suffix('-').unwrap_or(before), after.strip_prefix('-').unwrap_or(after));
+                let (before, rest) = stretch.split_at(start);
+                let (_, after) = rest.split_at(name.len());
+                let before = before.strip_suffix('-').unwrap_or(before);
+                let after = after.strip_prefix('-').unwrap_or(after);
                 if !before.ends_with(continues) && !after.starts_with(continues) {
                     let span = text.span_of(within.start + start..within.start + start + name.len());
                     let problem = Problem::new(Code::RetiredName, span, format!("`{name}` is retired"));
-                    found.push(
-                        problem
-                            .note(*retired_at, "it is retired here")
-                            .help("the model can no longer call it"),
-                    );
+                    let help = "the model can no longer call it";
+                    found.push(problem.note(*retired_at, "it is retired here").help(help));
                 }
             }
         }

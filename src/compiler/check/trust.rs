@@ -4,53 +4,63 @@ use std::collections::BTreeSet;
 
 use super::Checker;
 use super::levels::add_once;
-use super::lowering::Printed;
-use super::taint::{Origin, Protection, Taint};
+use super::lowering::{PrintSite, SettingExpr};
+use super::taint::{Taint, TaintOrigin, TrustSettings};
 use crate::compiler::diagnostic::{Code, Problem, Span};
-use crate::plan::{EscapePolicy, Level};
+use crate::plan::{EscapePolicy, Level, TemplateId};
 use crate::runtime::suggest::quoted;
 
-/// What the prompt, messages and groups around some text have said about it.
+/// The trust settings that text inherits from its prompt, message and groups.
 #[derive(Clone, Default)]
 pub(super) struct TrustContext {
     pub framed: bool,
-    /// The strictest `min-trust`, and where it is written.
+    /// The strictest `min-trust`, and its span.
     pub floor: Option<(Level, Span)>,
-    /// Their `escape=`, from the innermost.
-    pub escaping: Protection,
-    /// The last `use` on the way here.
+    /// The enclosing `escape=` settings, innermost first.
+    pub escaping: TrustSettings,
+    /// The span of the innermost enclosing `use`.
     pub used_at: Option<Span>,
 }
 
 impl Checker<'_> {
-    /// The treatment of text that goes into a prompt.
-    pub(super) fn treat(&mut self, printed: &Printed, around: &TrustContext) -> EscapePolicy {
-        let (label, escape_policy) = (&printed.label, self.escape_policy(&printed.label, &around.escaping));
-        self.walk.lowest = self.walk.lowest.max(escape_policy.level);
-        if let (Some((floor, written)), Some(origin)) = (around.floor, label.lowest())
+    /// Adds an expression whose value the model reads: an attachment, or a part of a tool's definition.
+    pub(super) fn add_prompt_data(
+        &mut self,
+        checked: &SettingExpr,
+        taint: Taint,
+        trust: &TrustContext,
+    ) -> TemplateId {
+        let escape_policy = self.check_print(&checked.printed(taint), trust);
+        self.add_expression(checked, escape_policy)
+    }
+
+    /// Checks a print against `min-trust` and the framing rule, and returns its escape policy.
+    pub(super) fn check_print(&mut self, printed: &PrintSite, trust: &TrustContext) -> EscapePolicy {
+        let taint = &printed.taint;
+        let escape_policy = self.escape_policy(taint, &trust.escaping);
+        self.pass.lowest = self.pass.lowest.max(escape_policy.level);
+        if let (Some((floor, written)), Some(origin)) = (trust.floor, taint.lowest())
             && origin.level > floor
         {
-            let (own, floor) = (self.plan.level_name(origin.level), self.plan.level_name(floor));
+            let own = self.plan.level_name(origin.level);
+            let floor = self.plan.level_name(floor);
             let message =
                 format!("{} is `{own}` text, below the `min-trust` of `{floor}`", quoted(&printed.source));
             let fixes =
                 "move it to another message, print only what is counted from it, or lower `min-trust`";
-            let problem =
-                self.explain(Problem::new(Code::MinTrust, printed.span, message), origin, printed, fixes);
+            let problem = self.trust_error(Code::MinTrust, message, origin, printed, fixes);
             self.report(problem.note(written, "the floor is set here"));
-        } else if let Some(origin) = label.origins().iter().find(|origin| self.needs_frame(origin.level))
-            && !around.framed
+        } else if let Some(origin) = taint.origins().iter().find(|origin| self.needs_frame(origin.level))
+            && !trust.framed
             && escape_policy.waiver.is_none()
         {
             let level = self.plan.level_name(origin.level);
             let message = format!("{} is `{level}` text, printed outside any frame", quoted(&printed.source));
             let fixes = "frame it with `tag=`, `header=` or `fence=`; or state a higher `trust=` where it enters, \
                          if that is true; or waive the guard with `escape=none reason=\"…\"`";
-            let mut problem =
-                self.explain(Problem::new(Code::Unframed, printed.span, message), origin, printed, fixes);
-            problem
-                .notes
-                .extend(around.used_at.map(|at| (at, "it is used here, with no frame around it".to_owned())));
+            let mut problem = self.trust_error(Code::Unframed, message, origin, printed, fixes);
+            let note = "it is used here, with no frame around it";
+            problem.notes.extend(trust.used_at.map(|at| (at, note.to_owned())));
             self.report(problem);
         }
         escape_policy
@@ -60,15 +70,16 @@ impl Checker<'_> {
         self.levels.get(level.0).is_some_and(|rules| rules.framed)
     }
 
-    /// Gathers the rules of all the text in `label`: of fields, values, levels, and then of `block`.
-    fn escape_policy(&self, label: &Taint, block: &Protection) -> EscapePolicy {
-        let origins = label.origins();
-        let of_level = |origin: &Origin| self.levels.get(origin.level.0).map(|rules| &rules.escaping);
-        let waiver = |origin: &Origin| origin.waiver.clone().or_else(|| of_level(origin)?.waiver.clone());
+    /// Gathers the escaping rules for `taint`: those of fields, values and levels, and then those of `block`.
+    fn escape_policy(&self, taint: &Taint, block: &TrustSettings) -> EscapePolicy {
+        let origins = taint.origins();
+        let of_level = |origin: &TaintOrigin| self.levels.get(origin.level.0).map(|rules| &rules.escaping);
+        let waiver =
+            |origin: &TaintOrigin| origin.waiver.clone().or_else(|| of_level(origin)?.waiver.clone());
         let own_waivers: Option<Vec<_>> = origins.iter().map(waiver).collect();
         let waiver = block.waiver.clone().or(own_waivers.and_then(|all| all.into_iter().next()));
 
-        let level = label.level();
+        let level = taint.level();
         let mut declared: Vec<_> = origins.iter().flat_map(|origin| &origin.rules).collect();
         declared.sort_by_key(|(stage, _)| *stage);
         let names = declared.into_iter().map(|(_, name)| name);
@@ -84,33 +95,35 @@ impl Checker<'_> {
         EscapePolicy { level, origins: roots.into_iter().collect(), rules, waiver }
     }
 
-    /// Adds the path of `origin` to a trust error: where it enters, what it passes, and the `fixes`.
-    pub(super) fn explain(
+    /// An error about `printed`, with the path of `origin` as notes and as help that ends in `fixes`.
+    pub(super) fn trust_error(
         &self,
-        mut problem: Problem,
-        origin: &Origin,
-        printed: &Printed,
+        code: Code,
+        message: String,
+        origin: &TaintOrigin,
+        printed: &PrintSite,
         fixes: &str,
     ) -> Problem {
-        // A long trail is cut in the middle, since its ends say the most.
+        // A long path is cut in the middle, since its ends say the most.
         const ENDS: usize = 4;
-        let mut stops = origin.stops();
-        if stops.len() > 2 * ENDS {
-            stops.drain(ENDS..stops.len() - ENDS);
+        let mut problem = Problem::new(code, printed.span, message);
+        let mut hops = origin.hops();
+        if hops.len() > 2 * ENDS {
+            hops.drain(ENDS..hops.len() - ENDS);
         }
-        for stop in &stops {
-            let level = self.plan.level_name(stop.level);
-            let note = match &stop.before {
-                None => format!("the text enters at {}, as `{level}`", stop.what),
-                Some(before) if before.level < stop.level => format!("{} can make it `{level}`", stop.what),
-                Some(_) => format!("it passes through {}", stop.what),
+        for hop in &hops {
+            let level = self.plan.level_name(hop.level);
+            let note = match &hop.before {
+                None => format!("the text enters at {}, as `{level}`", hop.what),
+                Some(before) if before.level < hop.level => format!("{} can make it `{level}`", hop.what),
+                Some(_) => format!("it passes through {}", hop.what),
             };
-            problem = problem.note(stop.span, note);
+            problem = problem.note(hop.span, note);
         }
-        problem
-            .notes
-            .extend(printed.includes.iter().map(|at| (*at, "it is printed through this include".to_owned())));
-        let path: Vec<_> = stops.iter().map(|stop| stop.what.as_str()).collect();
+        for at in &printed.includes {
+            problem = problem.note(*at, "it is printed through this include");
+        }
+        let path: Vec<_> = hops.iter().map(|hop| hop.what.as_str()).collect();
         problem.help(format!("the text comes from {}; {fixes}", path.join(" → ")))
     }
 }

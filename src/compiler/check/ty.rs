@@ -1,4 +1,4 @@
-//! Types as the checker sees them: with a label wherever text can be.
+//! The checker's types, which carry a taint wherever they can hold text.
 
 use std::fmt;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use crate::plan::Type;
 
 #[derive(Clone, Debug)]
 pub(super) enum Ty {
-    /// The type of a mistake that has been reported.
+    /// The type of an expression whose error has been reported.
     Unknown,
     /// The type of a value that cannot exist, such as the item of an empty list.
     Never,
@@ -29,10 +29,10 @@ pub(super) enum Ty {
     Messages(Taint),
     List(Rc<Ty>),
     Tuple(Rc<[Ty]>),
-    /// The label of its keys, and its values.
+    /// The taint of the keys, and the type of the values.
     Map(Taint, Rc<Ty>),
     Optional(Rc<Ty>),
-    /// A declared record, the label that its fields start from, and the optional ones known to be there.
+    /// A declared record's name, the taint that its fields start from, and optional fields known present.
     Record(Rc<str>, Taint, Rc<[String]>),
     /// A map literal, or a built-in record.
     Fields(Rc<[(String, Ty)]>),
@@ -51,7 +51,7 @@ impl Ty {
         }
     }
 
-    /// The type once it is known not to be none.
+    /// The type with none excluded.
     pub fn present(&self) -> Ty {
         match self {
             Ty::Optional(inner) => (**inner).clone(),
@@ -60,7 +60,7 @@ impl Ty {
         }
     }
 
-    /// Whether nothing can be wrong with a use of it.
+    /// Whether every use of this type is accepted.
     pub fn fits_anywhere(&self) -> bool {
         matches!(self, Ty::Unknown | Ty::Never)
     }
@@ -83,35 +83,38 @@ impl Ty {
             || matches!(self, Ty::Bool | Ty::Timestamp | Ty::Duration | Ty::Scalar(_))
     }
 
-    /// The label of a scalar.
-    pub fn text(&self) -> Taint {
+    pub fn scalar_taint(&self) -> Taint {
         match self {
-            Ty::String(label) | Ty::Scalar(label) => label.clone(),
+            Ty::String(taint) | Ty::Scalar(taint) => taint.clone(),
             _ => Taint::default(),
         }
     }
 
-    /// The label of all its text, leaving aside what its type lowers by itself, as a record's fields do.
-    pub fn own_label(&self) -> Taint {
-        self.labels().into_iter().fold(Taint::default(), |all, label| all.join(label))
+    /// The joined taint of all text in the type, without the `trust=` that record fields and histories add.
+    pub fn joined_taint(&self) -> Taint {
+        self.taints().into_iter().fold(Taint::default(), |all, taint| all.join(taint))
     }
 
-    /// The label of each place in it that can hold text, from the outside in.
-    pub fn labels(&self) -> Vec<&Taint> {
-        let own = match self {
-            Ty::String(label)
-            | Ty::Scalar(label)
-            | Ty::Json(label)
-            | Ty::Media(label)
-            | Ty::Messages(label)
-            | Ty::Map(label, _)
-            | Ty::Record(_, label, _) => Some(label),
+    /// The taint of each position that can hold text, from the outside in.
+    pub fn taints(&self) -> Vec<&Taint> {
+        self.own_taint().into_iter().chain(self.parts().into_iter().flat_map(Ty::taints)).collect()
+    }
+
+    /// The taint on the outermost type alone.
+    pub fn own_taint(&self) -> Option<&Taint> {
+        match self {
+            Ty::String(taint)
+            | Ty::Scalar(taint)
+            | Ty::Json(taint)
+            | Ty::Media(taint)
+            | Ty::Messages(taint)
+            | Ty::Map(taint, _)
+            | Ty::Record(_, taint, _) => Some(taint),
             _ => None,
-        };
-        own.into_iter().chain(self.parts().into_iter().flat_map(Ty::labels)).collect()
+        }
     }
 
-    /// The types directly inside it.
+    /// The directly nested types.
     pub fn parts(&self) -> Vec<&Ty> {
         match self {
             Ty::List(inner) | Ty::Map(_, inner) | Ty::Optional(inner) => vec![inner],
@@ -121,34 +124,34 @@ impl Ty {
         }
     }
 
-    /// How many types it is made of, and how deep they nest.
+    /// The number of types that make up this type, and their nesting depth.
     pub fn size(&self) -> (usize, usize) {
         let parts = self.parts().into_iter().map(Ty::size);
         parts.fold((1, 1), |(count, depth), (inner, below)| (count + inner, depth.max(below + 1)))
     }
 
-    /// Whether JSON can hold it.
+    /// Whether JSON can represent a value of this type.
     pub fn is_data(&self) -> bool {
         !matches!(self, Ty::Mixed) && self.parts().into_iter().all(Ty::is_data)
     }
 
-    pub fn relabel(&self, change: &dyn Fn(&Taint) -> Taint) -> Ty {
+    pub fn map_taint(&self, change: &dyn Fn(&Taint) -> Taint) -> Ty {
         match self {
-            Ty::String(label) => Ty::String(change(label)),
-            Ty::Scalar(label) => Ty::Scalar(change(label)),
-            Ty::Json(label) => Ty::Json(change(label)),
-            Ty::Media(label) => Ty::Media(change(label)),
-            Ty::Messages(label) => Ty::Messages(change(label)),
-            Ty::Record(name, label, present) => Ty::Record(name.clone(), change(label), present.clone()),
-            Ty::Map(keys, values) => Ty::Map(change(keys), Rc::new(values.relabel(change))),
-            other => other.with_parts(&|part| part.relabel(change)),
+            Ty::String(taint) => Ty::String(change(taint)),
+            Ty::Scalar(taint) => Ty::Scalar(change(taint)),
+            Ty::Json(taint) => Ty::Json(change(taint)),
+            Ty::Media(taint) => Ty::Media(change(taint)),
+            Ty::Messages(taint) => Ty::Messages(change(taint)),
+            Ty::Record(name, taint, present) => Ty::Record(name.clone(), change(taint), present.clone()),
+            Ty::Map(keys, values) => Ty::Map(change(keys), Rc::new(values.map_taint(change))),
+            other => other.with_parts(&|part| part.map_taint(change)),
         }
     }
 
-    /// Forgets which optional fields are known to be there.
+    /// Forgets which optional fields are known to be present.
     pub fn unnarrowed(&self) -> Ty {
         match self {
-            Ty::Record(name, label, _) => Ty::Record(name.clone(), label.clone(), Rc::default()),
+            Ty::Record(name, taint, _) => Ty::Record(name.clone(), taint.clone(), Rc::default()),
             other => other.with_parts(&Ty::unnarrowed),
         }
     }
@@ -166,8 +169,8 @@ impl Ty {
         }
     }
 
-    /// The nearest type that a plan can spell.
-    pub fn written(&self) -> Type {
+    /// The nearest type that a plan can store.
+    pub fn to_plan_type(&self) -> Type {
         match self {
             Ty::Bool => Type::Bool,
             Ty::Int => Type::Int,
@@ -179,9 +182,9 @@ impl Ty {
             Ty::Messages(_) => Type::Messages,
             Ty::Enum(name, _) if **name == *ROLE => Type::String,
             Ty::Enum(name, _) | Ty::Record(name, ..) => Type::Named(name.to_string()),
-            Ty::List(item) => Type::List(Box::new(item.written())),
-            Ty::Map(_, values) => Type::Map(Box::new(values.written())),
-            Ty::Optional(inner) => inner.written().optional(),
+            Ty::List(item) => Type::List(Box::new(item.to_plan_type())),
+            Ty::Map(_, values) => Type::Map(Box::new(values.to_plan_type())),
+            Ty::Optional(inner) => inner.to_plan_type().optional(),
             _ => Type::Json,
         }
     }
@@ -209,13 +212,10 @@ impl fmt::Display for Ty {
                 write!(f, "({})", items.iter().map(Ty::to_string).collect::<Vec<_>>().join(", "))
             }
             Ty::Fields(fields) => {
-                write!(
-                    f,
-                    "{{{}}}",
-                    fields.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ")
-                )
+                let names: Vec<_> = fields.iter().map(|(name, _)| name.as_str()).collect();
+                write!(f, "{{{}}}", names.join(", "))
             }
-            other => other.written().fmt(f),
+            other => other.to_plan_type().fmt(f),
         }
     }
 }

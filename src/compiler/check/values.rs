@@ -1,65 +1,66 @@
-//! Consts, inputs and secrets, and the way into sources.
+//! Global values: consts, inputs and secrets. Sources start here too, and go on in `sources`.
 
 use std::rc::Rc;
 
 use serde_json::Value as Json;
 
 use super::Checker;
-use super::data::Written;
+use super::kdl_values::KdlValue;
 use super::names::Namespace;
+use super::pass::{CheckPass, PassMode};
 use super::taint::{Taint, TaintStage};
 use super::ty::Ty;
-use super::walk::CheckPass;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::syntax::settings::{ENV, VOLATILE};
 use crate::compiler::syntax::{Element, Kind, Scalar, Text};
 use crate::plan::{Const, Input, Level};
 use crate::runtime::suggest::quoted;
 
-/// What is known of a declared value.
-pub(super) struct Global {
+/// A checked const, input, secret or source.
+pub(super) struct GlobalValue {
     pub ty: Ty,
-    /// The level of whoever gives it. Its type has that only where it holds text.
+    /// The trust level of whoever supplies the value. Unlike taint, this also covers values without text.
     pub provider_level: Level,
-    /// Why it changes with each request, if it does.
+    /// The reason that the value changes with each request, if it does.
     pub volatile: Option<String>,
-    /// The longest chain of sources that it starts.
-    pub height: usize,
-    /// A const can hold no `allow`, so its warnings are given where it is read.
+    /// The length of the longest chain of sources that starts here.
+    pub chain_length: usize,
+    /// A const can hold no `allow`, so its warnings are reported where it is read.
     pub warnings: Vec<Problem>,
 }
 
-impl Global {
-    pub fn steady(ty: Ty) -> Global {
-        Global { ty, provider_level: Level::AUTHOR, volatile: None, height: 0, warnings: Vec::new() }
+impl GlobalValue {
+    pub fn new(ty: Ty) -> Self {
+        Self { ty, provider_level: Level::AUTHOR, volatile: None, chain_length: 0, warnings: Vec::new() }
     }
 }
 
 impl<'a> Checker<'a> {
-    /// Checks a value when it is first named, at `from`.
-    pub(super) fn value(&mut self, element: &'a Element, from: Span) -> Rc<Global> {
+    /// Checks a value on its first reference, which is at `from`, and caches the result.
+    pub(super) fn check_value(&mut self, element: &'a Element, from: Span) -> Rc<GlobalValue> {
         let name = element.name().as_str();
         if let Some(known) = self.values.get(name) {
             return known.clone();
         }
         let check = |this: &mut Self| {
-            this.inside(element, |this| match element.kind {
-                Kind::Source => this.source(element),
-                Kind::Input => this.input(element),
+            this.in_declaration(element, |this| match element.kind {
+                Kind::Source => this.check_source(element),
+                Kind::Input => this.declare_input(element),
                 Kind::Const => this.declare_const(element),
-                _ => this.secret(element),
+                _ => this.declare_secret(element),
             })
         };
-        let Some((global, _)) = self.resolve(element, from, |this| this.walking(CheckPass::default(), check))
+        let pass = CheckPass::new(PassMode::EmitAndDigest);
+        let Some((global, _)) = self.with_cycle_check(element, from, |this| this.run_pass(pass, check))
         else {
-            return Rc::new(Global::steady(Ty::Unknown));
+            return Rc::new(GlobalValue::new(Ty::Unknown));
         };
-        let global = Rc::new(global.unwrap_or(Global::steady(Ty::Unknown)));
+        let global = Rc::new(global.unwrap_or(GlobalValue::new(Ty::Unknown)));
         self.values.insert(name, global.clone());
         global
     }
 
-    /// The lowest level among the givers of these values and slots.
+    /// The least trusted provider level among these values and slots.
     pub(super) fn provider_level<'n>(
         &self,
         names: impl IntoIterator<Item = &'n String>,
@@ -72,31 +73,35 @@ impl<'a> Checker<'a> {
         names.into_iter().filter_map(provider_level).max().unwrap_or_default()
     }
 
-    fn input(&mut self, element: &Element) -> Option<Global> {
-        let (name, protection) = (element.name(), self.protection(element));
+    fn declare_input(&mut self, element: &Element) -> Option<GlobalValue> {
+        let name = element.name();
+        let settings = self.trust_settings(element);
         let ty = self.declared_type(element)?;
-        let level = protection.level.unwrap_or(self.untrusted());
+        let level = settings.level.unwrap_or(self.untrusted());
         let what = format!("input `{}`", name.as_str());
         let volatile =
             (element.flag(&VOLATILE) == Some(true)).then(|| format!("the volatile {what} changes"));
-        let label = Taint::entering(name.as_str(), what, name.span(), level, None)
-            .escaped(TaintStage::Input, &protection);
-        let global = Global { provider_level: level, volatile, ..Global::steady(self.labelled(&ty, &label)) };
-        let default = self.default(element, &ty).filter(|default| !default.is_null() || !ty.is_optional());
+        let taint = Taint::entering(name.as_str(), what, name.span(), level, None)
+            .escaped(TaintStage::Input, &settings);
+        let global =
+            GlobalValue { provider_level: level, volatile, ..GlobalValue::new(self.with_taint(&ty, &taint)) };
+        let default =
+            self.default_value(element, &ty).filter(|default| !default.is_null() || !ty.is_optional());
         self.plan.inputs.insert(name.as_str().to_owned(), Input { ty, level, default });
         Some(global)
     }
 
-    fn declare_const(&mut self, element: &Element) -> Option<Global> {
+    fn declare_const(&mut self, element: &Element) -> Option<GlobalValue> {
         let ty = self.declared_type(element)?;
         let args = element.args.get(2..).unwrap_or_default();
-        let written = Written { name: element.name(), args, pairs: &[], children: &element.data };
-        let mut global = Global::steady(self.labelled(&ty, &Taint::default()));
-        if let Some(value) = (!element.damaged).then(|| self.constant(written, &ty)).flatten() {
+        let written = KdlValue { name: element.name(), args, pairs: &[], children: &element.data };
+        let mut global = GlobalValue::new(self.untainted(&ty));
+        if let Some(value) = (!element.damaged).then(|| self.decode_const(written, &ty)).flatten() {
             self.protect_strings(&value);
             self.plan.consts.insert(element.name().as_str().to_owned(), Const { ty, value });
         }
-        let (mut scalars, mut nodes) = (Vec::from_iter(args), Vec::from_iter(&element.data));
+        let mut scalars = Vec::from_iter(args);
+        let mut nodes = Vec::from_iter(&element.data);
         while let Some(node) = nodes.pop() {
             scalars.extend(node.args.iter().chain(node.props.iter().map(|(_, value)| value)));
             nodes.extend(&node.children);
@@ -106,8 +111,8 @@ impl<'a> Checker<'a> {
         Some(global)
     }
 
-    pub(super) fn warn_of_value(&mut self, element: &Element, global: &Global) {
-        if !global.warnings.is_empty() && !self.walk.quiet {
+    pub(super) fn warn_of_value(&mut self, element: &Element, global: &GlobalValue) {
+        if !global.warnings.is_empty() && self.pass.mode.reports() {
             self.used.insert(element.name().span());
             global.warnings.iter().for_each(|warning| self.report(warning.clone()));
         }
@@ -116,13 +121,13 @@ impl<'a> Checker<'a> {
     pub(super) fn warn_of_unread_values(&mut self) {
         for element in self.names.all(Namespace::Value) {
             if !self.used.contains(&element.name().span()) {
-                let global = self.value(element, element.name().span());
+                let global = self.check_value(element, element.name().span());
                 self.warn_of_value(element, &global);
             }
         }
     }
 
-    /// A const's strings are the author's text, so the frames in them are protected like any other.
+    /// Protects the delimiters in a const's strings, which are the author's text like any other.
     fn protect_strings(&mut self, value: &Json) {
         match value {
             Json::String(text) => self.protect_keys_in(&[text]),
@@ -132,11 +137,11 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn secret(&mut self, element: &Element) -> Option<Global> {
+    fn declare_secret(&mut self, element: &Element) -> Option<GlobalValue> {
         let name = element.name();
         match element.text(&ENV) {
             Some(variable) => {
-                let variable = self.variable(variable);
+                let variable = self.env_variable(variable);
                 self.plan.secrets.insert(name.as_str().to_owned(), variable);
             }
             None if element.damaged => {}
@@ -145,20 +150,16 @@ impl<'a> Checker<'a> {
                 self.error_with_help(Code::Missing, name.span(), message, "add `env=VARIABLE`");
             }
         }
-        Some(Global::steady(Ty::String(Taint::default())))
+        Some(GlobalValue::new(Ty::String(Taint::default())))
     }
 
-    /// The name of an environment variable.
-    pub(super) fn variable(&mut self, name: &Text) -> String {
+    /// Checks the name of an environment variable.
+    pub(super) fn env_variable(&mut self, name: &Text) -> String {
         let word = name.as_str();
         if word.is_empty() || word.starts_with('$') || word.contains(['=', '\0', '{']) {
             let message = format!("{} is not the name of an environment variable", quoted(word));
-            self.error_with_help(
-                Code::InvalidValue,
-                name.span(),
-                message,
-                "write the bare name, as in `env HOME`",
-            );
+            let help = "write the bare name, as in `env HOME`";
+            self.error_with_help(Code::InvalidValue, name.span(), message, help);
         }
         word.to_owned()
     }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::Typed;
+use super::TypedExpr;
 use crate::compiler::check::Checker;
-use crate::compiler::check::lowering::Lowering;
-use crate::compiler::check::scope::{Fact, Is};
+use crate::compiler::check::lowering::TemplateLowering;
+use crate::compiler::check::scope::{FactKind, NarrowingFact};
+use crate::compiler::check::signatures::ArgKind;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Expr, ExprKind, Name};
@@ -22,85 +23,86 @@ const LOOP_FIELDS: [(&str, Ty); 7] = [
     ("last", Ty::Bool),
 ];
 
-fn lookup(subject: &Typed, key: Expression) -> Expression {
+fn lookup(subject: &TypedExpr, key: Expression) -> Expression {
     subject.expr.call(Builtin::Lookup, [key])
 }
 
 impl Checker<'_> {
-    /// What is known of `map[key]` when `key` is one of its own keys.
-    pub(in crate::compiler::check) fn own_key(&self, map: &Typed, key: Expression) -> Option<Fact> {
-        let (_, values) = self.entries(&map.ty)?;
-        let is_there = !matches!(values, Ty::Optional(_) | Ty::None);
-        is_there.then(|| Fact { expr: lookup(map, key), is: Is::Present })
+    /// The fact that `map[key]` is present, for a `key` that is known to be in the map.
+    pub fn own_key_fact(&self, map: &TypedExpr, key: Expression) -> Option<NarrowingFact> {
+        let (_, values) = self.entry_types(&map.ty)?;
+        let is_present = !matches!(values, Ty::Optional(_) | Ty::None);
+        is_present.then(|| NarrowingFact { expr: lookup(map, key), kind: FactKind::Present })
     }
 }
 
-impl Lowering<'_, '_> {
-    pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> Typed {
-        if matches!(&subject.kind, ExprKind::Name(word) if word == "loop") && self.loops > 0 {
+impl TemplateLowering<'_, '_> {
+    pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> TypedExpr {
+        if matches!(&subject.kind, ExprKind::Name(word) if word == "loop") && self.loop_depth > 0 {
             let fields = Ty::Fields(LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty)).into());
-            let typed = self.field_of(&Typed::new(Expression::NONE, fields), &name.text, &name.at);
-            let field = from_serde_name(&name.text).map(|field| Expression::Loop(self.loops - 1, field));
-            return Typed::new(field.unwrap_or(Expression::NONE), typed.ty);
+            let typed = self.field_of(&TypedExpr::new(Expression::NONE, fields), &name.text, &name.at);
+            let field = from_serde_name(&name.text).map(|field| Expression::Loop(self.loop_depth - 1, field));
+            return TypedExpr::new(field.unwrap_or(Expression::NONE), typed.ty);
         }
         let subject = self.expression(subject);
         self.field_of(&subject, &name.text, &name.at)
     }
 
-    pub(super) fn field_of(&mut self, subject: &Typed, name: &str, at: &Range<usize>) -> Typed {
+    /// The type of a value whose field or item is read. Only JSON may be none here, as its lookups give none.
+    fn subject_type(&mut self, subject: &TypedExpr) -> Option<Ty> {
+        match subject.ty.present() {
+            json @ Ty::Json(_) => Some(json),
+            _ => self.require_present(subject),
+        }
+    }
+
+    pub(super) fn field_of(&mut self, subject: &TypedExpr, name: &str, at: &Range<usize>) -> TypedExpr {
         self.index_field(&subject.ty, name, at);
-        let ty = match subject.ty.present() {
-            json @ Ty::Json(_) => return Typed::new(lookup(subject, Expression::string(name)), json),
-            ty => ty,
-        };
-        match self.required(subject) {
-            None => return Typed::unknown(),
+        let by_key = |ty| TypedExpr::new(lookup(subject, Expression::string(name)), ty);
+        let ty = match self.subject_type(subject) {
+            None => return TypedExpr::unknown(),
             Some(Ty::Never) => return subject.unreached(),
-            Some(_) => {}
-        }
-        if let Ty::Map(_, values) = &ty {
-            return Typed::new(lookup(subject, Expression::string(name)), (**values).clone().optional());
-        }
-        if let Some(field) = self.checker.field(&ty, name) {
-            return Typed {
-                is_validated: subject.is_validated,
-                ..Typed::new(subject.expr.field(name), field)
-            };
+            Some(json @ Ty::Json(_)) => return by_key(json),
+            Some(Ty::Map(_, values)) => return by_key((*values).clone().optional()),
+            Some(ty) => ty,
+        };
+        if let Some(field) = self.checker.field_type(&ty, name) {
+            let is_validated = subject.is_validated;
+            return TypedExpr { is_validated, ..TypedExpr::new(subject.expr.field(name), field) };
         }
         let known = self.checker.field_names(&ty);
-        let help = match (known.is_empty(), self.checker.item(&ty)) {
+        let help = match (known.is_empty(), self.checker.item_type(&ty)) {
             (false, _) => Some(suggest::help(name, "fields", known.iter().map(String::as_str))),
-            (_, Some(item)) if self.checker.field(&item, name).is_some() => {
+            (_, Some(item)) if self.checker.field_type(&item, name).is_some() => {
                 Some(format!("its items have one: loop over it, or use `| map(attribute='{name}')`"))
             }
             _ => ["length", "size", "count"].contains(&name).then(|| "write `| length`".to_owned()),
         };
-        self.mistake(Code::UnknownField, at, format!("`{ty}` has no field {}", quoted(name)), help)
+        self.fail(Code::UnknownField, at, format!("`{ty}` has no field {}", quoted(name)), help)
     }
 
-    pub(super) fn index(&mut self, subject: &Expr, written: &Expr, at: &Range<usize>) -> Typed {
-        let (subject, index) = (self.expression(subject), self.expression(written));
+    pub(super) fn index(&mut self, subject: &Expr, written: &Expr, at: &Range<usize>) -> TypedExpr {
+        let subject = self.expression(subject);
+        let index = self.expression(written);
         if let Some(name) = written.as_str() {
             return self.field_of(&subject, name, &index.at);
         }
-        let ty =
-            if let json @ Ty::Json(_) = subject.ty.present() { Some(json) } else { self.required(&subject) };
-        let ty = match ty {
-            None => return Typed::unknown(),
+        let ty = match self.subject_type(&subject) {
+            None => return TypedExpr::unknown(),
             Some(Ty::Never) => return subject.unreached(),
             Some(ty) => ty,
         };
 
-        // A key only chooses, as a branch does, so its own trust does not pass to the result.
+        // A key only selects a value, as a branch does, so the key's taint does not pass to the result.
         let looked_up = match &ty {
             Ty::Json(_) => Some(ty.clone()),
-            _ => self.checker.entries(&ty).map(|(_, values)| values.optional()),
+            _ => self.checker.entry_types(&ty).map(|(_, values)| values.optional()),
         };
         if let Some(result) = looked_up {
-            if self.required(&index).is_some_and(|key| !key.is_key()) {
-                self.mismatch(&index, "a key");
+            if self.require_present(&index).is_some_and(|key| !key.is_key()) {
+                self.mismatch_described(&index, Some(ArgKind::Key), "a key");
             }
-            return Typed::new(lookup(&subject, index.expr), result);
+            return TypedExpr::new(lookup(&subject, index.expr), result);
         }
         let item = match (&ty, &written.kind) {
             (Ty::Tuple(items), ExprKind::Constant(Constant::Int(position))) => {
@@ -108,23 +110,23 @@ impl Lowering<'_, '_> {
             }
             _ => None,
         };
-        let char = || ty.is_string().then(|| Ty::String(ty.text()));
-        let Some(item) = item.or_else(|| self.checker.item(&ty)).or_else(char) else {
-            return self.mismatch(&subject, "a list, a map or a string");
+        let char = || ty.is_string().then(|| Ty::String(ty.scalar_taint()));
+        let Some(item) = item.or_else(|| self.checker.item_type(&ty)).or_else(char) else {
+            return self.mismatch_described(&subject, Some(ArgKind::LIST), "a list, a map or a string");
         };
         self.expect_int(&index);
-        let source = Expression::string(&self.source(at));
+        let source = Expression::string(&self.snippet(at));
         let strict = subject.expr.call(Builtin::Index, [index.expr.clone(), source]);
         let or_none = (!ty.is_string()).then(|| lookup(&subject, index.expr));
         match (or_none, &item) {
             (Some(lenient), Ty::Json(_) | Ty::Optional(_) | Ty::None | Ty::Mixed) => {
-                Typed::new(lenient, item)
+                TypedExpr::new(lenient, item)
             }
-            (or_none, _) => Typed { or_none, ..Typed::new(strict, item) },
+            (or_none, _) => TypedExpr { or_none, ..TypedExpr::new(strict, item) },
         }
     }
 
-    pub(super) fn slice(&mut self, subject: &Expr, bounds: &[Option<Expr>; 3]) -> Typed {
+    pub(super) fn slice(&mut self, subject: &Expr, bounds: &[Option<Expr>; 3]) -> TypedExpr {
         let subject = self.expression(subject);
         let bounds = bounds.each_ref().map(|bound| match bound {
             Some(bound) => {
@@ -135,17 +137,17 @@ impl Lowering<'_, '_> {
             None => Expression::NONE,
         });
         let slice = subject.expr.call(Builtin::Slice, bounds);
-        let Some(ty) = self.required(&subject) else { return Typed::unknown() };
-        match self.checker.item(&ty) {
-            Some(item) => Typed::new(slice, Ty::list(item)),
-            None if ty.is_string() => Typed::new(slice, Ty::String(ty.text())),
-            None => self.mismatch(&subject, "a list or a string"),
+        let Some(ty) = self.require_present(&subject) else { return TypedExpr::unknown() };
+        match self.checker.item_type(&ty) {
+            Some(item) => TypedExpr::new(slice, Ty::list(item)),
+            None if ty.is_string() => TypedExpr::new(slice, Ty::String(ty.scalar_taint())),
+            None => self.mismatch(&subject, &[ArgKind::LIST, ArgKind::String]),
         }
     }
 
-    pub(super) fn expect_int(&mut self, value: &Typed) {
-        if self.required(value).is_some_and(|ty| !matches!(ty, Ty::Int | Ty::Never)) {
-            self.mismatch(value, "an int");
+    pub(super) fn expect_int(&mut self, value: &TypedExpr) {
+        if self.require_present(value).is_some_and(|ty| !matches!(ty, Ty::Int | Ty::Never)) {
+            self.mismatch(value, &[ArgKind::Int]);
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The filters whose arguments name a field, a test, another filter or a format.
 
-use super::Typed;
-use super::calls::Args;
-use crate::compiler::check::lowering::Lowering;
-use crate::compiler::check::scope::Fact;
-use crate::compiler::check::signatures::{Signature, Takes};
+use super::TypedExpr;
+use super::calls::TypedArgs;
+use crate::compiler::check::lowering::TemplateLowering;
+use crate::compiler::check::scope::NarrowingFact;
+use crate::compiler::check::signatures::ArgKind;
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
@@ -13,32 +13,32 @@ use crate::plan::{Builtin, Expression};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::filters::format_conversions;
 
-/// Stands for the item in facts. No author can write this name, and it never reaches a plan.
+/// The placeholder for a list's item in narrowing facts. No author can write it, and no plan holds it.
 fn placeholder_item() -> Expression {
     Expression::read("(item)")
 }
 
-/// The call's arguments, and its result.
-type Lowered = Option<(Vec<Expression>, Typed)>;
+/// A call's lowered arguments and its result. None after an error.
+type LoweredCall = Option<(Vec<Expression>, TypedExpr)>;
 
-fn lowered(subject: &Typed, filter: Builtin, args: Vec<Expression>, ty: Ty) -> Lowered {
+fn lowered(subject: &TypedExpr, filter: Builtin, args: Vec<Expression>, ty: Ty) -> LoweredCall {
     let call = subject.expr.call(filter, args.iter().cloned());
-    Some((args, Typed::new(call, ty)))
+    Some((args, TypedExpr::new(call, ty)))
 }
 
-impl Lowering<'_, '_> {
-    /// An item of the list `subject`, or the field of it that the literal `path` names.
-    pub(super) fn item_field(&mut self, subject: &Typed, path: Option<&Typed>) -> Option<Typed> {
-        let ty = self.required(subject)?;
-        let Some(item) = self.checker.item(&ty) else {
-            self.mismatch(subject, "a list");
+impl TemplateLowering<'_, '_> {
+    /// An item of the list `subject`, or the item's field that the literal `path` names.
+    pub(super) fn item_field(&mut self, subject: &TypedExpr, path: Option<&TypedExpr>) -> Option<TypedExpr> {
+        let ty = self.require_present(subject)?;
+        let Some(item) = self.checker.item_type(&ty) else {
+            self.mismatch(subject, &[ArgKind::LIST]);
             return None;
         };
         let at = path.unwrap_or(subject).at.clone();
-        let mut value = Typed { at: at.clone(), ..Typed::new(placeholder_item(), item) };
-        // A step through a none gives none, so that a path needs no check on the way.
+        let mut value = TypedExpr { at: at.clone(), ..TypedExpr::new(placeholder_item(), item) };
+        // A step through none gives none, so a path needs no check on the way.
         let mut may_be_none = false;
-        for name in path.and_then(Typed::literal).into_iter().flat_map(|path| path.split('.')) {
+        for name in path.and_then(TypedExpr::literal).into_iter().flat_map(|path| path.split('.')) {
             may_be_none |= matches!(value.ty, Ty::Optional(_) | Ty::None);
             value.ty = value.ty.present();
             let position = name.parse::<usize>().ok();
@@ -52,36 +52,36 @@ impl Lowering<'_, '_> {
                 }
             };
         }
-        Some(Typed { ty: if may_be_none { value.ty.clone().optional() } else { value.ty.clone() }, ..value })
+        Some(if may_be_none { TypedExpr { ty: value.ty.optional(), ..value } } else { value })
     }
 
     /// Takes the first argument as a name. It must be a literal, so that the checker knows what is called.
-    fn named_by(&mut self, args: &mut Args) -> Option<Typed> {
+    fn take_name_argument(&mut self, args: &mut TypedArgs) -> Option<TypedExpr> {
         let (keyword, first) = args.remove(0);
         if let Some(keyword) = keyword {
             let message = format!("{} cannot name this argument", quoted(&keyword.text));
             self.error(Code::Arguments, &keyword.at, message, Some("give it by position".to_owned()));
             return None;
         }
-        self.argument(first, Takes::Field)
+        self.check_argument(first, ArgKind::Field)
     }
 
-    /// Applies the filter or test that the first argument names to `item`. Returns it and its own arguments.
-    fn apply_named(&mut self, is_test: bool, item: &Typed, mut args: Args) -> Lowered {
-        let literal = self.named_by(&mut args)?;
+    /// Applies the filter or test that the first argument names to `item`. That function leads the result.
+    fn apply_named(&mut self, is_test: bool, item: &TypedExpr, mut args: TypedArgs) -> LoweredCall {
+        let literal = self.take_name_argument(&mut args)?;
         let name = Name { text: literal.literal()?.to_owned(), at: literal.at.clone() };
         let applied = self.apply(is_test, item, &name, args, &literal.at)?;
         Some(([vec![Expression::Function(applied.builtin)], applied.args].concat(), applied.result))
     }
 
-    pub(super) fn map_filter(&mut self, subject: &Typed, name: &Name, args: Args) -> Lowered {
+    pub(super) fn map_filter(&mut self, subject: &TypedExpr, name: &Name, args: TypedArgs) -> LoweredCall {
         let keyword = |wanted: &str| {
             args.iter().find(|(keyword, _)| keyword.as_ref().is_some_and(|keyword| keyword.text == wanted))
         };
-        let (path, fallback) = (keyword("attribute").cloned(), keyword("default").cloned());
-        match (path, args.first()) {
+        let fallback = keyword("default").cloned();
+        match (keyword("attribute").cloned(), args.first()) {
             (Some((_, path)), _) if args.len() == 1 + usize::from(fallback.is_some()) => {
-                let path = self.argument(path, Takes::Field)?;
+                let path = self.check_argument(path, ArgKind::Field)?;
                 let field = self.item_field(subject, Some(&path))?.ty;
                 let (ty, fallback) = match fallback {
                     Some((_, fallback)) => {
@@ -105,73 +105,65 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// `by_field` is the filter's name, if its first argument is a field.
+    /// Checks `select`, `reject`, `selectattr` or `rejectattr`. The last two take a field first.
     pub(super) fn select_filter(
         &mut self,
-        filter: &Signature,
-        subject: &Typed,
-        by_field: Option<&Name>,
-        mut args: Args,
-    ) -> Lowered {
-        let path = match by_field {
-            Some(name) if args.is_empty() => {
-                self.error(
-                    Code::Arguments,
-                    &name.at,
-                    format!("`{}` lacks the name of a field", name.text),
-                    None,
-                );
-                return None;
-            }
-            Some(_) => Some(self.named_by(&mut args)?),
-            None => None,
-        };
+        filter: Builtin,
+        subject: &TypedExpr,
+        name: &Name,
+        mut args: TypedArgs,
+    ) -> LoweredCall {
+        let by_field = matches!(filter, Builtin::Selectattr | Builtin::Rejectattr);
+        if by_field && args.is_empty() {
+            let message = format!("`{}` lacks the name of a field", name.text);
+            self.error(Code::Arguments, &name.at, message, None);
+            return None;
+        }
+        let path = if by_field { Some(self.take_name_argument(&mut args)?) } else { None };
         let tested = self.item_field(subject, path.as_ref())?;
         let (call, verdict) =
             if args.is_empty() { (Vec::new(), tested) } else { self.apply_named(true, &tested, args)? };
         let item = self.item_field(subject, None)?.ty;
-        let facts = verdict.facts_if(filter.name().starts_with("select"));
-        let item = match path.as_ref().and_then(Typed::literal) {
+        let facts = verdict.facts_if(matches!(filter, Builtin::Select | Builtin::Selectattr));
+        let item = match path.as_ref().and_then(TypedExpr::literal) {
             Some(field) => self.with_field_narrowed(item, field, &facts),
             None => self.assuming(&facts, |this| this.scope.narrow(&placeholder_item(), item)),
         };
         let path = path.map_or(Expression::NONE, |path| path.expr);
-        lowered(subject, filter.builtin, [vec![path], call].concat(), Ty::list(item))
+        lowered(subject, filter, [vec![path], call].concat(), Ty::list(item))
     }
 
-    /// The items that `selectattr` keeps, if it has shown that an optional field of theirs is there.
-    fn with_field_narrowed(&self, item: Ty, field: &str, facts: &[Fact]) -> Ty {
+    /// The item type after `selectattr`, with `field` marked as present if `facts` show that it is.
+    fn with_field_narrowed(&self, item: Ty, field: &str, facts: &[NarrowingFact]) -> Ty {
         match item {
-            Ty::Record(name, label, present) if facts.iter().any(|fact| fact.expr == placeholder_item()) => {
-                Ty::Record(name, label, present.iter().cloned().chain([field.to_owned()]).collect())
+            Ty::Record(name, taint, present) if facts.iter().any(|fact| fact.expr == placeholder_item()) => {
+                Ty::Record(name, taint, present.iter().cloned().chain([field.to_owned()]).collect())
             }
             other => other,
         }
     }
 
-    pub(super) fn format_filter(&mut self, subject: &Typed, name: &Name, args: Args) -> Lowered {
-        let format = self.argument(subject.clone(), Takes::Field)?;
-        let wanted = format_conversions(format.literal()?).map_err(|cause| {
-            self.error(Code::InvalidValue, &subject.at, cause, None);
-        });
-        let wanted = wanted.ok()?;
+    pub(super) fn format_filter(&mut self, subject: &TypedExpr, name: &Name, args: TypedArgs) -> LoweredCall {
+        let format = self.check_argument(subject.clone(), ArgKind::Field)?;
+        let wanted = format_conversions(format.literal()?);
+        let wanted = wanted.map_err(|cause| self.error(Code::InvalidValue, &subject.at, cause, None)).ok()?;
         if wanted.len() != args.len() || args.iter().any(|(keyword, _)| keyword.is_some()) {
             let message = format!("this format takes {} arguments, by position", wanted.len());
             self.error(Code::Arguments, &name.at, message, None);
             return None;
         }
         let mut operands = Vec::new();
-        let mut label = Taint::default();
+        let mut taint = Taint::default();
         for ((_, arg), conversion) in args.into_iter().zip(wanted) {
-            let takes = match conversion {
-                's' => Takes::Scalar,
-                'd' | 'i' | 'x' | 'X' | 'o' => Takes::Int,
-                _ => Takes::Number,
+            let kind = match conversion {
+                's' => ArgKind::Scalar,
+                'd' | 'i' | 'x' | 'X' | 'o' => ArgKind::Int,
+                _ => ArgKind::Number,
             };
-            let arg = self.argument(arg, takes)?;
-            label = label.join(&arg.ty.text());
+            let arg = self.check_argument(arg, kind)?;
+            taint = taint.join(&arg.ty.scalar_taint());
             operands.push(arg.expr);
         }
-        lowered(subject, Builtin::Format, operands, Ty::String(label))
+        lowered(subject, Builtin::Format, operands, Ty::String(taint))
     }
 }

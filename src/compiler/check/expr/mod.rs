@@ -9,8 +9,9 @@ mod operators;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::lowering::Lowering;
-use super::scope::{Fact, Is, Scope};
+use super::lowering::TemplateLowering;
+use super::scope::{FactKind, NarrowingFact, Scope};
+use super::signatures::ArgKind;
 use super::taint::Taint;
 use super::ty::Ty;
 use crate::compiler::diagnostic::Code;
@@ -19,27 +20,27 @@ use crate::compiler::template::ast::{Expr, ExprKind};
 use crate::plan::{Builtin, Constant, Expression, Form};
 use crate::runtime::suggest::quoted;
 
-/// A checked expression, with its type and what its outcome would show.
+/// A lowered expression, with its type and the narrowing facts that follow from its truth value.
 #[derive(Clone)]
-pub(super) struct Typed {
+pub(super) struct TypedExpr {
     pub expr: Expression,
     pub ty: Ty,
     pub at: Range<usize>,
-    /// For `first` and its kin: an expression that gives none where `expr` would fail.
+    /// For `first` and similar filters, a variant of `expr` that gives none instead of failing.
     pub or_none: Option<Expression>,
-    /// If it ends in `join` or `tojson`: the form to print it in, and the list of that filter's operands.
+    /// For a final `join` or `tojson`, the print form and the list of that filter's operands.
     pub last_filter: Option<(Form, Expression)>,
-    /// If it is a string literal or a list of them: each one, to check against an enum.
+    /// The string literals that make up the expression, to check against an enum's variants.
     pub literals: Vec<(String, Range<usize>)>,
     /// Whether the value was validated against a declared type. Otherwise a `float` in it may be held as an int.
     pub is_validated: bool,
-    pub if_true: Vec<Fact>,
-    pub if_false: Vec<Fact>,
+    pub if_true: Vec<NarrowingFact>,
+    pub if_false: Vec<NarrowingFact>,
 }
 
-impl Typed {
-    pub fn new(expr: Expression, ty: Ty) -> Typed {
-        Typed {
+impl TypedExpr {
+    pub fn new(expr: Expression, ty: Ty) -> TypedExpr {
+        TypedExpr {
             expr,
             ty,
             at: 0..0,
@@ -53,21 +54,21 @@ impl Typed {
     }
 
     /// A declared value, or a slot that is filled from one.
-    pub fn validated(name: &str, ty: Ty) -> Typed {
-        Typed { is_validated: true, ..Typed::new(Expression::read(name), ty) }
+    pub fn validated(name: &str, ty: Ty) -> TypedExpr {
+        TypedExpr { is_validated: true, ..TypedExpr::new(Expression::read(name), ty) }
     }
 
-    /// Only for a mistake that has been reported: it has no label, nor has anything that it is mixed with.
-    pub fn unknown() -> Typed {
-        Typed::new(Expression::NONE, Ty::Unknown)
+    /// The placeholder for an expression whose error is reported. It has no taint, so is for errors only.
+    pub fn unknown() -> TypedExpr {
+        TypedExpr::new(Expression::NONE, Ty::Unknown)
     }
 
-    /// The result of an operation on a value that cannot exist. It fails if it is ever evaluated.
-    fn unreached(&self) -> Typed {
-        Typed::new(self.expr.clone(), Ty::Never)
+    /// The result of an operation on a value that cannot exist. Evaluating the result fails.
+    fn unreached(&self) -> TypedExpr {
+        TypedExpr::new(self.expr.clone(), Ty::Never)
     }
 
-    pub fn constant(constant: Constant, at: Range<usize>) -> Typed {
+    pub fn constant(constant: Constant, at: Range<usize>) -> TypedExpr {
         let (ty, literals) = match &constant {
             Constant::None => (Ty::None, Vec::new()),
             Constant::Bool(_) => (Ty::Bool, Vec::new()),
@@ -75,30 +76,29 @@ impl Typed {
             Constant::Float(_) => (Ty::Float, Vec::new()),
             Constant::String(text) => (Ty::String(Taint::default()), vec![(text.to_string(), at.clone())]),
         };
-        Typed { at, literals, ..Typed::new(constant.into(), ty) }
+        TypedExpr { at, literals, ..TypedExpr::new(constant.into(), ty) }
     }
 
     /// A value that fails the render if `expr` gives none, unless it is being tested or given a default.
-    pub fn unless_absent(expr: Expression, ty: Ty, source: &str) -> Typed {
+    pub fn unless_absent(expr: Expression, ty: Ty, source: &str) -> TypedExpr {
         if matches!(ty, Ty::Optional(_) | Ty::Json(_) | Ty::None | Ty::Mixed) {
-            return Typed::new(expr, ty);
+            return TypedExpr::new(expr, ty);
         }
         let strict = expr.call(Builtin::Present, [Expression::string(source)]);
-        Typed { or_none: Some(expr), ..Typed::new(strict, ty) }
+        TypedExpr { or_none: Some(expr), ..TypedExpr::new(strict, ty) }
     }
 
-    /// The expression to test: it gives none for a missing item, and does not fail.
+    /// The expression to use in a condition, which gives none for a missing item instead of failing.
     pub fn lenient(&self) -> Expression {
         self.or_none.as_ref().unwrap_or(&self.expr).clone()
     }
 
-    /// The same value, with its type narrowed by what `scope` knows.
-    pub fn narrowed(self, scope: &Scope) -> Typed {
+    pub fn narrowed(self, scope: &Scope) -> TypedExpr {
         let is_validated = self.is_validated && !matches!(self.ty.present(), Ty::Json(_));
-        Typed { ty: scope.narrow(&self.expr, self.ty), is_validated, ..self }
+        TypedExpr { ty: scope.narrow(&self.expr, self.ty), is_validated, ..self }
     }
 
-    /// Whether it is only a word and fields, so that a param can stand for it with no slot.
+    /// Whether the expression is only a name and fields, so that it can replace a param without a slot.
     ///
     /// Conversation states name a frozen block by the params that have slots, so this must not change.
     pub fn is_path(&self) -> bool {
@@ -118,124 +118,123 @@ impl Typed {
         self.literals.first().filter(|_| self.ty.is_string()).map(|(text, _)| text.as_str())
     }
 
-    /// What is known once it has proved true, or false.
-    pub fn facts_if(&self, outcome: bool) -> Vec<Fact> {
+    /// The facts that hold when the expression's truth value is `outcome`.
+    pub fn facts_if(&self, outcome: bool) -> Vec<NarrowingFact> {
         let mut facts = if outcome { self.if_true.clone() } else { self.if_false.clone() };
         if outcome && matches!(self.ty, Ty::Optional(_) | Ty::None) {
-            facts.push(self.fact(Is::Present));
+            facts.push(self.fact(FactKind::Present));
         }
         if outcome && matches!(self.ty, Ty::Unknown) {
-            facts.push(self.fact(Is::Mistaken));
+            facts.push(self.fact(FactKind::Erroneous));
         }
         facts
     }
 
-    fn fact(&self, is: Is) -> Fact {
-        Fact { expr: self.expr.clone(), is }
+    fn fact(&self, kind: FactKind) -> NarrowingFact {
+        NarrowingFact { expr: self.expr.clone(), kind }
     }
 }
 
-impl Lowering<'_, '_> {
-    pub(in crate::compiler::check) fn expression(&mut self, expr: &Expr) -> Typed {
+impl TemplateLowering<'_, '_> {
+    pub fn expression(&mut self, expr: &Expr) -> TypedExpr {
         let at = &expr.at;
         let typed = match &expr.kind {
-            ExprKind::Constant(constant) => Typed::constant(constant.clone(), at.clone()),
+            ExprKind::Constant(constant) => TypedExpr::constant(constant.clone(), at.clone()),
             ExprKind::Name(name) => {
                 let value = self.name(name, at);
                 self.index_name(name, at, &value.expr, &value.ty);
                 value
             }
-            ExprKind::List(items) => self.sequence(items, false),
-            ExprKind::Tuple(items) => self.sequence(items, true),
-            ExprKind::Map(entries) => self.map(entries),
+            ExprKind::List(items) => self.list_literal(items, false),
+            ExprKind::Tuple(items) => self.list_literal(items, true),
+            ExprKind::Map(entries) => self.map_literal(entries),
             ExprKind::Field(subject, name) => self.field(subject, name),
             ExprKind::Index(subject, index) => self.index(subject, index, at),
             ExprKind::Slice(subject, bounds) => self.slice(subject, bounds),
             ExprKind::Not(inner) => self.not(inner),
             ExprKind::Negate(inner) => self.negate(inner),
-            ExprKind::And(left, right) => self.logic(left, true, right),
-            ExprKind::Or(left, right) => self.logic(left, false, right),
+            ExprKind::And(left, right) => self.and_or(left, true, right),
+            ExprKind::Or(left, right) => self.and_or(left, false, right),
             ExprKind::Binary(left, symbol, right) => {
-                let (left, right) = (self.expression(left), self.expression(right));
+                let left = self.expression(left);
+                let right = self.expression(right);
                 self.binary(&left, symbol, &right, at)
             }
             ExprKind::Choice { condition, then, otherwise } => {
-                self.choice(condition, then, otherwise.as_deref())
+                self.ternary(condition, then, otherwise.as_deref())
             }
-            ExprKind::Filter(subject, call) => self.filter(subject, call, at),
-            ExprKind::Test(subject, call) => self.test(subject, call, at),
+            ExprKind::Filter(subject, call) => self.filter_or_test(false, subject, call, at),
+            ExprKind::Test(subject, call) => self.filter_or_test(true, subject, call, at),
             ExprKind::Function(call) => self.function(call),
-            ExprKind::Invalid => Typed::unknown(),
+            ExprKind::Invalid => TypedExpr::unknown(),
         };
         if matches!(typed.ty, Ty::Unknown) {
-            self.checker.expect_error(self.span(at));
+            self.checker.mark_unchecked(self.span(at));
         }
-        // Through `set`, a literal can double a type again and again.
+        // A chain of `set`s can double a type's size at each step.
         let (parts, depth) = typed.ty.size();
         if parts > TYPE_PARTS || depth > NESTING + 2 {
             let message =
                 format!("this value's type is past the limit of {TYPE_PARTS} parts or {NESTING} levels");
-            return Typed { at: at.clone(), ..self.mistake(Code::Limit, at, message, None) };
+            return TypedExpr { at: at.clone(), ..self.fail(Code::Limit, at, message, None) };
         }
-        Typed { at: at.clone(), ..typed.narrowed(&self.scope) }
+        TypedExpr { at: at.clone(), ..typed.narrowed(&self.scope) }
     }
 
-    fn mistake(
+    /// Reports an error, and returns the placeholder for the failed expression.
+    fn fail(
         &mut self,
         code: Code,
         at: &Range<usize>,
         message: impl Into<String>,
         help: Option<String>,
-    ) -> Typed {
+    ) -> TypedExpr {
         self.error(code, at, message, help);
-        Typed::unknown()
+        TypedExpr::unknown()
     }
 
-    fn sequence(&mut self, items: &[Expr], is_tuple: bool) -> Typed {
+    fn list_literal(&mut self, items: &[Expr], is_tuple: bool) -> TypedExpr {
         let items: Vec<_> = items.iter().map(|item| self.expression(item)).collect();
         let list = Expression::List(items.iter().map(|item| item.expr.clone()).collect());
         let tuple = Ty::Tuple(items.iter().map(|item| item.ty.clone()).collect());
-        let ty = if is_tuple { tuple } else { Ty::list(self.checker.item(&tuple).unwrap_or(Ty::Never)) };
-        Typed { literals: items.into_iter().flat_map(|item| item.literals).collect(), ..Typed::new(list, ty) }
+        let ty = if is_tuple { tuple } else { Ty::list(self.checker.item_type(&tuple).unwrap_or(Ty::Never)) };
+        let literals = items.into_iter().flat_map(|item| item.literals).collect();
+        TypedExpr { literals, ..TypedExpr::new(list, ty) }
     }
 
-    fn map(&mut self, entries: &[(Expr, Expr)]) -> Typed {
+    fn map_literal(&mut self, entries: &[(Expr, Expr)]) -> TypedExpr {
         let mut fields = Vec::<(String, Ty)>::new();
         let mut lowered = Vec::new();
         for (key, value) in entries {
             let value = self.expression(value);
             match key.as_str() {
                 Some(name) if fields.iter().any(|(earlier, _)| earlier == name) => {
-                    self.error(
-                        Code::DuplicateName,
-                        &key.at,
-                        format!("{} is given twice", quoted(name)),
-                        None,
-                    );
+                    let message = format!("{} is given twice", quoted(name));
+                    self.error(Code::DuplicateName, &key.at, message, None);
                 }
                 Some(name) => {
                     lowered.push((name.into(), value.expr));
                     fields.push((name.to_owned(), value.ty));
                 }
                 None => {
-                    return self.mistake(Code::Unsupported, &key.at, "a key must be a string literal", None);
+                    return self.fail(Code::Unsupported, &key.at, "a key must be a string literal", None);
                 }
             }
         }
-        Typed::new(Expression::Map(lowered.into()), Ty::Fields(Rc::from(fields)))
+        TypedExpr::new(Expression::Map(lowered.into()), Ty::Fields(Rc::from(fields)))
     }
 
-    fn not(&mut self, inner: &Expr) -> Typed {
+    fn not(&mut self, inner: &Expr) -> TypedExpr {
         let inner = self.expression(inner);
-        let typed = Typed::new(Expression::Not(inner.lenient().into()), Ty::Bool);
-        Typed { if_true: inner.facts_if(false), if_false: inner.facts_if(true), ..typed }
+        let typed = TypedExpr::new(Expression::Not(inner.lenient().into()), Ty::Bool);
+        TypedExpr { if_true: inner.facts_if(false), if_false: inner.facts_if(true), ..typed }
     }
 
-    /// `and`, which goes on to its right side when the left is true, or `or`, which does when it is false.
-    fn logic(&mut self, left: &Expr, is_and: bool, right: &Expr) -> Typed {
+    /// Checks `and` or `or`. The right side is narrowed by the outcome of the left that lets it run.
+    fn and_or(&mut self, left: &Expr, is_and: bool, right: &Expr) -> TypedExpr {
         let left = self.expression(left);
-        let going_on = left.facts_if(is_and);
-        let right = self.assuming(&going_on, |this| this.expression(right));
+        let left_facts = left.facts_if(is_and);
+        let right = self.assuming(&left_facts, |this| this.expression(right));
         let kept = match (is_and, &left.or_none) {
             (true, Some(_)) => left.ty.clone().optional(),
             (true, None) => left.ty.clone(),
@@ -243,39 +242,36 @@ impl Lowering<'_, '_> {
         };
         let operator = if is_and { Expression::And } else { Expression::Or };
         let combined = |right| operator([left.lenient(), right].into());
-        let both = [going_on, right.facts_if(is_and)].concat();
+        let both = [left_facts, right.facts_if(is_and)].concat();
         let other = right.facts_if(!is_and);
         let either = left.facts_if(!is_and).into_iter().filter(|fact| other.contains(fact)).collect();
         let (if_true, if_false) = if is_and { (both, either) } else { (either, both) };
-        let typed = Typed::new(combined(right.expr), self.checker.unify(&kept, &right.ty));
-        Typed { or_none: right.or_none.map(combined), if_true, if_false, ..typed }
+        let typed = TypedExpr::new(combined(right.expr), self.checker.unify(&kept, &right.ty));
+        TypedExpr { or_none: right.or_none.map(combined), if_true, if_false, ..typed }
     }
 
-    fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: Option<&Expr>) -> Typed {
+    fn ternary(&mut self, condition: &Expr, then: &Expr, otherwise: Option<&Expr>) -> TypedExpr {
         let condition = self.expression(condition);
         let then = self.assuming(&condition.facts_if(true), |this| this.expression(then));
         let otherwise = match otherwise {
             Some(otherwise) => self.assuming(&condition.facts_if(false), |this| this.expression(otherwise)),
             // Jinja prints nothing for a missing `else`.
-            None if then.ty.is_scalar() => Typed::constant(Constant::String("".into()), 0..0),
-            None => Typed::constant(Constant::None, 0..0),
+            None if then.ty.is_scalar() => TypedExpr::constant(Constant::String("".into()), 0..0),
+            None => TypedExpr::constant(Constant::None, 0..0),
         };
         let conditional = Expression::Conditional([condition.lenient(), then.expr, otherwise.expr].into());
-        Typed::new(conditional, self.checker.unify(&then.ty, &otherwise.ty))
+        TypedExpr::new(conditional, self.checker.unify(&then.ty, &otherwise.ty))
     }
 
-    /// The type of a value that must be there. Gives nothing if a mistake has been reported.
-    fn required(&mut self, value: &Typed) -> Option<Ty> {
+    /// The type of a value that must not be none. Returns `None` after an error.
+    fn require_present(&mut self, value: &TypedExpr) -> Option<Ty> {
         match &value.ty {
             Ty::Unknown => None,
             Ty::Optional(_) | Ty::None => {
-                let source = self.source(&value.at);
+                let source = self.snippet(&value.at);
                 // Zero and `false` are values too, which a bare `if` would drop.
-                let test = if matches!(value.ty.present(), Ty::Int | Ty::Float | Ty::Bool) {
-                    " is not none"
-                } else {
-                    ""
-                };
+                let can_be_falsy = matches!(value.ty.present(), Ty::Int | Ty::Float | Ty::Bool);
+                let test = if can_be_falsy { " is not none" } else { "" };
                 let help = format!(
                     "check it first, with `when` or `{{% if {source}{test} %}}`, or write `{source} | default(…)`"
                 );
@@ -286,36 +282,35 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Reports that `value` is not `wanted`, which reads as "a string".
-    fn mismatch(&mut self, value: &Typed, wanted: &str) -> Typed {
-        let source = self.source(&value.at);
-        let help = match value.ty {
-            Ty::Json(_) => {
-                let tests = [
-                    ("a list", "sequence"),
-                    ("a map", "mapping"),
-                    ("a number", "number"),
-                    ("an int", "integer"),
-                ];
-                let test = tests
-                    .iter()
-                    .find(|(kind, _)| wanted.starts_with(kind))
-                    .map_or("string", |(_, test)| test);
-                Some(format!("test its kind first, as in `{{% if {source} is {test} %}}`"))
-            }
-            _ => None,
-        };
-        let message = format!("{} has type `{}`, where {wanted} is needed", quoted(&source), value.ty);
-        self.mistake(Code::TypeMismatch, &value.at, message, help)
+    /// Reports that `value` is of none of the `wanted` kinds.
+    fn mismatch(&mut self, value: &TypedExpr, wanted: &[ArgKind]) -> TypedExpr {
+        let words: Vec<_> = wanted.iter().map(|kind| kind.describe()).collect();
+        self.mismatch_described(value, wanted.first().copied(), &words.join(" or "))
     }
 
-    pub(in crate::compiler::check) fn printable(&mut self, value: &Typed) -> Option<Ty> {
+    /// Reports that `value` is not `wanted`, such as "a key". For JSON, the help suggests a test for `kind`.
+    fn mismatch_described(&mut self, value: &TypedExpr, kind: Option<ArgKind>, wanted: &str) -> TypedExpr {
+        let source = self.snippet(&value.at);
+        let test = match kind {
+            Some(ArgKind::List(_)) => "sequence",
+            Some(ArgKind::Map) => "mapping",
+            Some(ArgKind::Number) => "number",
+            Some(ArgKind::Int) => "integer",
+            _ => "string",
+        };
+        let help = matches!(value.ty, Ty::Json(_))
+            .then(|| format!("test its kind first, as in `{{% if {source} is {test} %}}`"));
+        let message = format!("{} has type `{}`, where {wanted} is needed", quoted(&source), value.ty);
+        self.fail(Code::TypeMismatch, &value.at, message, help)
+    }
+
+    pub fn printable(&mut self, value: &TypedExpr) -> Option<Ty> {
         let ty = if value.ty.present().is_scalar() || matches!(value.ty, Ty::None) {
-            self.required(value)?
+            self.require_present(value)?
         } else {
             value.ty.present()
         };
-        let source = self.source(&value.at);
+        let source = self.snippet(&value.at);
         let help = match &ty {
             _ if ty.is_scalar() || ty.fits_anywhere() => return Some(ty),
             Ty::Json(_) => format!("write `{source} | tojson`, or test `{source} is string` first"),
@@ -333,10 +328,11 @@ impl Lowering<'_, '_> {
         None
     }
 
-    /// The type of what a loop over `value` gives: a list's items or a map's keys.
-    pub(in crate::compiler::check) fn iterated(&mut self, value: &Typed) -> Ty {
-        let Some(ty) = self.required(value) else { return Ty::Unknown };
-        let keys = || self.checker.entries(&ty).map(|(keys, _)| Ty::String(keys));
-        self.checker.item(&ty).or_else(keys).unwrap_or_else(|| self.mismatch(value, "a list or a map").ty)
+    /// The type of the loop variable for a loop over `value`: a list's item or a map's key.
+    pub fn loop_item_type(&mut self, value: &TypedExpr) -> Ty {
+        let Some(ty) = self.require_present(value) else { return Ty::Unknown };
+        let keys = || self.checker.entry_types(&ty).map(|(keys, _)| Ty::String(keys));
+        let item = self.checker.item_type(&ty).or_else(keys);
+        item.unwrap_or_else(|| self.mismatch(value, &[ArgKind::LIST, ArgKind::Map]).ty)
     }
 }

@@ -2,86 +2,89 @@
 
 use std::ops::Range;
 
-use super::Typed;
-use crate::compiler::check::lowering::Lowering;
-use crate::compiler::check::scope::Is;
-use crate::compiler::check::signatures::TESTS;
+use super::TypedExpr;
+use crate::compiler::check::lowering::TemplateLowering;
+use crate::compiler::check::scope::FactKind;
+use crate::compiler::check::signatures::{ArgKind, TESTS};
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::Expr;
 use crate::plan::{Builtin, Constant, Expression, Operator, TOOLS, from_serde_name};
 
-impl Lowering<'_, '_> {
-    pub(super) fn negate(&mut self, inner: &Expr) -> Typed {
+impl TemplateLowering<'_, '_> {
+    pub(super) fn negate(&mut self, inner: &Expr) -> TypedExpr {
         let inner = self.expression(inner);
-        match self.required(&inner) {
-            Some(ty @ (Ty::Int | Ty::Float)) => Typed::new(Expression::Negate(inner.expr.into()), ty),
+        match self.require_present(&inner) {
+            Some(ty @ (Ty::Int | Ty::Float)) => TypedExpr::new(Expression::Negate(inner.expr.into()), ty),
             Some(Ty::Duration) => {
                 let args = [Constant::Int(-1), Constant::Bool(false)].map(Expression::from);
-                Typed::new(inner.expr.call(Builtin::TimeScale, args), Ty::Duration)
+                TypedExpr::new(inner.expr.call(Builtin::TimeScale, args), Ty::Duration)
             }
             Some(Ty::Never) => inner.unreached(),
-            None => Typed::unknown(),
-            Some(_) => self.mismatch(&inner, "a number"),
+            None => TypedExpr::unknown(),
+            Some(_) => self.mismatch(&inner, &[ArgKind::Number]),
         }
     }
 
-    pub(super) fn binary(&mut self, left: &Typed, symbol: &str, right: &Typed, at: &Range<usize>) -> Typed {
-        match symbol {
-            "==" | "!=" => self.equality(left, symbol, right, at),
+    pub fn binary(&mut self, left: &TypedExpr, op: &str, right: &TypedExpr, at: &Range<usize>) -> TypedExpr {
+        match op {
+            "==" | "!=" => self.equality(left, op, right, at),
             "in" => self.membership(left, right, at),
             "~" => {
-                let (a, b) = (self.printable(left), self.printable(right));
-                let label = a.into_iter().chain(b).fold(Default::default(), |all, ty| ty.text().join(&all));
-                Typed::new(left.expr.call(Builtin::Concat, [right.expr.clone()]), Ty::String(label))
+                let sides = [left, right].map(|side| self.printable(side));
+                let taint =
+                    sides.iter().flatten().fold(Default::default(), |all, ty| ty.scalar_taint().join(&all));
+                TypedExpr::new(left.expr.call(Builtin::Concat, [right.expr.clone()]), Ty::String(taint))
             }
-            _ => match (self.required(left), self.required(right)) {
+            _ => match (self.require_present(left), self.require_present(right)) {
                 (Some(Ty::Never), Some(_)) => left.unreached(),
                 (Some(_), Some(Ty::Never)) => right.unreached(),
-                (Some(a), Some(b)) => self
-                    .arithmetic(left, symbol, right)
-                    .unwrap_or_else(|| self.incompatible(&a, symbol, &b, at)),
-                _ => Typed::unknown(),
+                (Some(a), Some(b)) => {
+                    self.arithmetic(left, op, right).unwrap_or_else(|| self.incompatible(&a, op, &b, at))
+                }
+                _ => TypedExpr::unknown(),
             },
         }
     }
 
-    fn incompatible(&mut self, a: &Ty, symbol: &str, b: &Ty, at: &Range<usize>) -> Typed {
+    fn incompatible(&mut self, a: &Ty, op: &str, b: &Ty, at: &Range<usize>) -> TypedExpr {
         let help = match (a, b) {
-            (Ty::Timestamp, other) if other.is_string() && !matches!(symbol, "+" | "-" | "in") => {
+            (Ty::Timestamp, other) if other.is_string() && !matches!(op, "+" | "-" | "in") => {
                 Some("declare a fixed time as `const NAME timestamp \"…\"`")
             }
             (Ty::Duration | Ty::Timestamp, other) | (other, Ty::Duration)
-                if other.is_string() && symbol != "in" =>
+                if other.is_string() && op != "in" =>
             {
                 Some("write a duration as `duration('24h')`")
             }
             (Ty::Json(_), _) | (_, Ty::Json(_)) => {
                 Some("test the JSON's kind first, as in `value is number`")
             }
-            _ if symbol == "+" && a.is_scalar() && b.is_scalar() => Some("to join text, use `~`"),
+            _ if op == "+" && a.is_scalar() && b.is_scalar() => Some("to join text, use `~`"),
             _ => None,
         };
-        let message = format!("`{symbol}` cannot stand between `{a}` and `{b}`");
-        self.mistake(Code::TypeMismatch, at, message, help.map(str::to_owned))
+        let message = format!("`{op}` cannot stand between `{a}` and `{b}`");
+        self.fail(Code::TypeMismatch, at, message, help.map(str::to_owned))
     }
 
-    fn arithmetic(&self, left: &Typed, symbol: &str, right: &Typed) -> Option<Typed> {
-        let (a, b) = (&left.ty, &right.ty);
-        let operator: Operator = from_serde_name(symbol)?;
-        let native =
-            |ty| Typed::new(Expression::Binary(operator, [left.expr.clone(), right.expr.clone()].into()), ty);
-        let call = |builtin, ty| Typed::new(left.expr.call(builtin, [right.expr.clone()]), ty);
+    fn arithmetic(&self, left: &TypedExpr, op: &str, right: &TypedExpr) -> Option<TypedExpr> {
+        let a = &left.ty;
+        let b = &right.ty;
+        let operator: Operator = from_serde_name(op)?;
+        let native = |ty| {
+            TypedExpr::new(Expression::Binary(operator, [left.expr.clone(), right.expr.clone()].into()), ty)
+        };
+        let call = |builtin, ty| TypedExpr::new(left.expr.call(builtin, [right.expr.clone()]), ty);
         let on_times = |builtin, ty| {
             let is_inverse = Constant::Bool(matches!(operator, Operator::Subtract | Operator::Divide));
-            Typed::new(left.expr.call(builtin, [right.expr.clone(), is_inverse.into()]), ty)
+            TypedExpr::new(left.expr.call(builtin, [right.expr.clone(), is_inverse.into()]), ty)
         };
-        Some(match (a, symbol, b) {
+        Some(match (a, op, b) {
             (_, "<" | "<=" | ">" | ">=", _) => {
                 let same_time =
                     matches!((a, b), (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration));
-                // The test is charged for the text that it reads.
-                let test = TESTS.iter().find(|test| test.names.contains(&symbol));
+                // Strings are compared by the test, which is charged for the text that it reads.
+                let test = TESTS.iter().find(|test| test.names.contains(&op));
                 if let Some(test) = test.filter(|_| a.is_string() && b.is_string()) {
                     return Some(call(test.builtin, Ty::Bool));
                 }
@@ -102,18 +105,18 @@ impl Lowering<'_, '_> {
                 on_times(Builtin::TimeAdd, Ty::Timestamp)
             }
             (Ty::Duration, "*" | "/", Ty::Int | Ty::Float) => on_times(Builtin::TimeScale, Ty::Duration),
-            (Ty::Int | Ty::Float, "*", Ty::Duration) => return self.arithmetic(right, symbol, left),
+            (Ty::Int | Ty::Float, "*", Ty::Duration) => return self.arithmetic(right, op, left),
             (Ty::Duration, "/", Ty::Duration) => call(Builtin::TimeRatio, Ty::Float),
             (Ty::Duration, "//", Ty::Duration) => {
                 let ratio = call(Builtin::TimeRatio, Ty::Float).expr;
                 let whole = Expression::Binary(operator, [ratio, Constant::Int(1).into()].into());
-                Typed::new(whole.call(Builtin::Int, [Expression::NONE]), Ty::Int)
+                TypedExpr::new(whole.call(Builtin::Int, [Expression::NONE]), Ty::Int)
             }
             (_, "+", _) if a.is_string() && b.is_string() => {
-                call(Builtin::Concat, Ty::String(a.text().join(&b.text())))
+                call(Builtin::Concat, Ty::String(a.scalar_taint().join(&b.scalar_taint())))
             }
             (_, "+", _) => {
-                let item = self.checker.unify(&self.checker.item(a)?, &self.checker.item(b)?);
+                let item = self.checker.unify(&self.checker.item_type(a)?, &self.checker.item_type(b)?);
                 call(Builtin::Extend, Ty::list(item))
             }
             _ => return None,
@@ -129,56 +132,57 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn check_variants(&mut self, ty: &Ty, value: &Typed) {
+    fn check_variants(&mut self, ty: &Ty, value: &TypedExpr) {
         self.checker.check_variants(ty, value, |at| self.text.span_of(at));
     }
 
-    fn equality(&mut self, left: &Typed, symbol: &str, right: &Typed, at: &Range<usize>) -> Typed {
+    fn equality(&mut self, left: &TypedExpr, op: &str, right: &TypedExpr, at: &Range<usize>) -> TypedExpr {
         if !self.comparable(&left.ty, &right.ty) {
-            self.incompatible(&left.ty, symbol, &right.ty, at);
+            self.incompatible(&left.ty, op, &right.ty, at);
         }
         self.check_variants(&left.ty, right);
         self.check_variants(&right.ty, left);
-        let (operator, test) = if symbol == "==" {
-            (Operator::Equal, Builtin::IsEq)
-        } else {
-            (Operator::NotEqual, Builtin::IsNe)
-        };
+        let (operator, test) =
+            if op == "==" { (Operator::Equal, Builtin::IsEq) } else { (Operator::NotEqual, Builtin::IsNe) };
         let comparison = match left.ty.present().is_scalar() && right.ty.present().is_scalar() {
             true => Expression::Binary(operator, [left.lenient(), right.lenient()].into()),
             false => left.lenient().call(test, [right.lenient()]),
         };
-        let (mut if_equal, mut if_unequal) = (Vec::new(), Vec::new());
-        for (one, other) in [(left, right), (right, left)] {
-            match other.ty {
-                Ty::None => if_unequal.push(one.fact(Is::Present)),
-                _ if other.ty.is_scalar() && other.or_none.is_none() => if_equal.push(one.fact(Is::Present)),
-                _ => {}
-            }
+        let mut typed = TypedExpr::new(comparison, Ty::Bool);
+        for (side, other) in [(left, right), (right, left)] {
+            // A side is present if it differs from none, or equals a scalar that cannot be missing.
+            let present_if_equal = match other.ty {
+                Ty::None => false,
+                _ if other.ty.is_scalar() && other.or_none.is_none() => true,
+                _ => continue,
+            };
+            let facts =
+                if present_if_equal == (op == "==") { &mut typed.if_true } else { &mut typed.if_false };
+            facts.push(side.fact(FactKind::Present));
         }
-        let (if_true, if_false) =
-            if symbol == "==" { (if_equal, if_unequal) } else { (if_unequal, if_equal) };
-        Typed { if_true, if_false, ..Typed::new(comparison, Ty::Bool) }
+        typed
     }
 
-    fn membership(&mut self, needle: &Typed, haystack: &Typed, at: &Range<usize>) -> Typed {
-        let mut typed = Typed::new(needle.expr.call(Builtin::IsIn, [haystack.expr.clone()]), Ty::Bool);
-        let Some(ty) = self.required(haystack) else { return typed };
+    fn membership(&mut self, needle: &TypedExpr, haystack: &TypedExpr, at: &Range<usize>) -> TypedExpr {
+        let mut typed = TypedExpr::new(needle.expr.call(Builtin::IsIn, [haystack.expr.clone()]), Ty::Bool);
+        let Some(ty) = self.require_present(haystack) else { return typed };
         let sought = needle.ty.present();
-        let fits = if let Some(item) = self.checker.item(&ty) {
+        let fits = if let Some(item) = self.checker.item_type(&ty) {
             self.check_variants(&item, needle);
             self.check_variants(&needle.ty, haystack);
             if item.is_scalar() {
-                typed.if_true.push(needle.fact(Is::Present));
+                typed.if_true.push(needle.fact(FactKind::Present));
             }
-            if haystack.expr == Expression::read(TOOLS) && needle.literal().is_some() {
-                self.known_tool(needle);
-                typed.if_true.push(needle.fact(Is::Offered));
+            if haystack.expr == Expression::read(TOOLS)
+                && let Some(name) = needle.literal()
+            {
+                self.check_tool_name(name, &needle.at);
+                typed.if_true.push(needle.fact(FactKind::Offered));
             }
             self.comparable(&item, &needle.ty)
-        } else if self.checker.entries(&ty).is_some() {
-            typed.if_true.push(needle.fact(Is::Present));
-            typed.if_true.extend(self.checker.own_key(haystack, needle.expr.clone()));
+        } else if self.checker.entry_types(&ty).is_some() {
+            typed.if_true.push(needle.fact(FactKind::Present));
+            typed.if_true.extend(self.checker.own_key_fact(haystack, needle.expr.clone()));
             sought.is_key()
         } else {
             matches!(ty, Ty::Json(_)) || (ty.is_string() && (sought.is_string() || sought.fits_anywhere()))

@@ -1,11 +1,11 @@
-//! How a filter is shown to people, in the reference and in an editor.
+//! Signatures as text, for the reference and for editors.
 
-use super::{Gives, Signature, Takes, Typing};
+use super::{ArgKind, CallTyping, ResultKind, Signature};
 
 impl Signature {
-    /// Such as `indent(width=4)`.
+    /// The call with its default arguments, such as `indent(width=4)`.
     pub fn usage(&self) -> String {
-        let params = self.params.iter().filter(|param| param.takes != Takes::Clock);
+        let params = self.params.iter().filter(|param| param.kind != ArgKind::Clock);
         let params: Vec<_> = params
             .map(|p| p.default.map_or(p.name.to_owned(), |default| format!("{}={default}", p.name)))
             .collect();
@@ -16,41 +16,42 @@ impl Signature {
         }
     }
 
-    /// What it gives for what it takes, in Markdown.
+    /// The subject type and the result type of each overload, in Markdown.
     pub fn signatures(&self) -> String {
         match self.typing {
-            Typing::Rule(_, signature) => format!("`{signature}`"),
-            Typing::Forms(forms) => {
-                let form =
-                    |(from, to): &(Takes, Gives)| format!("`{} → {}`", taken(*from), given(*from, *to));
-                forms.iter().map(form).collect::<Vec<_>>().join(", ")
+            CallTyping::Special(_, signature) => format!("`{signature}`"),
+            CallTyping::Overloads(overloads) => {
+                let form = |(from, to): &(ArgKind, ResultKind)| {
+                    format!("`{} → {}`", subject_text(*from), result_text(*from, *to))
+                };
+                overloads.iter().map(form).collect::<Vec<_>>().join(", ")
             }
         }
     }
 }
 
-fn taken(takes: Takes) -> String {
-    match takes {
-        Takes::List(Takes::List(_)) => "list<list<T>>".to_owned(),
-        Takes::List(_) => "list<T>".to_owned(),
-        Takes::Map => "map<T>".to_owned(),
-        Takes::Any | Takes::Data => "T".to_owned(),
+fn subject_text(kind: ArgKind) -> String {
+    match kind {
+        ArgKind::List(ArgKind::List(_)) => "list<list<T>>".to_owned(),
+        ArgKind::List(_) => "list<T>".to_owned(),
+        ArgKind::Map => "map<T>".to_owned(),
+        ArgKind::Any | ArgKind::Data => "T".to_owned(),
         other => format!("{other:?}").to_lowercase(),
     }
 }
 
-fn given(takes: Takes, gives: Gives) -> String {
-    let written = match gives {
-        Gives::Same => return taken(takes),
-        Gives::Strings | Gives::Keys => "list<string>",
-        Gives::Items | Gives::InnerItems | Gives::Values => "list<T>",
-        Gives::Item => "T",
-        Gives::Total => "number",
-        Gives::Batches => "list<list<T>>",
-        Gives::Groups => "map<list<T>>",
-        Gives::Pairs => "list<(string, T)>",
-        Gives::String | Gives::Int | Gives::Float | Gives::Bool => {
-            return format!("{gives:?}").to_lowercase();
+fn result_text(kind: ArgKind, returns: ResultKind) -> String {
+    let written = match returns {
+        ResultKind::Same => return subject_text(kind),
+        ResultKind::Strings | ResultKind::Keys => "list<string>",
+        ResultKind::Items | ResultKind::InnerItems | ResultKind::Values => "list<T>",
+        ResultKind::Item => "T",
+        ResultKind::Total => "number",
+        ResultKind::Batches => "list<list<T>>",
+        ResultKind::Groups => "map<list<T>>",
+        ResultKind::Pairs => "list<(string, T)>",
+        ResultKind::String | ResultKind::Int | ResultKind::Float | ResultKind::Bool => {
+            return format!("{returns:?}").to_lowercase();
         }
     };
     written.to_owned()

@@ -1,6 +1,7 @@
-//! The types of the filters and tests that templates may use.
+//! The signatures of the filters and tests that templates may use.
 //!
-//! The checker reads these tables to type a call and to fill in its defaults. The runtime has the implementations.
+//! The checker reads the tables to type a call and fill in its defaults. A new filter needs a `Builtin` in
+//! `plan/builtin.rs`, a row in `table.rs` here, and an implementation in `runtime/template/filters`.
 
 mod display;
 mod table;
@@ -11,34 +12,34 @@ use crate::plan::{Builtin, Constant};
 
 pub(crate) struct Signature {
     pub builtin: Builtin,
-    /// The first is the name, and the others are aliases.
+    /// The name, and then any aliases.
     pub names: &'static [&'static str],
-    pub typing: Typing,
-    pub params: &'static [Param],
+    pub typing: CallTyping,
+    pub params: &'static [CallParam],
     pub about: &'static str,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Typing {
-    /// What it gives for each kind of subject that it takes.
-    Forms(&'static [(Takes, Gives)]),
-    /// A rule of the checker's own, and the signature to show for it.
-    Rule(Rule, &'static str),
+pub(crate) enum CallTyping {
+    /// The result for each kind of subject that is accepted.
+    Overloads(&'static [(ArgKind, ResultKind)]),
+    /// A typing rule that is coded in the checker, and the signature to show for it.
+    Special(SpecialRule, &'static str),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Rule {
+pub(crate) enum SpecialRule {
     Default,
     Format,
     Map,
     Select,
-    SelectField,
-    /// A test that is typed as this operator is.
+    /// A test that is typed like this operator.
     Operator(&'static str),
 }
 
+/// The values that are accepted as a subject or as an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Takes {
+pub(crate) enum ArgKind {
     /// A string or an enum.
     String,
     Int,
@@ -50,18 +51,17 @@ pub(crate) enum Takes {
     Scalar,
     /// A scalar of one known type.
     Ordered,
-    /// What a map can be keyed by: a string, an enum or an int.
+    /// A map's key: a string, an enum or an int.
     Key,
     /// Anything that JSON can hold, none included.
     Data,
-    /// Anything at all.
     Any,
     /// A list whose items, or their `attribute` if one is given, are of this kind.
-    List(&'static Takes),
+    List(&'static ArgKind),
     Map,
     /// A field of the subject's items, written as a string literal.
     Field,
-    /// A string that must be one of these.
+    /// One of these strings.
     Word(&'static [&'static str]),
     DateFormat,
     Zone,
@@ -69,8 +69,9 @@ pub(crate) enum Takes {
     Clock,
 }
 
+/// The type of a call's result, in terms of its subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Gives {
+pub(crate) enum ResultKind {
     /// Text made from the subject and the arguments.
     String,
     Strings,
@@ -94,30 +95,32 @@ pub(crate) enum Gives {
     Pairs,
 }
 
-pub(crate) struct Param {
+pub(crate) struct CallParam {
     pub name: &'static str,
-    pub takes: Takes,
-    /// A literal, as a template would write it. Without one, the argument is required.
+    pub kind: ArgKind,
+    /// The default, as a template would write it. An argument without a default is required.
     pub default: Option<&'static str>,
 }
 
-impl Takes {
-    /// In the words of a message: "a string".
+impl ArgKind {
+    pub const LIST: ArgKind = ArgKind::List(&ArgKind::Any);
+
+    /// The kind as messages word it, such as "a string".
     pub fn describe(self) -> &'static str {
         match self {
-            Takes::String | Takes::Word(_) | Takes::DateFormat | Takes::Zone => "a string",
-            Takes::Int => "an int",
-            Takes::Number => "a number",
-            Takes::Bool => "a bool",
-            Takes::Timestamp | Takes::Clock => "a timestamp",
-            Takes::Duration => "a duration",
-            Takes::Scalar => "something printable",
-            Takes::Ordered => "a string, a number or a time",
-            Takes::Key => "a string, an enum or an int",
-            Takes::Data | Takes::Any => "a value of one type",
-            Takes::List(_) => "a list",
-            Takes::Map => "a map",
-            Takes::Field => "a string literal",
+            ArgKind::String | ArgKind::Word(_) | ArgKind::DateFormat | ArgKind::Zone => "a string",
+            ArgKind::Int => "an int",
+            ArgKind::Number => "a number",
+            ArgKind::Bool => "a bool",
+            ArgKind::Timestamp | ArgKind::Clock => "a timestamp",
+            ArgKind::Duration => "a duration",
+            ArgKind::Scalar => "something printable",
+            ArgKind::Ordered => "a string, a number or a time",
+            ArgKind::Key => "a string, an enum or an int",
+            ArgKind::Data | ArgKind::Any => "a value of one type",
+            ArgKind::List(_) => "a list",
+            ArgKind::Map => "a map",
+            ArgKind::Field => "a string literal",
         }
     }
 }
@@ -130,13 +133,13 @@ impl Signature {
     /// The operator that a test stands for, such as `==`.
     pub fn operator(&self) -> Option<&'static str> {
         match self.typing {
-            Typing::Rule(Rule::Operator(symbol), _) => Some(symbol),
+            CallTyping::Special(SpecialRule::Operator(symbol), _) => Some(symbol),
             _ => None,
         }
     }
 }
 
-impl Param {
+impl CallParam {
     pub fn default_value(&self) -> Option<Constant> {
         use serde_json::Value as Json;
         self.default.map(|literal| match literal.parse() {

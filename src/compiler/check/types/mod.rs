@@ -1,4 +1,4 @@
-//! Declared types, and what is inside a value of each type.
+//! Declared types, and the fields, items and taint of a value of each type.
 
 mod relate;
 
@@ -7,14 +7,14 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::names::Namespace;
-use super::taint::{Protection, Taint, TaintStage};
+use super::taint::{Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Span};
+use crate::compiler::diagnostic::{Code, Problem};
 use crate::compiler::syntax::{Element, Kind, Text};
 use crate::plan::{Definition, Type};
 use crate::runtime::suggest::quoted;
 
-/// What other languages call our types.
+/// Type names of other languages, each with the type to suggest.
 const FOREIGN_NAMES: [(&str, &str); 14] = [
     ("str", "string"),
     ("text", "string"),
@@ -32,26 +32,25 @@ const FOREIGN_NAMES: [(&str, &str); 14] = [
     ("dict", "map<string>"),
 ];
 
-pub(super) struct Field {
+pub(super) struct RecordField {
     pub name: Text,
-    /// Absent if it is wrong.
+    /// None if the written type is invalid.
     pub ty: Option<Type>,
-    protection: Protection,
+    settings: TrustSettings,
 }
 
-impl Field {
-    fn label(&self, record: &Taint) -> Taint {
-        if self.protection.is_empty() {
+impl RecordField {
+    fn taint(&self, record: &Taint) -> Taint {
+        if self.settings.is_empty() {
             return record.clone();
         }
         let what = format!("field `{}`", self.name.as_str());
-        record
-            .through(&what, self.name.span(), self.protection.level)
-            .escaped(TaintStage::Field, &self.protection)
+        let taint = record.through(&what, self.name.span(), self.settings.level);
+        taint.escaped(TaintStage::Field, &self.settings)
     }
 }
 
-/// The type at the bottom of lists, maps and optionals, and whether a map's keys come on the way.
+/// The type inside all lists, maps and optionals, and whether any of those is a map.
 fn innermost(ty: &Type) -> (&Type, bool) {
     match ty {
         Type::List(inner) | Type::Optional(inner) => innermost(inner),
@@ -72,17 +71,17 @@ impl Checker<'_> {
             }
             let definition = match element.kind {
                 Kind::Enum => {
-                    let variants = self.distinct(element.words().skip(1), |variant| variant);
+                    let variants = self.dedup_names(element.words().skip(1), |variant| variant);
                     variants.iter().for_each(|variant| self.check_punctuation(variant));
                     Definition::Enum(variants.iter().map(|variant| variant.as_str().to_owned()).collect())
                 }
-                _ => self.record(element),
+                _ => self.declare_record(element),
             };
             self.plan.types.insert(name.as_str().to_owned(), definition);
         }
     }
 
-    /// KDL takes the punctuation of other languages, as in `todo,` or `note?`, for part of a bare word.
+    /// Refuses a bare word such as `todo,` or `note?`, where KDL has taken punctuation as part of the name.
     fn check_punctuation(&mut self, name: &Text) {
         let is_bare = name.span().end - name.span().start == name.as_str().len();
         if is_bare && name.as_str().ends_with([',', ':', '?']) {
@@ -93,23 +92,23 @@ impl Checker<'_> {
         }
     }
 
-    fn record(&mut self, element: &Element) -> Definition {
+    fn declare_record(&mut self, element: &Element) -> Definition {
         let mut fields = Vec::new();
-        for field in self.distinct(&element.children, |field| &field.keyword) {
+        for field in self.dedup_names(&element.children, |field| &field.keyword) {
             self.check_punctuation(&field.keyword);
             self.mention(field.keyword.inner(), field.keyword.inner());
-            let (ty, protection) = (self.written_type(field.name()), self.protection(field));
-            fields.push(Field { name: field.keyword.clone(), ty, protection });
+            let ty = self.parse_type(field.name());
+            let settings = self.trust_settings(field);
+            fields.push(RecordField { name: field.keyword.clone(), ty, settings });
         }
         let written =
-            |field: &Field| (field.name.as_str().to_owned(), field.ty.clone().unwrap_or(Type::Json));
+            |field: &RecordField| (field.name.as_str().to_owned(), field.ty.clone().unwrap_or(Type::Json));
         let definition = Definition::Record(fields.iter().map(written).collect());
         self.records.insert(element.name().as_str().to_owned(), fields.into());
         definition
     }
 
-    /// Reads a type, or reports what is wrong with it.
-    pub(super) fn written_type(&mut self, text: &Text) -> Option<Type> {
+    pub(super) fn parse_type(&mut self, text: &Text) -> Option<Type> {
         let ty = text.as_str().parse::<Type>().map_err(|cause| {
             let message = format!("{} is not a type", quoted(text.as_str()));
             self.error_with_help(Code::UnknownType, text.span(), message, cause);
@@ -124,39 +123,43 @@ impl Checker<'_> {
         }
         match FOREIGN_NAMES.iter().find(|(foreign, _)| foreign == name) {
             Some((_, ours)) => {
-                let help = format!("did you mean `{ours}`?");
-                self.error_with_help(Code::UnknownType, span, format!("unknown type `{name}`"), help);
+                let problem = Problem::new(Code::UnknownType, span, format!("unknown type `{name}`"));
+                self.report_typo(problem, ours);
             }
-            None => self.unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
+            None => self.report_unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
         }
         None
     }
 
     /// The type of an `input`, a `source`, a `const` or a `param`.
     pub(super) fn declared_type(&mut self, element: &Element) -> Option<Type> {
-        self.written_type(element.word(1)?)
+        self.parse_type(element.word(1)?)
     }
 
-    /// A value of type `ty` whose text all has this label.
-    pub(super) fn labelled(&self, ty: &Type, label: &Taint) -> Ty {
+    pub(super) fn untainted(&self, ty: &Type) -> Ty {
+        self.with_taint(ty, &Taint::default())
+    }
+
+    /// The checker's type for `ty`, with `taint` on all its text.
+    pub(super) fn with_taint(&self, ty: &Type, taint: &Taint) -> Ty {
         match ty {
-            Type::String => Ty::String(label.clone()),
+            Type::String => Ty::String(taint.clone()),
             Type::Int => Ty::Int,
             Type::Float => Ty::Float,
             Type::Bool => Ty::Bool,
             Type::Timestamp => Ty::Timestamp,
             Type::Duration => Ty::Duration,
-            Type::Json => Ty::Json(label.clone()),
-            Type::Media => Ty::Media(label.clone()),
-            Type::Messages => Ty::Messages(label.clone()),
-            Type::List(item) => Ty::list(self.labelled(item, label)),
-            Type::Map(values) => Ty::Map(label.clone(), Rc::new(self.labelled(values, label))),
-            Type::Optional(inner) => self.labelled(inner, label).optional(),
+            Type::Json => Ty::Json(taint.clone()),
+            Type::Media => Ty::Media(taint.clone()),
+            Type::Messages => Ty::Messages(taint.clone()),
+            Type::List(item) => Ty::list(self.with_taint(item, taint)),
+            Type::Map(values) => Ty::Map(taint.clone(), Rc::new(self.with_taint(values, taint))),
+            Type::Optional(inner) => self.with_taint(inner, taint).optional(),
             Type::Named(name) => match self.plan.types.get(name) {
                 Some(Definition::Enum(variants)) => {
                     Ty::Enum(name.as_str().into(), variants.as_slice().into())
                 }
-                _ => Ty::Record(name.as_str().into(), label.clone(), Rc::default()),
+                _ => Ty::Record(name.as_str().into(), taint.clone(), Rc::default()),
             },
         }
     }
@@ -173,20 +176,15 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn field(&self, ty: &Ty, name: &str) -> Option<Ty> {
+    pub(super) fn field_type(&self, ty: &Ty, name: &str) -> Option<Ty> {
         match ty {
-            Ty::Record(record, label, present) => {
-                let field = self.fields(record).iter().find(|field| field.name.as_str() == name);
-                let damaged =
-                    || self.names.get(Namespace::Type, record).is_some_and(|element| element.damaged);
-                match field.map(|field| (field, &field.ty)) {
-                    Some((field, Some(ty))) => {
-                        let ty = if present.iter().any(|known| known == name) { ty.required() } else { ty };
-                        Some(self.labelled(ty, &field.label(label)))
-                    }
-                    None if !damaged() => None,
-                    _ => Some(Ty::Unknown),
-                }
+            Ty::Record(record, taint, present) => {
+                let Some(field) = self.record_field(record, name) else {
+                    return self.names.get(Namespace::Type, record)?.damaged.then_some(Ty::Unknown);
+                };
+                let Some(ty) = &field.ty else { return Some(Ty::Unknown) };
+                let ty = if present.iter().any(|known| known == name) { ty.required() } else { ty };
+                Some(self.with_taint(ty, &field.taint(taint)))
             }
             Ty::Fields(fields) => fields.iter().find(|(field, _)| field == name).map(|(_, ty)| ty.clone()),
             Ty::Messages(_) if name == "last_role" => Some(Ty::role().optional()),
@@ -194,66 +192,67 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn fields(&self, record: &str) -> &[Field] {
+    pub(super) fn fields(&self, record: &str) -> &[RecordField] {
         self.records.get(record).map_or(&[], |fields| fields)
     }
 
-    /// The type of the items, if it is a list of some kind.
-    pub(super) fn item(&self, ty: &Ty) -> Option<Ty> {
+    pub(super) fn record_field(&self, record: &str, name: &str) -> Option<&RecordField> {
+        self.fields(record).iter().find(|field| field.name.as_str() == name)
+    }
+
+    /// The type of the items, if `ty` is list-like.
+    pub(super) fn item_type(&self, ty: &Ty) -> Option<Ty> {
         match ty {
             Ty::Unknown | Ty::Never => Some(ty.clone()),
             Ty::List(item) => Some((**item).clone()),
             Ty::Tuple(items) => Some(items.iter().fold(Ty::Never, |all, item| self.unify(&all, item))),
-            Ty::Messages(label) => {
-                let text = Ty::String(self.message_text(label));
+            Ty::Messages(taint) => {
+                let text = Ty::String(self.message_taint(taint));
                 Some(Ty::Fields(Rc::new([("role".to_owned(), Ty::role()), ("text".to_owned(), text)])))
             }
             _ => None,
         }
     }
 
-    /// A history may hold tool results, whoever gave it.
-    fn message_text(&self, history: &Taint) -> Taint {
-        let at: Option<Span> = history.lowest().map(|origin| origin.trail.span);
-        at.map_or_else(Taint::default, |at| history.through("its tool results", at, Some(self.untrusted())))
+    /// The taint of a message's text. A history may hold untrusted tool results, whoever supplied it.
+    fn message_taint(&self, history: &Taint) -> Taint {
+        let Some(origin) = history.lowest() else { return Taint::default() };
+        history.through("its tool results", origin.last_hop.span, Some(self.untrusted()))
     }
 
-    /// The label of all the text in a value.
-    pub(super) fn label(&self, ty: &Ty) -> Taint {
+    /// The joined taint of all the text in a value.
+    pub(super) fn taint_of(&self, ty: &Ty) -> Taint {
         let own = match ty {
-            Ty::String(label)
-            | Ty::Scalar(label)
-            | Ty::Json(label)
-            | Ty::Media(label)
-            | Ty::Map(label, _) => label.clone(),
-            Ty::Messages(label) => self.message_text(label),
-            Ty::Record(name, label, _) => self.record_label(name, label),
-            _ => Taint::default(),
+            Ty::Messages(taint) => self.message_taint(taint),
+            Ty::Record(name, taint, _) => self.record_taint(name, taint),
+            _ => ty.own_taint().cloned().unwrap_or_default(),
         };
-        ty.parts().into_iter().fold(own, |all, part| all.join(&self.label(part)))
+        ty.parts().into_iter().fold(own, |all, part| all.join(&self.taint_of(part)))
     }
 
-    /// Visits each record once. Levels and rules add up, so a field that holds a record stands for all inside it.
-    fn record_label(&self, record: &str, label: &Taint) -> Taint {
-        let (mut all, mut seen) = (Taint::default(), HashSet::new());
+    /// The joined taint of a record's text. Each nested record is visited once: levels and rules accumulate,
+    /// so the taint of a field that holds a record stands for everything inside that record.
+    fn record_taint(&self, record: &str, taint: &Taint) -> Taint {
+        let mut all = Taint::default();
+        let mut seen = HashSet::new();
         let mut pending = vec![(record, None::<Rc<str>>)];
         while let Some((record, waiver)) = pending.pop() {
-            let outer = label
-                .escaped(TaintStage::Field, &Protection { waiver: waiver.clone(), ..Protection::default() });
+            let waived = TrustSettings { waiver: waiver.clone(), ..TrustSettings::default() };
+            let outer = taint.escaped(TaintStage::Field, &waived);
             for field in self.fields(record) {
                 let Some((inner, has_keys)) = field.ty.as_ref().map(innermost) else { continue };
-                let own = field.label(&outer);
+                let own = field.taint(&outer);
                 match inner {
                     Type::Named(name) if self.records.contains_key(name) => {
-                        let waiver = waiver.clone().or(field.protection.waiver.clone());
+                        let waiver = waiver.clone().or(field.settings.waiver.clone());
                         if seen.insert((name, waiver.is_some())) {
                             pending.push((name, waiver));
                         }
-                        if !field.protection.is_empty() {
+                        if !field.settings.is_empty() {
                             all = all.join(&own);
                         }
                     }
-                    _ => all = all.join(&self.label(&self.labelled(inner, &own))),
+                    _ => all = all.join(&self.taint_of(&self.with_taint(inner, &own))),
                 }
                 if has_keys {
                     all = all.join(&own);
@@ -265,12 +264,13 @@ impl Checker<'_> {
 
     /// Adds the definitions behind `ty` to the digest.
     pub(super) fn digest_type(&mut self, ty: &Type) {
-        let (mut pending, mut seen) = (vec![ty], HashSet::new());
+        let mut pending = vec![ty];
+        let mut seen = HashSet::new();
         while let Some(ty) = pending.pop() {
             if let (Type::Named(name), _) = innermost(ty)
                 && let Some(definition) = self.plan.types.get(name).filter(|_| seen.insert(name))
             {
-                self.walk.hash(definition);
+                self.pass.hash(definition);
                 if let Definition::Record(fields) = definition {
                     pending.extend(fields.values());
                 }

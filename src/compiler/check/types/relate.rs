@@ -1,11 +1,11 @@
-//! How two types relate. Nothing here ever loses a label.
+//! Unification and conversion of types. No operation here may lose taint.
 
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::Field;
+use super::RecordField;
 use crate::compiler::check::Checker;
-use crate::compiler::check::expr::Typed;
+use crate::compiler::check::expr::TypedExpr;
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::{Code, Span};
@@ -14,7 +14,7 @@ use crate::runtime::suggest::{self, quoted};
 
 impl Checker<'_> {
     /// The type of a value that is either `a` or `b`.
-    pub(in crate::compiler::check) fn unify(&self, a: &Ty, b: &Ty) -> Ty {
+    pub fn unify(&self, a: &Ty, b: &Ty) -> Ty {
         match (a, b) {
             (Ty::Unknown, _) | (_, Ty::Unknown) => Ty::Unknown,
             (Ty::Never, other) | (other, Ty::Never) => other.clone(),
@@ -22,14 +22,14 @@ impl Checker<'_> {
             (Ty::Optional(inner), other) | (other, Ty::Optional(inner)) => {
                 self.unify(inner, &other.present()).optional()
             }
-            (Ty::Bool, Ty::Bool) | (Ty::Int, Ty::Int) | (Ty::Timestamp, Ty::Timestamp) => a.clone(),
-            (Ty::Duration, Ty::Duration) => Ty::Duration,
+            (Ty::Bool, Ty::Bool) | (Ty::Int, Ty::Int) => a.clone(),
+            (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration) => a.clone(),
             (Ty::Enum(x, _), Ty::Enum(y, _)) if x == y => a.clone(),
             _ if a.is_number() && b.is_number() => Ty::Float,
-            _ if a.is_string() && b.is_string() => Ty::String(a.text().join(&b.text())),
-            _ if a.is_scalar() && b.is_scalar() => Ty::Scalar(a.text().join(&b.text())),
-            (Ty::Json(label), other) | (other, Ty::Json(label)) if other.is_data() => {
-                Ty::Json(label.join(&self.label(other)))
+            _ if a.is_string() && b.is_string() => Ty::String(a.scalar_taint().join(&b.scalar_taint())),
+            _ if a.is_scalar() && b.is_scalar() => Ty::Scalar(a.scalar_taint().join(&b.scalar_taint())),
+            (Ty::Json(taint), other) | (other, Ty::Json(taint)) if other.is_data() => {
+                Ty::Json(taint.join(&self.taint_of(other)))
             }
             (Ty::Media(x), Ty::Media(y)) => Ty::Media(x.join(y)),
             (Ty::Messages(x), Ty::Messages(y)) => Ty::Messages(x.join(y)),
@@ -42,20 +42,19 @@ impl Checker<'_> {
             (Ty::Fields(x), Ty::Fields(y))
                 if x.len() == y.len() && x.iter().zip(y.iter()).all(|(x, y)| x.0 == y.0) =>
             {
-                Ty::Fields(
-                    x.iter().zip(y.iter()).map(|(x, y)| (x.0.clone(), self.unify(&x.1, &y.1))).collect(),
-                )
+                let fields = x.iter().zip(y.iter()).map(|(x, y)| (x.0.clone(), self.unify(&x.1, &y.1)));
+                Ty::Fields(fields.collect())
             }
-            _ => match (self.item(a).zip(self.item(b)), self.entries(a).zip(self.entries(b))) {
-                (Some((x, y)), _) => Ty::list(self.unify(&x, &y)),
-                (_, Some(((keys, x), (more, y)))) => Ty::Map(keys.join(&more), Rc::new(self.unify(&x, &y))),
-                _ => Ty::Mixed,
-            },
+            _ if let Some((x, y)) = self.item_type(a).zip(self.item_type(b)) => Ty::list(self.unify(&x, &y)),
+            _ if let Some(((keys, x), (more, y))) = self.entry_types(a).zip(self.entry_types(b)) => {
+                Ty::Map(keys.join(&more), Rc::new(self.unify(&x, &y)))
+            }
+            _ => Ty::Mixed,
         }
     }
 
-    /// The label of the keys and the type of the values, if it is a map of some kind.
-    pub(in crate::compiler::check) fn entries(&self, ty: &Ty) -> Option<(Taint, Ty)> {
+    /// The taint of the keys and the type of the values, if `ty` is map-like.
+    pub fn entry_types(&self, ty: &Ty) -> Option<(Taint, Ty)> {
         match ty {
             Ty::Unknown | Ty::Never => Some((Taint::default(), ty.clone())),
             Ty::Map(keys, values) => Some((keys.clone(), (**values).clone())),
@@ -66,39 +65,34 @@ impl Checker<'_> {
         }
     }
 
-    /// `actual` seen as the declared type `wanted`, if every value of it is one.
-    pub(in crate::compiler::check) fn convert(&self, actual: &Ty, wanted: &Type) -> Option<Ty> {
+    /// Converts `actual` to the declared type `wanted`, keeping its taint. None unless every value fits.
+    pub fn convert(&self, actual: &Ty, wanted: &Type) -> Option<Ty> {
         Some(match (actual, wanted) {
             (Ty::Unknown, _) => Ty::Unknown,
-            (Ty::Never, _) | (Ty::None, Type::Optional(_)) => self.labelled(wanted, &Taint::default()),
+            (Ty::Never, _) | (Ty::None, Type::Optional(_)) => self.untainted(wanted),
             (_, Type::Optional(inner)) => self.convert(&actual.present(), inner)?.optional(),
-            (_, Type::Json) if actual.is_data() => Ty::Json(self.label(actual)),
-            (_, Type::String) if actual.is_string() => Ty::String(actual.text()),
+            (_, Type::Json) if actual.is_data() => Ty::Json(self.taint_of(actual)),
+            (_, Type::String) if actual.is_string() => Ty::String(actual.scalar_taint()),
             (Ty::Int, Type::Float) => Ty::Float,
-            (_, Type::List(item)) => Ty::list(self.convert(&self.item(actual)?, item)?),
+            (_, Type::List(item)) => Ty::list(self.convert(&self.item_type(actual)?, item)?),
             (_, Type::Map(values)) => {
-                let (keys, actual) = self.entries(actual)?;
+                let (keys, actual) = self.entry_types(actual)?;
                 Ty::Map(keys, Rc::new(self.convert(&actual, values)?))
             }
             (Ty::Fields(given), Type::Named(name)) => {
                 let fields = self.records.get(name).filter(|fields| fields.len() == given.len())?;
                 for field in fields.iter() {
-                    self.convert(&self.field(actual, field.name.as_str())?, field.ty.as_ref()?)?;
+                    self.convert(&self.field_type(actual, field.name.as_str())?, field.ty.as_ref()?)?;
                 }
-                Ty::Record(name.as_str().into(), self.label(actual), Rc::default())
+                Ty::Record(name.as_str().into(), self.taint_of(actual), Rc::default())
             }
-            _ if actual.written() == *wanted && *wanted != Type::Json => actual.clone(),
+            _ if actual.to_plan_type() == *wanted && *wanted != Type::Json => actual.clone(),
             _ => return None,
         })
     }
 
     /// Checks that each literal in `value` is a variant, if `ty` is an enum.
-    pub(in crate::compiler::check) fn check_variants(
-        &mut self,
-        ty: &Ty,
-        value: &Typed,
-        span_of: impl Fn(Range<usize>) -> Span,
-    ) {
+    pub fn check_variants(&mut self, ty: &Ty, value: &TypedExpr, span_of: impl Fn(Range<usize>) -> Span) {
         let Ty::Enum(name, variants) = ty.present() else { return };
         for (literal, at) in value.literals.iter().filter(|(literal, _)| !variants.contains(literal)) {
             let help = suggest::help(literal, "variants", variants.iter().map(String::as_str));
@@ -107,30 +101,30 @@ impl Checker<'_> {
         }
     }
 
-    /// Makes floats of the ints in `given` that stand where `wanted` has a `float`, so that they print as floats.
-    /// Returns whether there are any.
-    pub(in crate::compiler::check) fn widen(&self, given: &mut Typed, wanted: &Type) -> bool {
-        let Some(places) = self.int_places(&given.ty, wanted, !given.is_validated) else { return false };
+    /// Converts the ints in `given` to floats wherever `wanted` has a `float`, so that they print as floats.
+    /// Returns whether `given` changed.
+    pub fn widen_ints(&self, given: &mut TypedExpr, wanted: &Type) -> bool {
+        let Some(places) = self.int_positions(&given.ty, wanted, !given.is_validated) else { return false };
         given.expr = given.expr.call(Builtin::Floats, [places]);
         true
     }
 
-    /// The argument of [`Builtin::Floats`]. A float that `is_computed`, as `score | default(0)` is, may be an int too.
-    fn int_places(&self, actual: &Ty, wanted: &Type, is_computed: bool) -> Option<Expression> {
+    /// The argument of [`Builtin::Floats`]. A computed float, as in `x | default(0)`, may hold an int.
+    fn int_positions(&self, actual: &Ty, wanted: &Type, is_computed: bool) -> Option<Expression> {
         let each = |inner: &Ty, wanted| {
-            Some(Expression::List([self.int_places(inner, wanted, is_computed)?].into()))
+            Some(Expression::List([self.int_positions(inner, wanted, is_computed)?].into()))
         };
         let here = Expression::from(Constant::Bool(true));
         match (&actual.present(), wanted.required()) {
             (Ty::Int, Type::Float) => Some(here),
             (Ty::Float, Type::Float) => is_computed.then_some(here),
-            (list, Type::List(item)) => each(&self.item(list)?, item),
-            (map, Type::Map(values)) => each(&self.entries(map)?.1, values),
+            (list, Type::List(item)) => each(&self.item_type(list)?, item),
+            (map, Type::Map(values)) => each(&self.entry_types(map)?.1, values),
             (given @ Ty::Fields(_), Type::Named(record)) => {
-                let of_field = |field: &Field| {
+                let of_field = |field: &RecordField| {
                     let name = field.name.as_str();
                     let places =
-                        self.int_places(&self.field(given, name)?, field.ty.as_ref()?, is_computed)?;
+                        self.int_positions(&self.field_type(given, name)?, field.ty.as_ref()?, is_computed)?;
                     Some((name.into(), places))
                 };
                 let fields: Vec<_> = self.fields(record).iter().filter_map(of_field).collect();

@@ -12,38 +12,40 @@ use crate::runtime::template::validate_input;
 
 /// A node's arguments, pairs and children, which spell out one value.
 #[derive(Clone, Copy)]
-pub(super) struct Written<'a> {
+pub(super) struct KdlValue<'a> {
     pub name: &'a Text,
     pub args: &'a [Scalar],
     pub pairs: &'a [(Text, Scalar)],
     pub children: &'a [Node],
 }
 
-impl<'a> From<&'a Node> for Written<'a> {
+impl<'a> From<&'a Node> for KdlValue<'a> {
     fn from(node: &'a Node) -> Self {
-        Written { name: &node.name, args: &node.args, pairs: &node.props, children: &node.children }
+        KdlValue { name: &node.name, args: &node.args, pairs: &node.props, children: &node.children }
     }
 }
 
 impl Checker<'_> {
     /// The `default=` of an input or a param.
-    pub(super) fn default(&mut self, element: &Element, ty: &Type) -> Option<Json> {
-        self.scalar(element.name().as_str(), element.value(&DEFAULT)?, ty)
+    pub(super) fn default_value(&mut self, element: &Element, ty: &Type) -> Option<Json> {
+        self.decode_scalar(element.name().as_str(), element.value(&DEFAULT)?, ty)
     }
 
-    /// A scalar as a value of type `ty`. For a container, a string is JSON text.
-    fn scalar(&mut self, name: &str, scalar: &Scalar, ty: &Type) -> Option<Json> {
+    /// Decodes a scalar as type `ty`. For a container type, a string holds JSON text.
+    fn decode_scalar(&mut self, name: &str, scalar: &Scalar, ty: &Type) -> Option<Json> {
         let json = match (&scalar.value, self.is_container(ty), ty.required()) {
             (Literal::String(text), true, _) => serde_json::from_str(text.as_str()).map_err(|error| {
                 format!("a value of type `{ty}` is written as JSON text, and this is not: {error}")
             }),
-            (Literal::String(text), _, Type::Json) => serde_json::from_str(text.as_str()).or(plain(scalar)),
-            _ => plain(scalar),
+            (Literal::String(text), _, Type::Json) => {
+                serde_json::from_str(text.as_str()).or(scalar_to_json(scalar))
+            }
+            _ => scalar_to_json(scalar),
         };
-        self.conforming(name, json, ty, scalar.span)
+        self.validate(name, json, ty, scalar.span)
     }
 
-    fn conforming(&mut self, name: &str, json: Result<Json, String>, ty: &Type, at: Span) -> Option<Json> {
+    fn validate(&mut self, name: &str, json: Result<Json, String>, ty: &Type, at: Span) -> Option<Json> {
         let checked = json.and_then(|json| validate_input(name, &json, ty, &self.plan.types).map(|_| json));
         checked.map_err(|cause| self.error(Code::TypeMismatch, at, cause)).ok()
     }
@@ -55,18 +57,18 @@ impl Checker<'_> {
         }
     }
 
-    /// The value of a `const`. Inside it, a string of type `json` is only a string.
-    pub(super) fn constant(&mut self, written: Written<'_>, ty: &Type) -> Option<Json> {
+    /// The value of a `const`. A `json` string is parsed only at the top level, not when nested.
+    pub(super) fn decode_const(&mut self, written: KdlValue<'_>, ty: &Type) -> Option<Json> {
         match (written.args, ty.required()) {
             ([only], Type::Json) if written.children.is_empty() => {
-                self.scalar(written.name.as_str(), only, ty)
+                self.decode_scalar(written.name.as_str(), only, ty)
             }
-            _ => self.data(written, ty),
+            _ => self.decode_value(written, ty),
         }
     }
 
-    pub(super) fn data(&mut self, written: Written<'_>, ty: &Type) -> Option<Json> {
-        let Written { name, args, pairs, children } = written;
+    pub(super) fn decode_value(&mut self, written: KdlValue<'_>, ty: &Type) -> Option<Json> {
+        let KdlValue { name, args, pairs, children } = written;
         let nested = !pairs.is_empty() || !children.is_empty();
         let dashes = pairs.is_empty() && children.iter().all(|child| child.name.as_str() == "-");
         let is_json_list = |only: &Scalar| {
@@ -76,48 +78,50 @@ impl Checker<'_> {
         };
         let json = match (args, ty.required()) {
             ([first, ..], _) if nested => {
-                return self.misfit(first.span, name, "has both a value and entries");
+                return self.shape_error(first.span, name, "has both a value and entries");
             }
-            ([only], Type::Json) => plain(only),
-            ([only], Type::List(_)) if is_json_list(only) => return self.scalar(name.as_str(), only, ty),
-            (_, Type::List(item)) if dashes => Ok(self.list(written, item)?),
+            ([only], Type::Json) => scalar_to_json(only),
+            ([only], Type::List(_)) if is_json_list(only) => {
+                return self.decode_scalar(name.as_str(), only, ty);
+            }
+            (_, Type::List(item)) if dashes => Ok(self.decode_list(written, item)?),
             (_, Type::List(_)) => {
-                return self.misfit(name.span(), name, "is a list: write each item as `- value`");
+                return self.shape_error(name.span(), name, "is a list: write each item as `- value`");
             }
-            (_, Type::Json) if dashes && (nested || !args.is_empty()) => Ok(self.list(written, ty)?),
-            ([only], _) => return self.scalar(name.as_str(), only, ty),
-            ([_, extra, ..], _) => return self.misfit(extra.span, name, "takes one value"),
+            (_, Type::Json) if dashes && (nested || !args.is_empty()) => Ok(self.decode_list(written, ty)?),
+            ([only], _) => return self.decode_scalar(name.as_str(), only, ty),
+            ([_, extra, ..], _) => return self.shape_error(extra.span, name, "takes one value"),
             ([], required) if self.is_container(ty) || *required == Type::Json || nested => {
-                Ok(self.object(written, required)?)
+                Ok(self.decode_object(written, required)?)
             }
-            ([], _) => return self.misfit(name.span(), name, "lacks its value"),
+            ([], _) => return self.shape_error(name.span(), name, "lacks its value"),
         };
-        self.conforming(name.as_str(), json, ty, name.span())
+        self.validate(name.as_str(), json, ty, name.span())
     }
 
-    fn misfit(&mut self, at: Span, name: &Text, fault: &str) -> Option<Json> {
+    fn shape_error(&mut self, at: Span, name: &Text, fault: &str) -> Option<Json> {
         self.error(Code::InvalidValue, at, format!("{} {fault}", quoted(name.as_str())));
         None
     }
 
-    fn list(&mut self, written: Written<'_>, item: &Type) -> Option<Json> {
-        let one = |arg| Written { args: std::slice::from_ref(arg), ..written };
-        let items = written.args.iter().map(one).chain(written.children.iter().map(Written::from));
-        let items: Vec<_> = items.map(|written| self.data(written, item)).collect();
+    fn decode_list(&mut self, written: KdlValue<'_>, item: &Type) -> Option<Json> {
+        let from_arg = |arg| KdlValue { args: std::slice::from_ref(arg), ..written };
+        let items = written.args.iter().map(from_arg).chain(written.children.iter().map(KdlValue::from));
+        let items: Vec<_> = items.map(|written| self.decode_value(written, item)).collect();
         items.into_iter().collect()
     }
 
-    fn object(&mut self, written: Written<'_>, ty: &Type) -> Option<Json> {
-        let pairs = written.pairs.iter().map(|(name, value)| Written {
+    fn decode_object(&mut self, written: KdlValue<'_>, ty: &Type) -> Option<Json> {
+        let pairs = written.pairs.iter().map(|(name, value)| KdlValue {
             name,
             args: std::slice::from_ref(value),
             pairs: &[],
             children: &[],
         });
-        let entries = pairs.chain(written.children.iter().map(Written::from));
+        let entries = pairs.chain(written.children.iter().map(KdlValue::from));
         let mut values = Vec::new();
-        for entry in self.distinct(entries, |entry| entry.name) {
-            let value = self.entry_type(ty, entry.name).and_then(|ty| self.data(entry, &ty));
+        for entry in self.dedup_names(entries, |entry| entry.name) {
+            let value = self.entry_type(ty, entry.name).and_then(|ty| self.decode_value(entry, &ty));
             values.push(value.map(|value| (entry.name.as_str().to_owned(), value)));
         }
         values.into_iter().collect::<Option<_>>().map(Json::Object)
@@ -142,7 +146,7 @@ impl Checker<'_> {
     }
 }
 
-fn plain(scalar: &Scalar) -> Result<Json, String> {
+fn scalar_to_json(scalar: &Scalar) -> Result<Json, String> {
     let number = match &scalar.value {
         Literal::String(text) => return Ok(text.as_str().into()),
         Literal::Bool(flag) => return Ok((*flag).into()),

@@ -1,9 +1,9 @@
-//! The state of checking one source or prompt, and what it adds to the plan.
+//! One pass over a value or a prompt: its mode, its state, and its additions to the plan.
 
 use super::Checker;
-use super::debug_info::Pieces;
-use super::marks::Marks;
-use super::tools::Offers;
+use super::cache_marks::CacheMarks;
+use super::debug_info::PieceSpans;
+use super::tools::OfferedTools;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::limits::{EXPANSIONS, NESTING};
 use crate::compiler::syntax::settings::{ABOUT, REASON};
@@ -11,78 +11,97 @@ use crate::compiler::syntax::{Element, Kind, Literal, Scalar, Text};
 use crate::plan::{Level, Node, NodeId, Template, TemplateId};
 use crate::runtime::suggest::{self, quoted};
 
+/// The effects that a pass has, from most to fewest.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum PassMode {
+    /// Reports problems, adds to the plan, and computes the digest behind a source's fingerprint.
+    #[default]
+    EmitAndDigest,
+    /// Leaves the costly parts out of the digest, for a prompt that no source asks.
+    Emit,
+    /// Only reports problems, for an unused declaration.
+    ReportOnly,
+    /// Only collects reads and levels. Another pass reports the problems.
+    DryRun,
+    /// A dry run that skips messages and histories, which hold no tools.
+    FindTools,
+}
+
+impl PassMode {
+    pub fn reports(self) -> bool {
+        self.emits() || self == Self::ReportOnly
+    }
+
+    fn emits(self) -> bool {
+        matches!(self, Self::EmitAndDigest | Self::Emit)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct CheckPass {
+    pub mode: PassMode,
     /// Every read of a declared value or of the clock, in order.
-    pub reads: Vec<Read>,
-    /// The warnings that the declarations around this place allow.
+    pub reads: Vec<ValueRead>,
+    /// The warnings that the enclosing declarations `allow`.
     pub allowed: Vec<Code>,
-    /// The lowest level of the text that has been printed.
+    /// The least trusted level of the text printed so far.
     pub lowest: Level,
-    /// A hash of all that defines it.
+    /// A hash of everything that defines the source or the prompt.
     pub digest: blake3::Hasher,
-    /// Nobody will read the digest, so the costly parts are left out of it.
-    pub skips_digest: bool,
-    pub marks: Marks,
-    pub offers: Offers,
+    pub marks: CacheMarks,
+    pub offers: OfferedTools,
     pub messages: usize,
-    /// The templates that wait for their node.
-    pub pieces: Pieces,
-    /// Nothing is added to the plan.
-    pub scratch: bool,
-    /// Nothing is reported, as a later pass will.
-    pub quiet: bool,
-    /// It looks for tools, which no message or history holds.
-    pub only_tools: bool,
+    /// The piece spans of the templates whose node has not been added yet.
+    pub pieces: PieceSpans,
 }
 
 impl CheckPass {
-    /// A walk that only finds something out: it adds nothing to the plan and reports nothing.
-    pub fn trial() -> CheckPass {
-        CheckPass { scratch: true, quiet: true, skips_digest: true, ..CheckPass::default() }
+    pub fn new(mode: PassMode) -> CheckPass {
+        CheckPass { mode, ..CheckPass::default() }
     }
 
     pub fn hash(&mut self, value: &impl serde::Serialize) {
-        if !self.skips_digest {
+        if self.mode == PassMode::EmitAndDigest {
             self.digest.update(&serde_json::to_vec(value).unwrap_or_default());
         }
     }
 
-    /// Says that the reads from `start` on cannot move the prompt's prefix.
-    pub fn steady_reads_from(&mut self, start: usize) {
+    /// Marks the reads from index `start` on as unable to invalidate the prompt's cached prefix.
+    pub fn clear_volatility_from(&mut self, start: usize) {
         self.reads.iter_mut().skip(start).for_each(|read| read.volatile = None);
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Read {
+pub(super) struct ValueRead {
     pub name: String,
     pub span: Span,
-    /// Why it changes with each request, unless that is allowed where it is read.
+    /// The reason that the value changes with each request, unless `allow volatile-prefix` covers this read.
     pub volatile: Option<String>,
 }
 
 impl<'a> Checker<'a> {
-    /// Runs `check` with a walk of its own, and returns that walk too.
-    pub(super) fn walking<T>(
+    /// Runs `check` in the pass `pass`, and returns the finished pass too.
+    pub(super) fn run_pass<T>(
         &mut self,
-        walk: CheckPass,
+        pass: CheckPass,
         check: impl FnOnce(&mut Self) -> T,
     ) -> (T, CheckPass) {
-        let outer = std::mem::replace(&mut self.walk, walk);
+        let outer = std::mem::replace(&mut self.pass, pass);
         let result = check(self);
-        (result, std::mem::replace(&mut self.walk, outer))
+        (result, std::mem::replace(&mut self.pass, outer))
     }
 
-    /// Runs `check` inside a declaration, whose `allow`s hold and whose text is part of the digest.
-    pub(super) fn inside<T>(&mut self, element: &Element, check: impl FnOnce(&mut Self) -> T) -> T {
-        let (outer, allowed) = (self.walk.allowed.len(), self.allowances(element));
-        self.walk.allowed.extend(allowed);
-        if !self.walk.skips_digest {
-            digest(element, &mut self.walk.digest);
+    /// Runs `check` with the `allow`s of `element` in force, and adds the element to the digest.
+    pub(super) fn in_declaration<T>(&mut self, element: &Element, check: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.pass.allowed.len();
+        let allowed = self.allowances(element);
+        self.pass.allowed.extend(allowed);
+        if self.pass.mode == PassMode::EmitAndDigest {
+            digest(element, &mut self.pass.digest);
         }
         let result = check(self);
-        self.walk.allowed.truncate(outer);
+        self.pass.allowed.truncate(outer);
         result
     }
 
@@ -99,13 +118,13 @@ impl<'a> Checker<'a> {
                     self.error_with_help(Code::InvalidValue, name.span(), message, help);
                 }
             }
-            self.reason(allow, allow.keyword.span(), "`allow`");
+            self.required_reason(allow, allow.keyword.span(), "`allow`");
         }
         allowed
     }
 
     /// The `reason` that must stand beside `what`.
-    pub(super) fn reason(&mut self, element: &Element, at: Span, what: &str) -> String {
+    pub(super) fn required_reason(&mut self, element: &Element, at: Span, what: &str) -> String {
         let reason = element.str(&REASON).unwrap_or_default().trim();
         if reason.is_empty() && !element.damaged {
             let help = "add `reason=\"…\"` beside it, for whoever reviews this";
@@ -114,8 +133,8 @@ impl<'a> Checker<'a> {
         reason.to_owned()
     }
 
-    /// Enters a source or a prompt that is named at `from`, unless that would be a cycle or too deep.
-    pub(super) fn resolve<T>(
+    /// Runs `check` for a source or a prompt named at `from`, unless that forms a cycle or is too deep.
+    pub(super) fn with_cycle_check<T>(
         &mut self,
         element: &'a Element,
         from: Span,
@@ -123,11 +142,11 @@ impl<'a> Checker<'a> {
     ) -> Option<T> {
         if let Some(start) = self.resolving.iter().position(|open| std::ptr::eq(*open, element)) {
             let chain = self.resolving.iter().skip(start).map(|open| open.name().as_str());
-            self.problems.push(cycle(chain, from));
+            self.problems.push(cycle_error(chain, from));
             return None;
         }
         if self.resolving.len() > 2 * NESTING {
-            self.problems.push(too_long_a_chain(from));
+            self.problems.push(chain_too_long_error(from));
             return None;
         }
         self.resolving.push(element);
@@ -136,8 +155,9 @@ impl<'a> Checker<'a> {
         Some(result)
     }
 
-    /// Counts one more use of a block, a group or an include, which can multiply at each level.
-    pub(super) fn may_expand(&mut self, at: Span, depth: usize, bytes: usize) -> bool {
+    /// Charges `bytes` of text, or one use if 0, to the expansion limit. Returns whether the limits hold.
+    /// Uses of blocks, groups and includes can multiply at each level.
+    pub(super) fn try_expand(&mut self, at: Span, depth: usize, bytes: usize) -> bool {
         // A large text counts as many uses, so that the plan's size is bounded as well.
         const BYTES_PER_USE: usize = 2_048;
         if depth >= NESTING {
@@ -155,44 +175,41 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn add_template(&mut self, template: Template, spans: Vec<Span>) -> TemplateId {
-        self.walk.hash(&template);
-        if self.walk.scratch {
+        self.pass.hash(&template);
+        if !self.pass.mode.emits() {
             return TemplateId(0);
         }
         let id = *self.interned.entry(template).or_insert_with_key(|template| {
             self.plan.templates.push(template.clone());
             TemplateId(self.plan.templates.len() - 1)
         });
-        self.walk.pieces.push((id, spans));
+        self.pass.pieces.push((id, spans));
         id
     }
 
     pub(super) fn add_node(&mut self, node: Node, at: Span) -> NodeId {
         let id = NodeId(self.plan.nodes.len());
-        if !self.walk.scratch {
+        if self.pass.mode.emits() {
             self.plan.nodes.push(node);
-            self.debug_info.nodes.push((at, std::mem::take(&mut self.walk.pieces)));
+            self.debug_info.nodes.push((at, std::mem::take(&mut self.pass.pieces)));
         }
         id
     }
 }
 
-/// Reports that the first of `chain` is named again at `at`.
-pub(super) fn cycle<'a>(chain: impl IntoIterator<Item = &'a str>, at: Span) -> Problem {
+/// The error for a cycle in which the first name of `chain` is referenced again at `at`.
+pub(super) fn cycle_error<'a>(chain: impl IntoIterator<Item = &'a str>, at: Span) -> Problem {
     let names: Vec<_> = chain.into_iter().map(quoted).collect();
     let first = names.first().cloned().unwrap_or_default();
     Problem::new(Code::Cycle, at, format!("{first} depends on itself: {} → {first}", names.join(" → ")))
 }
 
-pub(super) fn too_long_a_chain(at: Span) -> Problem {
-    Problem::new(
-        Code::Limit,
-        at,
-        format!("sources read each other in a chain longer than the limit of {NESTING}"),
-    )
+pub(super) fn chain_too_long_error(at: Span) -> Problem {
+    let message = format!("sources read each other in a chain longer than the limit of {NESTING}");
+    Problem::new(Code::Limit, at, message)
 }
 
-/// Hashes what an element says, but not how it is laid out or what its `about` is.
+/// Hashes an element's content, ignoring its layout and its `about`.
 fn digest(element: &Element, hasher: &mut blake3::Hasher) {
     let spell = |scalar: &Scalar| match &scalar.value {
         Literal::String(text) => serde_json::Value::from(text.as_str()).to_string(),

@@ -1,7 +1,7 @@
-//! Cache marks: how many, in what order, and what comes before them.
+//! Cache marks (a provider's cache breakpoints): their number, their order, and volatile reads before them.
 
 use super::Checker;
-use super::sections::Place;
+use super::sections::UseSite;
 use crate::compiler::diagnostic::{Code, Problem, Span};
 use crate::compiler::limits::CACHE_MARKS;
 use crate::compiler::syntax::Element;
@@ -9,64 +9,56 @@ use crate::plan::{Node, NodeId};
 use crate::runtime::time::format_lifetime;
 
 #[derive(Default)]
-pub(super) struct Marks {
-    /// How many things that can hold text have been met. Marks with none between them are one.
+pub(super) struct CacheMarks {
+    /// The number of text-bearing nodes so far. Marks with no content between them merge.
     pub content: usize,
-    placed: Vec<Mark>,
+    placed: Vec<CacheMark>,
 }
 
-struct Mark {
+struct CacheMark {
     seconds: u64,
     span: Span,
     content: usize,
-    /// How many reads come before it.
+    /// The number of reads before this mark.
     reads: usize,
     allows_volatile: bool,
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn mark(&mut self, element: &Element, place: &Place<'a>) -> Option<NodeId> {
+    pub(super) fn cache_mark(&mut self, element: &Element, site: &UseSite<'a>) -> Option<NodeId> {
         let written = element.args.first()?;
+        let span = written.span;
         let lifetime = written.duration()?;
         let seconds = lifetime.as_secs();
         if seconds == 0 || lifetime.subsec_nanos() > 0 {
-            self.error(
-                Code::InvalidValue,
-                written.span,
-                "a cache mark lasts whole seconds, and at least one",
-            );
+            let message = "a cache mark lasts whole seconds, and at least one";
+            self.error(Code::InvalidValue, span, message);
         }
-        if place.repeated {
+        if site.repeated {
             let help = "move it out of the `each`";
-            self.error_with_help(
-                Code::CacheMarks,
-                element.keyword.span(),
-                "a cache mark cannot be repeated",
-                help,
-            );
+            let message = "a cache mark cannot be repeated";
+            self.error_with_help(Code::CacheMarks, element.keyword.span(), message, help);
         }
-        let (reads, allows_volatile) =
-            (self.walk.reads.len(), self.walk.allowed.contains(&Code::VolatilePrefix));
-        let Marks { content, placed } = &mut self.walk.marks;
+        let reads = self.pass.reads.len();
+        let allows_volatile = self.pass.allowed.contains(&Code::VolatilePrefix);
+        let CacheMarks { content, placed } = &mut self.pass.marks;
         match placed.last_mut().filter(|last| last.content == *content) {
-            Some(last) if seconds > last.seconds => (last.seconds, last.span) = (seconds, written.span),
+            Some(last) if seconds > last.seconds => *last = CacheMark { seconds, span, ..*last },
             Some(_) => {}
-            None => {
-                placed.push(Mark { seconds, span: written.span, content: *content, reads, allows_volatile })
-            }
+            None => placed.push(CacheMark { seconds, span, content: *content, reads, allows_volatile }),
         }
         Some(self.add_node(Node::Mark(seconds), element.keyword.span()))
     }
 
-    /// Checks the marks of the prompt that has just been walked.
-    pub(super) fn check_marks(&mut self) {
-        let marks = std::mem::take(&mut self.walk.marks.placed);
+    /// Checks the marks of the prompt that has just been lowered.
+    pub(super) fn check_cache_marks(&mut self) {
+        let marks = std::mem::take(&mut self.pass.marks.placed);
         if let Some(extra) = marks.get(CACHE_MARKS) {
             let message =
                 format!("this prompt has {} cache marks, and providers take four at most", marks.len());
             self.error(Code::CacheMarks, extra.span, message);
         }
-        let lifetime = |mark: &Mark| format_lifetime(mark.seconds);
+        let lifetime = |mark: &CacheMark| format_lifetime(mark.seconds);
         for (earlier, later) in marks.iter().zip(marks.iter().skip(1)).filter(|(a, b)| b.seconds > a.seconds)
         {
             let message =
@@ -75,9 +67,9 @@ impl<'a> Checker<'a> {
                 Problem::new(Code::CacheMarks, later.span, message).note(earlier.span, "the shorter one");
             self.report(problem.help("put what lasts longest first"));
         }
-        for (index, read) in self.walk.reads.clone().into_iter().enumerate() {
+        for (index, read) in self.pass.reads.clone().into_iter().enumerate() {
             // Tools come first in every request, wherever they are written.
-            let is_tool = self.walk.offers.reads.iter().any(|range| range.contains(&index));
+            let is_tool = self.pass.offers.reads.iter().any(|range| range.contains(&index));
             let mark = marks.iter().find(|mark| (is_tool || index < mark.reads) && !mark.allows_volatile);
             if let (Some(why), Some(mark)) = (read.volatile, mark) {
                 let message = format!("this comes before a cache mark, and {why} with each request");
