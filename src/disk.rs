@@ -6,19 +6,21 @@ use std::path::Path;
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 
+use crate::plan::without_bom;
 use crate::runtime::limits::mebibytes;
 
 /// Reads a regular file of at most `limit` bytes. A pipe or a device could block, or never end.
 pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let metadata = std::fs::metadata(path).map_err(|error| look_alike(path, &error).unwrap_or(error))?;
+    let metadata =
+        std::fs::metadata(path).map_err(|error| look_alike_error(path, &error).unwrap_or(error))?;
     if !metadata.is_file() {
         return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
     }
     read_all(File::open(path)?, limit)
 }
 
-/// The better error for a path that is absent, while one that looks the same is there.
-pub(crate) fn look_alike(path: &Path, error: &io::Error) -> Option<io::Error> {
+/// A more helpful error for a missing path, if a name that looks identical exists in another encoding.
+pub(crate) fn look_alike_error(path: &Path, error: &io::Error) -> Option<io::Error> {
     if error.kind() != io::ErrorKind::NotFound || path.as_os_str().is_ascii() {
         return None;
     }
@@ -50,8 +52,8 @@ pub(crate) fn read_all(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8 text without its BOM. The error completes a sentence about the file.
-pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
+/// Decodes UTF-8 and strips the BOM. The error completes a sentence about the file.
+pub(crate) fn decode_utf8(bytes: Vec<u8>) -> Result<String, String> {
     if matches!(
         bytes.as_slice(),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
@@ -59,7 +61,7 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
         return Err("it is UTF-16; save it as UTF-8".to_owned());
     }
     match String::from_utf8(bytes) {
-        Ok(text) if text.starts_with('\u{feff}') => Ok(text.chars().skip(1).collect()),
+        Ok(text) if text.starts_with('\u{feff}') => Ok(without_bom(&text).to_owned()),
         Ok(text) => Ok(text),
         Err(error) => {
             let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
@@ -79,31 +81,31 @@ pub(crate) fn is_in_project(entry: &Path) -> bool {
     !name.starts_with(b".") && (is_kdl(entry) || entry.is_dir())
 }
 
-/// A path for a message: from the working directory, if it is under that.
-pub(crate) fn shown(path: &Path) -> String {
+/// A path for a message, relative to the working directory if it lies inside.
+pub(crate) fn display_path(path: &Path) -> String {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
     let short = here.and_then(|here| path.strip_prefix(here).ok()).or(path.strip_prefix(".").ok());
     short.filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(path).display().to_string()
 }
 
-/// An I/O error without its number.
-pub(crate) fn cause(error: &io::Error) -> String {
+/// An I/O error's message, with a lower-case start and without the OS error number.
+pub(crate) fn describe_error(error: &io::Error) -> String {
     let text = error.to_string();
     let mut chars = text.split(" (os error").next().unwrap_or_default().chars();
     chars.next().into_iter().flat_map(char::to_lowercase).chain(chars).collect()
 }
 
-/// Replaces a file in one step, so that a reader or a crash never meets half of it.
+/// Replaces a file in one step, so that neither a reader nor a crash sees a partial write.
 #[cfg(feature = "cli")]
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if std::fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         // Renaming would put a file in the place of a device such as `/dev/stdout`.
         return std::fs::write(path, bytes);
     }
-    Draft::new(path, bytes, |draft| File::create_new(draft))?.commit()
+    StagedFile::new(path, bytes, |temporary| File::create_new(temporary))?.commit()
 }
 
-/// Makes a file that only its owner can read. It fails if there is one.
+/// Creates a file that only its owner can read. Fails if the file exists.
 #[cfg(any(feature = "cli", feature = "sqlite"))]
 pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
@@ -112,21 +114,21 @@ pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     options.write(true).create_new(true).open(path)
 }
 
-/// A regular file's next content, written whole beside it. Unless it is committed, it is removed.
+/// A file's new content, in a temporary file beside the target. Dropping it without a commit removes it.
 #[cfg(feature = "cli")]
-pub(crate) struct Draft {
+pub(crate) struct StagedFile {
     file: tempfile::NamedTempFile,
     target: std::path::PathBuf,
 }
 
 #[cfg(feature = "cli")]
-impl Draft {
-    /// If the file is new, it is its owner's alone.
-    pub fn private(path: &Path, bytes: &[u8]) -> io::Result<Draft> {
-        Draft::new(path, bytes, create_private)
+impl StagedFile {
+    /// Stages content that only the owner can read, unless the target exists and has its own permissions.
+    pub fn private(path: &Path, bytes: &[u8]) -> io::Result<StagedFile> {
+        StagedFile::new(path, bytes, create_private)
     }
 
-    fn new(path: &Path, bytes: &[u8], create: fn(&Path) -> io::Result<File>) -> io::Result<Draft> {
+    fn new(path: &Path, bytes: &[u8], create: fn(&Path) -> io::Result<File>) -> io::Result<StagedFile> {
         use std::io::Write;
 
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -139,7 +141,7 @@ impl Draft {
         }
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        Ok(Draft { file, target })
+        Ok(StagedFile { file, target })
     }
 
     pub fn commit(self) -> io::Result<()> {

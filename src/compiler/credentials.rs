@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// Where each HTTP URL in `text` has its `user:password`.
+/// The range of the `user:password` of each HTTP URL in `text`.
 pub(crate) fn in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices("://").filter_map(|(at, separator)| {
         let scheme = text.get(..at)?.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?.to_ascii_lowercase();
@@ -16,7 +16,7 @@ pub(crate) fn in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// `text` with a `*` for each byte of those, so that offsets into it still hold.
+/// `text` with a `*` for each byte of credentials, so that offsets into it stay valid.
 pub(crate) fn masked(text: &str) -> String {
     let mut masked = text.to_owned();
     for range in in_urls(text) {

@@ -1,4 +1,4 @@
-//! The bounds on a project, and the runtime's.
+//! Limits on a project, and a re-export of the runtime's limits.
 
 pub(crate) use crate::runtime::limits::*;
 
@@ -12,7 +12,7 @@ pub(crate) const TAG_TOKENS: usize = 10_000;
 pub(crate) const BRANCHES: usize = 256;
 /// Names that a template has set, or that its checks have narrowed, at one place.
 pub(crate) const LOCAL_NAMES: usize = 2_000;
-/// Uses of blocks, groups and includes in one project, once all are written out.
+/// Uses of blocks, groups and includes in one project, after inlining.
 pub(crate) const EXPANSIONS: usize = 100_000;
 /// Parts in the type of one literal.
 pub(crate) const TYPE_PARTS: usize = 10_000;

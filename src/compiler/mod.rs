@@ -16,31 +16,31 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::compiler::check::{DebugInfo, Index};
-use crate::compiler::diagnostic::{Code, Diagnostic, FileId, Problem, Severity};
-use crate::compiler::load::{Buffers, Project};
-use crate::compiler::suite::Suite;
-use crate::compiler::syntax::Declarations;
+use self::check::{DebugInfo, Index};
+use self::diagnostic::{Code, Diagnostic, FileId, RawDiagnostic, Severity};
+use self::load::{Project, UnsavedBuffers};
+use self::suite::TestSuite;
+use self::syntax::Declarations;
 use crate::plan::Plan;
 use crate::runtime::error::{Error, ErrorKind};
 
-/// More would help nobody, and each takes time to place and draw.
-const MOST_DIAGNOSTICS: usize = 500;
+/// The limit on reported diagnostics. More would help nobody, and each takes time to locate and draw.
+const MAX_DIAGNOSTICS: usize = 500;
 
-pub(crate) struct Compiled {
-    /// There is one unless some diagnostic is an error.
+pub(crate) struct Compilation {
+    /// `None` if any diagnostic is an error.
     pub plan: Option<Plan>,
     pub debug_info: DebugInfo,
     pub declarations: Declarations,
-    pub suite: Suite,
+    pub suite: TestSuite,
     pub diagnostics: Vec<Diagnostic>,
     /// The files and folders that the result depends on, whether it failed or not.
     pub consulted: BTreeSet<PathBuf>,
 }
 
-/// Whether a test's fixture that cannot be read is an error. No plan depends on one.
+/// Whether an unreadable test fixture is an error. No plan depends on a fixture.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fixtures {
+pub(crate) enum FixturePolicy {
     Required,
     Optional,
 }
@@ -50,7 +50,7 @@ pub(crate) enum Fixtures {
 /// The project compiles unless some diagnostic is an [error](crate::Severity::Error). The one error that stops
 /// neither [`build`] nor a load is a test's fixture that cannot be read.
 pub fn check(path: impl AsRef<Path>) -> Vec<Diagnostic> {
-    compile_with(path.as_ref(), Fixtures::Required).diagnostics
+    compile_with(path.as_ref(), FixturePolicy::Required).diagnostics
 }
 
 /// Compiles a project and returns its plan as JSON, which an [`Engine`](crate::Engine) can load without the
@@ -60,49 +60,43 @@ pub fn build(path: impl AsRef<Path>) -> Result<String, Error> {
     compiled.plan.map(|plan| plan.to_json()).ok_or_else(|| Error::compile(compiled.diagnostics))
 }
 
-pub(crate) fn compile(path: &Path) -> Compiled {
-    compile_with(path, Fixtures::Optional)
+pub(crate) fn compile(path: &Path) -> Compilation {
+    compile_with(path, FixturePolicy::Optional)
 }
 
-pub(crate) fn compile_with(path: &Path, fixtures: Fixtures) -> Compiled {
-    let mut project = Project::open(path, Buffers::default());
-    let Analysis { plan, mut debug_info, suite, problems, declarations } =
+pub(crate) fn compile_with(path: &Path, fixtures: FixturePolicy) -> Compilation {
+    let mut project = Project::open(path, UnsavedBuffers::default());
+    let Analysis { plan, mut debug_info, suite, diagnostics, declarations } =
         analyse(&mut project, &mut ParsedFiles::default(), None, fixtures);
     debug_info.files = project.texts();
-    let failed = problems.iter().any(Problem::is_error);
-    let diagnostics =
-        problems.into_iter().map(|problem| Diagnostic::new(problem, |span| project.locate(span)));
-    Compiled {
-        plan: (!failed).then_some(plan),
-        debug_info,
-        declarations,
-        suite,
-        diagnostics: diagnostics.collect(),
-        consulted: project.consulted,
-    }
+    let failed = diagnostics.iter().any(RawDiagnostic::is_error);
+    let located = diagnostics.into_iter().map(|raw| Diagnostic::new(raw, |span| project.locate(span)));
+    let diagnostics = located.collect();
+    let plan = (!failed).then_some(plan);
+    Compilation { plan, debug_info, declarations, suite, diagnostics, consulted: project.consulted }
 }
 
-/// What was found in a project, even one with errors.
+/// The results of parsing and checking a project, even a project with errors.
 #[derive(Default)]
 pub(crate) struct Analysis {
     pub declarations: Declarations,
-    /// Has gaps if any problem is an error.
+    /// Incomplete if any diagnostic is an error.
     pub plan: Plan,
     pub debug_info: DebugInfo,
-    pub suite: Suite,
-    pub problems: Vec<Problem>,
+    pub suite: TestSuite,
+    pub diagnostics: Vec<RawDiagnostic>,
 }
 
-/// The files of one project as they were last parsed. Parsing is most of a compile, so an editor keeps these.
+/// A cache of parsed files. Parsing is most of a compilation, so the language server keeps this between edits.
 #[derive(Default)]
 pub(crate) struct ParsedFiles(HashMap<FileId, (Arc<str>, Declarations)>);
 
 impl ParsedFiles {
     fn get(&mut self, file: FileId, text: Arc<str>) -> &Declarations {
-        let (known, declarations) = self.0.entry(file).or_default();
-        if *known != text {
+        let (cached_text, declarations) = self.0.entry(file).or_default();
+        if *cached_text != text {
             *declarations = Declarations::of_file(file, &text);
-            *known = text;
+            *cached_text = text;
         }
         declarations
     }
@@ -112,58 +106,59 @@ pub(crate) fn analyse(
     project: &mut Project,
     parsed: &mut ParsedFiles,
     index: Option<&mut Index>,
-    fixtures: Fixtures,
+    fixtures: FixturePolicy,
 ) -> Analysis {
     let mut analysis = on_large_stack(|| parse_and_check(project, parsed, index)).unwrap_or_else(|cause| {
-        Analysis { problems: vec![Problem::new(Code::Limit, Project::WHOLE, cause)], ..Analysis::default() }
+        let diagnostics = vec![RawDiagnostic::new(Code::Limit, Project::WHOLE, cause)];
+        Analysis { diagnostics, ..Analysis::default() }
     });
-    if fixtures == Fixtures::Required {
-        analysis.problems.extend(analysis.suite.unreadable_fixtures().cloned());
+    if fixtures == FixturePolicy::Required {
+        analysis.diagnostics.extend(analysis.suite.unreadable_fixtures().cloned());
     }
-    tidy(&mut analysis.problems);
+    dedup_and_sort(&mut analysis.diagnostics);
     analysis
 }
 
-/// Leaves each mistake once, in the order of the files.
-fn tidy(problems: &mut Vec<Problem>) {
-    // A block is checked once for each use, and may show one mistake each time. A cycle is one, wherever it is met.
+/// Removes duplicates, applies `MAX_DIAGNOSTICS`, and sorts by position.
+fn dedup_and_sort(diagnostics: &mut Vec<RawDiagnostic>) {
+    // A block is checked once for each use, and may repeat an error each time. A cycle is one error at any span.
     let mut seen = HashSet::new();
-    problems.retain(|problem| {
-        let place = (problem.code != Code::Cycle).then_some(problem.span);
-        seen.insert((place, problem.code, problem.message.clone()))
+    diagnostics.retain(|diagnostic| {
+        let span = (diagnostic.code != Code::Cycle).then_some(diagnostic.span);
+        seen.insert((span, diagnostic.code, diagnostic.message.clone()))
     });
-    if problems.len() > MOST_DIAGNOSTICS {
-        problems.sort_by_key(|problem| (!problem.is_error(), problem.span));
-        let hidden = problems.split_off(MOST_DIAGNOSTICS).len();
-        problems.sort_by_key(|problem| problem.span);
-        if let Some(last) = problems.last_mut() {
-            let own = last.help.take().map(|help| help + "; ").unwrap_or_default();
-            last.help = Some(format!("{own}{hidden} more diagnostics are not shown; fix these first"));
+    if diagnostics.len() > MAX_DIAGNOSTICS {
+        diagnostics.sort_by_key(|diagnostic| (!diagnostic.is_error(), diagnostic.span));
+        let hidden = diagnostics.split_off(MAX_DIAGNOSTICS).len();
+        diagnostics.sort_by_key(|diagnostic| diagnostic.span);
+        if let Some(last) = diagnostics.last_mut() {
+            let help = last.help.take().map(|help| help + "; ").unwrap_or_default();
+            last.help = Some(format!("{help}{hidden} more diagnostics are not shown; fix these first"));
         }
     }
-    problems.sort_by_key(|problem| problem.span);
-    problems.iter_mut().for_each(Problem::escape_controls);
+    diagnostics.sort_by_key(|diagnostic| diagnostic.span);
+    diagnostics.iter_mut().for_each(RawDiagnostic::escape_controls);
 }
 
 fn parse_and_check(project: &mut Project, parsed: &mut ParsedFiles, index: Option<&mut Index>) -> Analysis {
-    let mut declarations = declarations(project, parsed);
-    let mut problems = std::mem::take(&mut project.problems);
-    declarations.files_are_missing = !problems.is_empty();
-    problems.extend(declarations.problems.iter().cloned());
-    if declarations.elements.is_empty() && problems.is_empty() {
-        let empty = Problem::new(Code::EmptyProject, Project::WHOLE, "the project has no declaration");
-        problems
-            .push(empty.help("a project is a `.kdl` file, or a folder of them, with at least one `prompt`"));
+    let mut declarations = parse_all(project, parsed);
+    let mut diagnostics = std::mem::take(&mut project.diagnostics);
+    declarations.files_are_missing = !diagnostics.is_empty();
+    diagnostics.extend(declarations.diagnostics.iter().cloned());
+    if declarations.elements.is_empty() && diagnostics.is_empty() {
+        let message = "the project has no declaration";
+        let help = "a project is a `.kdl` file, or a folder of them, with at least one `prompt`";
+        diagnostics.push(RawDiagnostic::new(Code::EmptyProject, Project::WHOLE, message).help(help));
     }
-    let (plan, debug_info, suite, found) = crate::compiler::check::check(&declarations, project, index);
-    problems.extend(found);
-    Analysis { declarations, plan, debug_info, suite, problems }
+    let (plan, debug_info, suite, found) = check::check(&declarations, project, index);
+    diagnostics.extend(found);
+    Analysis { declarations, plan, debug_info, suite, diagnostics }
 }
 
 /// Reads the project's KDL files and those of its imports.
-fn declarations(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations {
+fn parse_all(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations {
     let mut declarations = Declarations::default();
-    while let files = project.take_fresh()
+    while let files = project.take_new_files()
         && !files.is_empty()
     {
         for (file, text) in files {
@@ -177,10 +172,10 @@ fn declarations(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations
     declarations
 }
 
-/// Only the pages that are touched are ever paid for.
+/// The stack size for compiling. Only the pages that are touched use memory.
 const STACK_BYTES: usize = 256 * 1024 * 1024;
 
-/// The parsers that we depend on recurse, so `work` runs on a thread whose stack holds whatever our limits let through.
+/// Runs `work` on a thread with enough stack for any input within our limits, as the parsers that we use recurse.
 pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);

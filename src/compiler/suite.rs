@@ -1,4 +1,4 @@
-//! A project's `test` declarations. They stay beside the plan, which they never change.
+//! A project's `test` declarations. They are compiled alongside the plan, and never affect it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value as Json};
 
-use crate::compiler::diagnostic::{Problem, Span};
+use crate::compiler::diagnostic::{RawDiagnostic, Span};
 
 /// The snapshots of `tests.kdl` are in the folder `tests.snapshots` beside it.
 pub(crate) const SNAPSHOTS_EXTENSION: &str = "snapshots";
 pub(crate) const SNAPSHOT_EXTENSION: &str = "txt";
 
 #[derive(Default)]
-pub(crate) struct Suite {
+pub(crate) struct TestSuite {
     /// In the order of their files and lines.
     pub tests: Vec<Test>,
     /// Every block that the project declares, also those that no prompt uses.
@@ -25,7 +25,7 @@ pub(crate) struct Test {
     pub at: Span,
     pub prompt: String,
     pub fixture: Option<Fixture>,
-    /// Values over those of the fixture.
+    /// Values that override the fixture's.
     pub set: Map<String, Json>,
     /// Sources whose fetches fail.
     pub unavailable: BTreeSet<String>,
@@ -34,31 +34,31 @@ pub(crate) struct Test {
 }
 
 pub(crate) struct Fixture {
-    /// As the test writes it.
+    /// The path as written in the test.
     pub path: String,
-    /// A project is often deployed without its fixtures, so only what needs this one is told that it is unreadable.
-    pub text: Result<Arc<str>, Problem>,
+    /// A project is often deployed without its fixtures, so a read error is reported only when the text is needed.
+    pub text: Result<Arc<str>, RawDiagnostic>,
 }
 
 #[derive(PartialEq)]
 pub(crate) enum Expectation {
-    /// Whether this is in the request.
-    Has(Subject, String, bool),
-    /// The assembly fails, with this in its error.
+    /// The named block, text or tool is in the request (`true`) or is not (`false`).
+    Has(ExpectationTarget, String, bool),
+    /// The assembly fails, and the error contains this text.
     Fails(String),
-    /// The request equals this file, whose path is from the project's folder.
+    /// The request equals the file at this path, relative to the project's folder.
     Snapshot(String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Subject {
+pub(crate) enum ExpectationTarget {
     Block,
     Text,
     Tool,
 }
 
-impl Suite {
-    pub fn unreadable_fixtures(&self) -> impl Iterator<Item = &Problem> {
+impl TestSuite {
+    pub fn unreadable_fixtures(&self) -> impl Iterator<Item = &RawDiagnostic> {
         self.tests.iter().filter_map(|test| test.fixture.as_ref()?.text.as_ref().err())
     }
 }

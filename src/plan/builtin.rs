@@ -93,7 +93,7 @@ pub(crate) enum Builtin {
     Slice,
     /// Fails if its subject is none, as `first` of an empty list is. Also takes the expression as written.
     Present,
-    /// Makes floats of ints. Takes their places: `true` for the subject, `[…]` for each item, `{…}` for fields.
+    /// Converts ints to floats, located by the argument: `true` for the subject, `[…]` for items, `{…}` for fields.
     Floats,
     Range,
     Duration,

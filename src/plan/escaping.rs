@@ -1,14 +1,14 @@
-//! What the compiler decided about escaping, for the guard to carry out.
+//! Escaping steps and protected delimiters, which the compiler chooses and the runtime's guard applies.
 
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// One change made to a printed value. An escaping rule is a list of these.
+/// One transformation of a printed value. An escaping rule is a list of steps.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Step {
+#[serde(rename = "Step", rename_all = "kebab-case")]
+pub(crate) enum EscapeStep {
     /// Each run of line breaks becomes one space.
     Line,
     /// `> ` starts each line.
@@ -25,10 +25,10 @@ pub(crate) enum Step {
     Replace { from: String, to: String },
 }
 
-/// Text that data must not be able to write.
+/// A delimiter that data must not be able to forge.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Key {
+#[serde(rename = "Key", rename_all = "kebab-case")]
+pub(crate) enum ProtectedKey {
     /// A tag's name, such as `doc` for `<doc>` and `</doc>`.
     Tag(String),
     /// A label from its `[` up to its first value, or through its `]` if it has none.
@@ -37,12 +37,12 @@ pub(crate) enum Key {
     Literal(String),
 }
 
-/// All that a project protects.
+/// The delimiters that a project protects from forgery.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Delimiters {
     /// The project's own keys. Role tags and chat-template tokens are protected without being listed.
-    pub keys: BTreeSet<Key>,
+    pub keys: BTreeSet<ProtectedKey>,
     /// Whether any label in capitals that is alone on its line is protected too.
     pub any_label: bool,
     /// The strings given to `unprotect`, which switch off keys, built-in ones included.

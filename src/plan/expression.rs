@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Builtin;
+use super::{Builtin, preorder};
 
 /// A checked expression. Expressions are pure and each name is bound once, so equal trees have equal values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -16,7 +16,7 @@ pub(crate) enum Expression {
     /// One of the template's `reads`.
     Read(Arc<str>),
     Local(LocalId),
-    /// A field of `loop`. The number counts the loops around the one that is meant.
+    /// A field of `loop`. The number is the loop's nesting depth, from 0 for the outermost loop.
     Loop(usize, LoopField),
     /// A path of fields that the subject's type is known to have.
     Field(Arc<Expression>, Arc<[Arc<str>]>),
@@ -136,14 +136,9 @@ impl Expression {
         }
     }
 
-    /// This expression and all inside it, each with its depth below this one.
+    /// This expression and its subexpressions in pre-order, each with its depth.
     pub fn walk(&self) -> impl Iterator<Item = (usize, &Expression)> {
-        let mut pending = vec![(0, self)];
-        std::iter::from_fn(move || {
-            let (depth, expression) = pending.pop()?;
-            pending.extend(expression.operands().into_iter().rev().map(|operand| (depth + 1, operand)));
-            Some((depth, expression))
-        })
+        preorder(self, Expression::operands)
     }
 
     /// The names that this expression takes from its template's `reads`.

@@ -1,13 +1,13 @@
-//! A plan as a file: versioned, and sealed with a hash so that damage is noticed.
+//! The plan file: a format version, the plan, and a hash that detects damage.
 
 #[cfg(feature = "compiler")]
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::limits::{TEMPLATE_DEPTH, json_depth};
 use super::{Plan, format1};
-use crate::plan::limits::{TEMPLATE_DEPTH, json_depth};
 
-/// The newest format that this build reads, and the one that it writes.
+/// The format that this build writes, and the newest that it reads.
 pub(crate) const FORMAT: u64 = 2;
 /// A statement takes up to five levels of JSON, which can add up to more than serde_json allows by default.
 const JSON_DEPTH: usize = 5 * TEMPLATE_DEPTH + 32;
@@ -44,15 +44,15 @@ pub(crate) enum PlanError {
 }
 
 /// Writes floats as ECMAScript specifies. serde_json promises no spelling, and a host may build with any version.
-struct Canonical;
+struct CanonicalFloats;
 
-impl serde_json::ser::Formatter for Canonical {
+impl serde_json::ser::Formatter for CanonicalFloats {
     fn write_f64<W: ?Sized + std::io::Write>(&mut self, writer: &mut W, value: f64) -> std::io::Result<()> {
         writer.write_all(ryu_js::Buffer::new().format(value).as_bytes())
     }
 }
 
-/// Editors on Windows may start a file with a byte order mark.
+/// Strips the byte order mark that editors on Windows may write.
 pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
@@ -60,7 +60,7 @@ pub(crate) fn without_bom(text: &str) -> &str {
 fn hash_of(plan: &impl Serialize) -> String {
     let mut json = Vec::new();
     // Serialising plain data with string keys cannot fail.
-    let _ = plan.serialize(&mut serde_json::Serializer::with_formatter(&mut json, Canonical));
+    let _ = plan.serialize(&mut serde_json::Serializer::with_formatter(&mut json, CanonicalFloats));
     blake3::hash(&json).to_hex().to_string()
 }
 
@@ -72,9 +72,8 @@ impl Plan {
 
     #[cfg(feature = "compiler")]
     pub fn to_json(&self) -> String {
-        let hash = &self.hash();
-        serde_json::to_string_pretty(&PlanFile { format: FORMAT, hash, plan: self }).unwrap_or_default()
-            + "\n"
+        let file = PlanFile { format: FORMAT, hash: &self.hash(), plan: self };
+        serde_json::to_string_pretty(&file).unwrap_or_default() + "\n"
     }
 
     /// Reads a plan and its hash. The hash is over the JSON's content, so re-indenting does no harm.

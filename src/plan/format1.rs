@@ -1,32 +1,32 @@
 //! The migration from plan format 1, in which a template's body was a string of generated minijinja code.
 //!
-//! That code is `{{ value|_put(piece) }}` and statements, with nothing between them. Every operation is in brackets,
+//! The code is `{{ value|_put(piece) }}` and statements, with nothing between them. Every operation is parenthesised,
 //! strings are JSON, locals are `_t1`, `_t2` and so on, and built-ins with no syntax of their own are filters.
 
+use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::limits::TEMPLATE_DEPTH;
 use super::{Branch, Builtin, Constant, Expression, ForLoop, LocalId, Piece, Statement, from_serde_name};
-use crate::plan::limits::TEMPLATE_DEPTH;
 
 /// Rewrites the JSON of a format-1 plan as format 2.
 pub(super) fn migrate(plan: &mut Json) -> Result<(), &'static str> {
     let templates = plan.get_mut("templates").and_then(Json::as_array_mut).ok_or("it has no templates")?;
-    templates
-        .iter_mut()
-        .try_for_each(migrate_template)
-        .ok_or("a template's code is not as the compiler wrote it")
+    let migrated = templates.iter_mut().try_for_each(migrate_template);
+    migrated.ok_or("a template's code is not as the compiler wrote it")
 }
 
 fn migrate_template(template: &mut Json) -> Option<()> {
     let template = template.as_object_mut()?;
-    let pieces: Vec<Piece> = serde::Deserialize::deserialize(template.get("pieces")?.clone()).ok()?;
+    let pieces = Vec::<Piece>::deserialize(template.get("pieces")?).ok()?;
     let (body, locals) = match template.remove("code") {
         None => ((0..pieces.len()).map(Statement::Text).collect(), 0),
         Some(code) => {
-            let mut parser = CodeParser { rest: code.as_str()?, pieces: &pieces, locals: 0, depth: 0 };
+            let code = code.as_str()?;
+            let mut parser = CodeParser { rest: code, pieces: &pieces, locals: 0, depth: 0 };
             let body = parser.statements().filter(|_| parser.rest.is_empty())?;
             // Each local is bound by some code, so a greater number is damage.
-            (body, Some(parser.locals).filter(|locals| *locals <= code.as_str().map_or(0, str::len))?)
+            (parser.locals <= code.len()).then_some((body, parser.locals))?
         }
     };
     template.insert("body".to_owned(), serde_json::to_value(body).ok()?);
@@ -35,7 +35,8 @@ fn migrate_template(template: &mut Json) -> Option<()> {
     Some(())
 }
 
-/// Each method consumes the start of `rest`, and gives none for code that the compiler cannot have written.
+/// A recursive-descent parser. Each method consumes a prefix of `rest`, and returns `None` for code that the
+/// compiler cannot have written.
 struct CodeParser<'a> {
     rest: &'a str,
     pieces: &'a [Piece],
@@ -97,7 +98,7 @@ impl<'a> CodeParser<'a> {
                 }
                 Statement::For(for_loop.into())
             } else if self.eat("{% set ") {
-                Statement::Set(self.list(" = ", Self::target)?, self.last_in_tag()?)
+                Statement::Set(self.list(" = ", Self::target)?, self.expression_and_tag_end()?)
             } else if self.eat("{% break %}") {
                 Statement::Break
             } else if self.eat("{% continue %}") {
@@ -120,11 +121,11 @@ impl<'a> CodeParser<'a> {
         })
     }
 
-    fn last_in_tag(&mut self) -> Option<Expression> {
+    fn expression_and_tag_end(&mut self) -> Option<Expression> {
         self.expression().filter(|_| self.eat(" %}"))
     }
 
-    fn otherwise(&mut self, end: &str) -> Option<Vec<Statement>> {
+    fn else_body(&mut self, end: &str) -> Option<Vec<Statement>> {
         let statements = if self.eat("{% else %}") { self.statements()? } else { Vec::new() };
         self.eat(end).then_some(statements)
     }
@@ -132,9 +133,9 @@ impl<'a> CodeParser<'a> {
     fn conditional(&mut self) -> Option<Statement> {
         let mut branches = Vec::new();
         while branches.is_empty() || self.eat("{% elif ") {
-            branches.push(Branch { condition: self.last_in_tag()?, body: self.statements()? });
+            branches.push(Branch { condition: self.expression_and_tag_end()?, body: self.statements()? });
         }
-        Some(Statement::If { branches, otherwise: self.otherwise("{% endif %}")? })
+        Some(Statement::If { branches, otherwise: self.else_body("{% endif %}")? })
     }
 
     fn for_loop(&mut self) -> Option<ForLoop> {
@@ -142,13 +143,8 @@ impl<'a> CodeParser<'a> {
         let items = self.expression()?;
         let filter = if self.eat(" if ") { Some(self.expression()?) } else { None };
         self.expect(" %}")?;
-        Some(ForLoop {
-            targets,
-            items,
-            filter,
-            body: self.statements()?,
-            otherwise: self.otherwise("{% endfor %}")?,
-        })
+        let body = self.statements()?;
+        Some(ForLoop { targets, items, filter, body, otherwise: self.else_body("{% endfor %}")? })
     }
 
     fn target(&mut self) -> Option<LocalId> {
@@ -179,14 +175,12 @@ impl<'a> CodeParser<'a> {
         if self.eat("(") {
             return self.nested(Self::operation).filter(|_| self.eat(")"));
         } else if self.eat("[") {
-            return self
-                .nested(|this| this.list("]", Self::expression))
-                .map(|items| Expression::List(items.into()));
+            return Some(Expression::List(self.nested(|this| this.list("]", Self::expression))?.into()));
         } else if self.eat("{") {
             let entry = |this: &mut Self| {
                 Some((this.string().filter(|_| this.eat(": "))?.into(), this.expression()?))
             };
-            return self.nested(|this| this.list(" }", entry)).map(|entries| Expression::Map(entries.into()));
+            return Some(Expression::Map(self.nested(|this| this.list(" }", entry))?.into()));
         } else if self.rest.starts_with('"') {
             return Some(Expression::string(&self.string()?));
         } else if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
@@ -215,7 +209,7 @@ impl<'a> CodeParser<'a> {
         Some(text)
     }
 
-    /// The inside of a pair of round brackets.
+    /// The expression inside a pair of parentheses.
     fn operation(&mut self) -> Option<Expression> {
         let is_number = self.rest.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
         if self.eat("not ") {
@@ -252,7 +246,8 @@ fn builtin_named(name: &str) -> Option<Builtin> {
     from_serde_name(name.trim_start_matches('_'))
 }
 
-/// `map` and `select` took a field or none, the name of what to apply, and then that one's arguments.
+/// Turns the filter or test names among the arguments of `map` and `select` into `Expression::Function`.
+/// Their arguments are a field or none, that name, and then the named function's own arguments.
 fn resolve_functions(mut builtin: Builtin, mut args: &mut [Expression]) -> Option<()> {
     use Builtin::{Map, Reject, Rejectattr, Select, Selectattr};
     while let (Map | Select | Reject | Selectattr | Rejectattr, [field, name, rest @ ..]) = (builtin, args) {

@@ -1,18 +1,17 @@
-//! Our types as JSON Schema, for a tool's parameters and a typed answer.
+//! Converts plan types to JSON Schema, for tool parameters and structured output.
 
 use serde_json::{Map, Value as Json, json};
 
 use super::{Definition, Type, Types};
 
-/// The schema of one type.
 pub(crate) fn json_schema(ty: &Type, types: &Types) -> Result<Json, String> {
     let mut writer = SchemaWriter::new(types);
     let root = writer.schema(ty)?;
     writer.finish(root)
 }
 
-/// Writes schemas that share definitions. A record is written out where it first occurs, as models read
-/// that best, and is a reference wherever it occurs again.
+/// A writer of schemas that share `$defs`. A record is inlined at its first occurrence, as models read that
+/// best, and is a `$ref` at every later occurrence.
 pub(crate) struct SchemaWriter<'a> {
     types: &'a Types,
     seen: Vec<&'a str>,
@@ -21,8 +20,8 @@ pub(crate) struct SchemaWriter<'a> {
 }
 
 impl<'a> SchemaWriter<'a> {
-    /// Beyond this, records are references, so that a long chain of types cannot exhaust the stack.
-    const DEEPEST_INLINE: usize = 8;
+    /// Deeper records become references, so that a long chain of types cannot exhaust the stack.
+    const MAX_INLINE_DEPTH: usize = 8;
 
     pub fn new(types: &'a Types) -> Self {
         SchemaWriter { types, seen: Vec::new(), referenced: Vec::new(), depth: 0 }
@@ -46,7 +45,7 @@ impl<'a> SchemaWriter<'a> {
             Type::Named(name) => match self.types.get_key_value(name) {
                 Some((_, Definition::Enum(variants))) => json!({"type": "string", "enum": variants}),
                 Some((name, _))
-                    if self.seen.contains(&name.as_str()) || self.depth >= Self::DEEPEST_INLINE =>
+                    if self.seen.contains(&name.as_str()) || self.depth >= Self::MAX_INLINE_DEPTH =>
                 {
                     if !self.referenced.contains(&name.as_str()) {
                         self.referenced.push(name);

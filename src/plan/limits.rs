@@ -1,11 +1,11 @@
-//! The bounds that a plan keeps. `docs/limits.md` lists all limits for users.
+//! Limits on a plan. `docs/limits.md` lists all limits for users.
 
 /// Levels of nesting: KDL children, types, template statements, expressions, includes, groups and data.
 pub(crate) const NESTING: usize = 64;
-/// Levels of statements and expressions together in a template of the plan, where includes are written out.
+/// Levels of statements and expressions together in a plan's template, with its includes inlined.
 pub(crate) const TEMPLATE_DEPTH: usize = 150;
 
-/// How deeply the lists and objects of some JSON nest.
+/// The nesting depth of a JSON text's arrays and objects.
 pub(crate) fn json_depth(json: &[u8]) -> usize {
     let depths = json_punctuation(json).scan(0_usize, |depth, byte| {
         match byte {

@@ -36,14 +36,14 @@ pub(crate) use source::*;
 pub(crate) use template::*;
 pub(crate) use types::*;
 
-/// The levels that every project has, highest first.
+/// The trust levels that every project has, highest first.
 pub(crate) const BUILT_IN_LEVELS: [&str; 5] = ["author", "operator", "user", "model", "untrusted"];
 /// The name under which templates read the run's clock.
 pub(crate) const NOW: &str = "now";
-/// The name under which templates read the tools on offer, and data gives the host's own.
+/// The name under which templates read the tools on offer, and under which the host supplies its own tools.
 pub(crate) const TOOLS: &str = "tools";
 
-/// All that the compiler decided about a project.
+/// A compiled project.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Plan {
@@ -52,25 +52,25 @@ pub(crate) struct Plan {
     pub types: Types,
     pub consts: BTreeMap<String, Const>,
     pub inputs: BTreeMap<String, Input>,
-    /// For each secret, the environment variable that holds it.
+    /// The environment variable of each secret, by the secret's name.
     pub secrets: BTreeMap<String, String>,
     pub sources: BTreeMap<String, Source>,
     pub models: BTreeMap<String, Model>,
     pub prompts: BTreeMap<String, Prompt>,
     pub delimiters: Delimiters,
-    /// The prompts' parts. A node refers only to nodes before it.
+    /// The parts of all prompts. A node refers only to earlier nodes.
     pub nodes: Vec<Node>,
     pub templates: Vec<Template>,
-    /// A plan that was built in format 1 has none.
+    /// Absent in a plan that was built in format 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checks: Option<Checks>,
 }
 
-/// How strict the compiler was told to be. The runtime has no use for this, but a review of two plans does.
+/// The strictness settings of the compilation. The runtime ignores them, but a diff of two plans reports them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Checks {
-    /// The levels whose text must stand in a frame.
+    /// The trust levels whose text must be printed inside a frame.
     pub framed_levels: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub allowances: BTreeSet<Allowance>,
@@ -86,7 +86,7 @@ pub(crate) struct Allowance {
     pub reason: String,
 }
 
-/// A trust level, by its place in the plan's `levels`. A greater one is less trusted.
+/// A trust level, as an index into the plan's `levels`. A greater index is less trusted.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -134,12 +134,11 @@ impl Plan {
 
     /// A level that the plan no longer has counts as the lowest.
     pub fn level_named(&self, name: &str) -> Level {
-        Level(
-            self.levels.iter().position(|level| level == name).unwrap_or(self.levels.len().saturating_sub(1)),
-        )
+        let lowest = self.levels.len().saturating_sub(1);
+        Level(self.levels.iter().position(|level| level == name).unwrap_or(lowest))
     }
 
-    /// The variable that holds a model's key. The provider's usual one is for its own address, never a `base-url`.
+    /// The environment variable that holds a model's API key. The provider's default is never sent to a `base-url`.
     pub fn key_variable(&self, model: &Model) -> Option<&str> {
         match &model.key {
             Some(secret) => self.secrets.get(secret).map(String::as_str),
@@ -150,11 +149,8 @@ impl Plan {
     /// The environment variables that hold credentials: the secrets, the models' keys and promptplan's own.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let keys = self.models.values().filter_map(|model| Some(model.api?.key_variable()));
-        self.secrets
-            .values()
-            .map(String::as_str)
-            .chain(keys.map(|key| key as &str))
-            .chain(["PROMPTPLAN_CACHE", "PROMPTPLAN_TOKEN"])
+        let built_in = keys.chain(["PROMPTPLAN_CACHE", "PROMPTPLAN_TOKEN"]).map(|name| name as &str);
+        self.secrets.values().map(String::as_str).chain(built_in)
     }
 
     /// The templates of all the nodes of a prompt.
@@ -171,13 +167,12 @@ impl Plan {
         templates
     }
 
-    /// The events that some source listens to, each as often as one does.
+    /// The events that invalidate sources, repeated for each source that names them.
     pub fn events(&self) -> impl Iterator<Item = &str> {
         self.sources.values().flat_map(|source| &source.policy.invalidate_on).map(String::as_str)
     }
 
-    /// The inputs and sources that `names` lead to, themselves included, without looking behind the
-    /// sources that are `given`.
+    /// The transitive dependencies of `names`, themselves included. The dependencies of a `given` source are skipped.
     pub fn reach<'a>(
         &'a self,
         names: impl IntoIterator<Item = &'a String>,
@@ -196,12 +191,22 @@ impl Plan {
     }
 }
 
-/// Leaves defaults out of the file, so that a field added later does not change older plans' bytes.
+/// Walks a tree in pre-order without recursion. Yields each node with its depth below `root`.
+fn preorder<'a, T>(root: &'a T, children: fn(&'a T) -> Vec<&'a T>) -> impl Iterator<Item = (usize, &'a T)> {
+    let mut pending = vec![(0, root)];
+    std::iter::from_fn(move || {
+        let (depth, node) = pending.pop()?;
+        pending.extend(children(node).into_iter().rev().map(|child| (depth + 1, child)));
+        Some((depth, node))
+    })
+}
+
+/// Keeps default values out of the file, so that adding a field does not change the bytes of older plans.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The name that plans give to a variant with no fields.
+/// The serialised name of a unit variant.
 pub(crate) fn serde_name(variant: &impl Serialize) -> String {
     match serde_json::to_value(variant) {
         Ok(serde_json::Value::String(name)) => name,
@@ -209,7 +214,7 @@ pub(crate) fn serde_name(variant: &impl Serialize) -> String {
     }
 }
 
-/// The variant that plans call `name`.
+/// The unit variant that is serialised as `name`.
 pub(crate) fn from_serde_name<T: serde::de::DeserializeOwned>(name: &str) -> Option<T> {
     T::deserialize(serde::de::value::StrDeserializer::<serde_json::Error>::new(name)).ok()
 }

@@ -50,24 +50,24 @@ impl Api {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
-    /// Without one, the host's function of the model's name makes the call.
+    /// If absent, the host function with the model's name makes the call.
     pub api: Option<Api>,
     pub id: Option<String>,
     pub max_output_tokens: Option<u32>,
-    /// Replaces the provider's own address.
+    /// A replacement for the provider's default address.
     pub base_url: Option<String>,
     /// The name of the secret that holds the API key.
     pub key: Option<String>,
-    /// Merged into the request body as they are.
+    /// Provider parameters, merged into the request body unchanged.
     pub parameters: serde_json::Map<String, serde_json::Value>,
-    /// Sent with each request.
+    /// HTTP headers for each request.
     pub headers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stale_thinking: StaleThinking,
-    /// Over the built-in prices.
+    /// Overrides of the built-in prices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub price: Price,
-    /// The tokens in the shortest prefix that it caches.
+    /// The length in tokens of the shortest prefix that the provider caches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cache_minimum: Option<u32>,
 }
@@ -83,7 +83,7 @@ pub(crate) struct Price {
     pub cache_write_long: Option<f64>,
 }
 
-/// What is done with signed thinking once the text before it may have changed.
+/// The handling of signed thinking whose preceding text may have changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum StaleThinking {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{EscapePolicy, Level, Lifetime, TemplateId, Type, is_default};
 
-/// A node, by its place in the plan's `nodes`.
+/// An index into the plan's `nodes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct NodeId(pub usize);
 
@@ -15,34 +15,34 @@ pub(crate) struct Prompt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub about: Option<String>,
     pub items: Vec<NodeId>,
-    /// The inputs and sources that its templates name.
+    /// The inputs and sources that the prompt's templates refer to.
     pub reads: BTreeSet<String>,
-    /// What joins the blocks of its messages, if not a blank line.
+    /// The text between the blocks of a message. The default is a blank line.
     #[serde(default, skip_serializing_if = "is_default")]
     pub separator: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: Option<Limit>,
-    /// What counts its tokens.
+    /// The tokenizer that measures the prompt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counter: Counter,
-    /// The type of the answer that it asks for.
+    /// The type of the structured output that the prompt requests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: Option<Type>,
-    /// Its `min-trust`. The compiler has enforced it, and it is here for reviews.
+    /// The prompt's `min-trust`. The compiler enforces it, so the plan records it only for reports.
     #[serde(default, skip_serializing_if = "is_default")]
     pub floor: Option<Level>,
 }
 
-/// One part of a prompt. A block has a node for each use, as its trust and escaping depend on the place.
+/// One part of a prompt. Each use of a block has its own node, as trust and escaping depend on the context.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Node {
     Section(Box<Section>),
-    /// Items used only when all before them left no trace.
+    /// Fallback items, used only if all preceding siblings rendered nothing.
     Otherwise(Vec<NodeId>),
-    /// A cache mark, with its lifetime in seconds.
+    /// A cache mark (a provider's cache breakpoint), with its lifetime in seconds.
     Mark(u64),
     /// An expression that gives media: one, none or a list.
     Attach(TemplateId),
@@ -63,7 +63,7 @@ impl Node {
         }
     }
 
-    /// Every template that it runs, apart from those of its children.
+    /// The node's own templates, without those of its children.
     pub fn templates(&self) -> Vec<TemplateId> {
         match self {
             Node::Section(section) => {
@@ -100,7 +100,7 @@ pub(crate) struct Section {
     pub each: Option<Each>,
     #[serde(skip_serializing_if = "is_default")]
     pub frame: Option<Frame>,
-    /// Its text. Without one, it holds `items`.
+    /// The section's text. A section without a body holds `items`.
     #[serde(skip_serializing_if = "is_default")]
     pub body: Option<TemplateId>,
     #[serde(skip_serializing_if = "is_default")]
@@ -109,7 +109,7 @@ pub(crate) struct Section {
     pub shorter: Vec<TemplateId>,
     #[serde(skip_serializing_if = "is_default")]
     pub untrimmed: bool,
-    /// What joins its items and its repetitions, if not what joins those around it.
+    /// The text between items and between repetitions. The default is the enclosing separator.
     #[serde(skip_serializing_if = "is_default")]
     pub separator: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -120,21 +120,21 @@ pub(crate) struct Section {
     pub priority: Option<i64>,
     #[serde(skip_serializing_if = "is_default")]
     pub receipt: Option<TemplateId>,
-    /// For how long a conversation keeps its text as it was sent.
+    /// The time for which a conversation keeps the section's text frozen as it was sent.
     #[serde(skip_serializing_if = "is_default")]
     pub update: Option<Lifetime>,
-    /// Its own `min-trust`. The compiler has enforced it, and it is here for reviews.
+    /// The section's own `min-trust`. The compiler enforces it, so the plan records it only for reports.
     #[serde(skip_serializing_if = "is_default")]
     pub floor: Option<Level>,
 }
 
 impl Section {
-    /// What decides whether it is on, and how often.
+    /// The expressions of `each` and `when`, which decide how many times the section renders.
     pub fn conditions(&self) -> impl Iterator<Item = TemplateId> {
         self.each.iter().flat_map(Each::templates).chain(self.when)
     }
 
-    /// What one repetition of it renders, apart from its items.
+    /// The templates that one repetition renders, without those of the section's items.
     pub fn templates(&self) -> impl Iterator<Item = TemplateId> {
         let edges = match self.frame {
             Some(Frame::Around { open, close }) => Some([open, close]),
@@ -164,7 +164,7 @@ pub(crate) enum Speaker {
     Assistant,
 }
 
-/// Repeats a section, or fans a source out.
+/// An iteration that repeats a section or fans a source out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Each {
@@ -258,24 +258,24 @@ pub(crate) struct History {
     pub tool_results: EscapePolicy,
     /// The level of the assistant's messages, which are never changed.
     pub assistant: Level,
-    /// The prompt's `min-trust`, which only the data can show to be kept.
+    /// The prompt's `min-trust`, checked at run time because it depends on the messages.
     #[serde(default, skip_serializing_if = "is_default")]
     pub floor: Option<Level>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: Option<i64>,
-    /// Turns are dropped in multiples of this.
+    /// The number of turns that are dropped at a time.
     pub step: usize,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub accepts: BTreeMap<String, Accepted>,
+    pub accepts: BTreeMap<String, AcceptedBlock>,
 }
 
-/// A block that stored parts may name.
+/// A block that a history's stored parts may refer to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Accepted {
-    /// The lowest level of the text that it prints.
+#[serde(rename = "Accepted", deny_unknown_fields)]
+pub(crate) struct AcceptedBlock {
+    /// The lowest trust level of the text that the block prints.
     pub level: Level,
-    /// Absent if it reads more than its params and consts, and so can be stored only as rendered text.
+    /// Absent if the block reads more than its params and consts, and so can be stored only as rendered text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node: Option<NodeId>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -299,12 +299,12 @@ pub(crate) struct Tool {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub when: Option<TemplateId>,
-    /// Without one, the host supplies the tool.
+    /// If absent, the host supplies the tool.
     #[serde(skip_serializing_if = "is_default")]
     pub description: Option<TemplateId>,
     #[serde(skip_serializing_if = "is_default")]
     pub params: Vec<ToolParam>,
-    /// An expression that gives the JSON Schema of its parameters.
+    /// An expression that gives the JSON Schema of the tool's parameters.
     #[serde(skip_serializing_if = "is_default")]
     pub schema: Option<TemplateId>,
 }
@@ -323,7 +323,7 @@ pub(crate) struct ToolParam {
     pub one_of: Option<TemplateId>,
 }
 
-/// Whether every provider takes `name` for a tool.
+/// Whether every provider accepts `name` as a tool's name.
 pub(crate) fn is_tool_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphabetic())

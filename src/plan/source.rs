@@ -12,12 +12,12 @@ pub(crate) struct Source {
     #[serde(rename = "type")]
     pub ty: Type,
     pub level: Level,
-    /// A hash of its whole definition. Cache keys start with it, so an unchanged source keeps its entries.
+    /// A hash of the source's whole definition. Cache keys start with it, so an unchanged source keeps its entries.
     pub fingerprint: String,
     pub driver: Driver,
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<Argument>,
-    /// The inputs and sources that it names anywhere.
+    /// The inputs and sources that the definition refers to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reads: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -26,31 +26,24 @@ pub(crate) struct Source {
     pub each: Option<FanOut>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<TemplateId>,
-    pub policy: Policy,
-}
-
-impl Policy {
-    /// Whether anything of a fetch outlives its run.
-    pub fn is_cached(&self) -> bool {
-        matches!(self.ttl, Ttl::Cached(_)) || self.stale_for.is_some() || self.retry_after.is_some()
-    }
+    pub policy: FetchPolicy,
 }
 
 impl Source {
-    /// The names and types of its arguments, its item included.
+    /// The name and type of each argument, including the `each` item.
     pub fn arguments(&self) -> impl Iterator<Item = (&str, &Type)> {
         let item = self.each.iter().map(|each| (each.name.as_str(), &each.ty));
         self.args.iter().map(|arg| (arg.name.as_str(), &arg.ty)).chain(item)
     }
 
-    /// The templates that its arguments, its conditions and its version come from.
+    /// The expressions of the source's arguments, conditions and version.
     pub fn expressions(&self) -> impl Iterator<Item = TemplateId> {
         let each = self.each.iter().flat_map(|fan_out| fan_out.each.templates());
         self.args.iter().map(|arg| arg.value).chain(each).chain(self.when).chain(self.version)
     }
 
-    /// The prompt that it asks, if that is its driver.
-    pub fn asked<'a>(&self, plan: &'a Plan) -> Option<&'a Prompt> {
+    /// The prompt of an `ask` driver.
+    pub fn asked_prompt<'a>(&self, plan: &'a Plan) -> Option<&'a Prompt> {
         match &self.driver {
             Driver::Ask(prompt) => plan.prompts.get(prompt),
             _ => None,
@@ -66,12 +59,12 @@ impl Source {
     }
 }
 
-/// A named value that a fetch depends on: part of its cache key, and what an invalidation matches.
+/// A named value that a fetch depends on. Arguments are part of the cache key, and invalidations match on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Argument {
     pub name: String,
-    /// The name under which the driver's templates read it.
+    /// The name under which the driver's templates read the argument.
     pub slot: String,
     pub value: TemplateId,
     #[serde(rename = "type")]
@@ -86,19 +79,21 @@ pub(crate) struct FanOut {
     #[serde(rename = "type")]
     pub ty: Type,
     pub each: Each,
-    /// How many items are fetched at once.
+    /// The number of items that are fetched at once.
     pub concurrency: usize,
 }
 
-/// When a source is fetched again, and what happens when that fails. Times are in milliseconds.
+/// The caching and failure policy of a source. Times are in milliseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Policy {
+#[serde(rename = "Policy", default, deny_unknown_fields)]
+pub(crate) struct FetchPolicy {
     #[serde(skip_serializing_if = "is_default")]
     pub ttl: Ttl,
     pub timeout: u64,
+    /// Negative caching: the time for which a failure is remembered.
     #[serde(skip_serializing_if = "is_default")]
     pub retry_after: Option<u64>,
+    /// Stale-if-error, and with `refresh_in_background` also stale-while-revalidate.
     #[serde(skip_serializing_if = "is_default")]
     pub stale_for: Option<Lifetime>,
     #[serde(skip_serializing_if = "is_default")]
@@ -109,6 +104,13 @@ pub(crate) struct Policy {
     pub invalidate_on: BTreeSet<String>,
 }
 
+impl FetchPolicy {
+    /// Whether a fetch's result or failure is cached beyond its run.
+    pub fn is_cached(&self) -> bool {
+        matches!(self.ttl, Ttl::Cached(_)) || self.stale_for.is_some() || self.retry_after.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Ttl {
@@ -117,7 +119,7 @@ pub(crate) enum Ttl {
     /// Fetched once per run.
     #[default]
     Run,
-    /// Kept across runs.
+    /// Cached across runs.
     #[serde(rename = "kept")]
     Cached(Lifetime),
 }
@@ -130,7 +132,7 @@ pub(crate) enum Lifetime {
 }
 
 impl Lifetime {
-    /// When something that starts at `start` ends, both in milliseconds.
+    /// The expiry time of a lifetime that begins at `start`, both in milliseconds.
     pub fn after(self, start: u64) -> u64 {
         match self {
             Lifetime::Millis(millis) => start.saturating_add(millis),
@@ -148,11 +150,11 @@ pub(crate) enum OnError {
     Omit,
 }
 
-/// Where a source's value comes from. A `folder` is that of the declaring file, from the project's own.
+/// The mechanism that fetches a source. A `folder` is the declaring file's, relative to the project's folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Driver {
-    /// The host's function of the source's name.
+    /// The host function with the source's name.
     Host,
     Value(TemplateId),
     File {
@@ -183,7 +185,7 @@ pub(crate) struct Http {
     pub select: Option<String>,
 }
 
-/// Whether the start of a URL has got past its host, so that nothing after it can change where it goes.
+/// Whether a URL's prefix extends past the authority, so that no suffix can change the host or port.
 #[cfg(any(feature = "compiler", feature = "http"))]
 pub(crate) fn closes_authority(start: &str) -> bool {
     let after_scheme = start.split_once("://").map(|(_, rest)| rest.trim_start_matches(['/', '\\']));

@@ -3,14 +3,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Expression, Level, LocalId, Step, is_default};
-use crate::plan::limits::TEMPLATE_DEPTH;
+use super::limits::TEMPLATE_DEPTH;
+use super::{EscapeStep, Expression, Level, LocalId, is_default, preorder};
 
-/// A template, by its place in the plan's `templates`.
+/// An index into the plan's `templates`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct TemplateId(pub usize);
 
-/// A checked template or expression, with its includes written out.
+/// A checked template or expression, with its includes inlined.
 ///
 /// The body holds no text of its own. It only chooses which pieces to emit and with what values, so each byte of a
 /// prompt has a known author.
@@ -19,7 +19,7 @@ pub(crate) struct TemplateId(pub usize);
 pub(crate) struct Template {
     pub body: Vec<Statement>,
     pub pieces: Vec<Piece>,
-    /// The only outside names that the body is given. Those of params and `each` items are slots, such as `_0`.
+    /// The free variables of the body. Params and `each` items appear as slots: generated names such as `_0`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reads: Vec<String>,
     /// The author's name for each local. A name that is set twice is two locals.
@@ -33,9 +33,9 @@ pub(crate) struct Template {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) enum Statement {
-    /// Emits the piece with this index, which is text.
+    /// Emits the text piece with this index.
     Text(usize),
-    /// Emits the piece with this index, and a value for it.
+    /// Emits the print piece with this index, and its value.
     Print(usize, Expression),
     If {
         branches: Vec<Branch>,
@@ -65,7 +65,7 @@ pub(crate) struct ForLoop {
     #[serde(default, skip_serializing_if = "is_default")]
     pub filter: Option<Expression>,
     pub body: Vec<Statement>,
-    /// Runs if there is no item.
+    /// The `else` body, which runs if there is no item.
     #[serde(default, skip_serializing_if = "is_default")]
     pub otherwise: Vec<Statement>,
 }
@@ -81,26 +81,20 @@ impl Statement {
         }
     }
 
-    /// This statement and all inside it, in order, each with its depth below this one.
+    /// This statement and its nested statements in pre-order, each with its depth.
     pub fn walk(&self) -> impl Iterator<Item = (usize, &Statement)> {
-        let mut pending = vec![(0, self)];
-        std::iter::from_fn(move || {
-            let (depth, statement) = pending.pop()?;
-            let inside: Vec<_> = match statement {
-                Statement::If { branches, otherwise } => {
-                    branches.iter().flat_map(|branch| &branch.body).chain(otherwise).collect()
-                }
-                Statement::For(for_loop) => for_loop.body.iter().chain(&for_loop.otherwise).collect(),
-                _ => Vec::new(),
-            };
-            pending.extend(inside.into_iter().rev().map(|inner| (depth + 1, inner)));
-            Some((depth, statement))
+        preorder(self, |statement| match statement {
+            Statement::If { branches, otherwise } => {
+                branches.iter().flat_map(|branch| &branch.body).chain(otherwise).collect()
+            }
+            Statement::For(for_loop) => for_loop.body.iter().chain(&for_loop.otherwise).collect(),
+            _ => Vec::new(),
         })
     }
 }
 
 impl Template {
-    /// The expression, if the template is nothing else.
+    /// The template's expression, if the body is a single print.
     pub fn expression(&self) -> Option<&Expression> {
         match self.body.as_slice() {
             [Statement::Print(_, expression)] => Some(expression),
@@ -108,7 +102,7 @@ impl Template {
         }
     }
 
-    /// Every expression and every part of one, each with its depth in statements and expressions together.
+    /// Every expression and subexpression, each with its combined statement and expression depth.
     pub fn walk(&self) -> impl Iterator<Item = (usize, &Expression)> {
         self.body.iter().flat_map(Statement::walk).flat_map(|(outer, statement)| {
             let parts = statement.expressions().into_iter().flat_map(Expression::walk);
@@ -127,12 +121,12 @@ impl Template {
         })
     }
 
-    /// Whether evaluating it could overflow the stack.
+    /// Whether evaluating the template could overflow the stack.
     pub fn is_too_deep(&self) -> bool {
         self.walk().any(|(depth, _)| depth > TEMPLATE_DEPTH)
     }
 
-    /// An expression as the author wrote it.
+    /// The source text of a template that is a single expression.
     pub fn source(&self) -> Option<&str> {
         match self.pieces.first()? {
             Piece::Print(print) => Some(&print.source),
@@ -149,50 +143,48 @@ pub(crate) enum Piece {
     Print(Print),
 }
 
-/// One printed expression, and how its value is made safe.
+/// One printed expression and its escaping.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Print {
     /// The expression as the author wrote it.
     pub source: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub form: Form,
+    pub form: PrintForm,
     #[serde(flatten)]
     pub escape_policy: EscapePolicy,
-    /// What its place asks for, such as an attribute's `xml`. These follow the rules, on the whole text.
+    /// The steps that the context requires, such as `xml` in an attribute. They apply to the whole text, after `rules`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub placement: Vec<Step>,
+    pub placement: Vec<EscapeStep>,
 }
 
-#[cfg(feature = "compiler")]
 impl Print {
-    /// The characters of `source` that are kept.
+    /// The length in characters at which `source` is truncated.
+    #[cfg(feature = "compiler")]
     pub const SOURCE_CHARS: usize = 120;
 
-    /// A cut may end in a space, which is then trimmed.
+    /// Whether `source` is certainly not truncated. A truncated text may have lost a trailing space too.
     #[cfg(feature = "cli")]
     pub fn has_whole_source(&self) -> bool {
         self.source.chars().count() + 1 < Self::SOURCE_CHARS
     }
-}
 
-impl Print {
     /// Whether a string is printed with no rule applied.
     pub fn is_unchanged(&self) -> bool {
-        self.form == Form::Plain && self.escape_policy.rules.is_empty() && self.placement.is_empty()
+        self.form == PrintForm::Plain && self.escape_policy.rules.is_empty() && self.placement.is_empty()
     }
 }
 
-/// The trust of some text and the escaping that it gets.
+/// The taint of some text, and the escaping that the text gets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct EscapePolicy {
-    /// The lowest level of the text that it reads.
+    /// The lowest trust level among the values that the text comes from.
     pub level: Level,
-    /// The inputs, sources and params that its text comes from.
+    /// The inputs, sources and params that the text comes from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origins: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rules: Vec<Step>,
+    pub rules: Vec<EscapeStep>,
     /// The reason given with `escape=none`, which switches the guard off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiver: Option<String>,
@@ -204,10 +196,10 @@ impl EscapePolicy {
     }
 }
 
-/// A print's last filter, where that changes how rules apply.
+/// The last filter of a print, where that filter changes how escaping rules apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Form {
+#[serde(rename = "Form", rename_all = "kebab-case")]
+pub(crate) enum PrintForm {
     /// Rules apply to the whole result.
     #[default]
     Plain,

@@ -59,7 +59,7 @@ impl Type {
         if self.is_optional() { self } else { Type::Optional(Box::new(self)) }
     }
 
-    /// Whether JSON holds it as a string, so that it can also be given as bare text.
+    /// Whether the type's JSON form is a string, so that a value can also be given as bare text.
     pub fn is_written_as_text(&self, types: &Types) -> bool {
         match self.required() {
             Type::Named(name) => matches!(types.get(name), Some(Definition::Enum(_))),

@@ -1,11 +1,11 @@
-//! What a loaded plan must satisfy for the runtime's walks over it to end.
+//! Checks a loaded plan for cycles and excessive depth, so that the runtime's recursion terminates.
 //!
-//! Dangling names and numbers are not looked for here: each lookup reports its own.
+//! Dangling names and indices are not checked here: each lookup reports its own error.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::limits::NESTING;
 use super::{Plan, Source, Template};
-use crate::plan::limits::NESTING;
 
 impl Plan {
     pub(super) fn validate(&self) -> Result<(), String> {
@@ -26,14 +26,14 @@ impl Plan {
         self.sources.keys().try_for_each(|name| self.source_height(name, 0, &mut known).map(drop))
     }
 
-    /// The names that a source may wait for. The runtime goes by the templates, whatever its `reads` say.
-    fn awaited_by<'a>(&'a self, source: &'a Source) -> BTreeSet<&'a String> {
+    /// The names that a source may wait for. The runtime follows the templates, even if the source's `reads` differ.
+    fn dependencies<'a>(&'a self, source: &'a Source) -> BTreeSet<&'a String> {
         let mut templates: Vec<_> = source.expressions().collect();
-        let asked = source.asked(self);
-        templates.extend(asked.into_iter().flat_map(|prompt| self.templates_of(prompt)));
+        let asked_prompt = source.asked_prompt(self);
+        templates.extend(asked_prompt.into_iter().flat_map(|prompt| self.templates_of(prompt)));
         let read =
             templates.iter().filter_map(|id| self.templates.get(id.0)).flat_map(|template| &template.reads);
-        read.chain(&source.reads).chain(asked.into_iter().flat_map(|prompt| &prompt.reads)).collect()
+        read.chain(&source.reads).chain(asked_prompt.into_iter().flat_map(|prompt| &prompt.reads)).collect()
     }
 
     fn source_height<'a>(
@@ -45,7 +45,7 @@ impl Plan {
         let Some(source) = self.sources.get(name) else { return Ok(0) };
         let mut height = known.get(name).copied().unwrap_or(0);
         if height == 0 && depth <= NESTING {
-            for read in self.awaited_by(source) {
+            for read in self.dependencies(source) {
                 height = height.max(self.source_height(read, depth + 1, known)?);
             }
             height += 1;

@@ -1,9 +1,9 @@
-//! What the compiler says about a project.
+//! The compiler's errors and warnings.
 
 mod code;
-mod human;
-mod problem;
+mod raw;
 mod span;
+mod terminal;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use code::Code;
-pub(crate) use problem::Problem;
+pub(crate) use raw::RawDiagnostic;
 pub(crate) use span::{FileId, Span};
 
 /// Whether a diagnostic stops the build.
@@ -81,7 +81,8 @@ impl Location {
     pub(crate) fn new(file: String, text: Arc<str>, span: Span) -> Location {
         let start = text.floor_char_boundary(span.start);
         let end = text.ceil_char_boundary(span.end.min(text.len())).max(start);
-        let ((line, column), (end_line, end_column)) = (position(&text, start), position(&text, end));
+        let (line, column) = position_after(text.split_at(start).0);
+        let (end_line, end_column) = position_after(text.split_at(end).0);
         Location { file, line, column, end_line, end_column, text, bytes: start..end }
     }
 }
@@ -92,30 +93,29 @@ impl std::fmt::Debug for Location {
     }
 }
 
-fn position(text: &str, offset: usize) -> (usize, usize) {
-    let before = text.get(..offset).unwrap_or_default();
-    let line = before.rsplit('\n').next().unwrap_or_default();
+/// The line and the column that follow the text `before`.
+fn position_after(before: &str) -> (usize, usize) {
+    let line = before.rsplit_once('\n').map_or(before, |(_, line)| line);
     (memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1, line.chars().count() + 1)
 }
 
 impl Diagnostic {
-    pub(crate) fn new(problem: Problem, locate: impl Fn(Span) -> Location) -> Diagnostic {
-        let notes = problem.notes.into_iter().map(|(span, message)| Note { message, location: locate(span) });
+    pub(crate) fn new(raw: RawDiagnostic, locate: impl Fn(Span) -> Location) -> Diagnostic {
+        let notes = raw.notes.into_iter().map(|(span, message)| Note { message, location: locate(span) });
         Diagnostic {
-            severity: problem.code.severity(),
-            code: problem.code.name(),
-            message: problem.message,
-            help: problem.help,
-            location: locate(problem.span),
+            severity: raw.code.severity(),
+            code: raw.code.name(),
+            message: raw.message,
+            help: raw.help,
+            location: locate(raw.span),
             notes: notes.collect(),
         }
     }
 }
 
 /// What `check --format json` prints.
-#[cfg(any(test, feature = "cli"))]
 #[derive(Serialize, JsonSchema)]
 #[schemars(title = "Diagnostics")]
-pub(crate) struct Listing<'a> {
+pub(crate) struct DiagnosticList<'a> {
     pub diagnostics: &'a [Diagnostic],
 }

@@ -1,10 +1,10 @@
 use std::ops::Range;
 
-/// One file of a project, by its place in the order of loading.
+/// An index into a project's files, in the order of loading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileId(pub usize);
 
-/// A stretch of a file, in bytes of its text as loaded: without a BOM, and with LF for CRLF.
+/// A byte range in a file's text as loaded: without a BOM, and with LF for CRLF.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
     pub file: FileId,

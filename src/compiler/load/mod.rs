@@ -1,4 +1,4 @@
-//! Finds and reads a project's files. It does not know what they mean.
+//! Finds and reads a project's files, without parsing them.
 
 mod paths;
 
@@ -7,25 +7,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use crate::compiler::diagnostic::{Code, FileId, Location, Problem, Span};
+use crate::compiler::diagnostic::{Code, FileId, Location, RawDiagnostic, Span};
 use crate::compiler::limits::{FILE_BYTES, PROJECT_ENTRIES};
 use crate::disk;
 use crate::runtime::suggest::{nearest, quoted};
 
-/// What the checker may ask for, so that it needs no disk of its own.
-pub(crate) trait Files {
-    /// Loads the file that `path`, written at `at`, names.
-    fn named(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem>;
-    /// Turns `path`, written at `at`, into one from the project's folder, and keeps it inside the project.
-    fn resolve(&self, path: &str, at: Span) -> Result<String, Problem>;
-    /// A file's path from the project's folder.
+/// The checker's access to files, so that the checker does no I/O itself.
+pub(crate) trait FileLoader {
+    /// Loads the file at `path`, which is relative to the file of the span `at`.
+    fn load(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic>;
+    /// Makes `path` relative to the project's folder, and refuses a path that leaves the project.
+    fn resolve(&self, path: &str, at: Span) -> Result<String, RawDiagnostic>;
+    /// A file's path, relative to the project's folder.
     fn path(&self, file: FileId) -> &str;
 }
 
-/// Text that stands in for what is on the disk, as an editor's unsaved files do. Keyed by [`real_path`].
-pub(crate) type Buffers = HashMap<PathBuf, Arc<str>>;
+/// An editor's unsaved text, which overrides the disk. Keyed by [`real_path`].
+pub(crate) type UnsavedBuffers = HashMap<PathBuf, Arc<str>>;
 
-/// A path with its links resolved, as far as it exists.
+/// A path with its symlinks resolved, as far as the path exists.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
     let existing = |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.canonicalize()
@@ -34,58 +34,47 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
         .unwrap_or_else(|| path.to_owned())
 }
 
-struct File {
-    /// From the project's folder, with `/` between its parts.
+struct LoadedFile {
+    /// Relative to the project's folder, with `/` between components.
     path: String,
     real: PathBuf,
     text: Arc<str>,
 }
 
+#[derive(Default)]
 pub(crate) struct Project {
     /// The project's folder, as the user wrote it.
     folder: PathBuf,
-    buffers: Buffers,
-    files: Vec<File>,
+    buffers: UnsavedBuffers,
+    files: Vec<LoadedFile>,
     by_path: HashMap<String, FileId>,
-    /// What became of each file that has been named, as each use names its file again.
-    named: HashMap<String, Result<(FileId, Arc<str>), Problem>>,
-    /// The project's folder and its imports, as paths from the former.
+    /// The result of each `load`, cached because every use of a block loads its file again.
+    loaded: HashMap<String, Result<(FileId, Arc<str>), RawDiagnostic>>,
+    /// The project's folder and the imported folders, relative to the project's folder.
     roots: Vec<String>,
-    /// The same and the folders of linked KDL files, with links resolved.
+    /// The `roots` and the folders of symlinked KDL files, with symlinks resolved.
     real_roots: BTreeSet<PathBuf>,
     visited: HashSet<PathBuf>,
-    entries: usize,
-    /// KDL files that are loaded and not yet handed out.
-    fresh: Vec<FileId>,
-    /// Every file and folder that was looked at, whether it was there or not.
+    entry_count: usize,
+    /// The KDL files that `take_new_files` has not yet returned.
+    new_files: Vec<FileId>,
+    /// Every file and folder that was looked for, even a missing one.
     pub consulted: BTreeSet<PathBuf>,
-    pub problems: Vec<Problem>,
+    pub diagnostics: Vec<RawDiagnostic>,
 }
 
 impl Project {
-    /// The place of a problem with the project as a whole.
+    /// The span of a diagnostic about the project as a whole.
     pub const WHOLE: Span = Span { file: FileId(0), start: 0, end: 0 };
 
-    /// Opens one KDL file, or every one under a folder.
-    pub fn open(path: &Path, buffers: Buffers) -> Project {
+    /// Opens one KDL file, or all KDL files under a folder.
+    pub fn open(path: &Path, buffers: UnsavedBuffers) -> Project {
         let (folder, start) = match (path.parent(), path.file_name()) {
             (Some(folder), Some(name)) if !path.is_dir() => (folder, name.to_string_lossy().into_owned()),
             _ => (path, String::new()),
         };
-        let mut project = Project {
-            folder: folder.to_owned(),
-            buffers,
-            files: vec![File { path: start.clone(), real: path.to_owned(), text: "".into() }],
-            by_path: HashMap::new(),
-            named: HashMap::new(),
-            roots: Vec::new(),
-            real_roots: BTreeSet::new(),
-            visited: HashSet::new(),
-            entries: 0,
-            fresh: Vec::new(),
-            consulted: BTreeSet::new(),
-            problems: Vec::new(),
-        };
+        let files = vec![LoadedFile { path: start.clone(), real: path.to_owned(), text: "".into() }];
+        let mut project = Project { folder: folder.to_owned(), buffers, files, ..Project::default() };
         project.add_root(start, Project::WHOLE);
         project
     }
@@ -94,25 +83,24 @@ impl Project {
     pub fn import(&mut self, path: &str, at: Span) {
         match paths::join(self.folder_of(at.file), path) {
             Some(joined) => self.add_root(joined, at),
-            None => self.problems.push(paths::absolute(path, at)),
+            None => self.diagnostics.push(paths::absolute_path_error(path, at)),
         }
     }
 
     /// The KDL files found since the last call.
-    pub fn take_fresh(&mut self) -> Vec<(FileId, Arc<str>)> {
-        let fresh = std::mem::take(&mut self.fresh);
-        fresh.into_iter().filter_map(|id| Some((id, self.files.get(id.0)?.text.clone()))).collect()
+    pub fn take_new_files(&mut self) -> Vec<(FileId, Arc<str>)> {
+        let new_files = std::mem::take(&mut self.new_files);
+        new_files.into_iter().filter_map(|id| Some((id, self.files.get(id.0)?.text.clone()))).collect()
     }
 
     pub fn locate(&self, span: Span) -> Location {
-        let file = self.files.get(span.file.0);
-        let text = file.map(|file| file.text.clone()).unwrap_or_default();
-        Location::new(self.shown(file.map_or("", |file| &file.path)), text, span)
+        let text = self.files.get(span.file.0).map(|file| file.text.clone()).unwrap_or_default();
+        Location::new(self.display_path(self.path(span.file)), text, span)
     }
 
-    /// The name to show and the text of each file, by its id.
+    /// The display path and the text of each file, by its id.
     pub fn texts(&self) -> Vec<(String, Arc<str>)> {
-        self.files.iter().map(|file| (self.shown(&file.path), file.text.clone())).collect()
+        self.files.iter().map(|file| (self.display_path(&file.path), file.text.clone())).collect()
     }
 
     /// The real path and the text of each file, by its id.
@@ -120,165 +108,157 @@ impl Project {
         self.files.iter().map(|file| (file.real.clone(), file.text.clone())).collect()
     }
 
-    /// Resolves the links on the way to a file or a folder, which may be only a buffer so far.
-    fn find(&self, on_disk: &Path) -> io::Result<PathBuf> {
-        on_disk.canonicalize().or_else(|error| {
-            Some(real_path(on_disk)).filter(|real| self.buffers.contains_key(real)).ok_or(error)
+    /// Resolves the symlinks in the path of a folder or a file, which may exist only as an unsaved buffer.
+    fn canonicalize(&self, disk_path: &Path) -> io::Result<PathBuf> {
+        disk_path.canonicalize().or_else(|error| {
+            Some(real_path(disk_path)).filter(|real| self.buffers.contains_key(real)).ok_or(error)
         })
     }
 
     fn folder_of(&self, file: FileId) -> &str {
-        self.files.get(file.0).map_or("", |file| paths::parent(&file.path))
+        paths::parent(self.path(file))
     }
 
-    fn on_disk(&self, path: &str) -> PathBuf {
+    fn disk_path(&self, path: &str) -> PathBuf {
         let joined = if path.is_empty() { self.folder.clone() } else { self.folder.join(path) };
         if joined.as_os_str().is_empty() { PathBuf::from(".") } else { joined }
     }
 
-    fn shown(&self, path: &str) -> String {
-        disk::shown(&self.on_disk(path))
+    fn display_path(&self, path: &str) -> String {
+        disk::display_path(&self.disk_path(path))
     }
 
     fn add_root(&mut self, path: String, at: Span) {
-        let root = if self.on_disk(&path).is_dir() { &path } else { paths::parent(&path) };
-        self.real_roots.extend(self.on_disk(root).canonicalize());
+        let root = if self.disk_path(&path).is_dir() { &path } else { paths::parent(&path) };
+        self.real_roots.extend(self.disk_path(root).canonicalize());
         self.roots.push(root.to_owned());
         let mut pending = vec![path];
         while let Some(path) = pending.pop() {
             match self.visit(&path, at) {
-                Ok(inside) => pending.extend(inside.into_iter().rev()),
-                Err(problem) => self.problems.push(problem),
+                Ok(children) => pending.extend(children.into_iter().rev()),
+                Err(diagnostic) => self.diagnostics.push(diagnostic),
             }
-            if self.entries > PROJECT_ENTRIES {
+            if self.entry_count > PROJECT_ENTRIES {
                 let message =
                     format!("the project has more than the limit of {PROJECT_ENTRIES} files and folders");
-                return self.problems.push(Problem::new(Code::Limit, at, message));
+                return self.diagnostics.push(RawDiagnostic::new(Code::Limit, at, message));
             }
         }
     }
 
-    /// Loads a KDL file, or lists what to visit in a folder. A link can lead to either twice, or in a circle.
-    fn visit(&mut self, path: &str, at: Span) -> Result<Vec<String>, Problem> {
-        let on_disk = self.on_disk(path);
-        self.consulted.insert(on_disk.clone());
-        let real = self.find(&on_disk).map_err(|error| self.unreadable(path, at, &error))?;
+    /// Loads a KDL file, or lists a folder's children. Skips a repeated visit, as symlinks can form cycles.
+    fn visit(&mut self, path: &str, at: Span) -> Result<Vec<String>, RawDiagnostic> {
+        let disk_path = self.disk_path(path);
+        self.consulted.insert(disk_path.clone());
+        let real = self.canonicalize(&disk_path).map_err(|error| self.unreadable(path, at, &error))?;
         if !self.visited.insert(real.clone()) {
             return Ok(Vec::new());
         }
         if !real.is_dir() {
-            if !disk::is_kdl(&on_disk) {
-                return Err(self.cannot_read(
-                    Code::Unreadable,
-                    path,
-                    at,
-                    "it is not a `.kdl` file or a folder",
-                ));
+            if !disk::is_kdl(&disk_path) {
+                let cause = "it is not a `.kdl` file or a folder";
+                return Err(self.cannot_read(Code::Unreadable, path, at, cause));
             }
             let (id, _) = self.read(path, &real, at)?;
             self.real_roots.extend(real.parent().map(Path::to_owned));
-            self.fresh.push(id);
+            self.new_files.push(id);
             return Ok(Vec::new());
         }
         let unsaved = self.buffers.keys().filter(|buffer| buffer.parent() == Some(&real));
         let mut entries: Vec<_> = unsaved.cloned().collect();
-        for entry in fs::read_dir(&on_disk).map_err(|error| self.unreadable(path, at, &error))? {
+        for entry in fs::read_dir(&disk_path).map_err(|error| self.unreadable(path, at, &error))? {
             entries.push(entry.map_err(|error| self.unreadable(path, at, &error))?.path());
-            self.entries += 1;
+            self.entry_count += 1;
         }
         let names =
             entries.iter().filter(|entry| disk::is_in_project(entry)).filter_map(|entry| entry.file_name());
         let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
-        let mut inside: Vec<_> = names.map(|name| format!("{prefix}{}", name.display())).collect();
-        inside.sort();
-        inside.dedup();
-        Ok(inside)
+        let mut children: Vec<_> = names.map(|name| format!("{prefix}{}", name.display())).collect();
+        children.sort();
+        children.dedup();
+        Ok(children)
     }
 
-    fn read(&mut self, path: &str, real: &Path, at: Span) -> Result<(FileId, Arc<str>), Problem> {
+    fn read(&mut self, path: &str, real: &Path, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic> {
         if let Some((id, file)) = self.by_path.get(path).and_then(|id| Some((*id, self.files.get(id.0)?))) {
             return Ok((id, file.text.clone()));
         }
         let bytes = match self.buffers.get(real) {
             Some(buffer) => disk::read_all(buffer.as_bytes(), FILE_BYTES),
-            None => disk::read(&self.on_disk(path), FILE_BYTES),
+            None => disk::read(&self.disk_path(path), FILE_BYTES),
         };
-        let read = match bytes {
-            Ok(bytes) => {
-                disk::decode(bytes).map_err(|cause| self.cannot_read(Code::Encoding, path, at, &cause))
-            }
-            Err(error) => Err(self.unreadable(path, at, &error)),
-        };
+        let read = bytes.map_err(|error| self.unreadable(path, at, &error)).and_then(|bytes| {
+            disk::decode_utf8(bytes).map_err(|cause| self.cannot_read(Code::Encoding, path, at, &cause))
+        });
         let text: Arc<str> = read.as_ref().map_or("".into(), |text| text.replace("\r\n", "\n").into());
         let id = FileId(self.files.len());
-        self.files.push(File { path: path.to_owned(), real: real.to_owned(), text: text.clone() });
-        match read {
-            Ok(_) => drop(self.by_path.insert(path.to_owned(), id)),
-            // No line names a file that was found by its folder, so the problem is placed in the file itself.
-            Err(problem) if at == Project::WHOLE => {
-                return Err(Problem { span: Span::new(id, 0..0), ..problem });
-            }
-            Err(problem) => return Err(problem),
-        }
+        self.files.push(LoadedFile { path: path.to_owned(), real: real.to_owned(), text: text.clone() });
+        // No `import` refers to a file that was found in a folder, so the diagnostic points at the file itself.
+        let span = if at == Project::WHOLE { Span::new(id, 0..0) } else { at };
+        read.map_err(|diagnostic| RawDiagnostic { span, ..diagnostic })?;
+        self.by_path.insert(path.to_owned(), id);
         Ok((id, text))
     }
 
-    /// Reads a file unless a link leads out of the project.
-    fn read_inside(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem> {
-        let on_disk = self.on_disk(path);
-        self.consulted.insert(on_disk.clone());
-        match self.find(&on_disk) {
+    /// Reads a file, unless a symlink leads out of the project.
+    fn read_confined(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic> {
+        let disk_path = self.disk_path(path);
+        self.consulted.insert(disk_path.clone());
+        match self.canonicalize(&disk_path) {
             Ok(real) if !real.ancestors().any(|folder| self.real_roots.contains(folder)) => {
                 let message = format!("{} is a link to a file outside the project", quoted(path));
-                Err(Problem::new(Code::OutsideProject, at, message)
-                    .help("`import` the folder that it leads to"))
+                let help = "`import` the folder that it leads to";
+                Err(RawDiagnostic::new(Code::OutsideProject, at, message).help(help))
             }
-            real => self.read(path, &real.unwrap_or(on_disk), at),
+            real => self.read(path, &real.unwrap_or(disk_path), at),
         }
     }
 
-    fn cannot_read(&self, code: Code, path: &str, at: Span, cause: &str) -> Problem {
-        Problem::new(code, at, format!("cannot read `{}`: {cause}", self.shown(path).escape_debug()))
+    fn cannot_read(&self, code: Code, path: &str, at: Span, cause: &str) -> RawDiagnostic {
+        let message = format!("cannot read `{}`: {cause}", self.display_path(path).escape_debug());
+        RawDiagnostic::new(code, at, message)
     }
 
-    fn unreadable(&self, path: &str, at: Span, error: &io::Error) -> Problem {
-        let look_alike = disk::look_alike(&self.on_disk(path), error);
+    fn unreadable(&self, path: &str, at: Span, error: &io::Error) -> RawDiagnostic {
+        let look_alike = disk::look_alike_error(&self.disk_path(path), error);
         let error = look_alike.as_ref().unwrap_or(error);
         let code = if error.kind() == io::ErrorKind::FileTooLarge { Code::Limit } else { Code::Unreadable };
-        let mut problem = self.cannot_read(code, path, at, &disk::cause(error));
+        let mut diagnostic = self.cannot_read(code, path, at, &disk::describe_error(error));
         if error.kind() == io::ErrorKind::NotFound {
-            let siblings = fs::read_dir(self.on_disk(paths::parent(path))).into_iter().flatten().flatten();
+            let siblings = fs::read_dir(self.disk_path(paths::parent(path))).into_iter().flatten().flatten();
             let names: Vec<_> =
                 siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
             let near = nearest(path.rsplit('/').next().unwrap_or(path), names.iter().map(String::as_str));
-            problem.help = near.map(|near| format!("did you mean `{near}`?"));
+            diagnostic.help = near.map(|near| format!("did you mean `{near}`?"));
         }
-        problem
+        diagnostic
     }
 }
 
-impl Files for Project {
+impl FileLoader for Project {
     fn path(&self, file: FileId) -> &str {
+        debug_assert!(file.0 < self.files.len(), "{file:?} is from another project");
         self.files.get(file.0).map_or("", |file| &file.path)
     }
 
-    fn named(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem> {
+    fn load(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic> {
         let joined = self.resolve(path, at)?;
-        if let Some(known) = self.named.get(&joined) {
-            return known.clone().map_err(|problem| Problem { span: at, ..problem });
+        if let Some(known) = self.loaded.get(&joined) {
+            return known.clone().map_err(|diagnostic| RawDiagnostic { span: at, ..diagnostic });
         }
-        let read = self.read_inside(&joined, at);
-        self.named.insert(joined, read.clone());
+        let read = self.read_confined(&joined, at);
+        self.loaded.insert(joined, read.clone());
         read
     }
 
-    fn resolve(&self, path: &str, at: Span) -> Result<String, Problem> {
-        let joined = paths::join(self.folder_of(at.file), path).ok_or_else(|| paths::absolute(path, at))?;
+    fn resolve(&self, path: &str, at: Span) -> Result<String, RawDiagnostic> {
+        let joined =
+            paths::join(self.folder_of(at.file), path).ok_or_else(|| paths::absolute_path_error(path, at))?;
         if self.roots.iter().any(|root| paths::is_within(&joined, root)) {
             return Ok(joined);
         }
-        let problem =
-            Problem::new(Code::OutsideProject, at, format!("{} is outside the project", quoted(path)));
-        Err(problem.help("move it into the project, or `import` its folder"))
+        let message = format!("{} is outside the project", quoted(path));
+        let help = "move it into the project, or `import` its folder";
+        Err(RawDiagnostic::new(Code::OutsideProject, at, message).help(help))
     }
 }

@@ -1,9 +1,9 @@
-//! Paths from the project's folder: `/` between parts, no `.`, and `..` only at the start.
+//! Paths relative to the project's folder: `/` between components, no `.`, and `..` only at the start.
 
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::runtime::suggest::quoted;
 
-/// Follows `path` from `folder`. An absolute path gives nothing, whichever system it is written for.
+/// Joins `path` to `folder` and normalises it. `None` if `path` is absolute on Unix or on Windows.
 pub(super) fn join(folder: &str, path: &str) -> Option<String> {
     if matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', ..]) {
         return None;
@@ -12,7 +12,9 @@ pub(super) fn join(folder: &str, path: &str) -> Option<String> {
     for part in folder.split('/').chain(path.split(['/', '\\'])) {
         match part {
             "" | "." => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            ".." if parts.last().is_some_and(|last| *last != "..") => {
+                parts.pop();
+            }
             _ => parts.push(part),
         }
     }
@@ -28,11 +30,7 @@ pub(super) fn is_within(path: &str, root: &str) -> bool {
     root.split_terminator('/').all(|part| parts.next() == Some(part)) && parts.next() != Some("..")
 }
 
-pub(super) fn absolute(path: &str, at: Span) -> Problem {
-    Problem::new(
-        Code::OutsideProject,
-        at,
-        format!("{} is an absolute path, outside the project", quoted(path)),
-    )
-    .help("write it relative to this file")
+pub(super) fn absolute_path_error(path: &str, at: Span) -> RawDiagnostic {
+    let message = format!("{} is an absolute path, outside the project", quoted(path));
+    RawDiagnostic::new(Code::OutsideProject, at, message).help("write it relative to this file")
 }

@@ -1,31 +1,30 @@
 use std::time::Duration;
 
 use super::kdl::{Literal, Node, Scalar, Text};
-use super::nodes::Kind;
+use super::nodes::ElementKind;
 use super::settings::Setting;
 use crate::compiler::diagnostic::Span;
 use crate::runtime::time::parse_duration;
 
-/// A node that has the shape its table entry gives it. Whatever did not fit has been reported and left out.
+/// A KDL node, decoded according to its `ElementSpec`. Invalid parts have been reported and left out.
 #[derive(Clone, Debug)]
 pub(crate) struct Element {
-    pub kind: Kind,
+    pub kind: ElementKind,
     pub keyword: Text,
-    /// At least the required ones.
+    /// The positional arguments. All required arguments are present.
     pub args: Vec<Scalar>,
-    pub settings: Vec<Given>,
+    pub settings: Vec<SettingUse>,
     /// The `name=value` pairs whose names the author picked.
     pub pairs: Vec<(Text, Scalar)>,
     pub children: Vec<Element>,
-    /// The child nodes that spell out a value.
+    /// The child nodes that make up a literal value.
     pub data: Vec<Node>,
-    /// Whether a part was left out, so that something that seems to be missing may not be.
-    pub damaged: bool,
+    /// Whether an invalid part was left out, so that a missing part is not worth reporting.
+    pub has_errors: bool,
 }
 
-/// One use of a setting.
 #[derive(Clone, Debug)]
-pub(crate) struct Given {
+pub(crate) struct SettingUse {
     pub setting: &'static Setting,
     pub key: Span,
     /// Empty if the value was wrong.
@@ -56,7 +55,7 @@ impl Scalar {
 }
 
 impl Element {
-    /// The first argument, which is what a declaration declares.
+    /// The declared name, which is the first argument.
     pub fn name(&self) -> &Text {
         self.word(0).unwrap_or(&self.keyword)
     }
@@ -69,21 +68,21 @@ impl Element {
         self.args.iter().filter_map(Scalar::text)
     }
 
-    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Element> {
+    pub fn all(&self, kind: ElementKind) -> impl Iterator<Item = &Element> {
         self.children.iter().filter(move |child| child.kind == kind)
     }
 
-    pub fn child(&self, kind: Kind) -> Option<&Element> {
+    pub fn child(&self, kind: ElementKind) -> Option<&Element> {
         self.all(kind).next()
     }
 
-    pub fn uses(&self, setting: &'static Setting) -> impl Iterator<Item = &Given> {
-        self.settings.iter().filter(move |given| std::ptr::eq(given.setting, setting))
+    pub fn uses(&self, setting: &'static Setting) -> impl Iterator<Item = &SettingUse> {
+        self.settings.iter().filter(move |setting_use| std::ptr::eq(setting_use.setting, setting))
     }
 
-    /// Where the setting's name is written, even if its value was wrong.
+    /// The span of the setting's name, even if its value was invalid.
     pub fn key(&self, setting: &'static Setting) -> Option<Span> {
-        self.uses(setting).next().map(|given| given.key)
+        self.uses(setting).next().map(|setting_use| setting_use.key)
     }
 
     pub fn has(&self, setting: &'static Setting) -> bool {
@@ -91,7 +90,7 @@ impl Element {
     }
 
     pub fn values(&self, setting: &'static Setting) -> impl Iterator<Item = &Scalar> {
-        self.uses(setting).flat_map(|given| &given.values)
+        self.uses(setting).flat_map(|setting_use| &setting_use.values)
     }
 
     pub fn value(&self, setting: &'static Setting) -> Option<&Scalar> {

@@ -1,4 +1,4 @@
-//! From text to declarations with spans. It knows the shape of each node, and nothing of types or disks.
+//! Parses KDL text into declarations with spans. Checks the shape of each node, but no types, and reads no file.
 
 mod decode;
 mod element;
@@ -10,33 +10,30 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(crate) use element::Element;
-#[cfg(any(feature = "cli", fuzzing))]
-pub(crate) use kdl::format;
 #[cfg(fuzzing)]
 pub(crate) use kdl::parse;
-pub(crate) use kdl::tokens;
-pub(crate) use kdl::{Literal, Node, Scalar, Text};
-pub(crate) use nodes::Kind;
+pub(crate) use kdl::{Literal, Node, Scalar, Text, format, tokens};
+pub(crate) use nodes::ElementKind;
 
-use crate::compiler::diagnostic::{FileId, Problem};
+use crate::compiler::diagnostic::{FileId, RawDiagnostic};
 
-/// What a project's files declare.
+/// The top-level elements of one or more files, with their syntax errors.
 #[derive(Default)]
 pub(crate) struct Declarations {
     pub elements: Vec<Arc<Element>>,
-    pub problems: Vec<Problem>,
-    /// The paths that they import.
+    pub diagnostics: Vec<RawDiagnostic>,
+    /// The paths of the `import` declarations.
     pub imports: Vec<Text>,
-    /// The words in text that could not be read as a declaration.
-    lost_words: HashSet<String>,
+    /// The likely names of the declarations that failed to parse.
+    unparsed_names: HashSet<String>,
     pub files_are_missing: bool,
 }
 
 impl Declarations {
-    /// Every declaration and every node inside one, each with the words to name it by.
+    /// Every element in pre-order, each with a description for messages, such as "param `a` of block `b`".
     pub fn walk(&self) -> impl Iterator<Item = (String, &Element)> {
         let name = |element: &Element| match element.kind {
-            Kind::Field => format!("field `{}`", element.keyword.as_str()),
+            ElementKind::Field => format!("field `{}`", element.keyword.as_str()),
             _ if element.args.is_empty() => format!("`{}`", element.keyword.as_str()),
             _ => format!("{} `{}`", element.keyword.as_str(), element.name().as_str()),
         };
@@ -44,32 +41,32 @@ impl Declarations {
             self.elements.iter().map(|element| (name(element), &**element)).rev().collect();
         std::iter::from_fn(move || {
             let (outer, element) = pending.pop()?;
-            pending.extend(
-                element.children.iter().rev().map(|child| (format!("{} of {outer}", name(child)), child)),
-            );
+            let children = element.children.iter().rev();
+            pending.extend(children.map(|child| (format!("{} of {outer}", name(child)), child)));
             Some((outer, element))
         })
     }
 
     pub fn of_file(file: FileId, text: &str) -> Declarations {
         let document = kdl::parse(file, text);
-        let mut found = Declarations { problems: document.problems, ..Declarations::default() };
-        for lost in document.unparsed.into_iter().filter_map(|range| text.get(range)) {
-            found.files_are_missing |= lost.trim_start().starts_with("import");
+        let mut found = Declarations { diagnostics: document.diagnostics, ..Declarations::default() };
+        for broken in document.unparsed.into_iter().filter_map(|range| text.get(range)) {
+            found.files_are_missing |= broken.trim_start().starts_with("import");
             // A declaration's name is the second word of its line.
-            let words = lost.lines().flat_map(|line| line.split(';')).filter_map(|line| {
-                line.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
-                    .filter(|w| !w.is_empty())
-                    .nth(1)
+            let names = broken.lines().flat_map(|line| line.split(';')).filter_map(|line| {
+                let words = line.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
+                words.filter(|word| !word.is_empty()).nth(1)
             });
-            found.lost_words.extend(words.map(str::to_owned));
+            found.unparsed_names.extend(names.map(str::to_owned));
         }
         for node in document.nodes {
             let name = node.args.first().and_then(Scalar::text).map(|name| name.as_str().to_owned());
-            match decode::declaration(node, &mut found.problems) {
-                Some(import) if import.kind == Kind::Import => found.imports.extend(import.words().cloned()),
+            match decode::declaration(node, &mut found.diagnostics) {
+                Some(import) if import.kind == ElementKind::Import => {
+                    found.imports.extend(import.words().cloned())
+                }
                 Some(element) => found.elements.push(Arc::new(element)),
-                None => found.lost_words.extend(name),
+                None => found.unparsed_names.extend(name),
             }
         }
         found
@@ -77,18 +74,18 @@ impl Declarations {
 
     pub fn add(&mut self, file: &Declarations) {
         self.elements.extend_from_slice(&file.elements);
-        self.problems.extend_from_slice(&file.problems);
+        self.diagnostics.extend_from_slice(&file.diagnostics);
         self.imports.extend_from_slice(&file.imports);
-        self.lost_words.extend(file.lost_words.iter().cloned());
+        self.unparsed_names.extend(file.unparsed_names.iter().cloned());
         self.files_are_missing |= file.files_are_missing;
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.problems.is_empty() && !self.files_are_missing
+    pub fn is_complete(&self) -> bool {
+        self.diagnostics.is_empty() && !self.files_are_missing
     }
 
-    /// Whether `name` may be declared somewhere that an earlier error kept us from reading.
-    pub fn may_be_lost(&self, name: &str) -> bool {
-        self.files_are_missing || self.lost_words.contains(name)
+    /// Whether `name` may be declared in text that an earlier error kept us from parsing.
+    pub fn may_be_unparsed(&self, name: &str) -> bool {
+        self.files_are_missing || self.unparsed_names.contains(name)
     }
 }

@@ -1,69 +1,22 @@
-//! The one table of nodes. It drives decoding, `schema/language.json` and `docs/reference.md`.
+//! The table of the language's nodes. Decoding, `schema/language.json` and `docs/reference.md` all derive from it.
 
+use self::ElementKind::*;
 use super::settings::{self as s, Setting, Shape};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
-    Import,
-    Type,
-    Field,
-    Enum,
-    Const,
-    Input,
-    Secret,
-    Source,
-    Args,
-    Each,
-    Exec,
-    Http,
-    Ask,
-    Block,
-    Param,
-    Frame,
-    Group,
-    Use,
-    Otherwise,
-    Prompt,
-    System,
-    User,
-    Assistant,
-    Cache,
-    Attach,
-    History,
-    ToolResults,
-    Budget,
-    Tools,
-    Tool,
-    ToolParam,
-    Retired,
-    Model,
-    Parameters,
-    Price,
-    Trust,
-    Escape,
-    Replace,
-    UseRule,
-    Protect,
-    Unprotect,
-    Test,
-    Set,
-    Snapshot,
-    Allow,
-}
-
-/// The names that the author picks inside a node.
+/// The author-chosen names that a node may contain, besides its built-in settings and children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Own {
+pub(crate) enum CustomNames {
     Nothing,
     /// `name="expression"` pairs.
     Bindings,
     /// Child nodes that are a record's fields.
     Fields,
-    /// Pairs and child nodes that spell out a value.
+    /// Pairs and child nodes that make up a literal value.
     Data,
 }
 
-pub(crate) struct Spec {
+/// The grammar of one kind of element.
+pub(crate) struct ElementSpec {
     pub name: &'static str,
     pub about: &'static str,
     /// The required arguments, by the names that the reference shows.
@@ -71,19 +24,16 @@ pub(crate) struct Spec {
     /// Any number of further arguments.
     pub rest: Option<(&'static str, Shape)>,
     pub settings: &'static [&'static [&'static Setting]],
-    pub children: &'static [Kind],
-    pub own: Own,
-    /// Whether its parent may hold only one.
-    pub single: bool,
+    pub children: &'static [ElementKind],
+    pub custom_names: CustomNames,
+    /// Whether a parent may hold only one element of this kind.
+    pub is_unique: bool,
 }
 
-pub(crate) const DECLARATIONS: &[Kind] = {
-    use Kind::*;
-    &[
-        Import, Type, Enum, Const, Input, Secret, Source, Block, Group, Prompt, Tool, Retired, Model, Trust,
-        Escape, Protect, Unprotect, Test,
-    ]
-};
+pub(crate) const DECLARATIONS: &[ElementKind] = &[
+    Import, Type, Enum, Const, Input, Secret, Source, Block, Group, Prompt, Tool, Retired, Model, Trust,
+    Escape, Protect, Unprotect, Test,
+];
 
 const NAME: (&str, Shape) = ("NAME", Shape::Name);
 const NAMED_AND_TYPED: &[(&str, Shape)] = &[NAME, ("TYPE", Shape::Type)];
@@ -104,33 +54,36 @@ static FETCHING: &[&Setting] = &[
 static EXPECTED: &[&Setting] =
     &[&s::SHOWS, &s::HIDES, &s::CONTAINS, &s::LACKS, &s::OFFERS, &s::WITHHOLDS, &s::FAILS];
 
-const BARE: Spec = Spec {
+const EMPTY: ElementSpec = ElementSpec {
     name: "",
     about: "",
     args: &[],
     rest: None,
     settings: &[],
     children: &[],
-    own: Own::Nothing,
-    single: false,
+    custom_names: CustomNames::Nothing,
+    is_unique: false,
 };
-const DECLARATION: Spec = Spec { args: &[NAME], settings: &[ABOUT], ..BARE };
-const MESSAGE: Spec = Spec {
+const DECLARATION: ElementSpec = ElementSpec { args: &[NAME], settings: &[ABOUT], ..EMPTY };
+const MESSAGE: ElementSpec = ElementSpec {
     settings: &[BODY, SECTION, &[&s::DURABLE], ABOUT],
-    children: &[Kind::Use, Kind::Otherwise, Kind::Cache, Kind::Each, Kind::Frame, Kind::Allow],
-    ..BARE
+    children: &[Use, Otherwise, Cache, Each, Frame, Allow],
+    ..EMPTY
 };
 
 macro_rules! table {
     ($($kind:ident $name:literal $about:literal { $($field:ident: $value:expr,)* ..$base:ident })*) => {
-        impl Kind {
-            pub const ALL: &[Kind] = &[$(Kind::$kind),*];
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum ElementKind { $($kind),* }
 
-            pub fn spec(self) -> &'static Spec {
-                use Kind::*;
+        impl ElementKind {
+            pub const ALL: &[ElementKind] = &[$(ElementKind::$kind),*];
+
+            pub fn spec(self) -> &'static ElementSpec {
                 match self {
                     $($kind => {
-                        static SPEC: Spec = Spec { name: $name, about: $about, $($field: $value,)* ..$base };
+                        static SPEC: ElementSpec =
+                            ElementSpec { name: $name, about: $about, $($field: $value,)* ..$base };
                         &SPEC
                     })*
                 }
@@ -143,13 +96,13 @@ table! {
     Import "import" "Adds a folder to the project."
         { args: &[("PATH", Shape::Path)], ..DECLARATION }
     Type "type" "Declares a record. Each child node is a field."
-        { own: Own::Fields, ..DECLARATION }
+        { custom_names: CustomNames::Fields, ..DECLARATION }
     Field "FIELD" "One field of a record, named by its node."
-        { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, ABOUT], ..BARE }
+        { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, ABOUT], ..EMPTY }
     Enum "enum" "Declares a type that is one of these words."
         { args: &[NAME, ("VARIANT", Shape::Text)], rest: Some(("VARIANT", Shape::Text)), ..DECLARATION }
     Const "const" "A value written in the project: an argument, a list of them, or child nodes."
-        { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), own: Own::Data, ..DECLARATION }
+        { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), custom_names: CustomNames::Data, ..DECLARATION }
     Input "input" "A value that the caller gives with each request."
         { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], children: &[Allow],
           ..DECLARATION }
@@ -159,30 +112,30 @@ table! {
         { args: NAMED_AND_TYPED, settings: &[TRUSTED, FETCHING, ABOUT],
           children: &[Args, Each, Exec, Http, Ask, Allow], ..DECLARATION }
     Args "args" "Values that a fetch depends on, by their own name or as `name=\"expression\"`."
-        { rest: Some(NAME), own: Own::Bindings, ..BARE }
+        { rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
     Each "each" "Repeats a block, a group or a message, or fetches a source once for each item."
-        { args: &[NAME], settings: &[&[&s::IN, &s::CONCURRENCY]], single: true, ..BARE }
+        { args: &[NAME], settings: &[&[&s::IN, &s::CONCURRENCY]], is_unique: true, ..EMPTY }
     Exec "exec" "Driver: the standard output of a program. There is no shell, and the host must allow it."
-        { args: &[("PROGRAM", Shape::Template)], rest: Some(("ARGUMENT", Shape::Template)), single: true, ..BARE }
+        { args: &[("PROGRAM", Shape::Template)], rest: Some(("ARGUMENT", Shape::Template)), is_unique: true, ..EMPTY }
     Http "http" "Driver: the body of a response."
         { args: &[("URL", Shape::Template)], settings: &[&[&s::SELECT, &s::METHOD, &s::HTTP_HEADER, &s::BODY]],
-          single: true, ..BARE }
+          is_unique: true, ..EMPTY }
     Ask "ask" "Driver: a model's answer to another prompt, whose inputs the pairs give."
-        { args: &[("PROMPT", Shape::Name)], own: Own::Bindings, single: true, ..BARE }
+        { args: &[("PROMPT", Shape::Name)], custom_names: CustomNames::Bindings, is_unique: true, ..EMPTY }
     Block "block" "A piece of text."
         { settings: &[BODY, SECTION, &[&s::UPDATE], ABOUT], children: &[Param, Each, Frame, Allow], ..DECLARATION }
     Param "param" "A value that each `use` of a block or a group gives."
-        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT], ABOUT], ..BARE }
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT], ABOUT], ..EMPTY }
     Frame "frame" "Frames the body in these exact strings."
-        { settings: &[&[&s::OPEN, &s::CLOSE]], single: true, ..BARE }
+        { settings: &[&[&s::OPEN, &s::CLOSE]], is_unique: true, ..EMPTY }
     Group "group" "Holds whatever the place that uses it may hold."
         { settings: &[SECTION, &[&s::UPDATE], ABOUT],
           children: &[Use, Otherwise, Cache, Attach, System, User, Assistant, History, Tools, Param, Each, Frame, Allow],
           ..DECLARATION }
     Use "use" "Puts blocks and groups here. The pairs give their params."
-        { args: &[NAME], rest: Some(NAME), own: Own::Bindings, ..BARE }
+        { args: &[NAME], rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
     Otherwise "otherwise" "As `use`, but only if all before it left no trace."
-        { args: &[NAME], rest: Some(NAME), own: Own::Bindings, ..BARE }
+        { args: &[NAME], rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
     Prompt "prompt" "One request to a model."
         { settings: &[&[&s::MODEL, &s::OUTPUT, &s::MIN_TRUST, &s::SEPARATOR], ABOUT],
           children: &[System, User, Assistant, Use, Otherwise, Cache, History, Tools, Budget, Allow], ..DECLARATION }
@@ -191,22 +144,22 @@ table! {
         { children: &[Use, Otherwise, Cache, Attach, Each, Frame, Allow], ..MESSAGE }
     Assistant "assistant" "An assistant message, with a body or with `use`." { ..MESSAGE }
     Cache "cache" "Marks all before it for the provider's cache."
-        { args: &[("LIFETIME", Shape::Duration(&[]))], ..BARE }
+        { args: &[("LIFETIME", Shape::Duration(&[]))], ..EMPTY }
     Attach "attach" "Adds media to a user message: one, none or a list."
-        { args: &[("EXPRESSION", Shape::Expression)], ..BARE }
+        { args: &[("EXPRESSION", Shape::Expression)], ..EMPTY }
     History "history" "Replays a value of type `messages`."
         { args: &[("EXPRESSION", Shape::Expression)],
-          settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT], children: &[ToolResults], ..BARE }
+          settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT], children: &[ToolResults], ..EMPTY }
     ToolResults "tool-results" "How a history's tool results are escaped. They are untrusted."
-        { settings: &[&[&s::ESCAPE, &s::REASON]], single: true, ..BARE }
+        { settings: &[&[&s::ESCAPE, &s::REASON]], is_unique: true, ..EMPTY }
     Budget "budget" "Bounds the whole request, by cutting what has a `priority`."
-        { settings: &[&[&s::TOKENS, &s::BYTES, &s::TOKENIZER]], single: true, ..BARE }
+        { settings: &[&[&s::TOKENS, &s::BYTES, &s::TOKENIZER]], is_unique: true, ..EMPTY }
     Tools "tools" "Offers tools."
-        { rest: Some(NAME), settings: &[&[&s::FROM]], ..BARE }
+        { rest: Some(NAME), settings: &[&[&s::FROM]], ..EMPTY }
     Tool "tool" "Declares a tool. With no description, the host supplies it."
         { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA], ABOUT], children: &[ToolParam, Allow], ..DECLARATION }
     ToolParam "param" "One parameter of a tool. A `T?` is optional."
-        { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::WHEN], ABOUT], ..BARE }
+        { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::WHEN], ABOUT], ..EMPTY }
     Retired "retired" "Names tools that are gone, so that text which still mentions them is found."
         { rest: Some(NAME), ..DECLARATION }
     Model "model" "Declares a model."
@@ -214,18 +167,18 @@ table! {
                       &[&s::STALE_THINKING, &s::CACHE_MINIMUM], ABOUT],
           children: &[Parameters, Price, Allow], ..DECLARATION }
     Parameters "params" "Provider parameters, merged into the body: pairs, child nodes or JSON text."
-        { rest: Some(("JSON", Shape::Text)), own: Own::Data, single: true, ..BARE }
+        { rest: Some(("JSON", Shape::Text)), custom_names: CustomNames::Data, is_unique: true, ..EMPTY }
     Price "price" "US dollars per million tokens, for the ledger. Each figure replaces the built-in one."
         { settings: &[&[&s::INPUT_PRICE, &s::OUTPUT_PRICE, &s::READ_PRICE, &s::WRITE_PRICE, &s::LONG_WRITE_PRICE]],
-          single: true, ..BARE }
+          is_unique: true, ..EMPTY }
     Trust "trust" "Declares a trust level, or restates a built-in one."
         { settings: &[&[&s::BELOW, &s::FRAMED, &s::ESCAPE, &s::REASON], ABOUT], children: &[Allow], ..DECLARATION }
     Escape "escape" "Declares an escaping rule, as steps in order."
         { children: &[Replace, UseRule], ..DECLARATION }
     Replace "replace" "A step that replaces each `OLD`."
-        { args: &[("OLD", Shape::Text), ("NEW", Shape::Text)], ..BARE }
+        { args: &[("OLD", Shape::Text), ("NEW", Shape::Text)], ..EMPTY }
     UseRule "use" "The steps of other rules."
-        { args: &[("RULE", Shape::Name)], rest: Some(("RULE", Shape::Name)), ..BARE }
+        { args: &[("RULE", Shape::Name)], rest: Some(("RULE", Shape::Name)), ..EMPTY }
     Protect "protect" "Text that data must not be able to write."
         { args: &[("TEXT", Shape::Text)], rest: Some(("TEXT", Shape::Text)), ..DECLARATION }
     Unprotect "unprotect" "Lets data write a key, such as `<item` or `[INFO]`."
@@ -234,23 +187,24 @@ table! {
         { settings: &[&[&s::TEST_PROMPT, &s::TEST_DATA, &s::TEST_NOW, &s::UNAVAILABLE], EXPECTED, ABOUT],
           children: &[Set, Snapshot], ..DECLARATION }
     Set "set" "Gives an input or a source a value over that in `data`, written as a const's is."
-        { args: &[NAME], rest: Some(("VALUE", Shape::Any)), own: Own::Data, ..BARE }
+        { args: &[NAME], rest: Some(("VALUE", Shape::Any)), custom_names: CustomNames::Data, ..EMPTY }
     Snapshot "snapshot" "Expects the whole request to equal a stored one."
-        { single: true, ..BARE }
+        { is_unique: true, ..EMPTY }
     Allow "allow" "Silences a warning in the declaration where it is written."
-        { args: &[("CODE", Shape::Name)], settings: &[&[&s::REASON]], ..BARE }
+        { args: &[("CODE", Shape::Name)], settings: &[&[&s::REASON]], ..EMPTY }
 }
 
-impl Spec {
+impl ElementSpec {
     pub fn settings(&self) -> impl Iterator<Item = &'static Setting> + use<> {
         self.settings.iter().flat_map(|group| group.iter().copied())
     }
 
-    /// How the node is written, such as `input NAME TYPE`.
+    /// The usage line, such as `input NAME TYPE`.
     pub fn usage(&self) -> String {
         let args = self.args.iter().map(|(name, _)| format!(" {name}"));
         let rest = self.rest.map(|(name, _)| format!(" [{name}…]"));
-        let pairs = (self.own == Own::Bindings).then(|| " [name=\"expression\"…]".to_owned());
+        let pairs =
+            (self.custom_names == CustomNames::Bindings).then(|| " [name=\"expression\"…]".to_owned());
         [self.name.to_owned()].into_iter().chain(args).chain(rest).chain(pairs).collect()
     }
 }

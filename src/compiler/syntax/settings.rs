@@ -1,6 +1,6 @@
 //! The built-in settings. Each may be written as `key=value` or as a child node `key value`.
 
-/// What a value must look like.
+/// The syntactic type of an argument or of a setting's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     Name,
@@ -21,9 +21,9 @@ pub(crate) enum Shape {
     Any,
 }
 
-/// What a setting may hold beyond one value.
+/// The number of values that a setting takes, and whether the setting may be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Extent {
+pub(crate) enum Arity {
     One,
     /// As a child node, several values.
     Several,
@@ -39,15 +39,15 @@ pub(crate) enum Extent {
 pub(crate) struct Setting {
     pub name: &'static str,
     pub shape: Shape,
-    pub extent: Extent,
+    pub arity: Arity,
     pub about: &'static str,
 }
 
 macro_rules! settings {
-    ($($id:ident $name:literal $shape:expr, $extent:ident, $about:literal;)*) => {
+    ($($id:ident $name:literal $shape:expr, $arity:ident, $about:literal;)*) => {
         use Shape::*;
         $(pub(crate) static $id: Setting =
-            Setting { name: $name, shape: $shape, extent: Extent::$extent, about: $about };)*
+            Setting { name: $name, shape: $shape, arity: Arity::$arity, about: $about };)*
     };
 }
 

@@ -1,4 +1,4 @@
-//! Our own syntax tree for templates, so that only `parse` depends on minijinja's unstable one.
+//! Our own syntax tree for templates, so that only the parser depends on minijinja's unstable tree.
 //!
 //! Every range is in bytes of the template's text.
 
@@ -58,9 +58,9 @@ pub(crate) enum ExprKind {
     Negate(Box<Expr>),
     And(Box<Expr>, Box<Expr>),
     Or(Box<Expr>, Box<Expr>),
-    /// An arithmetic or comparing operator, as it is written.
+    /// An arithmetic or comparison operator, by its symbol.
     Binary(Box<Expr>, &'static str, Box<Expr>),
-    Choice {
+    Conditional {
         condition: Box<Expr>,
         then: Box<Expr>,
         otherwise: Option<Box<Expr>>,
@@ -68,7 +68,7 @@ pub(crate) enum ExprKind {
     Filter(Box<Expr>, Call),
     Test(Box<Expr>, Call),
     Function(Call),
-    /// Something that has been reported already.
+    /// An expression whose error is already reported.
     Invalid,
 }
 

@@ -1,18 +1,18 @@
-//! minijinja's spans for compound expressions are ragged, so starts are taken from the leftmost child.
+//! Converts expressions. minijinja's spans of compound expressions start unreliably, so we use the leftmost child's.
 
 use minijinja::machinery::ast::{self as jinja, BinOpKind, CompareOpKind};
 use minijinja::value::ValueKind;
 
+use super::ast::{Call, Expr, ExprKind, Name};
 use super::recovery::PLACEHOLDER;
-use super::{Reader, range};
+use super::{TemplateParser, range};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
-use crate::compiler::template::ast::{Call, Expr, ExprKind, Name};
 use crate::plan::Constant;
 
-impl Reader<'_> {
-    /// An expression in a statement, whose nesting is counted apart from the statement's.
-    pub(super) fn whole_expression(&mut self, tree: &jinja::Expr<'_>) -> Expr {
+impl TemplateParser<'_> {
+    /// Converts a statement's expression, whose nesting is counted separately from the statement's.
+    pub(super) fn top_level_expression(&mut self, tree: &jinja::Expr<'_>) -> Expr {
         let outer = std::mem::take(&mut self.depth);
         let expression = self.expression(tree);
         self.depth = outer;
@@ -20,14 +20,15 @@ impl Reader<'_> {
     }
 
     pub(super) fn expression(&mut self, tree: &jinja::Expr<'_>) -> Expr {
-        let own = range(tree.span());
+        let at = range(tree.span());
         if self.depth > NESTING {
-            self.too_deep(own.clone());
-            return Expr { kind: ExprKind::Invalid, at: own };
+            self.report_too_deep(at.clone());
+            return Expr { kind: ExprKind::Invalid, at };
         }
         self.depth += 1;
         let kind = self.kind(tree);
         self.depth -= 1;
+        let starts_with_not = || self.text.get(at.clone()).is_some_and(|text| text.starts_with("not"));
         let start = match &kind {
             ExprKind::Field(first, _)
             | ExprKind::Index(first, _)
@@ -37,28 +38,24 @@ impl Reader<'_> {
             | ExprKind::And(first, _)
             | ExprKind::Or(first, _)
             | ExprKind::Binary(first, ..)
-            | ExprKind::Choice { then: first, .. } => self.with_parentheses(first, own.end),
+            | ExprKind::Conditional { then: first, .. } => self.start_with_parentheses(first, at.end),
             // `a not in b` and `a is not b` have no `not` in front.
-            ExprKind::Not(inner)
-                if !self.text.get(own.clone()).is_some_and(|text| text.starts_with("not")) =>
-            {
-                inner.at.start
-            }
-            _ => own.start,
+            ExprKind::Not(inner) if !starts_with_not() => inner.at.start,
+            _ => at.start,
         };
-        Expr { kind, at: start..own.end.max(start) }
+        Expr { kind, at: start..at.end.max(start) }
     }
 
-    /// Where `first` starts, counting the parentheses that close between it and `end`.
-    fn with_parentheses(&self, first: &Expr, end: usize) -> usize {
+    /// The start of `first`, extended over the parentheses that close between `first` and `end`.
+    fn start_with_parentheses(&self, first: &Expr, end: usize) -> usize {
         let after = self.text.get(first.at.end..end).unwrap_or_default();
         let closed = after.chars().filter(|c| !c.is_whitespace()).take_while(|c| *c == ')').count();
         let before = self.text.get(..first.at.start).unwrap_or_default();
         (0..closed).fold(before, |before, _| before.trim_end().strip_suffix('(').unwrap_or(before)).len()
     }
 
-    /// Finds a word that the parser borrowed from the text.
-    pub(super) fn borrowed(&self, word: &str) -> Name {
+    /// The name and range of `word`, which must be a slice of the template's text.
+    pub(super) fn name_at(&self, word: &str) -> Name {
         let start = word.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()).min(self.text.len());
         Name { text: word.to_owned(), at: start..start + word.len() }
     }
@@ -74,7 +71,7 @@ impl Reader<'_> {
     fn kind(&mut self, tree: &jinja::Expr<'_>) -> ExprKind {
         use jinja::Expr as E;
         match tree {
-            E::Var(name) if name.id == PLACEHOLDER && !self.mistakes.is_empty() => ExprKind::Invalid,
+            E::Var(name) if name.id == PLACEHOLDER && !self.errors.is_empty() => ExprKind::Invalid,
             E::Var(name) => ExprKind::Name(name.id.to_owned()),
             E::Const(constant) => self.constant(constant),
             E::List(list) => ExprKind::List(self.all(&list.items)),
@@ -82,7 +79,7 @@ impl Reader<'_> {
             E::Map(map) => {
                 ExprKind::Map(self.all(&map.keys).into_iter().zip(self.all(&map.values)).collect())
             }
-            E::GetAttr(field) => ExprKind::Field(self.boxed(&field.expr), self.borrowed(field.name)),
+            E::GetAttr(field) => ExprKind::Field(self.boxed(&field.expr), self.name_at(field.name)),
             E::GetItem(item) => ExprKind::Index(self.boxed(&item.expr), self.boxed(&item.subscript_expr)),
             E::Slice(slice) => {
                 let bounds = [&slice.start, &slice.stop, &slice.step];
@@ -95,10 +92,10 @@ impl Reader<'_> {
             },
             E::BinOp(binary) => binary_kind(self.boxed(&binary.left), binary.op, self.boxed(&binary.right)),
             E::Compare(chain) => self.comparisons(chain),
-            E::IfExpr(choice) => ExprKind::Choice {
-                condition: self.boxed(&choice.test_expr),
-                then: self.boxed(&choice.true_expr),
-                otherwise: choice.false_expr.as_ref().map(|otherwise| self.boxed(otherwise)),
+            E::IfExpr(conditional) => ExprKind::Conditional {
+                condition: self.boxed(&conditional.test_expr),
+                then: self.boxed(&conditional.true_expr),
+                otherwise: conditional.false_expr.as_ref().map(|otherwise| self.boxed(otherwise)),
             },
             E::Filter(filter) => match &filter.expr {
                 Some(subject) => ExprKind::Filter(self.boxed(subject), self.call(filter.name, &filter.args)),
@@ -120,21 +117,19 @@ impl Reader<'_> {
             }
             _ => Some(Constant::None),
         };
-        known.map_or_else(
-            || {
-                self.report(Code::InvalidValue, range(constant.span()), "this number is too large", None);
-                ExprKind::Invalid
-            },
-            ExprKind::Constant,
-        )
+        if known.is_none() {
+            self.report(Code::InvalidValue, range(constant.span()), "this number is too large", None);
+        }
+        known.map_or(ExprKind::Invalid, ExprKind::Constant)
     }
 
-    /// Writes `a < b < c` as `a < b and b < c`.
+    /// Desugars `a < b < c` to `a < b and b < c`.
     fn comparisons(&mut self, chain: &jinja::Spanned<jinja::Compare<'_>>) -> ExprKind {
         // Each middle operand is written twice, so chains inside chains would grow exponentially.
         let outer = self.depth;
         self.depth += chain.ops.len().max(NESTING / 8);
-        let (mut left, mut all) = (self.boxed(&chain.expr), None::<Expr>);
+        let mut left = self.boxed(&chain.expr);
+        let mut all: Option<Expr> = None;
         for step in &chain.ops {
             let right = self.boxed(&step.expr);
             let at = left.at.start..right.at.end;
@@ -149,15 +144,15 @@ impl Reader<'_> {
             });
             left = right;
         }
-        let too_deep = std::mem::replace(&mut self.depth, outer) > NESTING;
-        all.filter(|_| !too_deep).map_or(ExprKind::Invalid, |all| all.kind)
+        let report_too_deep = std::mem::replace(&mut self.depth, outer) > NESTING;
+        all.filter(|_| !report_too_deep).map_or(ExprKind::Invalid, |all| all.kind)
     }
 
     fn function(&mut self, call: &jinja::Spanned<jinja::Call<'_>>) -> ExprKind {
         match &call.expr {
             jinja::Expr::Var(name) => return ExprKind::Function(self.call(name.id, &call.args)),
             jinja::Expr::GetAttr(method) => {
-                let name = self.borrowed(method.name);
+                let name = self.name_at(method.name);
                 let help = format!("use a filter or a test, as in `value | {}`", method.name);
                 let message = format!("`{}` is called as a method, and values have none", name.text);
                 self.report(Code::Unsupported, name.at, message, Some(&help));
@@ -170,7 +165,7 @@ impl Reader<'_> {
     fn call(&mut self, name: &str, args: &[jinja::CallArg<'_>]) -> Call {
         let args = args.iter().map(|arg| match arg {
             jinja::CallArg::Pos(value) => (None, self.expression(value)),
-            jinja::CallArg::Kwarg(name, value) => (Some(self.borrowed(name)), self.expression(value)),
+            jinja::CallArg::Kwarg(name, value) => (Some(self.name_at(name)), self.expression(value)),
             jinja::CallArg::PosSplat(value) | jinja::CallArg::KwargSplat(value) => {
                 let at = range(value.span());
                 self.report(Code::Unsupported, at.clone(), "arguments cannot be spread with `*`", None);
@@ -178,7 +173,7 @@ impl Reader<'_> {
             }
         });
         let args = args.collect();
-        Call { name: self.borrowed(name), args }
+        Call { name: self.name_at(name), args }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Text to our syntax tree, by way of minijinja's parser.
+//! Parses templates with minijinja, and converts its syntax tree to ours.
 
 pub(crate) mod ast;
 mod expression;
@@ -15,10 +15,10 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{BRANCHES, NESTING, TAG_TOKENS};
 use ast::{Expr, ExprKind, Stmt};
 
-/// Syntax errors that are looked for in one template. Each costs another parse.
-const SYNTAX_ERRORS: usize = 10;
+/// The limit on syntax errors reported for one template. Each costs another parse.
+const MAX_SYNTAX_ERRORS: usize = 10;
 
-/// A mistake, at a range of the template's text.
+/// An error at a byte range of the template's text.
 pub(crate) struct TemplateError {
     pub code: Code,
     pub at: Range<usize>,
@@ -26,45 +26,41 @@ pub(crate) struct TemplateError {
     pub help: Option<String>,
 }
 
-/// After a syntax error, the tag is patched and the text is parsed again, so that its other mistakes show too.
+/// Parses a template. After a syntax error, the tag is patched and the text parsed again, to find further errors.
 pub(crate) fn template(text: &str) -> (Vec<Stmt>, Vec<TemplateError>) {
     let mut text = Cow::Borrowed(text);
-    let mut mistakes = Vec::new();
-    for _ in 0..SYNTAX_ERRORS {
-        let mut reader = Reader { text: &text, depth: 0, mistakes };
-        let Some(unclosed) = reader.measure(false) else { return (Vec::new(), reader.mistakes) };
+    let mut errors = Vec::new();
+    for _ in 0..MAX_SYNTAX_ERRORS {
+        let mut parser = TemplateParser { text: &text, depth: 0, errors };
+        let Some(unclosed) = parser.check_limits(false) else { return (Vec::new(), parser.errors) };
         let error = match machinery::parse(&text, "", syntax()) {
-            Ok(tree) => return (reader.statements(&[tree]), reader.mistakes),
+            Ok(tree) => return (parser.statements(&[tree]), parser.errors),
             Err(error) => error,
         };
-        reader.syntax_error(&error, unclosed);
-        mistakes = reader.mistakes;
-        match mistakes.last().and_then(|mistake| recovery::patched(&text, mistake)) {
+        parser.syntax_error(&error, unclosed);
+        errors = parser.errors;
+        match errors.last().and_then(|error| recovery::patched(&text, error)) {
             Some(patched) => text = Cow::Owned(patched),
             None => break,
         }
     }
-    (Vec::new(), mistakes)
+    (Vec::new(), errors)
 }
 
 pub(crate) fn expression(text: &str) -> (Expr, Vec<TemplateError>) {
-    let mut reader = Reader { text, depth: 0, mistakes: Vec::new() };
+    let mut parser = TemplateParser { text, depth: 0, errors: Vec::new() };
     let mut parsed = Expr { kind: ExprKind::Invalid, at: 0..text.len() };
     if text.trim_start().starts_with("{{") {
         let help = "this setting is an expression already: leave out `{{` and `}}`";
-        reader.report(
-            Code::Template,
-            0..text.len(),
-            "an expression cannot be written in `{{ }}`",
-            Some(help),
-        );
-    } else if reader.measure(true).is_some() {
+        let message = "an expression cannot be written in `{{ }}`";
+        parser.report(Code::Template, 0..text.len(), message, Some(help));
+    } else if parser.check_limits(true).is_some() {
         match machinery::parse_expr(text) {
-            Ok(tree) => parsed = reader.expression(&tree),
-            Err(error) => reader.syntax_error(&error, None),
+            Ok(tree) => parsed = parser.expression(&tree),
+            Err(error) => parser.syntax_error(&error, None),
         }
     }
-    (parsed, reader.mistakes)
+    (parsed, parser.errors)
 }
 
 fn syntax() -> SyntaxConfig {
@@ -76,35 +72,32 @@ fn range(span: machinery::Span) -> Range<usize> {
     span.start_offset as usize..span.end_offset as usize
 }
 
-struct Reader<'a> {
+struct TemplateParser<'a> {
     text: &'a str,
     depth: usize,
-    mistakes: Vec<TemplateError>,
+    errors: Vec<TemplateError>,
 }
 
-/// A statement or a tag that the text leaves open: where it starts, and what would close it.
-type Unclosed = Option<(Range<usize>, String)>;
+/// The opener of a statement or tag that is never closed, and the text that would close it.
+type UnclosedTag = Option<(Range<usize>, String)>;
 
-impl Reader<'_> {
+impl TemplateParser<'_> {
     fn report(&mut self, code: Code, at: Range<usize>, message: impl Into<String>, help: Option<&str>) {
-        self.mistakes.push(TemplateError {
-            code,
-            at,
-            message: message.into(),
-            help: help.map(str::to_owned),
-        });
+        self.errors.push(TemplateError { code, at, message: message.into(), help: help.map(str::to_owned) });
     }
 
-    fn too_deep(&mut self, at: Range<usize>) {
-        if !self.mistakes.iter().any(|mistake| mistake.code == Code::Limit) {
+    fn report_too_deep(&mut self, at: Range<usize>) {
+        if !self.errors.iter().any(|error| error.code == Code::Limit) {
             self.report(Code::Limit, at, format!("this nests deeper than the limit of {NESTING}"), None);
         }
     }
 
-    /// Bounds the chains that minijinja's parser follows by recursion. Gives nothing if one is too long.
-    fn measure(&mut self, is_expression: bool) -> Option<Unclosed> {
+    /// Limits the chains that minijinja's parser follows by recursion. `None` if a limit is exceeded.
+    fn check_limits(&mut self, is_expression: bool) -> Option<UnclosedTag> {
         let mut open: Vec<(Range<usize>, &str, usize)> = Vec::new();
-        let (mut tag, mut tokens, mut branches): (Unclosed, _, _) = (None, 0, 0);
+        let mut tag: UnclosedTag = None;
+        let mut tokens = 0;
+        let mut branches = 0;
         for (token, span) in machinery::tokenize(self.text, is_expression, syntax()).map_while(Result::ok) {
             tokens += 1;
             let starts_statement = tokens == 1 && tag.as_ref().is_some_and(|(_, end)| end == "%}");
@@ -132,22 +125,18 @@ impl Reader<'_> {
         Some(tag.or_else(|| open.pop().map(|(at, word, _)| (at, format!("{{% end{word} %}}")))))
     }
 
-    fn syntax_error(&mut self, error: &minijinja::Error, unclosed: Unclosed) {
+    fn syntax_error(&mut self, error: &minijinja::Error, unclosed: UnclosedTag) {
         let at = error.range().unwrap_or(0..self.text.len());
         let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
         let here = self.text.get(at.start..).unwrap_or_default();
-        let literal =
+        let raw_help =
             "to write `{{`, `{%` or `{#` as text, put it in `{% raw %}…{% endraw %}` or use `file=`";
         match unclosed {
-            _ if detail.contains("recursion") => self.too_deep(at),
+            _ if detail.contains("recursion") => self.report_too_deep(at),
             Some((start, end)) if detail.contains("end of input") => {
                 let opener = self.text.get(start.clone()).unwrap_or_default().trim();
-                self.report(
-                    Code::Template,
-                    start,
-                    format!("`{opener}` is never closed"),
-                    Some(&format!("add `{end}`")),
-                );
+                let message = format!("`{opener}` is never closed");
+                self.report(Code::Template, start, message, Some(&format!("add `{end}`")));
             }
             _ => {
                 let help = match here.as_bytes() {
@@ -155,7 +144,7 @@ impl Reader<'_> {
                     [b'=', ..] => Some("compare with `==`"),
                     [b'?', ..] => Some("write `a if condition else b`"),
                     _ if here.starts_with("elseif") || here.starts_with("elsif") => Some("write `elif`"),
-                    _ if detail.contains("comment") || detail.contains("unexpected `:`") => Some(literal),
+                    _ if detail.contains("comment") || detail.contains("unexpected `:`") => Some(raw_help),
                     _ => None,
                 };
                 self.report(Code::Template, at, format!("bad template syntax: {detail}"), help);

@@ -1,22 +1,21 @@
-//! Recovery from a syntax error, of which minijinja's parser reports only the first.
+//! Error recovery for minijinja's parser, which stops at the first syntax error.
 
 use minijinja::machinery::{self, Token};
 
 use super::{TemplateError, range, syntax};
 use crate::compiler::diagnostic::Code;
 
-/// Stands in for an expression that did not parse.
+/// The variable that replaces an expression that did not parse.
 pub(super) const PLACEHOLDER: &str = "_";
 
-/// `text` with the placeholder for the expression that holds `mistake`, and every other byte where it was.
+/// `text` with the expression around `error` replaced by the placeholder, padded so that no offset changes.
 ///
-/// None if the mistake is in the structure around expressions, where any guess could cause false errors.
-pub(super) fn patched(text: &str, mistake: &TemplateError) -> Option<String> {
-    let (start, closer) =
-        expression_start(text, mistake.at.start).filter(|_| mistake.code == Code::Template)?;
+/// `None` if the error is in the structure around expressions, where any guess could cause false errors.
+pub(super) fn patched(text: &str, error: &TemplateError) -> Option<String> {
+    let (start, closer) = expression_start(text, error.at.start).filter(|_| error.code == Code::Template)?;
     let from_start = text.get(start..)?;
     let broken = from_start.get(..from_start.find(closer)?)?.trim_end_matches(['-', '+']);
-    if broken.contains("{{") || broken.contains("{%") || start + broken.len() + 1 < mistake.at.start {
+    if broken.contains("{{") || broken.contains("{%") || start + broken.len() + 1 < error.at.start {
         return None;
     }
     let width = broken.len().checked_sub(1).filter(|width| *width > 0)?;
@@ -25,7 +24,7 @@ pub(super) fn patched(text: &str, mistake: &TemplateError) -> Option<String> {
     (patched != text).then_some(patched)
 }
 
-/// Where the expression of the tag around `position` starts, and what closes that tag.
+/// The start of the expression in the tag around `position`, and the tag's closing delimiter.
 fn expression_start(text: &str, position: usize) -> Option<(usize, &'static str)> {
     let tokens = machinery::tokenize(text, false, syntax()).map_while(Result::ok);
     let mut tag = Vec::new();

@@ -1,12 +1,12 @@
-//! Whether one value has the shape that its place asks for.
+//! Checks a value against the `Shape` that its argument or setting requires.
 
-use crate::compiler::diagnostic::{Code, Problem};
+use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::kdl::{Literal, Scalar, Text};
 use crate::compiler::syntax::settings::Shape;
 use crate::runtime::suggest::{self, quoted};
 
-/// Returns the value to use. `what` names its place, as in "`ttl`".
-pub(super) fn check(what: &str, shape: Shape, value: Scalar) -> Result<Scalar, Problem> {
+/// Returns `value` if it is valid. `subject` starts the error message, as in "`ttl`".
+pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar, RawDiagnostic> {
     let word = value.text().map(Text::as_str);
     let (wanted, help) = match (shape, &value.value) {
         (Shape::Any | Shape::Expression, _) | (Shape::Bool, Literal::Bool(_)) => return Ok(value),
@@ -25,13 +25,13 @@ pub(super) fn check(what: &str, shape: Shape, value: Scalar) -> Result<Scalar, P
         (Shape::Duration(_), _) if value.duration().is_some() => return Ok(value),
 
         (Shape::Bool, _) => ("`#true` or `#false`", None),
-        (Shape::Int, _) => ("a whole number", unquote(word)),
-        (Shape::Count, _) => ("a whole number from 1 to 4294967295", unquote(word)),
+        (Shape::Int, _) => ("a whole number", unquote_help(word)),
+        (Shape::Count, _) => ("a whole number from 1 to 4294967295", unquote_help(word)),
         (Shape::Amount, _) => {
             ("a number from 0 to 1000000", word.map(|_| "write it with no quotes and no unit".to_owned()))
         }
-        (Shape::Word(words), _) => ("one of the words that it knows", Some(choices(word, words))),
-        (Shape::Duration(words), _) => ("a duration", Some(durations(word, words))),
+        (Shape::Word(words), _) => ("one of the words that it knows", Some(word_help(word, words))),
+        (Shape::Duration(words), _) => ("a duration", Some(duration_help(word, words))),
         (_, _) => ("a string", Some("put it in double quotes".to_owned())),
     };
     let found = match &value.value {
@@ -41,20 +41,19 @@ pub(super) fn check(what: &str, shape: Shape, value: Scalar) -> Result<Scalar, P
         Literal::Bool(flag) => format!("`#{flag}`"),
         Literal::Null => "`#null`".to_owned(),
     };
-    let problem =
-        Problem::new(Code::InvalidValue, value.span, format!("{what} must be {wanted}, not {found}"));
-    Err(Problem { help, ..problem })
+    let message = format!("{subject} must be {wanted}, not {found}");
+    Err(RawDiagnostic { help, ..RawDiagnostic::new(Code::InvalidValue, value.span, message) })
 }
 
-fn unquote(word: Option<&str>) -> Option<String> {
+fn unquote_help(word: Option<&str>) -> Option<String> {
     word?.parse::<i64>().ok().map(|number| format!("leave out the quotes: `{number}`"))
 }
 
-fn choices(word: Option<&str>, words: &[&str]) -> String {
+fn word_help(word: Option<&str>, words: &[&str]) -> String {
     suggest::help(word.unwrap_or_default(), "words", words.iter().copied())
 }
 
-fn durations(word: Option<&str>, words: &[&str]) -> String {
+fn duration_help(word: Option<&str>, words: &[&str]) -> String {
     let examples = "write a number with a unit, such as `\"30s\"`, `\"5m\"`, `\"1h30m\"` or `\"3d\"`";
     match word.and_then(|word| suggest::nearest(word, words.iter().copied())) {
         Some(near) => format!("did you mean `{near}`?"),

@@ -1,10 +1,10 @@
-//! Words without quotes: bare strings, numbers, keywords, and the things people hope are strings.
+//! Lexes unquoted words: bare strings, numbers, keywords, and text that needed quotes.
 
-use super::body::Quotes;
 use super::chars::{after, before, ends_value, is_banned, is_newline, is_reserved, leading, lookahead};
-use super::lexer::{Kind, Lexeme, Mode};
-use super::mistake::Mistake;
-use super::number::{self, Number};
+use super::error::SyntaxErrorKind;
+use super::lexer::{LexMode, Lexeme, TokenKind};
+use super::number::{self, ParsedNumber};
+use super::string_body::QuoteStyle;
 
 const KEYWORDS: [&str; 6] = ["true", "false", "null", "inf", "-inf", "nan"];
 const CURLY_DOUBLE: &[char] = &['“', '”', '„', '‟'];
@@ -14,36 +14,34 @@ pub(super) fn is_keyword(word: &str) -> bool {
     KEYWORDS.contains(&word)
 }
 
-pub(super) fn read(text: &str, start: usize, mode: Mode) -> Lexeme {
+pub(super) fn read(text: &str, start: usize, mode: LexMode) -> Lexeme {
     let rest = after(text, start);
-    let broken = |len, mistake: Mistake| Lexeme::broken(start + len, mistake.at(start..start + len));
-    if let Some(quotes) = rest.strip_prefix('r').and_then(Quotes::opening) {
+    let broken = |len, kind: SyntaxErrorKind| Lexeme::broken(start + len, kind.at(start..start + len));
+    if let Some(quotes) = rest.strip_prefix('r').and_then(QuoteStyle::opening) {
         return old_raw_string(text, start, quotes.hashes);
     }
-    if let Some(family) = [CURLY_DOUBLE, CURLY_SINGLE].into_iter().find(|family| rest.starts_with(*family)) {
-        return broken(phrase(rest, family).unwrap_or_else(|| word(rest)).len(), Mistake::CurlyQuotes);
+    if let Some(quotes) = [CURLY_DOUBLE, CURLY_SINGLE].into_iter().find(|&quotes| rest.starts_with(quotes)) {
+        let phrase = quoted_phrase(rest, quotes).unwrap_or_else(|| word(rest));
+        return broken(phrase.len(), SyntaxErrorKind::CurlyQuotes);
     }
-    // `'a b'` is valid KDL, so single quotes take the blame only in a declaration known to be broken.
-    if mode == Mode::Recover
+    // `'a b'` is valid KDL, so single quotes are reported only in a declaration known to be broken.
+    if mode == LexMode::Recover
         && rest.starts_with('\'')
-        && let Some(phrase) = phrase(rest, &['\''])
+        && let Some(phrase) = quoted_phrase(rest, &['\''])
         && phrase.split_whitespace().any(|word| classify(word).is_err())
     {
-        return broken(phrase.len(), Mistake::SingleQuotes);
+        return broken(phrase.len(), SyntaxErrorKind::SingleQuotes);
     }
     let word = word(rest);
     if matches!(word, "http:" | "https:") && after(rest, word.len()).starts_with("//") {
-        return broken(
-            rest.find(|c: char| c.is_whitespace() || c == ';').unwrap_or(rest.len()),
-            Mistake::BareUrl,
-        );
+        return broken(leading(rest, |c| !c.is_whitespace() && c != ';').len(), SyntaxErrorKind::BareUrl);
     }
     let end = start + word.len();
     match classify(word) {
         // The lexer reports the character, which is likely all that is wrong with the word.
-        _ if word.contains(is_banned) => Lexeme::new(Kind::Broken, end),
+        _ if word.contains(is_banned) => Lexeme::new(TokenKind::Broken, end),
         Ok(kind) => Lexeme::new(kind, end),
-        Err(mistake) => broken(word.len(), mistake),
+        Err(kind) => broken(word.len(), kind),
     }
 }
 
@@ -66,25 +64,25 @@ fn placeholder_len(rest: &str) -> Option<usize> {
     after(inside, expression.len()).starts_with("}}").then_some(expression.len() + "{{}}".len())
 }
 
-pub(super) fn classify(word: &str) -> Result<Kind, Mistake> {
+pub(super) fn classify(word: &str) -> Result<TokenKind, SyntaxErrorKind> {
     if let Some(name) = word.strip_prefix('#') {
-        return if is_keyword(name) { Ok(Kind::Keyword) } else { Err(Mistake::UnknownKeyword) };
+        return if is_keyword(name) { Ok(TokenKind::Keyword) } else { Err(SyntaxErrorKind::UnknownKeyword) };
     }
     if is_keyword(word) {
-        return Err(Mistake::BareKeyword);
+        return Err(SyntaxErrorKind::BareKeyword);
     }
     if number::looks_numeric(word) {
-        let number = number::read(word).ok_or(Mistake::NotANumber)?;
-        return Ok(Kind::Number { fits: matches!(number, Number::Fits(_)) });
+        let number = number::read(word).ok_or(SyntaxErrorKind::NotANumber)?;
+        return Ok(TokenKind::Number { fits: matches!(number, ParsedNumber::Fits(_)) });
     }
     match word.chars().find(|&c| is_reserved(c)) {
-        Some('[') if word.starts_with('[') => Err(Mistake::Brackets),
-        Some(reserved) => Err(Mistake::NeedsQuotes(reserved)),
-        None => Ok(Kind::String),
+        Some('[') if word.starts_with('[') => Err(SyntaxErrorKind::Brackets),
+        Some(reserved) => Err(SyntaxErrorKind::NeedsQuotes(reserved)),
+        None => Ok(TokenKind::String),
     }
 }
 
-/// What the author would call one word, even if KDL would not: `./a.md`, `[a, b]`, `f(x)`.
+/// The text that the author meant as one word, even if KDL would split it: `./a.md`, `[a, b]`, `f(x)`.
 fn word(rest: &str) -> &str {
     let mut end = 0;
     while let Some(c) = after(rest, end).chars().next() {
@@ -101,7 +99,7 @@ fn word(rest: &str) -> &str {
     before(rest, end)
 }
 
-/// A bracket that is not closed on its line reaches to the end of the node's entries.
+/// The length up to the matching bracket or, if the line has none, up to the end of the node's entries.
 fn bracketed_len(text: &str, open: char, close: char) -> usize {
     let line = lookahead(text);
     let mut depth = 0;
@@ -115,11 +113,11 @@ fn bracketed_len(text: &str, open: char, close: char) -> usize {
 }
 
 /// The text from the quote that `rest` starts with to its partner on the same line.
-fn phrase<'a>(rest: &'a str, family: &[char]) -> Option<&'a str> {
+fn quoted_phrase<'a>(rest: &'a str, quotes: &[char]) -> Option<&'a str> {
     let mut previous = rest.chars().next()?;
     for (at, c) in rest.char_indices().skip(1) {
         let end = at + c.len_utf8();
-        let is_quote = family.contains(&c);
+        let is_quote = quotes.contains(&c);
         if is_quote && ends_value(after(rest, end)) {
             return Some(before(rest, end));
         }
@@ -133,11 +131,13 @@ fn phrase<'a>(rest: &'a str, family: &[char]) -> Option<&'a str> {
 }
 
 fn old_raw_string(text: &str, start: usize, hashes: usize) -> Lexeme {
-    let quotes = Quotes { hashes, multi_line: false };
+    let quotes = QuoteStyle { hashes, multi_line: false };
     let inside = start + "r".len() + quotes.width();
     let mut candidates = after(text, inside).match_indices('"').map(|(at, _)| inside + at);
-    match candidates.find(|&at| quotes.close(after(text, at))) {
-        Some(closer) => Lexeme::broken(closer + quotes.width(), Mistake::OldRawString.at(start..inside)),
-        None => Lexeme::broken(text.len(), Mistake::UnclosedString.at(start..inside)),
+    match candidates.find(|&at| quotes.closes_at(after(text, at))) {
+        Some(closer) => {
+            Lexeme::broken(closer + quotes.width(), SyntaxErrorKind::OldRawString.at(start..inside))
+        }
+        None => Lexeme::broken(text.len(), SyntaxErrorKind::UnclosedString.at(start..inside)),
     }
 }

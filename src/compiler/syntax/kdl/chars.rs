@@ -1,6 +1,6 @@
-//! KDL's classes of character, and the short looks around a position that diagnoses rely on.
+//! KDL's character classes, and small helpers for slicing and lookahead.
 
-/// How far a guess at what the author meant may read. It keeps recovery linear on one huge line.
+/// The limit on lookahead during error recovery, which keeps recovery linear on one huge line.
 const LOOKAHEAD_BYTES: usize = 4096;
 
 pub(super) fn is_space(c: char) -> bool {
@@ -25,7 +25,7 @@ pub(super) fn is_reserved(c: char) -> bool {
     matches!(c, '\\' | '/' | '(' | ')' | '{' | '}' | '[' | ']' | ';' | '"' | '#' | '=')
 }
 
-/// The bytes of the line break that `text` starts with.
+/// The length of the line break that `text` starts with.
 pub(super) fn newline_len(text: &str) -> Option<usize> {
     if text.starts_with("\r\n") {
         return Some(2);
@@ -33,20 +33,21 @@ pub(super) fn newline_len(text: &str) -> Option<usize> {
     text.chars().next().filter(|&c| is_newline(c)).map(char::len_utf8)
 }
 
-/// The longest start of `text` whose characters all pass `test`.
+/// The longest prefix of `text` whose characters all pass `test`.
 pub(super) fn leading(text: &str, test: impl Fn(char) -> bool) -> &str {
     text.find(|c| !test(c)).map_or(text, |end| before(text, end))
 }
 
 pub(super) fn before(text: &str, at: usize) -> &str {
-    text.get(..at).unwrap_or_default()
+    slice(text, &(0..at))
 }
 
 pub(super) fn after(text: &str, at: usize) -> &str {
-    text.get(at..).unwrap_or_default()
+    slice(text, &(at..text.len()))
 }
 
 pub(super) fn slice<'a>(text: &'a str, range: &std::ops::Range<usize>) -> &'a str {
+    debug_assert!(text.get(range.clone()).is_some(), "{range:?} is out of bounds or splits a character");
     text.get(range.clone()).unwrap_or_default()
 }
 
@@ -54,7 +55,7 @@ pub(super) fn first_line(text: &str) -> &str {
     leading(text, |c| !is_newline(c))
 }
 
-/// As much of the first line of `text` as a guess may read.
+/// The first line of `text`, up to `LOOKAHEAD_BYTES`.
 pub(super) fn lookahead(text: &str) -> &str {
     first_line(before(text, text.floor_char_boundary(LOOKAHEAD_BYTES)))
 }

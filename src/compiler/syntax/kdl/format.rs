@@ -1,31 +1,31 @@
-//! Lays a file out. It changes only space, indents and spare semicolons, so the author's lines stay theirs.
+//! The formatter. It changes only spacing, indentation and redundant semicolons, and keeps the author's lines.
 
-use super::body::Body;
 use super::chars::{after, slice};
-use super::tokens::{Token, TokenKind as Kind, tokens};
+use super::string_body::StringBody;
+use super::tokens::{RawToken, RawTokenKind as Kind, tokens};
 use super::{Literal, Node, Scalar, Text, parse};
-use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
+use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 
 const INDENT: &str = "    ";
 
 /// Formats a file whose BOM is dropped, keeping the kind of line end that it starts with.
 ///
-/// A file that is not valid KDL is refused. The problems' spans are in its text with LF for CRLF.
-pub(crate) fn format(written: &str) -> Result<String, Vec<Problem>> {
+/// A file that is not valid KDL is refused. The diagnostics' spans refer to its text with LF for CRLF.
+pub(crate) fn format(written: &str) -> Result<String, Vec<RawDiagnostic>> {
     let text = written.replace("\r\n", "\n");
-    let mut original = parse(FileId(0), &text);
-    if !original.unparsed.is_empty() || original.problems.iter().any(|found| found.code != Code::InvalidValue)
-    {
-        return Err(std::mem::take(&mut original.problems));
+    let original = parse(FileId(0), &text);
+    let has_syntax_error = original.diagnostics.iter().any(|found| found.code != Code::InvalidValue);
+    if has_syntax_error || !original.unparsed.is_empty() {
+        return Err(original.diagnostics);
     }
     let mut formatted = lay_out(&text);
     if written.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
         formatted = formatted.replace('\n', "\r\n");
     }
     let result = parse(FileId(0), &formatted.replace("\r\n", "\n"));
-    if result.problems.len() != original.problems.len() || !same_nodes(&original.nodes, &result.nodes) {
+    if result.diagnostics.len() != original.diagnostics.len() || !same_nodes(&original.nodes, &result.nodes) {
         let message = "formatting would change what this file says, which is a bug in promptplan";
-        return Err(vec![Problem::new(Code::Syntax, Span::new(FileId(0), 0..0), message)]);
+        return Err(vec![RawDiagnostic::new(Code::Syntax, Span::new(FileId(0), 0..0), message)]);
     }
     Ok(formatted)
 }
@@ -47,19 +47,22 @@ fn same_nodes(a: &[Node], b: &[Node]) -> bool {
     })
 }
 
-/// A token, with what its surroundings say about it.
-struct Placed<'a> {
-    token: Token<'a>,
+/// A token with the context that decides its layout.
+struct LayoutToken<'a> {
+    token: RawToken<'a>,
     after_space: bool,
-    /// For a brace, whether its block takes several lines. For a line break, whether it ends the node.
-    breaks: bool,
+    /// For a brace, whether its block spans several lines. For a line break, whether it ends the node.
+    is_break: bool,
 }
 
-fn place(text: &str) -> Vec<Placed<'_>> {
-    let (mut placed, mut open) = (Vec::<Placed<'_>>::new(), Vec::new());
-    let (mut after_space, mut continued, mut last_break) = (false, false, None);
+fn layout_tokens(text: &str) -> Vec<LayoutToken<'_>> {
+    let mut items: Vec<LayoutToken<'_>> = Vec::new();
+    let mut open_braces = Vec::new();
+    let mut after_space = false;
+    let mut continued = false;
+    let mut last_break = None;
     for token in tokens(text) {
-        let mut breaks = false;
+        let mut is_break = false;
         match token.kind {
             Kind::Space => {
                 after_space = true;
@@ -67,51 +70,51 @@ fn place(text: &str) -> Vec<Placed<'_>> {
             }
             Kind::Backslash => continued = true,
             Kind::Newline => {
-                breaks = !std::mem::take(&mut continued);
-                last_break = breaks.then_some(placed.len()).or(last_break);
+                is_break = !std::mem::take(&mut continued);
+                last_break = is_break.then_some(items.len()).or(last_break);
             }
-            Kind::OpenBrace => open.push(placed.len()),
+            Kind::OpenBrace => open_braces.push(items.len()),
             Kind::CloseBrace => {
-                let start = open.pop();
-                breaks = last_break > start;
-                start
-                    .and_then(|start| placed.get_mut(start))
-                    .into_iter()
-                    .for_each(|open| open.breaks = breaks);
+                let start = open_braces.pop();
+                is_break = last_break > start;
+                if let Some(open) = start.and_then(|start| items.get_mut(start)) {
+                    open.is_break = is_break;
+                }
             }
             _ => {}
         }
-        placed.push(Placed { token, after_space: std::mem::take(&mut after_space), breaks });
+        items.push(LayoutToken { token, after_space: std::mem::take(&mut after_space), is_break });
     }
-    placed
+    items
 }
 
 fn lay_out(text: &str) -> String {
-    let placed = place(text);
-    let mut writer = Writer::default();
-    for (index, item) in placed.iter().enumerate() {
-        let mut following = placed.iter().skip(index + 1).map(|next| next.token.kind);
+    let items = layout_tokens(text);
+    let mut writer = LayoutWriter::default();
+    for (index, item) in items.iter().enumerate() {
+        let mut following = items.iter().skip(index + 1).map(|next| next.token.kind);
         let mut is_last_on_line = || {
             following
                 .find(|kind| *kind != Kind::Comment)
                 .is_none_or(|kind| matches!(kind, Kind::Newline | Kind::CloseBrace))
         };
         match item.token.kind {
-            Kind::Newline => writer.end_line(item.breaks),
+            Kind::Newline => writer.end_line(item.is_break),
             Kind::Semicolon if is_last_on_line() => {}
-            Kind::OpenBrace if item.breaks => {
+            Kind::OpenBrace if item.is_break => {
                 writer.write(item);
                 writer.depth += 1;
                 if !is_last_on_line() {
                     writer.end_line(true);
                 }
             }
-            Kind::CloseBrace if item.breaks => {
+            Kind::CloseBrace if item.is_break => {
                 writer.depth = writer.depth.saturating_sub(1);
                 if writer.last.is_some() {
                     writer.end_line(true);
                 }
-                (writer.blank_line, writer.continued) = (false, false);
+                writer.blank_line = false;
+                writer.continued = false;
                 writer.write(item);
             }
             _ => writer.write(item),
@@ -124,20 +127,20 @@ fn lay_out(text: &str) -> String {
 }
 
 #[derive(Default)]
-struct Writer {
+struct LayoutWriter {
     out: String,
     depth: usize,
     /// The indent of the line being written.
     level: usize,
     /// The last token on that line.
     last: Option<Kind>,
-    /// Whether something has been written in this block, which a blank line could follow.
+    /// Whether the current block has content yet, which a blank line could follow.
     has_content: bool,
     blank_line: bool,
     continued: bool,
 }
 
-impl Writer {
+impl LayoutWriter {
     fn end_line(&mut self, ends_node: bool) {
         match self.last.take() {
             Some(_) => self.out.push('\n'),
@@ -146,8 +149,8 @@ impl Writer {
         self.continued = !ends_node;
     }
 
-    fn write(&mut self, item: &Placed<'_>) {
-        let Token { kind, written, .. } = item.token;
+    fn write(&mut self, item: &LayoutToken<'_>) {
+        let RawToken { kind, written, .. } = item.token;
         match self.last {
             None => {
                 if std::mem::take(&mut self.blank_line) {
@@ -159,8 +162,8 @@ impl Writer {
             Some(last) if is_spaced(last, item) => self.out.push(' '),
             Some(_) => {}
         }
-        let is_remark_on_brace = kind == Kind::Comment && self.last.is_some() && !self.has_content;
-        self.has_content = kind != Kind::OpenBrace && !is_remark_on_brace;
+        let is_comment_on_brace = kind == Kind::Comment && self.last.is_some() && !self.has_content;
+        self.has_content = kind != Kind::OpenBrace && !is_comment_on_brace;
         self.last = Some(kind);
         match kind {
             Kind::String => {
@@ -172,7 +175,7 @@ impl Writer {
     }
 }
 
-fn is_spaced(last: Kind, next: &Placed<'_>) -> bool {
+fn is_spaced(last: Kind, next: &LayoutToken<'_>) -> bool {
     match (last, next.token.kind) {
         (Kind::Slashdash, _) => next.after_space,
         (_, Kind::Comment | Kind::Backslash) => true,
@@ -183,9 +186,9 @@ fn is_spaced(last: Kind, next: &Placed<'_>) -> bool {
     }
 }
 
-/// A multi-line string with its margin moved, which is no part of its value.
+/// A multi-line string with its margin changed to `level`. The margin is no part of the string's value.
 fn reindented(literal: &str, level: usize) -> Option<String> {
-    let body = Body::of(literal, &(0..literal.len())).filter(|body| body.quotes.multi_line)?;
+    let body = StringBody::of_literal(literal, &(0..literal.len())).filter(|body| body.quotes.multi_line)?;
     let margin = body.margin().filter(|margin| margin.end == body.range.end)?;
     let indent = INDENT.repeat(level);
     let mut out = slice(literal, &(0..body.range.start)).to_owned();

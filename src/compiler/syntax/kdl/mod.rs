@@ -1,46 +1,43 @@
-//! KDL text to a tree of nodes with spans.
+//! Parses KDL text into a tree of nodes with spans.
 //!
-//! The `kdl` crate builds the tree and decodes the strings, but it is safe only on tame, valid text: it
+//! The `kdl` crate builds the tree and decodes the strings, but is safe only on simple, valid text: it
 //! recurses on comments and on errors, and takes exponential time on nested slashdashes. So each
-//! declaration is scanned first. The scan finds every mistake in linear time, and hands `kdl` an outline
-//! of the valid declarations with those hazards blanked out.
+//! declaration is scanned first. The scan finds every syntax error in linear time, and hands `kdl` a
+//! sanitized copy of each valid declaration, with those hazards blanked out.
 
 mod bare;
-mod body;
 mod chars;
-#[cfg(any(feature = "cli", fuzzing))]
+mod error;
 mod format;
 mod lexer;
-mod mistake;
+mod messages;
 mod number;
 mod quoted;
 mod scan;
+mod string_body;
 #[cfg(test)]
 mod tests;
 mod text;
-#[cfg(any(feature = "cli", fuzzing))]
 pub(crate) mod tokens;
 mod tree;
-mod wording;
 
 use std::ops::Range;
 
 use self::chars::indent_at;
-#[cfg(any(feature = "cli", fuzzing))]
+use self::error::{SyntaxError, SyntaxErrorKind};
 pub(crate) use self::format::format;
-use self::mistake::{Fault, Mistake};
-use self::scan::Declaration;
+use self::scan::ScannedDeclaration;
 pub(crate) use self::text::Text;
-use crate::compiler::diagnostic::{FileId, Problem, Span};
+use crate::compiler::diagnostic::{FileId, RawDiagnostic, Span};
 
-/// Problems reported for one file. One more says that the rest are not.
-const MAX_PROBLEMS: usize = 100;
+/// The limit on errors reported for one file. One further error says that the rest are hidden.
+const MAX_ERRORS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     pub nodes: Vec<Node>,
     /// In the order of the file.
-    pub problems: Vec<Problem>,
+    pub diagnostics: Vec<RawDiagnostic>,
     /// The declarations that were too broken to be in `nodes`, in the order of the file.
     pub unparsed: Vec<Range<usize>>,
 }
@@ -72,60 +69,61 @@ pub(crate) enum Literal {
 
 /// Parses a file whose BOM is dropped and whose CRLFs are LFs.
 pub(crate) fn parse(file: FileId, text: &str) -> Document {
-    let mut reader = Reader { file, text, nodes: Vec::new(), faults: Vec::new(), unparsed: Vec::new() };
+    let mut builder =
+        DocumentBuilder { file, text, nodes: Vec::new(), errors: Vec::new(), unparsed: Vec::new() };
     let mut position = 0;
     while position < text.len() {
         let mut declaration = scan::declaration(text, position);
-        declaration.halted |= reader.faults.len() + declaration.faults.len() > MAX_PROBLEMS;
+        declaration.halted |= builder.errors.len() + declaration.errors.len() > MAX_ERRORS;
         if declaration.halted {
             declaration.range.end = text.len();
         }
         position = declaration.range.end;
-        reader.add(declaration);
+        builder.add(declaration);
     }
-    reader.finish()
+    builder.finish()
 }
 
-struct Reader<'a> {
+struct DocumentBuilder<'a> {
     file: FileId,
     text: &'a str,
     nodes: Vec<Node>,
-    faults: Vec<Fault>,
+    errors: Vec<SyntaxError>,
     unparsed: Vec<Range<usize>>,
 }
 
-impl Reader<'_> {
-    fn add(&mut self, mut declaration: Declaration) {
-        if declaration.is_spoilt() {
-            // A faulty comment on a line of its own hides no names.
+impl DocumentBuilder<'_> {
+    fn add(&mut self, mut declaration: ScannedDeclaration) {
+        if declaration.is_broken() {
+            // A broken comment on a line of its own hides no names.
             if declaration.has_tokens || declaration.halted {
-                let start = self.withdraw_head_of(&declaration).unwrap_or(declaration.range.start);
+                let start = self.retract_head_of(&declaration).unwrap_or(declaration.range.start);
                 self.leave_unparsed(start..declaration.range.end);
             }
-        } else if !declaration.outline.is_empty() {
+        } else if !declaration.sanitized.is_empty() {
             match tree::node(self.file, self.text, &declaration) {
                 Some(node) => self.nodes.push(node),
                 None => {
-                    self.faults.push(Mistake::Unreadable.at(declaration.range.clone()));
+                    self.errors.push(SyntaxErrorKind::Unreadable.at(declaration.range.clone()));
                     self.leave_unparsed(declaration.range);
                 }
             }
         }
-        self.faults.append(&mut declaration.faults);
+        self.errors.append(&mut declaration.errors);
     }
 
-    /// A line that starts with `{`, `}` or `key=` is the tail of a declaration whose head was read as
-    /// whole. Takes that head back, with any children it lost, and says where it starts.
-    fn withdraw_head_of(&mut self, tail: &Declaration) -> Option<usize> {
-        let fault = tail.faults.iter().find(|fault| fault.range.start == tail.range.start)?;
+    /// Retracts the declaration that `tail` continues, with any children mistaken for declarations, and returns
+    /// its start. A line that starts with `{`, `}` or `key=` is such a tail, whose head was parsed as complete.
+    fn retract_head_of(&mut self, tail: &ScannedDeclaration) -> Option<usize> {
+        let error = tail.errors.iter().find(|error| error.range.start == tail.range.start)?;
         let indent = indent_at(self.text, tail.range.start)?;
-        let is_child = |start| indent_at(self.text, start).is_none_or(|own| own > indent);
+        let is_child = |start| indent_at(self.text, start).is_none_or(|width| width > indent);
         let start_of = |node: &Node| node.name.span().start;
         let mut first_child = None;
-        match fault.mistake {
-            Mistake::BlockWithoutNode => {}
-            Mistake::SettingAsNode if indent > 0 => {}
-            Mistake::StrayBrace => {
+        match error.kind {
+            SyntaxErrorKind::BlockWithoutNode => {}
+            SyntaxErrorKind::SettingAsNode if indent > 0 => {}
+            SyntaxErrorKind::StrayBrace => {
                 while let Some(child) = self.nodes.pop_if(|node| is_child(start_of(node))) {
                     first_child = Some(start_of(&child));
                 }
@@ -133,7 +131,7 @@ impl Reader<'_> {
             }
             _ => return None,
         }
-        // The head may be broken in its own right, and then the node before it is innocent.
+        // The head may itself be unparsed, and then the node before it is unrelated and must stay.
         let broken_head = self.unparsed.iter().map(|range| range.start).rfind(|&start| !is_child(start));
         let head = self.nodes.pop_if(|node| broken_head.is_none_or(|broken| broken < start_of(node)));
         head.as_ref().map(start_of).or(first_child)
@@ -145,13 +143,13 @@ impl Reader<'_> {
     }
 
     fn finish(self) -> Document {
-        let Self { file, text, nodes, mut faults, unparsed } = self;
-        faults.sort_by_key(|fault| fault.range.start);
-        faults.truncate(MAX_PROBLEMS + 1);
-        if let Some(excess) = faults.get_mut(MAX_PROBLEMS) {
-            *excess = Mistake::TooMany.at(excess.range.clone());
+        let Self { file, text, nodes, mut errors, unparsed } = self;
+        errors.sort_by_key(|error| error.range.start);
+        errors.truncate(MAX_ERRORS + 1);
+        if let Some(excess) = errors.get_mut(MAX_ERRORS) {
+            *excess = SyntaxErrorKind::TooMany.at(excess.range.clone());
         }
-        let problems = faults.into_iter().map(|fault| fault.into_problem(file, text)).collect();
-        Document { nodes, problems, unparsed }
+        let diagnostics = errors.into_iter().map(|error| error.into_diagnostic(file, text)).collect();
+        Document { nodes, diagnostics, unparsed }
     }
 }

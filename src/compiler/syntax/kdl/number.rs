@@ -1,10 +1,10 @@
-//! Numbers. The `kdl` crate calls one that is too long for an `i128` a syntax error, even a float.
+//! Parses numbers. The `kdl` crate rejects any number that is too long for an `i128`, even a float.
 
 use super::Literal;
 
-pub(super) enum Number {
+pub(super) enum ParsedNumber {
     Fits(Literal),
-    /// Holds a stand-in of the same type, harmless enough to cause no second problem.
+    /// Holds a placeholder of the same type, harmless enough to cause no second error.
     OutOfRange(Literal),
 }
 
@@ -14,7 +14,7 @@ pub(super) fn looks_numeric(word: &str) -> bool {
     word.strip_prefix('.').unwrap_or(word).starts_with(|c: char| c.is_ascii_digit())
 }
 
-pub(super) fn read(word: &str) -> Option<Number> {
+pub(super) fn read(word: &str) -> Option<ParsedNumber> {
     let magnitude = unsigned(word);
     let (digits, radix) = match magnitude.split_at_checked(2) {
         Some(("0x", digits)) => (digits, 16),
@@ -27,12 +27,12 @@ pub(super) fn read(word: &str) -> Option<Number> {
     }
     let sign = if word.starts_with('-') { "-" } else { "" };
     Some(match i128::from_str_radix(&format!("{sign}{}", digits.replace('_', "")), radix) {
-        Ok(value) => Number::Fits(Literal::Int(value)),
-        Err(_) => Number::OutOfRange(Literal::Int(1)),
+        Ok(value) => ParsedNumber::Fits(Literal::Int(value)),
+        Err(_) => ParsedNumber::OutOfRange(Literal::Int(1)),
     })
 }
 
-fn read_float(word: &str) -> Option<Number> {
+fn read_float(word: &str) -> Option<ParsedNumber> {
     let (mantissa, exponent) = word.split_once(['e', 'E']).unwrap_or((word, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
     if ![unsigned(whole), fraction, unsigned(exponent)].iter().all(|part| is_digits(part, 10)) {
@@ -41,9 +41,9 @@ fn read_float(word: &str) -> Option<Number> {
     let value: f64 = word.replace('_', "").parse().ok()?;
     let underflows = value == 0.0 && mantissa.contains(|c| matches!(c, '1'..='9'));
     Some(if value.is_infinite() || underflows {
-        Number::OutOfRange(Literal::Float(1.0))
+        ParsedNumber::OutOfRange(Literal::Float(1.0))
     } else {
-        Number::Fits(Literal::Float(value))
+        ParsedNumber::Fits(Literal::Float(value))
     })
 }
 

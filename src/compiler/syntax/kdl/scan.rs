@@ -1,41 +1,41 @@
-//! Checks one declaration against KDL's grammar, and writes its outline for the `kdl` crate.
+//! Checks one declaration against KDL's grammar, and writes a sanitized copy for the `kdl` crate.
 
 use std::iter;
 use std::ops::Range;
 
-use super::body::Body;
 use super::chars::{after, indent_at, is_space, slice};
-use super::lexer::{Kind, Lexer, Mode, Token};
-use super::mistake::{Fault, Mistake};
+use super::error::{SyntaxError, SyntaxErrorKind};
+use super::lexer::{LexMode, Lexer, Token, TokenKind};
+use super::string_body::StringBody;
 use crate::compiler::limits::NESTING;
 
 /// One top-level node, or a line without one.
-pub(super) struct Declaration {
-    /// From its first token to just past whatever ends it.
+pub(super) struct ScannedDeclaration {
+    /// From the first token to just past the terminator.
     pub range: Range<usize>,
     /// The text of `range` with only names, values and punctuation left, each at its own offset.
     /// Comments, slashdashed parts and type annotations are spaces, and every number is `0`.
-    pub outline: String,
-    pub faults: Vec<Fault>,
-    /// Whether the text after it cannot be trusted.
+    pub sanitized: String,
+    pub errors: Vec<SyntaxError>,
+    /// Whether the rest of the file cannot be parsed reliably.
     pub halted: bool,
     pub has_tokens: bool,
 }
 
-impl Declaration {
-    pub fn is_spoilt(&self) -> bool {
-        self.halted || self.faults.iter().any(|fault| fault.mistake.spoils_declaration())
+impl ScannedDeclaration {
+    pub fn is_broken(&self) -> bool {
+        self.halted || self.errors.iter().any(|error| error.kind.breaks_declaration())
     }
 }
 
-pub(super) fn declaration(text: &str, start: usize) -> Declaration {
-    let verified = Scanner::new(text, start, Mode::Verify).declaration();
-    if verified.is_spoilt() { Scanner::new(text, start, Mode::Recover).declaration() } else { verified }
+pub(super) fn declaration(text: &str, start: usize) -> ScannedDeclaration {
+    let verified = Scanner::new(text, start, LexMode::Verify).declaration();
+    if verified.is_broken() { Scanner::new(text, start, LexMode::Recover).declaration() } else { verified }
 }
 
-/// How far a node has got. Entries come before any block, and only one block may be live.
+/// The progress through a node. Entries precede any block, and all blocks but one must be slashdashed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum NodeStage {
     Entries,
     SlashdashedBlocks,
     Children,
@@ -45,49 +45,50 @@ struct Scanner<'a> {
     text: &'a str,
     lexer: Lexer<'a>,
     peeked: Option<Token>,
-    outline: String,
-    outline_start: usize,
+    sanitized: String,
+    sanitized_start: usize,
     depth: usize,
     slashdashed: bool,
-    /// Set from a mistake until the next word or line, as complaints in between would only echo it.
-    muted: bool,
-    /// The first `{` whose `}` is indented too little to be its own.
+    /// Set from an error until the next word or line, as errors in between would only be its consequences.
+    suppress_errors: bool,
+    /// The first `{` whose `}` is indented too little to belong to it: the likely culprit if a brace is unclosed.
     suspect_brace: Option<Token>,
 }
 
 impl<'a> Scanner<'a> {
-    fn new(text: &'a str, start: usize, mode: Mode) -> Self {
+    fn new(text: &'a str, start: usize, mode: LexMode) -> Self {
         Self {
             text,
             lexer: Lexer::new(text, start, mode),
             peeked: None,
-            outline: String::new(),
-            outline_start: start,
+            sanitized: String::new(),
+            sanitized_start: start,
             depth: 0,
             slashdashed: false,
-            muted: false,
+            suppress_errors: false,
             suspect_brace: None,
         }
     }
 
-    fn declaration(mut self) -> Declaration {
+    fn declaration(mut self) -> ScannedDeclaration {
         let first = self.peek();
-        self.outline_start = first.start;
+        self.sanitized_start = first.start;
         self.node();
-        while let Some(brace) = self.eat(Kind::CloseBrace) {
-            self.complain(Mistake::StrayBrace.at(brace.range()));
+        while let Some(brace) = self.eat(TokenKind::CloseBrace) {
+            self.report(SyntaxErrorKind::StrayBrace.at(brace.range()));
             self.rest_of_node(brace);
         }
         self.bump();
-        let Lexer { position, faults, halted, .. } = self.lexer;
-        let has_tokens = !matches!(first.kind, Kind::Newline | Kind::End);
-        Declaration { range: first.start..position, outline: self.outline, faults, halted, has_tokens }
+        let Lexer { position, errors, halted, .. } = self.lexer;
+        let has_tokens = !matches!(first.kind, TokenKind::Newline | TokenKind::End);
+        let range = first.start..position;
+        ScannedDeclaration { range, sanitized: self.sanitized, errors, halted, has_tokens }
     }
 
     /// Reads up to, but not including, the token that ends the node.
     fn node(&mut self) {
-        while let Some(semicolon) = self.eat(Kind::Semicolon) {
-            self.complain(Mistake::StraySemicolon.at(semicolon.range()));
+        while let Some(semicolon) = self.eat(TokenKind::Semicolon) {
+            self.report(SyntaxErrorKind::StraySemicolon.at(semicolon.range()));
         }
         let first = self.peek();
         if !first.kind.ends_node() {
@@ -100,136 +101,141 @@ impl<'a> Scanner<'a> {
 
     fn node_name(&mut self) {
         let first = self.peek();
-        if first.kind == Kind::OpenBrace {
-            return self.complain(Mistake::BlockWithoutNode.at(first.range()));
+        if first.kind == TokenKind::OpenBrace {
+            return self.report(SyntaxErrorKind::BlockWithoutNode.at(first.range()));
         }
         let Some(name) = self.annotated_value() else { return };
         self.require_string(name);
-        if let Some(equals) = self.eat(Kind::Equals) {
-            self.complain(Mistake::SettingAsNode.at(name.start..equals.end));
+        if let Some(equals) = self.eat(TokenKind::Equals) {
+            self.report(SyntaxErrorKind::SettingAsNode.at(name.start..equals.end));
         }
     }
 
     fn rest_of_node(&mut self, first: Token) {
         let indent = indent_at(self.text, first.start);
-        let mut stage = Stage::Entries;
+        let mut stage = NodeStage::Entries;
         while !self.peek().kind.ends_node() {
             self.maybe_slashdashed(|scanner, slashdashed| {
                 let next = scanner.peek();
-                if next.kind != Kind::OpenBrace {
+                if next.kind != TokenKind::OpenBrace {
                     scanner.entry(stage, next.spaced || slashdashed);
-                    stage = Stage::Entries;
+                    stage = NodeStage::Entries;
                     return;
                 }
-                if stage == Stage::Children && !slashdashed {
-                    scanner.complain(Mistake::SecondBlock.at(next.range()));
+                if stage == NodeStage::Children && !slashdashed {
+                    scanner.report(SyntaxErrorKind::SecondBlock.at(next.range()));
                 }
                 scanner.block(indent);
-                stage = stage.max(if slashdashed { Stage::SlashdashedBlocks } else { Stage::Children });
+                stage =
+                    stage.max(if slashdashed { NodeStage::SlashdashedBlocks } else { NodeStage::Children });
             });
         }
     }
 
-    fn entry(&mut self, stage: Stage, separated: bool) {
+    fn entry(&mut self, stage: NodeStage, separated: bool) {
         let first = self.peek();
-        let starts_value = first.kind.is_value() || first.kind == Kind::OpenParen;
-        if starts_value && stage > Stage::Entries {
+        let starts_value = first.kind.is_value() || first.kind == TokenKind::OpenParen;
+        if starts_value && stage > NodeStage::Entries {
             let is_setting = after(self.text, first.end).trim_start_matches(is_space).starts_with('=');
-            let mistake = if is_setting { Mistake::SettingAfterBlock } else { Mistake::MissingSemicolon };
-            self.complain(mistake.at(first.range()));
+            let kind = if is_setting {
+                SyntaxErrorKind::SettingAfterBlock
+            } else {
+                SyntaxErrorKind::MissingSemicolon
+            };
+            self.report(kind.at(first.range()));
         } else if starts_value && !separated {
-            self.complain(Mistake::MissingSpace.at(first.range()));
+            self.report(SyntaxErrorKind::MissingSpace.at(first.range()));
         }
         let Some(key) = self.annotated_value() else { return };
-        let Some(equals) = self.eat(Kind::Equals) else { return };
+        let Some(equals) = self.eat(TokenKind::Equals) else { return };
         self.require_string(key);
-        if first.kind == Kind::OpenParen {
-            // The annotation has just been refused as if it were valid KDL, which here it is not.
-            self.lexer
-                .faults
-                .pop_if(|fault| fault.mistake == Mistake::TypeAnnotation && fault.range.start == first.start);
-            self.complain(Mistake::AnnotatedKey.at(first.start..key.end));
+        if first.kind == TokenKind::OpenParen {
+            // The annotation was just reported as valid but unsupported KDL. On a key it is a syntax error instead.
+            self.lexer.errors.pop_if(|error| {
+                error.kind == SyntaxErrorKind::TypeAnnotation && error.range.start == first.start
+            });
+            self.report(SyntaxErrorKind::AnnotatedKey.at(first.start..key.end));
         }
         self.setting_value(equals);
     }
 
     fn setting_value(&mut self, equals: Token) {
-        self.keep(equals);
+        self.emit(equals);
         let next = self.peek();
-        if next.kind.ends_node() || matches!(next.kind, Kind::OpenBrace | Kind::Slashdash) {
-            return self.complain(Mistake::MissingValue.at(equals.range()));
+        if next.kind.ends_node() || matches!(next.kind, TokenKind::OpenBrace | TokenKind::Slashdash) {
+            return self.report(SyntaxErrorKind::MissingValue.at(equals.range()));
         }
         self.annotated_value();
         // In `a= b=1`, what looked like the value is the next setting's name.
-        if next.spaced && !equals.spaced && self.eat(Kind::Equals).is_some() {
-            self.complain(Mistake::MissingValue.at(equals.range()));
+        if next.spaced && !equals.spaced && self.eat(TokenKind::Equals).is_some() {
+            self.report(SyntaxErrorKind::MissingValue.at(equals.range()));
         }
     }
 
     /// Consumes at least one token, unless the next one ends the node or opens a block.
     fn annotated_value(&mut self) -> Option<Token> {
-        let annotation = match self.eat(Kind::OpenParen) {
+        let annotation = match self.eat(TokenKind::OpenParen) {
             Some(open) => Some(self.annotation(open)?),
             None => None,
         };
         let token = self.peek();
         if !token.kind.is_value() {
             if let Some(annotation) = annotation {
-                self.complain(Mistake::Parentheses.at(annotation));
-            } else if !token.kind.ends_node() && token.kind != Kind::OpenBrace {
-                self.complain(Mistake::Unexpected.at(token.range()));
+                self.report(SyntaxErrorKind::Parentheses.at(annotation));
+            } else if !token.kind.ends_node() && token.kind != TokenKind::OpenBrace {
+                self.report(SyntaxErrorKind::Unexpected.at(token.range()));
                 self.bump();
             }
             return None;
         }
         if let Some(annotation) = annotation {
-            self.refuse(Mistake::TypeAnnotation.at(annotation));
+            self.report_unsupported(SyntaxErrorKind::TypeAnnotation.at(annotation));
         }
-        if token.kind == (Kind::Number { fits: false }) {
-            self.refuse(Mistake::NumberOutOfRange.at(token.range()));
+        if token.kind == (TokenKind::Number { fits: false }) {
+            self.report_unsupported(SyntaxErrorKind::NumberOutOfRange.at(token.range()));
         }
         self.bump();
-        self.keep(token);
+        self.emit(token);
         Some(token)
     }
 
     fn annotation(&mut self, open: Token) -> Option<Range<usize>> {
-        let named = self.eat(Kind::String).is_some();
-        if named && let Some(close) = self.eat(Kind::CloseParen) {
+        let named = self.eat(TokenKind::String).is_some();
+        if named && let Some(close) = self.eat(TokenKind::CloseParen) {
             return Some(open.start..close.end);
         }
-        self.complain(Mistake::Parentheses.at(open.range()));
+        self.report(SyntaxErrorKind::Parentheses.at(open.range()));
         let mut depth = 1_usize;
-        while depth > 0 && !self.peek().kind.ends_node() && self.peek().kind != Kind::OpenBrace {
+        while depth > 0 && !self.peek().kind.ends_node() && self.peek().kind != TokenKind::OpenBrace {
             match self.bump().kind {
-                Kind::OpenParen => depth += 1,
-                Kind::CloseParen => depth -= 1,
+                TokenKind::OpenParen => depth += 1,
+                TokenKind::CloseParen => depth -= 1,
                 _ => {}
             }
         }
-        self.muted = true;
+        self.suppress_errors = true;
         None
     }
 
     fn block(&mut self, node_indent: Option<usize>) {
         let open = self.bump();
         if self.depth == NESTING {
-            self.lexer.report(Mistake::TooDeep.at(open.range()));
+            self.lexer.report(SyntaxErrorKind::TooDeep.at(open.range()));
             return self.skip_block();
         }
-        self.keep(open);
+        self.emit(open);
         self.depth += 1;
         let close = loop {
             self.node();
             let terminator = self.bump();
-            self.keep(terminator);
-            if matches!(terminator.kind, Kind::CloseBrace | Kind::End) {
+            self.emit(terminator);
+            if matches!(terminator.kind, TokenKind::CloseBrace | TokenKind::End) {
                 break terminator;
             }
         };
         self.depth -= 1;
-        if close.kind == Kind::End {
-            self.lexer.report(Mistake::UnclosedBrace.at(self.suspect_brace.unwrap_or(open).range()));
+        if close.kind == TokenKind::End {
+            self.lexer.report(SyntaxErrorKind::UnclosedBrace.at(self.suspect_brace.unwrap_or(open).range()));
         } else if let Some(closing) = indent_at(self.text, close.start)
             && node_indent.is_some_and(|opening| closing < opening)
         {
@@ -241,20 +247,20 @@ impl<'a> Scanner<'a> {
         let mut depth = 1_usize;
         while depth > 0 {
             match self.bump().kind {
-                Kind::OpenBrace => depth += 1,
-                Kind::CloseBrace => depth -= 1,
-                Kind::End => return,
+                TokenKind::OpenBrace => depth += 1,
+                TokenKind::CloseBrace => depth -= 1,
+                TokenKind::End => return,
                 _ => {}
             }
         }
     }
 
-    /// Reads a node, an entry or a block with `read`, which is told whether a `/-` came first.
+    /// Reads a node, an entry or a block with `read`, whose second argument is whether a `/-` came first.
     fn maybe_slashdashed(&mut self, read: impl FnOnce(&mut Self, bool)) {
-        let Some(slashdash) = self.eat(Kind::Slashdash) else { return read(self, false) };
-        while self.eat(Kind::Newline).is_some() {}
+        let Some(slashdash) = self.eat(TokenKind::Slashdash) else { return read(self, false) };
+        while self.eat(TokenKind::Newline).is_some() {}
         if self.peek().kind.ends_node() {
-            return self.lexer.report(Mistake::EmptySlashdash.at(slashdash.range()));
+            return self.lexer.report(SyntaxErrorKind::EmptySlashdash.at(slashdash.range()));
         }
         let outer = std::mem::replace(&mut self.slashdashed, true);
         read(self, true);
@@ -262,42 +268,44 @@ impl<'a> Scanner<'a> {
     }
 
     fn require_string(&mut self, name: Token) {
-        if matches!(name.kind, Kind::Number { .. } | Kind::Keyword) {
-            self.complain(Mistake::NameNotString.at(name.range()));
+        if matches!(name.kind, TokenKind::Number { .. } | TokenKind::Keyword) {
+            self.report(SyntaxErrorKind::NameNotString.at(name.range()));
         }
     }
 
-    fn complain(&mut self, fault: Fault) {
-        let echo =
-            self.peeked.is_some_and(|next| next.kind == Kind::Broken && next.start == fault.range.start);
-        if !self.muted && !echo {
-            self.lexer.report(fault);
+    fn report(&mut self, error: SyntaxError) {
+        let is_follow_on =
+            self.peeked.is_some_and(|next| next.kind == TokenKind::Broken && next.start == error.range.start);
+        if !self.suppress_errors && !is_follow_on {
+            self.lexer.report(error);
         }
-        self.muted = true;
+        self.suppress_errors = true;
     }
 
     /// Reports valid KDL that promptplan cannot use, unless it is commented out.
-    fn refuse(&mut self, fault: Fault) {
-        if !self.slashdashed && !self.muted {
-            self.lexer.report(fault);
+    fn report_unsupported(&mut self, error: SyntaxError) {
+        if !self.slashdashed && !self.suppress_errors {
+            self.lexer.report(error);
         }
     }
 
-    fn keep(&mut self, token: Token) {
+    /// Appends `token` to the sanitized text, at its original offset.
+    fn emit(&mut self, token: Token) {
+        let body = || StringBody::of_literal(self.text, &token.range());
         let written = match token.kind {
             _ if self.slashdashed => return,
-            Kind::Number { .. } => "0",
+            TokenKind::Number { .. } => "0",
             // `kdl` refuses a raw string that decodes to one `"`, so it gets an escaped one of equal length.
-            Kind::String if Body::of(self.text, &token.range()).is_some_and(|body| body.is_lone_quote()) => {
+            TokenKind::String if body().is_some_and(|body| body.is_lone_quote()) => {
                 &format!(r#""\"\{}""#, " ".repeat(token.range().len() - r#""\"\""#.len()))
             }
             // A slashdashed node leaves its `;` behind, and KDL allows no `;` without a node.
-            Kind::Semicolon | Kind::Newline => "\n",
+            TokenKind::Semicolon | TokenKind::Newline => "\n",
             _ => slice(self.text, &token.range()),
         };
-        let gap = token.start - self.outline_start - self.outline.len();
-        self.outline.extend(iter::repeat_n(' ', gap));
-        self.outline.push_str(written);
+        let gap = token.start - self.sanitized_start - self.sanitized.len();
+        self.sanitized.extend(iter::repeat_n(' ', gap));
+        self.sanitized.push_str(written);
     }
 
     fn peek(&mut self) -> Token {
@@ -305,8 +313,8 @@ impl<'a> Scanner<'a> {
             return token;
         }
         let token = self.lexer.next_token();
-        if token.spaced && (token.kind.is_value() || token.kind == Kind::CloseBrace) {
-            self.muted = false;
+        if token.spaced && (token.kind.is_value() || token.kind == TokenKind::CloseBrace) {
+            self.suppress_errors = false;
         }
         *self.peeked.insert(token)
     }
@@ -314,11 +322,12 @@ impl<'a> Scanner<'a> {
     fn bump(&mut self) -> Token {
         let token = self.peek();
         self.peeked = None;
-        self.muted = token.kind == Kind::Broken || (self.muted && token.kind != Kind::Newline);
+        self.suppress_errors =
+            token.kind == TokenKind::Broken || (self.suppress_errors && token.kind != TokenKind::Newline);
         token
     }
 
-    fn eat(&mut self, kind: Kind) -> Option<Token> {
+    fn eat(&mut self, kind: TokenKind) -> Option<Token> {
         (self.peek().kind == kind).then(|| self.bump())
     }
 }

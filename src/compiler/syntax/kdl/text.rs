@@ -1,4 +1,4 @@
-//! Decoded strings that remember where they were written.
+//! Decoded strings with source maps.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,25 +6,25 @@ use std::sync::Arc;
 
 use crate::compiler::diagnostic::{FileId, Span};
 
-/// A decoded string that knows where each of its bytes was written. Cheap to clone.
+/// A decoded string with the position in the file of each of its bytes. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Text(Arc<Decoded>);
+pub(crate) struct Text(Arc<DecodedString>);
 
-struct Decoded {
+struct DecodedString {
     value: Arc<str>,
     literal: Span,
-    origins: Origins,
+    source_map: SourceMap,
 }
 
 impl Text {
-    pub(super) fn new(value: Arc<str>, literal: Span, origins: Origins) -> Self {
-        Self(Arc::new(Decoded { value, literal, origins }))
+    pub(super) fn new(value: Arc<str>, literal: Span, source_map: SourceMap) -> Self {
+        Self(Arc::new(DecodedString { value, literal, source_map }))
     }
 
     /// A file that is one string from its first byte to its last, such as a template.
     pub fn whole_file(file: FileId, text: Arc<str>) -> Self {
         let range = 0..text.len();
-        Self::new(text, Span::new(file, range.clone()), Origins::verbatim(range))
+        Self::new(text, Span::new(file, range.clone()), SourceMap::verbatim(range))
     }
 
     pub fn as_str(&self) -> &str {
@@ -41,25 +41,25 @@ impl Text {
         self.span_of(0..self.as_str().len())
     }
 
-    /// How much of the decoded string is written before `written`, an offset in the file.
+    /// The offset in the decoded string that corresponds to `written`, an offset in the file.
     pub fn offset_of(&self, written: usize) -> usize {
-        let run = self.0.origins.0.iter().rfind(|run| run.written.start <= written);
+        let run = self.0.source_map.0.iter().rfind(|run| run.written.start <= written);
         let offset =
             run.map_or(0, |run| run.decoded.end.min(run.decoded.start + written - run.written.start));
         self.0.value.floor_char_boundary(offset)
     }
 
-    /// Where these bytes of the decoded string were written.
+    /// The span in the file of a range of the decoded string.
     ///
     /// The range is clamped to the string and widened to whole characters and whole escapes.
     pub fn span_of(&self, range: Range<usize>) -> Span {
-        let Decoded { value, literal, origins } = &*self.0;
+        let DecodedString { value, literal, source_map } = &*self.0;
         let first = value.floor_char_boundary(range.start);
-        let start = origins.start_of(first).unwrap_or(literal.start);
+        let start = source_map.start_of(first).unwrap_or(literal.start);
         let end = if range.is_empty() || first == value.len() {
             start
         } else {
-            origins.end_of(value.ceil_char_boundary(range.end)).unwrap_or(literal.end)
+            source_map.end_of(value.ceil_char_boundary(range.end)).unwrap_or(literal.end)
         };
         Span::new(literal.file, start..end)
     }
@@ -71,17 +71,17 @@ impl fmt::Debug for Text {
     }
 }
 
-/// A map from decoded bytes to written ones. The runs are in order and cover the decoded string.
+/// A map from offsets in a decoded string to offsets in the file. The runs are in order and cover the string.
 #[derive(Default)]
-pub(super) struct Origins(Vec<Run>);
+pub(super) struct SourceMap(Vec<MappedRun>);
 
-/// A stretch copied byte for byte, or one character that was written in more bytes than it takes.
-struct Run {
+/// Either a range copied byte for byte, or one character whose written form is longer, such as an escape.
+struct MappedRun {
     decoded: Range<usize>,
     written: Range<usize>,
 }
 
-impl Run {
+impl MappedRun {
     fn is_verbatim(&self) -> bool {
         self.decoded.len() == self.written.len()
     }
@@ -95,15 +95,15 @@ impl Run {
     }
 }
 
-impl Origins {
+impl SourceMap {
     pub fn verbatim(written: Range<usize>) -> Self {
-        Self(vec![Run { decoded: 0..written.len(), written }])
+        Self(vec![MappedRun { decoded: 0..written.len(), written }])
     }
 
     /// Records that the next `len` decoded bytes come from `written`.
     pub fn push(&mut self, len: usize, written: Range<usize>) {
         let start = self.decoded_len();
-        let run = Run { decoded: start..start + len, written };
+        let run = MappedRun { decoded: start..start + len, written };
         match self.0.last_mut() {
             Some(last)
                 if last.is_verbatim() && run.is_verbatim() && last.written.end == run.written.start =>
@@ -119,8 +119,8 @@ impl Origins {
         self.0.last().map_or(0, |last| last.decoded.end)
     }
 
-    // Between two runs an offset has two places, one on each side of whatever decoding dropped.
-    // A range starts at the later one and ends at the earlier one.
+    // An offset between two runs has two positions in the file, one on each side of the bytes that decoding
+    // dropped. A range starts at the later position and ends at the earlier.
     fn start_of(&self, offset: usize) -> Option<usize> {
         let index = self.0.partition_point(|run| run.decoded.end <= offset);
         self.0.get(index).or(self.0.last()).map(|run| run.locate(offset))

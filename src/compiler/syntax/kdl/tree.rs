@@ -1,32 +1,33 @@
-//! Has the `kdl` crate parse an outline, and ties what it finds back to the file.
+//! Parses a sanitized declaration with the `kdl` crate, and maps the result's spans back to the file.
 
 use std::ops::Range;
 
 use kdl::{KdlDocument, KdlEntry, KdlIdentifier, KdlNode, KdlValue};
 
-use super::body::Body;
 use super::chars::{after, is_reserved, leading};
-use super::number::{self, Number};
-use super::scan::Declaration;
-use super::text::{Origins, Text};
+use super::number::{self, ParsedNumber};
+use super::scan::ScannedDeclaration;
+use super::string_body::StringBody;
+use super::text::{SourceMap, Text};
 use super::{Literal, Node, Scalar};
 use crate::compiler::diagnostic::{FileId, Span};
 
-pub(super) fn node(file: FileId, text: &str, declaration: &Declaration) -> Option<Node> {
-    let document = KdlDocument::parse_v2(&declaration.outline).ok()?;
-    Builder { file, text, offset: declaration.range.start }.node(document.nodes().first()?)
+pub(super) fn node(file: FileId, text: &str, declaration: &ScannedDeclaration) -> Option<Node> {
+    let document = KdlDocument::parse_v2(&declaration.sanitized).ok()?;
+    TreeBuilder { file, text, offset: declaration.range.start }.node(document.nodes().first()?)
 }
 
-struct Builder<'a> {
+struct TreeBuilder<'a> {
     file: FileId,
     text: &'a str,
-    /// Where the outline starts in the file.
+    /// The offset of the sanitized text in the file.
     offset: usize,
 }
 
-impl Builder<'_> {
+impl TreeBuilder<'_> {
     fn node(&self, node: &KdlNode) -> Option<Node> {
-        let (mut args, mut props) = (Vec::new(), Vec::new());
+        let mut args = Vec::new();
+        let mut props = Vec::new();
         for entry in node.entries() {
             let value = self.scalar(entry)?;
             match entry.name() {
@@ -52,11 +53,11 @@ impl Builder<'_> {
             KdlValue::Bool(value) => Literal::Bool(*value),
             KdlValue::Null => Literal::Null,
             KdlValue::Float(value) => Literal::Float(*value),
-            // The outline has `0` in place of every number.
+            // The sanitized text has `0` in place of every number.
             KdlValue::Integer(_) => {
                 let word = leading(after(self.text, range.start), |c| !c.is_whitespace() && !is_reserved(c));
                 range.end = range.start + word.len();
-                let (Number::Fits(value) | Number::OutOfRange(value)) = number::read(word)?;
+                let (ParsedNumber::Fits(value) | ParsedNumber::OutOfRange(value)) = number::read(word)?;
                 value
             }
         };
@@ -64,8 +65,8 @@ impl Builder<'_> {
     }
 
     fn string(&self, value: &str, literal: Range<usize>) -> Text {
-        let origins = Body::of(self.text, &literal)
-            .map_or_else(|| Origins::verbatim(literal.clone()), |body| body.origins());
-        Text::new(value.into(), Span::new(self.file, literal), origins)
+        let source_map = StringBody::of_literal(self.text, &literal)
+            .map_or_else(|| SourceMap::verbatim(literal.clone()), |body| body.source_map());
+        Text::new(value.into(), Span::new(self.file, literal), source_map)
     }
 }

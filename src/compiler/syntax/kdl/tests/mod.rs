@@ -1,5 +1,5 @@
-mod bombs;
-mod mistakes;
+mod errors;
+mod pathological;
 mod recovery;
 mod spans;
 mod trees;
@@ -16,11 +16,11 @@ fn underlined(text: &str, span: Span) -> &str {
 }
 
 fn codes(document: &Document) -> Vec<Code> {
-    document.problems.iter().map(|problem| problem.code).collect()
+    document.diagnostics.iter().map(|diagnostic| diagnostic.code).collect()
 }
 
 /// The nodes on one line, with arguments before properties.
-fn sketch(nodes: &[Node]) -> String {
+fn one_line(nodes: &[Node]) -> String {
     let value = |scalar: &Scalar| match &scalar.value {
         Literal::String(text) => format!("{:?}", text.as_str()),
         Literal::Int(value) => value.to_string(),
@@ -33,7 +33,7 @@ fn sketch(nodes: &[Node]) -> String {
         words.extend(node.args.iter().map(value));
         words.extend(node.props.iter().map(|(key, scalar)| format!("{}={}", key.as_str(), value(scalar))));
         if !node.children.is_empty() {
-            words.push(format!("{{ {} }}", sketch(&node.children)));
+            words.push(format!("{{ {} }}", one_line(&node.children)));
         }
         words.join(" ")
     };

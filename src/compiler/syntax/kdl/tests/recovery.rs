@@ -1,12 +1,13 @@
-use super::{parse, sketch, underlined};
+use super::{one_line, parse, underlined};
 
 #[test]
-fn independent_mistakes_are_all_reported() {
+fn independent_errors_are_all_reported() {
     let text = "a ttl=5m trim=false {\n  file ./x.md\n  text \"\\d\"\n}\n# note\nb x=“y z” k=\nc";
     let document = parse(text);
-    let marks: Vec<_> = document.problems.iter().map(|problem| underlined(text, problem.span)).collect();
+    let marks: Vec<_> =
+        document.diagnostics.iter().map(|diagnostic| underlined(text, diagnostic.span)).collect();
     assert_eq!(marks, ["5m", "false", "./x.md", "\\d", "#", "“y z”", "="]);
-    assert_eq!(sketch(&document.nodes), "c");
+    assert_eq!(one_line(&document.nodes), "c");
 }
 
 #[test]
@@ -25,13 +26,13 @@ fn only_the_broken_declaration_is_left_out() {
     ] {
         let document = parse(text);
         let left_out: Vec<_> = document.unparsed.iter().map(|range| &text[range.clone()]).collect();
-        assert_eq!(document.problems.len(), 1, "{text}");
-        assert_eq!((sketch(&document.nodes).as_str(), left_out), (nodes, vec![unparsed]));
+        assert_eq!(document.diagnostics.len(), 1, "{text}");
+        assert_eq!((one_line(&document.nodes).as_str(), left_out), (nodes, vec![unparsed]));
     }
 }
 
 #[test]
 fn a_broken_head_does_not_take_its_neighbour_with_it() {
-    assert_eq!(sketch(&parse("a\nb 5m\n{ c }\nd").nodes), "a; d");
-    assert_eq!(sketch(&parse("a\nb 5m\n  k=1\nd").nodes), "a; d");
+    assert_eq!(one_line(&parse("a\nb 5m\n{ c }\nd").nodes), "a; d");
+    assert_eq!(one_line(&parse("a\nb 5m\n  k=1\nd").nodes), "a; d");
 }

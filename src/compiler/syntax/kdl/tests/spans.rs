@@ -66,7 +66,7 @@ impl Sample {
 
 fn only_string(text: &str) -> Text {
     let document = parse(text);
-    assert_eq!(document.problems, [], "{text:?}");
+    assert_eq!(document.diagnostics, [], "{text:?}");
     let Literal::String(string) = &document.nodes[0].args[0].value else { panic!("no string in {text:?}") };
     string.clone()
 }

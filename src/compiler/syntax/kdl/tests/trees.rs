@@ -1,4 +1,4 @@
-use super::{codes, parse, sketch, underlined};
+use super::{codes, one_line, parse, underlined};
 use crate::compiler::diagnostic::Code;
 
 #[test]
@@ -18,9 +18,9 @@ fn valid_text_gives_its_tree() {
         ("a 0.5000000000000000000000000000000000000000000", "a 0.5"),
     ] {
         let document = parse(text);
-        assert_eq!(document.problems, [], "{text}");
+        assert_eq!(document.diagnostics, [], "{text}");
         assert_eq!(document.unparsed, [] as [std::ops::Range<usize>; 0], "{text}");
-        assert_eq!(sketch(&document.nodes), expected);
+        assert_eq!(one_line(&document.nodes), expected);
     }
 }
 
@@ -29,7 +29,7 @@ fn a_value_we_cannot_use_keeps_its_declaration() {
     for (text, expected) in [("(t)a", "a"), ("a k=(t)x", r#"a k="x""#), ("a 1e999 2", "a 1.0 2")] {
         let document = parse(text);
         assert_eq!(codes(&document), [Code::InvalidValue], "{text}");
-        assert_eq!(sketch(&document.nodes), expected);
+        assert_eq!(one_line(&document.nodes), expected);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Inputs that overflow the stack, or take far more than linear time, in a naive parser.
 
-use super::super::MAX_PROBLEMS;
-use super::{Document, codes, sketch};
+use super::super::MAX_ERRORS;
+use super::{Document, codes, one_line};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
 
@@ -28,7 +28,7 @@ fn nesting_is_allowed_up_to_the_limit() {
         for depth in [NESTING + 1, MANY] {
             let document = parse(nested(open, "}", depth));
             assert_eq!(codes(&document), [Code::Limit]);
-            assert_eq!(sketch(&document.nodes), "last");
+            assert_eq!(one_line(&document.nodes), "last");
         }
     }
 }
@@ -44,12 +44,12 @@ fn long_runs_of_valid_text_parse() {
     ] {
         let document = parse(text);
         assert_eq!(codes(&document), []);
-        assert_eq!(sketch(&document.nodes), "last");
+        assert_eq!(one_line(&document.nodes), "last");
     }
 }
 
 #[test]
-fn long_runs_of_one_mistake_are_one_problem() {
+fn long_runs_of_one_error_are_one_diagnostic() {
     for text in [
         "}".repeat(MANY),
         "/*".repeat(MANY),
@@ -64,12 +64,12 @@ fn long_runs_of_one_mistake_are_one_problem() {
 }
 
 #[test]
-fn the_last_problem_says_that_there_are_more() {
-    for mistake in ["a 5m\n", "a 5m ", "}\n", "a (t)1\n"] {
-        let text = mistake.repeat(MANY);
+fn the_last_diagnostic_says_that_there_are_more() {
+    for error in ["a 5m\n", "a 5m ", "}\n", "a (t)1\n"] {
+        let text = error.repeat(MANY);
         let document = parse(text.clone());
-        assert_eq!(document.problems.len(), MAX_PROBLEMS + 1);
-        let last = &document.problems[MAX_PROBLEMS];
+        assert_eq!(document.diagnostics.len(), MAX_ERRORS + 1);
+        let last = &document.diagnostics[MAX_ERRORS];
         assert_eq!(last.message, "more than 100 problems in this file, so no more are reported");
         assert_eq!(document.unparsed.last().unwrap().end, text.len());
     }

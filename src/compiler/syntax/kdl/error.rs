@@ -1,13 +1,13 @@
-//! The mistakes that can be made in KDL, and how much of a file each one spoils.
+//! KDL syntax errors, and how much of a file each kind makes unparsable.
 
 use std::ops::Range;
 
 use super::chars::slice;
-use super::wording::message_and_help;
-use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
+use super::messages::message_and_help;
+use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mistake {
+pub(super) enum SyntaxErrorKind {
     BannedCharacter(char),
     HashComment,
     TextAfterBackslash,
@@ -57,38 +57,36 @@ pub(super) enum Mistake {
     Unreadable,
 }
 
-/// A mistake and the text to underline.
-pub(super) struct Fault {
-    pub mistake: Mistake,
+/// An error and the range to underline.
+pub(super) struct SyntaxError {
+    pub kind: SyntaxErrorKind,
     pub range: Range<usize>,
     closing_quotes: Option<Range<usize>>,
 }
 
-impl Fault {
-    pub fn noting(self, closing_quotes: Range<usize>) -> Self {
+impl SyntaxError {
+    pub fn with_closing_quotes(self, closing_quotes: Range<usize>) -> Self {
         Self { closing_quotes: Some(closing_quotes), ..self }
     }
 
-    pub fn into_problem(self, file: FileId, text: &str) -> Problem {
-        let (message, help) = message_and_help(self.mistake, slice(text, &self.range));
-        let problem = Problem::new(self.mistake.code(), Span::new(file, self.range), message).help(help);
-        match self.closing_quotes {
-            Some(range) => problem.note(Span::new(file, range), "the string ends here"),
-            None => problem,
-        }
+    pub fn into_diagnostic(self, file: FileId, text: &str) -> RawDiagnostic {
+        let (message, help) = message_and_help(self.kind, slice(text, &self.range));
+        let note = self.closing_quotes.map(|range| (Span::new(file, range), "the string ends here".into()));
+        let span = Span::new(file, self.range);
+        RawDiagnostic { code: self.kind.code(), span, message, help: Some(help), notes: Vec::from_iter(note) }
     }
 }
 
-impl Mistake {
-    pub fn at(self, range: Range<usize>) -> Fault {
-        Fault { mistake: self, range, closing_quotes: None }
+impl SyntaxErrorKind {
+    pub fn at(self, range: Range<usize>) -> SyntaxError {
+        SyntaxError { kind: self, range, closing_quotes: None }
     }
 
-    pub fn spoils_declaration(self) -> bool {
+    pub fn breaks_declaration(self) -> bool {
         !matches!(self, Self::NumberOutOfRange | Self::TypeAnnotation)
     }
 
-    pub fn spoils_rest_of_file(self) -> bool {
+    pub fn breaks_rest_of_file(self) -> bool {
         matches!(self, Self::UnclosedBrace | Self::UnclosedComment | Self::UnclosedString)
     }
 

@@ -176,18 +176,18 @@ const INVALID_VALUE: &[Row] = &[
 ];
 
 #[test]
-fn each_mistake_is_one_problem_with_help() {
+fn each_error_is_one_diagnostic_with_help() {
     for (code, rows) in
         [(Code::Syntax, SYNTAX), (Code::CurlyQuote, CURLY_QUOTE), (Code::InvalidValue, INVALID_VALUE)]
     {
         for &(marked, message, help) in rows {
             let mut text = marked.replace(['⟦', '⟧'], "");
-            let problems = parse(&text).problems;
-            let [problem] = problems.as_slice() else { panic!("{marked}: {problems:#?}") };
-            text.insert(problem.span.end, '⟧');
-            text.insert(problem.span.start, '⟦');
+            let diagnostics = parse(&text).diagnostics;
+            let [diagnostic] = diagnostics.as_slice() else { panic!("{marked}: {diagnostics:#?}") };
+            text.insert(diagnostic.span.end, '⟧');
+            text.insert(diagnostic.span.start, '⟦');
             assert_eq!(
-                (problem.code, text.as_str(), problem.message.as_str(), problem.help.as_deref()),
+                (diagnostic.code, text.as_str(), diagnostic.message.as_str(), diagnostic.help.as_deref()),
                 (code, marked, message, Some(help))
             );
         }
@@ -197,6 +197,6 @@ fn each_mistake_is_one_problem_with_help() {
 #[test]
 fn an_outdented_line_points_at_the_quotes_that_set_the_margin() {
     let text = "a \"\"\"\nx\n  \"\"\"";
-    let (span, note) = &parse(text).problems[0].notes[0];
+    let (span, note) = &parse(text).diagnostics[0].notes[0];
     assert_eq!((underlined(text, *span), note.as_str()), ("  \"\"\"", "the string ends here"));
 }

@@ -1,19 +1,19 @@
 use super::{Code, Severity, Span};
 
-/// A mistake as the compiler finds it, before its spans are turned into lines and columns.
+/// A diagnostic whose spans are not yet resolved to lines and columns, as a `Diagnostic`'s are.
 ///
 /// A message is one lower-case line with no full stop, and quotes the author's words in backticks.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Problem {
+pub(crate) struct RawDiagnostic {
     pub code: Code,
     pub span: Span,
     pub message: String,
     pub help: Option<String>,
-    /// Other places that explain the mistake, in the order to read them.
+    /// Related spans with their notes, in reading order.
     pub notes: Vec<(Span, String)>,
 }
 
-impl Problem {
+impl RawDiagnostic {
     pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
         Self { code, span, message: message.into(), help: None, notes: Vec::new() }
     }
@@ -22,7 +22,7 @@ impl Problem {
         self.code.severity() == Severity::Error
     }
 
-    /// A name may hold any character, and must not break a line or act on a terminal.
+    /// Escapes control characters and masks URL credentials. A name must not break a line or control a terminal.
     pub fn escape_controls(&mut self) {
         let notes = self.notes.iter_mut().map(|(_, note)| note);
         for text in notes.chain([&mut self.message]).chain(&mut self.help) {

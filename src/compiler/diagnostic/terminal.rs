@@ -8,9 +8,10 @@ use miette::{
 };
 
 use super::{Diagnostic, Location, Severity};
+use crate::compiler::credentials;
 
-/// A longer excerpt would bury the message, so only its place is given.
-const LONGEST_EXCERPT: usize = 2_000;
+/// A longer line would bury the message, so only its location is shown.
+const MAX_EXCERPT_BYTES: usize = 2_000;
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,13 +30,8 @@ impl Diagnostic {
         };
         let mut out = format!("{title}: {}\n{}", paint("1", &self.message), excerpt(&self.location, colour));
         for note in &self.notes {
-            let _ = write!(
-                out,
-                "{}: {}\n{}",
-                paint("1;32", "note"),
-                note.message,
-                excerpt(&note.location, colour)
-            );
+            let source = excerpt(&note.location, colour);
+            let _ = write!(out, "{}: {}\n{source}", paint("1;32", "note"), note.message);
         }
         if let Some(help) = &self.help {
             let _ = writeln!(out, "{}: {help}", paint("1;36", "help"));
@@ -45,15 +41,15 @@ impl Diagnostic {
 }
 
 fn excerpt(at: &Location, colour: bool) -> String {
-    let line_start = at.text.get(..at.bytes.start).and_then(|before| before.rfind('\n')).map_or(0, |n| n + 1);
-    let line = at.text.get(line_start..).and_then(|rest| rest.split('\n').next()).unwrap_or_default();
-    if line.is_empty() || line.len() > LONGEST_EXCERPT {
+    let line_start = at.text.split_at(at.bytes.start).0.rfind('\n').map_or(0, |newline| newline + 1);
+    let (_, rest) = at.text.split_at(line_start);
+    let line = rest.split_once('\n').map_or(rest, |(line, _)| line);
+    if line.is_empty() || line.len() > MAX_EXCERPT_BYTES {
         return format!("   at {at:?}\n");
     }
-    // A control character would act on the terminal. Its stand-in has the same length, to keep offsets.
+    // A control character would act on the terminal. Its replacement has the same length, to keep offsets.
     let hide = |c: char| if c.is_control() && c != '\t' { "?".repeat(c.len_utf8()) } else { c.to_string() };
-    let source =
-        Line { text: crate::compiler::credentials::masked(line).chars().map(hide).collect(), at: at.clone() };
+    let source = ExcerptLine { text: credentials::masked(line).chars().map(hide).collect(), at: at.clone() };
     let underlined = at.bytes.start - line_start..(at.bytes.end - line_start).min(line.len());
     let label = LabeledSpan::new_primary_with_span(None, underlined);
     let report = miette::Report::new(MietteDiagnostic::new("").with_label(label)).with_source_code(source);
@@ -64,24 +60,25 @@ fn excerpt(at: &Location, colour: bool) -> String {
         GraphicalReportHandler::new_themed(GraphicalTheme { characters, styles }).with_context_lines(0);
     let mut drawn = String::new();
     let _ = handler.render_report(&mut drawn, report.as_ref());
-    // What comes before the box is miette's own heading, which is empty.
+    // The lines before the box are miette's own heading, which is empty.
     drawn.split_inclusive('\n').skip_while(|line| !line.contains('╭')).collect()
 }
 
-/// One line of a file, which reports our line and column: miette's own columns count bytes.
-struct Line {
+/// One line of a file, with our line and column numbers: miette's own columns count bytes.
+struct ExcerptLine {
     text: String,
     at: Location,
 }
 
-impl SourceCode for Line {
+impl SourceCode for ExcerptLine {
     fn read_span<'a>(
         &'a self,
         _: &SourceSpan,
         _: usize,
         _: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (Location { file, line, column, .. }, whole) = (&self.at, (0..self.text.len()).into());
+        let Location { file, line, column, .. } = &self.at;
+        let whole = (0..self.text.len()).into();
         let bytes = self.text.as_bytes();
         Ok(Box::new(MietteSpanContents::new_named(file.clone(), bytes, whole, line - 1, column - 1, 1)))
     }
