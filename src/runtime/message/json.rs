@@ -4,20 +4,20 @@ use serde_json::{Map, Value};
 
 /// A JSON value that a tool returned.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
-pub struct Json(#[schemars(with = "Value")] Node);
+pub struct Json(#[schemars(with = "Value")] EditableJson);
 
-/// Unlike `Value`, this lends its keys for editing: they reach the model too, so they must be guarded.
+/// A JSON tree whose keys are mutable, unlike those of `Value`. Keys reach the model too, so they must be guarded.
 #[derive(Clone, Debug, PartialEq)]
-enum Node {
+enum EditableJson {
     Scalar(Value),
     String(String),
-    Array(Vec<Node>),
-    Object(Vec<(String, Node)>),
+    Array(Vec<EditableJson>),
+    Object(Vec<(String, EditableJson)>),
 }
 
 impl Json {
     pub(crate) fn new(value: &Value) -> Json {
-        Json(Node::new(value))
+        Json(EditableJson::new(value))
     }
 
     /// A copy of the value.
@@ -36,22 +36,22 @@ impl Serialize for Json {
     }
 }
 
-impl Node {
-    fn new(value: &Value) -> Node {
+impl EditableJson {
+    fn new(value: &Value) -> Self {
         match value {
-            Value::String(text) => Node::String(text.clone()),
-            Value::Array(items) => Node::Array(items.iter().map(Node::new).collect()),
-            Value::Object(map) => Node::Object(map.iter().map(|(k, v)| (k.clone(), Node::new(v))).collect()),
-            scalar => Node::Scalar(scalar.clone()),
+            Value::String(text) => Self::String(text.clone()),
+            Value::Array(items) => Self::Array(items.iter().map(Self::new).collect()),
+            Value::Object(map) => Self::Object(map.iter().map(|(k, v)| (k.clone(), Self::new(v))).collect()),
+            scalar => Self::Scalar(scalar.clone()),
         }
     }
 
     fn to_value(&self) -> Value {
         match self {
-            Node::Scalar(value) => value.clone(),
-            Node::String(text) => Value::String(text.clone()),
-            Node::Array(items) => items.iter().map(Node::to_value).collect(),
-            Node::Object(entries) => {
+            Self::Scalar(value) => value.clone(),
+            Self::String(text) => Value::String(text.clone()),
+            Self::Array(items) => items.iter().map(Self::to_value).collect(),
+            Self::Object(entries) => {
                 let mut map = Map::with_capacity(entries.len());
                 for (position, (key, node)) in entries.iter().enumerate() {
                     // Escaping can make two keys equal, and neither value may be lost.
@@ -68,10 +68,10 @@ impl Node {
 
     fn for_each_string_mut<'a>(&'a mut self, visit: &mut dyn FnMut(&'a mut String)) {
         match self {
-            Node::Scalar(_) => {}
-            Node::String(text) => visit(text),
-            Node::Array(items) => items.iter_mut().for_each(|item| item.for_each_string_mut(visit)),
-            Node::Object(entries) => {
+            Self::Scalar(_) => {}
+            Self::String(text) => visit(text),
+            Self::Array(items) => items.iter_mut().for_each(|item| item.for_each_string_mut(visit)),
+            Self::Object(entries) => {
                 for (key, node) in entries {
                     visit(key);
                     node.for_each_string_mut(visit);

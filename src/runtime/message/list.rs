@@ -1,48 +1,46 @@
-//! The messages of a history. Most are a role and a string, and a budget drops most of a long one, so those take
-//! the form of a [`Message`] only when they are asked for.
+//! Compact storage for a history. Most messages are plain (a role and a string), and a budget drops most of a long
+//! history, so a plain message becomes a [`Message`] only on demand.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{Form, Message, Native, Part, Role};
+use super::{ContentForm, Message, NativeDetails, Part, Role};
 
 #[derive(Debug, Default)]
 pub(crate) struct MessageList {
-    entries: Vec<Entry>,
-    /// Of all the plain messages.
-    text: String,
-    /// The others, in order.
+    entries: Vec<ListedMessage>,
+    plain_text: String,
+    /// The messages that are not plain, in order.
     pub rich: Vec<Message>,
 }
 
 #[derive(Debug)]
-enum Entry {
+enum ListedMessage {
+    /// A range of `plain_text`.
     Plain(Role, Range<usize>),
+    /// An index into `rich`.
     Rich(usize),
 }
 
 impl MessageList {
     pub const EMPTY: &MessageList =
-        &MessageList { entries: Vec::new(), text: String::new(), rich: Vec::new() };
+        &MessageList { entries: Vec::new(), plain_text: String::new(), rich: Vec::new() };
 
     pub fn with_capacity(messages: usize, bytes: usize) -> MessageList {
-        MessageList {
-            entries: Vec::with_capacity(messages),
-            text: String::with_capacity(bytes),
-            rich: Vec::new(),
-        }
+        let entries = Vec::with_capacity(messages);
+        MessageList { entries, plain_text: String::with_capacity(bytes), rich: Vec::new() }
     }
 
     /// `role` is the user or the assistant.
     pub fn push_plain(&mut self, role: Role, text: &str) {
-        let start = self.text.len();
-        self.text.push_str(text);
-        self.entries.push(Entry::Plain(role, start..self.text.len()));
+        let start = self.plain_text.len();
+        self.plain_text.push_str(text);
+        self.entries.push(ListedMessage::Plain(role, start..self.plain_text.len()));
     }
 
     pub fn push(&mut self, message: Message) {
-        self.entries.push(Entry::Rich(self.rich.len()));
+        self.entries.push(ListedMessage::Rich(self.rich.len()));
         self.rich.push(message);
     }
 
@@ -52,11 +50,11 @@ impl MessageList {
 
     pub fn get(&self, index: usize) -> Option<Cow<'_, Message>> {
         match self.entries.get(index)? {
-            Entry::Rich(at) => self.rich.get(*at).map(Cow::Borrowed),
-            Entry::Plain(role, range) => Some(Cow::Owned(Message {
+            ListedMessage::Rich(position) => self.rich.get(*position).map(Cow::Borrowed),
+            ListedMessage::Plain(role, range) => Some(Cow::Owned(Message {
                 role: *role,
-                content: vec![Part::text(self.text.get(range.clone())?.to_owned())],
-                native: Native { form: Form::String, ..Native::default() },
+                content: vec![Part::text(self.plain_text.get(range.clone())?.to_owned())],
+                native: NativeDetails { form: ContentForm::String, ..NativeDetails::default() },
             })),
         }
     }
@@ -65,15 +63,15 @@ impl MessageList {
         (0..self.len()).filter_map(|index| self.get(index))
     }
 
-    /// Each message, but a plain one without its text: enough to find turns, calls and stored blocks.
-    pub fn outlines(&self) -> impl DoubleEndedIterator<Item = &Message> {
-        static BARE: LazyLock<[Message; 2]> =
+    /// All messages, with plain messages left empty: enough to find turns, calls and stored blocks without allocating.
+    pub fn skeletons(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        static EMPTY_MESSAGES: LazyLock<[Message; 2]> =
             LazyLock::new(|| [Role::User, Role::Assistant].map(|role| Message::new(role, Vec::new())));
-        let [user, assistant] = &*BARE;
+        let [user, assistant] = &*EMPTY_MESSAGES;
         self.entries.iter().filter_map(move |entry| match entry {
-            Entry::Plain(Role::User, _) => Some(user),
-            Entry::Plain(..) => Some(assistant),
-            Entry::Rich(at) => self.rich.get(*at),
+            ListedMessage::Plain(Role::User, _) => Some(user),
+            ListedMessage::Plain(..) => Some(assistant),
+            ListedMessage::Rich(position) => self.rich.get(*position),
         })
     }
 }

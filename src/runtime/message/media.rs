@@ -1,4 +1,4 @@
-//! Images and documents, however they were given.
+//! Images and documents, given as a URL, as base64 or as text.
 
 use std::borrow::Cow;
 
@@ -32,7 +32,7 @@ const EXTENSIONS: [(&str, &str); 15] = [
 #[non_exhaustive]
 pub struct Media {
     #[serde(flatten)]
-    source: Source,
+    source: MediaSource,
     /// Such as `image/png`, or `image/*` for a URL that does not say more.
     media_type: String,
     /// A file name or a title.
@@ -42,7 +42,7 @@ pub struct Media {
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Source {
+enum MediaSource {
     /// Where the provider fetches it.
     Url(String),
     /// Its bytes in base64.
@@ -54,7 +54,7 @@ enum Source {
 impl Media {
     pub(crate) const ANY_IMAGE: &str = "image/*";
 
-    /// Takes a URL, or an object with `url`, `data` or `text`, and optionally `media_type` and `name`.
+    /// Parses a URL, or an object with `url`, `data` or `text`, and optionally `media_type` and `name`.
     pub(crate) fn from_json(value: &Value) -> Result<Media, String> {
         if let Value::String(url) = value {
             return Media::from_url(url, None, Media::ANY_IMAGE);
@@ -74,23 +74,23 @@ impl Media {
         Ok(media.named(field("name")?))
     }
 
-    /// The media type is that of a `data:` URL, else `stated`, else the extension's, else `fallback`.
+    /// The media type comes from a `data:` URL, else `stated`, else the file extension, else `fallback`.
     pub(crate) fn from_url(url: &str, stated: Option<&str>, fallback: &str) -> Result<Media, String> {
         let (scheme, rest) = url.split_once(':').unwrap_or_default();
         if scheme.eq_ignore_ascii_case("data") {
             let (media_type, data) = rest.split_once(";base64,").ok_or("a `data:` URL must be in base64")?;
             return Media::from_base64(data, media_type);
         }
-        if scheme.is_empty() || !rest.starts_with("//") {
+        let Some(rest) = rest.strip_prefix("//").filter(|_| !scheme.is_empty()) else {
             return Err("a media URL must start with a scheme, such as `https://`".into());
-        }
-        let address = rest.strip_prefix("//").unwrap_or(rest).split(['?', '#']).next().unwrap_or_default();
+        };
+        let address = rest.split_once(['?', '#']).map_or(rest, |(address, _)| address);
         let (_host, path) = address.split_once('/').unwrap_or_default();
         let guessed = path.rsplit_once('.').and_then(|(_, extension)| Media::type_of_extension(extension));
-        Media::new(Source::Url(url.into()), stated.or(guessed).unwrap_or(fallback))
+        Media::new(MediaSource::Url(url.into()), stated.or(guessed).unwrap_or(fallback))
     }
 
-    /// For a URL that is known to hold an image, whatever its extension.
+    /// Parses a URL that is known to hold an image, whatever its extension.
     pub(crate) fn from_image_url(url: &str) -> Result<Media, String> {
         let media = Media::from_url(url, None, Media::ANY_IMAGE)?;
         let is_misread = media.url().is_some() && !media.is_image();
@@ -105,21 +105,21 @@ impl Media {
             return Err(NOT_BASE64.into());
         }
         if !is_textual(media_type) {
-            return Media::new(Source::Data(data.into()), media_type);
+            return Media::new(MediaSource::Data(data.into()), media_type);
         }
         let bytes = STANDARD_NO_PAD.decode(standard_alphabet(digits).as_bytes()).map_err(|_| NOT_BASE64)?;
         let text = String::from_utf8(bytes).map_err(|_| "a text document must be UTF-8")?;
-        Media::new(Source::Text(text), media_type)
+        Media::new(MediaSource::Text(text), media_type)
     }
 
     pub(crate) fn from_text(text: &str, media_type: &str) -> Result<Media, String> {
         if !is_textual(media_type) {
             return Err("media with `text` needs a text type, such as `text/plain`".into());
         }
-        Media::new(Source::Text(text.into()), media_type)
+        Media::new(MediaSource::Text(text.into()), media_type)
     }
 
-    fn new(source: Source, media_type: &str) -> Result<Media, String> {
+    fn new(source: MediaSource, media_type: &str) -> Result<Media, String> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/.+-_*;= ".contains(c);
         if !media_type.contains('/') || !media_type.chars().all(is_allowed) {
             return Err("a media type must look like `image/png`".into());
@@ -136,21 +136,21 @@ impl Media {
     }
 
     pub(crate) fn extension(&self) -> Option<&'static str> {
-        let plain = self.plain_type();
-        EXTENSIONS.iter().find(|(_, known)| *known == plain).map(|entry| entry.0)
+        let essence = self.essence();
+        EXTENSIONS.iter().find(|(_, known)| *known == essence).map(|entry| entry.0)
     }
 
     pub(crate) fn media_type(&self) -> &str {
         &self.media_type
     }
 
-    /// Its media type in lower case, without parameters.
-    pub(crate) fn plain_type(&self) -> String {
+    /// The media type in lower case, without parameters.
+    pub(crate) fn essence(&self) -> String {
         essence(&self.media_type)
     }
 
     pub(crate) fn is_image(&self) -> bool {
-        self.plain_type().starts_with("image/")
+        self.essence().starts_with("image/")
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -159,25 +159,25 @@ impl Media {
 
     /// The content of a text document.
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Source::Text(text) = &self.source { Some(text) } else { None }
+        if let MediaSource::Text(text) = &self.source { Some(text) } else { None }
     }
 
-    /// All that the model reads as text: the name, and the content of a text document.
+    /// The strings that the model reads: the name, and the content of a text document.
     pub(crate) fn text_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let text = if let Source::Text(text) = &mut self.source { Some(text) } else { None };
+        let text = if let MediaSource::Text(text) = &mut self.source { Some(text) } else { None };
         self.name.iter_mut().chain(text)
     }
 
     pub(crate) fn url(&self) -> Option<&str> {
-        if let Source::Url(url) = &self.source { Some(url) } else { None }
+        if let MediaSource::Url(url) = &self.source { Some(url) } else { None }
     }
 
-    /// The bytes in base64 as they were given, which may be unpadded or URL-safe. Empty for a URL.
+    /// The bytes in base64 as originally given, which may be unpadded or URL-safe. Empty for a URL.
     pub(crate) fn base64_as_given(&self) -> Cow<'_, str> {
         match &self.source {
-            Source::Url(_) => Cow::Borrowed(""),
-            Source::Data(data) => Cow::Borrowed(data),
-            Source::Text(text) => Cow::Owned(STANDARD.encode(text)),
+            MediaSource::Url(_) => Cow::Borrowed(""),
+            MediaSource::Data(data) => Cow::Borrowed(data),
+            MediaSource::Text(text) => Cow::Owned(STANDARD.encode(text)),
         }
     }
 
@@ -188,22 +188,21 @@ impl Media {
         data
     }
 
-    /// Its URL, or else its bytes as a `data:` URL.
+    /// The URL, or else the bytes as a `data:` URL.
     pub(crate) fn to_url(&self) -> String {
         self.url().map_or_else(|| format!("data:{};base64,{}", self.media_type, self.base64()), String::from)
     }
 
     /// The decoded size, or 0 for a URL.
-    pub(crate) fn bytes(&self) -> usize {
+    pub(crate) fn byte_len(&self) -> usize {
         match &self.source {
-            Source::Url(_) => 0,
-            Source::Data(data) => data.trim_end_matches('=').len() * 3 / 4,
-            Source::Text(text) => text.len(),
+            MediaSource::Url(_) => 0,
+            MediaSource::Data(data) => data.trim_end_matches('=').len() * 3 / 4,
+            MediaSource::Text(text) => text.len(),
         }
     }
 }
 
-/// A media type in lower case, without its parameters.
 fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
@@ -241,7 +240,7 @@ mod tests {
                 stored.as_object().unwrap().iter().all(|(key, value)| written[key] == *value),
                 "{written}"
             );
-            assert_eq!((media.is_image(), media.bytes()), (is_image, bytes));
+            assert_eq!((media.is_image(), media.byte_len()), (is_image, bytes));
             assert_eq!(Media::from_json(&written), Ok(media));
         }
     }

@@ -1,4 +1,4 @@
-//! Messages and tools in our own shape.
+//! The provider-neutral model of messages, tools and token usage.
 
 mod json;
 mod list;
@@ -15,10 +15,9 @@ pub use json::Json;
 pub(crate) use list::MessageList;
 pub use media::Media;
 pub use native::ProviderPart;
-pub(crate) use native::{Form, Native};
+pub(crate) use native::{ContentForm, NativeDetails};
 pub use part::{Part, PartKind, ToolCall, ToolResult};
-pub(crate) use text::is_tool_output;
-pub(crate) use text::{TextOrigin, TokenCountable};
+pub(crate) use text::{TextOrigin, TokenCountable, is_tool_output};
 
 use crate::plan::Speaker;
 
@@ -64,17 +63,17 @@ pub struct Message {
     /// Its parts, in order.
     pub content: Vec<Part>,
     /// How its provider wrote it. Store this with the rest; its layout is not part of the API.
-    #[serde(default, skip_serializing_if = "Native::says_nothing")]
+    #[serde(default, skip_serializing_if = "NativeDetails::is_empty")]
     #[schemars(with = "serde_json::Map<String, Value>")]
-    pub(crate) native: Native,
+    pub(crate) native: NativeDetails,
 }
 
 impl Message {
     pub(crate) fn new(role: Role, content: Vec<Part>) -> Message {
-        Message { role, content, native: Native::default() }
+        Message { role, content, native: NativeDetails::default() }
     }
 
-    /// Its text and rendered parts, joined with nothing.
+    /// The message's text and rendered parts, concatenated.
     pub fn text(&self) -> String {
         self.content.iter().filter_map(Part::as_text).collect()
     }
@@ -91,7 +90,7 @@ impl Message {
         self.content.iter().filter_map(Part::as_thinking).any(ProviderPart::is_signed)
     }
 
-    /// This may leave the message empty, in which case no body includes it.
+    /// A message that is left empty is omitted from every request body.
     pub(crate) fn drop_thinking(&mut self) {
         self.content.retain(|part| part.as_thinking().is_none());
     }
@@ -139,7 +138,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(crate) fn prompt(self) -> u64 {
+    pub(crate) fn prompt_tokens(self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
 }

@@ -1,4 +1,4 @@
-//! What a provider wrote that our own shape has no place for.
+//! Provider-specific details for which the neutral message model has no field.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,40 +6,40 @@ use serde_json::{Map, Value};
 
 use crate::plan::Api;
 
-/// What it takes, beside a message or a part, to give it back to its provider as it came.
+/// The details needed to send a message or a part back to its provider unchanged (a lossless round trip).
 ///
-/// Invariant: nothing here is a copy of what the message holds, so an edit there cannot be undone here.
+/// Invariant: no field duplicates the message's content, so the details cannot undo an edit, such as the guard's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Native {
-    /// None for a shape that several providers share.
+pub(crate) struct NativeDetails {
+    /// The API whose format was decoded. `None` for a shape that several APIs share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api: Option<Api>,
-    #[serde(skip_serializing_if = "Form::is_implied")]
-    pub form: Form,
+    #[serde(skip_serializing_if = "ContentForm::is_implied")]
+    pub form: ContentForm,
     /// The system role was spelled `developer`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub developer: bool,
-    /// The cache mark in the provider's spelling. It is reused only while it agrees with the part's own.
+    /// The provider's JSON for the cache mark. Reused only while it agrees with `Part::cache`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub marker: Option<Value>,
-    /// The fields that we do not read, nested as they were.
+    /// The fields that decoding did not read, in their original nesting.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub fields: Map<String, Value>,
 }
 
-impl Native {
-    pub(super) fn says_nothing(&self) -> bool {
-        let Native { api, form, developer, marker, fields } = self;
+impl NativeDetails {
+    pub(super) fn is_empty(&self) -> bool {
+        let Self { api, form, developer, marker, fields } = self;
         api.is_none() && form.is_implied() && !developer && marker.is_none() && fields.is_empty()
     }
 }
 
-/// How content was written, where a provider has more than one way.
+/// The JSON form of content, where an API allows more than one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Form {
-    /// No history wrote it, so each target picks.
+pub(crate) enum ContentForm {
+    /// Content that did not come from a history. Each API's writer picks a form.
     #[default]
     Any,
     String,
@@ -48,17 +48,17 @@ pub(crate) enum Form {
     Item,
     /// The call of a Chat `custom` tool, whose input is not JSON.
     Freeform,
-    /// A rendered part that was sent apart from the one before it, as a cache mark came between them.
+    /// A rendered part that a cache mark separated from the previous part. A replay must not merge the two.
     Apart,
-    /// A list, however it came, so that a cache mark can come and go. Only a target sets this.
+    /// Content forced into a list, so that its shape is the same with or without a cache mark. Never stored.
     #[serde(skip)]
     Markable,
 }
 
-impl Form {
-    /// Our own JSON writes content as a list.
+impl ContentForm {
+    /// Whether the form can go unstored, as promptplan's own JSON always writes content as a list.
     fn is_implied(&self) -> bool {
-        matches!(self, Form::Any | Form::List)
+        matches!(self, Self::Any | Self::List)
     }
 }
 
@@ -74,14 +74,14 @@ pub struct ProviderPart {
 }
 
 impl ProviderPart {
-    /// Whether it has a signature of Claude's, in Anthropic's spelling or in Bedrock's.
+    /// Whether the part has a Claude thinking signature, in Anthropic's format or Bedrock's.
     pub(super) fn is_signed(&self) -> bool {
-        const SEALS: [&str; 4] = [
+        const POINTERS: [&str; 4] = [
             "/signature",
             "/data",
             "/reasoningContent/reasoningText/signature",
             "/reasoningContent/redactedContent",
         ];
-        SEALS.iter().filter_map(|seal| self.value.pointer(seal)?.as_str()).any(|seal| !seal.is_empty())
+        POINTERS.iter().filter_map(|path| self.value.pointer(path)?.as_str()).any(|text| !text.is_empty())
     }
 }

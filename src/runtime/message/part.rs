@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Json, Media, Native, ProviderPart};
+use super::{Json, Media, NativeDetails, ProviderPart};
 
 /// One piece of a message or of a tool result.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -15,9 +15,9 @@ pub struct Part {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<String>,
     /// How its provider wrote it. Store this with the rest; its layout is not part of the API.
-    #[serde(default, skip_serializing_if = "Native::says_nothing")]
+    #[serde(default, skip_serializing_if = "NativeDetails::is_empty")]
     #[schemars(with = "Map<String, Value>")]
-    pub(crate) native: Native,
+    pub(crate) native: NativeDetails,
 }
 
 /// What a part holds.
@@ -93,14 +93,14 @@ pub struct ToolResult {
 
 impl Part {
     pub(crate) fn new(kind: PartKind) -> Part {
-        Part { kind, cache: None, native: Native::default() }
+        Part { kind, cache: None, native: NativeDetails::default() }
     }
 
     pub(crate) fn text(text: String) -> Part {
         Part::new(PartKind::Text { text })
     }
 
-    pub(crate) fn takes_mark(&self) -> bool {
+    pub(crate) fn accepts_cache_mark(&self) -> bool {
         self.as_thinking().is_none()
     }
 

@@ -1,28 +1,28 @@
-//! Finds the text in a message, to guard it and to count it.
+//! Finds the text in a message, for the guard and for token counting.
 
 use serde_json::Value;
 
 use super::{Media, Message, Part, PartKind, Role};
 
-/// Who could have written a string of a history.
+/// The possible author of an untrusted string in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TextOrigin {
     User,
     ToolResult,
 }
 
-/// Something that takes up room in the model's context.
+/// Content that uses tokens of the model's context.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum TokenCountable<'a> {
     Text(&'a str),
     Media(&'a Media),
 }
 
-type Found<'a> = Vec<(TextOrigin, &'a mut String)>;
+type UntrustedTexts<'a> = Vec<(TextOrigin, &'a mut String)>;
 
 impl Message {
     /// Every string that reaches the model and that neither the model nor the project wrote.
-    pub(crate) fn foreign_text_mut(&mut self) -> Vec<(TextOrigin, &mut String)> {
+    pub(crate) fn untrusted_text_mut(&mut self) -> UntrustedTexts<'_> {
         let origin = match self.role {
             Role::Assistant => return Vec::new(),
             Role::Tool => TextOrigin::ToolResult,
@@ -34,7 +34,7 @@ impl Message {
         found
     }
 
-    /// Its text and that of its tool results, as a template reads it.
+    /// The text of the message and of its tool results, as a template sees it.
     pub(crate) fn readable_text(&self) -> String {
         let mut texts = Vec::new();
         for part in &self.content {
@@ -50,14 +50,14 @@ impl Message {
         texts.join("\n")
     }
 
-    /// Visits all text, calls, results, thinking and media, without the envelope around them.
-    pub(crate) fn for_each_counted(&self, f: &mut dyn FnMut(TokenCountable<'_>)) {
-        self.content.iter().for_each(|part| count_part(part, f));
-        self.native.fields.iter().for_each(|(key, value)| count_field(key, value, f));
+    /// Visits all text, calls, results, thinking and media, but no protocol metadata.
+    pub(crate) fn for_each_counted(&self, visit: &mut dyn FnMut(TokenCountable<'_>)) {
+        self.content.iter().for_each(|part| count_part(part, visit));
+        self.native.fields.iter().for_each(|(key, value)| count_field(key, value, visit));
     }
 }
 
-fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut Found<'a>) {
+fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
     let origin = if is_tool_output(part) { TextOrigin::ToolResult } else { origin };
     match &mut part.kind {
         PartKind::Text { text } => found.push((origin, text)),
@@ -72,7 +72,7 @@ fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut Found<'a
     part.native.fields.iter_mut().for_each(|(key, value)| find_in_field(key, value, origin, found));
 }
 
-/// Providers have result parts of their own, such as `mcp_tool_result`, which can sit in a user's message.
+/// Whether a part is a tool result, or a provider-specific result such as `mcp_tool_result` in a user's message.
 pub(crate) fn is_tool_output(part: &Part) -> bool {
     let PartKind::Provider(provider) = &part.kind else { return part.is_tool_result() };
     let kind = provider.value.get("type").and_then(Value::as_str);
@@ -82,51 +82,53 @@ pub(crate) fn is_tool_output(part: &Part) -> bool {
             .any(|key| provider.value.get(key).is_some())
 }
 
-fn find_in_field<'a>(key: &str, value: &'a mut Value, origin: TextOrigin, found: &mut Found<'a>) {
+fn find_in_field<'a>(key: &str, value: &'a mut Value, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
     match value {
-        Value::String(text) if !is_envelope(key, text) => found.push((origin, text)),
+        Value::String(text) if !is_metadata(key, text) => found.push((origin, text)),
         Value::Array(items) => items.iter_mut().for_each(|item| find_in_field(key, item, origin, found)),
         Value::Object(map) => map.iter_mut().for_each(|(key, item)| find_in_field(key, item, origin, found)),
         _ => {}
     }
 }
 
-fn count_part(part: &Part, f: &mut dyn FnMut(TokenCountable<'_>)) {
+fn count_part(part: &Part, visit: &mut dyn FnMut(TokenCountable<'_>)) {
     match &part.kind {
-        PartKind::Text { text } | PartKind::Rendered { text, .. } => f(TokenCountable::Text(text)),
+        PartKind::Text { text } | PartKind::Rendered { text, .. } => visit(TokenCountable::Text(text)),
         PartKind::Media(media) => {
-            media.name().into_iter().for_each(|name| f(TokenCountable::Text(name)));
-            f(media.text().map_or(TokenCountable::Media(media), TokenCountable::Text));
+            if let Some(name) = media.name() {
+                visit(TokenCountable::Text(name));
+            }
+            visit(media.text().map_or(TokenCountable::Media(media), TokenCountable::Text));
         }
         PartKind::ToolCall(call) => {
-            f(TokenCountable::Text(&call.name));
+            visit(TokenCountable::Text(&call.name));
             match &call.arguments {
                 Value::Null => {}
-                Value::String(text) => f(TokenCountable::Text(text)),
-                object => f(TokenCountable::Text(&object.to_string())),
+                Value::String(text) => visit(TokenCountable::Text(text)),
+                object => visit(TokenCountable::Text(&object.to_string())),
             }
         }
-        PartKind::ToolResult(result) => result.content.iter().for_each(|inner| count_part(inner, f)),
-        PartKind::Json { value } => f(TokenCountable::Text(&value.to_value().to_string())),
-        PartKind::Provider(provider) => count_field("", &provider.value, f),
+        PartKind::ToolResult(result) => result.content.iter().for_each(|inner| count_part(inner, visit)),
+        PartKind::Json { value } => visit(TokenCountable::Text(&value.to_value().to_string())),
+        PartKind::Provider(provider) => count_field("", &provider.value, visit),
         PartKind::Block { .. } => {}
     }
-    part.native.fields.iter().for_each(|(key, value)| count_field(key, value, f));
+    part.native.fields.iter().for_each(|(key, value)| count_field(key, value, visit));
 }
 
-fn count_field(key: &str, value: &Value, f: &mut dyn FnMut(TokenCountable<'_>)) {
+fn count_field(key: &str, value: &Value, visit: &mut dyn FnMut(TokenCountable<'_>)) {
     match value {
-        Value::String(text) if !is_envelope(key, text) => f(TokenCountable::Text(text)),
-        Value::Array(items) => items.iter().for_each(|item| count_field(key, item, f)),
-        Value::Object(map) => map.iter().for_each(|(key, item)| count_field(key, item, f)),
+        Value::String(text) if !is_metadata(key, text) => visit(TokenCountable::Text(text)),
+        Value::Array(items) => items.iter().for_each(|item| count_field(key, item, visit)),
+        Value::Object(map) => map.iter().for_each(|(key, item)| count_field(key, item, visit)),
         _ => {}
     }
 }
 
-/// Whether a string in a field that we do not model is a tag, an id, a signature, a URL or base64.
+/// Whether a string in an unmodelled field is protocol metadata: a tag, an id, a signature, a URL or base64.
 ///
-/// The value must look the part too, or prose could escape the guard under a key such as `data`.
-fn is_envelope(key: &str, text: &str) -> bool {
+/// The value is checked as well as the key, or prose could escape the guard under a key such as `data`.
+fn is_metadata(key: &str, text: &str) -> bool {
     const KEYS: [&str; 15] = [
         "bucketOwner",
         "bytes",

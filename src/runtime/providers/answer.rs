@@ -2,26 +2,26 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::UNSIGNED;
+use super::endpoint::BEDROCK_NEEDS_SIGNING;
 use super::{items, read_usage, text_at};
 use crate::plan::Api;
 use crate::runtime::message::Usage;
 use crate::runtime::suggest::{one_line, quoted};
 
 #[derive(Debug)]
-pub(crate) struct Answer {
+pub(crate) struct ProviderAnswer {
     /// The answer's text, without thinking.
     pub text: String,
     pub usage: Option<Usage>,
     /// The model stopped before it had finished, usually at a token limit.
     pub cut_short: bool,
-    /// The model's own words if it gave any, else the provider's reason.
+    /// The reason for a refusal: the model's own words if there are any, else the provider's stop reason.
     pub refusal: Option<String>,
     /// The assistant's turn, as a list to append to a history.
     pub message: Value,
 }
 
-pub(crate) fn read_answer(api: Api, response: &Value) -> Result<Answer, String> {
+pub(crate) fn read_answer(api: Api, response: &Value) -> Result<ProviderAnswer, String> {
     if let Some(error) = text_at(response, "/error/message").or(text_at(response, "/error")) {
         return Err(format!("the provider reported an error: {}", one_line(error)));
     }
@@ -30,19 +30,19 @@ pub(crate) fn read_answer(api: Api, response: &Value) -> Result<Answer, String> 
         Api::OpenaiChat => chat(response),
         Api::OpenaiResponses => responses(response),
         Api::Gemini => gemini(response),
-        Api::Bedrock => Err(UNSIGNED.into()),
+        Api::Bedrock => Err(BEDROCK_NEEDS_SIGNING.into()),
     }?;
-    Ok(Answer { usage: read_usage(response).ok().map(|(usage, _)| usage), ..answer })
+    Ok(ProviderAnswer { usage: read_usage(response).ok().map(|(usage, _)| usage), ..answer })
 }
 
-fn anthropic(response: &Value) -> Result<Answer, String> {
+fn anthropic(response: &Value) -> Result<ProviderAnswer, String> {
     let content = response.get("content").and_then(Value::as_array).ok_or_else(|| missing("content"))?;
     let stop = text_at(response, "/stop_reason").unwrap_or_default();
     if stop == "schema_enforcement_failed" {
-        return Err(failed(stop));
+        return Err(unusable_answer(stop));
     }
-    Ok(Answer {
-        text: joined(of_type(content, "text")),
+    Ok(ProviderAnswer {
+        text: concat_text(of_type(content, "text")),
         usage: None,
         cut_short: matches!(stop, "max_tokens" | "model_context_window_exceeded" | "pause_turn"),
         refusal: (stop == "refusal")
@@ -55,17 +55,17 @@ fn anthropic(response: &Value) -> Result<Answer, String> {
     })
 }
 
-fn chat(response: &Value) -> Result<Answer, String> {
+fn chat(response: &Value) -> Result<ProviderAnswer, String> {
     let message = response.pointer("/choices/0/message").unwrap_or_default();
     let stop = text_at(response, "/choices/0/finish_reason").unwrap_or_default();
     let refusal = text_at(message, "/refusal").filter(|words| !words.is_empty());
     let mut replayed = message.as_object().ok_or_else(|| missing("choices[0].message"))?.clone();
-    // A request's messages have no such field.
+    // `annotations` is a field of responses only, so an empty list is not replayed.
     replayed.retain(|key, value| key != "annotations" || !items(Some(value)).is_empty());
-    Ok(Answer {
+    Ok(ProviderAnswer {
         text: match message.get("content") {
             Some(Value::String(text)) => text.clone(),
-            parts => joined(of_type(items(parts), "text")),
+            parts => concat_text(of_type(items(parts), "text")),
         },
         usage: None,
         cut_short: stop == "length",
@@ -74,7 +74,7 @@ fn chat(response: &Value) -> Result<Answer, String> {
     })
 }
 
-fn responses(response: &Value) -> Result<Answer, String> {
+fn responses(response: &Value) -> Result<ProviderAnswer, String> {
     let output = response.get("output").and_then(Value::as_array).ok_or_else(|| missing("output"))?;
     let status = text_at(response, "/status").unwrap_or("completed");
     if !matches!(status, "completed" | "incomplete") {
@@ -87,8 +87,8 @@ fn responses(response: &Value) -> Result<Answer, String> {
     };
     let filtered =
         text_at(response, "/incomplete_details/reason").filter(|reason| *reason == "content_filter");
-    Ok(Answer {
-        text: joined(parts()),
+    Ok(ProviderAnswer {
+        text: concat_text(parts()),
         usage: None,
         cut_short: status == "incomplete" && filtered.is_none(),
         refusal: parts().find_map(|part| text_at(part, "/refusal")).or(filtered).map(String::from),
@@ -96,22 +96,21 @@ fn responses(response: &Value) -> Result<Answer, String> {
     })
 }
 
-fn gemini(response: &Value) -> Result<Answer, String> {
+fn gemini(response: &Value) -> Result<ProviderAnswer, String> {
     let blocked = text_at(response, "/promptFeedback/blockReason")
         .or(text_at(response, "/prompt_feedback/block_reason"));
     let candidate = response.pointer("/candidates/0").or(blocked.and(Some(&Value::Null)));
     let candidate = candidate.ok_or_else(|| missing("candidates[0]"))?;
     let stop = text_at(candidate, "/finishReason").or(text_at(candidate, "/finish_reason")).unwrap_or("STOP");
     let cut_short = matches!(stop, "MAX_TOKENS" | "CONTINUATION");
-    let is_filter = |word| stop.contains(word);
-    let filtered =
-        ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR"].into_iter().any(is_filter);
+    let filters = ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR"];
+    let filtered = filters.iter().any(|filter| stop.contains(filter));
     if !(cut_short || filtered || matches!(stop, "STOP" | "FINISH_REASON_UNSPECIFIED")) {
-        return Err(failed(stop));
+        return Err(unusable_answer(stop));
     }
     let parts = items(candidate.pointer("/content/parts"));
-    Ok(Answer {
-        text: joined(parts.iter().filter(|part| part.get("thought") != Some(&Value::Bool(true)))),
+    Ok(ProviderAnswer {
+        text: concat_text(parts.iter().filter(|part| part.get("thought") != Some(&Value::Bool(true)))),
         usage: None,
         cut_short,
         refusal: blocked.or(filtered.then_some(stop)).map(String::from),
@@ -123,7 +122,7 @@ fn of_type<'a>(values: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a V
     values.iter().filter(move |value| text_at(value, "/type") == Some(kind))
 }
 
-fn joined<'a>(parts: impl Iterator<Item = &'a Value>) -> String {
+fn concat_text<'a>(parts: impl Iterator<Item = &'a Value>) -> String {
     parts.filter_map(|part| text_at(part, "/text")).collect()
 }
 
@@ -131,7 +130,7 @@ fn missing(path: &str) -> String {
     format!("the response has no `{path}`")
 }
 
-fn failed(reason: &str) -> String {
+fn unusable_answer(reason: &str) -> String {
     format!("the model gave no usable answer: it stopped with {}", quoted(reason))
 }
 
@@ -140,7 +139,7 @@ mod tests {
     use super::*;
     use crate::runtime::providers::decode_history;
 
-    const SPOKEN: [Api; 4] = [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini];
+    const READABLE_APIS: [Api; 4] = [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini];
 
     #[test]
     fn text_leaves_out_thinking_and_the_turn_is_history() {
@@ -157,7 +156,7 @@ mod tests {
             json!({"candidates": [{"finishReason": "MAX_TOKENS",
                 "content": {"parts": [{"text": "hm", "thought": true}, {"text": "hi"}]}}]}),
         ];
-        for (api, response) in SPOKEN.into_iter().zip(responses) {
+        for (api, response) in READABLE_APIS.into_iter().zip(responses) {
             let answer = read_answer(api, &response).unwrap();
             assert_eq!((answer.text.as_str(), answer.cut_short, answer.refusal), ("hi", true, None));
             assert_eq!(decode_history("h", &answer.message).unwrap().last().unwrap().text(), "hi");
@@ -172,14 +171,16 @@ mod tests {
             json!({"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "no"}]}]}),
             json!({"promptFeedback": {"blockReason": "SAFETY"}}),
         ];
-        let read =
-            SPOKEN.into_iter().zip(responses).map(|(api, r)| read_answer(api, &r).unwrap().refusal.unwrap());
+        let read = READABLE_APIS
+            .into_iter()
+            .zip(responses)
+            .map(|(api, r)| read_answer(api, &r).unwrap().refusal.unwrap());
         assert_eq!(read.collect::<Vec<_>>(), ["no", "no", "no", "SAFETY"]);
     }
 
     #[test]
     fn errors() {
-        for api in SPOKEN {
+        for api in READABLE_APIS {
             assert!(read_answer(api, &json!({})).unwrap_err().starts_with("the response has no `"));
             let reported = read_answer(api, &json!({"error": {"message": "too\nlong"}}));
             assert_eq!(reported.unwrap_err(), "the provider reported an error: too long");

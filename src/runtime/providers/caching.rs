@@ -1,26 +1,28 @@
-//! How each provider's prompt cache behaves.
+//! The behaviour of each provider's prompt cache, and the lifetimes (TTLs) of cache marks.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{lifetime, models, text_at};
+use super::{models, text_at};
 use crate::plan::{Api, Model};
+use crate::runtime::suggest::quoted;
+use crate::runtime::time::parse_duration;
 
-/// The parameters that [`Caching::of`] reads.
+/// The parameters that [`PromptCacheRules::of`] reads.
 pub(crate) const CACHE_PARAMETERS: [&str; 3] =
     ["cache_control", "prompt_cache_options", "prompt_cache_retention"];
 
 /// OpenAI keeps a prefix in memory for 5 to 10 idle minutes. Google promises no time at all.
 const AUTOMATIC_SECONDS: u64 = 300;
-/// The content blocks before a mark among which Claude looks for a cached prefix.
+/// The number of content blocks before a mark that Claude searches for a cached prefix.
 const CLAUDE_LOOK_BACK: u32 = 20;
 
-/// A ledger stores this, so its fields are part of that format.
+/// The prompt cache's rules for one request. The ledger stores these fields, so they are part of its format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Caching {
+pub(crate) struct PromptCacheRules {
     /// Any prefix can be read, marked or not, and writes are not reported.
     pub is_automatic: bool,
-    /// The lifetime that the provider gives the whole request, unasked.
+    /// The seconds for which the provider caches the whole request without a mark.
     pub at_end: Option<u64>,
     pub marks_tools: bool,
     pub look_back: Option<u32>,
@@ -28,19 +30,18 @@ pub(crate) struct Caching {
     id: String,
 }
 
-impl Caching {
-    /// Of an unknown provider, we assume that it does as the request's marks say, if there are any.
-    pub fn of(api: Option<Api>, model: &Model, has_marks: bool) -> Caching {
+impl PromptCacheRules {
+    /// An unknown provider is assumed to honour the request's marks, or to cache automatically if there are none.
+    pub fn of(api: Option<Api>, model: &Model, has_marks: bool) -> PromptCacheRules {
         let id = model.id.clone().unwrap_or_default();
         let is_automatic = api.map_or(!has_marks, |api| models::mark_lifetimes(api, &id).is_empty());
-        Caching {
+        PromptCacheRules {
             is_automatic,
-            at_end: if is_automatic {
-                Some(retention(model, &id))
-            } else {
-                api.and_then(|api| at_end(api, model))
+            at_end: match is_automatic {
+                true => Some(automatic_retention(model, &id)),
+                false => api.and_then(|api| implicit_mark_seconds(api, model)),
             },
-            marks_tools: api.is_none_or(|api| models::takes_marks_on_tools(api, &id)),
+            marks_tools: api.is_none_or(|api| models::accepts_marks_on_tools(api, &id)),
             look_back: api.is_some_and(Api::follows_anthropic).then_some(CLAUDE_LOOK_BACK),
             api,
             id,
@@ -50,34 +51,57 @@ impl Caching {
     /// The lifetime that the provider gives a mark that asks for `seconds`.
     pub fn lifetime(&self, seconds: u64) -> Option<u64> {
         let Some(api) = self.api else { return Some(seconds) };
-        lifetime::seconds(lifetime::nearest(seconds, models::mark_lifetimes(api, &self.id))?).ok()
+        lifetime_seconds(nearest_lifetime(seconds, models::mark_lifetimes(api, &self.id))?).ok()
     }
 }
 
-/// The marker of the mark that Anthropic is asked to put at the end of the request by itself.
+/// The top-level `cache_control` parameter, which asks Anthropic to mark the end of the request.
 pub(super) fn automatic_marker(model: &Model) -> Option<&Value> {
     model.parameters.get("cache_control").filter(|marker| !marker.is_null())
 }
 
 /// Whether OpenAI is told to cache only up to the marks, and not the whole request as well.
-pub(super) fn is_explicit(model: &Model) -> bool {
+pub(super) fn is_explicit_mode(model: &Model) -> bool {
     model.parameters.get("prompt_cache_options").and_then(|options| text_at(options, "/mode"))
         == Some("explicit")
 }
 
-/// How long a cache that takes no marks keeps a prefix.
-fn retention(model: &Model, id: &str) -> u64 {
+/// The seconds for which a cache that accepts no marks keeps a prefix.
+fn automatic_retention(model: &Model, id: &str) -> u64 {
     let stated = model.parameters.get("prompt_cache_retention").and_then(Value::as_str);
     let extended = stated.or(models::retains_for_a_day(id).then_some("24h"));
-    extended.and_then(|time| lifetime::seconds(time).ok()).unwrap_or(AUTOMATIC_SECONDS)
+    extended.and_then(|time| lifetime_seconds(time).ok()).unwrap_or(AUTOMATIC_SECONDS)
 }
 
-/// The lifetime of the mark that a provider which takes marks adds at the end, if it adds one.
-fn at_end(api: Api, model: &Model) -> Option<u64> {
+/// The lifetime of the mark, if any, that a provider which accepts marks adds at the end of the request.
+fn implicit_mark_seconds(api: Api, model: &Model) -> Option<u64> {
     let marker = match api.is_openai() {
-        true if is_explicit(model) => return None,
+        true if is_explicit_mode(model) => return None,
         true => model.parameters.get("prompt_cache_options").unwrap_or_default(),
         false => automatic_marker(model)?,
     };
-    lifetime::seconds(lifetime::of_marker(api, marker)).ok()
+    lifetime_seconds(marker_lifetime(api, marker)).ok()
+}
+
+/// Parses a lifetime such as `90s` or `1h`.
+pub(crate) fn lifetime_seconds(lifetime: &str) -> Result<u64, String> {
+    parse_duration(lifetime)
+        .filter(|duration| duration.subsec_nanos() == 0)
+        .and_then(|duration| duration.as_secs().try_into().ok())
+        .ok_or_else(|| format!("{} is not a cache lifetime such as `5m` or `1h`", quoted(lifetime)))
+}
+
+/// The offered lifetime that is nearest by ratio, so that `30m` is nearer to `1h` than to `5m`.
+pub(super) fn nearest_lifetime(wanted: u64, offered: &[&'static str]) -> Option<&'static str> {
+    let wanted = wanted.max(1) as f64;
+    let distance = |lifetime: &str| {
+        lifetime_seconds(lifetime).map_or(f64::INFINITY, |length| (wanted / length as f64).ln().abs())
+    };
+    offered.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+}
+
+/// The lifetime that a provider's marker states or implies.
+pub(super) fn marker_lifetime(api: Api, marker: &Value) -> &str {
+    let default = if api.is_openai() { "30m" } else { "5m" };
+    marker.get("ttl").and_then(Value::as_str).unwrap_or(default)
 }

@@ -1,12 +1,13 @@
-//! Where a request goes and how it carries its key.
+//! Each API's URL and authentication header.
 
 use super::models;
 use crate::plan::{Api, Model};
 use crate::runtime::percent;
 
-pub(super) const UNSIGNED: &str = "`bedrock` requests must be signed: send the body with an AWS SDK";
+pub(super) const BEDROCK_NEEDS_SIGNING: &str =
+    "`bedrock` requests must be signed: send the body with an AWS SDK";
 
-/// As in the official SDKs, a base URL includes the version for OpenAI and leaves it out for the others.
+/// The request's URL. As in the official SDKs, a base URL includes the API version only for OpenAI.
 pub(crate) fn endpoint(api: Api, model: &Model) -> Result<String, String> {
     const OPENAI: &str = "https://api.openai.com/v1";
     let (default_base, path) = match api {
@@ -14,7 +15,7 @@ pub(crate) fn endpoint(api: Api, model: &Model) -> Result<String, String> {
         Api::OpenaiChat => (OPENAI, "chat/completions".into()),
         Api::OpenaiResponses => (OPENAI, "responses".into()),
         Api::Gemini => ("https://generativelanguage.googleapis.com", gemini_path(models::id(model)?)),
-        Api::Bedrock => return Err(UNSIGNED.into()),
+        Api::Bedrock => return Err(BEDROCK_NEEDS_SIGNING.into()),
     };
     let base = model.base_url.as_deref().unwrap_or(default_base);
     let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));

@@ -1,4 +1,16 @@
-//! Each provider's shapes: history in, body out, usage in.
+//! Translates between the neutral message model and each provider's API.
+//!
+//! | a new rule about | goes in |
+//! |---|---|
+//! | a model: what its id says that it supports | `models`, as a predicate that a pass calls |
+//! | a request: a pass shared by all APIs, or one API's JSON | `request`, whose docs list the passes |
+//! | reading a history | `history`, in that API's file |
+//! | reading an answer, or its token usage | `answer`, `usage` |
+//! | the JSON Schema keywords that an API enforces | `schema` |
+//! | how long a prompt cache keeps a prefix | `caching` |
+//! | a URL or an authentication header | `endpoint` |
+//!
+//! A *cache mark* is promptplan's neutral cache breakpoint. A *marker* is a provider's JSON for a mark.
 
 #[cfg(feature = "http")]
 mod answer;
@@ -6,28 +18,24 @@ mod caching;
 #[cfg(feature = "http")]
 mod endpoint;
 mod history;
-mod lifetime;
 mod models;
-mod pairs;
 mod request;
 mod schema;
 #[cfg(test)]
 mod testing;
+mod tool_pairs;
 mod usage;
 
 #[cfg(feature = "http")]
-pub(crate) use answer::{Answer, read_answer};
-pub(crate) use caching::{CACHE_PARAMETERS, Caching};
+pub(crate) use answer::{ProviderAnswer, read_answer};
+pub(crate) use caching::{CACHE_PARAMETERS, PromptCacheRules, lifetime_seconds};
 #[cfg(feature = "http")]
 pub(crate) use endpoint::{auth_header, endpoint};
-pub(crate) use history::{attribute_shared_shapes, decode_history, decode_message};
-pub(crate) use lifetime::seconds as lifetime_seconds;
+pub(crate) use history::{decode_history, decode_message, infer_source_apis};
 pub(crate) use models::{SystemUpdates, binds_thinking};
-pub(crate) use pairs::{check_pairs, ends_with_open_call};
-#[cfg(test)]
-use request::Body;
-pub(crate) use request::{Request, body};
-pub(crate) use schema::read_typed;
+pub(crate) use request::{RequestInput, build_body};
+pub(crate) use schema::parse_typed_answer;
+pub(crate) use tool_pairs::{check_tool_pairs, ends_with_open_call};
 pub(crate) use usage::{omits_lifetimes, read_usage};
 
 impl crate::plan::Api {
@@ -35,13 +43,13 @@ impl crate::plan::Api {
         matches!(self, Self::OpenaiChat | Self::OpenaiResponses)
     }
 
-    /// Converse has taken over Anthropic's rules for marks, ids, blank text and schemas.
+    /// Whether the API has Anthropic's rules for cache marks, ids, blank text and schemas.
     fn follows_anthropic(self) -> bool {
         matches!(self, Self::Anthropic | Self::Bedrock)
     }
 }
 
-/// The items of a JSON list; none for anything else.
+/// The items of a JSON array, or an empty slice for any other value.
 fn items(list: Option<&serde_json::Value>) -> &[serde_json::Value] {
     list.and_then(serde_json::Value::as_array).map_or(&[], Vec::as_slice)
 }

@@ -1,9 +1,9 @@
-//! What a model's id says about it. A release newer than any that we know behaves like the newest.
+//! Model capabilities, inferred from model ids. An unknown newer release behaves like the newest known release.
 
 use crate::plan::{Api, Model};
 
 /// A major and a minor number.
-type Version = (u32, u32);
+type ModelVersion = (u32, u32);
 
 pub(super) fn id(model: &Model) -> Result<&str, String> {
     let id = model.id.as_deref().filter(|id| !id.is_empty());
@@ -21,12 +21,12 @@ pub(super) fn allows_system_mid_conversation(api: Api, model_id: &str) -> bool {
     }
 }
 
-/// In which role a conversation's updates to the system text can be sent.
+/// The positions at which a conversation's updates to the system text can be sent as system messages.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SystemUpdates {
-    /// As the user's, which every provider takes.
+    /// Updates are sent as user messages, which every provider accepts.
     Never,
-    /// As system messages, but only between a user's turn and the answer to it.
+    /// Only between a user's turn and the model's answer.
     BeforeAnswer,
     Anywhere,
 }
@@ -73,7 +73,7 @@ pub(super) fn refuses_sampling_parameters(model_id: &str) -> bool {
     is_claude_from(model_id, (4, 7))
 }
 
-fn takes_openai_breakpoints(model_id: &str) -> bool {
+fn accepts_openai_breakpoints(model_id: &str) -> bool {
     version("gpt-", model_id).is_some_and(|version| version >= (5, 6))
 }
 
@@ -81,14 +81,14 @@ pub(super) fn checks_thought_signatures(model_id: &str) -> bool {
     version("gemini-", model_id).is_none_or(|version| version >= (3, 0))
 }
 
-/// Of Bedrock's vendors, only Anthropic and Amazon take cache points, and the others reject a request with one. An id
-/// that names no vendor, such as an application's inference profile, is taken at its author's word.
-fn takes_cache_points(model_id: &str) -> bool {
+/// On Bedrock, only Anthropic's and Amazon's models accept cache points; other vendors reject the request. An id that
+/// names no vendor, such as an application inference profile, is assumed to accept the marks that the prompt has.
+fn accepts_cache_points(model_id: &str) -> bool {
     let names_vendor = model_id.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
     !is_claude_before(model_id, (3, 5)) && (is_claude(model_id) || is_nova(model_id) || !names_vendor)
 }
 
-/// Whether it can be held to any schema at all.
+/// Whether the model supports structured output for any schema at all.
 pub(super) fn enforces_schemas(api: Api, model_id: &str) -> bool {
     const NOT_ON_BEDROCK: [&str; 7] =
         ["ai21.", "amazon.nova", "amazon.titan", "claude-fable-5", "cohere.", "meta.", "writer."];
@@ -102,18 +102,18 @@ pub(super) fn enforces_schemas(api: Api, model_id: &str) -> bool {
 }
 
 /// Whether a tool result can say that the tool failed.
-pub(super) fn takes_error_flag(api: Api, model_id: &str) -> bool {
+pub(super) fn accepts_error_flag(api: Api, model_id: &str) -> bool {
     !(api.is_openai() || api == Api::Bedrock && model_id.contains("writer."))
 }
 
-/// The lifetimes that a cache mark can have. There are none where marks are not taken.
+/// The lifetimes that a cache mark can have. Empty if the model accepts no marks.
 pub(super) fn mark_lifetimes(api: Api, model_id: &str) -> &'static [&'static str] {
     match api {
-        Api::Bedrock if !takes_cache_points(model_id) => &[],
+        Api::Bedrock if !accepts_cache_points(model_id) => &[],
         Api::Bedrock if is_nova(model_id) || is_claude_before(model_id, (4, 5)) => &["5m"],
         Api::Anthropic | Api::Bedrock => &["5m", "1h"],
-        Api::OpenaiChat if takes_openai_breakpoints(model_id) => &["30m"],
-        Api::OpenaiResponses if takes_openai_breakpoints(model_id) => &["30m", "12h"],
+        Api::OpenaiChat if accepts_openai_breakpoints(model_id) => &["30m"],
+        Api::OpenaiResponses if accepts_openai_breakpoints(model_id) => &["30m", "12h"],
         Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini => &[],
     }
 }
@@ -123,7 +123,7 @@ pub(super) fn retains_for_a_day(model_id: &str) -> bool {
     version("gpt-", model_id).is_some_and(|version| version >= (5, 5))
 }
 
-pub(super) fn takes_marks_on_tools(api: Api, model_id: &str) -> bool {
+pub(super) fn accepts_marks_on_tools(api: Api, model_id: &str) -> bool {
     !api.is_openai() && !is_nova(model_id)
 }
 
@@ -131,18 +131,18 @@ fn is_nova(model_id: &str) -> bool {
     model_id.contains("amazon.nova")
 }
 
-fn is_claude_from(model_id: &str, first: Version) -> bool {
+fn is_claude_from(model_id: &str, first: ModelVersion) -> bool {
     version("claude-", model_id).is_some_and(|version| version >= first)
 }
 
-fn is_claude_before(model_id: &str, first: Version) -> bool {
+fn is_claude_before(model_id: &str, first: ModelVersion) -> bool {
     version("claude-", model_id).is_some_and(|version| version < first)
 }
 
-/// Reads `claude-opus-4-8`, `claude-3-5-haiku` and `gpt-5.6-sol` alike. A date is not a minor number.
-fn version(family: &str, model_id: &str) -> Option<Version> {
+/// Parses `claude-opus-4-8`, `claude-3-5-haiku` and `gpt-5.6-sol` alike. A date is not a minor number.
+fn version(family: &str, model_id: &str) -> Option<ModelVersion> {
     let (_, rest) = model_id.split_once(family)?;
-    // Azure spells GPT-3.5 without its dot.
+    // The bound excludes dates, and `gpt-35`, which is Azure's name for GPT-3.5.
     let number = |word: &str| word.parse().ok().filter(|number| *number < 30);
     let mut words =
         rest.split(['-', '.', '@', ':', '[']).skip_while(|word| word.chars().all(char::is_alphabetic));
@@ -191,10 +191,10 @@ mod tests {
     #[test]
     fn gpt_ids() {
         assert!(
-            ["gpt-5.6-sol", "gpt-6-astra", "ft:gpt-6.1-sol:org"].into_iter().all(takes_openai_breakpoints)
+            ["gpt-5.6-sol", "gpt-6-astra", "ft:gpt-6.1-sol:org"].into_iter().all(accepts_openai_breakpoints)
         );
         assert!(
-            !["gpt-5.5", "gpt-4o", "gpt-35-turbo", "gpt-oss-20b"].into_iter().any(takes_openai_breakpoints)
+            !["gpt-5.5", "gpt-4o", "gpt-35-turbo", "gpt-oss-20b"].into_iter().any(accepts_openai_breakpoints)
         );
     }
 }

@@ -1,8 +1,9 @@
-//! Fixtures that this layer's tests share.
+//! Fixtures that the provider tests share.
 
 use serde_json::{Value, json};
 
-use super::{Body, Request, body, decode_history};
+use super::request::RequestBody;
+use super::{RequestInput, build_body, decode_history};
 use crate::plan::{Api, Model};
 use crate::runtime::message::{Message, Tool};
 
@@ -27,7 +28,7 @@ impl Case {
             api,
             model: Model { id: Some(id.into()), max_output_tokens: Some(100), ..Model::default() },
             messages: decode_history("h", &history).unwrap(),
-            tools: vec![Tool { name: "f".into(), description: Some("F.".into()), schema: None, cache: None }],
+            tools: vec![Tool { description: Some("F.".into()), ..Tool::named("f") }],
             output: None,
         }
     }
@@ -42,34 +43,28 @@ impl Case {
         self
     }
 
-    pub fn build(&self) -> Result<Body, String> {
-        body(
-            self.api,
-            &Request {
-                model: &self.model,
-                messages: &self.messages,
-                tools: &self.tools,
-                output: self.output.as_ref(),
-                is_repeated: false,
-                has_stale_thinking: false,
-            },
-        )
+    pub fn build(&self) -> Result<RequestBody, String> {
+        let request = RequestInput {
+            model: &self.model,
+            messages: &self.messages,
+            tools: &self.tools,
+            output: self.output.as_ref(),
+            is_repeated: false,
+            has_stale_thinking: false,
+        };
+        build_body(self.api, &request)
     }
 
     /// The body's conversation and its warnings.
     pub fn sent(&self) -> (Value, Vec<String>) {
-        let Body { json, warnings, .. } = self.build().unwrap();
+        let RequestBody { json, warnings, .. } = self.build().unwrap();
         (["messages", "input", "contents"].iter().find_map(|key| json.get(key)).unwrap().clone(), warnings)
-    }
-
-    pub fn error(&self) -> String {
-        self.build().unwrap_err()
     }
 }
 
 /// A history as this provider writes it, oddities included.
 ///
-/// `EVIL` is in every string that must be guarded, and `<mine>` in those that must not be.
+/// `EVIL` is in every string that must be guarded, and `<mine>` in the model's own, which must not be.
 pub(super) fn native_history(api: Api) -> Value {
     match api {
         Api::Anthropic => anthropic_history(),

@@ -7,15 +7,15 @@ use crate::plan::Api;
 use crate::runtime::message::Usage;
 use crate::runtime::suggest::{self, quoted};
 
-/// More than any request has, and few enough that sums are exact.
-const MOST_TOKENS: u64 = u32::MAX as u64;
+/// A bound above any real count, and low enough that sums are exact.
+const MAX_TOKENS: u64 = u32::MAX as u64;
 
-/// Those of our own shape.
+/// The fields of promptplan's own [`Usage`].
 const FIELDS: [&str; 5] = ["input", "cache_read", "cache_write", "cache_write_long", "output"];
 
-/// Takes a usage object or a whole response, from any provider or in our own shape. Also says whose it is.
+/// Reads a usage object or a whole response. Also returns the detected API, or `None` for promptplan's own shape.
 pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> {
-    let given = usage_in(value).unwrap_or(value);
+    let given = usage_object(value);
     let has = |key: &str| given.get(key).is_some_and(|count| !count.is_null());
     let (usage, api) = if has("prompt_tokens") {
         (openai(given, "prompt_tokens", "completion_tokens")?, Some(Api::OpenaiChat))
@@ -35,10 +35,10 @@ pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> 
     if usage.cache_write_long > usage.cache_write {
         return Err("more tokens were written with the longer lifetime than were written at all".into());
     }
-    // Frameworks reuse these two names for input, with other names for the cache and another meaning.
+    // Frameworks reuse `input_tokens` and `inputTokens` with another meaning, and name the cache counts differently.
     if matches!(api, Some(Api::Anthropic | Api::Bedrock))
         && usage.cache_read + usage.cache_write == 0
-        && let Some(key) = cache_count(given)
+        && let Some(key) = find_cache_field(given)
     {
         return Err(format!(
             "{} is no provider's field; give the provider's own usage, or {}",
@@ -49,16 +49,16 @@ pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> 
     Ok((usage, api))
 }
 
-/// Whether a usage leaves out how long its writes last, as the last event of Anthropic's stream does.
+/// Whether a usage omits the lifetimes of its cache writes, as the last event of Anthropic's stream does.
 pub(crate) fn omits_lifetimes(value: &Value) -> bool {
-    let usage = usage_in(value).unwrap_or(value);
-    let places = [
+    let usage = usage_object(value);
+    let pointers = [
         "/cache_write_long",
         "/cache_creation",
         "/cacheDetails",
         "/input_tokens_details/cache_write_tokens_details",
     ];
-    places.iter().all(|place| usage.pointer(place).is_none_or(Value::is_null))
+    pointers.iter().all(|pointer| usage.pointer(pointer).is_none_or(Value::is_null))
 }
 
 fn own(usage: &Value) -> Result<Usage, String> {
@@ -77,7 +77,7 @@ fn own(usage: &Value) -> Result<Usage, String> {
 }
 
 /// The name of a field that counts cached tokens, at the top or one level down.
-fn cache_count(usage: &Value) -> Option<&str> {
+fn find_cache_field(usage: &Value) -> Option<&str> {
     let fields = usage.as_object().into_iter().flatten();
     let inner = fields.clone().filter_map(|(_, value)| value.as_object()).flatten();
     let is_count = |key: &str, value: &Value| {
@@ -87,8 +87,8 @@ fn cache_count(usage: &Value) -> Option<&str> {
     fields.chain(inner).find(|(key, value)| is_count(key, value)).map(|(key, _)| key.as_str())
 }
 
-fn usage_in(response: &Value) -> Option<&Value> {
-    ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| response.get(key))
+fn usage_object(value: &Value) -> &Value {
+    ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| value.get(key)).unwrap_or(value)
 }
 
 fn anthropic(usage: &Value) -> Result<Usage, String> {
@@ -114,7 +114,8 @@ fn bedrock(usage: &Value) -> Result<Usage, String> {
 
 fn openai(usage: &Value, input: &str, output: &str) -> Result<Usage, String> {
     let detail = |path: &str| count(usage, &format!("{input}_details.{path}"));
-    let (cache_read, cache_write) = (detail("cached_tokens")?, detail("cache_write_tokens")?);
+    let cache_read = detail("cached_tokens")?;
+    let cache_write = detail("cache_write_tokens")?;
     Ok(Usage {
         input: uncached(count(usage, input)?, cache_read + cache_write)?,
         cache_read,
@@ -139,7 +140,7 @@ fn gemini(usage: &Value) -> Result<Usage, String> {
     })
 }
 
-/// For the providers whose input figure includes what was cached.
+/// The uncached tokens, for providers whose input figure includes cached tokens.
 fn uncached(prompt: u64, cached: u64) -> Result<u64, String> {
     prompt
         .checked_sub(cached)
@@ -153,7 +154,7 @@ fn count(usage: &Value, path: &str) -> Result<u64, String> {
         Some(count) => count
             .as_f64()
             // Some writers of JSON spell 3 as `3.0`.
-            .filter(|count| count.fract() == 0.0 && (0.0..=MOST_TOKENS as f64).contains(count))
+            .filter(|count| count.fract() == 0.0 && (0.0..=MAX_TOKENS as f64).contains(count))
             .map(|count| count as u64)
             .ok_or_else(|| format!("`{path}` must be a whole number of tokens")),
     }

@@ -1,29 +1,32 @@
 //! Anthropic's content blocks.
 
-use super::object::{Decoded, Object};
+use super::object::{Decoded, RawObject};
 use crate::plan::Api;
-use crate::runtime::message::{Media, Part, PartKind, ToolCall, ToolResult};
+use crate::runtime::message::{Media, Part, PartKind, ToolResult};
 
 const API: Api = Api::Anthropic;
 const PDF: &str = "application/pdf";
 
-pub(super) fn owns(kind: &str) -> bool {
+pub(super) fn is_block_type(kind: &str) -> bool {
     matches!(
         kind,
         "image" | "document" | "search_result" | "container_upload" | "tool_reference" | "compaction"
     ) || ["thinking", "tool_use", "tool_result"].iter().any(|ending| kind.ends_with(ending))
 }
 
-pub(super) fn part(object: Object, kind: &str) -> Decoded<Part> {
+pub(super) fn part(object: RawObject, kind: &str) -> Decoded<Part> {
     match kind {
         "image" | "document" => media(object, kind == "image"),
-        "tool_use" => call(object),
+        "tool_use" => {
+            let call = object.tool_call(["id", "name", "input"])?;
+            Ok(object.part(API, call, &["type", "id", "name", "input"]))
+        }
         "tool_result" => result(object),
         _ => Ok(object.opaque(API, kind.ends_with("thinking"))),
     }
 }
 
-fn media(object: Object, is_image: bool) -> Decoded<Part> {
+fn media(object: RawObject, is_image: bool) -> Decoded<Part> {
     let data = || object.required("source.data");
     let media = match object.required("source.type")? {
         "base64" => Media::from_base64(data()?, object.required("source.media_type")?)?,
@@ -36,23 +39,14 @@ fn media(object: Object, is_image: bool) -> Decoded<Part> {
     Ok(object.part(API, PartKind::Media(media.named(object.optional("title")?)), &read))
 }
 
-fn call(object: Object) -> Decoded<Part> {
-    let call = ToolCall {
-        id: Some(object.required("id")?.into()),
-        name: object.required("name")?.into(),
-        arguments: object.arguments("input")?,
-    };
-    Ok(object.part(API, PartKind::ToolCall(call), &["type", "id", "name", "input"]))
-}
-
-fn result(object: Object) -> Decoded<Part> {
+fn result(object: RawObject) -> Decoded<Part> {
     let id = Some(object.required("tool_use_id")?.into());
     let (content, form) = super::content(object, "content", Some(API))?;
     let is_error = object.is_true("is_error");
     let kind = PartKind::ToolResult(ToolResult { id, name: None, content, is_error });
     let mut part = object.part(API, kind, &["type", "tool_use_id", "content"]);
     if is_error {
-        super::forget(object, &mut part, "is_error");
+        super::mark_as_read(object, &mut part, "is_error");
     }
     part.native.form = form;
     Ok(part)

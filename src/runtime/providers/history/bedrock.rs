@@ -1,46 +1,50 @@
-//! Converse's messages.
+//! Bedrock Converse's messages.
 
 use serde_json::Value;
 
-use super::object::{self, Decoded, Object};
+use super::object::{self, Decoded, RawObject};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Json, Media, Message, Native, Part, PartKind, ToolCall, ToolResult};
+use crate::runtime::message::{ContentForm, Json, Media, Message, NativeDetails, Part, PartKind, ToolResult};
 use crate::runtime::providers::items;
 
 const API: Api = Api::Bedrock;
 
 /// A Converse block has no `type`: its only key says what it is.
-pub(super) fn is_message(object: Object) -> bool {
+pub(super) fn is_message(object: RawObject) -> bool {
     let is_block = |block: &Value| block.as_object().is_some_and(|b| b.len() == 1 && !b.contains_key("type"));
     let blocks = items(object.get("content"));
     !blocks.is_empty() && blocks.iter().all(is_block)
 }
 
-pub(super) fn message(object: Object) -> Decoded<Message> {
+pub(super) fn message(object: RawObject) -> Decoded<Message> {
     let mut content: Vec<Part> = Vec::new();
     object.for_each("content", |block| match block.get("cachePoint") {
         Some(marker) => {
-            object::mark(content.last_mut().ok_or("a `cachePoint` needs a block before it")?, API, marker)
+            let previous = content.last_mut().ok_or("a `cachePoint` needs a block before it")?;
+            object::set_cache_mark(previous, API, marker)
         }
         None => part(block).map(|part| content.push(part)),
     })?;
-    let native = Native { form: Form::List, ..object.native(API, &["role", "content"]) };
+    let native = NativeDetails { form: ContentForm::List, ..object.native(API, &["role", "content"]) };
     Ok(Message { role: super::role(object)?, content, native })
 }
 
-fn part(block: Object) -> Decoded<Part> {
+fn part(block: RawObject) -> Decoded<Part> {
     let Some((kind, value)) = block.0.iter().next() else { return Err("a block cannot be empty".into()) };
     match kind.as_str() {
         "text" => super::text_part(block, Some(API), &["text"]),
         "json" => Ok(Part::new(PartKind::Json { value: Json::new(value) })),
         "image" | "document" => media(block, kind),
-        "toolUse" => call(block),
+        "toolUse" => {
+            let read = ["toolUse.toolUseId", "toolUse.name", "toolUse.input"];
+            Ok(block.part(API, block.tool_call(read)?, &read))
+        }
         "toolResult" => result(block),
         _ => Ok(block.opaque(API, kind == "reasoningContent")),
     }
 }
 
-fn media(block: Object, kind: &str) -> Decoded<Part> {
+fn media(block: RawObject, kind: &str) -> Decoded<Part> {
     let read =
         ["format", "name", "source.bytes", "source.s3Location.uri"].map(|path| format!("{kind}.{path}"));
     let read @ [format, name, bytes, uri] = read.each_ref().map(String::as_str);
@@ -53,17 +57,7 @@ fn media(block: Object, kind: &str) -> Decoded<Part> {
     Ok(block.part(API, PartKind::Media(media.named(block.optional(name)?)), &read))
 }
 
-fn call(block: Object) -> Decoded<Part> {
-    let read @ [id, name, input] = ["toolUse.toolUseId", "toolUse.name", "toolUse.input"];
-    let call = ToolCall {
-        id: Some(block.required(id)?.into()),
-        name: block.required(name)?.into(),
-        arguments: block.arguments(input)?,
-    };
-    Ok(block.part(API, PartKind::ToolCall(call), &read))
-}
-
-fn result(block: Object) -> Decoded<Part> {
+fn result(block: RawObject) -> Decoded<Part> {
     let read @ [id, content] = ["toolResult.toolUseId", "toolResult.content"];
     let result = ToolResult {
         id: Some(block.required(id)?.into()),
@@ -71,6 +65,6 @@ fn result(block: Object) -> Decoded<Part> {
         content: block.parts(content, part)?,
         is_error: block.text("toolResult.status") == Some("error"),
     };
-    let native = Native { form: Form::List, ..block.native(API, &read) };
+    let native = NativeDetails { form: ContentForm::List, ..block.native(API, &read) };
     Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
 }

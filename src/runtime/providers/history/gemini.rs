@@ -2,32 +2,32 @@
 
 use serde_json::{Map, Value};
 
-use super::object::{Decoded, Object};
+use super::object::{Decoded, RawObject};
 use crate::plan::Api;
 use crate::runtime::message::{
-    Form, Json, Media, Message, Native, Part, PartKind, Role, ToolCall, ToolResult,
+    ContentForm, Json, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
 };
 
 const API: Api = Api::Gemini;
 
-pub(super) fn message(object: Object) -> Decoded<Message> {
+pub(super) fn message(object: RawObject) -> Decoded<Message> {
     let role = match object.optional("role")? {
         None | Some("function") => Role::User,
         Some("model") => Role::Assistant,
         Some(_) => super::role(object)?,
     };
-    let native = Native { form: Form::List, ..object.native(API, &["role", "parts"]) };
+    let native = NativeDetails { form: ContentForm::List, ..object.native(API, &["role", "parts"]) };
     Ok(Message { role, content: object.parts("parts", part)?, native })
 }
 
-fn part(object: Object) -> Decoded<Part> {
+fn part(object: RawObject) -> Decoded<Part> {
     if object.0.keys().any(|key| key.contains('_')) {
-        return wire_part(Object(&in_wire_spelling(object.0)));
+        return rest_part(RawObject(&to_rest_format(object.0)));
     }
-    wire_part(object)
+    rest_part(object)
 }
 
-fn wire_part(object: Object) -> Decoded<Part> {
+fn rest_part(object: RawObject) -> Decoded<Part> {
     if object.has("functionCall") {
         call(object)
     } else if object.has("functionResponse") {
@@ -48,7 +48,7 @@ fn wire_part(object: Object) -> Decoded<Part> {
     }
 }
 
-fn call(object: Object) -> Decoded<Part> {
+fn call(object: RawObject) -> Decoded<Part> {
     let read @ [id, name, args] = ["functionCall.id", "functionCall.name", "functionCall.args"];
     let call = ToolCall {
         id: object.optional(id)?.map(String::from),
@@ -58,7 +58,7 @@ fn call(object: Object) -> Decoded<Part> {
     Ok(object.part(API, PartKind::ToolCall(call), &read))
 }
 
-fn result(object: Object) -> Decoded<Part> {
+fn result(object: RawObject) -> Decoded<Part> {
     let read @ [id, name, response, parts] = [
         "functionResponse.id",
         "functionResponse.name",
@@ -72,20 +72,20 @@ fn result(object: Object) -> Decoded<Part> {
         content: data.into_iter().chain(object.parts(parts, part)?).collect(),
         is_error: false,
     };
-    let native = Native { form: Form::List, ..object.native(API, &read) };
+    let native = NativeDetails { form: ContentForm::List, ..object.native(API, &read) };
     Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
 }
 
-/// The Python SDK dumps a part in snake case, with a null for each field that is not set.
-fn in_wire_spelling(fields: &Map<String, Value>) -> Map<String, Value> {
-    let respell = |(key, value): (&String, &Value)| {
+/// Converts a part from the Python SDK, which dumps snake case and a null for each unset field, to the REST format.
+fn to_rest_format(fields: &Map<String, Value>) -> Map<String, Value> {
+    let convert = |(key, value): (&String, &Value)| {
         let holds_data = matches!(key.as_str(), "args" | "response" | "part_metadata");
         match value {
-            Value::Object(inner) if !holds_data => (camel_case(key), in_wire_spelling(inner).into()),
+            Value::Object(inner) if !holds_data => (camel_case(key), to_rest_format(inner).into()),
             _ => (camel_case(key), value.clone()),
         }
     };
-    fields.iter().filter(|(_, value)| !value.is_null()).map(respell).collect()
+    fields.iter().filter(|(_, value)| !value.is_null()).map(convert).collect()
 }
 
 fn camel_case(snake_case: &str) -> String {

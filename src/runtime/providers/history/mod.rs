@@ -1,7 +1,7 @@
-//! Decodes a history, in any provider's shape or our own.
+//! Decodes a history, in any provider's shape or in promptplan's own.
 //!
-//! A part is modelled only if its own target can write it back exactly. Its unread fields are kept beside
-//! it, and any other part is kept whole.
+//! A part gets a neutral [`PartKind`] only if its API's writer can reproduce the part exactly, given the unread
+//! fields in [`NativeDetails`]. Any other part is kept whole, as an opaque provider part.
 
 mod anthropic;
 mod bedrock;
@@ -14,27 +14,27 @@ mod tests;
 
 use serde_json::Value;
 
-use self::object::{Decoded, Flaw, Object};
+use self::object::{DecodeError, Decoded, RawObject};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Message, Native, Part, PartKind, Role};
+use crate::runtime::message::{ContentForm, Message, NativeDetails, Part, PartKind, Role};
 use crate::runtime::suggest::quoted;
 
-/// Gives one message for each element, in order. Each element's shape is told from its keys.
+/// Decodes one message from each element, in order. Each element's API is detected from its keys.
 pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, String> {
     let elements = value.as_array().ok_or_else(|| format!("{name}: expected a list of messages"))?;
     let decoded = elements.iter().enumerate().map(|(index, element)| decode_message(name, index, element));
     let mut messages: Vec<_> = decoded.collect::<Result<_, _>>()?;
-    attribute_shared_shapes(&mut messages);
+    infer_source_apis(&mut messages);
     Ok(messages)
 }
 
-/// One element of a history. Once all are decoded, they need [`attribute_shared_shapes`].
+/// Decodes one element of a history. Call [`infer_source_apis`] once all elements are decoded.
 pub(crate) fn decode_message(name: &str, index: usize, element: &Value) -> Result<Message, String> {
-    let decoded = Object::new(element).and_then(message);
-    decoded.map_err(|Flaw { path, cause }| format!("{name}[{index}]{path}: {cause}"))
+    let decoded = RawObject::new(element).and_then(message);
+    decoded.map_err(|DecodeError { path, cause }| format!("{name}[{index}]{path}: {cause}"))
 }
 
-fn message(object: Object) -> Decoded<Message> {
+fn message(object: RawObject) -> Decoded<Message> {
     let message = if object.has("parts") && !object.has("content") {
         gemini::message(object)?
     } else if openai::is_item(object) {
@@ -50,25 +50,25 @@ fn message(object: Object) -> Decoded<Message> {
     Ok(message)
 }
 
-/// A `role` and `content`, as Anthropic, both of OpenAI's APIs and we ourselves write them.
-fn shared_message(object: Object) -> Decoded<Message> {
+/// Decodes the `role` and `content` shape that Anthropic, both of OpenAI's APIs and promptplan share.
+fn shared_message(object: RawObject) -> Decoded<Message> {
     let role = role(object)?;
     let api = openai::api_of_message(object);
     let (mut content, form) = content(object, "content", api)?;
     if role != Role::Assistant && !object.has("content") {
-        return Err(object.lacks("content"));
+        return Err(object.missing("content"));
     }
-    if role == Role::Tool && form == Form::String {
-        return Err(object.lacks("tool_call_id"));
+    if role == Role::Tool && form == ContentForm::String {
+        return Err(object.missing("tool_call_id"));
     }
     content.extend(object.parts("tool_calls", openai::chat_call)?);
     let developer = object.text("role") == Some("developer");
     let native =
-        Native { form, developer, ..object.native(api, &["role", "content", "tool_calls", "native"]) };
+        NativeDetails { form, developer, ..object.native(api, &["role", "content", "tool_calls", "native"]) };
     Ok(Message { role, content, native: own::restore(object, native)? })
 }
 
-fn role(object: Object) -> Decoded<Role> {
+fn role(object: RawObject) -> Decoded<Role> {
     match object.optional("role")?.ok_or("a message needs a `role`")? {
         "system" | "developer" => Ok(Role::System),
         "user" => Ok(Role::User),
@@ -81,22 +81,24 @@ fn role(object: Object) -> Decoded<Role> {
     }
 }
 
-/// Content that is a string, a list of typed parts, or absent.
-fn content(object: Object, path: &str, api: Option<Api>) -> Decoded<(Vec<Part>, Form)> {
+/// Decodes content that is a string, a list of typed parts, or absent.
+fn content(object: RawObject, path: &str, api: Option<Api>) -> Decoded<(Vec<Part>, ContentForm)> {
     match object.get(path) {
-        Some(Value::String(text)) => Ok((vec![Part::text(text.clone())], Form::String)),
-        None | Some(Value::Array(_)) => Ok((object.parts(path, |part| typed_part(part, api))?, Form::List)),
+        Some(Value::String(text)) => Ok((vec![Part::text(text.clone())], ContentForm::String)),
+        None | Some(Value::Array(_)) => {
+            Ok((object.parts(path, |part| typed_part(part, api))?, ContentForm::List))
+        }
         Some(_) => Err(format!("`{path}` must be a string or a list of parts").into()),
     }
 }
 
-/// Decides part by part, since a host may store our `rendered` parts among a provider's own.
-fn typed_part(object: Object, api_of_message: Option<Api>) -> Decoded<Part> {
+/// Decodes a part by its `type`. The API is detected per part, as a host may mix `rendered` parts with a provider's.
+fn typed_part(object: RawObject, api_of_message: Option<Api>) -> Decoded<Part> {
     let kind = object.optional("type")?.ok_or("a part needs a `type`")?;
     let mut part = match kind {
         "text" => text_part(object, None, &["type", "text"])?,
         "media" | "rendered" | "block" | "call" | "result" | "json" | "provider" => own::part(object, kind)?,
-        _ if anthropic::owns(kind) => anthropic::part(object, kind)?,
+        _ if anthropic::is_block_type(kind) => anthropic::part(object, kind)?,
         _ => openai::part(object, kind, api_of_message)?,
     };
     if object.has("citations") {
@@ -104,22 +106,22 @@ fn typed_part(object: Object, api_of_message: Option<Api>) -> Decoded<Part> {
     }
     for (key, api) in [("cache_control", Api::Anthropic), ("prompt_cache_breakpoint", Api::OpenaiChat)] {
         if let Some(marker) = object.get(key) {
-            forget(object, &mut part, key);
-            object::mark(&mut part, api, marker)?;
+            mark_as_read(object, &mut part, key);
+            object::set_cache_mark(&mut part, api, marker)?;
             part.native.api.get_or_insert(api);
         }
     }
     own::restore_part(object, part)
 }
 
-fn text_part(object: Object, api: Option<Api>, read: &[&str]) -> Decoded<Part> {
+fn text_part(object: RawObject, api: Option<Api>, read: &[&str]) -> Decoded<Part> {
     Ok(object.part(api, PartKind::Text { text: object.required("text")?.into() }, read))
 }
 
-/// Takes a field that has now been read out of what the part keeps unread.
-fn forget(object: Object, part: &mut Part, key: &str) {
+/// Removes a field that has now been decoded from the part's unread fields.
+fn mark_as_read(object: RawObject, part: &mut Part, key: &str) {
     part.native.fields.shift_remove(key);
-    // Our own `provider` part holds the provider's in its `value`, whose fields are not those of `object`.
+    // In a stored `provider` part, `value` is a nested object, whose fields are unrelated to the fields of `object`.
     if object.text("type") != Some("provider")
         && let PartKind::Provider(provider) = &mut part.kind
         && let Value::Object(fields) = &mut provider.value
@@ -128,7 +130,7 @@ fn forget(object: Object, part: &mut Part, key: &str) {
     }
 }
 
-/// The guard goes by role, so nothing may pass under a role that is not its own.
+/// Checks that a part may appear under its message's role, since the guard decides by role what to escape.
 fn check_placement(message_role: Role, part: &Part) -> Decoded<()> {
     let cause = match (&part.kind, message_role) {
         (PartKind::ToolCall(_), Role::Assistant) => return Ok(()),
@@ -141,7 +143,7 @@ fn check_placement(message_role: Role, part: &Part) -> Decoded<()> {
         }
         (PartKind::ToolResult(_), _) => "only a `user` or `tool` message can hold a tool result",
         (PartKind::Json { .. }, _) => "only a tool result can hold a `json` part",
-        (PartKind::Provider(provider), _) => match provider.value.as_object().map(Object) {
+        (PartKind::Provider(provider), _) => match provider.value.as_object().map(RawObject) {
             Some(inner) if inner.has("role") && role(inner)? != message_role => {
                 "a `provider` part cannot have a `role` other than its message's"
             }
@@ -160,29 +162,29 @@ fn fits_in_result(part: &Part) -> bool {
     )
 }
 
-/// An unknown field or part in a shape that several providers share belongs to whoever wrote the rest.
-pub(crate) fn attribute_shared_shapes(messages: &mut [Message]) {
-    let author = |message: &Message| {
+/// Attributes unknown fields and parts in a shared shape to the API of the rest of the message, or of the history.
+pub(crate) fn infer_source_apis(messages: &mut [Message]) {
+    let detected_api = |message: &Message| {
         let apis = message.content.iter().map(|part| part.native.api).chain([message.native.api]);
         apis.flatten().find(|api| !matches!(api, Api::Gemini | Api::Bedrock))
     };
-    let Some(usual) = messages.iter().find_map(author) else { return };
+    let Some(history_api) = messages.iter().find_map(detected_api) else { return };
     for message in messages {
-        let api = author(message).unwrap_or(usual);
+        let api = detected_api(message).unwrap_or(history_api);
         if !message.native.fields.is_empty() {
             message.native.api.get_or_insert(api);
         }
-        attribute_parts(&mut message.content, api);
+        assign_api(&mut message.content, api);
     }
 }
 
-fn attribute_parts(parts: &mut [Part], api: Api) {
+fn assign_api(parts: &mut [Part], api: Api) {
     for part in parts {
         if !part.native.fields.is_empty() || matches!(part.kind, PartKind::Provider(_)) {
             part.native.api.get_or_insert(api);
         }
         if let PartKind::ToolResult(result) = &mut part.kind {
-            attribute_parts(&mut result.content, api);
+            assign_api(&mut result.content, api);
         }
     }
 }

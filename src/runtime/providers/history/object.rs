@@ -1,34 +1,34 @@
-//! Reads the objects of a history, and keeps what was not read.
+//! Field access for a history's JSON objects, which preserves the unread fields.
 
 use serde_json::{Map, Value};
 
 use crate::plan::Api;
-use crate::runtime::message::{Native, Part, PartKind, ProviderPart};
-use crate::runtime::providers::lifetime;
+use crate::runtime::message::{NativeDetails, Part, PartKind, ProviderPart, ToolCall};
+use crate::runtime::providers::{caching, items};
 use crate::runtime::suggest::quoted;
 
-/// What is wrong, and where. The path is built on the way out, so a good history never pays for it.
+/// An error inside one message. The path is built as the error propagates, so a valid history allocates none.
 #[derive(Debug)]
-pub(super) struct Flaw {
+pub(super) struct DecodeError {
     pub path: String,
     pub cause: String,
 }
 
-pub(super) type Decoded<T> = Result<T, Flaw>;
+pub(super) type Decoded<T> = Result<T, DecodeError>;
 
-impl<T: Into<String>> From<T> for Flaw {
-    fn from(cause: T) -> Flaw {
-        Flaw { path: String::new(), cause: cause.into() }
+impl<T: Into<String>> From<T> for DecodeError {
+    fn from(cause: T) -> DecodeError {
+        DecodeError { path: String::new(), cause: cause.into() }
     }
 }
 
-/// A message or a part. Its fields are named by dotted paths, such as `function.name`.
+/// An undecoded message or part. Fields are named by dotted paths, such as `function.name`.
 #[derive(Clone, Copy)]
-pub(super) struct Object<'a>(pub &'a Map<String, Value>);
+pub(super) struct RawObject<'a>(pub &'a Map<String, Value>);
 
-impl<'a> Object<'a> {
-    pub fn new(value: &'a Value) -> Decoded<Object<'a>> {
-        value.as_object().map(Object).ok_or_else(|| "expected an object".into())
+impl<'a> RawObject<'a> {
+    pub fn new(value: &'a Value) -> Decoded<RawObject<'a>> {
+        value.as_object().map(RawObject).ok_or_else(|| "expected an object".into())
     }
 
     /// Null counts as absent, since SDKs write it for every field that is not set.
@@ -36,7 +36,7 @@ impl<'a> Object<'a> {
         // These objects have a handful of keys, so a scan is faster than a hash.
         self.0.iter().find_map(|(key, value)| match path.strip_prefix(key.as_str())? {
             "" => Some(value).filter(|value| !value.is_null()),
-            rest => Object(value.as_object()?).get(rest.strip_prefix('.')?),
+            rest => RawObject(value.as_object()?).get(rest.strip_prefix('.')?),
         })
     }
 
@@ -60,11 +60,11 @@ impl<'a> Object<'a> {
         match self.get(path) {
             Some(Value::String(text)) => Ok(text),
             Some(_) => Err(format!("`{path}` must be a string").into()),
-            None => Err(self.lacks(path)),
+            None => Err(self.missing(path)),
         }
     }
 
-    pub fn lacks(self, path: &str) -> Flaw {
+    pub fn missing(self, path: &str) -> DecodeError {
         let (owner, key) = match (path.rsplit_once('.'), self.text("type")) {
             (Some((parent, key)), _) => (format!("`{parent}`"), key),
             (None, _) if self.has("role") => ("the message".into(), path),
@@ -83,35 +83,42 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// A call whose id is required and whose arguments are an object.
+    pub fn tool_call(self, [id, name, arguments]: [&str; 3]) -> Decoded<PartKind> {
+        let id = Some(self.required(id)?.into());
+        let name = self.required(name)?.into();
+        Ok(PartKind::ToolCall(ToolCall { id, name, arguments: self.arguments(arguments)? }))
+    }
+
     /// Visits each object of a list, which may be absent.
-    pub fn for_each(self, path: &str, mut visit: impl FnMut(Object<'a>) -> Decoded<()>) -> Decoded<()> {
+    pub fn for_each(self, path: &str, mut visit: impl FnMut(RawObject<'a>) -> Decoded<()>) -> Decoded<()> {
         let Some(list) = self.get(path) else { return Ok(()) };
         let list = list.as_array().ok_or_else(|| format!("`{path}` must be a list"))?;
         list.iter().enumerate().try_for_each(|(index, item)| {
-            let within = |flaw: Flaw| Flaw { path: format!(".{path}[{index}]{}", flaw.path), ..flaw };
-            Object::new(item).and_then(&mut visit).map_err(within)
+            let result = RawObject::new(item).and_then(&mut visit);
+            result.map_err(|error| DecodeError { path: format!(".{path}[{index}]{}", error.path), ..error })
         })
     }
 
-    pub fn parts(self, path: &str, decode: impl Fn(Object<'a>) -> Decoded<Part>) -> Decoded<Vec<Part>> {
-        let mut parts = Vec::with_capacity(crate::runtime::providers::items(self.get(path)).len());
+    pub fn parts(self, path: &str, decode: impl Fn(RawObject<'a>) -> Decoded<Part>) -> Decoded<Vec<Part>> {
+        let mut parts = Vec::with_capacity(items(self.get(path)).len());
         self.for_each(path, |item| decode(item).map(|part| parts.push(part)))?;
         Ok(parts)
     }
 
-    /// The fields outside `read`. Nulls and empty lists stay too, as reading them leaves no other trace.
+    /// The fields that are not in `read`, plus nulls and empty lists, which would otherwise be lost in a round trip.
     pub fn unread(self, read: &[&str]) -> Map<String, Value> {
         let mut unread = Map::new();
         for (key, value) in self.0 {
-            let is_vacant = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-            if read.contains(&key.as_str()) && !is_vacant {
+            let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+            if read.contains(&key.as_str()) && !is_empty {
                 continue;
             }
             let inside: Vec<&str> =
                 read.iter().filter_map(|path| path.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
             let kept = match value {
                 Value::Object(inner) if !inside.is_empty() => {
-                    Some(Object(inner).unread(&inside)).filter(|rest| !rest.is_empty()).map(Value::Object)
+                    Some(RawObject(inner).unread(&inside)).filter(|rest| !rest.is_empty()).map(Value::Object)
                 }
                 _ => Some(value.clone()),
             };
@@ -120,8 +127,8 @@ impl<'a> Object<'a> {
         unread
     }
 
-    pub fn native(self, api: impl Into<Option<Api>>, read: &[&str]) -> Native {
-        Native { api: api.into(), fields: self.unread(read), ..Native::default() }
+    pub fn native(self, api: impl Into<Option<Api>>, read: &[&str]) -> NativeDetails {
+        NativeDetails { api: api.into(), fields: self.unread(read), ..NativeDetails::default() }
     }
 
     /// This object as a part, given the fields that `kind` was read from.
@@ -129,17 +136,17 @@ impl<'a> Object<'a> {
         Part { kind, cache: None, native: self.native(api, read) }
     }
 
-    /// This object as a part that only its own provider can take.
+    /// This object as a part that only its own provider accepts.
     pub fn opaque(self, api: impl Into<Option<Api>>, thinking: bool) -> Part {
         let kind = PartKind::Provider(ProviderPart { thinking, value: Value::Object(self.0.clone()) });
-        Part { kind, cache: None, native: Native { api: api.into(), ..Native::default() } }
+        Part { kind, cache: None, native: NativeDetails { api: api.into(), ..NativeDetails::default() } }
     }
 }
 
-/// Records a provider's cache marker as the part's mark.
-pub(super) fn mark(part: &mut Part, api: Api, marker: &Value) -> Decoded<()> {
-    let lifetime = lifetime::of_marker(api, marker);
-    lifetime::seconds(lifetime)?;
+/// Records a provider's cache marker as the part's cache mark.
+pub(super) fn set_cache_mark(part: &mut Part, api: Api, marker: &Value) -> Decoded<()> {
+    let lifetime = caching::marker_lifetime(api, marker);
+    caching::lifetime_seconds(lifetime)?;
     part.cache = Some(lifetime.into());
     part.native.marker = Some(marker.clone());
     Ok(())

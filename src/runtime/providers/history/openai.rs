@@ -1,14 +1,16 @@
 //! OpenAI's Chat messages and Responses items.
 
-use super::object::{Decoded, Object};
+use super::object::{Decoded, RawObject};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Media, Message, Native, Part, PartKind, Role, ToolCall, ToolResult};
+use crate::runtime::message::{
+    ContentForm, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
+};
 
 const CHAT: Api = Api::OpenaiChat;
 const RESPONSES: Api = Api::OpenaiResponses;
 
-/// The API whose fields a message has beside `role` and `content`, if any.
-pub(super) fn api_of_message(object: Object) -> Option<Api> {
+/// The API that a message's fields other than `role` and `content` reveal, if any.
+pub(super) fn api_of_message(object: RawObject) -> Option<Api> {
     object.0.keys().find_map(|key| match key.as_str() {
         "tool_calls" | "function_call" | "name" | "refusal" | "audio" | "reasoning_content" => Some(CHAT),
         // Anthropic's responses have the type `message` too.
@@ -17,75 +19,61 @@ pub(super) fn api_of_message(object: Object) -> Option<Api> {
     })
 }
 
-/// Any typed part that is neither ours nor Anthropic's.
-pub(super) fn part(object: Object, kind: &str, api_of_message: Option<Api>) -> Decoded<Part> {
-    let media = |api, media: Media, read: &[&str]| {
+/// Decodes any typed part that is neither promptplan's nor Anthropic's.
+pub(super) fn part(object: RawObject, kind: &str, api_of_message: Option<Api>) -> Decoded<Part> {
+    let media = |api, media: Media, read: &[&str]| -> Decoded<Part> {
         // An image sent as a file, or the reverse, would be written back as the other kind of part.
         let is_mislabelled = media.is_image() != kind.contains("image") && media.text().is_none();
-        Ok(if is_mislabelled {
-            object.opaque(api, false)
-        } else {
-            object.part(api, PartKind::Media(media), read)
-        })
+        if is_mislabelled {
+            return Ok(object.opaque(api, false));
+        }
+        Ok(object.part(api, PartKind::Media(media), read))
     };
     let is_inline = |path| object.text(path).is_some_and(|data| data.starts_with("data:"));
-    let file = |url, name| -> Decoded<Media> {
-        let media = Media::from_url(object.required(url)?, None, "application/pdf")?;
-        Ok(media.named(object.optional(name)?))
+    let image = |api, url| media(api, Media::from_image_url(object.required(url)?)?, &["type", url]);
+    let file = |api, url, name| {
+        let file = Media::from_url(object.required(url)?, None, "application/pdf")?;
+        media(api, file.named(object.optional(name)?), &["type", url, name])
     };
     match kind {
         // The `type` is left unread: an assistant's text may have either.
         "input_text" | "output_text" => super::text_part(object, Some(RESPONSES), &["text"]),
-        "image_url" => {
-            media(CHAT, Media::from_image_url(object.required("image_url.url")?)?, &["type", "image_url.url"])
-        }
-        "input_image" if object.has("image_url") => {
-            media(RESPONSES, Media::from_image_url(object.required("image_url")?)?, &["type", "image_url"])
-        }
-        "file" if is_inline("file.file_data") => media(
-            CHAT,
-            file("file.file_data", "file.filename")?,
-            &["type", "file.file_data", "file.filename"],
-        ),
-        "input_file" if is_inline("file_data") => {
-            media(RESPONSES, file("file_data", "filename")?, &["type", "file_data", "filename"])
-        }
-        "input_file" if object.has("file_url") => {
-            media(RESPONSES, file("file_url", "filename")?, &["type", "file_url", "filename"])
-        }
+        "image_url" => image(CHAT, "image_url.url"),
+        "input_image" if object.has("image_url") => image(RESPONSES, "image_url"),
+        "file" if is_inline("file.file_data") => file(CHAT, "file.file_data", "file.filename"),
+        "input_file" if is_inline("file_data") => file(RESPONSES, "file_data", "filename"),
+        "input_file" if object.has("file_url") => file(RESPONSES, "file_url", "filename"),
         "input_image" | "input_file" => Ok(object.opaque(RESPONSES, false)),
         "file" | "input_audio" | "refusal" => Ok(object.opaque(api_of_message.unwrap_or(CHAT), false)),
         _ => Ok(object.opaque(api_of_message, false)),
     }
 }
 
-pub(super) fn chat_call(object: Object) -> Decoded<Part> {
+pub(super) fn chat_call(object: RawObject) -> Decoded<Part> {
     let (name, arguments, form) = match object.text("type") {
-        Some("custom") => ("custom.name", "custom.input", Form::Freeform),
-        _ => ("function.name", "function.arguments", Form::Any),
+        Some("custom") => ("custom.name", "custom.input", ContentForm::Freeform),
+        _ => ("function.name", "function.arguments", ContentForm::Any),
     };
     let mut part = call(object, CHAT, ["id", name, arguments])?;
     part.native.form = form;
     Ok(part)
 }
 
-pub(super) fn tool_message(object: Object) -> Decoded<Message> {
+pub(super) fn tool_message(object: RawObject) -> Decoded<Message> {
     if super::role(object)? != Role::Tool {
         return Err("only a `tool` message can have a `tool_call_id`".into());
     }
-    Ok(Message {
-        native: whole(CHAT, Form::List),
-        ..result(object, CHAT, ["role", "tool_call_id", "content"])?
-    })
+    let message = result(object, CHAT, ["role", "tool_call_id", "content"])?;
+    Ok(with_origin(message, CHAT, ContentForm::List))
 }
 
-/// Whether this is a Responses item other than a message.
-pub(super) fn is_item(object: Object) -> bool {
+/// Whether the object is a Responses item other than a message.
+pub(super) fn is_item(object: RawObject) -> bool {
     object.text("type").is_some_and(|kind| kind != "message")
         && !(object.has("role") && object.has("content"))
 }
 
-pub(super) fn item(object: Object) -> Decoded<Message> {
+pub(super) fn item(object: RawObject) -> Decoded<Message> {
     let opaque = |role, thinking| Message::new(role, vec![object.opaque(RESPONSES, thinking)]);
     let message = match object.required("type")? {
         "function_call" => {
@@ -96,11 +84,11 @@ pub(super) fn item(object: Object) -> Decoded<Message> {
         "reasoning" => opaque(Role::Assistant, true),
         kind if is_from_the_model(kind) => opaque(Role::Assistant, false),
         kind if kind.ends_with("_output") || kind.ends_with("_response") => opaque(Role::Tool, false),
-        // Anything unknown is guarded, which the model's own items are not.
+        // An unknown item gets the tool role, because the guard skips the assistant's messages.
         _ if object.has("id") || object.0.len() == 1 => opaque(Role::Tool, false),
         _ => return Err("a message needs a `role`".into()),
     };
-    Ok(Message { native: whole(RESPONSES, Form::Item), ..message })
+    Ok(with_origin(message, RESPONSES, ContentForm::Item))
 }
 
 fn is_from_the_model(kind: &str) -> bool {
@@ -111,7 +99,7 @@ fn is_from_the_model(kind: &str) -> bool {
         )
 }
 
-fn call(object: Object, api: Api, [id, name, arguments]: [&str; 3]) -> Decoded<Part> {
+fn call(object: RawObject, api: Api, [id, name, arguments]: [&str; 3]) -> Decoded<Part> {
     let call = ToolCall {
         id: Some(object.required(id)?.into()),
         name: object.required(name)?.into(),
@@ -120,15 +108,15 @@ fn call(object: Object, api: Api, [id, name, arguments]: [&str; 3]) -> Decoded<P
     Ok(object.part(api, PartKind::ToolCall(call), &["type", id, name, arguments]))
 }
 
-fn result(object: Object, api: Api, read @ [_, id, content]: [&str; 3]) -> Decoded<Message> {
+fn result(object: RawObject, api: Api, read @ [_, id, content]: [&str; 3]) -> Decoded<Message> {
     let id = Some(object.required(id)?.into());
     let (content, form) = super::content(object, content, Some(api))?;
     let kind = PartKind::ToolResult(ToolResult { id, name: None, content, is_error: false });
-    let native = Native { form, ..object.native(api, &read) };
+    let native = NativeDetails { form, ..object.native(api, &read) };
     Ok(Message::new(Role::Tool, vec![Part { kind, cache: None, native }]))
 }
 
-/// For a message that is a single part, where the part keeps the unread fields.
-fn whole(api: Api, form: Form) -> Native {
-    Native { api: Some(api), form, ..Native::default() }
+/// Records the API and form of a single-part message, whose part keeps the unread fields.
+fn with_origin(message: Message, api: Api, form: ContentForm) -> Message {
+    Message { native: NativeDetails { api: Some(api), form, ..NativeDetails::default() }, ..message }
 }

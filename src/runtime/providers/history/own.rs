@@ -1,18 +1,18 @@
-//! Our own shape: the inverse of how a message serialises.
+//! promptplan's own message shape: the inverse of `Message`'s `Serialize`.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::object::{Decoded, Object};
+use super::object::{Decoded, RawObject};
 use crate::runtime::message::{
-    Form, Json, Media, Native, Part, PartKind, ProviderPart, ToolCall, ToolResult,
+    ContentForm, Json, Media, NativeDetails, Part, PartKind, ProviderPart, ToolCall, ToolResult,
 };
-use crate::runtime::providers::lifetime;
+use crate::runtime::providers::caching;
 
-pub(super) fn part(object: Object, kind: &str) -> Decoded<Part> {
+pub(super) fn part(object: RawObject, kind: &str) -> Decoded<Part> {
     let name = || object.required("name").map(String::from);
     let id = || object.optional("id").map(|id| id.map(String::from));
-    let value = || object.0.get("value").ok_or_else(|| object.lacks("value"));
+    let value = || object.0.get("value").ok_or_else(|| object.missing("value"));
     Ok(Part::new(match kind {
         "media" => PartKind::Media(Media::from_json(&Value::Object(object.0.clone()))?),
         "rendered" => PartKind::Rendered { name: name()?, text: object.required("text")?.into() },
@@ -35,38 +35,40 @@ pub(super) fn part(object: Object, kind: &str) -> Decoded<Part> {
     }))
 }
 
-fn result(object: Object, id: Option<String>) -> Decoded<Part> {
+fn result(object: RawObject, id: Option<String>) -> Decoded<Part> {
     let name = object.optional("name")?.map(String::from);
     if id.is_none() && name.is_none() {
-        return Err(object.lacks("id"));
+        return Err(object.missing("id"));
     }
     let (content, form) = super::content(object, "content", None)?;
     let result = ToolResult { id, name, content, is_error: object.is_true("is_error") };
-    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native: Native { form, ..Native::default() } })
+    let native = NativeDetails { form, ..NativeDetails::default() };
+    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
 }
 
-/// Reads the two fields that we add to any part.
-pub(super) fn restore_part(object: Object, mut part: Part) -> Decoded<Part> {
+/// Reads `cache` and `native`, which promptplan may add to any part.
+pub(super) fn restore_part(object: RawObject, mut part: Part) -> Decoded<Part> {
     if let Some(cache) = object.optional("cache")? {
-        lifetime::seconds(cache)?;
-        super::forget(object, &mut part, "cache");
+        caching::lifetime_seconds(cache)?;
+        super::mark_as_read(object, &mut part, "cache");
         part.cache = Some(cache.into());
     }
     if object.has("native") {
-        super::forget(object, &mut part, "native");
+        super::mark_as_read(object, &mut part, "native");
         part.native = restore(object, part.native)?;
     }
     Ok(part)
 }
 
-/// Lays a stored `native` field over what was read from the object itself.
-pub(super) fn restore(object: Object, read: Native) -> Decoded<Native> {
+/// Merges a stored `native` field with the details that were read from the object itself.
+pub(super) fn restore(object: RawObject, read: NativeDetails) -> Decoded<NativeDetails> {
     let Some(stored) = object.get("native") else { return Ok(read) };
-    let mut native = Native::deserialize(stored).map_err(|_| "`native` is not as promptplan wrote it")?;
-    if native.form == Form::Any {
+    let mut native =
+        NativeDetails::deserialize(stored).map_err(|_| "`native` is not as promptplan wrote it")?;
+    if native.form == ContentForm::Any {
         native.form = read.form;
     }
-    // Our JSON always has `content`, even for a message that came with none.
+    // promptplan's JSON always has `content`, even for a message that came with none.
     native.fields.extend(read.fields.into_iter().filter(|(key, _)| key != "content"));
     Ok(native)
 }

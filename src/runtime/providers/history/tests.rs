@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 use super::decode_history;
 use crate::plan::Api;
 use crate::runtime::message::{Message, TextOrigin, TokenCountable};
-use crate::runtime::providers::check_pairs;
+use crate::runtime::providers::check_tool_pairs;
 use crate::runtime::providers::testing::{Case, native_history};
 
 fn guard(messages: &mut [Message]) {
-    for (_, text) in messages.iter_mut().flat_map(Message::foreign_text_mut) {
-        assert!(text.contains("EVIL") || text.is_empty(), "`{text}` is not foreign text");
+    for (_, text) in messages.iter_mut().flat_map(Message::untrusted_text_mut) {
+        assert!(text.contains("EVIL") || text.is_empty(), "`{text}` is not untrusted text");
         *text = text.replace("EVIL", "safe");
     }
 }
@@ -94,7 +94,7 @@ fn edits_show_in_every_body() {
         // Decoding looks inside base64 too.
         let again = decode_history("h", &sent).unwrap();
         assert!(!json!(again).to_string().contains("EVIL"), "{sent}");
-        assert_eq!(check_pairs("h", &again), Ok(()));
+        assert_eq!(check_tool_pairs("h", &again), Ok(()));
     }
 }
 
@@ -103,19 +103,19 @@ fn results_are_told_from_the_users_words_and_keys_that_meet_stay_apart() {
     let history = json!([{"role": "user", "parts": [
         {"functionResponse": {"name": "f", "response": {"a": 1, "b": 2}}}, {"text": "c"}]}]);
     let mut message = decode_history("h", &history).unwrap().remove(0);
-    let found = message.foreign_text_mut().into_iter().map(|(origin, text)| (origin, std::mem::take(text)));
+    let found = message.untrusted_text_mut().into_iter().map(|(origin, text)| (origin, std::mem::take(text)));
     let expected = [(TextOrigin::ToolResult, "a"), (TextOrigin::ToolResult, "b"), (TextOrigin::User, "c")];
     assert!(found.eq(expected.map(|(origin, text)| (origin, text.into()))));
     assert_eq!(json!(message)["content"][0]["content"][0]["value"], json!({"": 1, "_1": 2}));
 }
 
 #[test]
-fn counting_skips_the_envelope() {
+fn counting_skips_metadata() {
     let mut counted = Vec::new();
     for message in decode_history("h", &native_history(Api::Bedrock)).unwrap() {
         message.for_each_counted(&mut |item| match item {
             TokenCountable::Text(text) => counted.push(text.to_string()),
-            TokenCountable::Media(media) => counted.push(format!("{} bytes", media.bytes())),
+            TokenCountable::Media(media) => counted.push(format!("{} bytes", media.byte_len())),
         });
     }
     let expected = r#"EVIL|<mine>|f|{"a":"<mine>"}|{"EVIL":1}|EVIL|<mine>|EVIL (1)|3 bytes|3 bytes|EVIL"#;
@@ -126,9 +126,9 @@ fn counting_skips_the_envelope() {
 fn thinking_can_be_dropped() {
     for api in [Api::Anthropic, Api::OpenaiResponses, Api::Bedrock] {
         let mut message = decode_history("h", &native_history(api)).unwrap().remove(1);
-        assert!(!message.content[0].takes_mark());
+        assert!(!message.content[0].accepts_cache_mark());
         message.drop_thinking();
-        assert!(message.content.iter().all(|part| part.takes_mark()));
+        assert!(message.content.iter().all(|part| part.accepts_cache_mark()));
     }
 }
 

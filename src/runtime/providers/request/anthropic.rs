@@ -2,27 +2,27 @@
 
 use serde_json::Value;
 
-use super::tools::Offer;
-use super::turns::Turn;
-use super::write::{self, non_empty, object, with_fields};
-use super::{Draft, Target};
-use crate::runtime::message::{Form, Media, Part, PartKind, ToolResult};
+use super::tools::AdaptedTool;
+use super::turns::ApiTurn;
+use super::write::{self, non_empty, object, with_unread};
+use super::{AdaptedRequest, Target};
+use crate::runtime::message::{ContentForm, Media, Part, PartKind, ToolResult};
 use crate::runtime::suggest::quoted;
 
-pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
-    let messages: Result<Value, String> = draft.turns.iter().map(|turn| message(target, turn)).collect();
-    let format = draft.format.map(|format| object! {"type": "json_schema", "schema": format.schema});
+pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
+    let messages: Result<Value, String> = adapted.turns.iter().map(|turn| message(target, turn)).collect();
+    let format = adapted.format.map(|format| object! {"type": "json_schema", "schema": format.schema});
     Ok(object! {
         "model": target.id,
         "max_tokens": target.model.max_output_tokens,
-        "tools": non_empty(draft.tools.into_iter().map(tool)),
-        "system": system(target, &draft.system)?,
+        "tools": non_empty(adapted.tools.into_iter().map(tool)),
+        "system": system(target, &adapted.system)?,
         "messages": messages?,
         "output_config": format.map(|format| object! {"format": format}),
     })
 }
 
-fn tool(tool: Offer) -> Value {
+fn tool(tool: AdaptedTool) -> Value {
     object! {
         "name": tool.name,
         "description": tool.description,
@@ -31,16 +31,16 @@ fn tool(tool: Offer) -> Value {
     }
 }
 
-fn system(target: &Target, turns: &[Turn]) -> Result<Value, String> {
+fn system(target: &Target, turns: &[ApiTurn]) -> Result<Value, String> {
     let parts: Vec<Part> = turns.iter().flat_map(|turn| turn.message.content.clone()).collect();
-    let form = if let [only] = turns { only.message.native.form } else { Form::List };
+    let form = if let [only] = turns { only.message.native.form } else { ContentForm::List };
     write::content(&parts, form, |part| block(target, 0, part))
 }
 
-fn message(target: &Target, turn: &Turn) -> Result<Value, String> {
+fn message(target: &Target, turn: &ApiTurn) -> Result<Value, String> {
     let native = &turn.message.native;
     let content = write::content(&turn.message.content, native.form, |part| block(target, turn.index, part))?;
-    Ok(with_fields(object! {"role": turn.side().name(), "content": content}, native))
+    Ok(with_unread(object! {"role": turn.wire_role().name(), "content": content}, native))
 }
 
 fn block(target: &Target, index: usize, part: &Part) -> Result<Value, String> {
@@ -61,7 +61,7 @@ fn block(target: &Target, index: usize, part: &Part) -> Result<Value, String> {
         PartKind::Provider(provider) => provider.value.clone(),
         _ => object! {"type": "text", "text": part.as_text()},
     };
-    Ok(with_fields(write::with_marker(block, "cache_control", part), &part.native))
+    Ok(with_unread(write::with_marker(block, "cache_control", part), &part.native))
 }
 
 fn media(target: &Target, index: usize, media: &Media) -> Result<Value, String> {
@@ -72,7 +72,7 @@ fn media(target: &Target, index: usize, media: &Media) -> Result<Value, String> 
             object! {"type": "url", "url": url}
         }
         (None, _) if is_known => {
-            object! {"type": "base64", "media_type": media.plain_type(), "data": media.base64()}
+            object! {"type": "base64", "media_type": media.essence(), "data": media.base64()}
         }
         (url, _) => {
             let way = if url.is_some() { " by URL" } else { "" };

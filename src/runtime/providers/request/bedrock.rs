@@ -4,36 +4,36 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::tools::{Format, Offer};
-use super::turns::Turn;
-use super::write::{self, non_empty, object, with_fields};
-use super::{Draft, Target};
-use crate::runtime::message::{Media, Part, PartKind, Role, ToolResult};
+use super::tools::{AdaptedTool, AnswerFormat};
+use super::turns::ApiTurn;
+use super::write::{self, non_empty, object, with_unread};
+use super::{AdaptedRequest, Target};
+use crate::runtime::message::{Media, Part, PartKind, Role, ToolCall, ToolResult};
 use crate::runtime::suggest::quoted;
 
-pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
-    check(target, &draft)?;
+pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
+    check(target, &adapted)?;
     let max_tokens = target.model.max_output_tokens;
-    let mut writer = Writer { target, document_names: HashSet::new() };
-    let system = draft.system.iter().map(|turn| writer.blocks(turn)).collect::<Result<Vec<_>, _>>()?;
-    let messages = draft.turns.iter().map(|turn| writer.message(turn)).collect::<Result<Value, _>>()?;
+    let mut writer = ConverseWriter { target, document_names: HashSet::new() };
+    let system = adapted.system.iter().map(|turn| writer.blocks(turn)).collect::<Result<Vec<_>, _>>()?;
+    let messages = adapted.turns.iter().map(|turn| writer.message(turn)).collect::<Result<Value, _>>()?;
     Ok(object! {
-        "toolConfig": non_empty(draft.tools.into_iter().flat_map(tool)).map(|tools| object! {"tools": tools}),
+        "toolConfig": non_empty(adapted.tools.into_iter().flat_map(tool)).map(|tools| object! {"tools": tools}),
         "system": non_empty(system.into_iter().flatten()),
         "messages": messages,
         "inferenceConfig": max_tokens.map(|tokens| object! {"maxTokens": tokens}),
-        "outputConfig": draft.format.map(output_config),
+        "outputConfig": adapted.format.map(output_config),
     })
 }
 
-fn check(target: &Target, draft: &Draft) -> Result<(), String> {
+fn check(target: &Target, adapted: &AdaptedRequest) -> Result<(), String> {
     let is_document = |part: &Part| matches!(&part.kind, PartKind::Media(media) if !media.is_image());
-    for (position, turn) in draft.turns.iter().enumerate() {
+    for (position, turn) in adapted.turns.iter().enumerate() {
         let message = &turn.message;
         let has_document = message.content.iter().any(is_document);
         let predicate = if position == 0 && message.role == Role::Assistant {
             "needs the conversation to start with a user message"
-        } else if message.has_tool_call() && draft.tools.is_empty() {
+        } else if message.has_tool_call() && adapted.tools.is_empty() {
             "takes tool calls in a history only when the prompt offers a tool"
         } else if has_document && message.has_tool_result() {
             "takes no document in the same turn as a tool result"
@@ -47,7 +47,7 @@ fn check(target: &Target, draft: &Draft) -> Result<(), String> {
     Ok(())
 }
 
-fn tool(tool: Offer) -> impl Iterator<Item = Value> {
+fn tool(tool: AdaptedTool) -> impl Iterator<Item = Value> {
     let schema = object! {"json": tool.schema};
     let spec = object! {"name": tool.name, "description": tool.description, "inputSchema": schema};
     std::iter::once(object! {"toolSpec": spec}).chain(tool.marker.map(cache_point))
@@ -57,26 +57,24 @@ fn cache_point(marker: Value) -> Value {
     object! {"cachePoint": marker}
 }
 
-fn output_config(format: Format) -> Value {
-    let definition = object! {"name": Format::NAME, "schema": format.schema.to_string()};
+fn output_config(format: AnswerFormat) -> Value {
+    let definition = object! {"name": AnswerFormat::NAME, "schema": format.schema.to_string()};
     object! {"textFormat": object! {"type": "json_schema", "structure": object! {"jsonSchema": definition}}}
 }
 
-struct Writer<'a, 'b> {
+struct ConverseWriter<'a, 'b> {
     target: &'a mut Target<'b>,
     /// No two documents of a request may share a name.
     document_names: HashSet<String>,
 }
 
-impl Writer<'_, '_> {
-    fn message(&mut self, turn: &Turn) -> Result<Value, String> {
-        Ok(with_fields(
-            object! {"role": turn.side().name(), "content": self.blocks(turn)?},
-            &turn.message.native,
-        ))
+impl ConverseWriter<'_, '_> {
+    fn message(&mut self, turn: &ApiTurn) -> Result<Value, String> {
+        let written = object! {"role": turn.wire_role().name(), "content": self.blocks(turn)?};
+        Ok(with_unread(written, &turn.message.native))
     }
 
-    fn blocks(&mut self, turn: &Turn) -> Result<Vec<Value>, String> {
+    fn blocks(&mut self, turn: &ApiTurn) -> Result<Vec<Value>, String> {
         let mut blocks = Vec::new();
         for part in &turn.message.content {
             blocks.push(self.block(turn.index, part)?);
@@ -88,16 +86,16 @@ impl Writer<'_, '_> {
     fn block(&mut self, index: usize, part: &Part) -> Result<Value, String> {
         let written = match &part.kind {
             PartKind::Media(media) => self.media(index, media)?,
-            PartKind::ToolCall(call) => {
-                let (id, name) = (call.id.as_deref(), call.name.as_str());
-                object! {"toolUse": object! {"toolUseId": id, "name": name, "input": write::arguments(call)}}
+            PartKind::ToolCall(call @ ToolCall { id, name, .. }) => {
+                let input = write::arguments(call);
+                object! {"toolUse": object! {"toolUseId": id.as_deref(), "name": name.as_str(), "input": input}}
             }
             PartKind::ToolResult(result) => self.result(index, result)?,
             PartKind::Json { value } => serde_json::json!({"json": value}),
             PartKind::Provider(provider) => provider.value.clone(),
             _ => object! {"text": part.as_text()},
         };
-        Ok(with_fields(written, &part.native))
+        Ok(with_unread(written, &part.native))
     }
 
     fn result(&mut self, index: usize, result: &ToolResult) -> Result<Value, String> {
@@ -133,7 +131,7 @@ impl Writer<'_, '_> {
         while !self.document_names.insert(name.clone()) {
             number += 1;
             name =
-                format!("{} {number}", base.chars().take(LONGEST_NAME - 20).collect::<String>().trim_end());
+                format!("{} {number}", base.chars().take(MAX_NAME_LEN - 20).collect::<String>().trim_end());
         }
         if given.is_some_and(|given| given != name) {
             let predicate =
@@ -144,16 +142,16 @@ impl Writer<'_, '_> {
     }
 }
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LEN: usize = 200;
 
 fn allowed_name(given: &str) -> String {
-    let keeping = |punctuation: &str| {
+    let sanitize = |punctuation: &str| {
         let words = given.split(|c: char| !c.is_ascii_alphanumeric() && !punctuation.contains(c));
         let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-        name.truncate(LONGEST_NAME);
+        name.truncate(MAX_NAME_LEN);
         String::from(name.trim_end())
     };
-    // A rewritten name loses its brackets: tidying what is between them could forge a header after the guard.
-    let name = Some(keeping("-()[]")).filter(|name| name == given).unwrap_or_else(|| keeping("-()"));
+    // A rewritten name loses its brackets: tidying their contents could forge a header after the guard has run.
+    let name = Some(sanitize("-()[]")).filter(|name| name == given).unwrap_or_else(|| sanitize("-()"));
     if name.is_empty() { "document".into() } else { name }
 }

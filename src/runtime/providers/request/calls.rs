@@ -1,4 +1,4 @@
-//! Fits tool calls and results to a provider: their pairing, ids, names, arguments and order.
+//! Adapts tool calls and results to a provider: their pairing, ids, names, arguments and order.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -7,82 +7,82 @@ use serde_json::{Map, Value};
 
 use super::Target;
 use crate::plan::Api;
-use crate::runtime::message::{Form, Message, Part, PartKind, ToolCall};
-use crate::runtime::providers::pairs::{self, Place};
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, ToolCall};
+use crate::runtime::providers::tool_pairs::{PartPosition, pair_calls};
 use crate::runtime::suggest::quoted;
 
-pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
-    let pairs = pairs::pair("messages", messages)?;
+pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
+    let pairs = pair_calls("messages", &*messages)?;
     if let Some(open) = pairs.open.first() {
-        return Err(format!("messages[{}]: the call {} has no result", open.place.0, open.label()));
+        return Err(format!("messages[{}]: the call {} has no result", open.position.0, open.label()));
     }
-    let places: Vec<(Place, Place)> =
-        pairs.answered.iter().map(|(call, result)| (call.place, *result)).collect();
+    let positions: Vec<_> = pairs.answered.iter().map(|(call, result)| (call.position, *result)).collect();
     let mut ids = HashSet::new();
-    for (call_place, result_place) in places {
-        let Some(part) = part_at(messages, call_place) else { continue };
-        let (is_own, form) = (part.native.api == Some(target.api), part.native.form);
+    for (call_position, result_position) in positions {
+        let Some(part) = part_at(messages, call_position) else { continue };
+        let is_own = part.native.api == Some(target.api);
         let PartKind::ToolCall(call) = &mut part.kind else { continue };
         let given_id = call.id.clone();
-        // Compatible servers have their own rules for what they once wrote.
+        // OpenAI's and Gemini's own calls are left alone, as compatible servers have other rules for ids and names.
         if !is_own || target.api.follows_anthropic() {
-            fit_id(target, call_place.0, call, &ids);
-            fit_name(target, call_place.0, call);
+            adapt_id(target, call_position.0, call, &ids);
+            adapt_name(target, call_position.0, call);
         }
-        fit_arguments(target, call_place.0, call, form)?;
+        adapt_arguments(target, call_position.0, call, part.native.form)?;
         ids.extend(call.id.clone());
-        let (id, name) = (call.id.clone(), call.name.clone());
-        if let Some(PartKind::ToolResult(result)) = part_at(messages, result_place).map(|part| &mut part.kind)
-        {
+        let id = call.id.clone();
+        let name = call.name.clone();
+        if let Some(Part { kind: PartKind::ToolResult(result), .. }) = part_at(messages, result_position) {
             result.name = Some(name);
             if !is_own || id != given_id || target.api != Api::Gemini {
                 result.id = id;
             }
         }
     }
-    if target.api != Api::Gemini {
-        messages
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, message)| put_results_first(target, index, message));
+    for (index, message) in messages.iter_mut().enumerate() {
+        put_results_first(target, index, message);
     }
     Ok(())
 }
 
-fn part_at(messages: &mut [Message], (message, part): Place) -> Option<&mut Part> {
+fn part_at(messages: &mut [Message], (message, part): PartPosition) -> Option<&mut Part> {
     messages.get_mut(message)?.content.get_mut(part)
 }
 
-/// A new id depends only on the calls before it, so a growing history keeps its cached prefix.
-fn fit_id(target: &mut Target, index: usize, call: &mut ToolCall, taken: &HashSet<String>) {
-    let Some(spelling) = Spelling::of_ids(target.api) else { return };
+/// Rewrites an invalid or duplicate id. The new id depends only on earlier calls, so cached prefixes survive.
+fn adapt_id(target: &mut Target, index: usize, call: &mut ToolCall, taken: &HashSet<String>) {
+    let Some(rules) = NameRules::for_ids(target.api) else { return };
     let given = call.id.as_deref();
-    if given.is_some_and(|id| spelling.allows(id) && !taken.contains(id)) {
+    if given.is_some_and(|id| rules.allows(id) && !taken.contains(id)) {
         return;
     }
     if given.is_some() {
-        target.warn(index, &format!("takes only distinct call ids of {spelling}, so one was rewritten"));
+        target.warn(index, &format!("takes only distinct call ids of {rules}, so one was rewritten"));
     }
-    let mut candidates = (taken.len()..).map(|n| spelling.repair(given.unwrap_or("call"), &format!("_{n}")));
+    let mut candidates = (taken.len()..).map(|n| rules.repair(given.unwrap_or("call"), &format!("_{n}")));
     call.id = candidates.find(|id| !taken.contains(id));
 }
 
-fn fit_name(target: &mut Target, index: usize, call: &mut ToolCall) {
-    let spelling = Spelling::of_names(target.api);
-    if !spelling.allows(&call.name) {
-        let repaired = spelling.repair(&call.name, "");
-        target
-            .warn(index, &format!("rejects the name {}, so the call uses `{repaired}`", quoted(&call.name)));
+fn adapt_name(target: &mut Target, index: usize, call: &mut ToolCall) {
+    let rules = NameRules::for_names(target.api);
+    if !rules.allows(&call.name) {
+        let repaired = rules.repair(&call.name, "");
+        let predicate = format!("rejects the name {}, so the call uses `{repaired}`", quoted(&call.name));
+        target.warn(index, &predicate);
         call.name = repaired;
     }
 }
 
-/// OpenAI takes arguments as text, and the others as an object.
-fn fit_arguments(target: &Target, index: usize, call: &mut ToolCall, form: Form) -> Result<(), String> {
-    if form == Form::Freeform && target.api != Api::OpenaiChat {
-        return Err(
-            target.error(index, &format!("cannot take the call of the custom tool {}", quoted(&call.name)))
-        );
+/// Converts arguments to JSON text for OpenAI, and to an object for the other APIs.
+fn adapt_arguments(
+    target: &Target,
+    index: usize,
+    call: &mut ToolCall,
+    form: ContentForm,
+) -> Result<(), String> {
+    if form == ContentForm::Freeform && target.api != Api::OpenaiChat {
+        let predicate = format!("cannot take the call of the custom tool {}", quoted(&call.name));
+        return Err(target.error(index, &predicate));
     }
     call.arguments = match (call.arguments.take(), target.api.is_openai()) {
         (Value::String(text), true) => text.into(),
@@ -98,53 +98,53 @@ fn fit_arguments(target: &Target, index: usize, call: &mut ToolCall, form: Form)
 }
 
 pub(super) fn put_results_first(target: &mut Target, index: usize, message: &mut Message) {
-    if !message.content.is_sorted_by_key(|part| !part.is_tool_result()) {
+    if target.api != Api::Gemini && !message.content.is_sorted_by_key(|part| !part.is_tool_result()) {
         message.content.sort_by_key(|part| !part.is_tool_result());
         target.warn(index, "takes tool results only at the start of a turn, so they were moved there");
     }
 }
 
-/// What a provider allows in a name or an id, beside ASCII letters and digits.
+/// A provider's rules for tool names or call ids. ASCII letters and digits are always allowed.
 #[derive(Clone, Copy)]
-pub(super) struct Spelling {
+pub(super) struct NameRules {
     punctuation: &'static str,
-    longest: usize,
+    max_len: usize,
     starts_with_letter: bool,
 }
 
-impl Spelling {
-    const PORTABLE: Spelling = Spelling { punctuation: "_-", longest: 64, starts_with_letter: false };
+impl NameRules {
+    const PORTABLE: NameRules = NameRules { punctuation: "_-", max_len: 64, starts_with_letter: false };
 
-    pub(super) fn of_names(api: Api) -> Spelling {
+    pub(super) fn for_names(api: Api) -> NameRules {
         match api {
-            Api::Anthropic => Spelling { longest: 128, ..Spelling::PORTABLE },
-            Api::Gemini => Spelling { punctuation: "_-.:", longest: 128, starts_with_letter: true },
-            Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => Spelling::PORTABLE,
+            Api::Anthropic => NameRules { max_len: 128, ..NameRules::PORTABLE },
+            Api::Gemini => NameRules { punctuation: "_-.:", max_len: 128, starts_with_letter: true },
+            Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => NameRules::PORTABLE,
         }
     }
 
-    /// None if the provider takes any id, or none at all.
-    fn of_ids(api: Api) -> Option<Spelling> {
-        let dotted = Spelling { punctuation: "_-.:", ..Spelling::PORTABLE };
+    /// `None` if the provider accepts any id, and calls without an id.
+    fn for_ids(api: Api) -> Option<NameRules> {
+        let dotted = NameRules { punctuation: "_-.:", ..NameRules::PORTABLE };
         match api {
-            Api::Anthropic => Some(Spelling { longest: 256, ..Spelling::PORTABLE }),
-            Api::OpenaiChat => Some(Spelling { longest: 40, ..dotted }),
+            Api::Anthropic => Some(NameRules { max_len: 256, ..NameRules::PORTABLE }),
+            Api::OpenaiChat => Some(NameRules { max_len: 40, ..dotted }),
             Api::OpenaiResponses | Api::Bedrock => Some(dotted),
             Api::Gemini => None,
         }
     }
 
     pub(super) fn allows(self, name: &str) -> bool {
-        name.len() <= self.longest && self.allows_start(name) && name.chars().all(|c| self.allows_char(c))
+        name.len() <= self.max_len && self.allows_start(name) && name.chars().all(|c| self.allows_char(c))
     }
 
-    /// The nearest allowed spelling that ends with `suffix`.
+    /// The nearest allowed name that ends with `suffix`.
     fn repair(self, name: &str, suffix: &str) -> String {
         let mut repaired: String = name.chars().map(|c| if self.allows_char(c) { c } else { '_' }).collect();
         if !self.allows_start(&repaired) {
             repaired.insert(0, '_');
         }
-        repaired.truncate(self.longest.saturating_sub(suffix.len()));
+        repaired.truncate(self.max_len.saturating_sub(suffix.len()));
         repaired + suffix
     }
 
@@ -157,9 +157,9 @@ impl Spelling {
     }
 }
 
-impl fmt::Display for Spelling {
+impl fmt::Display for NameRules {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "1 to {} letters, digits and `{}`", self.longest, self.punctuation)?;
+        write!(f, "1 to {} letters, digits and `{}`", self.max_len, self.punctuation)?;
         if self.starts_with_letter { f.write_str(" that start with a letter or `_`") } else { Ok(()) }
     }
 }

@@ -2,28 +2,28 @@
 
 use serde_json::Value;
 
-use super::tools::{Format, Offer};
-use super::turns::Turn;
-use super::write::{self, non_empty, object, with_fields};
-use super::{Draft, Target, openai};
+use super::tools::{AdaptedTool, AnswerFormat};
+use super::turns::ApiTurn;
+use super::write::{self, non_empty, object, with_unread};
+use super::{AdaptedRequest, Target, openai};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Media, Part, PartKind, ToolCall, ToolResult};
+use crate::runtime::message::{ContentForm, Media, Part, PartKind, ToolCall, ToolResult};
 
-pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
+pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
     let mut messages = Vec::new();
-    for turn in draft.system.into_iter().chain(draft.turns) {
+    for turn in adapted.system.into_iter().chain(adapted.turns) {
         add_turn(target, turn, &mut messages)?;
     }
     Ok(object! {
         "model": target.id,
         "max_completion_tokens": target.model.max_output_tokens,
-        "tools": non_empty(draft.tools.into_iter().map(tool)),
+        "tools": non_empty(adapted.tools.into_iter().map(tool)),
         "messages": messages,
-        "response_format": draft.format.map(format),
+        "response_format": adapted.format.map(format),
     })
 }
 
-fn tool(tool: Offer) -> Value {
+fn tool(tool: AdaptedTool) -> Value {
     let function = object! {
         "name": tool.name,
         "description": tool.description,
@@ -33,16 +33,17 @@ fn tool(tool: Offer) -> Value {
     object! {"type": "function", "function": function}
 }
 
-fn format(format: Format) -> Value {
-    let schema = object! {"name": Format::NAME, "schema": format.schema, "strict": format.strict};
+fn format(format: AnswerFormat) -> Value {
+    let schema = object! {"name": AnswerFormat::NAME, "schema": format.schema, "strict": format.strict};
     object! {"type": "json_schema", "json_schema": schema}
 }
 
-/// Each result is a message of its own, and calls sit beside the content.
-fn add_turn(target: &mut Target, mut turn: Turn, messages: &mut Vec<Value>) -> Result<(), String> {
-    let (index, message) = (turn.index, &mut turn.message);
+/// Writes a turn. Each tool result becomes a separate message, and calls go in `tool_calls`.
+fn add_turn(target: &mut Target, turn: ApiTurn, messages: &mut Vec<Value>) -> Result<(), String> {
+    let ApiTurn { index, mut message } = turn;
     let had_results = message.has_tool_result();
-    let (mut parts, mut calls) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut calls = Vec::new();
     for part in std::mem::take(&mut message.content) {
         match &part.kind {
             PartKind::ToolResult(result) => messages.push(tool_message(target, index, &part, result)?),
@@ -58,20 +59,21 @@ fn add_turn(target: &mut Target, mut turn: Turn, messages: &mut Vec<Value>) -> R
     if had_results && parts.is_empty() {
         return Ok(());
     }
-    let content = write::content(&parts, openai::form(message), |part| content_part(target, index, part))?;
-    let written = object! {"role": openai::role(message), "content": content, "tool_calls": non_empty(calls)};
-    messages.push(with_fields(written, &message.native));
+    let content = write::content(&parts, openai::form(&message), |part| content_part(target, index, part))?;
+    let written =
+        object! {"role": openai::role(&message), "content": content, "tool_calls": non_empty(calls)};
+    messages.push(with_unread(written, &message.native));
     Ok(())
 }
 
 fn call(part: &Part, call: &ToolCall) -> Value {
-    let (id, name, text) = (call.id.as_deref(), call.name.as_str(), call.arguments.clone());
-    let written = if part.native.form == Form::Freeform {
-        object! {"id": id, "type": "custom", "custom": object! {"name": name, "input": text}}
+    let ToolCall { id, name, arguments } = call.clone();
+    let written = if part.native.form == ContentForm::Freeform {
+        object! {"id": id, "type": "custom", "custom": object! {"name": name, "input": arguments}}
     } else {
-        object! {"id": id, "type": "function", "function": object! {"name": name, "arguments": text}}
+        object! {"id": id, "type": "function", "function": object! {"name": name, "arguments": arguments}}
     };
-    with_fields(written, &part.native)
+    with_unread(written, &part.native)
 }
 
 fn tool_message(
@@ -85,10 +87,8 @@ fn tool_message(
         return Err(target.error(index, "takes no media in a tool result"));
     }
     let content = openai::output(target.api, part, result, |inner| content_part(target, index, inner))?;
-    Ok(with_fields(
-        object! {"role": "tool", "tool_call_id": result.id.as_deref(), "content": content},
-        &part.native,
-    ))
+    let written = object! {"role": "tool", "tool_call_id": result.id.as_deref(), "content": content};
+    Ok(with_unread(written, &part.native))
 }
 
 fn content_part(target: &mut Target, index: usize, part: &Part) -> Result<Value, String> {
@@ -100,7 +100,7 @@ fn content_part(target: &mut Target, index: usize, part: &Part) -> Result<Value,
         PartKind::Provider(provider) => provider.value.clone(),
         _ => object! {"type": "text", "text": part.as_text()},
     };
-    Ok(openai::finish(written, part))
+    Ok(openai::with_extras(written, part))
 }
 
 fn document(target: &mut Target, index: usize, part: &Part, media: &Media) -> Result<Value, String> {

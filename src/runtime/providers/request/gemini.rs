@@ -2,57 +2,57 @@
 
 use serde_json::Value;
 
-use super::tools::Offer;
-use super::turns::Turn;
-use super::write::{non_empty, object, with_fields};
-use super::{Draft, Target};
+use super::tools::AdaptedTool;
+use super::turns::ApiTurn;
+use super::write::{non_empty, object, with_unread};
+use super::{AdaptedRequest, Target};
 use crate::plan::Api;
-use crate::runtime::message::{Media, Part, PartKind, Role, ToolResult};
+use crate::runtime::message::{Media, Part, PartKind, Role, ToolCall, ToolResult};
 use crate::runtime::providers::models;
 
 /// The accepted stand-in for the signature of a call that Gemini did not make.
-const UNSIGNED: &str = "skip_thought_signature_validator";
+const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub(super) fn body(target: &mut Target, mut draft: Draft) -> Result<Value, String> {
-    if let Some(first) = draft.turns.first().filter(|first| first.message.has_tool_call()) {
+pub(super) fn body(target: &mut Target, mut adapted: AdaptedRequest) -> Result<Value, String> {
+    if let Some(first) = adapted.turns.first().filter(|first| first.message.has_tool_call()) {
         return Err(target.error(first.index, "takes a tool call only after a user turn"));
     }
     if models::checks_thought_signatures(target.id) {
-        draft.turns.iter_mut().for_each(|turn| sign_first_call(target, turn));
+        adapted.turns.iter_mut().for_each(|turn| sign_first_call(target, turn));
     }
-    let system = non_empty(draft.system.iter().flat_map(|turn| parts(target, turn)));
-    let declarations = non_empty(draft.tools.into_iter().map(declaration));
+    let system = non_empty(adapted.system.iter().flat_map(|turn| parts(target, turn)));
+    let declarations = non_empty(adapted.tools.into_iter().map(declaration));
     let config = object! {
         "maxOutputTokens": target.model.max_output_tokens,
-        "responseMimeType": draft.format.is_some().then_some("application/json"),
-        "responseJsonSchema": draft.format.map(|format| format.schema),
+        "responseMimeType": adapted.format.is_some().then_some("application/json"),
+        "responseJsonSchema": adapted.format.map(|format| format.schema),
     };
     Ok(object! {
         "tools": declarations.map(|declarations| vec![object! {"functionDeclarations": declarations}]),
         "systemInstruction": system.map(|parts| object! {"parts": parts}),
-        "contents": draft.turns.iter().map(|turn| content(target, turn)).collect::<Value>(),
+        "contents": adapted.turns.iter().map(|turn| content(target, turn)).collect::<Value>(),
         "generationConfig": Some(config).filter(|config| *config != object! {}),
     })
 }
 
-fn sign_first_call(target: &mut Target, turn: &mut Turn) {
+fn sign_first_call(target: &mut Target, turn: &mut ApiTurn) {
     let Some(call) = turn.message.content.iter_mut().find(|part| part.is_tool_call()) else { return };
     if call.native.fields.get("thoughtSignature").is_none_or(Value::is_null) {
-        call.native.fields.insert("thoughtSignature".into(), UNSIGNED.into());
+        call.native.fields.insert("thoughtSignature".into(), PLACEHOLDER_SIGNATURE.into());
         target.warn(turn.index, "needs a thought signature on a tool call, so a placeholder was added");
     }
 }
 
-fn declaration(tool: Offer) -> Value {
+fn declaration(tool: AdaptedTool) -> Value {
     object! {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}
 }
 
-fn content(target: &mut Target, turn: &Turn) -> Value {
-    let role = if turn.side() == Role::Assistant { "model" } else { "user" };
-    with_fields(object! {"role": role, "parts": parts(target, turn)}, &turn.message.native)
+fn content(target: &mut Target, turn: &ApiTurn) -> Value {
+    let role = if turn.wire_role() == Role::Assistant { "model" } else { "user" };
+    with_unread(object! {"role": role, "parts": parts(target, turn)}, &turn.message.native)
 }
 
-fn parts(target: &mut Target, turn: &Turn) -> Vec<Value> {
+fn parts(target: &mut Target, turn: &ApiTurn) -> Vec<Value> {
     turn.message.content.iter().map(|given| part(target, turn.index, given)).collect()
 }
 
@@ -60,8 +60,8 @@ fn part(target: &mut Target, index: usize, part: &Part) -> Value {
     let written = match &part.kind {
         PartKind::Media(given) => media(part, given),
         PartKind::ToolCall(call) => {
-            let (id, name) = (call.id.as_deref(), call.name.as_str());
-            object! {"functionCall": object! {"id": id, "name": name, "args": call.arguments.clone()}}
+            let ToolCall { id, name, arguments } = call.clone();
+            object! {"functionCall": object! {"id": id, "name": name, "args": arguments}}
         }
         PartKind::ToolResult(result) => {
             object! {"functionResponse": function_response(target, index, result)}
@@ -69,7 +69,7 @@ fn part(target: &mut Target, index: usize, part: &Part) -> Value {
         PartKind::Provider(provider) => provider.value.clone(),
         _ => object! {"text": part.as_text()},
     };
-    with_fields(written, &part.native)
+    with_unread(written, &part.native)
 }
 
 fn media(part: &Part, media: &Media) -> Value {
@@ -83,7 +83,8 @@ fn media(part: &Part, media: &Media) -> Value {
 }
 
 fn function_response(target: &mut Target, index: usize, result: &ToolResult) -> Value {
-    let (mut values, mut attachments) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut attachments = Vec::new();
     for inner in &result.content {
         match (&inner.kind, inner.as_text()) {
             (PartKind::Json { value }, _) => values.push(value.to_value()),
@@ -92,7 +93,7 @@ fn function_response(target: &mut Target, index: usize, result: &ToolResult) -> 
         }
     }
     let mut value = if values.len() > 1 { values.into() } else { values.pop().unwrap_or("".into()) };
-    // There, `$ref` names an attachment.
+    // In a function response, Gemini reads `$ref` as the name of an attachment.
     if attachments.is_empty() && has_reference(&value) {
         target.warn(index, "rejects a `$ref` key in a tool result, so the result is sent as JSON text");
         value = value.to_string().into();

@@ -1,14 +1,28 @@
 //! Builds request bodies.
 //!
-//! A copy of the messages passes through steps that fit it to the provider's rules, each of which warns or
-//! fails by name. What is left for a provider's own file is spelling.
+//! Shared passes, which [`AdaptedRequest::new`] runs in order, adapt a copy of the request to the target's rules. A
+//! pass repairs a violation with a warning, or fails and names the message. The API's module then writes JSON.
+//!
+//! | a new rule about | goes in |
+//! |---|---|
+//! | tool definitions and typed output | `tools` |
+//! | the ids, names and arguments of tool calls | `calls` |
+//! | cache breakpoints | `cache_marks` |
+//! | which parts and fields are accepted | `parts` |
+//! | merging and ordering messages | `turns` |
+//! | signed thinking | `thinking` |
+//! | model parameters and headers, which are merged in last | `parameters` |
+//! | one API's JSON, or a limit of that API alone | `anthropic`, `bedrock`, `chat`, `gemini`, `responses` |
+//! | JSON that several APIs share | `openai`, `write` |
+//!
+//! A rule that depends on the model, and not only on the API, calls a predicate in [`models`].
 
 mod anthropic;
 mod bedrock;
+mod cache_marks;
 mod calls;
 mod chat;
 mod gemini;
-mod marks;
 mod openai;
 mod parameters;
 mod parts;
@@ -24,134 +38,127 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use self::thinking::Remedy;
-use self::tools::{Format, Offer};
-use self::turns::Turn;
+use self::thinking::ThinkingRemedy;
+use self::tools::{AdaptedTool, AnswerFormat};
+use self::turns::ApiTurn;
 use super::models;
 use crate::plan::{Api, Model};
 use crate::runtime::message::{Message, Tool};
 
 /// An assembled prompt, with its `block` parts already rendered.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request<'a> {
+pub(crate) struct RequestInput<'a> {
     pub model: &'a Model,
     pub messages: &'a [Message],
     pub tools: &'a [Tool],
     /// The schema of the answer.
     pub output: Option<&'a Value>,
-    /// Whether later requests will repeat it, so that its bytes must not depend on where its marks are.
+    /// Whether later requests repeat this prefix, whose bytes then must not depend on where the cache marks are.
     pub is_repeated: bool,
-    /// Whether any signed thinking in it may have been made under another prefix.
+    /// Whether any thinking in the messages may have been signed under another prefix.
     pub has_stale_thinking: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Body {
+pub(crate) struct RequestBody {
     pub json: Value,
-    /// Those that the provider requires and those that the model declares, in lower case. Never the key.
+    /// The headers that the provider requires or the model declares, named in lower case. Never the API key.
     pub headers: Vec<(String, String)>,
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn body(api: Api, request: &Request) -> Result<Body, String> {
-    let mut warnings = Warnings::default();
+pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<RequestBody, String> {
+    let mut warnings = Vec::new();
     let model = parameters::model_for(api, request.model, &mut warnings);
-    let mut target = Target { api, id: models::id(&model)?, model: &model, warnings };
+    let id = models::id(&model)?;
+    let mut target = Target { api, id, model: &model, warnings, warned_causes: HashSet::new() };
     let remedy = thinking::remedy(&target, request);
-    let draft = Draft::new(&mut target, request, remedy)?;
+    let adapted = AdaptedRequest::new(&mut target, request, remedy)?;
     let mut json = match api {
-        Api::Anthropic => anthropic::body(&mut target, draft),
-        Api::OpenaiChat => chat::body(&mut target, draft),
-        Api::OpenaiResponses => responses::body(&mut target, draft),
-        Api::Gemini => gemini::body(&mut target, draft),
-        Api::Bedrock => bedrock::body(&mut target, draft),
+        Api::Anthropic => anthropic::body(&mut target, adapted),
+        Api::OpenaiChat => chat::body(&mut target, adapted),
+        Api::OpenaiResponses => responses::body(&mut target, adapted),
+        Api::Gemini => gemini::body(&mut target, adapted),
+        Api::Bedrock => bedrock::body(&mut target, adapted),
     }?;
     parameters::merge(&target, &mut json)?;
-    if remedy == Remedy::Delegate {
+    if remedy == ThinkingRemedy::Delegate {
         thinking::delegate(api, &mut json);
     }
-    if remedy != Remedy::None && !request.is_repeated {
+    if remedy != ThinkingRemedy::None && !request.is_repeated {
         let predicate = "is asked to drop signed thinking if what comes before it has changed; a conversation state keeps it";
         target.warn_at("history", predicate);
     }
-    Ok(Body { headers: parameters::headers(&target, &json), json, warnings: target.warnings.list })
+    Ok(RequestBody { headers: parameters::headers(&target, &json), json, warnings: target.warnings })
 }
 
-/// A request that keeps its provider's rules, ready to be spelled.
-struct Draft {
+/// A request that satisfies the target's rules, ready to be written as JSON.
+struct AdaptedRequest {
     /// The system messages that come before all others.
-    system: Vec<Turn>,
-    turns: Vec<Turn>,
-    tools: Vec<Offer>,
-    format: Option<Format>,
+    system: Vec<ApiTurn>,
+    turns: Vec<ApiTurn>,
+    tools: Vec<AdaptedTool>,
+    format: Option<AnswerFormat>,
 }
 
-impl Draft {
-    fn new(target: &mut Target, request: &Request, remedy: Remedy) -> Result<Draft, String> {
-        let mut tools = tools::offers(target, request.tools)?;
-        let mut format = request.output.map(|output| tools::format(target, output));
+impl AdaptedRequest {
+    fn new(target: &mut Target, request: &RequestInput, remedy: ThinkingRemedy) -> Result<Self, String> {
+        let mut tools = tools::adapt_tools(target, request.tools)?;
+        let mut format = request.output.map(|output| tools::adapt_output(target, output));
         let mut messages = request.messages.to_vec();
-        if remedy == Remedy::Remove {
+        if remedy == ThinkingRemedy::Remove {
             messages.iter_mut().for_each(Message::drop_thinking);
         }
-        calls::fit(target, &mut messages)?;
+        calls::adapt(target, &mut messages)?;
         if request.is_repeated {
-            turns::demote_updates(target, &mut messages);
-            marks::leave_room(target, &mut messages);
+            turns::demote_system_updates(target, &mut messages);
+            cache_marks::force_list_form(target, &mut messages);
         }
-        marks::fit(target, &mut tools, &mut messages)?;
-        parts::fit(target, &mut messages)?;
-        let (mut system, turns) = turns::fit(target, messages)?;
+        cache_marks::adapt(target, &mut tools, &mut messages)?;
+        parts::adapt(target, &mut messages)?;
+        let (mut system, turns) = turns::adapt(target, messages)?;
         let unenforced = format.take_if(|format| !format.strict && !target.api.is_openai());
-        system.extend(unenforced.map(|format| Turn { index: 0, message: format.into_instruction() }));
-        Ok(Draft { system, turns, tools, format })
+        system.extend(unenforced.map(|format| ApiTurn { index: 0, message: format.into_instruction() }));
+        Ok(AdaptedRequest { system, turns, tools, format })
     }
 }
 
-/// Who the request is for, and what has had to change for them.
+/// The API and model that a request is for, and the warnings about repairs made for them.
 struct Target<'a> {
     api: Api,
     id: &'a str,
     model: &'a Model,
-    warnings: Warnings,
+    warnings: Vec<String>,
+    warned_causes: HashSet<String>,
 }
 
 impl Target<'_> {
-    /// Anthropic's rules hold for Claude on Bedrock too.
+    /// Whether Anthropic's rules for models apply, as they do to Claude on Bedrock too.
     fn is_claude(&self) -> bool {
         self.api == Api::Anthropic || self.api == Api::Bedrock && models::is_claude(self.id)
     }
 
-    /// Words a limit of the provider, as in "`gemini` takes no …".
-    fn says(&self, predicate: &str) -> String {
+    /// A sentence with the API as its subject, as in "`gemini` takes no …".
+    fn sentence(&self, predicate: &str) -> String {
         format!("`{}` {predicate}", self.api.name())
     }
 
     fn error(&self, index: usize, predicate: &str) -> String {
-        format!("messages[{index}]: {}", self.says(predicate))
+        format!("messages[{index}]: {}", self.sentence(predicate))
     }
 
     fn warn(&mut self, index: usize, predicate: &str) {
         self.warn_at(&format!("messages[{index}]"), predicate);
     }
 
-    fn warn_at(&mut self, place: &str, predicate: &str) {
-        self.warnings.add(place, self.says(predicate));
-    }
-}
-
-/// One warning for each cause, at its first place, however long the history.
-#[derive(Default)]
-struct Warnings {
-    list: Vec<String>,
-    causes: HashSet<String>,
-}
-
-impl Warnings {
-    fn add(&mut self, place: &str, cause: String) {
-        if !self.causes.contains(&cause) {
-            self.list.push(format!("{place}: {cause}"));
-            self.causes.insert(cause);
+    /// Warns once for each cause, at its first location, however long the history is.
+    fn warn_at(&mut self, location: &str, predicate: &str) {
+        if self.warned_causes.insert(predicate.into()) {
+            self.warn_always(location, predicate);
         }
+    }
+
+    fn warn_always(&mut self, location: &str, predicate: &str) {
+        self.warnings.push(format!("{location}: {}", self.sentence(predicate)));
     }
 }

@@ -1,24 +1,21 @@
-//! Adds what a model's declaration passes through: parameters and headers.
+//! Adds the parameters and headers that a model's declaration passes through.
 
 use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::{Target, Warnings};
+use super::{Target, write};
 use crate::plan::{Api, Model};
 use crate::runtime::providers::{items, models};
 use crate::runtime::suggest::quoted;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-/// Parameters and headers mean something only to the API that they were written for.
-pub(super) fn model_for<'a>(api: Api, model: &'a Model, warnings: &mut Warnings) -> Cow<'a, Model> {
+/// The model, stripped of its parameters and headers if they were declared for another API.
+pub(super) fn model_for<'a>(api: Api, model: &'a Model, warnings: &mut Vec<String>) -> Cow<'a, Model> {
     let Some(declared) = model.api.filter(|declared| *declared != api) else { return Cow::Borrowed(model) };
-    let (declared, api) = (declared.name(), api.name());
-    warnings.add(
-        "model",
-        format!("it is declared for `{declared}`, so `{api}` gets no parameters or headers from it"),
-    );
+    let effect = format!("`{}` gets no parameters or headers from it", api.name());
+    warnings.push(format!("model: it is declared for `{}`, so {effect}", declared.name()));
     Cow::Owned(Model { id: model.id.clone(), max_output_tokens: model.max_output_tokens, ..Model::default() })
 }
 
@@ -27,7 +24,7 @@ pub(super) fn merge(target: &Target, body: &mut Value) -> Result<(), String> {
     if let Some(path) = reserved(target.api).iter().find(|path| would_replace(parameters, path)) {
         return Err(format!("the model's parameters cannot set `{path}`, which comes from the prompt"));
     }
-    merge_deeply(body, parameters);
+    write::deep_merge(body, parameters, true);
     check(target, body)
 }
 
@@ -46,27 +43,16 @@ fn would_replace(parameters: &Map<String, Value>, path: &str) -> bool {
     parameters.get(key).is_some_and(|inner| inner.as_object().is_none_or(|inner| would_replace(inner, rest)))
 }
 
-fn merge_deeply(body: &mut Value, parameters: &Map<String, Value>) {
-    let Value::Object(body) = body else { return };
-    for (key, value) in parameters {
-        match (body.get_mut(key), value) {
-            (Some(inner @ Value::Object(_)), Value::Object(parameters)) => merge_deeply(inner, parameters),
-            _ => drop(body.insert(key.clone(), value.clone())),
-        }
-    }
-}
-
-/// The rules that can be checked only once the parameters are in.
+/// Checks the rules that depend on the merged parameters.
 fn check(target: &Target, body: &Value) -> Result<(), String> {
     let has = |pointer: &str| body.pointer(pointer).is_some_and(|value| !value.is_null());
     let sampling =
-        ["/temperature", "/top_p", "/top_k", "/inferenceConfig/temperature", "/inferenceConfig/topP"]
-            .into_iter()
-            .find(|pointer| {
-                target.is_claude() && models::refuses_sampling_parameters(target.id) && has(pointer)
-            });
-    if let Some(name) = sampling.and_then(|pointer| pointer.rsplit('/').next()) {
-        return Err(target.says(&format!("rejects the parameter `{name}` for {}", quoted(target.id))));
+        ["/temperature", "/top_p", "/top_k", "/inferenceConfig/temperature", "/inferenceConfig/topP"];
+    if target.is_claude()
+        && models::refuses_sampling_parameters(target.id)
+        && let Some((_, name)) = sampling.iter().find(|path| has(path)).and_then(|path| path.rsplit_once('/'))
+    {
+        return Err(target.sentence(&format!("rejects the parameter `{name}` for {}", quoted(target.id))));
     }
     let is_cached = has("/cachedContent") || has("/cached_content");
     let predicate = match target.api {
@@ -81,7 +67,7 @@ fn check(target: &Target, body: &Value) -> Result<(), String> {
         }
         _ => return Ok(()),
     };
-    Err(target.says(predicate))
+    Err(target.sentence(predicate))
 }
 
 pub(super) fn headers(target: &Target, body: &Value) -> Vec<(String, String)> {

@@ -1,26 +1,31 @@
-//! Leaves only the parts and fields that a provider takes.
+//! Drops, converts or refuses the parts and fields that a provider does not accept.
 
 use serde_json::Value;
 
 use super::Target;
 use crate::plan::Api;
-use crate::runtime::message::{Form, Message, Native, Part, PartKind, ProviderPart, Role, ToolResult};
+use crate::runtime::message::{
+    ContentForm, Message, NativeDetails, Part, PartKind, ProviderPart, Role, ToolResult,
+};
 use crate::runtime::providers::{models, text_at};
 use crate::runtime::suggest::quoted;
 
-pub(super) fn fit(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
+pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     for (index, message) in messages.iter_mut().enumerate() {
         drop_foreign_fields(target, index, &mut message.native);
-        if message.content.is_empty() && message.native.form != Form::Item && !stands_empty(target, message) {
+        if message.content.is_empty()
+            && message.native.form != ContentForm::Item
+            && !is_sent_when_empty(target, message)
+        {
             target.warn(index, "takes no empty message, so it is left out");
         }
-        fit_parts(target, index, message.role, &mut message.content)?;
+        adapt_parts(target, index, message.role, &mut message.content)?;
     }
     Ok(())
 }
 
-/// Whether a message without parts still says something, as Chat's refusals do.
-pub(super) fn stands_empty(target: &Target, message: &Message) -> bool {
+/// Whether a message without parts must still be sent for its fields, as a Chat refusal must.
+pub(super) fn is_sent_when_empty(target: &Target, message: &Message) -> bool {
     let fields = &message.native.fields;
     message.role != Role::Tool
         && (target.api == Api::OpenaiChat || target.api == Api::Anthropic && fields.contains_key("content"))
@@ -35,22 +40,22 @@ pub(super) fn is_foreign(target: &Target, part: &Part) -> bool {
 pub(super) fn is_rejected_as_blank(target: &Target, part: &Part) -> bool {
     part.as_text().is_some_and(|text| match target.api {
         Api::Anthropic | Api::Bedrock => text.trim().is_empty(),
-        // A thought signature may ride on empty text.
+        // Empty text may carry a thought signature.
         Api::Gemini => text.is_empty() && !part.native.fields.contains_key("thoughtSignature"),
         Api::OpenaiChat | Api::OpenaiResponses => false,
     })
 }
 
-fn is_own(target: &Target, native: &Native) -> bool {
+fn is_own(target: &Target, native: &NativeDetails) -> bool {
     native.api.map_or(!matches!(target.api, Api::Gemini | Api::Bedrock), |api| api == target.api)
 }
 
-fn fit_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Part>) -> Result<(), String> {
+fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Part>) -> Result<(), String> {
     for mut part in std::mem::take(parts) {
         if let PartKind::Provider(provider) = &part.kind
             && is_foreign(target, &part)
         {
-            // The model can do without its own notes, but not without what it was asked about.
+            // The model's own output can be dropped, but input that it was asked about cannot.
             let predicate = format!("cannot take another provider's {}", describe(provider));
             if role != Role::Assistant {
                 return Err(target.error(index, &predicate));
@@ -59,14 +64,14 @@ fn fit_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Part
         } else if is_rejected_as_blank(target, &part) {
             target.warn(index, "rejects blank text, so it is left out");
         } else {
-            fit_part(target, index, role, &mut part)?;
+            adapt_part(target, index, role, &mut part)?;
             parts.push(part);
         }
     }
     Ok(())
 }
 
-fn fit_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> Result<(), String> {
+fn adapt_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> Result<(), String> {
     drop_foreign_fields(target, index, &mut part.native);
     match &mut part.kind {
         PartKind::Block { name, .. } => {
@@ -74,12 +79,12 @@ fn fit_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> R
         }
         PartKind::Json { value } if target.api != Api::Gemini => {
             let value = value.to_value();
-            // Converse takes only an object as JSON.
+            // Converse accepts only an object as JSON.
             if target.api != Api::Bedrock || !value.is_object() {
                 part.kind = PartKind::Text { text: value.to_string() };
             }
         }
-        PartKind::Media(_) if !takes_media(target.api, role) => {
+        PartKind::Media(_) if !accepts_media(target.api, role) => {
             return Err(target.error(index, &format!("takes no media from the `{}` role", role.name())));
         }
         PartKind::Media(media)
@@ -87,13 +92,13 @@ fn fit_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> R
         {
             target.warn(index, "has no place for the name of this media, so the name is left out");
         }
-        PartKind::ToolResult(result) => fit_result(target, index, result, part.native.form)?,
+        PartKind::ToolResult(result) => adapt_result(target, index, result, part.native.form)?,
         _ => {}
     }
     Ok(())
 }
 
-fn takes_media(api: Api, role: Role) -> bool {
+fn accepts_media(api: Api, role: Role) -> bool {
     match role {
         Role::System => api == Api::OpenaiResponses,
         Role::Assistant => api == Api::Gemini,
@@ -101,11 +106,16 @@ fn takes_media(api: Api, role: Role) -> bool {
     }
 }
 
-fn fit_result(target: &mut Target, index: usize, result: &mut ToolResult, form: Form) -> Result<(), String> {
+fn adapt_result(
+    target: &mut Target,
+    index: usize,
+    result: &mut ToolResult,
+    form: ContentForm,
+) -> Result<(), String> {
     // Blank text is rejected as a block, but a result may be a blank string.
-    let stays_a_string = form == Form::String && target.api != Api::Bedrock && !result.is_error;
+    let stays_a_string = form == ContentForm::String && target.api != Api::Bedrock && !result.is_error;
     if !(stays_a_string && result.content.iter().all(|part| is_rejected_as_blank(target, part))) {
-        fit_parts(target, index, Role::Tool, &mut result.content)?;
+        adapt_parts(target, index, Role::Tool, &mut result.content)?;
     }
     if result.content.is_empty()
         && (target.api == Api::Bedrock || target.api == Api::Anthropic && result.is_error)
@@ -113,20 +123,20 @@ fn fit_result(target: &mut Target, index: usize, result: &mut ToolResult, form: 
         target.warn(index, "rejects an empty tool result, so it reads `(empty)`");
         result.content.push(Part::text("(empty)".into()));
     }
-    if result.is_error && !models::takes_error_flag(target.api, target.id) {
+    if result.is_error && !models::accepts_error_flag(target.api, target.id) {
         result.is_error = false;
         target.warn(index, "cannot flag a tool result as an error, so only its content is sent");
     }
     Ok(())
 }
 
-fn drop_foreign_fields(target: &mut Target, index: usize, native: &mut Native) {
+fn drop_foreign_fields(target: &mut Target, index: usize, native: &mut NativeDetails) {
     if !is_own(target, native) {
         drop_fields(target, index, native);
     }
 }
 
-pub(super) fn drop_fields(target: &mut Target, index: usize, native: &mut Native) {
+pub(super) fn drop_fields(target: &mut Target, index: usize, native: &mut NativeDetails) {
     for (key, value) in std::mem::take(&mut native.fields) {
         for path in lost_paths(&key, &value) {
             target.warn(index, &format!("has no field {}, so it is left out", quoted(&path)));
@@ -145,7 +155,7 @@ fn lost_paths(key: &str, value: &Value) -> Vec<String> {
     }
 }
 
-/// Defaults and a provider's own bookkeeping tell the model nothing.
+/// Whether a field matters to the model. Default values and a provider's bookkeeping do not.
 fn carries_meaning(key: &str, value: &Value) -> bool {
     let is_default = match value {
         Value::Null | Value::Bool(false) => true,

@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use super::tools::{Format, Offer};
-use super::write::{self, non_empty, object, with_fields};
-use super::{Draft, Target, openai};
+use super::tools::{AdaptedTool, AnswerFormat};
+use super::write::{self, non_empty, object, with_unread};
+use super::{AdaptedRequest, Target, openai};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Media, Message, Part, PartKind, Role};
+use crate::runtime::message::{ContentForm, Media, Message, Part, PartKind, Role};
 
 const API: Api = Api::OpenaiResponses;
 
 /// System messages go in `input`, since `instructions` cannot hold a cache mark.
-pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
+pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
     let mut input = Vec::new();
-    for turn in draft.system.iter().chain(&draft.turns) {
+    for turn in adapted.system.iter().chain(&adapted.turns) {
         let is_content = |part: &Part| !part.is_tool_call() && !part.is_tool_result();
         for run in turn.message.content.chunk_by(|a, b| is_content(a) && is_content(b)) {
             input.push(item(&turn.message, run)?);
@@ -22,14 +22,14 @@ pub(super) fn body(target: &mut Target, draft: Draft) -> Result<Value, String> {
     Ok(object! {
         "model": target.id,
         "max_output_tokens": target.model.max_output_tokens,
-        "tools": non_empty(draft.tools.into_iter().map(tool)),
+        "tools": non_empty(adapted.tools.into_iter().map(tool)),
         "input": input,
-        "text": draft.format.map(text_format),
+        "text": adapted.format.map(text_format),
     })
 }
 
-/// A reasoning item and the stored items after it are rejected without each other.
-pub(super) fn untie_from_reasoning(target: &mut Target, messages: &mut [Message]) {
+/// Repairs reasoning items and the stored items that follow them, since the API rejects either without the other.
+pub(super) fn repair_orphaned_items(target: &mut Target, messages: &mut [Message]) {
     let mut is_followed = false;
     for (index, message) in messages.iter_mut().enumerate().rev() {
         if !is_followed && message.content.iter().any(|part| part.as_thinking().is_some()) {
@@ -40,16 +40,16 @@ pub(super) fn untie_from_reasoning(target: &mut Target, messages: &mut [Message]
     }
     let mut lost_reasoning = false;
     for message in messages {
-        let was_reasoning = message.content.is_empty() && message.native.form == Form::Item;
+        let was_reasoning = message.content.is_empty() && message.native.form == ContentForm::Item;
         lost_reasoning = message.role == Role::Assistant && (lost_reasoning || was_reasoning);
         if lost_reasoning {
-            forget_stored_item(message);
+            strip_item_id(message);
         }
     }
 }
 
-/// Without its id, an item is plain input that refers to nothing.
-fn forget_stored_item(message: &mut Message) {
+/// Strips an item's id, which makes the item plain input and not a reference to a stored response.
+fn strip_item_id(message: &mut Message) {
     message.native.fields.retain(|key, _| key == "phase");
     for part in &mut message.content {
         let is_text = part.as_text().is_some();
@@ -57,7 +57,7 @@ fn forget_stored_item(message: &mut Message) {
     }
 }
 
-fn tool(tool: Offer) -> Value {
+fn tool(tool: AdaptedTool) -> Value {
     object! {
         "type": "function",
         "name": tool.name,
@@ -67,12 +67,12 @@ fn tool(tool: Offer) -> Value {
     }
 }
 
-fn text_format(format: Format) -> Value {
-    let Format { schema, strict } = format;
-    object! {"format": object! {"type": "json_schema", "name": Format::NAME, "schema": schema, "strict": strict}}
+fn text_format(format: AnswerFormat) -> Value {
+    let AnswerFormat { schema, strict } = format;
+    object! {"format": object! {"type": "json_schema", "name": AnswerFormat::NAME, "schema": schema, "strict": strict}}
 }
 
-/// A call, a result, another item of the provider's own, or else a message of all the parts.
+/// Writes a call, a result, a provider-specific item, or else a message with all the parts.
 fn item(message: &Message, parts: &[Part]) -> Result<Value, String> {
     let [part] = parts else { return message_item(message, parts) };
     let written = match &part.kind {
@@ -87,17 +87,17 @@ fn item(message: &Message, parts: &[Part]) -> Result<Value, String> {
             "call_id": result.id.as_deref(),
             "output": openai::output(API, part, result, |inner| Ok(content_part(Role::Tool, inner)))?,
         },
-        PartKind::Provider(provider) if message.native.form == Form::Item => provider.value.clone(),
+        PartKind::Provider(provider) if message.native.form == ContentForm::Item => provider.value.clone(),
         _ => return message_item(message, parts),
     };
-    Ok(openai::finish(written, part))
+    Ok(openai::with_extras(written, part))
 }
 
 fn message_item(message: &Message, parts: &[Part]) -> Result<Value, String> {
     // An assistant's list of parts is valid only as the provider wrote it.
-    let form = if message.role == Role::Assistant { Form::String } else { openai::form(message) };
+    let form = if message.role == Role::Assistant { ContentForm::String } else { openai::form(message) };
     let content = write::content(parts, form, |part| Ok(content_part(message.role, part)))?;
-    Ok(with_fields(object! {"role": openai::role(message), "content": content}, &message.native))
+    Ok(with_unread(object! {"role": openai::role(message), "content": content}, &message.native))
 }
 
 fn content_part(role: Role, part: &Part) -> Value {
@@ -110,7 +110,7 @@ fn content_part(role: Role, part: &Part) -> Value {
             object! {"type": kind, "text": part.as_text()}
         }
     };
-    openai::finish(written, part)
+    openai::with_extras(written, part)
 }
 
 fn media(part: &Part, media: &Media) -> Value {

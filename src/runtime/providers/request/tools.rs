@@ -1,119 +1,104 @@
-//! Fits tools and typed output to a provider.
+//! Adapts tools and typed output to a provider.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
 use super::Target;
-use super::calls::Spelling;
+use super::calls::NameRules;
 use crate::runtime::message::{Message, Part, Role, Tool};
 use crate::runtime::providers::{models, schema};
 use crate::runtime::suggest::quoted;
 
 const NOT_STRICT: &str = "the schema is not strict";
 
-/// A tool that the provider will take.
-pub(super) struct Offer {
+/// A tool definition that the provider accepts.
+pub(super) struct AdaptedTool {
     pub name: String,
     pub description: Option<String>,
     pub schema: Value,
     pub strict: bool,
     pub cache: Option<String>,
-    /// The provider's spelling of `cache`, once marks are fitted.
+    /// The provider's JSON for a cache mark, set by the `cache_marks` pass.
     pub marker: Option<Value>,
 }
 
-/// An output type that the provider will take.
-pub(super) struct Format {
+/// The answer's schema, and whether the provider enforces it.
+pub(super) struct AnswerFormat {
     pub schema: Value,
     pub strict: bool,
 }
 
-pub(super) fn offers(target: &mut Target, tools: &[Tool]) -> Result<Vec<Offer>, String> {
+pub(super) fn adapt_tools(target: &mut Target, tools: &[Tool]) -> Result<Vec<AdaptedTool>, String> {
     let mut names = HashSet::new();
     if let Some(repeated) = tools.iter().find(|tool| !names.insert(&tool.name)) {
         return Err(format!("the tool {} is offered twice", quoted(&repeated.name)));
     }
-    tools.iter().map(|tool| offer(target, tool)).collect()
+    tools.iter().map(|tool| adapt_tool(target, tool)).collect()
 }
 
-fn offer(target: &mut Target, tool: &Tool) -> Result<Offer, String> {
-    let place = format!("tool {}", quoted(&tool.name));
-    // Renaming it would make the model call a tool that the host does not know.
-    let spelling = Spelling::of_names(target.api);
-    if !spelling.allows(&tool.name) {
-        return Err(format!("{place}: {}", target.says(&format!("takes only names of {spelling}"))));
+fn adapt_tool(target: &mut Target, tool: &Tool) -> Result<AdaptedTool, String> {
+    let location = format!("tool {}", quoted(&tool.name));
+    // An invalid name is not repaired: the model would then call a tool that the host does not know.
+    let rules = NameRules::for_names(target.api);
+    if !rules.allows(&tool.name) {
+        return Err(format!("{location}: {}", target.sentence(&format!("takes only names of {rules}"))));
     }
     let schema = match tool.schema.as_ref().filter(|schema| **schema != json!({})) {
         Some(given) => {
-            schema::object_root(given).ok_or_else(|| format!("{place}: its schema must be an object's"))?
+            schema::object_root(given).ok_or_else(|| format!("{location}: its schema must be an object's"))?
         }
         None => json!({"type": "object", "properties": {}, "additionalProperties": false}),
     };
-    // Elsewhere a tool takes any schema as it is, while strict tools are few and restricted.
+    // The other APIs accept any schema for a non-strict tool, and limit the number and features of strict tools.
     let (schema, strict) = if target.api.is_openai() {
-        strict_if_possible(target, &place, schema, NOT_STRICT)
+        strict_if_possible(target, &location, schema, NOT_STRICT)
     } else {
         (schema, false)
     };
+    let name = tool.name.clone();
     let description = tool.description.clone().filter(|description| !description.trim().is_empty());
-    Ok(Offer {
-        name: tool.name.clone(),
-        description,
-        schema,
-        strict,
-        cache: tool.cache.clone(),
-        marker: None,
-    })
+    Ok(AdaptedTool { name, description, schema, strict, cache: tool.cache.clone(), marker: None })
 }
 
-pub(super) fn format(target: &mut Target, output: &Value) -> Format {
-    let place = format!("output `{}`", Format::NAME);
+pub(super) fn adapt_output(target: &mut Target, output: &Value) -> AnswerFormat {
+    let location = format!("output `{}`", AnswerFormat::NAME);
     let schema = schema::for_output(output);
-    let instead =
+    let fallback =
         if target.api.is_openai() { NOT_STRICT } else { "the schema is added to the system prompt instead" };
-    let (schema, strict) = strict_if_possible(target, &place, schema, instead);
-    Format { schema, strict }
+    let (schema, strict) = strict_if_possible(target, &location, schema, fallback);
+    AnswerFormat { schema, strict }
 }
 
-impl Format {
-    /// For the providers that want a schema to have a name.
+impl AnswerFormat {
+    /// The schema's name, for providers that require one.
     pub(super) const NAME: &str = "answer";
 
-    /// Asks in words, for a provider that takes only the schemas that it can enforce.
+    /// A system message that asks for the schema, for providers that reject a schema which they cannot enforce.
     pub(super) fn into_instruction(self) -> Message {
         let text = format!("Answer with only JSON that matches this JSON Schema:\n{}", self.schema);
         Message::new(Role::System, vec![Part::text(text)])
     }
 }
 
-fn strict_if_possible(target: &mut Target, place: &str, schema: Value, instead: &str) -> (Value, bool) {
-    match strict(target, place, &schema) {
-        Ok(strict) => (strict, true),
-        Err(what) => {
-            warn(target, place, &format!("cannot enforce {what}, so {instead}"));
+/// The strict form of a schema and `true`, or else the schema unchanged. Each tool gets its own warning.
+fn strict_if_possible(target: &mut Target, location: &str, schema: Value, fallback: &str) -> (Value, bool) {
+    let strict = match models::enforces_schemas(target.api, target.id) {
+        true => schema::strict(target.api, &schema),
+        false => Err("a schema on this model"),
+    };
+    match strict {
+        Ok(strict) => {
+            if !strict.relaxed.is_empty() {
+                let keywords = Vec::from_iter(strict.relaxed.iter().map(|word| quoted(word))).join(", ");
+                let predicate = format!("cannot enforce {keywords}, so the schema only describes it");
+                target.warn_always(location, &predicate);
+            }
+            (strict.schema, true)
+        }
+        Err(feature) => {
+            target.warn_always(location, &format!("cannot enforce {feature}, so {fallback}"));
             (schema, false)
         }
     }
-}
-
-fn strict(target: &mut Target, place: &str, schema: &Value) -> Result<Value, &'static str> {
-    if !models::enforces_schemas(target.api, target.id) {
-        return Err("a schema on this model");
-    }
-    let strict = schema::strict(target.api, schema)?;
-    if !strict.relaxed.is_empty() {
-        let keywords: Vec<String> = strict.relaxed.iter().map(|keyword| quoted(keyword)).collect();
-        warn(
-            target,
-            place,
-            &format!("cannot enforce {}, so the schema only describes it", keywords.join(", ")),
-        );
-    }
-    Ok(strict.schema)
-}
-
-/// Each tool is named, even when several share a cause.
-fn warn(target: &mut Target, place: &str, predicate: &str) {
-    target.warnings.list.push(format!("{place}: {}", target.says(predicate)));
 }

@@ -2,19 +2,20 @@
 
 use super::{Target, parts};
 use crate::plan::Api;
-use crate::runtime::message::{Form, Message, Part, PartKind, Role};
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
 use crate::runtime::providers::models;
 use crate::runtime::suggest::quoted;
 
-pub(super) struct Turn {
-    /// Where it starts among the request's messages.
+/// One or more messages that the provider receives as a single message.
+pub(super) struct ApiTurn {
+    /// The index of the turn's first message in the request, for warnings and errors.
     pub index: usize,
     pub message: Message,
 }
 
-impl Turn {
-    /// Its role, for providers that put tool results in the user's turns.
-    pub(super) fn side(&self) -> Role {
+impl ApiTurn {
+    /// The turn's role, for providers that put tool results in the user's turns.
+    pub(super) fn wire_role(&self) -> Role {
         if self.message.role == Role::Tool { Role::User } else { self.message.role }
     }
 
@@ -23,46 +24,50 @@ impl Turn {
     }
 }
 
-/// Gives the leading system messages and the turns after them.
-pub(super) fn fit(target: &mut Target, mut messages: Vec<Message>) -> Result<(Vec<Turn>, Vec<Turn>), String> {
+/// Returns the leading system messages and the turns after them.
+pub(super) fn adapt(
+    target: &mut Target,
+    mut messages: Vec<Message>,
+) -> Result<(Vec<ApiTurn>, Vec<ApiTurn>), String> {
     if target.api == Api::OpenaiResponses {
-        super::responses::untie_from_reasoning(target, &mut messages);
+        super::responses::repair_orphaned_items(target, &mut messages);
     }
-    let (mut system, mut turns) = (Vec::new(), Vec::<Turn>::new());
+    let mut system = Vec::new();
+    let mut turns = Vec::<ApiTurn>::new();
     for (index, message) in messages.into_iter().enumerate() {
-        let turn = Turn { index, message };
+        let turn = ApiTurn { index, message };
         if target.api == Api::Gemini && turn.message.has_tool_call() {
-            join_last_answers(&mut turns);
+            join_assistant_turns(&mut turns);
         }
         match turns.last_mut() {
-            _ if turn.message.content.is_empty() && !parts::stands_empty(target, &turn.message) => {}
-            None if turn.side() == Role::System => system.push(turn),
+            _ if turn.message.content.is_empty() && !parts::is_sent_when_empty(target, &turn.message) => {}
+            None if turn.wire_role() == Role::System => system.push(turn),
             Some(last) if belong_together(target.api, last, &turn) => append(&mut last.message, turn.message),
             _ => turns.push(turn),
         }
     }
-    if target.api != Api::Gemini {
-        // A join can put one message's results behind another's other parts.
-        turns
-            .iter_mut()
-            .for_each(|turn| super::calls::put_results_first(target, turn.index, &mut turn.message));
+    // Joining can put a message's tool results after an earlier message's other parts.
+    for turn in &mut turns {
+        super::calls::put_results_first(target, turn.index, &mut turn.message);
     }
     if turns.is_empty() && (system.is_empty() || !target.api.is_openai()) {
-        return Err(target.says("needs at least one user message"));
+        return Err(target.sentence("needs at least one user message"));
     }
     if !target.api.is_openai() {
         // These providers have one system prompt, with no room for a message's own fields.
         system.iter_mut().for_each(|turn| parts::drop_fields(target, turn.index, &mut turn.message.native));
     }
     check_later_system(target, &turns)?;
-    if let Some(last) = turns.last_mut().filter(|last| last.side() == Role::Assistant && target.is_claude()) {
-        fit_prefill(target, last)?;
+    if let Some(last) =
+        turns.last_mut().filter(|last| last.wire_role() == Role::Assistant && target.is_claude())
+    {
+        adapt_prefill(target, last)?;
     }
     Ok((system, turns))
 }
 
-/// A conversation's updates were given their role for the declared model, which may be another provider's.
-pub(super) fn demote_updates(target: &mut Target, messages: &mut [Message]) {
+/// Sends later system messages as the user's if need be: their role was chosen for the declared model, not the target.
+pub(super) fn demote_system_updates(target: &mut Target, messages: &mut [Message]) {
     if models::allows_system_mid_conversation(target.api, target.id) {
         return;
     }
@@ -73,14 +78,15 @@ pub(super) fn demote_updates(target: &mut Target, messages: &mut [Message]) {
     }
 }
 
-/// Messages stay apart unless the provider needs them joined, or another provider's shape split them.
-fn belong_together(api: Api, first: &Turn, second: &Turn) -> bool {
-    if first.side() != second.side() {
+/// Whether to join two turns: the provider requires it, or only another provider's format had split them.
+fn belong_together(api: Api, first: &ApiTurn, second: &ApiTurn) -> bool {
+    if first.wire_role() != second.wire_role() {
         return false;
     }
-    // `first` grows with each join, so it is searched only when that decides.
-    let (first_calls, second_calls) = (|| first.message.has_tool_call(), second.message.has_tool_call());
-    let share_tool_turn = || match first.side() {
+    // `first` grows with each join, so it is searched lazily to avoid quadratic time.
+    let first_calls = || first.message.has_tool_call();
+    let second_calls = second.message.has_tool_call();
+    let share_tool_turn = || match first.wire_role() {
         Role::Assistant => second_calls || first_calls(),
         _ => second.message.has_tool_result() && first.message.has_tool_result(),
     };
@@ -93,9 +99,10 @@ fn belong_together(api: Api, first: &Turn, second: &Turn) -> bool {
     }
 }
 
-/// Gemini takes a call only right after a user's turn, however many messages the model has written since.
-fn join_last_answers(turns: &mut Vec<Turn>) {
-    let start = turns.iter().rposition(|turn| turn.side() != Role::Assistant).map_or(0, |other| other + 1);
+/// Joins the trailing assistant turns, because Gemini accepts a call only directly after a user's turn.
+fn join_assistant_turns(turns: &mut Vec<ApiTurn>) {
+    let start =
+        turns.iter().rposition(|turn| turn.wire_role() != Role::Assistant).map_or(0, |other| other + 1);
     let joined = turns.drain(start..).reduce(|mut first, next| {
         append(&mut first.message, next.message);
         first
@@ -105,7 +112,7 @@ fn join_last_answers(turns: &mut Vec<Turn>) {
 
 fn append(first: &mut Message, second: Message) {
     if second.content.iter().any(|part| part.as_text().is_some()) {
-        first.native.form = Form::List;
+        first.native.form = ContentForm::List;
     }
     first.content.extend(second.content);
     for (key, value) in second.native.fields {
@@ -113,18 +120,18 @@ fn append(first: &mut Message, second: Message) {
     }
 }
 
-fn check_later_system(target: &Target, turns: &[Turn]) -> Result<(), String> {
+fn check_later_system(target: &Target, turns: &[ApiTurn]) -> Result<(), String> {
     let mut before = None;
     for (position, turn) in turns.iter().enumerate() {
-        if turn.side() != Role::System {
-            before = Some(turn.side());
+        if turn.wire_role() != Role::System {
+            before = Some(turn.wire_role());
             continue;
         }
         if !models::allows_system_mid_conversation(target.api, target.id) {
             let predicate = format!("takes no system message after the first turn for {}", quoted(target.id));
             return Err(target.error(turn.index, &predicate));
         }
-        let after = turns.get(position + 1).map(Turn::side);
+        let after = turns.get(position + 1).map(ApiTurn::wire_role);
         if target.is_claude() && (before != Some(Role::User) || after == Some(Role::User)) {
             let predicate =
                 "takes a later system message only after a user turn, last or before an assistant turn";
@@ -134,8 +141,8 @@ fn check_later_system(target: &Target, turns: &[Turn]) -> Result<(), String> {
     Ok(())
 }
 
-/// Claude continues a final assistant message, if it takes one at all.
-fn fit_prefill(target: &mut Target, last: &mut Turn) -> Result<(), String> {
+/// Checks and trims a prefill: a final assistant message, which Claude continues if the model supports that.
+fn adapt_prefill(target: &mut Target, last: &mut ApiTurn) -> Result<(), String> {
     let Some(part) = last.message.content.last_mut() else { return Ok(()) };
     if is_paused_server_tool(part) {
         return Ok(());
@@ -149,15 +156,13 @@ fn fit_prefill(target: &mut Target, last: &mut Turn) -> Result<(), String> {
         && text.ends_with(char::is_whitespace)
     {
         text.truncate(text.trim_end().len());
-        target.warn(
-            last.index,
-            "rejects white space at the end of a final assistant message, so it is trimmed",
-        );
+        let predicate = "rejects white space at the end of a final assistant message, so it is trimmed";
+        target.warn(last.index, predicate);
     }
     Ok(())
 }
 
-/// A turn that paused in one of the provider's own tools is resumed by sending it back.
+/// Whether the turn paused in a server-side tool. Such a turn is sent back to be resumed, and is not a prefill.
 fn is_paused_server_tool(part: &Part) -> bool {
     matches!(&part.kind, PartKind::Provider(provider) if !provider.thinking)
 }

@@ -1,8 +1,8 @@
-//! Spelling that the providers share.
+//! Helpers for writing JSON, shared by all APIs.
 
 use serde_json::{Map, Value};
 
-use crate::runtime::message::{Form, Native, Part, ToolCall};
+use crate::runtime::message::{ContentForm, NativeDetails, Part, ToolCall};
 
 /// An object without the entries that are null, so that an `Option` can stand for an optional field.
 macro_rules! object {
@@ -16,50 +16,53 @@ pub(super) fn without_nulls<const N: usize>(entries: [(&str, Value); N]) -> Valu
     entries.into_iter().filter(|(_, value)| !value.is_null()).collect()
 }
 
-/// A list, or nothing if it would be empty.
+/// The values as a list, or `None` if there are none.
 pub(super) fn non_empty(values: impl IntoIterator<Item = Value>) -> Option<Vec<Value>> {
     Some(Vec::from_iter(values)).filter(|values| !values.is_empty())
 }
 
-/// Puts back the fields that a history came with. They never replace what was written from the message.
-pub(super) fn with_fields(mut written: Value, native: &Native) -> Value {
-    fill(&mut written, &native.fields);
+/// Restores a history's unread fields. They never replace a field that was written from the message.
+pub(super) fn with_unread(mut written: Value, native: &NativeDetails) -> Value {
+    deep_merge(&mut written, &native.fields, false);
     written
 }
 
-fn fill(written: &mut Value, fields: &Map<String, Value>) {
-    let Value::Object(written) = written else { return };
+/// Adds `fields` to an object, recursing into nested objects. `overwrite` decides every other conflict.
+pub(super) fn deep_merge(object: &mut Value, fields: &Map<String, Value>, overwrite: bool) {
+    let Value::Object(object) = object else { return };
     for (key, value) in fields {
-        match (written.get_mut(key), value) {
-            (Some(inner), Value::Object(fields)) => fill(inner, fields),
-            (Some(_), _) => {}
-            (None, _) => drop(written.insert(key.clone(), value.clone())),
+        match (object.get_mut(key), value) {
+            (Some(inner @ Value::Object(_)), Value::Object(fields)) => deep_merge(inner, fields, overwrite),
+            (Some(_), _) if !overwrite => {}
+            _ => {
+                object.insert(key.clone(), value.clone());
+            }
         }
     }
 }
 
-/// The parts as one string, unless that would lose something.
+/// The parts as one string, unless a part is not text or has a marker or unread fields.
 fn as_string(parts: &[Part]) -> Option<String> {
     let is_bare = |part: &Part| part.native.marker.is_none() && part.native.fields.is_empty();
     parts.iter().map(|part| part.as_text().filter(|_| is_bare(part))).collect()
 }
 
-/// Content as a string if it came as one, else as a list. Null if there is none.
+/// Content as a string if `form` asks for one and nothing is lost, else as a list. Null if there are no parts.
 pub(super) fn content(
     parts: &[Part],
-    form: Form,
+    form: ContentForm,
     write: impl FnMut(&Part) -> Result<Value, String>,
 ) -> Result<Value, String> {
     if parts.is_empty() {
         return Ok(Value::Null);
     }
-    match (form == Form::String).then(|| as_string(parts)).flatten() {
+    match (form == ContentForm::String).then(|| as_string(parts)).flatten() {
         Some(text) => Ok(text.into()),
         None => parts.iter().map(write).collect(),
     }
 }
 
-/// For providers that require an object even when a call has no arguments.
+/// A call's arguments, for providers that require an object even when there are none.
 pub(super) fn arguments(call: &ToolCall) -> Value {
     if call.arguments.is_null() { Map::new().into() } else { call.arguments.clone() }
 }

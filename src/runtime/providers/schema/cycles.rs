@@ -4,44 +4,44 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{NESTED, required};
+use super::{SUBSCHEMAS, required};
 
 pub(super) fn is_recursive(root: &Value) -> bool {
     has_cycle(root, true)
 }
 
-/// Also finds such a cycle when only an optional property leads to it.
+/// Whether a cycle of required properties exists, even if only an optional property leads to the cycle.
 pub(super) fn is_recursive_through_required(root: &Value) -> bool {
     has_cycle(root, false)
 }
 
-/// A depth-first search from every referenced schema. It keeps its own stack, as a chain can be any length.
+/// A depth-first search from every referenced schema. The stack is explicit, as a chain can be any length.
 fn has_cycle(root: &Value, through_optional: bool) -> bool {
     #[derive(PartialEq)]
-    enum Visit {
+    enum VisitState {
         Open,
         Done,
     }
     let mut visits = HashMap::new();
     let mut starts = vec!["#"];
     while let Some(start) = starts.pop() {
-        let mut stack = vec![(start, Visit::Open)];
+        let mut stack = vec![(start, VisitState::Open)];
         while let Some((reference, visit)) = stack.pop() {
             match (&visit, visits.get(reference)) {
-                (Visit::Open, Some(Visit::Open)) => return true,
-                (Visit::Open, Some(Visit::Done)) => continue,
-                (Visit::Open, None) => {
-                    stack.push((reference, Visit::Done));
+                (VisitState::Open, Some(VisitState::Open)) => return true,
+                (VisitState::Open, Some(VisitState::Done)) => continue,
+                (VisitState::Open, None) => {
+                    stack.push((reference, VisitState::Done));
                     let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
                     for_each_reference(target.unwrap_or(&Value::Null), false, &mut |next, is_optional| {
                         if through_optional || !is_optional {
-                            stack.push((next, Visit::Open))
+                            stack.push((next, VisitState::Open))
                         } else {
                             starts.push(next)
                         }
                     });
                 }
-                (Visit::Done, _) => {}
+                (VisitState::Done, _) => {}
             }
             visits.insert(reference, visit);
         }
@@ -59,7 +59,7 @@ fn for_each_reference<'a>(schema: &'a Value, is_optional: bool, visit: &mut dyn 
             if let Some(Value::String(reference)) = node.get("$ref") {
                 visit(reference, is_optional);
             }
-            for nested in NESTED.iter().filter_map(|keyword| node.get(*keyword)) {
+            for nested in SUBSCHEMAS.iter().filter_map(|keyword| node.get(*keyword)) {
                 for_each_reference(nested, is_optional, visit);
             }
             let required = required(node);

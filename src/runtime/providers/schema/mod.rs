@@ -1,4 +1,4 @@
-//! Fits JSON Schemas to what each provider can enforce.
+//! Adapts JSON Schemas to the subset that each provider enforces in structured output.
 
 mod cycles;
 #[cfg(test)]
@@ -15,56 +15,52 @@ use crate::plan::Api;
 const WRAPPER: &str = "value";
 
 /// Keywords that hold schemas by name.
-const NAMED: [&str; 3] = ["properties", "$defs", "definitions"];
+const SCHEMA_MAPS: [&str; 3] = ["properties", "$defs", "definitions"];
 /// Keywords that hold a schema or a list of them.
-const NESTED: [&str; 6] = ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"];
-
-/// Those of them that say what the value itself is.
-const COMBINING: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+const SUBSCHEMAS: [&str; 6] = ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"];
+/// Keywords whose subschemas describe the value itself.
+const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 /// A schema that the provider can enforce.
 #[derive(Debug)]
-pub(super) struct Strict {
+pub(super) struct StrictSchema {
     pub schema: Value,
     /// Keywords that the provider rejects. They were moved into descriptions.
     pub relaxed: BTreeSet<String>,
 }
 
-/// Parses an answer to a request for `schema`, and takes it out of its wrapper if it has one.
-pub(crate) fn read_typed(answer_text: &str, schema: &Value) -> Result<Value, String> {
-    let mut answer: Value = serde_json::from_str(unfenced(answer_text)).map_err(|error| {
+/// Parses an answer to a request for `schema`, and removes the wrapper that `for_output` may have added.
+pub(crate) fn parse_typed_answer(answer_text: &str, schema: &Value) -> Result<Value, String> {
+    let mut answer: Value = serde_json::from_str(strip_code_fence(answer_text)).map_err(|error| {
         format!("the answer is not JSON (line {}, column {})", error.line(), error.column())
     })?;
-    // A model that is not held to the schema may answer without the wrapper.
+    // A model on which the schema is not enforced may answer without the wrapper.
     let is_wrapped =
         object_root(schema).is_none() && answer.as_object().is_some_and(|object| object.len() == 1);
     Ok(answer.get_mut(WRAPPER).filter(|_| is_wrapped).map(Value::take).unwrap_or(answer))
 }
 
-/// A model that is not held to a schema often puts its JSON in a code fence.
-fn unfenced(text: &str) -> &str {
+/// Strips a code fence, which a model often puts around JSON when no schema is enforced.
+fn strip_code_fence(text: &str) -> &str {
     let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     inside.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside))
 }
 
-/// Most providers want an object at the root. Wrapping for all of them lets one rule unwrap every answer.
+/// Wraps a schema in an object, if need be. Most providers require this; wrapping for all keeps unwrapping uniform.
 pub(super) fn for_output(schema: &Value) -> Value {
-    object_root(schema).unwrap_or_else(|| {
-        let mut inner = schema.clone();
-        let mut root = json!({
-            "type": "object",
-            "properties": {},
-            "required": [WRAPPER],
-            "additionalProperties": false,
-        });
-        if let Value::Object(root) = &mut root {
-            let hoist = |key: &str| inner.as_object_mut()?.shift_remove_entry(key);
-            root.extend(["$schema", "$defs", "definitions"].into_iter().filter_map(hoist));
-            root.insert("properties".into(), json!({WRAPPER: inner}));
-        }
-        repoint_references(&mut root);
-        root
-    })
+    if let Some(root) = object_root(schema) {
+        return root;
+    }
+    let mut inner = schema.clone();
+    let hoist = |key: &str| inner.as_object_mut()?.shift_remove_entry(key);
+    let hoisted: Vec<_> = ["$schema", "$defs", "definitions"].into_iter().filter_map(hoist).collect();
+    let mut root = json!({"type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER],
+        "additionalProperties": false});
+    if let Value::Object(root) = &mut root {
+        root.extend(hoisted);
+    }
+    repoint_references(&mut root);
+    root
 }
 
 /// The schema with `"type": "object"` at its root, if it describes an object.
@@ -80,19 +76,19 @@ pub(super) fn object_root(schema: &Value) -> Option<Value> {
     (root.get("type")? == "object").then_some(Value::Object(root))
 }
 
-/// Fails with what the provider cannot express, as a noun phrase.
-pub(super) fn strict(api: Api, schema: &Value) -> Result<Strict, &'static str> {
+/// Rewrites a schema for strict mode. The error is a noun phrase for the feature that the provider cannot express.
+pub(super) fn strict(api: Api, schema: &Value) -> Result<StrictSchema, &'static str> {
     match api {
         Api::Anthropic | Api::Bedrock if cycles::is_recursive(schema) => return Err("a recursive type"),
         Api::Gemini if cycles::is_recursive_through_required(schema) => {
             return Err("a type that recurses through a required field");
         }
-        _ if api.is_openai() && COMBINING.iter().any(|keyword| schema.get(keyword).is_some()) => {
+        _ if api.is_openai() && COMBINATORS.iter().any(|keyword| schema.get(keyword).is_some()) => {
             return Err("alternatives at the root");
         }
         _ => {}
     }
-    let mut strict = Strict { schema: schema.clone(), relaxed: BTreeSet::new() };
+    let mut strict = StrictSchema { schema: schema.clone(), relaxed: BTreeSet::new() };
     adapt(api, &mut strict.schema, &mut strict.relaxed)?;
     Ok(strict)
 }
@@ -106,15 +102,15 @@ fn adapt(api: Api, schema: &mut Value, relaxed: &mut BTreeSet<String>) -> Result
     };
     node.retain(|key, _| key != "$schema" && key != "$comment");
     if api != Api::Gemini {
-        if !["type", "$ref", "enum", "const"].iter().chain(&COMBINING).any(|key| node.contains_key(*key)) {
+        if !["type", "$ref", "enum", "const"].iter().chain(&COMBINATORS).any(|key| node.contains_key(*key)) {
             return Err(ANY);
         }
-        close(node)?;
+        close_object(node)?;
     }
     if api.is_openai() {
         require_all(node)?;
     }
-    respell(api, node)?;
+    replace_keywords(api, node)?;
     relax(api, node, relaxed);
     if node.contains_key("$ref") && node.len() > 1 && !api.follows_anthropic() {
         // These providers allow nothing beside a reference.
@@ -124,7 +120,8 @@ fn adapt(api: Api, schema: &mut Value, relaxed: &mut BTreeSet<String>) -> Result
     children_mut(node).try_for_each(|child| adapt(api, child, relaxed))
 }
 
-fn close(node: &mut Map<String, Value>) -> Result<(), &'static str> {
+/// Forbids additional properties.
+fn close_object(node: &mut Map<String, Value>) -> Result<(), &'static str> {
     if !has_type(node, "object") {
         return Ok(());
     }
@@ -149,8 +146,8 @@ fn require_all(node: &mut Map<String, Value>) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// Trades a keyword that the provider lacks for one that it has.
-fn respell(api: Api, node: &mut Map<String, Value>) -> Result<(), &'static str> {
+/// Replaces keywords that the provider lacks with supported equivalents.
+fn replace_keywords(api: Api, node: &mut Map<String, Value>) -> Result<(), &'static str> {
     if node.contains_key("allOf") && !api.follows_anthropic() {
         return Err("`allOf`");
     }
@@ -188,10 +185,8 @@ fn supports(api: Api, keyword: &str, value: &Value) -> bool {
         ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
     let is_claude = api.follows_anthropic();
     match keyword {
-        "type" | "title" | "description" | "enum" | "const" | "anyOf" | "allOf" | "items" | "required" => {
-            true
-        }
-        "properties" | "additionalProperties" | "$ref" | "$defs" | "definitions" => true,
+        "type" | "title" | "description" | "enum" | "const" | "anyOf" | "allOf" | "items" => true,
+        "properties" | "required" | "additionalProperties" | "$ref" | "$defs" | "definitions" => true,
         "format" => {
             api == Api::Gemini || FORMATS.iter().any(|known| value == known) || is_claude && value == "uri"
         }
@@ -216,7 +211,7 @@ fn is_nullable(schema: &Value) -> bool {
         .is_some_and(|node| has_type(node, "null") || items(node.get("anyOf")).iter().any(is_nullable))
 }
 
-/// After wrapping, whatever was not hoisted lies one property deeper.
+/// Updates each `$ref` after wrapping: all but the hoisted definitions now lie one property deeper.
 fn repoint_references(schema: &mut Value) {
     let Value::Object(node) = schema else { return };
     if let Some(Value::String(reference)) = node.get_mut("$ref")
@@ -230,9 +225,9 @@ fn repoint_references(schema: &mut Value) {
 
 fn children_mut(node: &mut Map<String, Value>) -> impl Iterator<Item = &mut Value> {
     node.iter_mut().flat_map(|(keyword, value)| match value {
-        Value::Object(_) | Value::Bool(_) if NESTED.contains(&keyword.as_str()) => vec![value],
-        Value::Array(list) if NESTED.contains(&keyword.as_str()) => list.iter_mut().collect(),
-        Value::Object(by_name) if NAMED.contains(&keyword.as_str()) => by_name.values_mut().collect(),
+        Value::Object(_) | Value::Bool(_) if SUBSCHEMAS.contains(&keyword.as_str()) => vec![value],
+        Value::Array(list) if SUBSCHEMAS.contains(&keyword.as_str()) => list.iter_mut().collect(),
+        Value::Object(by_name) if SCHEMA_MAPS.contains(&keyword.as_str()) => by_name.values_mut().collect(),
         _ => Vec::new(),
     })
 }

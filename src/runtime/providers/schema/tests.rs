@@ -18,10 +18,10 @@ fn a_root_that_is_not_an_object_is_wrapped_and_unwrapped() {
     let mut expected = record(json!({"value": inner}), json!(["value"]));
     expected["$defs"] = json!({"N": {}});
     assert_eq!(for_output(&schema), expected);
-    assert_eq!(read_typed(r#"{"value": [1]}"#, &schema), Ok(json!([1])));
-    assert_eq!(read_typed("[1]", &schema), Ok(json!([1])));
-    assert_eq!(read_typed(r#"{"value": 1}"#, &expected), Ok(json!({"value": 1})));
-    assert_eq!(read_typed("[1", &schema).unwrap_err(), "the answer is not JSON (line 1, column 2)");
+    assert_eq!(parse_typed_answer(r#"{"value": [1]}"#, &schema), Ok(json!([1])));
+    assert_eq!(parse_typed_answer("[1]", &schema), Ok(json!([1])));
+    assert_eq!(parse_typed_answer(r#"{"value": 1}"#, &expected), Ok(json!({"value": 1})));
+    assert_eq!(parse_typed_answer("[1", &schema).unwrap_err(), "the answer is not JSON (line 1, column 2)");
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_definition_used_twice_is_not_recursion() {
 fn rejected_keywords_are_respelled_or_described() {
     let schema =
         record(json!({"minimum": {"type": "integer", "minimum": 1, "description": "N."}}), json!([]));
-    let Strict { schema, relaxed } = strict(Api::Anthropic, &schema).unwrap();
+    let StrictSchema { schema, relaxed } = strict(Api::Anthropic, &schema).unwrap();
     assert_eq!(
         schema["properties"],
         json!({"minimum": {"type": "integer", "description": "N.\n\n{\"minimum\":1}"}})

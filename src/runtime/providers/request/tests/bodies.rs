@@ -1,12 +1,12 @@
-//! One request, with tools, parallel calls, media, marks and typed output, in each provider's spelling.
+//! One request, with tools, parallel calls, media, marks and typed output, in each provider's JSON.
 
 use serde_json::{Value, json};
 
 use crate::plan::Api;
-use crate::runtime::providers::Body;
+use crate::runtime::providers::request::RequestBody;
 use crate::runtime::providers::testing::Case;
 
-fn build(api: Api) -> Body {
+fn build(api: Api) -> RequestBody {
     let mut case = Case::new(
         api,
         json!([
@@ -67,7 +67,7 @@ fn anthropic() {
         "output_config": {"format": {"type": "json_schema", "schema": verdict()}},
     });
     let headers = vec![("anthropic-version".into(), "2023-06-01".into())];
-    assert_eq!(build(Api::Anthropic), Body { json, headers, warnings: vec![] });
+    assert_eq!(build(Api::Anthropic), RequestBody { json, headers, warnings: vec![] });
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn chat() {
         "response_format":
             {"type": "json_schema", "json_schema": {"name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiChat), Body { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiChat), RequestBody { json, headers: vec![], warnings: vec![] });
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn responses() {
                     "prompt_cache_breakpoint": mark("30m")}]}],
         "text": {"format": {"type": "json_schema", "name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiResponses), Body { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiResponses), RequestBody { json, headers: vec![], warnings: vec![] });
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn gemini() {
         "messages[4]: `gemini` takes no cache marks for `gemini-3.5-flash`, so they are left out".into(),
         "messages[2]: `gemini` needs a thought signature on a tool call, so a placeholder was added".into(),
     ];
-    assert_eq!(build(Api::Gemini), Body { json, headers: vec![], warnings });
+    assert_eq!(build(Api::Gemini), RequestBody { json, headers: vec![], warnings });
 }
 
 #[test]
@@ -178,5 +178,5 @@ fn bedrock() {
         "outputConfig": {"textFormat": {"type": "json_schema",
             "structure": {"jsonSchema": {"name": "answer", "schema": verdict().to_string()}}}},
     });
-    assert_eq!(build(Api::Bedrock), Body { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::Bedrock), RequestBody { json, headers: vec![], warnings: vec![] });
 }

@@ -47,7 +47,8 @@ fn assert_repaired(case: Case, pointer: &str, expected: Value, warning: &str) {
 
 #[track_caller]
 fn assert_refused(case: Case, error: &str) {
-    assert!(case.error().contains(error), "{}", case.error());
+    let actual = case.build().unwrap_err();
+    assert!(actual.contains(error), "{actual}");
 }
 
 #[test]

@@ -6,36 +6,36 @@ use crate::runtime::message::{Message, Part, PartKind, Role, ToolCall, ToolResul
 use crate::runtime::suggest::quoted;
 
 /// The index of a message, and of a part within it.
-pub(super) type Place = (usize, usize);
+pub(super) type PartPosition = (usize, usize);
 
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
-    pub place: Place,
+pub(super) struct LocatedCall<'a> {
+    pub position: PartPosition,
     pub call: &'a ToolCall,
 }
 
 #[derive(Default)]
-pub(super) struct Pairs<'a> {
-    /// Each call with the place of its result, in the order of the results.
-    pub answered: Vec<(Call<'a>, Place)>,
-    /// The calls that the conversation ends without answering.
-    pub open: Vec<Call<'a>>,
+pub(super) struct ToolPairs<'a> {
+    /// Each call with the position of its result, in the order of the results.
+    pub answered: Vec<(LocatedCall<'a>, PartPosition)>,
+    /// The calls that have no result yet.
+    pub open: Vec<LocatedCall<'a>>,
 }
 
-/// Each result must answer one call, and each call be answered before the conversation moves on.
-pub(crate) fn check_pairs<'a>(
+/// Checks that each result answers one call, and that each call is answered before the conversation moves on.
+pub(crate) fn check_tool_pairs<'a>(
     name: &str,
     messages: impl IntoIterator<Item = &'a Message>,
 ) -> Result<(), String> {
-    pair_all(name, messages).map(drop)
+    pair_calls(name, messages).map(drop)
 }
 
 /// Whether a message added at the end would come between a call and its result.
 pub(crate) fn ends_with_open_call(messages: &[Message]) -> bool {
     let (rest, results) = split_trailing(messages, Message::has_tool_result);
     let (_, calls) = split_trailing(rest, |message| message.role == Role::Assistant);
-    let count = |messages: &[Message], counts: fn(&Part) -> bool| {
-        messages.iter().flat_map(|message| &message.content).filter(|part| counts(part)).count()
+    let count = |messages: &[Message], is_counted: fn(&Part) -> bool| {
+        messages.iter().flat_map(|message| &message.content).filter(|part| is_counted(part)).count()
     };
     count(calls, Part::is_tool_call) > count(results, Part::is_tool_result)
 }
@@ -44,29 +44,28 @@ fn split_trailing(messages: &[Message], belongs: impl Fn(&Message) -> bool) -> (
     messages.split_at(messages.iter().rposition(|message| !belongs(message)).map_or(0, |last| last + 1))
 }
 
-pub(super) fn pair<'a>(name: &str, messages: &'a [Message]) -> Result<Pairs<'a>, String> {
-    pair_all(name, messages)
-}
-
-fn pair_all<'a>(name: &str, messages: impl IntoIterator<Item = &'a Message>) -> Result<Pairs<'a>, String> {
-    let mut pairs = Pairs::default();
+pub(super) fn pair_calls<'a>(
+    name: &str,
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> Result<ToolPairs<'a>, String> {
+    let mut pairs = ToolPairs::default();
     let mut previous = None;
     for (index, message) in messages.into_iter().enumerate() {
-        let at = |cause: String| format!("{name}[{index}]: {cause}");
-        for (position, part) in message.content.iter().enumerate() {
+        let locate = |cause: String| format!("{name}[{index}]: {cause}");
+        for (part_index, part) in message.content.iter().enumerate() {
             if let PartKind::ToolResult(result) = &part.kind {
-                pairs.answer(result, (index, position)).map_err(at)?;
+                pairs.add_result(result, (index, part_index)).map_err(locate)?;
             }
         }
         if let Some(open) = pairs.open.first()
             && !may_come_before_results(message, previous)
         {
-            let (call, place) = (open.label(), open.place.0);
-            return Err(format!("{name}[{place}]: the call {call} has no result before {name}[{index}]"));
+            let cause = format!("the call {} has no result before {name}[{index}]", open.label());
+            return Err(format!("{name}[{}]: {cause}", open.position.0));
         }
-        for (position, part) in message.content.iter().enumerate() {
+        for (part_index, part) in message.content.iter().enumerate() {
             if let PartKind::ToolCall(call) = &part.kind {
-                pairs.open(Call { place: (index, position), call }).map_err(at)?;
+                pairs.add_call(LocatedCall { position: (index, part_index), call }).map_err(locate)?;
             }
         }
         previous = Some(message);
@@ -87,8 +86,8 @@ fn may_come_before_results(message: &Message, previous: Option<&Message>) -> boo
     }
 }
 
-impl<'a> Pairs<'a> {
-    fn open(&mut self, call: Call<'a>) -> Result<(), String> {
+impl<'a> ToolPairs<'a> {
+    fn add_call(&mut self, call: LocatedCall<'a>) -> Result<(), String> {
         if call.call.id.is_some() && self.open.iter().any(|open| open.call.id == call.call.id) {
             return Err(format!("two calls have the id {}", call.label()));
         }
@@ -99,9 +98,9 @@ impl<'a> Pairs<'a> {
         Ok(())
     }
 
-    fn answer(&mut self, result: &ToolResult, place: Place) -> Result<(), String> {
-        if let Some(position) = self.open.iter().position(|open| open.is_answered_by(result)) {
-            self.answered.push((self.open.remove(position), place));
+    fn add_result(&mut self, result: &ToolResult, position: PartPosition) -> Result<(), String> {
+        if let Some(index) = self.open.iter().position(|open| open.is_answered_by(result)) {
+            self.answered.push((self.open.remove(index), position));
             return Ok(());
         }
         let label = quoted(result.id.as_deref().or(result.name.as_deref()).unwrap_or_default());
@@ -113,7 +112,7 @@ impl<'a> Pairs<'a> {
     }
 }
 
-impl Call<'_> {
+impl LocatedCall<'_> {
     pub(super) fn label(&self) -> String {
         quoted(self.call.id.as_ref().unwrap_or(&self.call.name))
     }
@@ -148,7 +147,7 @@ mod tests {
         for (script, open) in
             [("q +a +b -b -a q", false), ("+a -a +a -a", false), ("q +a", true), ("+a +b -a", true)]
         {
-            assert_eq!(check_pairs("h", &history(script)), Ok(()), "{script}");
+            assert_eq!(check_tool_pairs("h", &history(script)), Ok(()), "{script}");
             assert_eq!(ends_with_open_call(&history(script)), open, "{script}");
         }
     }
@@ -162,7 +161,7 @@ mod tests {
             ("+a q", "h[0]: the call `a` has no result before h[1]"),
             ("+a +b -a +c -b -c", "h[1]: the call `b` has no result before h[3]"),
         ] {
-            assert_eq!(check_pairs("h", &history(script)), Err(error.into()));
+            assert_eq!(check_tool_pairs("h", &history(script)), Err(error.into()));
         }
     }
 }

@@ -1,52 +1,56 @@
-//! Turns cache marks into a provider's markers.
+//! Turns cache marks into a provider's cache breakpoints: `cache_control`, `cachePoint` or `prompt_cache_breakpoint`.
 
 use serde_json::Value;
 
-use super::tools::Offer;
-use super::write::object;
+use super::tools::AdaptedTool;
+use super::write::without_nulls;
 use super::{Target, parts};
 use crate::plan::Api;
 use crate::runtime::limits::CACHE_MARKS;
-use crate::runtime::message::{Form, Message, Part, PartKind, Role};
-use crate::runtime::providers::{caching, lifetime, models};
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
+use crate::runtime::providers::{caching, models};
 use crate::runtime::suggest::quoted;
 
-/// A tool or a part, in the order in which the provider reads them.
-struct Slot<'a> {
-    /// None for a tool.
+/// A tool or a part, as a candidate to hold a cache mark.
+struct MarkSlot<'a> {
+    /// The index of the part's message. `None` for a tool.
     message: Option<usize>,
     cache: Option<&'a str>,
     marker: &'a mut Option<Value>,
     can_be_marked: bool,
 }
 
-/// A mark on its way to a slot that can hold it.
+/// A mark that is moving back to the nearest slot that can be marked.
 #[derive(Clone, Copy)]
-struct Mark {
+struct UnplacedMark {
     message: Option<usize>,
     seconds: u64,
 }
 
-/// Leaves each marker in the provider's spelling, on a tool or part that can hold it, and clears the rest.
-pub(super) fn fit(target: &mut Target, tools: &mut [Offer], messages: &mut [Message]) -> Result<(), String> {
+/// Sets a marker for each mark, on the nearest markable tool or part at or before it, and clears all other markers.
+pub(super) fn adapt(
+    target: &mut Target,
+    tools: &mut [AdaptedTool],
+    messages: &mut [Message],
+) -> Result<(), String> {
     let offered = models::mark_lifetimes(target.api, target.id);
     let mut placed = Vec::new();
-    let mut pending: Option<Mark> = None;
+    let mut pending: Option<UnplacedMark> = None;
     for slot in slots(target, tools, messages).into_iter().rev() {
         let original = slot.marker.take();
-        if let Some(seconds) = slot.cache.map(lifetime::seconds).transpose()? {
-            // Marks that meet become the longer one.
-            let mark = pending.get_or_insert(Mark { message: slot.message, seconds });
+        if let Some(seconds) = slot.cache.map(caching::lifetime_seconds).transpose()? {
+            // Marks that land on the same slot merge, and the longer lifetime wins.
+            let mark = pending.get_or_insert(UnplacedMark { message: slot.message, seconds });
             mark.seconds = mark.seconds.max(seconds);
         }
         if let Some(mark) = pending.filter(|_| slot.can_be_marked)
-            && let Some(ttl) = lifetime::nearest(mark.seconds, offered)
+            && let Some(ttl) = caching::nearest_lifetime(mark.seconds, offered)
         {
             if mark.message != slot.message {
-                target.warn_at(&place(mark.message), "cannot mark this, so the cache mark moved back");
+                target.warn_at(&location(mark.message), "cannot mark this, so the cache mark moved back");
             }
             *slot.marker = Some(marker(target, ttl, original));
-            placed.push((slot.message, ttl));
+            placed.push((location(slot.message), ttl));
             pending = None;
         }
     }
@@ -55,29 +59,31 @@ pub(super) fn fit(target: &mut Target, tools: &mut [Offer], messages: &mut [Mess
             [] => format!("takes no cache marks for {}, so they are left out", quoted(target.id)),
             _ => "cannot mark this or anything before it, so the cache mark is left out".into(),
         };
-        target.warn_at(&place(mark.message), &predicate);
+        target.warn_at(&location(mark.message), &predicate);
     }
     placed.reverse();
     if target.api.is_openai() {
         warn_of_unwritten(target, placed.len())
     } else {
-        check_limits(target, &placed)?
+        check_limits(target, placed)?
     }
     Ok(())
 }
 
-/// A mark turns a string into a list of parts, so all that could be marked is written as a list from the start.
-pub(super) fn leave_room(target: &Target, messages: &mut [Message]) {
+/// Forces markable content into list form. A mark would turn a string into a list, and so change a cached prefix.
+pub(super) fn force_list_form(target: &Target, messages: &mut [Message]) {
     if models::mark_lifetimes(target.api, target.id).is_empty() {
         return;
     }
-    let as_list = |form: &mut Form, role, parts: &[Part], is_in_result| {
+    let as_list = |form: &mut ContentForm, role, parts: &[Part], is_in_result| {
         let is_markable = |part: &Part| {
             part.as_text().is_some_and(|text| !text.is_empty())
                 && can_be_marked(target, role, part, is_in_result)
         };
-        if matches!(form, Form::Any | Form::String | Form::List) && parts.iter().any(is_markable) {
-            *form = Form::Markable;
+        if matches!(form, ContentForm::Any | ContentForm::String | ContentForm::List)
+            && parts.iter().any(is_markable)
+        {
+            *form = ContentForm::Markable;
         }
     };
     for Message { role, content, native } in messages {
@@ -90,15 +96,20 @@ pub(super) fn leave_room(target: &Target, messages: &mut [Message]) {
     }
 }
 
-fn slots<'a>(target: &Target, tools: &'a mut [Offer], messages: &'a mut [Message]) -> Vec<Slot<'a>> {
-    let can_be_marked = models::takes_marks_on_tools(target.api, target.id);
-    let slot = |tool: &'a mut Offer| Slot {
+/// All tools and parts, in the order in which the provider reads them.
+fn slots<'a>(
+    target: &Target,
+    tools: &'a mut [AdaptedTool],
+    messages: &'a mut [Message],
+) -> Vec<MarkSlot<'a>> {
+    let can_be_marked = models::accepts_marks_on_tools(target.api, target.id);
+    let slot = |tool: &'a mut AdaptedTool| MarkSlot {
         message: None,
         cache: tool.cache.as_deref(),
         marker: &mut tool.marker,
         can_be_marked,
     };
-    let mut slots: Vec<Slot> = tools.iter_mut().map(slot).collect();
+    let mut slots: Vec<MarkSlot> = tools.iter_mut().map(slot).collect();
     for (index, message) in messages.iter_mut().enumerate() {
         for part in &mut message.content {
             add_slots(target, (index, message.role), part, false, &mut slots);
@@ -112,13 +123,13 @@ fn add_slots<'a>(
     (index, role): (usize, Role),
     part: &'a mut Part,
     is_in_result: bool,
-    slots: &mut Vec<Slot<'a>>,
+    slots: &mut Vec<MarkSlot<'a>>,
 ) {
     let can_be_marked = can_be_marked(target, role, part, is_in_result);
     if let PartKind::ToolResult(result) = &mut part.kind {
         result.content.iter_mut().for_each(|inner| add_slots(target, (index, role), inner, true, slots));
     }
-    slots.push(Slot {
+    slots.push(MarkSlot {
         message: Some(index),
         cache: part.cache.as_deref(),
         marker: &mut part.native.marker,
@@ -127,7 +138,10 @@ fn add_slots<'a>(
 }
 
 fn can_be_marked(target: &Target, role: Role, part: &Part, is_in_result: bool) -> bool {
-    if !part.takes_mark() || parts::is_foreign(target, part) || parts::is_rejected_as_blank(target, part) {
+    if !part.accepts_cache_mark()
+        || parts::is_foreign(target, part)
+        || parts::is_rejected_as_blank(target, part)
+    {
         return false;
     }
     match (target.api, &part.kind) {
@@ -142,7 +156,7 @@ fn can_be_marked(target: &Target, role: Role, part: &Part, is_in_result: bool) -
     }
 }
 
-/// The marker that the history came with, if it says the same, else a new one.
+/// The history's original marker if it has this kind and lifetime, else a new marker.
 fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
     let (key, kind) = match target.api {
         Api::Anthropic => ("type", "ephemeral"),
@@ -151,52 +165,45 @@ fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
     };
     let agrees = |original: &Value| {
         original.get(key).is_some_and(|stated| stated == kind)
-            && lifetime::of_marker(target.api, original) == ttl
+            && caching::marker_lifetime(target.api, original) == ttl
     };
     original.filter(agrees).unwrap_or_else(|| {
         // Some models on Bedrock reject `ttl` even at its default, and Chat has only the one lifetime.
         let is_implied = target.api == Api::OpenaiChat || target.api == Api::Bedrock && ttl == "5m";
-        let ttl = (!is_implied).then_some(ttl);
-        if target.api.is_openai() {
-            object! {"mode": kind, "ttl": ttl}
-        } else {
-            object! {"type": kind, "ttl": ttl}
-        }
+        without_nulls([(key, kind.into()), ("ttl", (!is_implied).then_some(ttl).into())])
     })
 }
 
-fn check_limits(target: &Target, placed: &[(Option<usize>, &str)]) -> Result<(), String> {
-    let automatic = caching::automatic_marker(target.model);
-    let mut marks: Vec<(String, &str)> =
-        placed.iter().map(|(message, ttl)| (place(*message), *ttl)).collect();
-    marks.extend(automatic.map(|marker| ("`cache_control`".into(), lifetime::of_marker(target.api, marker))));
+/// Checks the number and order of the marks, each given as its location and lifetime.
+fn check_limits<'a>(target: &Target<'a>, mut marks: Vec<(String, &'a str)>) -> Result<(), String> {
+    if let Some(marker) = caching::automatic_marker(target.model) {
+        marks.push(("`cache_control`".into(), caching::marker_lifetime(target.api, marker)));
+    }
     if marks.len() > CACHE_MARKS {
-        let places: Vec<&str> = marks.iter().take(2 * CACHE_MARKS).map(|(place, _)| place.as_str()).collect();
-        let (count, places) = (marks.len(), places.join(", "));
-        return Err(target.says(&format!("takes {CACHE_MARKS} cache marks, but there are {count}: {places}")));
+        let locations: Vec<&str> =
+            marks.iter().take(2 * CACHE_MARKS).map(|(location, _)| location.as_str()).collect();
+        let found = format!("{}: {}", marks.len(), locations.join(", "));
+        return Err(target.sentence(&format!("takes {CACHE_MARKS} cache marks, but there are {found}")));
     }
-    match marks.array_windows().find(|[(_, first), (_, second)]| (*first, *second) == ("5m", "1h")) {
-        Some([(short, _), (long, _)]) => Err(format!(
-            "{long}: {}",
-            target.says(&format!("takes no `1h` cache mark after the `5m` one on {short}"))
-        )),
-        None => Ok(()),
+    for pair in marks.windows(2) {
+        if let [(short, "5m"), (long, "1h")] = pair {
+            let predicate = format!("takes no `1h` cache mark after the `5m` one on {short}");
+            return Err(format!("{long}: {}", target.sentence(&predicate)));
+        }
     }
+    Ok(())
 }
 
-/// OpenAI takes any number of marks, but writes only the last few.
+/// OpenAI accepts any number of marks, but writes only the last few to its cache.
 fn warn_of_unwritten(target: &mut Target, count: usize) {
-    let (written, mode) = if caching::is_explicit(target.model) {
-        (CACHE_MARKS, "explicit")
-    } else {
-        (CACHE_MARKS - 1, "implicit")
-    };
+    let is_explicit = caching::is_explicit_mode(target.model);
+    let (written, mode) = if is_explicit { (CACHE_MARKS, "explicit") } else { (CACHE_MARKS - 1, "implicit") };
     if count > written {
         let predicate = format!("writes only the last {written} of {count} cache marks in `{mode}` mode");
         target.warn_at("`prompt_cache_options`", &predicate);
     }
 }
 
-fn place(message: Option<usize>) -> String {
+fn location(message: Option<usize>) -> String {
     message.map_or_else(|| "tools".into(), |index| format!("messages[{index}]"))
 }
