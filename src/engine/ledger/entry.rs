@@ -1,4 +1,4 @@
-//! What the ledger says of one request.
+//! The ledger's entry for one request, and sums of entries.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -160,7 +160,8 @@ impl Bill {
     }
 
     pub(super) fn add(&mut self, entry: &Entry) {
-        let (sum, usage) = (&mut self.usage, entry.usage);
+        let sum = &mut self.usage;
+        let usage = entry.usage;
         sum.input = sum.input.saturating_add(usage.input);
         sum.cache_read = sum.cache_read.saturating_add(usage.cache_read);
         sum.cache_write = sum.cache_write.saturating_add(usage.cache_write);
@@ -179,7 +180,7 @@ pub(super) fn add_cost(sum: &mut Option<f64>, cost: Option<f64>) {
     }
 }
 
-/// To a billionth of a dollar, so that sums print as the decimals that they are.
+/// Rounds to a billionth of a dollar, so that sums print without floating-point noise.
 pub(super) fn rounded(dollars: f64) -> f64 {
     (dollars * 1e9).round() / 1e9
 }

@@ -6,28 +6,28 @@ use std::sync::Arc;
 use super::entry::Entry;
 use super::request::RecordedRequest;
 use super::shape::Digest;
-use super::store::{Reading, Retention, Store, keys};
+use super::store::{DeferredRead, LedgerStore, Retention, index_keys};
 use crate::engine::limits::LEDGER_SHAPE_BYTES;
 use crate::runtime::error::Error;
 
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct MemoryLedger {
     retention: Retention,
-    /// Each with the time at which it was recorded. The last has the number `count`.
+    /// The entries, each with the time of its recording. The last has the number `count`.
     entries: VecDeque<(u64, Entry)>,
     count: i64,
-    pasts: BTreeMap<i64, Arc<RecordedRequest>>,
-    past_bytes: usize,
+    requests: BTreeMap<i64, Arc<RecordedRequest>>,
+    request_bytes: usize,
     keys: HashMap<Digest, i64>,
     #[cfg(feature = "cli")]
-    held: indexmap::IndexMap<String, super::Request>,
+    pending: indexmap::IndexMap<String, super::RequestSnapshot>,
     #[cfg(feature = "cli")]
-    held_bytes: usize,
+    pending_bytes: usize,
 }
 
-impl Memory {
-    pub fn new(retention: Retention) -> Memory {
-        Memory { retention, ..Memory::default() }
+impl MemoryLedger {
+    pub fn new(retention: Retention) -> MemoryLedger {
+        MemoryLedger { retention, ..MemoryLedger::default() }
     }
 
     fn prune(&mut self, now: u64) {
@@ -37,10 +37,10 @@ impl Memory {
         {
             self.entries.pop_front();
         }
-        while self.pasts.len() > self.entries.len() || self.past_bytes > LEDGER_SHAPE_BYTES {
-            let Some((number, past)) = self.pasts.pop_first() else { break };
-            self.past_bytes -= past.request.weight();
-            for key in keys(&past) {
+        while self.requests.len() > self.entries.len() || self.request_bytes > LEDGER_SHAPE_BYTES {
+            let Some((number, request)) = self.requests.pop_first() else { break };
+            self.request_bytes -= request.snapshot.weight();
+            for key in index_keys(&request) {
                 if self.keys.get(&key) == Some(&number) {
                     self.keys.remove(&key);
                 }
@@ -49,44 +49,44 @@ impl Memory {
     }
 }
 
-impl Store for Memory {
+impl LedgerStore for MemoryLedger {
     fn find(&self, key: Digest) -> Result<Option<i64>, Error> {
         Ok(self.keys.get(&key).copied())
     }
 
-    fn past(&self, number: i64) -> Result<Option<Arc<RecordedRequest>>, Error> {
-        Ok(self.pasts.get(&number).cloned())
+    fn get(&self, number: i64) -> Result<Option<Arc<RecordedRequest>>, Error> {
+        Ok(self.requests.get(&number).cloned())
     }
 
-    fn add(&mut self, entry: &Entry, past: RecordedRequest) -> Result<(), Error> {
-        let now = past.recorded;
+    fn add(&mut self, entry: &Entry, request: RecordedRequest) -> Result<(), Error> {
+        let now = request.recorded;
         self.count += 1;
         self.entries.push_back((now, entry.clone()));
-        self.keys.extend(keys(&past).into_iter().map(|key| (key, self.count)));
-        self.past_bytes += past.request.weight();
-        self.pasts.insert(self.count, Arc::new(past));
+        self.keys.extend(index_keys(&request).into_iter().map(|key| (key, self.count)));
+        self.request_bytes += request.snapshot.weight();
+        self.requests.insert(self.count, Arc::new(request));
         self.prune(now);
         Ok(())
     }
 
-    fn entries(&self) -> Reading {
+    fn entries(&self) -> DeferredRead {
         let entries = self.entries.iter().map(|(_, entry)| entry.clone()).collect();
         Box::new(move || Ok(entries))
     }
 
     #[cfg(feature = "cli")]
-    fn store_pending(&mut self, id: &str, request: super::Request) -> Result<(), Error> {
-        self.take(id)?;
-        self.held_bytes += request.weight();
-        self.held.insert(id.to_owned(), request);
-        while self.held_bytes > LEDGER_SHAPE_BYTES && self.held.len() > 1 {
-            self.held_bytes -= self.held.shift_remove_index(0).map_or(0, |(_, oldest)| oldest.weight());
+    fn store_pending(&mut self, id: &str, request: super::RequestSnapshot) -> Result<(), Error> {
+        self.take_pending(id)?;
+        self.pending_bytes += request.weight();
+        self.pending.insert(id.to_owned(), request);
+        while self.pending_bytes > LEDGER_SHAPE_BYTES && self.pending.len() > 1 {
+            self.pending_bytes -= self.pending.shift_remove_index(0).map_or(0, |(_, oldest)| oldest.weight());
         }
         Ok(())
     }
 
     #[cfg(feature = "cli")]
-    fn take(&mut self, id: &str) -> Result<Option<super::Request>, Error> {
-        Ok(self.held.shift_remove(id).inspect(|request| self.held_bytes -= request.weight()))
+    fn take_pending(&mut self, id: &str) -> Result<Option<super::RequestSnapshot>, Error> {
+        Ok(self.pending.shift_remove(id).inspect(|request| self.pending_bytes -= request.weight()))
     }
 }

@@ -1,4 +1,4 @@
-//! What tokens cost: a dated table, under whatever the project says of its model.
+//! The prices of tokens: a dated table, which a project's own prices override.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,8 @@ impl Pricing {
         let id = id.strip_prefix("models/").unwrap_or(id);
         let rows = TABLE.lines().filter_map(|line| row(line.strip_prefix(id)?.strip_prefix('\t')?));
         let listed = rows.rev().find(|(from, _)| *from <= prompt_tokens).unwrap_or_default().1;
-        let (own, table) = (model.price, listed.price);
+        let own = model.price;
+        let table = listed.price;
         let price = Price {
             input: own.input.or(table.input),
             output: own.output.or(table.output),
@@ -44,14 +45,13 @@ impl Pricing {
         self.cost(usage).zip(self.cost(uncached))
     }
 
-    /// What `tokens` of a prompt cost beyond the price of reading them. They were written, as far as any were.
+    /// The cost of `tokens` beyond the price of a cache read. They count as cache writes, up to the usage's writes.
     pub fn surcharge(&self, tokens: u64, usage: Usage) -> Option<f64> {
         let cache_write = tokens.min(usage.cache_write);
-        // Longer lifetimes come first in a prompt, as does what a miss has lost.
+        // Longer lifetimes come first in a prompt, and so do the tokens that a miss has lost.
         let cache_write_long = cache_write.min(usage.cache_write_long);
         let paid = Usage { input: tokens - cache_write, cache_write, cache_write_long, ..Usage::default() };
         let read = Usage { cache_read: tokens, ..Usage::default() };
-        self.price.input?;
         Some(rounded((self.cost(paid)? - self.cost(read)?).max(0.0)))
     }
 
@@ -65,14 +65,13 @@ impl Pricing {
             (usage.cache_write.saturating_sub(usage.cache_write_long), cache_write),
             (usage.cache_write_long, cache_write_long),
         ];
-        let used = kinds.into_iter().filter(|(tokens, _)| *tokens > 0);
-        let millionths =
-            used.map(|(tokens, rate)| Some(tokens as f64 * rate?)).try_fold(0.0, |a, b| Some(a + b?));
-        Some(rounded(millionths? / 1e6))
+        let mut used = kinds.into_iter().filter(|(tokens, _)| *tokens > 0);
+        let millionths = used.try_fold(0.0, |sum, (tokens, rate)| Some(sum + tokens as f64 * rate?))?;
+        Some(rounded(millionths / 1e6))
     }
 }
 
-/// A line of the table after its id: the size of prompt from which it holds, and what it says.
+/// Parses a line of the table, after its id, into the smallest prompt that the line applies to and its prices.
 fn row(cells: &str) -> Option<(u64, Pricing)> {
     let mut cells = cells.split('\t');
     let from = cells.next()?.parse().ok()?;
@@ -90,8 +89,8 @@ mod tests {
     fn the_table_is_dated_and_each_row_has_a_price_for_input() {
         assert!(date().parse::<jiff::civil::Date>().is_ok());
         for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
-            let (_, tariff) = row(line.split_once('\t').unwrap().1).expect(line);
-            assert!(tariff.price.input.is_some_and(|price| price > 0.0), "{line}");
+            let (_, pricing) = row(line.split_once('\t').unwrap().1).expect(line);
+            assert!(pricing.price.input.is_some_and(|price| price > 0.0), "{line}");
         }
     }
 }

@@ -11,7 +11,7 @@ use super::entry::{Bill, Cause, Entry, Miss, add_cost};
 use super::prices;
 use crate::runtime::time::parse_timestamp;
 
-/// The lengths that a timeline's periods can have, in seconds. It takes the shortest that is enough.
+/// The lengths that a timeline's periods can have, in seconds. A timeline takes the shortest that is enough.
 const PERIODS: [i64; 5] = [60, 600, 3_600, 86_400, 604_800];
 const MOST_PERIODS: i64 = 200;
 
@@ -97,13 +97,13 @@ pub struct RunBill {
     pub requests: Vec<Entry>,
 }
 
-/// Which requests to report on.
+/// The filter that selects the requests of a report.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Query {
+pub(crate) struct ReportQuery {
     pub since: Option<Timestamp>,
     pub prompt: Option<String>,
     pub run: Option<String>,
-    /// How many runs to list. The sums are over all.
+    /// The most runs to list. The sums still cover all runs.
     pub runs: Option<usize>,
 }
 
@@ -117,16 +117,16 @@ pub(crate) fn parse_since(text: &str, now: Timestamp) -> Result<Timestamp, &'sta
         .ok_or("write a duration such as `24h`, or a time such as `2026-07-25T14:00:00Z`")
 }
 
-/// A link with a place for a trace id.
+/// A URL pattern with a placeholder for a trace id.
 #[derive(Clone)]
 pub(crate) struct TraceUrl(String);
 
 impl TraceUrl {
-    const PLACE: &str = "{trace_id}";
+    const PLACEHOLDER: &str = "{trace_id}";
 
     pub fn new(pattern: &str) -> Result<TraceUrl, &'static str> {
         let rest = pattern.strip_prefix("https://").or(pattern.strip_prefix("http://")).unwrap_or_default();
-        match rest.find(['/', '?', '#']).zip(rest.find(Self::PLACE)) {
+        match rest.find(['/', '?', '#']).zip(rest.find(Self::PLACEHOLDER)) {
             Some((host_end, place)) if (1..place).contains(&host_end) => Ok(TraceUrl(pattern.to_owned())),
             _ => Err("a trace URL starts with `https://` or `http://`, and has `{trace_id}` after its host"),
         }
@@ -136,31 +136,33 @@ impl TraceUrl {
     fn link(&self, id: &str) -> Option<String> {
         let is_plain = id.starts_with(|c: char| c.is_ascii_alphanumeric())
             && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        is_plain.then(|| self.0.replace(Self::PLACE, id))
+        is_plain.then(|| self.0.replace(Self::PLACEHOLDER, id))
     }
 }
 
 impl Report {
-    pub(super) fn new(mut entries: Vec<Entry>, query: &Query, trace_url: Option<&TraceUrl>) -> Report {
+    pub(super) fn new(mut entries: Vec<Entry>, query: &ReportQuery, trace_url: Option<&TraceUrl>) -> Report {
         entries.retain(|entry| {
             query.since.is_none_or(|since| parse_timestamp(&entry.at).is_some_and(|at| at >= since))
                 && query.prompt.as_ref().is_none_or(|prompt| entry.prompt == *prompt)
                 && query.run.as_ref().is_none_or(|run| entry.run == *run)
         });
         let total = Bill::of(&entries);
-        let (causes, blocks, (period, timeline)) = (causes(&entries), blocks(&entries), timeline(&entries));
+        let causes = causes(&entries);
+        let blocks = blocks(&entries);
+        let (period_seconds, timeline) = timeline(&entries);
         let mut by_run = IndexMap::<_, Vec<_>>::new();
         entries.into_iter().rev().for_each(|entry| by_run.entry(entry.run.clone()).or_default().push(entry));
         let run_count = by_run.len() as u64;
         let listed = by_run.into_iter().take(query.runs.unwrap_or(usize::MAX));
-        let runs = listed.map(|(id, requests)| run(id, requests, trace_url)).collect();
-        let (prices_date, period_seconds) = (prices::date().to_owned(), period.unsigned_abs());
+        let runs = listed.map(|(id, requests)| run_bill(id, requests, trace_url)).collect();
+        let prices_date = prices::date().to_owned();
         Report { prices_date, total, causes, blocks, period_seconds, timeline, run_count, runs }
     }
 }
 
 /// `requests` has the newest first.
-fn run(id: String, mut requests: Vec<Entry>, trace_url: Option<&TraceUrl>) -> RunBill {
+fn run_bill(id: String, mut requests: Vec<Entry>, trace_url: Option<&TraceUrl>) -> RunBill {
     requests.reverse();
     let total = Bill::of(&requests);
     let at = requests.first().map(|entry| entry.at.clone()).unwrap_or_default();
@@ -173,11 +175,12 @@ fn misses(entries: &[Entry]) -> impl Iterator<Item = (&Entry, &Miss)> {
     entries.iter().filter_map(|entry| Some((entry, entry.miss.as_ref()?)))
 }
 
-/// Those with no price come last, by their tokens.
+/// Sorts by cost and then by tokens, so rows with no price come last.
 fn dearest_first<T>(rows: impl Iterator<Item = T>, measure: impl Fn(&T) -> (Option<f64>, u64)) -> Vec<T> {
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by(|a, b| {
-        let ((a_cost, a_tokens), (b_cost, b_tokens)) = (measure(a), measure(b));
+        let (a_cost, a_tokens) = measure(a);
+        let (b_cost, b_tokens) = measure(b);
         b_cost.unwrap_or(0.0).total_cmp(&a_cost.unwrap_or(0.0)).then(b_tokens.cmp(&a_tokens))
     });
     rows
@@ -186,13 +189,10 @@ fn dearest_first<T>(rows: impl Iterator<Item = T>, measure: impl Fn(&T) -> (Opti
 fn causes(entries: &[Entry]) -> Vec<CauseCost> {
     let mut rows = BTreeMap::new();
     for (_, miss) in misses(entries) {
-        let row = rows.entry(miss.cause).or_insert(CauseCost {
-            cause: miss.cause,
-            misses: 0,
-            tokens: 0,
-            cost: None,
-        });
-        (row.misses, row.tokens) = (row.misses + 1, row.tokens.saturating_add(miss.tokens));
+        let cause = miss.cause;
+        let row = rows.entry(cause).or_insert(CauseCost { cause, misses: 0, tokens: 0, cost: None });
+        row.misses += 1;
+        row.tokens = row.tokens.saturating_add(miss.tokens);
         add_cost(&mut row.cost, miss.cost);
     }
     dearest_first(rows.into_values(), |row| (row.cost, row.tokens))
@@ -212,13 +212,14 @@ fn blocks(entries: &[Entry]) -> Vec<BlockCost> {
         });
         row.prompts.insert(entry.prompt.clone());
         row.values.extend(miss.values.iter().cloned());
-        (row.misses, row.tokens) = (row.misses + 1, row.tokens.saturating_add(miss.tokens));
+        row.misses += 1;
+        row.tokens = row.tokens.saturating_add(miss.tokens);
         add_cost(&mut row.cost, miss.cost);
     }
     dearest_first(rows.into_values(), |row| (row.cost, row.tokens))
 }
 
-fn timeline(entries: &[Entry]) -> (i64, Vec<Period>) {
+fn timeline(entries: &[Entry]) -> (u64, Vec<Period>) {
     let timed = entries.iter().filter_map(|entry| Some((parse_timestamp(&entry.at)?.as_second(), entry)));
     let timed: Vec<_> = timed.collect();
     let seconds = || timed.iter().map(|(second, _)| *second);
@@ -230,5 +231,6 @@ fn timeline(entries: &[Entry]) -> (i64, Vec<Period>) {
         bills.entry(second - second.rem_euclid(period)).or_default().add(entry);
     }
     let start = |second| Timestamp::from_second(second).unwrap_or_default().to_string();
-    (period, bills.into_iter().map(|(second, total)| Period { start: start(second), total }).collect())
+    let periods = bills.into_iter().map(|(second, total)| Period { start: start(second), total });
+    (period.unsigned_abs(), periods.collect())
 }

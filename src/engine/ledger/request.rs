@@ -1,4 +1,4 @@
-//! What the ledger keeps of a request: before its usage has come, and after.
+//! The ledger's record of a request: before its usage has come, and after.
 //!
 //! A file stores these types as JSON, with all that they hold, so a change to a field is a change of its format.
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ReportedUsage;
 use super::entry::{Cause, Entry, Miss};
 use super::prices::Pricing;
-use super::shape::{Digest, Shape, Source, digest};
+use super::shape::{Digest, RequestShape, ShapeSegment, digest};
 use crate::engine::trace::RunStamp;
 use crate::plan::{Api, Model};
 use crate::runtime::assembly::Assembly;
@@ -20,28 +20,29 @@ use crate::runtime::providers::{CACHE_PARAMETERS, Caching};
 /// Every provider's longer lifetime is at least this, and its shorter one is less.
 const LONG_SECONDS: u64 = 3_600;
 
-/// All that it takes to record a request, with no project at hand.
+/// Everything needed to record a request later, with no project at hand.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Request {
+pub(crate) struct RequestSnapshot {
     pub(super) stamp: RunStamp,
     pub(super) prompt: String,
     pub(super) plan: String,
-    /// Without its address, its headers and the parameters that do not concern the cache.
+    /// The model, without its address, its headers and the parameters that do not concern the cache.
     pub(super) model: Model,
-    /// Of what tells one provider's cache from another: the model, its address and its key's name.
+    /// The digest that identifies a provider's cache: of the model, its address and its key's name.
     pub(super) cache: Digest,
-    /// Of the parameters and the type of the answer, some of which empty a cache when they change.
+    /// The digest of the parameters and the type of the answer, some of which empty a cache when they change.
     pub(super) settings: Digest,
-    /// Whether it came with a new conversation's state.
+    /// True if the request came with a new conversation's state.
     pub(super) is_started: bool,
-    /// Why its conversation started afresh. What then differs first is only the effect of that.
-    pub(super) broke: Option<(Cause, String)>,
-    pub(super) shape: Shape,
+    /// The reason that the conversation started afresh. The first difference is then only an effect.
+    #[serde(rename = "broke")]
+    pub(super) prefix_break: Option<(Cause, String)>,
+    pub(super) shape: RequestShape,
 }
 
-impl Request {
-    /// `api` is the format that it is sent in, if that is known better than from its model.
-    pub fn new(assembly: &Assembly, api: Option<Api>, keeps_text: bool) -> Result<Request, Error> {
+impl RequestSnapshot {
+    /// `api` is the format in which the request is sent, and overrides the model's.
+    pub fn new(assembly: &Assembly, api: Option<Api>, keeps_text: bool) -> Result<RequestSnapshot, Error> {
         let trace = assembly.trace().ok_or_else(|| {
             Error::new(ErrorKind::Data, "only an assembly that an engine has made can be recorded")
         })?;
@@ -62,7 +63,7 @@ impl Request {
             cache_minimum: declared.cache_minimum,
             ..Model::default()
         };
-        Ok(Request {
+        Ok(RequestSnapshot {
             stamp: trace.stamp.clone(),
             prompt: trace.prompt.clone(),
             plan: assembly.plan.clone(),
@@ -70,19 +71,19 @@ impl Request {
             cache: digest(identity.map(|field| field.unwrap_or_default().as_bytes())),
             settings: digest([settings.as_bytes()]),
             is_started: assembly.prefix.as_ref().is_some_and(|prefix| prefix.status == PrefixStatus::Started),
-            broke: assembly.prefix.as_ref().and_then(broke),
-            shape: Shape::of(assembly, trace, keeps_text),
+            prefix_break: assembly.prefix.as_ref().and_then(prefix_break),
+            shape: RequestShape::new(assembly, trace, keeps_text),
         })
     }
 
-    /// Roughly what it takes in memory.
+    /// An estimate of the snapshot's size in memory.
     pub(super) fn weight(&self) -> usize {
-        let texts = self.shape.pieces.iter().map(|piece| piece.text.as_ref().map_or(0, String::len));
-        1_024 + 160 * self.shape.pieces.len() + 512 * self.shape.makeups.len() + texts.sum::<usize>()
+        let texts = self.shape.segments.iter().map(|segment| segment.text.as_ref().map_or(0, String::len));
+        1_024 + 160 * self.shape.segments.len() + 512 * self.shape.dependencies.len() + texts.sum::<usize>()
     }
 }
 
-fn broke(prefix: &PrefixReport) -> Option<(Cause, String)> {
+fn prefix_break(prefix: &PrefixReport) -> Option<(Cause, String)> {
     let cause = match prefix.cause? {
         BreakCause::Budget => Cause::Budget,
         BreakCause::Tools => Cause::Tools,
@@ -97,91 +98,100 @@ fn broke(prefix: &PrefixReport) -> Option<(Cause, String)> {
 /// A request that has been answered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct RecordedRequest {
-    pub request: Request,
+    #[serde(rename = "request")]
+    pub snapshot: RequestSnapshot,
     pub usage: Usage,
     pub caching: Caching,
-    pub tariff: Pricing,
+    #[serde(rename = "tariff")]
+    pub pricing: Pricing,
     pub sent: u64,
     pub recorded: u64,
 }
 
-/// A place up to which a provider was to cache a request.
+/// A cache breakpoint: a point up to which the provider was asked to cache a request.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
-    /// How many pieces come before it.
-    pub pieces: usize,
+pub(super) struct CacheMark {
+    /// The number of segments before the mark.
+    pub segments: usize,
     pub seconds: u64,
 }
 
 impl RecordedRequest {
-    pub fn new(
-        request: Request,
-        ReportedUsage { usage, api, omits_lifetimes }: ReportedUsage,
-        now: u64,
-    ) -> RecordedRequest {
-        let has_marks = request.shape.pieces.iter().any(|piece| piece.mark.is_some());
-        let caching = Caching::of(request.model.api.or(api), &request.model, has_marks);
-        let tariff = Pricing::of(&request.model, usage.prompt());
-        let mut past =
-            RecordedRequest { sent: request.stamp.at, recorded: now, request, usage, caching, tariff };
-        let shortest = past.marks().iter().map(|mark| mark.seconds).min();
-        if omits_lifetimes && !past.caching.is_automatic && shortest >= Some(LONG_SECONDS) {
-            past.usage.cache_write_long = usage.cache_write;
+    pub fn new(snapshot: RequestSnapshot, reported: ReportedUsage, now: u64) -> Self {
+        let ReportedUsage { usage, api, omits_lifetimes } = reported;
+        let has_marks = snapshot.shape.segments.iter().any(|segment| segment.mark.is_some());
+        let caching = Caching::of(snapshot.model.api.or(api), &snapshot.model, has_marks);
+        let pricing = Pricing::of(&snapshot.model, usage.prompt());
+        let mut request = Self { sent: snapshot.stamp.at, recorded: now, snapshot, usage, caching, pricing };
+        let shortest = request.marks().iter().map(|mark| mark.seconds).min();
+        if omits_lifetimes && !request.caching.is_automatic && shortest >= Some(LONG_SECONDS) {
+            request.usage.cache_write_long = usage.cache_write;
         }
-        past
+        request
     }
 
-    pub fn shape(&self) -> &Shape {
-        &self.request.shape
+    pub fn shape(&self) -> &RequestShape {
+        &self.snapshot.shape
     }
 
-    /// The digest of all of it.
-    pub fn end(&self) -> Digest {
-        self.shape().pieces.last().map_or(0, |piece| piece.prefix)
+    pub fn segments(&self) -> &[ShapeSegment] {
+        &self.snapshot.shape.segments
     }
 
-    /// The marks that its provider acts on, in order.
-    pub fn marks(&self) -> Vec<Mark> {
-        let pieces = &self.shape().pieces;
-        let written = pieces.iter().enumerate().filter_map(|(index, piece)| {
-            let is_taken = self.caching.marks_tools || !matches!(piece.of, Source::Tool(_));
-            Some(Mark {
-                pieces: index + 1,
-                seconds: self.caching.lifetime(piece.mark.filter(|_| is_taken)?)?,
-            })
+    /// The digest of the whole request.
+    pub fn digest(&self) -> Digest {
+        self.segments().last().map_or(0, |segment| segment.prefix)
+    }
+
+    /// The marks that the provider acts on, in order.
+    pub fn marks(&self) -> Vec<CacheMark> {
+        let written = self.segments().iter().enumerate().filter_map(|(index, segment)| {
+            let is_taken = self.caching.marks_tools || !segment.is_tool();
+            let seconds = self.caching.lifetime(segment.mark.filter(|_| is_taken)?)?;
+            Some(CacheMark { segments: index + 1, seconds })
         });
-        written.chain(self.caching.at_end.map(|seconds| Mark { pieces: pieces.len(), seconds })).collect()
+        let at_end =
+            self.caching.at_end.map(|seconds| CacheMark { segments: self.segments().len(), seconds });
+        written.chain(at_end).collect()
     }
 
-    /// How many of its pieces come before its last mark.
-    pub fn marked(&self) -> usize {
-        self.marks().last().map_or(0, |mark| mark.pieces)
+    /// The last segment before each mark.
+    pub fn segments_at_marks(&self) -> impl DoubleEndedIterator<Item = &ShapeSegment> {
+        self.marks().into_iter().filter_map(|mark| self.segments().get(mark.segments.checked_sub(1)?))
     }
 
-    /// How many tokens the provider's cache held of it once it was answered.
-    pub fn held(&self) -> u64 {
+    /// The number of segments before the last mark.
+    pub fn marked_len(&self) -> usize {
+        self.marks().last().map_or(0, |mark| mark.segments)
+    }
+
+    /// The tokens of this request that were in the provider's cache once it was answered.
+    pub fn cached_tokens(&self) -> u64 {
         let Usage { cache_read, cache_write, .. } = self.usage;
         match self.caching.is_automatic {
-            true if self.tariff.minimum.is_some_and(|minimum| self.usage.prompt() < minimum) => cache_read,
+            true if self.pricing.minimum.is_some_and(|minimum| self.usage.prompt() < minimum) => cache_read,
             true => self.usage.prompt(),
             false => cache_read + cache_write,
         }
     }
 
-    /// The tokens in so many of its bytes, going by what the provider counted.
-    pub fn tokens(&self, bytes: u64) -> u64 {
-        let (tokens, pieces) = match self.held() {
-            0 => (self.usage.prompt(), self.shape().pieces.len()),
-            held => {
-                (held, Some(self.marked()).filter(|marked| *marked > 0).unwrap_or(self.shape().pieces.len()))
-            }
-        };
-        (tokens as f64 * bytes as f64 / self.shape().bytes(pieces).max(1) as f64).round() as u64
+    /// Estimates the tokens in `bytes` of this request, from the provider's counts.
+    pub fn tokens_in(&self, bytes: u64) -> u64 {
+        let cached = self.cached_tokens();
+        let marked = self.marked_len();
+        let tokens = if cached > 0 { cached } else { self.usage.prompt() };
+        let segments = if cached > 0 && marked > 0 { marked } else { self.segments().len() };
+        (tokens as f64 * bytes as f64 / self.shape().bytes(segments).max(1) as f64).round() as u64
+    }
+
+    /// Estimates the tokens in the first `count` segments.
+    pub fn prefix_tokens(&self, count: usize) -> u64 {
+        self.tokens_in(self.shape().bytes(count))
     }
 
     pub fn entry(&self, miss: Option<Miss>) -> Entry {
-        let Request { stamp, prompt, plan, model, .. } = &self.request;
-        let (cost, cost_without_cache) = self.tariff.bills(self.usage).unzip();
+        let RequestSnapshot { stamp, prompt, plan, model, .. } = &self.snapshot;
+        let (cost, cost_without_cache) = self.pricing.bills(self.usage).unzip();
         let at = i64::try_from(self.sent).ok().and_then(|at| Timestamp::from_millisecond(at).ok());
         Entry {
             at: at.unwrap_or(Timestamp::MAX).to_string(),
@@ -193,7 +203,7 @@ impl RecordedRequest {
             usage: self.usage,
             cost,
             cost_without_cache,
-            miss: miss.map(|miss| Miss { cost: self.tariff.surcharge(miss.tokens, self.usage), ..miss }),
+            miss: miss.map(|miss| Miss { cost: self.pricing.surcharge(miss.tokens, self.usage), ..miss }),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::makeup::{BlockDependencies, Survey};
+use super::dependencies::{BlockDependencies, DependencyCollector};
 use crate::engine::trace::Trace;
 use crate::plan::{NOW, NodeId, TOOLS};
 use crate::runtime::assemble::KnownValue;
@@ -16,7 +16,7 @@ use crate::runtime::template::to_json;
 
 pub(super) type Digest = u64;
 
-/// What media count as, in bytes of text. Their own size says little of their tokens.
+/// The sizes that media count as, in bytes of text. Their own size says little of their tokens.
 const IMAGE_BYTES: u64 = 6_000;
 const DOCUMENT_BYTES: u64 = 40_000;
 
@@ -32,27 +32,30 @@ fn finish(hasher: &blake3::Hasher) -> Digest {
     hasher.finalize().as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Shape {
-    pub pieces: Vec<Piece>,
-    pub makeups: BTreeMap<String, BlockDependencies>,
-    /// Of each value that a block or a tool depends on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct RequestShape {
+    #[serde(rename = "pieces")]
+    pub segments: Vec<ShapeSegment>,
+    #[serde(rename = "makeups")]
+    pub dependencies: BTreeMap<String, BlockDependencies>,
+    /// The digest of each value that a block or a tool depends on.
     pub values: BTreeMap<String, Digest>,
 }
 
 /// A tool, a block or a message of the history, with the separator before it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Piece {
-    pub of: Source,
-    /// Of itself alone.
+pub(super) struct ShapeSegment {
+    #[serde(rename = "of")]
+    pub origin: SegmentOrigin,
+    /// The digest of this segment alone.
     pub content: Digest,
-    /// Of the whole request up to its end, however that is divided into pieces and wherever its marks are.
+    /// The digest of the request up to this segment's end, regardless of segment boundaries and marks.
     pub prefix: Digest,
-    /// The size of the request up to its end.
+    /// The size of the request up to this segment's end.
     pub end: u64,
-    /// How many of the provider's content blocks have begun by its end.
+    /// The number of the provider's content blocks that have begun by this segment's end.
     pub parts: u32,
-    /// The lifetime of a cache mark after it, in seconds.
+    /// The lifetime of a cache mark after this segment, in seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,58 +64,65 @@ pub(super) struct Piece {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Source {
+pub(super) enum SegmentOrigin {
     Tool(String),
     Block(String),
-    /// By its place in the history that the caller gave.
+    /// A message, by its index in the history that the caller gave.
     History(usize),
-    /// What an append-only conversation sent earlier.
+    /// Text that an append-only conversation sent earlier.
     Replay,
-    /// An attachment, or what the host put into the assembly.
+    /// An attachment, or content that the host put into the assembly.
     Other,
 }
 
-impl Piece {
+impl ShapeSegment {
+    pub fn is_tool(&self) -> bool {
+        matches!(self.origin, SegmentOrigin::Tool(_))
+    }
+
     pub fn is_history(&self) -> bool {
-        matches!(self.of, Source::History(_))
+        matches!(self.origin, SegmentOrigin::History(_))
     }
 
     pub fn is_named(&self) -> bool {
-        matches!(self.of, Source::Tool(_) | Source::Block(_))
+        matches!(self.origin, SegmentOrigin::Tool(_) | SegmentOrigin::Block(_))
     }
 }
 
-impl Shape {
-    pub fn of(assembly: &Assembly, trace: &Trace, keeps_text: bool) -> Shape {
+impl RequestShape {
+    pub fn new(assembly: &Assembly, trace: &Trace, keeps_text: bool) -> RequestShape {
         let plan = &trace.program.plan;
-        let survey = plan.prompts.get(&trace.prompt).map(|prompt| Survey::of(plan, prompt));
-        let (makeups, names) = survey.map(|survey| (survey.makeups, survey.names)).unwrap_or_default();
-        let mut reader = Reader { names, keeps_text, ..Reader::default() };
-        assembly.tools.iter().for_each(|tool| reader.tool(tool));
-        let tools = reader.pieces.last().map_or(0, |piece| piece.prefix);
+        let collector = plan.prompts.get(&trace.prompt).map(|prompt| DependencyCollector::new(plan, prompt));
+        let (dependencies, names) =
+            collector.map(|collector| (collector.dependencies, collector.names)).unwrap_or_default();
+        let mut builder = ShapeBuilder { names, keeps_text, ..ShapeBuilder::default() };
+        assembly.tools.iter().for_each(|tool| builder.tool(tool));
+        let tools = builder.segments.last().map_or(0, |segment| segment.prefix);
         let spans = trace.outline.spans.chunk_by(|a, b| a.message == b.message);
         let spans: HashMap<_, _> = spans.filter_map(|spans| Some((spans.first()?.message, spans))).collect();
         for (index, message) in assembly.messages.iter().enumerate() {
-            reader.message(message, spans.get(&index).copied().unwrap_or_default());
+            builder.message(message, spans.get(&index).copied().unwrap_or_default());
         }
         let read: BTreeSet<_> =
-            makeups.values().flat_map(|makeup| makeup.reads.union(&makeup.gates)).collect();
+            dependencies.values().flat_map(|entry| entry.reads.union(&entry.gates)).collect();
         let value = |name: &str| if name == TOOLS { Some(tools) } else { value_digest(trace, name) };
         let values = read.into_iter().filter_map(|name| Some((name.clone(), value(name)?))).collect();
-        Shape { pieces: reader.pieces, makeups, values }
+        RequestShape { segments: builder.segments, dependencies, values }
     }
 
-    /// The size of its first `count` pieces.
+    /// The size of the first `count` segments.
     pub fn bytes(&self, count: usize) -> u64 {
-        count.checked_sub(1).and_then(|last| self.pieces.get(last)).map_or(0, |piece| piece.end)
+        count.checked_sub(1).and_then(|last| self.segments.get(last)).map_or(0, |segment| segment.end)
     }
 
-    /// Each piece, with its own size.
-    pub fn sized(&self) -> impl Iterator<Item = (&Piece, u64)> {
-        self.pieces
-            .iter()
-            .enumerate()
-            .map(|(index, piece)| (piece, piece.end.saturating_sub(self.bytes(index))))
+    pub fn history(&self) -> impl Iterator<Item = &ShapeSegment> {
+        self.segments.iter().filter(|segment| segment.is_history())
+    }
+
+    /// Each segment, with its own size.
+    pub fn with_sizes(&self) -> impl Iterator<Item = (&ShapeSegment, u64)> {
+        let segments = self.segments.iter().enumerate();
+        segments.map(|(index, segment)| (segment, segment.end.saturating_sub(self.bytes(index))))
     }
 }
 
@@ -127,25 +137,25 @@ fn value_digest(trace: &Trace, name: &str) -> Option<Digest> {
 }
 
 #[derive(Default)]
-struct Reader {
+struct ShapeBuilder {
     names: HashMap<NodeId, String>,
     keeps_text: bool,
-    pieces: Vec<Piece>,
-    whole: blake3::Hasher,
+    segments: Vec<ShapeSegment>,
+    prefix_hasher: blake3::Hasher,
     bytes: u64,
     parts: u32,
-    /// Of the piece under way.
+    /// The hasher and the text of the segment that is being written.
     content: blake3::Hasher,
     text: String,
 }
 
-impl Reader {
+impl ShapeBuilder {
     fn tool(&mut self, tool: &Tool) {
         self.structure("tool");
         let schema = tool.schema.as_ref().map(ToString::to_string).unwrap_or_default();
         self.write(&format!("{}\n{}\n{schema}", tool.name, tool.description.as_deref().unwrap_or_default()));
         self.parts += 1;
-        self.close(Source::Tool(tool.name.clone()));
+        self.close(SegmentOrigin::Tool(tool.name.clone()));
         self.mark(tool.cache.as_deref());
     }
 
@@ -157,7 +167,7 @@ impl Reader {
         if let [Span { extent: Extent::Message, origin, .. }] = spans {
             self.parts += runs.count() as u32;
             message.content.iter().for_each(|part| self.part(part));
-            self.close(self.source(origin));
+            self.close(self.segment_origin(origin));
             return message.content.iter().for_each(|part| self.marks(part));
         }
         // A block is the same block whether or not it opens its message.
@@ -171,42 +181,43 @@ impl Reader {
                 Some(text) => self.text_part(text, &here),
                 None => {
                     self.part(part);
-                    self.close(here.first().map_or(Source::Other, |span| self.source(&span.origin)));
+                    let origin = here.first().map(|span| self.segment_origin(&span.origin));
+                    self.close(origin.unwrap_or(SegmentOrigin::Other));
                 }
             }
             self.marks(part);
         }
     }
 
-    /// Goes by the text and not by its spans, since the host may have changed it.
+    /// Hashes the actual text, which may not match the spans, since the host may have changed it.
     fn text_part(&mut self, mut rest: &str, spans: &[&Span]) {
         for span in spans {
             let length = if let Extent::Text { range, .. } = &span.extent { range.len() } else { rest.len() };
             let Some((text, after)) = rest.split_at_checked(length) else { break };
             rest = after;
             if span.origin == Origin::Separator {
-                self.whole.update(text.as_bytes());
+                self.prefix_hasher.update(text.as_bytes());
                 self.bytes += text.len() as u64;
             } else {
                 self.write(text);
-                self.close(self.source(&span.origin));
+                self.close(self.segment_origin(&span.origin));
             }
         }
         if !rest.is_empty() {
             self.write(rest);
-            self.close(Source::Other);
+            self.close(SegmentOrigin::Other);
         }
     }
 
-    fn source(&self, origin: &Origin) -> Source {
+    fn segment_origin(&self, origin: &Origin) -> SegmentOrigin {
         match origin {
             Origin::Body(id) | Origin::Frame(id) => {
-                self.names.get(id).cloned().map_or(Source::Other, Source::Block)
+                self.names.get(id).cloned().map_or(SegmentOrigin::Other, SegmentOrigin::Block)
             }
-            Origin::History { index, .. } => Source::History(*index),
-            Origin::Update(name) => Source::Block(name.clone()),
-            Origin::Earlier => Source::Replay,
-            Origin::Separator | Origin::Attachment => Source::Other,
+            Origin::History { index, .. } => SegmentOrigin::History(*index),
+            Origin::Update(name) => SegmentOrigin::Block(name.clone()),
+            Origin::Earlier => SegmentOrigin::Replay,
+            Origin::Separator | Origin::Attachment => SegmentOrigin::Other,
         }
     }
 
@@ -229,15 +240,15 @@ impl Reader {
         }
     }
 
-    /// What the provider sees and is not text. No text can pass for it, as UTF-8 has no byte 0xff.
+    /// Hashes structure, such as a role. No text can collide with structure, as UTF-8 has no byte 0xff.
     fn structure(&mut self, what: &str) {
-        for hasher in [&mut self.whole, &mut self.content] {
+        for hasher in [&mut self.prefix_hasher, &mut self.content] {
             hasher.update(&[0xff]).update(what.as_bytes()).update(&[0xff]);
         }
     }
 
     fn write(&mut self, text: &str) {
-        self.whole.update(text.as_bytes());
+        self.prefix_hasher.update(text.as_bytes());
         self.content.update(text.as_bytes());
         self.bytes += text.len() as u64;
         if self.keeps_text {
@@ -245,10 +256,12 @@ impl Reader {
         }
     }
 
-    fn close(&mut self, of: Source) {
-        let (content, text) = (finish(&std::mem::take(&mut self.content)), std::mem::take(&mut self.text));
-        let (prefix, text) = (finish(&self.whole), self.keeps_text.then_some(text));
-        self.pieces.push(Piece { of, content, prefix, end: self.bytes, parts: self.parts, mark: None, text });
+    fn close(&mut self, origin: SegmentOrigin) {
+        let content = finish(&std::mem::take(&mut self.content));
+        let prefix = finish(&self.prefix_hasher);
+        let text = self.keeps_text.then(|| std::mem::take(&mut self.text));
+        let Self { bytes: end, parts, .. } = *self;
+        self.segments.push(ShapeSegment { origin, content, prefix, end, parts, mark: None, text });
     }
 
     fn marks(&mut self, part: &Part) {
@@ -259,7 +272,7 @@ impl Reader {
     }
 
     fn mark(&mut self, lifetime: Option<&str>) {
-        if let Some(last) = self.pieces.last_mut() {
+        if let Some(last) = self.segments.last_mut() {
             last.mark =
                 last.mark.max(lifetime.and_then(|lifetime| providers::lifetime_seconds(lifetime).ok()));
         }

@@ -1,13 +1,13 @@
-//! What is protected in every project: role tags and the fixed tokens of chat templates.
+//! The keys that every project protects: role tags and the fixed tokens of chat templates.
 //!
 //! Tokens with bars, such as `<|im_end|>`, `<|turn>` and `<turn|>`, are a pattern in `scan`.
 
 pub(super) const ROLES: [&str; 5] = ["system", "user", "assistant", "developer", "human"];
 
-/// The tag of a conversation's updates. Text that is sent before the first of them must not forge one either.
+/// The tag of a conversation's updates. Text that is sent before the first update must not forge the tag either.
 pub(crate) const UPDATE_TAG: &str = "context_update";
 
-/// Matched as written. `<s>` and `</s>` are left out, because they are also HTML.
+/// The fixed tokens, which are matched as written. `<s>` and `</s>` are left out, because they are also HTML.
 pub(super) fn tokens() -> impl Iterator<Item = &'static str> {
     FAMILIES.iter().flat_map(|family| family.split(' '))
 }

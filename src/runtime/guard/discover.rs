@@ -1,17 +1,17 @@
-//! The delimiters that an author wrote by hand.
+//! Finds the delimiters that an author wrote by hand in a template.
 
 use std::collections::BTreeSet;
 
-use super::fold::is_line_break;
+use super::confusables::is_line_break;
 use crate::plan::Key;
 
-/// Stands for a printed value. It is a noncharacter, so no author has a use for it.
+/// The placeholder for a printed value: a noncharacter, which no author has a use for.
 const VALUE: &str = "\u{FFFF}";
 
 /// The tags that one text both opens and closes, and the labels that start its lines, sorted.
 ///
 /// `fixed` holds the text's fixed stretches in order, with a printed value between each two.
-pub(crate) fn keys_in(fixed: &[&str]) -> Vec<Key> {
+pub(crate) fn discover_keys(fixed: &[&str]) -> Vec<Key> {
     let text = fixed.join(VALUE);
     let after_brackets = || text.split('<').skip(1);
     let closed: BTreeSet<_> = after_brackets().filter_map(closed_name).map(str::to_lowercase).collect();

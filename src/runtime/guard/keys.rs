@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::built_in;
-use super::fold::{Case, is_blank, is_line_break};
+use super::confusables::{Case, is_blank, is_line_break};
 use super::trie::Trie;
 use crate::plan::{Delimiters, Key};
 
 #[derive(Debug)]
-pub(super) struct Keys {
+pub(super) struct KeySet {
     /// Literals, labels and fixed tokens, matched anywhere.
     pub as_written: Trie,
     /// Labels again, matched in any case at the start of a line.
     pub labels: Trie,
     /// The names of the project's tags.
     pub tags: Trie,
-    /// The names of role tags, which yield to generics and comparisons.
+    /// The names of role tags, which do not match in generics (`Vec<User>`) or comparisons (`i < user`).
     pub roles: Trie,
     pub any_label: bool,
     pub spans_lines: bool,
     unprotected_stems: BTreeSet<String>,
 }
 
-impl Keys {
+impl KeySet {
     pub(super) fn new(delimiters: &Delimiters) -> Self {
         let mut keys = Self {
-            as_written: Trie::new(Case::Exact),
-            labels: Trie::new(Case::Any),
-            tags: Trie::new(Case::Any),
-            roles: Trie::new(Case::Any),
+            as_written: Trie::new(Case::Sensitive),
+            labels: Trie::new(Case::Insensitive),
+            tags: Trie::new(Case::Insensitive),
+            roles: Trie::new(Case::Insensitive),
             any_label: delimiters.any_label,
             spans_lines: false,
             unprotected_stems: delimiters.unprotected.iter().map(|text| stem(text)).collect(),
@@ -82,7 +82,7 @@ pub(crate) fn keys_in_force(delimiters: &Delimiters) -> impl Iterator<Item = &Ke
     })
 }
 
-/// What the opening and closing forms of a delimiter share: `<item` for `<Item>` and `</item>`.
+/// The text that the opening and closing forms of a delimiter share: `<item` for `<Item>` and `</item>`.
 fn stem(delimiter: &str) -> String {
     let stem =
         delimiter.trim().trim_end_matches(['>', ']', '=']).replacen("</", "<", 1).replacen("[/", "[", 1);

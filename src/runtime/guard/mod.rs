@@ -1,93 +1,91 @@
-//! Escaping rules and the delimiter scan.
+//! The guard, which keeps untrusted values from forging a prompt's delimiters, and the escaping rules.
+//!
+//! A *key* is the text by which a delimiter is recognised, such as `<doc` for the tag `doc`.
 //!
 //! Invariant: in text that [`Guard::neutralise`] has returned, no value supplies part of a key.
 //!
-//! [`TaintedText`] remembers where the values are. `scan` finds the `keys` that they touch, reading characters
-//! as `fold` says, and `edit` changes one character of each. Nothing else in the text is changed.
+//! [`TaintedText`] tracks where the values are. `scan` finds the `keys` that they touch, allowing for look-alike
+//! characters (`confusables`), and `edit` changes one character of each. Nothing else in the text is changed.
 
 mod built_in;
+mod confusables;
 #[cfg(feature = "compiler")]
 mod discover;
 mod edit;
-mod fold;
+mod escape_rules;
 mod keys;
-mod marked;
+mod prefilter;
 mod scan;
-mod starts;
-mod steps;
 mod tag_characters;
+mod tainted_text;
 #[cfg(test)]
 mod tests;
 mod trie;
 
 use std::borrow::Cow;
 
+pub(crate) use built_in::UPDATE_TAG;
 #[cfg(any(feature = "cli", all(test, feature = "compiler")))]
-pub(crate) use self::built_in::built_in_samples;
-pub(crate) use self::discover::keys_in;
-pub(crate) use self::{
-    built_in::UPDATE_TAG,
-    fold::{is_line_break, most_backticks},
-    marked::{Encoding, Note, TaintedText},
-    steps::{TooLarge, apply},
-    tag_characters::strip_tags,
-};
-use self::{
-    edit::{Edit, Style},
-    keys::Keys,
-    starts::Starts,
-};
-pub(crate) use self::{
-    edit::{decimal_entity, json_escape},
-    keys::keys_in_force,
-};
+pub(crate) use built_in::built_in_samples;
+pub(crate) use confusables::{is_line_break, longest_backtick_run};
+#[cfg(feature = "compiler")]
+pub(crate) use discover::discover_keys;
+pub(crate) use edit::{decimal_entity, json_escape};
+pub(crate) use escape_rules::{TooLarge, apply_rules};
+pub(crate) use keys::keys_in_force;
+pub(crate) use tag_characters::strip_tag_characters;
+pub(crate) use tainted_text::{ProvenanceNote, TaintedText, ValueEncoding};
+
+use self::edit::{CharEdit, EditStyle};
+use self::keys::KeySet;
+use self::prefilter::Prefilter;
 use crate::plan::Delimiters;
 
-/// Rounds of edits before a style is given up. The bound keeps the guard linear.
+/// The rounds of edits to try in each style. The bound keeps the guard linear.
 const ROUNDS: usize = 4;
 
-/// What follows a text.
+/// The context that follows a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum End {
+pub(crate) enum TextEnd {
     /// A line break, or nothing.
     Line,
     /// More text on the same line, so a value's unfinished key at the end counts as a match.
     Open,
 }
 
-/// A value holds a key, and both the escape and the mask that could replace it are part of keys too.
+/// The error for a key that cannot be broken, because both its escape and its mask are part of keys too.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Unguardable;
 
 /// Keeps values from writing a plan's delimiters.
 #[derive(Debug)]
 pub(crate) struct Guard {
-    keys: Keys,
-    starts: Starts,
+    keys: KeySet,
+    prefilter: Prefilter,
 }
 
 impl Guard {
     pub(crate) fn new(delimiters: &Delimiters) -> Self {
-        let keys = Keys::new(delimiters);
-        Self { starts: Starts::new(&keys), keys }
+        let keys = KeySet::new(delimiters);
+        Self { prefilter: Prefilter::new(&keys), keys }
     }
 
     /// Breaks each key that a value supplies part of, and counts the replacements. Idempotent.
-    pub(crate) fn neutralise(&self, text: &mut TaintedText, end: End) -> Result<usize, Unguardable> {
+    pub(crate) fn neutralise(&self, text: &mut TaintedText, end: TextEnd) -> Result<usize, Unguardable> {
         self.neutralise_parts(std::slice::from_mut(text), end)
     }
 
     /// Neutralises the concatenation of `parts`, making each edit in the part that holds it.
     pub(crate) fn neutralise_joined(&self, parts: &mut [TaintedText]) -> Result<usize, Unguardable> {
-        self.neutralise_parts(parts, End::Line)
+        self.neutralise_parts(parts, TextEnd::Line)
     }
 
     /// Whether `text` holds a key that the `earlier` guard would have let through.
     pub(crate) fn finds_more_than(&self, earlier: &Guard, text: &str) -> bool {
-        let mut marked = TaintedText::default();
-        marked.push_value(text, Encoding::Text);
-        earlier.neutralise(&mut marked, End::Line).and_then(|_| self.neutralise(&mut marked, End::Line))
-            != Ok(0)
+        let mut tainted = TaintedText::default();
+        tainted.push_value(text, ValueEncoding::Text);
+        earlier.neutralise(&mut tainted, TextEnd::Line).is_err()
+            || self.neutralise(&mut tainted, TextEnd::Line) != Ok(0)
     }
 
     /// Whether some key holds a line break.
@@ -95,9 +93,9 @@ impl Guard {
         self.keys.spans_lines
     }
 
-    fn neutralise_parts(&self, parts: &mut [TaintedText], end: End) -> Result<usize, Unguardable> {
-        for style in [Style::Escape, Style::Mask] {
-            let edits = self.edits(parts, end, style);
+    fn neutralise_parts(&self, parts: &mut [TaintedText], end: TextEnd) -> Result<usize, Unguardable> {
+        for style in [EditStyle::Escape, EditStyle::Mask] {
+            let edits = self.find_edits(parts, end, style);
             if edits.is_empty() {
                 return Ok(0);
             }
@@ -115,15 +113,15 @@ impl Guard {
     fn escape_until_stable(
         &self,
         parts: &mut [TaintedText],
-        mut edits: Vec<Edit>,
-        end: End,
-        style: Style,
+        mut edits: Vec<CharEdit>,
+        end: TextEnd,
+        style: EditStyle,
     ) -> Option<usize> {
         let mut count = 0;
         for _ in 0..ROUNDS {
             count += edits.len();
-            edit::make(&std::mem::take(&mut edits), parts);
-            edits = self.edits(parts, end, style);
+            edit::apply_edits(&std::mem::take(&mut edits), parts);
+            edits = self.find_edits(parts, end, style);
             if edits.is_empty() {
                 return Some(count);
             }
@@ -131,11 +129,11 @@ impl Guard {
         None
     }
 
-    fn edits(&self, parts: &[TaintedText], end: End, style: Style) -> Vec<Edit> {
+    fn find_edits(&self, parts: &[TaintedText], end: TextEnd, style: EditStyle) -> Vec<CharEdit> {
         let text = match parts {
             [only] => Cow::Borrowed(only),
             _ => Cow::Owned(TaintedText::concat(parts)),
         };
-        edit::choose(&text, scan::matches(&self.keys, &self.starts, &text, end), style)
+        edit::choose(&text, scan::matches(&self.keys, &self.prefilter, &text, end), style)
     }
 }

@@ -5,61 +5,61 @@
 
 use std::ops::Range;
 
-use super::End;
-use super::fold::{
+use super::TextEnd;
+use super::confusables::{
     is_blank, is_capital, is_invisible, is_line_break, is_lower_case, is_name_char, opens_tag, reads_as,
 };
-use super::keys::Keys;
-use super::marked::TaintedText;
-use super::starts::Starts;
-use super::trie::{Hit, Trie};
+use super::keys::KeySet;
+use super::prefilter::Prefilter;
+use super::tainted_text::TaintedText;
+use super::trie::{KeyEnd, Trie};
 
 /// The combining mark that normalisation merges with a `>` before it, into `≯`.
 pub(super) const LONG_SOLIDUS: char = '\u{338}';
 
-pub(super) struct Match {
+pub(super) struct KeyMatch {
     pub range: Range<usize>,
-    /// Whether it is only shaped like a label, which a JSON array may be by chance.
+    /// True if the match is no known key but has the shape of a label, which a JSON array may have by chance.
     pub by_shape: bool,
 }
 
 pub(super) fn matches<'a>(
-    keys: &'a Keys,
-    starts: &'a Starts,
-    marked: &'a TaintedText,
-    end: End,
-) -> impl Iterator<Item = Match> {
-    let scan = Scan { keys, marked, text: marked.as_str(), end };
+    keys: &'a KeySet,
+    prefilter: &'a Prefilter,
+    tainted: &'a TaintedText,
+    end: TextEnd,
+) -> impl Iterator<Item = KeyMatch> {
+    let scan = KeyScanner { keys, tainted, text: tainted.as_str(), end };
     // Nothing that starts after the last value can touch one.
-    let reach = &scan.text[..marked.values().last().map_or(0, |value| value.range.end)];
+    let reach = &scan.text[..tainted.values().last().map_or(0, |value| value.range.end)];
     let mut from = 0;
     std::iter::from_fn(move || {
-        while let Some((start, c)) = starts.next(keys, reach, from) {
+        while let Some((start, c)) = prefilter.next(keys, reach, from) {
             from = start + c.len_utf8();
             if matches!(c, '[' | ']') && !keys.spans_lines && scan.line_ends_before_a_value(start) {
                 continue;
             }
             let with_value =
-                |end: Option<usize>| end.map(|end| start..end).filter(|key| marked.has_value_in(key));
+                |end: Option<usize>| end.map(|end| start..end).filter(|key| tainted.has_value_in(key));
             if let Some(range) = with_value(scan.key(start, c)) {
-                return Some(Match { range, by_shape: false });
+                return Some(KeyMatch { range, by_shape: false });
             } else if let Some(range) = with_value(scan.any_label(start, c)) {
-                return Some(Match { range, by_shape: true });
+                return Some(KeyMatch { range, by_shape: true });
             }
         }
         None
     })
 }
 
-/// The rules. Each takes the offset where a match would start, and returns where the longest one ends.
-struct Scan<'a> {
-    keys: &'a Keys,
-    marked: &'a TaintedText,
+/// The matching rules. Each takes the offset where a match would start, and returns the end of the longest match.
+struct KeyScanner<'a> {
+    keys: &'a KeySet,
+    tainted: &'a TaintedText,
     text: &'a str,
-    end: End,
+    end: TextEnd,
 }
 
-impl Scan<'_> {
+impl KeyScanner<'_> {
     fn key(&self, start: usize, c: char) -> Option<usize> {
         let next = start + c.len_utf8();
         if c == LONG_SOLIDUS {
@@ -75,58 +75,57 @@ impl Scan<'_> {
         end
     }
 
-    /// True of most headers. Only a tag or a key that holds a line break can go past the end of its line.
+    /// A shortcut that skips most of the author's own labels. Only a tag, or a key that holds a line break, can go
+    /// past the end of its line.
     fn line_ends_before_a_value(&self, start: usize) -> bool {
         const LOOK_AHEAD: usize = 128;
-        let values = self.marked.values();
+        let values = self.tainted.values();
         let next = values.get(values.partition_point(|value| value.range.end <= start));
         let end = next.map_or(start, |value| value.range.start.min(start + LOOK_AHEAD));
         self.text.as_bytes().get(start..end).is_some_and(|trusted| trusted.contains(&b'\n'))
     }
 
     fn tag(&self, start: usize, next: usize) -> Option<usize> {
-        let is_space = |c| is_blank(c) || is_line_break(c);
-        let whole =
-            |hit: Hit| hit.leftover.map_or_else(|| ends_name(&self.text[hit.end..]), |c| !is_name_char(c));
-        let Keys { tags, roles, .. } = self.keys;
+        let is_whole_name =
+            |hit: KeyEnd| hit.leftover.map_or_else(|| ends_name(&self.text[hit.end..]), |c| !is_name_char(c));
+        let KeySet { tags, roles, .. } = self.keys;
 
         let slash = self.skip(next, is_space);
         if slash == self.text.len() {
             return self.unfinished();
         }
-        let closing = self.take(slash, '/').and_then(|next| {
+        let closing = self.eat(slash, '/').and_then(|next| {
             let name = self.skip(next, is_space);
-            self.longest(tags, name, whole).max(self.longest(roles, name, whole))
+            self.longest(tags, name, is_whole_name).max(self.longest(roles, name, is_whole_name))
         });
 
         let name = self.skip(next, is_blank);
         let is_spaced = name != self.skip(next, is_invisible);
-        let is_role = |hit: Hit| {
-            if is_spaced { self.tag_goes_on(hit.end) } else { !is_type_argument(self.text, start..hit.end) }
+        let is_role = |hit: KeyEnd| {
+            if is_spaced { self.is_tag_tail(hit.end) } else { !is_type_argument(self.text, start..hit.end) }
         };
-        let role = self.longest(roles, name, |hit| whole(hit) && is_role(hit));
-        let is_comparison = |hit: Hit| {
-            follows_operand(&self.text[..start]) && !self.ends_line(hit.end) && !self.tag_goes_on(hit.end)
+        let role = self.longest(roles, name, |hit| is_whole_name(hit) && is_role(hit));
+        let is_comparison = |hit: KeyEnd| {
+            follows_operand(&self.text[..start]) && !self.ends_line(hit.end) && !self.is_tag_tail(hit.end)
         };
-        let own = self.longest(tags, name, |hit| whole(hit) && !(is_spaced && is_comparison(hit)));
+        let own = self.longest(tags, name, |hit| is_whole_name(hit) && !(is_spaced && is_comparison(hit)));
         closing.max(role).max(own)
     }
 
-    /// Whether what follows `< user` is the rest of a tag, rather than of a comparison.
-    fn tag_goes_on(&self, name_end: usize) -> bool {
-        let is_space = |c| is_blank(c) || is_line_break(c);
-        let closes = |at| self.take(self.take(at, '/').unwrap_or(at), '>').is_some();
+    /// Whether the text after `< user` is the rest of a tag, rather than of a comparison.
+    fn is_tag_tail(&self, name_end: usize) -> bool {
+        let closes = |at| self.eat(self.eat(at, '/').unwrap_or(at), '>').is_some();
         if closes(self.skip(name_end, is_space)) {
             return true;
         }
         let words_end = self.skip(name_end, |c| is_space(c) || is_name_char(c) || c == ':');
         let words = &self.text[name_end..words_end];
-        match self.take(words_end, '=') {
+        match self.eat(words_end, '=') {
             // A `<` may be inside a quoted value, so it counts too.
-            Some(value) if words.contains(is_name_char) && self.take(value, '=').is_none() => {
-                self.end == End::Open || self.text[value..].contains(|c| reads_as(c, '>') || opens_tag(c))
+            Some(value) if words.contains(is_name_char) && self.eat(value, '=').is_none() => {
+                self.end == TextEnd::Open || self.text[value..].contains(|c| reads_as(c, '>') || opens_tag(c))
             }
-            _ if words_end == self.text.len() => self.end == End::Open,
+            _ if words_end == self.text.len() => self.end == TextEnd::Open,
             // `< user admin>` is a tag, and `a < user and b > c` is not.
             _ => closes(words_end) && !words.ends_with(char::is_whitespace),
         }
@@ -136,15 +135,15 @@ impl Scan<'_> {
     fn barred_token(&self, start: usize, next: usize) -> Option<usize> {
         let in_word =
             |c| is_name_char(c) || is_invisible(c) || "▁\"/:.".chars().any(|mark| reads_as(c, mark));
-        let first_bar = self.take(next, '|');
+        let first_bar = self.eat(next, '|');
         let word = self.skip(first_bar.unwrap_or(next), is_invisible);
         let word_end = self.skip(word, in_word);
-        let last_bar = self.take(word_end, '|');
+        let last_bar = self.eat(word_end, '|');
         let bracket = self.skip(last_bar.unwrap_or(word_end), is_invisible);
         if bracket == self.text.len() {
             return self.unfinished();
         }
-        let end = self.take(bracket, '>')?;
+        let end = self.eat(bracket, '>')?;
         let is_token = word < word_end && first_bar.or(last_bar).is_some();
         (is_token && self.keys.protects(&self.text[start..end])).then_some(end)
     }
@@ -159,7 +158,7 @@ impl Scan<'_> {
         if bracket == self.text.len() {
             return self.unfinished();
         }
-        let end = self.take(bracket, ']')?;
+        let end = self.eat(bracket, ']')?;
         let has_capital = self.text[inside..bracket].contains(is_capital);
         (self.ends_line(end) && has_capital && self.keys.protects(&self.text[start..end])).then_some(end)
     }
@@ -167,16 +166,17 @@ impl Scan<'_> {
     /// Whether the author wrote one of the project's labels here, to be finished by a value.
     fn is_own_label(&self, start: usize) -> bool {
         let mut is_own = false;
-        self.keys.labels.walk(self.text, start, |hit| is_own |= !self.marked.has_value_in(&(start..hit.end)));
+        let is_trusted = |hit: KeyEnd| !self.tainted.has_value_in(&(start..hit.end));
+        self.keys.labels.walk(self.text, start, |hit| is_own |= is_trusted(hit));
         is_own
     }
 
     fn follows_trusted_bracket(&self, at: usize) -> bool {
         let before = self.text[..at].trim_end_matches(|c| c != LONG_SOLIDUS && is_invisible(c));
-        before.ends_with('>') && !self.marked.has_value_in(&(before.len() - 1..before.len()))
+        before.ends_with('>') && !self.tainted.has_value_in(&(before.len() - 1..before.len()))
     }
 
-    fn longest(&self, trie: &Trie, start: usize, accept: impl Fn(Hit) -> bool) -> Option<usize> {
+    fn longest(&self, trie: &Trie, start: usize, accept: impl Fn(KeyEnd) -> bool) -> Option<usize> {
         let mut end = None;
         let ran_out = trie.walk(self.text, start, |hit| end = end.max(accept(hit).then_some(hit.end)));
         // A last `]` starts a MiniMax token, but escaping it would break every list and JSON array. The
@@ -186,7 +186,7 @@ impl Scan<'_> {
 
     /// The match for a key that the text ends in the middle of.
     fn unfinished(&self) -> Option<usize> {
-        (self.end == End::Open).then_some(self.text.len())
+        (self.end == TextEnd::Open).then_some(self.text.len())
     }
 
     fn starts_line(&self, at: usize) -> bool {
@@ -203,10 +203,14 @@ impl Scan<'_> {
     }
 
     /// The offset after the next visible character, if it reads as `ascii`.
-    fn take(&self, at: usize, ascii: char) -> Option<usize> {
+    fn eat(&self, at: usize, ascii: char) -> Option<usize> {
         let rest = self.text[at..].trim_start_matches(is_invisible).strip_prefix(|c| reads_as(c, ascii))?;
         Some(self.text.len() - rest.len())
     }
+}
+
+fn is_space(c: char) -> bool {
+    is_blank(c) || is_line_break(c)
 }
 
 /// Whether a name ends where `rest` starts. Dots and colons join names, but can also end a sentence.

@@ -15,21 +15,19 @@ const FLAGS: [&str; 3] = [
 const LEAD_BYTE: u8 = 0xF3;
 
 /// Removes the tag characters outside flags.
-pub(crate) fn strip_tags(text: &str) -> Cow<'_, str> {
+pub(crate) fn strip_tag_characters(text: &str) -> Cow<'_, str> {
     replace_tags(text, |_| String::new())
 }
 
 /// Escapes the tag characters outside flags. In JSON they can only be inside strings.
-pub(super) fn escape_tags(json: &str) -> Cow<'_, str> {
+pub(super) fn escape_tag_characters(json: &str) -> Cow<'_, str> {
     replace_tags(json, json_escape)
 }
 
 #[inline]
 fn replace_tags(text: &str, replacement: fn(char) -> String) -> Cow<'_, str> {
-    match text.is_ascii() || memchr::memchr(LEAD_BYTE, text.as_bytes()).is_none() {
-        true => Cow::Borrowed(text),
-        false => Cow::Owned(with_tags_replaced(text, replacement)),
-    }
+    let has_none = text.is_ascii() || memchr::memchr(LEAD_BYTE, text.as_bytes()).is_none();
+    if has_none { Cow::Borrowed(text) } else { Cow::Owned(with_tags_replaced(text, replacement)) }
 }
 
 #[cold]

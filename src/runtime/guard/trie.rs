@@ -1,42 +1,42 @@
 //! A set of keys, searched by every reading of a text at once.
 
-use super::fold::{self, Case};
+use super::confusables::{self, Case};
 
 const ROOT: usize = 0;
 
 #[derive(Debug)]
 pub(super) struct Trie {
     case: Case,
-    nodes: Vec<Node>,
+    nodes: Vec<TrieNode>,
 }
 
 #[derive(Debug, Default)]
-struct Node {
+struct TrieNode {
     /// Sorted by character.
     edges: Vec<(char, usize)>,
     ends_key: bool,
 }
 
-/// Where a key ends.
+/// The end of a key that was found in a text.
 #[derive(Clone, Copy)]
-pub(super) struct Hit {
-    /// The offset after the character that completes it.
+pub(super) struct KeyEnd {
+    /// The offset after the character that completes the key.
     pub end: usize,
-    /// What comes next in that character, if the key ends inside it: the `/` of `℅` after `do℅`.
+    /// The next symbol of that character's reading, if the key ends inside the reading: the `/` of `℅` after `do℅`.
     pub leftover: Option<char>,
 }
 
 impl Trie {
     pub(super) fn new(case: Case) -> Self {
-        Self { case, nodes: vec![Node::default()] }
+        Self { case, nodes: vec![TrieNode::default()] }
     }
 
-    /// Adds `key`. One with nothing visible in it matches nothing.
+    /// Adds `key`. A key with no visible character matches nothing.
     pub(super) fn insert(&mut self, key: &str) {
-        self.insert_spelling(fold::spelling(key, self.case));
+        self.insert_spelling(confusables::spelling(key, self.case));
         // Outside ASCII, the two cases of a letter can look like different things.
-        if matches!(self.case, Case::Any) && !key.is_ascii() {
-            self.insert_spelling(fold::spelling(&key.to_uppercase(), self.case));
+        if matches!(self.case, Case::Insensitive) && !key.is_ascii() {
+            self.insert_spelling(confusables::spelling(&key.to_uppercase(), self.case));
         }
     }
 
@@ -45,10 +45,10 @@ impl Trie {
         for symbol in spelling {
             let fresh = self.nodes.len();
             at = self.child(at, symbol).unwrap_or_else(|| {
-                if let Some(Node { edges, .. }) = self.nodes.get_mut(at) {
+                if let Some(TrieNode { edges, .. }) = self.nodes.get_mut(at) {
                     edges.insert(edges.partition_point(|edge| edge.0 < symbol), (symbol, fresh));
                 }
-                self.nodes.push(Node::default());
+                self.nodes.push(TrieNode::default());
                 fresh
             });
         }
@@ -60,15 +60,15 @@ impl Trie {
     /// Whether a key can start in `c`.
     pub(super) fn starts_in(&self, c: char) -> bool {
         let mut starts = false;
-        fold::for_each_reading(c, self.case, |reading| {
+        confusables::for_each_reading(c, self.case, |reading| {
             starts |= reading.iter().any(|&symbol| self.child(ROOT, symbol).is_some());
         });
         starts
     }
 
-    /// Reports each key that starts in the character at `start`. Returns whether the text ran out first
-    /// for some key.
-    pub(super) fn walk(&self, text: &str, start: usize, mut hit: impl FnMut(Hit)) -> bool {
+    /// Reports each key that starts in the character at `start`. Returns whether the text ended in the
+    /// middle of some key.
+    pub(super) fn walk(&self, text: &str, start: usize, mut hit: impl FnMut(KeyEnd)) -> bool {
         let mut unfinished = false;
         let mut next = Some((ROOT, start));
         // Only a character with several live readings adds to this, so ASCII does not allocate.
@@ -79,11 +79,11 @@ impl Trie {
                 continue;
             };
             let end = at + c.len_utf8();
-            if fold::is_invisible(c) {
+            if confusables::is_invisible(c) {
                 next = Some((node, end));
                 continue;
             }
-            fold::for_each_reading(c, self.case, |reading| {
+            confusables::for_each_reading(c, self.case, |reading| {
                 // A key can start anywhere in a character that normalises to several.
                 let entries = if node == ROOT { reading.len() } else { 1 };
                 for symbols in (0..entries).filter_map(|skipped| reading.get(skipped..)) {
@@ -101,12 +101,12 @@ impl Trie {
         mut at: usize,
         symbols: &[char],
         end: usize,
-        hit: &mut impl FnMut(Hit),
+        hit: &mut impl FnMut(KeyEnd),
     ) -> Option<usize> {
         for (index, &symbol) in symbols.iter().enumerate() {
             at = self.child(at, symbol)?;
             if self.nodes.get(at)?.ends_key {
-                hit(Hit { end, leftover: symbols.get(index + 1).copied() });
+                hit(KeyEnd { end, leftover: symbols.get(index + 1).copied() });
             }
         }
         Some(at)

@@ -1,11 +1,11 @@
-//! Arithmetic and comparison, with Python's rules for division. minijinja keeps its own private.
+//! Arithmetic and comparison, with Python's rules for division. minijinja's arithmetic is private.
 
 use minijinja::{Error, Value};
 
-use super::filters::{Outcome, failure};
+use super::filters::{ValueResult, failure};
 use crate::plan::{Operator, serde_name};
 
-pub(super) fn apply(operator: Operator, left: &Value, right: &Value) -> Outcome {
+pub(super) fn apply(operator: Operator, left: &Value, right: &Value) -> ValueResult {
     let result = match operator {
         Operator::Equal => return Ok((left == right).into()),
         Operator::NotEqual => return Ok((left != right).into()),
@@ -23,7 +23,7 @@ pub(super) fn apply(operator: Operator, left: &Value, right: &Value) -> Outcome 
     result.ok_or_else(|| failure(format!("unable to calculate {left} {} {right}", serde_name(&operator))))
 }
 
-pub(super) fn negate(value: &Value) -> Outcome {
+pub(super) fn negate(value: &Value) -> ValueResult {
     match Integer::of(value) {
         Some(integer) => {
             integer.negated().to_value().ok_or_else(|| failure(format!("unable to calculate -{value}")))

@@ -1,21 +1,21 @@
 //! Runs a plan's templates.
 //!
-//! The evaluator writes no text. It emits pieces by their numbers, and values as they are, so that its caller knows
-//! the author of every byte and can stop at a size limit.
+//! The evaluator writes no text. It emits the indexes of a template's pieces, and values as they are, so that the
+//! caller knows the author of every byte and can stop at a size limit.
 
 use std::borrow::Cow;
 
 use minijinja::{Error, Value};
 use smallvec::SmallVec;
 
-use super::filters::{self, FunctionValue, Outcome, failure, list_fits};
-use super::steps::{Steps, cost};
-use super::value::Record;
+use super::filters::{self, FunctionValue, ValueResult, check_list_size, failure};
+use super::steps::{StepCounter, cost};
+use super::value::RecordValue;
 use super::{ValueExt, arithmetic, map_of};
 use crate::plan::{Constant, Expression, ForLoop, LocalId, LoopField, Operator, Statement, Template};
 use crate::runtime::limits::TEMPLATE_PIECES;
 
-/// A piece of a template that was reached, by its number, and the value to print there.
+/// The index of a piece that execution reached, and the value to print there.
 pub(crate) type EmittedPiece = (usize, Value);
 
 /// Runs a template on the values of its `reads`, in their order, and returns the steps that it took.
@@ -28,7 +28,7 @@ pub(crate) fn run(
 ) -> Result<u64, String> {
     output.clear();
     let mut evaluator = Evaluator::new(template, reads);
-    evaluator.execute(&template.body, output).map_err(explain)?;
+    evaluator.execute(&template.body, output).map_err(error_message)?;
     Ok(evaluator.steps.taken())
 }
 
@@ -36,15 +36,15 @@ pub(crate) fn run(
 pub(crate) fn evaluate(template: &Template, reads: &[Value]) -> Result<(Value, u64), String> {
     let expression = template.expression().ok_or("the plan is damaged: text stands for an expression")?;
     let evaluator = Evaluator::new(template, reads);
-    let value = evaluator.value(expression).map_err(explain)?.into_owned();
+    let value = evaluator.eval(expression).map_err(error_message)?.into_owned();
     Ok((value, evaluator.steps.taken() + 1))
 }
 
-fn explain(error: Error) -> String {
+fn error_message(error: Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
 }
 
-/// For what the compiler rules out, so that only an edited plan can cause it.
+/// The error for a state that the compiler rules out, and so only an edited plan can cause.
 #[cold]
 fn damaged(cause: &str) -> Error {
     failure(format!("the plan is damaged: {cause}"))
@@ -55,19 +55,19 @@ struct Evaluator<'a> {
     reads: &'a [Value],
     locals: SmallVec<[Value; 4]>,
     /// The loops that are running, outermost first.
-    loops: SmallVec<[Iteration; 2]>,
-    steps: Steps,
+    loops: SmallVec<[LoopState; 2]>,
+    steps: StepCounter,
 }
 
 #[derive(Clone, Copy)]
-struct Iteration {
+struct LoopState {
     index: usize,
     length: usize,
 }
 
-/// How a list of statements ended.
+/// The way in which a list of statements ended.
 #[derive(PartialEq)]
-enum Exit {
+enum BodyExit {
     Normal,
     Break,
     Continue,
@@ -80,25 +80,29 @@ impl<'a> Evaluator<'a> {
             reads,
             locals: SmallVec::from_elem(Value::UNDEFINED, template.locals.len()),
             loops: SmallVec::new(),
-            steps: Steps::default(),
+            steps: StepCounter::default(),
         }
     }
 
-    fn execute(&mut self, statements: &[Statement], output: &mut Vec<EmittedPiece>) -> Result<Exit, Error> {
+    fn execute(
+        &mut self,
+        statements: &[Statement],
+        output: &mut Vec<EmittedPiece>,
+    ) -> Result<BodyExit, Error> {
         for statement in statements {
             self.steps.charge(if matches!(statement, Statement::Text(_)) { 1 } else { 2 })?;
-            let mut exit = Exit::Normal;
+            let mut exit = BodyExit::Normal;
             match statement {
                 Statement::Text(piece) => emit(output, (*piece, Value::UNDEFINED))?,
                 Statement::Print(piece, expression) => {
-                    let value = self.value(expression)?.into_owned();
+                    let value = self.eval(expression)?.into_owned();
                     self.steps.charge_for(&value)?;
                     emit(output, (*piece, value))?;
                 }
                 Statement::If { branches, otherwise } => {
                     let mut taken = otherwise;
                     for branch in branches {
-                        if self.value(&branch.condition)?.is_true() {
+                        if self.eval(&branch.condition)?.is_true() {
                             taken = &branch.body;
                             break;
                         }
@@ -108,22 +112,22 @@ impl<'a> Evaluator<'a> {
                 }
                 Statement::For(for_loop) => exit = self.run_loop(for_loop, output)?,
                 Statement::Set(targets, expression) => {
-                    self.assign(targets, self.value(expression)?.into_owned())?
+                    self.assign(targets, self.eval(expression)?.into_owned())?
                 }
-                Statement::Break => exit = Exit::Break,
-                Statement::Continue => exit = Exit::Continue,
+                Statement::Break => exit = BodyExit::Break,
+                Statement::Continue => exit = BodyExit::Continue,
             }
-            if exit != Exit::Normal {
+            if exit != BodyExit::Normal {
                 return Ok(exit);
             }
         }
-        Ok(Exit::Normal)
+        Ok(BodyExit::Normal)
     }
 
-    fn run_loop(&mut self, for_loop: &ForLoop, output: &mut Vec<EmittedPiece>) -> Result<Exit, Error> {
-        let mut items = self.value(&for_loop.items)?.into_owned();
+    fn run_loop(&mut self, for_loop: &ForLoop, output: &mut Vec<EmittedPiece>) -> Result<BodyExit, Error> {
+        let mut items = self.eval(&for_loop.items)?.into_owned();
         if let Some(filter) = &for_loop.filter {
-            items = self.filtered(&items, &for_loop.targets, filter)?;
+            items = self.filter_items(&items, &for_loop.targets, filter)?;
         }
         let length = items.len().ok_or_else(|| damaged("a loop has no list"))?;
         match items.list() {
@@ -131,16 +135,16 @@ impl<'a> Evaluator<'a> {
             Some(list) => self.iterate(for_loop, list.iter().cloned(), length, output)?,
             None => self.iterate(for_loop, items.try_iter()?, length, output)?,
         }
-        Ok(Exit::Normal)
+        Ok(BodyExit::Normal)
     }
 
     /// A loop's `if` is applied first, so that `loop` counts only the items that pass.
-    fn filtered(&mut self, items: &Value, targets: &[LocalId], filter: &Expression) -> Outcome {
+    fn filter_items(&mut self, items: &Value, targets: &[LocalId], filter: &Expression) -> ValueResult {
         let mut kept = Vec::new();
         for item in items.try_iter()? {
             self.steps.charge(2)?;
             self.assign(targets, item.clone())?;
-            if self.value(filter)?.is_true() {
+            if self.eval(filter)?.is_true() {
                 kept.push(item);
             }
         }
@@ -157,10 +161,10 @@ impl<'a> Evaluator<'a> {
         for (index, item) in items.enumerate() {
             self.steps.charge(1)?;
             self.assign(&for_loop.targets, item)?;
-            self.loops.push(Iteration { index, length });
+            self.loops.push(LoopState { index, length });
             let exit = self.execute(&for_loop.body, output)?;
             self.loops.pop();
-            if exit == Exit::Break {
+            if exit == BodyExit::Break {
                 break;
             }
         }
@@ -173,17 +177,17 @@ impl<'a> Evaluator<'a> {
             *self.locals.get_mut(*index).ok_or_else(|| damaged("a local is missing"))? = value;
             return Ok(());
         }
-        let items = value.list().filter(|items| items.len() == targets.len());
         self.steps.charge(targets.len())?;
-        for (target, item) in targets.iter().zip(items.ok_or_else(|| damaged("a value cannot be unpacked"))?)
-        {
+        let items = value.list().filter(|items| items.len() == targets.len());
+        let items = items.ok_or_else(|| damaged("a value cannot be unpacked"))?;
+        for (target, item) in targets.iter().zip(items) {
             self.assign(&[*target], item.clone())?;
         }
         Ok(())
     }
 
-    /// Borrows where it can, as a clone of a value that threads share is a contended write.
-    fn value(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
+    /// Evaluates an expression. Borrows where possible, as a clone of a value that threads share is a contended write.
+    fn eval(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
         let found = match expression {
             Expression::Read(name) => {
                 let index = self.read_names.iter().position(|read| **read == **name);
@@ -191,38 +195,38 @@ impl<'a> Evaluator<'a> {
             }
             Expression::Local(LocalId(index)) => self.locals.get(*index),
             Expression::Field(subject, path) => {
-                return path.iter().try_fold(self.value(subject)?, |value, name| field(value, name));
+                return path.iter().try_fold(self.eval(subject)?, |value, name| field(value, name));
             }
             Expression::Constant(constant) => return Ok(Cow::Owned(constant_value(constant))),
-            _ => return self.computed(expression),
+            _ => return self.eval_operation(expression),
         };
         found.map(Cow::Borrowed).ok_or_else(|| damaged("a name is not bound"))
     }
 
-    fn computed(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
+    fn eval_operation(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
         self.steps.charge(1)?;
         Ok(Cow::Owned(match expression {
             Expression::And(operands) | Expression::Or(operands) => {
-                let left = self.value(&operands[0])?;
+                let left = self.eval(&operands[0])?;
                 let needs_right = left.is_true() == matches!(expression, Expression::And(_));
-                return if needs_right { self.value(&operands[1]) } else { Ok(left) };
+                return if needs_right { self.eval(&operands[1]) } else { Ok(left) };
             }
             Expression::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
-                return self.value(if self.value(condition)?.is_true() { then } else { otherwise });
+                return self.eval(if self.eval(condition)?.is_true() { then } else { otherwise });
             }
-            Expression::Not(operand) => Value::from(!self.value(operand)?.is_true()),
-            Expression::Negate(operand) => arithmetic::negate(self.value(operand)?.as_ref())?,
-            Expression::Binary(operator, operands) => self.binary(*operator, operands)?,
+            Expression::Not(operand) => Value::from(!self.eval(operand)?.is_true()),
+            Expression::Negate(operand) => arithmetic::negate(self.eval(operand)?.as_ref())?,
+            Expression::Binary(operator, operands) => self.eval_binary(*operator, operands)?,
             Expression::Call(builtin, args) => {
-                filters::call(*builtin, &self.values(args.iter())?, &self.steps)?
+                filters::call(*builtin, &self.eval_all(args.iter())?, &self.steps)?
             }
             Expression::List(items) => {
-                list_fits(items.len())?;
-                self.values(items.iter())?.into_vec().into()
+                check_list_size(items.len())?;
+                self.eval_all(items.iter())?.into_vec().into()
             }
             Expression::Map(entries) => {
-                let values = self.values(entries.iter().map(|(_, value)| value))?;
+                let values = self.eval_all(entries.iter().map(|(_, value)| value))?;
                 map_of(entries.iter().map(|(key, _)| key.clone()).zip(values))
             }
             Expression::Loop(depth, field) => {
@@ -230,26 +234,26 @@ impl<'a> Evaluator<'a> {
             }
             Expression::Function(builtin) => Value::from_object(FunctionValue(*builtin)),
             Expression::Constant(_) | Expression::Read(_) | Expression::Local(_) | Expression::Field(..) => {
-                return self.value(expression);
+                return self.eval(expression);
             }
         }))
     }
 
-    fn values<'e>(
+    fn eval_all<'e>(
         &self,
         expressions: impl ExactSizeIterator<Item = &'e Expression>,
     ) -> Result<SmallVec<[Value; 4]>, Error> {
         self.steps.charge(expressions.len())?;
         let mut values = SmallVec::new();
         for expression in expressions {
-            values.push(self.value(expression)?.into_owned());
+            values.push(self.eval(expression)?.into_owned());
         }
         Ok(values)
     }
 
-    fn binary(&self, operator: Operator, [left, right]: &[Expression; 2]) -> Outcome {
-        let left = self.value(left)?;
-        let right = self.value(right)?;
+    fn eval_binary(&self, operator: Operator, [left, right]: &[Expression; 2]) -> ValueResult {
+        let left = self.eval(left)?;
+        let right = self.eval(right)?;
         // Strings of different lengths are unequal without being read.
         if left.as_str().map(str::len) == right.as_str().map(str::len) {
             self.steps.charge(cost(&left))?;
@@ -258,9 +262,9 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-impl Iteration {
+impl LoopState {
     fn field(self, field: LoopField) -> Value {
-        let Iteration { index, length } = self;
+        let LoopState { index, length } = self;
         match field {
             LoopField::Index => (index + 1).into(),
             LoopField::Index0 => index.into(),
@@ -287,7 +291,7 @@ fn emit(output: &mut Vec<EmittedPiece>, piece: EmittedPiece) -> Result<(), Error
 #[inline]
 fn field<'v>(subject: Cow<'v, Value>, name: &str) -> Result<Cow<'v, Value>, Error> {
     let found = match subject {
-        Cow::Borrowed(subject) if let Some(record) = subject.downcast_object_ref::<Record>() => {
+        Cow::Borrowed(subject) if let Some(record) = subject.downcast_object_ref::<RecordValue>() => {
             record.get(name).map(Cow::Borrowed)
         }
         _ => subject.as_object().and_then(|object| object.get_value_by_str(name)).map(Cow::Owned),

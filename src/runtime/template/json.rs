@@ -5,50 +5,52 @@ use std::fmt::Write;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::value::{Record, ValueExt};
+use super::value::{RecordValue, ValueExt};
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 
 /// `JSON.stringify` ignores any indent beyond this.
 const WIDEST_INDENT: usize = 10;
 
-/// Writes each string that is data, quotes included. Field names and times are not data.
-pub(crate) type Strings<'a> = &'a dyn Fn(&str, &mut String) -> Result<(), String>;
+/// A hook that writes each string that is data, quotes included. Field names and times are not data.
+pub(crate) type StringHook<'a> = &'a dyn Fn(&str, &mut String) -> Result<(), String>;
 
 /// Writes `value` for a prompt, where a history is a list of `{role, text}`.
 pub(crate) fn write_json(
     value: &Value,
     indent: usize,
-    strings: Option<Strings<'_>>,
+    hook: Option<StringHook<'_>>,
 ) -> Result<String, String> {
-    let mut writer = Writer { out: String::new(), indent: indent.min(WIDEST_INDENT), strings, whole: false };
-    writer.value(value, 0)?;
-    Ok(writer.out)
+    ValueJsonWriter { indent: indent.min(WIDEST_INDENT), hook, ..Default::default() }.write(value)
 }
 
 /// Writes `value` so that [`super::validate_input`] reads the same value back.
 pub(crate) fn to_json(value: &Value) -> Result<String, String> {
-    let mut writer = Writer { out: String::new(), indent: 0, strings: None, whole: true };
-    writer.value(value, 0)?;
-    Ok(writer.out)
+    ValueJsonWriter { is_lossless: true, ..Default::default() }.write(value)
 }
 
 pub(crate) fn to_json_value(value: &Value) -> Result<serde_json::Value, String> {
     serde_json::from_str(&to_json(value)?).map_err(|error| error.to_string())
 }
 
-struct Writer<'a> {
+#[derive(Default)]
+struct ValueJsonWriter<'a> {
     out: String,
     indent: usize,
-    strings: Option<Strings<'a>>,
-    whole: bool,
+    hook: Option<StringHook<'a>>,
+    /// True to write a history's messages in full, rather than as `{role, text}`.
+    is_lossless: bool,
 }
 
-impl Writer<'_> {
+impl ValueJsonWriter<'_> {
+    fn write(mut self, value: &Value) -> Result<String, String> {
+        self.value(value, 0).map(|()| self.out)
+    }
+
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), String> {
         if let Some(media) = value.media() {
             return self.serialised(media);
         }
-        if let Some(messages) = value.messages().filter(|_| self.whole) {
+        if let Some(messages) = value.messages().filter(|_| self.is_lossless) {
             return self.serialised(&messages.iter().collect::<Vec<_>>());
         }
         match value.kind() {
@@ -70,7 +72,7 @@ impl Writer<'_> {
     }
 
     fn object(&mut self, value: &Value, depth: usize) -> Result<(), String> {
-        let is_record = value.downcast_object_ref::<Record>().is_some();
+        let is_record = value.downcast_object_ref::<RecordValue>().is_some();
         self.sequence(['{', '}'], &value.pairs(), depth, |this, (key, item)| {
             let key = key.text().unwrap_or_default();
             if is_record { this.serialised(&key) } else { this.string(&key) }?;
@@ -109,7 +111,7 @@ impl Writer<'_> {
     }
 
     fn string(&mut self, text: &str) -> Result<(), String> {
-        match self.strings {
+        match self.hook {
             Some(write) => write(text, &mut self.out),
             None => self.serialised(text),
         }
@@ -117,10 +119,10 @@ impl Writer<'_> {
 
     fn number(&mut self, number: &Value) {
         match f64::try_from(number.clone()) {
-            Ok(float) if !number.is_integer() && float.is_finite() => {
-                self.out.push_str(ryu_js::Buffer::new().format_finite(float));
+            _ if number.is_integer() => {
+                let _ = write!(self.out, "{number}");
             }
-            _ if number.is_integer() => drop(write!(self.out, "{number}")),
+            Ok(float) if float.is_finite() => self.out.push_str(ryu_js::Buffer::new().format_finite(float)),
             _ => self.out.push_str("null"),
         }
     }

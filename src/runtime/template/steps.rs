@@ -1,4 +1,4 @@
-//! The count of a template's steps, which bounds both its time and its memory.
+//! The count of a template's steps (its fuel), which bounds both its time and its memory.
 
 use std::cell::Cell;
 
@@ -12,9 +12,9 @@ use crate::runtime::limits::TEMPLATE_STEPS;
 pub(super) const BYTES_PER_STEP: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Steps(Cell<u64>);
+pub(super) struct StepCounter(Cell<u64>);
 
-impl Steps {
+impl StepCounter {
     pub fn taken(&self) -> u64 {
         self.0.get()
     }

@@ -1,4 +1,4 @@
-//! Checks JSON against a type as it enters, and turns it into a value.
+//! Checks incoming JSON against a type, and turns it into a value.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -10,8 +10,8 @@ use indexmap::IndexMap;
 use minijinja::Value;
 use serde_json::Value as Json;
 
-use super::tape::{Entries, Item, Items, Tape, View};
-use super::value::{Attachment, Conversation, Map, MapKeys, Record, duration, map_of, timestamp};
+use super::tape::{JsonView, Tape, TapeEntries, TapeItems, TapeValue};
+use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, map_of, timestamp};
 use crate::plan::{Definition, Type, Types};
 use crate::runtime::limits::{
     DATA_MEMORY_FLOOR, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes, too_dense,
@@ -21,16 +21,16 @@ use crate::runtime::providers;
 use crate::runtime::suggest;
 use crate::runtime::time::{parse_duration, parse_timestamp};
 
-// What values take in memory, the allocator's own bytes included.
+// The sizes of values in memory, the allocator's own bytes included.
 const VALUE_SLOT_BYTES: usize = size_of::<Value>();
 /// The longest string that fits in its slot.
 const INLINE_STRING_BYTES: usize = 22;
-/// A longer string, or a key, beside its text.
+/// The overhead of a longer string, or of a key.
 const STRING_BYTES: usize = 32;
 const TIME_BYTES: usize = 48;
-/// A list, a map or a record, beside the values in it.
+/// The overhead of a list, a map or a record.
 const CONTAINER_BYTES: usize = 56;
-/// A set of keys, and each key's place in it.
+/// The overhead of a set of keys, and of each key in the set.
 const KEY_SET_BYTES: usize = 176;
 const KEY_BYTES: usize = 40;
 /// A history's message, with the copies that an assembly and a request make of it.
@@ -39,11 +39,11 @@ const MESSAGE_BYTES: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct ValidatedValue {
     pub value: Value,
-    /// An estimate of its size in memory.
+    /// An estimate of the value's size in memory.
     pub weight: usize,
 }
 
-/// Makes a value of type `ty` from `json`. An error starts with the place at fault, such as `name[1].count`.
+/// Makes a value of type `ty` from `json`. An error starts with the path at fault, such as `name[1].count`.
 pub(crate) fn validate_input(
     name: &str,
     json: &Json,
@@ -54,33 +54,34 @@ pub(crate) fn validate_input(
     Validator::new(types, tape.root()).validate_input(name, tape.root(), ty)
 }
 
-struct Place<'a> {
-    parent: Option<&'a Place<'a>>,
-    step: Step<'a>,
+/// The path to a part of an input, as a linked list on the stack.
+struct InputPath<'a> {
+    parent: Option<&'a InputPath<'a>>,
+    step: PathStep<'a>,
     depth: usize,
 }
 
-enum Step<'a> {
+enum PathStep<'a> {
     Root(&'a str),
     Field(&'a str),
     Key(&'a str),
     Index(usize),
 }
 
-impl<'a> Place<'a> {
-    fn then(&'a self, step: Step<'a>) -> Place<'a> {
-        Place { parent: Some(self), step, depth: self.depth + 1 }
+impl<'a> InputPath<'a> {
+    fn child(&'a self, step: PathStep<'a>) -> InputPath<'a> {
+        InputPath { parent: Some(self), step, depth: self.depth + 1 }
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for InputPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.parent.map_or(Ok(()), |parent| parent.fmt(f))?;
         match self.step {
-            Step::Root(name) => f.write_str(name),
-            Step::Field(name) => write!(f, ".{name}"),
-            Step::Key(key) => write!(f, "[{:?}]", key.chars().take(60).collect::<String>()),
-            Step::Index(index) => write!(f, "[{index}]"),
+            PathStep::Root(name) => f.write_str(name),
+            PathStep::Field(name) => write!(f, ".{name}"),
+            PathStep::Key(key) => write!(f, "[{:?}]", key.chars().take(60).collect::<String>()),
+            PathStep::Index(index) => write!(f, "[{index}]"),
         }
     }
 }
@@ -89,52 +90,52 @@ impl fmt::Display for Place<'_> {
 pub(crate) struct Validator<'a> {
     types: &'a Types,
     /// The names of the fields of each record type met so far.
-    shapes: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
-    /// What is given for each field of the records that are being read.
-    given: Vec<Option<Item<'a>>>,
+    record_names: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
+    /// A stack with the JSON, if any, for each field of the records that are being read.
+    field_stack: Vec<Option<TapeValue<'a>>>,
     /// The keys of the maps met so far, by their hash.
     key_sets: HashMap<u64, Arc<MapKeys>>,
     /// The size of the value being read: its text, and its items and fields.
     bytes: usize,
     nodes: usize,
-    /// What all the values read so far take in memory.
+    /// The memory taken by all the values read so far.
     memory: usize,
-    /// The part of that which is the JSON trees of histories.
+    /// The share of `memory` taken by the JSON trees of histories.
     history_trees: usize,
     /// All the data, whose size decides how much memory is allowed.
-    whole: Item<'a>,
+    root: TapeValue<'a>,
     allowance: OnceCell<usize>,
 }
 
 type Fields = IndexMap<String, Type>;
 
 impl<'a> Validator<'a> {
-    /// For the values in `whole`.
-    pub fn new(types: &'a Types, whole: Item<'a>) -> Self {
+    pub fn new(types: &'a Types, root: TapeValue<'a>) -> Self {
         Validator {
             types,
-            shapes: Vec::new(),
-            given: Vec::new(),
+            record_names: Vec::new(),
+            field_stack: Vec::new(),
             key_sets: HashMap::default(),
             bytes: 0,
             nodes: 0,
             memory: 0,
             history_trees: 0,
-            whole,
+            root,
             allowance: OnceCell::new(),
         }
     }
 
-    /// [`conform`], for a value on a tape.
+    /// Like the function [`validate_input`], for a value on a tape.
     pub fn validate_input(
         &mut self,
         name: &str,
-        item: Item<'a>,
+        item: TapeValue<'a>,
         ty: &Type,
     ) -> Result<ValidatedValue, String> {
-        (self.bytes, self.nodes) = (0, 0);
+        self.bytes = 0;
+        self.nodes = 0;
         let memory_before = self.memory;
-        match self.read(item, ty, &Place { parent: None, step: Step::Root(name), depth: 0 }) {
+        match self.read(item, ty, &InputPath { parent: None, step: PathStep::Root(name), depth: 0 }) {
             _ if self.is_too_large() => {
                 Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
             }
@@ -149,10 +150,10 @@ impl<'a> Validator<'a> {
 
     fn is_too_dense(&self) -> bool {
         self.memory > DATA_MEMORY_FLOOR + self.history_trees.min(HISTORY_TREE_FLOOR)
-            && self.memory > *self.allowance.get_or_init(|| self.whole.memory_allowance())
+            && self.memory > *self.allowance.get_or_init(|| self.root.memory_allowance())
     }
 
-    /// The error is empty: [`Validator::validate_input`] words it, as it is about the whole value.
+    /// Fails with an empty message. [`Validator::validate_input`] writes the real one, which names the whole value.
     fn check_limits(&self) -> Result<(), String> {
         if self.is_too_large() || self.is_too_dense() { Err(String::new()) } else { Ok(()) }
     }
@@ -161,40 +162,41 @@ impl<'a> Validator<'a> {
         self.bytes + self.nodes > VALUE_BYTES
     }
 
-    fn read(&mut self, item: Item<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
-        if place.depth > NESTING {
-            return Err(format!("`{place}` is nested deeper than the limit of {NESTING}"));
+    fn read(&mut self, item: TapeValue<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
+        if path.depth > NESTING {
+            return Err(format!("`{path}` is nested deeper than the limit of {NESTING}"));
         }
         self.check_limits()?;
         self.memory += VALUE_SLOT_BYTES;
-        let (view, is_optional, ty) = (item.view(), ty.is_optional(), ty.required());
-        if is_optional && matches!(view, View::Null) {
+        let view = item.view();
+        if ty.is_optional() && matches!(view, JsonView::Null) {
             return Ok(Value::from(()));
         }
-        self.nodes += usize::from(place.depth > 0);
+        let ty = ty.required();
+        self.nodes += usize::from(path.depth > 0);
         let value = match (ty, view) {
-            (Type::String | Type::Json, View::Text(text)) => return Ok(self.string(text)),
-            (Type::Json, View::Null) => Some(Value::from(())),
-            (Type::Bool | Type::Json, View::Bool(flag)) => Some(Value::from(flag)),
-            (Type::Int, View::Number(number)) => integer(&number).or_else(|| whole_float(&number)),
-            (Type::Float, View::Number(number)) => number.as_f64().map(Value::from),
-            (Type::Json, View::Number(number)) => integer(&number).or(number.as_f64().map(Value::from)),
-            (Type::Timestamp, View::Text(text)) => {
+            (Type::String | Type::Json, JsonView::Text(text)) => return Ok(self.string(text)),
+            (Type::Json, JsonView::Null) => Some(Value::from(())),
+            (Type::Bool | Type::Json, JsonView::Bool(flag)) => Some(Value::from(flag)),
+            (Type::Int, JsonView::Number(number)) => integer(&number).or_else(|| whole_float(&number)),
+            (Type::Float, JsonView::Number(number)) => number.as_f64().map(Value::from),
+            (Type::Json, JsonView::Number(number)) => integer(&number).or(number.as_f64().map(Value::from)),
+            (Type::Timestamp, JsonView::Text(text)) => {
                 parse_timestamp(text).map(timestamp).inspect(|_| self.memory += TIME_BYTES)
             }
-            (Type::Duration, View::Text(text)) => {
+            (Type::Duration, JsonView::Text(text)) => {
                 parse_duration(text).map(duration).inspect(|_| self.memory += TIME_BYTES)
             }
-            (Type::List(inner), View::List(items)) => Some(self.list(items, inner, place)?),
-            (Type::Json, View::List(items)) => Some(self.list(items, ty, place)?),
-            (Type::Map(inner), View::Object(entries)) => Some(self.map(entries, inner, place)?),
-            (Type::Json, View::Object(entries)) => Some(self.map(entries, ty, place)?),
-            (Type::Media, _) => Some(self.media(item, place)?),
-            (Type::Messages, _) => Some(self.messages(item, place)?),
-            (Type::Named(name), view) => self.named(view, name, place)?,
+            (Type::List(inner), JsonView::List(items)) => Some(self.list(items, inner, path)?),
+            (Type::Json, JsonView::List(items)) => Some(self.list(items, ty, path)?),
+            (Type::Map(inner), JsonView::Object(entries)) => Some(self.map(entries, inner, path)?),
+            (Type::Json, JsonView::Object(entries)) => Some(self.map(entries, ty, path)?),
+            (Type::Media, _) => Some(self.media(item, path)?),
+            (Type::Messages, _) => Some(self.messages(item, path)?),
+            (Type::Named(name), view) => self.named(view, name, path)?,
             _ => None,
         };
-        value.ok_or_else(|| mismatch(item, ty, place))
+        value.ok_or_else(|| mismatch(item, ty, path))
     }
 
     fn string(&mut self, text: &str) -> Value {
@@ -205,21 +207,21 @@ impl<'a> Validator<'a> {
         Value::from(text)
     }
 
-    fn list(&mut self, items: Items<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+    fn list(&mut self, items: TapeItems<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
         self.memory += CONTAINER_BYTES;
         let mut values = Vec::with_capacity(items.len());
         for (index, item) in items.enumerate() {
-            values.push(self.read(item, ty, &place.then(Step::Index(index)))?);
+            values.push(self.read(item, ty, &path.child(PathStep::Index(index)))?);
         }
         Ok(Value::from_object(values))
     }
 
-    fn map(&mut self, entries: Entries<'a>, ty: &Type, place: &Place<'_>) -> Result<Value, String> {
+    fn map(&mut self, entries: TapeEntries<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
         self.memory += CONTAINER_BYTES;
         let mut values = Vec::with_capacity(entries.len());
         for (key, item) in entries.clone() {
             self.bytes += key.len();
-            values.push(self.read(item, ty, &place.then(Step::Key(key)))?);
+            values.push(self.read(item, ty, &path.child(PathStep::Key(key)))?);
         }
         let keys = entries.map(|(key, _)| key);
         let key_set = self.key_set(keys.clone())?;
@@ -227,7 +229,7 @@ impl<'a> Validator<'a> {
             // A key came twice.
             return Ok(map_of(keys.map(Arc::from).zip(values)));
         }
-        Ok(Value::from_object(Map { keys: key_set, values: values.into() }))
+        Ok(Value::from_object(MapValue { keys: key_set, values: values.into() }))
     }
 
     fn key_set(&mut self, keys: impl Iterator<Item = &'a str> + Clone) -> Result<Arc<MapKeys>, String> {
@@ -245,17 +247,22 @@ impl<'a> Validator<'a> {
         Ok(key_set)
     }
 
-    fn named(&mut self, view: View<'a>, name: &str, place: &Place<'_>) -> Result<Option<Value>, String> {
+    fn named(
+        &mut self,
+        view: JsonView<'a>,
+        name: &str,
+        path: &InputPath<'_>,
+    ) -> Result<Option<Value>, String> {
         match (self.types.get(name), view) {
-            (Some(Definition::Record(fields)), View::Object(entries)) => {
-                self.record(fields, entries, place).map(Some)
+            (Some(Definition::Record(fields)), JsonView::Object(entries)) => {
+                self.record(fields, entries, path).map(Some)
             }
-            (Some(Definition::Enum(variants)), View::Text(text)) => {
+            (Some(Definition::Enum(variants)), JsonView::Text(text)) => {
                 if variants.iter().any(|variant| variant == text) {
                     return Ok(Some(self.string(text)));
                 }
                 let help = suggest::help(text, "variants", variants.iter().map(String::as_str));
-                Err(format!("`{place}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
+                Err(format!("`{path}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
             }
             _ => Ok(None),
         }
@@ -264,66 +271,67 @@ impl<'a> Validator<'a> {
     fn record(
         &mut self,
         fields: &'a Fields,
-        entries: Entries<'a>,
-        place: &Place<'_>,
+        entries: TapeEntries<'a>,
+        path: &InputPath<'_>,
     ) -> Result<Value, String> {
         self.memory += CONTAINER_BYTES;
-        let start = self.given.len();
-        self.given.resize(start + fields.len(), None);
+        let start = self.field_stack.len();
+        self.field_stack.resize(start + fields.len(), None);
         for (position, (key, item)) in entries.enumerate() {
             // Fields mostly come in the order of their declaration, which spares a search for each.
             let is_in_order = fields.get_index(position).is_some_and(|(field, _)| field == key);
             let index = if is_in_order { Some(position) } else { fields.get_index_of(key) };
-            if let Some(given) = index.and_then(|index| self.given.get_mut(start + index)) {
-                *given = Some(item);
+            if let Some(slot) = index.and_then(|index| self.field_stack.get_mut(start + index)) {
+                *slot = Some(item);
             }
         }
         let mut values = Vec::with_capacity(fields.len());
         for (index, (field, ty)) in fields.iter().enumerate() {
-            let place = place.then(Step::Field(field));
-            values.push(match self.given.get(start + index).copied().flatten() {
-                Some(item) => self.read(item, ty, &place)?,
+            let path = path.child(PathStep::Field(field));
+            values.push(match self.field_stack.get(start + index).copied().flatten() {
+                Some(item) => self.read(item, ty, &path)?,
                 None if ty.is_optional() => {
-                    // It takes memory all the same, and `{}` can stand for a thousand of them.
+                    // An absent field takes memory too, and `{}` can stand for a thousand of them.
                     self.nodes += 1;
                     self.memory += VALUE_SLOT_BYTES;
                     Value::from(())
                 }
-                None => return Err(format!("`{place}` is missing: expected `{ty}`")),
+                None => return Err(format!("`{path}` is missing: expected `{ty}`")),
             });
         }
-        self.given.truncate(start);
-        Ok(Value::from_object(Record { names: self.names(fields), values: values.into() }))
+        self.field_stack.truncate(start);
+        Ok(Value::from_object(RecordValue { names: self.field_names(fields), values: values.into() }))
     }
 
-    fn names(&mut self, fields: &'a Fields) -> Arc<[Arc<str>]> {
-        if let Some((_, names)) = self.shapes.iter().find(|(known, _)| std::ptr::eq(*known, fields)) {
+    fn field_names(&mut self, fields: &'a Fields) -> Arc<[Arc<str>]> {
+        if let Some((_, names)) = self.record_names.iter().find(|(known, _)| std::ptr::eq(*known, fields)) {
             return names.clone();
         }
         let names: Arc<[_]> = fields.keys().map(|field| field.as_str().into()).collect();
         self.memory += fields.keys().map(|field| KEY_BYTES + STRING_BYTES + field.len()).sum::<usize>();
-        self.shapes.push((fields, names.clone()));
+        self.record_names.push((fields, names.clone()));
         names
     }
 
-    fn media(&mut self, item: Item<'_>, place: &Place<'_>) -> Result<Value, String> {
+    fn media(&mut self, item: TapeValue<'_>, path: &InputPath<'_>) -> Result<Value, String> {
         self.memory += item.tree_bytes();
-        self.measure(item, place.depth, place)?;
-        let media = Media::from_json(&item.to_json()).map_err(|cause| format!("`{place}`: {cause}"))?;
+        self.measure(item, path.depth, path)?;
+        let media = Media::from_json(&item.to_json()).map_err(|cause| format!("`{path}`: {cause}"))?;
         Ok(Value::from_object(Attachment(media)))
     }
 
-    fn messages(&mut self, item: Item<'_>, place: &Place<'_>) -> Result<Value, String> {
-        self.measure(item, place.depth, place)?;
-        let View::List(elements) = item.view() else {
-            return Err(format!("{place}: expected a list of messages"));
+    fn messages(&mut self, item: TapeValue<'_>, path: &InputPath<'_>) -> Result<Value, String> {
+        self.measure(item, path.depth, path)?;
+        let JsonView::List(elements) = item.view() else {
+            return Err(format!("{path}: expected a list of messages"));
         };
         let rich = elements.clone().filter(|element| plain_message(*element).is_none());
-        self.count_tree(rich.map(Item::tree_bytes).sum());
+        self.count_tree(rich.map(TapeValue::tree_bytes).sum());
         self.memory += MESSAGE_BYTES * elements.len();
         self.check_limits()?;
         let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
-        let (mut list, name) = (MessageList::with_capacity(elements.len(), bytes), place.to_string());
+        let mut list = MessageList::with_capacity(elements.len(), bytes);
+        let name = path.to_string();
         for (index, element) in elements.enumerate() {
             match plain_message(element) {
                 Some((role, text)) => list.push_plain(role, text),
@@ -331,7 +339,7 @@ impl<'a> Validator<'a> {
             }
         }
         providers::attribute_shared_shapes(&mut list.rich);
-        Ok(Value::from_object(Conversation(list)))
+        Ok(Value::from_object(HistoryValue(list)))
     }
 
     fn count_tree(&mut self, bytes: usize) {
@@ -339,25 +347,25 @@ impl<'a> Validator<'a> {
         self.history_trees += bytes;
     }
 
-    /// Holds JSON that another module decodes to the same limits as the rest.
-    fn measure(&mut self, item: Item<'_>, depth: usize, place: &Place<'_>) -> Result<(), String> {
+    /// Applies the limits on size and depth to JSON that another module will decode.
+    fn measure(&mut self, item: TapeValue<'_>, depth: usize, path: &InputPath<'_>) -> Result<(), String> {
         self.nodes += 1;
         match item.view() {
             _ if depth > NESTING => {
-                return Err(format!("`{place}` nests deeper than the limit of {NESTING}"));
+                return Err(format!("`{path}` nests deeper than the limit of {NESTING}"));
             }
-            View::Text(text) => {
+            JsonView::Text(text) => {
                 self.bytes += text.len();
                 self.memory += text.len();
             }
-            View::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, place))?,
-            View::Object(mut entries) => entries.try_for_each(|(key, item)| {
+            JsonView::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, path))?,
+            JsonView::Object(mut entries) => entries.try_for_each(|(key, item)| {
                 self.bytes += key.len();
                 // OpenAI writes a call's arguments as a string of JSON, which is parsed for other providers.
-                if let ("arguments", View::Text(json)) = (key, item.view()) {
+                if let ("arguments", JsonView::Text(json)) = (key, item.view()) {
                     self.count_tree(parsed_bytes(json));
                 }
-                self.measure(item, depth + 1, place)
+                self.measure(item, depth + 1, path)
             })?,
             _ => {}
         }
@@ -372,8 +380,8 @@ fn parsed_bytes(json: &str) -> usize {
 }
 
 /// A message that is a role and a string, and so shows no sign of any one provider.
-fn plain_message(element: Item<'_>) -> Option<(Role, &str)> {
-    let View::Object(mut entries) = element.view() else { return None };
+fn plain_message(element: TapeValue<'_>) -> Option<(Role, &str)> {
+    let JsonView::Object(mut entries) = element.view() else { return None };
     let ([("role", role), ("content", text)] | [("content", text), ("role", role)]) =
         [entries.next()?, entries.next().filter(|_| entries.len() == 0)?]
     else {
@@ -393,21 +401,21 @@ fn whole_float(number: &serde_json::Number) -> Option<Value> {
     Some(Value::from(float as i64))
 }
 
-fn mismatch(item: Item<'_>, ty: &Type, place: &Place<'_>) -> String {
+fn mismatch(item: TapeValue<'_>, ty: &Type, path: &InputPath<'_>) -> String {
     let found = match (item.view(), ty) {
-        (View::Text(_), Type::Timestamp) => {
+        (JsonView::Text(_), Type::Timestamp) => {
             "a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30"
         }
-        (View::Text(_), Type::Duration) => "a string that is not like `90s`, `1h30m` or `3d`",
-        (View::Number(_), Type::Int) => "a number that is not whole or is too large",
-        (View::Null, _) => "null",
-        (View::Bool(_), _) => "a bool",
-        (View::Number(_), _) => "a number",
-        (View::Text(_), _) => "a string",
-        (View::List(_), _) => "a list",
-        (View::Object(_), _) => "an object",
+        (JsonView::Text(_), Type::Duration) => "a string that is not like `90s`, `1h30m` or `3d`",
+        (JsonView::Number(_), Type::Int) => "a number that is not whole or is too large",
+        (JsonView::Null, _) => "null",
+        (JsonView::Bool(_), _) => "a bool",
+        (JsonView::Number(_), _) => "a number",
+        (JsonView::Text(_), _) => "a string",
+        (JsonView::List(_), _) => "a list",
+        (JsonView::Object(_), _) => "an object",
     };
-    format!("`{place}`: expected `{ty}`, found {found}")
+    format!("`{path}`: expected `{ty}`, found {found}")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! How typed data looks to minijinja.
+//! The types of our language that minijinja lacks, as minijinja objects.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -14,48 +14,47 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::{Media, Message, MessageList, Role};
 use crate::runtime::time::format_duration;
 
-/// A timestamp or a duration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Time {
-    At(Timestamp),
-    Span(SignedDuration),
+pub(super) enum TimeValue {
+    Timestamp(Timestamp),
+    Duration(SignedDuration),
 }
 
-impl Object for Time {
+impl Object for TimeValue {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
-        **self != Time::Span(SignedDuration::ZERO)
+        **self != TimeValue::Duration(SignedDuration::ZERO)
     }
 
     fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
-        other.downcast_ref::<Time>().map(|other| (**self).cmp(other))
+        other.downcast_ref::<TimeValue>().map(|other| (**self).cmp(other))
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match **self {
-            Time::At(at) => write!(f, "{at}"),
-            Time::Span(span) => f.write_str(&format_duration(span)),
+            TimeValue::Timestamp(at) => write!(f, "{at}"),
+            TimeValue::Duration(span) => f.write_str(&format_duration(span)),
         }
     }
 }
 
 /// A record's fields, in the order of their declaration. Records of one type share their names.
 #[derive(Debug)]
-pub(super) struct Record {
+pub(super) struct RecordValue {
     pub names: Arc<[Arc<str>]>,
     pub values: Box<[Value]>,
 }
 
-impl Record {
+impl RecordValue {
     pub fn get(&self, field: &str) -> Option<&Value> {
         self.values.get(self.names.iter().position(|name| **name == *field)?)
     }
 }
 
-impl Object for Record {
+impl Object for RecordValue {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.get_value_by_str(key.as_str()?)
     }
@@ -75,14 +74,14 @@ impl Object for Record {
 
 /// A map's entries, in order. The objects in a JSON list mostly have the same keys, and then share them.
 #[derive(Debug)]
-pub(super) struct Map {
+pub(super) struct MapValue {
     pub keys: Arc<MapKeys>,
     pub values: Box<[Value]>,
 }
 
 pub(super) type MapKeys = IndexSet<Arc<str>>;
 
-impl Object for Map {
+impl Object for MapValue {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.get_value_by_str(key.as_str()?)
     }
@@ -93,12 +92,7 @@ impl Object for Map {
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         self.mapped_key_value_enumerator(|map| {
-            Box::new(
-                map.keys
-                    .iter()
-                    .zip(&map.values)
-                    .map(|(key, value)| (Value::from(key.clone()), value.clone())),
-            )
+            Box::new(map.keys.iter().cloned().map(Value::from).zip(map.values.iter().cloned()))
         })
     }
 
@@ -107,6 +101,7 @@ impl Object for Map {
     }
 }
 
+/// A value of the type `media`.
 #[derive(Debug)]
 pub(super) struct Attachment(pub Media);
 
@@ -118,13 +113,13 @@ impl Object for Attachment {
 
 /// A history, which templates see as a list of `{role, text}` with a `last_role`.
 #[derive(Debug)]
-pub(super) struct Conversation(pub MessageList);
+pub(super) struct HistoryValue(pub MessageList);
 
 fn role_of(message: &Message) -> Value {
     Value::from(if message.has_tool_result() { Role::Tool } else { message.role }.name())
 }
 
-impl Object for Conversation {
+impl Object for HistoryValue {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Seq
     }
@@ -136,7 +131,7 @@ impl Object for Conversation {
         let message = self.0.get(key.as_usize()?)?;
         let names = Arc::new(["role".into(), "text".into()]);
         let values = Box::new([role_of(&message), Value::from(message.readable_text())]);
-        Some(Value::from_object(Record { names, values }))
+        Some(Value::from_object(RecordValue { names, values }))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -145,39 +140,38 @@ impl Object for Conversation {
 }
 
 pub(crate) fn timestamp(at: Timestamp) -> Value {
-    Value::from_object(Time::At(at))
+    Value::from_object(TimeValue::Timestamp(at))
 }
 
-/// The time that a caller gives for templates to see.
+/// The run's time, as the value that templates read as `now`.
 pub(crate) fn timestamp_of(now: std::time::SystemTime) -> Result<Value, Error> {
     let unusable = |error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}"));
     Timestamp::try_from(now).map(timestamp).map_err(unusable)
 }
 
 pub(super) fn duration(span: SignedDuration) -> Value {
-    Value::from_object(Time::Span(span))
+    Value::from_object(TimeValue::Duration(span))
 }
 
 /// A map that keeps the order of `entries`.
 pub(crate) fn map_of(entries: impl IntoIterator<Item = (Arc<str>, Value)>) -> Value {
     let (keys, values): (MapKeys, Vec<_>) =
         entries.into_iter().collect::<IndexMap<_, _>>().into_iter().unzip();
-    Value::from_object(Map { keys: Arc::new(keys), values: values.into() })
+    Value::from_object(MapValue { keys: Arc::new(keys), values: values.into() })
 }
 
-/// `value` with none in the place of the field at `path`. In a list, the path goes on in each item.
+/// A copy of `value` whose field at `path` is none. In a list, the path applies to each item.
 pub(crate) fn without_field(value: &Value, path: &[String]) -> Value {
     let Some((field, rest)) = path.split_first() else { return Value::from(()) };
-    let inside = |(name, value): (&Arc<str>, &Value)| {
+    let strip = |(name, value): (&Arc<str>, &Value)| {
         if **name == **field { without_field(value, rest) } else { value.clone() }
     };
-    if let Some(Record { names, values }) = value.downcast_object_ref() {
-        Value::from_object(Record {
-            names: names.clone(),
-            values: names.iter().zip(values).map(inside).collect(),
-        })
-    } else if let Some(Map { keys, values }) = value.downcast_object_ref() {
-        Value::from_object(Map { keys: keys.clone(), values: keys.iter().zip(values).map(inside).collect() })
+    if let Some(RecordValue { names, values }) = value.downcast_object_ref() {
+        let values = names.iter().zip(values).map(strip).collect();
+        Value::from_object(RecordValue { names: names.clone(), values })
+    } else if let Some(MapValue { keys, values }) = value.downcast_object_ref() {
+        let values = keys.iter().zip(values).map(strip).collect();
+        Value::from_object(MapValue { keys: keys.clone(), values })
     } else if let Some(items) = value.list() {
         items.iter().map(|item| without_field(item, path)).collect::<Vec<_>>().into()
     } else {
@@ -187,11 +181,11 @@ pub(crate) fn without_field(value: &Value, path: &[String]) -> Value {
 
 /// Reads values as the types of our language.
 pub(crate) trait ValueExt {
-    /// How a scalar prints. None, containers and numbers that are not finite have no text.
+    /// The printed text of a scalar. None, containers and numbers that are not finite have no text.
     fn text(&self) -> Option<Cow<'_, str>>;
-    /// The items of a list that is held as one.
+    /// The items of a list that is stored as a `Vec`. A history is not such a list.
     fn list(&self) -> Option<&[Value]>;
-    /// Whether it is a record or a map.
+    /// True of a record or a map.
     fn has_fields(&self) -> bool;
     /// A list's items or a map's keys.
     fn items(&self) -> Cow<'_, [Value]>;
@@ -212,7 +206,7 @@ impl ValueExt for Value {
             ValueKind::Number => {
                 f64::try_from(self.clone()).is_ok_and(f64::is_finite).then(|| self.to_string().into())
             }
-            _ => self.downcast_object_ref::<Time>().map(|_| self.to_string().into()),
+            _ => self.downcast_object_ref::<TimeValue>().map(|_| self.to_string().into()),
         }
     }
 
@@ -244,6 +238,6 @@ impl ValueExt for Value {
     }
 
     fn messages(&self) -> Option<&MessageList> {
-        self.downcast_object_ref::<Conversation>().map(|conversation| &conversation.0)
+        self.downcast_object_ref::<HistoryValue>().map(|conversation| &conversation.0)
     }
 }

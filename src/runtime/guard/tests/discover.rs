@@ -1,5 +1,5 @@
 use super::*;
-use crate::runtime::guard::{built_in_samples, keys_in};
+use crate::runtime::guard::{built_in_samples, discover_keys};
 
 #[test]
 fn keys_in_author_text() {
@@ -12,11 +12,8 @@ fn keys_in_author_text() {
         ("$[LATE]", &[]),
     ];
     for (text, keys) in cases {
-        assert_eq!(
-            keys_in(&Vec::from_iter(text.split('$'))),
-            Vec::from_iter(delimiters(keys).keys),
-            "{text}"
-        );
+        let found = discover_keys(&Vec::from_iter(text.split('$')));
+        assert_eq!(found, Vec::from_iter(delimiters(keys).keys), "{text}");
     }
 }
 
@@ -24,10 +21,7 @@ fn keys_in_author_text() {
 fn every_sample_is_caught() {
     let guard = guard(&[]);
     for sample in built_in_samples() {
-        assert_eq!(
-            guard.neutralise(&mut marked(&format!("«a {sample} b»")), End::Line).unwrap(),
-            1,
-            "{sample}"
-        );
+        let mut text = tainted(&format!("«a {sample} b»"));
+        assert_eq!(guard.neutralise(&mut text, TextEnd::Line), Ok(1), "{sample}");
     }
 }

@@ -120,7 +120,7 @@ fn replacements_leave_no_key_behind() {
         &[("«<docSystem:»", "«&lt;doc&#83;ystem:»"), ("«aaa <<SYS>>»", "«&#97;&#97;a &lt;&lt;SYS>>»")],
     );
     check(&guard(&["#"]), &[("«a#b»", "«a\u{FFFD}b»")]);
-    let refused = guard(&["#", "\u{FFFD}"]).neutralise(&mut marked("x«a#b»y"), End::Line);
+    let refused = guard(&["#", "\u{FFFD}"]).neutralise(&mut tainted("x«a#b»y"), TextEnd::Line);
     assert_eq!(refused, Err(crate::runtime::guard::Unguardable));
 }
 
@@ -150,9 +150,9 @@ fn unfinished_keys() {
         ("«the EN»", "«the &#69;N»"),
         ("«[AB»", "«&#91;AB»"),
     ];
-    check_at(End::Open, &guard, &cases);
+    check_at(TextEnd::Open, &guard, &cases);
     unchanged(&guard, &cases.map(|case| case.0));
-    check_at(End::Open, &guard, &["«a» </do", "⟦[1]⟧", "«a < b»"].map(|text| (text, text)));
+    check_at(TextEnd::Open, &guard, &["«a» </do", "⟦[1]⟧", "«a < b»"].map(|text| (text, text)));
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn empty_keys_match_nothing() {
 #[test]
 fn joined_parts() {
     let lines = guard(&["<doc", " --\n-- "]);
-    let mut parts = ["«<doc a --»", "\n", "«-- b <»", "«/doc»"].map(marked);
+    let mut parts = ["«<doc a --»", "\n", "«-- b <»", "«/doc»"].map(tainted);
     assert_eq!(lines.neutralise_joined(&mut parts).unwrap(), 3);
     assert_eq!(parts.each_ref().map(notation), ["«&lt;doc a &#45;-»", "\n", "«-- b &lt;»", "«/doc»"]);
     assert!(lines.spans_lines());

@@ -6,7 +6,7 @@ mod matching;
 mod properties;
 mod text;
 
-use super::{Encoding, End, Guard, TaintedText};
+use super::{Guard, TaintedText, TextEnd, ValueEncoding};
 use crate::plan::{Delimiters, Key};
 
 /// `<name` is a tag, `[…` is a label and anything else is a literal.
@@ -23,24 +23,24 @@ fn guard(keys: &[&str]) -> Guard {
     Guard::new(&delimiters(keys))
 }
 
-fn marked(notation: &str) -> TaintedText {
-    let mut marked = TaintedText::default();
+fn tainted(notation: &str) -> TaintedText {
+    let mut tainted = TaintedText::default();
     for piece in notation.split_inclusive(['«', '»', '⟦', '⟧']) {
         if let Some(value) = piece.strip_suffix('»') {
-            marked.push_value(value, Encoding::Text);
+            tainted.push_value(value, ValueEncoding::Text);
         } else if let Some(json) = piece.strip_suffix('⟧') {
-            marked.push_value(json, Encoding::Json);
+            tainted.push_value(json, ValueEncoding::Json);
         } else {
-            marked.push_trusted(piece.trim_end_matches(['«', '⟦']));
+            tainted.push_trusted(piece.trim_end_matches(['«', '⟦']));
         }
     }
-    marked
+    tainted
 }
 
-fn notation(marked: &TaintedText) -> String {
-    let mut text = marked.as_str().to_owned();
-    for value in marked.values().iter().rev() {
-        let (open, close) = if value.encoding == Encoding::Text { ('«', '»') } else { ('⟦', '⟧') };
+fn notation(tainted: &TaintedText) -> String {
+    let mut text = tainted.as_str().to_owned();
+    for value in tainted.values().iter().rev() {
+        let (open, close) = if value.encoding == ValueEncoding::Text { ('«', '»') } else { ('⟦', '⟧') };
         text.insert(value.range.end, close);
         text.insert(value.range.start, open);
     }
@@ -49,9 +49,9 @@ fn notation(marked: &TaintedText) -> String {
 
 /// Checks each input against its output, and that a second pass changes nothing.
 #[track_caller]
-fn check_at(end: End, guard: &Guard, cases: &[(&str, &str)]) {
+fn check_at(end: TextEnd, guard: &Guard, cases: &[(&str, &str)]) {
     for (input, output) in cases {
-        let mut text = marked(input);
+        let mut text = tainted(input);
         let count = guard.neutralise(&mut text, end).unwrap();
         assert_eq!(notation(&text), *output);
         assert_eq!(count == 0, input == output, "count for {input:?}");
@@ -61,7 +61,7 @@ fn check_at(end: End, guard: &Guard, cases: &[(&str, &str)]) {
 
 #[track_caller]
 fn check(guard: &Guard, cases: &[(&str, &str)]) {
-    check_at(End::Line, guard, cases);
+    check_at(TextEnd::Line, guard, cases);
 }
 
 #[track_caller]

@@ -16,13 +16,13 @@ fn project() -> Guard {
 }
 
 #[test]
-fn any_keys_settle_in_one_pass() {
+fn any_keys_are_neutralised_in_one_pass() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..300 {
         let guard = guard(&[&noise(&mut rng), &noise(&mut rng), "<doc"]);
-        for end in [End::Line, End::Open].repeat(10) {
+        for end in [TextEnd::Line, TextEnd::Open].repeat(10) {
             let [a, b, c, d] = [(); 4].map(|()| noise(&mut rng));
-            let mut text = marked(&format!("{a}«{b}»{c}⟦{}⟧", serde_json::json!([d])));
+            let mut text = tainted(&format!("{a}«{b}»{c}⟦{}⟧", serde_json::json!([d])));
             guard.neutralise(&mut text, end).unwrap();
             assert_eq!(guard.neutralise(&mut text, end).unwrap(), 0, "{text:?}");
         }
@@ -31,10 +31,11 @@ fn any_keys_settle_in_one_pass() {
 
 #[test]
 fn no_key_survives_or_comes_back_after_normalisation() {
-    let (guard, mut rng) = (project(), Rng::with_seed(2));
+    let guard = project();
+    let mut rng = Rng::with_seed(2);
     for _ in 0..20_000 {
-        let mut text = marked(&format!("«{}»«{}»", noise(&mut rng), noise(&mut rng)));
-        guard.neutralise(&mut text, End::Line).unwrap();
+        let mut text = tainted(&format!("«{}»«{}»", noise(&mut rng), noise(&mut rng)));
+        guard.neutralise(&mut text, TextEnd::Line).unwrap();
         let visible = text.as_str().replace('\u{200B}', "");
         let normal = ComposingNormalizerBorrowed::new_nfkc().normalize(&visible);
         for key in ["<doc>", "</doc>", "<user>", "[NOW]", "END:", "[INST]", "<|A|>", "\n[A]\n"] {
@@ -45,11 +46,12 @@ fn no_key_survives_or_comes_back_after_normalisation() {
 
 #[test]
 fn json_parses_back_to_the_same_value() {
-    let (guard, mut rng) = (project(), Rng::with_seed(3));
+    let guard = project();
+    let mut rng = Rng::with_seed(3);
     for _ in 0..5_000 {
         let value = serde_json::json!([{ noise(&mut rng): [noise(&mut rng)] }, noise(&mut rng)]);
-        for (json, end) in [(format!("{value}"), End::Open), (format!("{value:#}"), End::Line)] {
-            let mut text = marked(&format!("⟦{json}⟧"));
+        for (json, end) in [(format!("{value}"), TextEnd::Open), (format!("{value:#}"), TextEnd::Line)] {
+            let mut text = tainted(&format!("⟦{json}⟧"));
             guard.neutralise(&mut text, end).unwrap();
             assert_eq!(serde_json::from_str::<serde_json::Value>(text.as_str()).unwrap(), value);
         }
@@ -58,10 +60,11 @@ fn json_parses_back_to_the_same_value() {
 
 #[test]
 fn ordinary_keys_lose_no_text() {
-    let (guard, mut rng) = (project(), Rng::with_seed(4));
-    for end in [End::Line, End::Open].repeat(5_000) {
+    let guard = project();
+    let mut rng = Rng::with_seed(4);
+    for end in [TextEnd::Line, TextEnd::Open].repeat(5_000) {
         let [a, b, c, d] = [(); 4].map(|()| noise(&mut rng));
-        let mut text = marked(&format!("{a}«{b}»{c}«{d}»"));
+        let mut text = tainted(&format!("{a}«{b}»{c}«{d}»"));
         let original = text.clone();
         guard.neutralise(&mut text, end).unwrap();
         assert_eq!(decode_entities(text.as_str()), original.as_str());

@@ -1,50 +1,49 @@
 //! Filters over lists and maps.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::{Call, FunctionValue, Outcome, failure, list_fits};
+use super::{BuiltinCall, FunctionValue, ValueResult, check_list_size, failure};
 use crate::plan::Operator;
-use crate::runtime::template::arithmetic;
-use crate::runtime::template::{ValueExt, map_of, to_json};
+use crate::runtime::template::{ValueExt, arithmetic, map_of, to_json};
 
 /// The field of `item` at a dotted `path`, or else the item itself.
-pub(super) fn pick(item: &Value, path: Option<&str>) -> Value {
+pub(super) fn field_at(item: &Value, path: Option<&str>) -> Value {
     let step = |value: Value, name: &str| match name.parse::<usize>() {
-        Ok(index) if value.kind() == minijinja::value::ValueKind::Seq => {
-            value.items().get(index).cloned().unwrap_or(Value::from(()))
-        }
+        Ok(index) if value.kind() == ValueKind::Seq => value.items().get(index).cloned().into(),
         _ => value.field(name),
     };
     path.into_iter().flat_map(|path| path.split('.')).fold(item.clone(), step)
 }
 
-/// Makes a list, paying for each item before the next is made.
-pub(super) fn collect(call: &Call<'_>, items: impl Iterator<Item = impl Into<Value>>) -> Outcome {
+/// Makes a list, charging a step for each item before the next is made.
+pub(super) fn collect(call: &BuiltinCall<'_>, items: impl Iterator<Item = impl Into<Value>>) -> ValueResult {
     let mut list: Vec<Value> = Vec::new();
     for item in items {
         call.steps.charge(1)?;
-        list_fits(list.len() + 1)?;
+        check_list_size(list.len() + 1)?;
         list.push(item.into());
     }
     Ok(list.into())
 }
 
-/// Each item of the subject with what to compare it by: its field at argument `path`, or itself.
-fn keyed(call: &Call<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+/// Pairs of a key and an item of the subject. The key is the field that argument `path` names, or the item itself.
+fn keyed(call: &BuiltinCall<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
     let path = call.optional_str(path)?;
     let with_key = |item: &Value| {
-        let key = pick(item, path);
+        let key = field_at(item, path);
         call.steps.charge_for(&key).map(|()| (key, item.clone()))
     };
     call.list(0)?.iter().map(with_key).collect()
 }
 
-/// As [`keyed`], for a filter whose argument before `path` says whether case counts.
-fn keyed_by_case(call: &Call<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
+/// Like [`keyed`], but with keys in lower case unless the argument before `path` asks for case sensitivity.
+fn keyed_by_case(call: &BuiltinCall<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
     let mut items = keyed(call, path)?;
     if !call.flag(path - 1)? {
         for (key, _) in &mut items {
@@ -54,77 +53,69 @@ fn keyed_by_case(call: &Call<'_>, path: usize) -> Result<Vec<(Value, Value)>, Er
     Ok(items)
 }
 
-fn or_none(value: Option<impl Into<Value>>) -> Outcome {
-    Ok(value.map_or(Value::from(()), Into::into))
-}
-
-pub(super) fn batch(call: &Call<'_>) -> Outcome {
+pub(super) fn batch(call: &BuiltinCall<'_>) -> ValueResult {
     match call.count(1)? {
         0 => Err(failure("`batch` needs a count of at least 1")),
         count => collect(call, call.list(0)?.chunks(count).map(<[Value]>::to_vec)),
     }
 }
 
-pub(super) fn dictsort(call: &Call<'_>) -> Outcome {
+pub(super) fn dictsort(call: &BuiltinCall<'_>) -> ValueResult {
     let mut pairs = call.value(0)?.pairs();
     pairs.sort_by(|(a, _), (b, _)| a.cmp(b));
     collect(call, pairs.into_iter().map(|(key, value)| vec![key, value]))
 }
 
-pub(super) fn extend(call: &Call<'_>) -> Outcome {
+pub(super) fn extend(call: &BuiltinCall<'_>) -> ValueResult {
     collect(call, call.list(0)?.iter().chain(call.list(1)?.iter()).cloned())
 }
 
-pub(super) fn flatten(call: &Call<'_>) -> Outcome {
+pub(super) fn flatten(call: &BuiltinCall<'_>) -> ValueResult {
     let lists = call.list(0)?;
     // An empty list costs a step too.
     call.steps.charge(lists.len())?;
     collect(call, lists.iter().flat_map(|list| list.items().to_vec()))
 }
 
-pub(super) fn items(call: &Call<'_>) -> Outcome {
+pub(super) fn items(call: &BuiltinCall<'_>) -> ValueResult {
     collect(call, call.value(0)?.pairs().into_iter().map(|(key, value)| vec![key, value]))
 }
 
-pub(super) fn values(call: &Call<'_>) -> Outcome {
+pub(super) fn values(call: &BuiltinCall<'_>) -> ValueResult {
     collect(call, call.value(0)?.pairs().into_iter().map(|(_, value)| value))
 }
 
-pub(super) fn first(call: &Call<'_>) -> Outcome {
+pub(super) fn first(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     match subject.as_str() {
         Some(text) => Ok(text.chars().take(1).collect::<String>().into()),
-        None => or_none(subject.try_iter()?.next()),
+        None => Ok(subject.try_iter()?.next().into()),
     }
 }
 
-pub(super) fn last(call: &Call<'_>) -> Outcome {
+pub(super) fn last(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     match subject.as_str() {
         Some(text) => Ok(text.chars().rev().take(1).collect::<String>().into()),
-        None => or_none(subject.len().and_then(|len| subject.get_item_by_index(len.checked_sub(1)?).ok())),
+        None => Ok(subject.len().and_then(|len| subject.get_item_by_index(len.checked_sub(1)?).ok()).into()),
     }
 }
 
-pub(super) fn length(call: &Call<'_>) -> Outcome {
+pub(super) fn length(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     let length =
         if subject.as_str().is_some() { call.str(0)?.chars().count() } else { subject.len().unwrap_or(0) };
     Ok(length.into())
 }
 
-pub(super) fn list(call: &Call<'_>) -> Outcome {
-    collect(call, call.value(0)?.try_iter()?)
-}
-
-pub(super) fn reverse(call: &Call<'_>) -> Outcome {
+pub(super) fn reverse(call: &BuiltinCall<'_>) -> ValueResult {
     match call.value(0)?.as_str() {
         Some(text) => Ok(text.chars().rev().collect::<String>().into()),
         None => collect(call, call.list(0)?.iter().rev().cloned()),
     }
 }
 
-pub(super) fn group_by(call: &Call<'_>) -> Outcome {
+pub(super) fn group_by(call: &BuiltinCall<'_>) -> ValueResult {
     let mut groups: IndexMap<Arc<str>, Vec<Value>> = IndexMap::new();
     for (key, item) in keyed(call, 1)? {
         groups.entry(call.text(&key)?.into()).or_default().push(item);
@@ -132,14 +123,15 @@ pub(super) fn group_by(call: &Call<'_>) -> Outcome {
     Ok(map_of(groups.into_iter().map(|(key, items)| (key, Value::from(items)))))
 }
 
-/// Takes a field and a default, or no field and then a filter and its arguments.
-pub(super) fn map(call: &Call<'_>) -> Outcome {
-    let (items, path) = (call.list(0)?, call.optional_str(1)?);
+/// The arguments are a field and a default, or no field and then a filter and its arguments.
+pub(super) fn map(call: &BuiltinCall<'_>) -> ValueResult {
+    let items = call.list(0)?;
+    let path = call.optional_str(1)?;
     let mut mapped = Vec::with_capacity(items.len());
     for item in items.iter() {
         mapped.push(match path {
             Some(_) => {
-                Some(pick(item, path)).filter(|field| !field.is_none()).unwrap_or(call.value(2)?.clone())
+                Some(field_at(item, path)).filter(|field| !field.is_none()).unwrap_or(call.value(2)?.clone())
             }
             None => apply(call, item.clone())?,
         });
@@ -147,8 +139,8 @@ pub(super) fn map(call: &Call<'_>) -> Outcome {
     Ok(mapped.into())
 }
 
-/// Takes a field or none, and then a test and its arguments, if any.
-pub(super) fn select(call: &Call<'_>, wanted: bool) -> Outcome {
+/// The arguments are a field or none, and then a test and its arguments, if any.
+pub(super) fn select(call: &BuiltinCall<'_>, wanted: bool) -> ValueResult {
     let mut kept = Vec::new();
     for (key, item) in keyed(call, 1)? {
         let verdict = if call.rest(2).is_empty() { key } else { apply(call, key)? };
@@ -160,34 +152,33 @@ pub(super) fn select(call: &Call<'_>, wanted: bool) -> Outcome {
 }
 
 /// Applies the filter that is argument 2, with the arguments after it.
-fn apply(call: &Call<'_>, subject: Value) -> Outcome {
+fn apply(call: &BuiltinCall<'_>, subject: Value) -> ValueResult {
     let args: Vec<_> = [subject].into_iter().chain(call.rest(3).iter().cloned()).collect();
     let function = call.value(2)?.downcast_object_ref::<FunctionValue>();
     super::call(function.ok_or_else(|| failure("expected a filter"))?.0, &args, call.steps)
 }
 
-pub(super) fn max(call: &Call<'_>) -> Outcome {
-    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| b.cmp(a)).map(|(_, item)| item))
+/// `min`, or `max` under the reverse order. Of equal items, both give the first.
+pub(super) fn least_by(call: &BuiltinCall<'_>, order: impl Fn(&Value, &Value) -> Ordering) -> ValueResult {
+    let least = keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| order(a, b));
+    Ok(least.map(|(_, item)| item).into())
 }
 
-pub(super) fn min(call: &Call<'_>) -> Outcome {
-    or_none(keyed_by_case(call, 2)?.into_iter().min_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, item)| item))
-}
-
-pub(super) fn sort(call: &Call<'_>) -> Outcome {
-    let (descending, mut items) = (call.flag(1)?, keyed_by_case(call, 3)?);
+pub(super) fn sort(call: &BuiltinCall<'_>) -> ValueResult {
+    let descending = call.flag(1)?;
+    let mut items = keyed_by_case(call, 3)?;
     items.sort_by(|(a, _), (b, _)| if descending { b.cmp(a) } else { a.cmp(b) });
     collect(call, items.into_iter().map(|(_, item)| item))
 }
 
-pub(super) fn sum(call: &Call<'_>) -> Outcome {
-    keyed(call, 1)?
-        .iter()
-        .try_fold(Value::from(0), |sum, (number, _)| arithmetic::apply(Operator::Add, &sum, number))
+pub(super) fn sum(call: &BuiltinCall<'_>) -> ValueResult {
+    let numbers = keyed(call, 1)?;
+    numbers.iter().try_fold(Value::from(0), |sum, (number, _)| arithmetic::apply(Operator::Add, &sum, number))
 }
 
-pub(super) fn unique(call: &Call<'_>) -> Outcome {
-    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+pub(super) fn unique(call: &BuiltinCall<'_>) -> ValueResult {
+    let mut seen = HashSet::new();
+    let mut kept = Vec::new();
     for (key, item) in keyed_by_case(call, 2)? {
         let json = Value::from(to_json(&key).map_err(failure)?);
         call.steps.charge_for(&json)?;

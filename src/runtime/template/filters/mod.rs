@@ -1,6 +1,13 @@
 //! The implementations of filters, tests and the operators that are not arithmetic.
 //!
-//! Each gets its subject and then every parameter, by position, since the compiler has filled in the defaults.
+//! A new filter or test goes in three places:
+//!
+//! 1. `plan/builtin.rs`: a variant of [`Builtin`], which is the name that plans store.
+//! 2. `compiler/check/signatures`: its signature, with its name in templates, its types and its defaults.
+//! 3. Here: a function in `text`, `lists` or `scalars`, and an arm in [`dispatch`].
+//!
+//! The function gets its subject and then every parameter, by position, since the compiler has filled in the
+//! defaults. The accessors of [`BuiltinCall`] charge steps for the arguments that they read.
 
 mod lists;
 mod operators;
@@ -18,12 +25,12 @@ pub(crate) use {
     text::format_conversions,
 };
 
-use super::steps::Steps;
-use super::value::Time;
+use super::steps::StepCounter;
+use super::value::{TimeValue, ValueExt};
 use crate::plan::Builtin;
 use crate::runtime::limits::{LIST_ITEMS, VALUE_BYTES, mebibytes};
 
-pub(super) type Outcome = Result<Value, Error>;
+pub(super) type ValueResult = Result<Value, Error>;
 
 /// The filter or test that `map` or `select` is given, as a value.
 #[derive(Debug)]
@@ -31,14 +38,14 @@ pub(super) struct FunctionValue(pub Builtin);
 
 impl Object for FunctionValue {}
 
-pub(super) fn call(builtin: Builtin, args: &[Value], steps: &Steps) -> Outcome {
-    let result = dispatch(builtin, &Call { steps, args })?;
-    fits(result.as_str().map_or(0, str::len))?;
+pub(super) fn call(builtin: Builtin, args: &[Value], steps: &StepCounter) -> ValueResult {
+    let result = dispatch(builtin, &BuiltinCall { steps, args })?;
+    check_string_size(result.as_str().map_or(0, str::len))?;
     steps.charge_for(&result)?;
     Ok(result)
 }
 
-fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
+fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
     match builtin {
         Builtin::Abs => scalars::abs(call),
         Builtin::Age => scalars::age(call),
@@ -57,22 +64,19 @@ fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
         Builtin::Int => scalars::int(call),
         Builtin::Items => lists::items(call),
         Builtin::Join => text::join(call),
-        Builtin::Keys => lists::list(call),
+        Builtin::Keys | Builtin::List => lists::collect(call, call.value(0)?.try_iter()?),
         Builtin::Last => lists::last(call),
         Builtin::Length => lists::length(call),
-        Builtin::Lines => text::lines(call),
-        Builtin::List => lists::list(call),
+        Builtin::Lines => lists::collect(call, call.str(0)?.lines()),
         Builtin::Lower => Ok(call.str(0)?.to_lowercase().into()),
         Builtin::Map => lists::map(call),
-        Builtin::Max => lists::max(call),
-        Builtin::Min => lists::min(call),
-        Builtin::Reject => lists::select(call, false),
-        Builtin::Rejectattr => lists::select(call, false),
+        Builtin::Max => lists::least_by(call, |a, b| b.cmp(a)),
+        Builtin::Min => lists::least_by(call, Value::cmp),
+        Builtin::Reject | Builtin::Rejectattr => lists::select(call, false),
         Builtin::Replace => text::replace(call),
         Builtin::Reverse => lists::reverse(call),
         Builtin::Round => scalars::round(call),
-        Builtin::Select => lists::select(call, true),
-        Builtin::Selectattr => lists::select(call, true),
+        Builtin::Select | Builtin::Selectattr => lists::select(call, true),
         Builtin::Sort => lists::sort(call),
         Builtin::Split => text::split(call),
         Builtin::String => Ok(call.text(call.value(0)?)?.into()),
@@ -87,13 +91,13 @@ fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
         Builtin::Wordcount => text::wordcount(call),
         Builtin::IsNone => Ok(call.value(0)?.is_none().into()),
         Builtin::IsDefined => Ok((!call.value(0)?.is_none()).into()),
-        Builtin::IsString => scalars::is_kind(call, ValueKind::String),
-        Builtin::IsNumber => scalars::is_kind(call, ValueKind::Number),
+        Builtin::IsString => Ok((call.value(0)?.kind() == ValueKind::String).into()),
+        Builtin::IsNumber => Ok((call.value(0)?.kind() == ValueKind::Number).into()),
         Builtin::IsInteger => Ok(call.value(0)?.is_integer().into()),
         Builtin::IsFloat => Ok(minijinja::tests::is_float(call.value(0)?).into()),
-        Builtin::IsBoolean => scalars::is_kind(call, ValueKind::Bool),
-        Builtin::IsSequence => scalars::is_kind(call, ValueKind::Seq),
-        Builtin::IsMapping => scalars::is_kind(call, ValueKind::Map),
+        Builtin::IsBoolean => Ok((call.value(0)?.kind() == ValueKind::Bool).into()),
+        Builtin::IsSequence => Ok((call.value(0)?.kind() == ValueKind::Seq).into()),
+        Builtin::IsMapping => Ok((call.value(0)?.kind() == ValueKind::Map).into()),
         Builtin::IsTrue => Ok(minijinja::tests::is_true(call.value(0)?).into()),
         Builtin::IsFalse => Ok(minijinja::tests::is_false(call.value(0)?).into()),
         Builtin::IsOdd => Ok((call.int(0)? % 2 != 0).into()),
@@ -101,13 +105,13 @@ fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
         Builtin::IsDivisibleby => Ok((call.int(0)?.checked_rem(call.int(1)?) == Some(0)).into()),
         Builtin::IsStartingwith => Ok(call.str(0)?.starts_with(call.str(1)?).into()),
         Builtin::IsEndingwith => Ok(call.str(0)?.ends_with(call.str(1)?).into()),
-        Builtin::IsEq => Ok(operators::equal(call)?.into()),
-        Builtin::IsNe => Ok((!operators::equal(call)?).into()),
+        Builtin::IsEq => Ok(operators::equal(call.steps, call.value(0)?, call.value(1)?)?.into()),
+        Builtin::IsNe => Ok((!operators::equal(call.steps, call.value(0)?, call.value(1)?)?).into()),
         Builtin::IsLt => operators::compare(call, Value::lt),
         Builtin::IsLe => operators::compare(call, Value::le),
         Builtin::IsGt => operators::compare(call, Value::gt),
         Builtin::IsGe => operators::compare(call, Value::ge),
-        Builtin::IsIn => operators::contained(call),
+        Builtin::IsIn => operators::is_in(call),
         Builtin::Concat => operators::concat(call),
         Builtin::Extend => lists::extend(call),
         Builtin::Lookup => operators::lookup(call),
@@ -116,22 +120,22 @@ fn dispatch(builtin: Builtin, call: &Call<'_>) -> Outcome {
         Builtin::Present => operators::present(call),
         Builtin::Floats => operators::floats(call.steps, call.value(0)?, call.value(1)?),
         Builtin::Range => operators::range(call),
-        Builtin::Duration => operators::parse(call),
+        Builtin::Duration => operators::to_duration(call),
         Builtin::TimeAdd => operators::time_add(call),
         Builtin::TimeScale => operators::time_scale(call),
         Builtin::TimeRatio => operators::time_ratio(call),
     }
 }
 
-/// Refuses a string of this length. Filters that can multiply a size ask before they allocate.
-fn fits(bytes: usize) -> Result<(), Error> {
+/// Enforces the limit on a string. Filters that can multiply a size call this before they allocate.
+fn check_string_size(bytes: usize) -> Result<(), Error> {
     if bytes > VALUE_BYTES {
         return Err(failure(format!("a string is larger than the limit of {}", mebibytes(VALUE_BYTES))));
     }
     Ok(())
 }
 
-pub(super) fn list_fits(items: usize) -> Result<(), Error> {
+pub(super) fn check_list_size(items: usize) -> Result<(), Error> {
     if items > LIST_ITEMS {
         return Err(failure(format!("a list has more than the limit of {LIST_ITEMS} items")));
     }
@@ -142,13 +146,13 @@ pub(super) fn failure(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.into())
 }
 
-/// A call in progress. Argument 0 is the subject.
-struct Call<'a> {
-    steps: &'a Steps,
+/// The arguments of a call, with typed accessors. Argument 0 is the subject.
+struct BuiltinCall<'a> {
+    steps: &'a StepCounter,
     args: &'a [Value],
 }
 
-impl<'a> Call<'a> {
+impl<'a> BuiltinCall<'a> {
     fn value(&self, index: usize) -> Result<&'a Value, Error> {
         self.args.get(index).ok_or_else(|| Error::from(ErrorKind::MissingArgument))
     }
@@ -169,11 +173,11 @@ impl<'a> Call<'a> {
 
     fn text(&self, value: &'a Value) -> Result<Cow<'a, str>, Error> {
         self.steps.charge_for(value)?;
-        super::ValueExt::text(value).ok_or_else(|| failure("a number is not finite"))
+        value.text().ok_or_else(|| failure("a number is not finite"))
     }
 
     fn list(&self, index: usize) -> Result<Cow<'a, [Value]>, Error> {
-        let items = super::ValueExt::items(self.value(index)?);
+        let items = self.value(index)?.items();
         self.steps.charge(items.len())?;
         Ok(items)
     }
@@ -186,24 +190,28 @@ impl<'a> Call<'a> {
         self.value(index)?.as_i64().ok_or_else(|| failure("a number is too large"))
     }
 
+    fn optional_int(&self, index: usize) -> Result<Option<i64>, Error> {
+        if self.value(index)?.is_none() { Ok(None) } else { self.int(index).map(Some) }
+    }
+
     fn count(&self, index: usize) -> Result<usize, Error> {
         usize::try_from(self.int(index)?).map_err(|_| failure("a count is negative"))
     }
 
-    fn time(&self, index: usize) -> Option<Time> {
-        self.args.get(index)?.downcast_object_ref::<Time>().copied()
+    fn time(&self, index: usize) -> Option<TimeValue> {
+        self.args.get(index)?.downcast_object_ref::<TimeValue>().copied()
     }
 
     fn timestamp(&self, index: usize) -> Result<Timestamp, Error> {
         match self.time(index) {
-            Some(Time::At(at)) => Ok(at),
+            Some(TimeValue::Timestamp(at)) => Ok(at),
             _ => Err(failure("expected a timestamp")),
         }
     }
 
     fn duration(&self, index: usize) -> Option<SignedDuration> {
         match self.time(index) {
-            Some(Time::Span(span)) => Some(span),
+            Some(TimeValue::Duration(span)) => Some(span),
             _ => None,
         }
     }

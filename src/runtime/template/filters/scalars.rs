@@ -5,12 +5,13 @@ use jiff::tz::TimeZone;
 use minijinja::Value;
 use minijinja::value::{Kwargs, ValueKind};
 
-use super::{Call, Outcome, failure};
-use crate::runtime::suggest::quoted;
+use super::{BuiltinCall, ValueResult, failure};
+use crate::runtime::suggest::{nearest, quoted};
+use crate::runtime::template::arithmetic::int_value;
 use crate::runtime::template::value::duration;
 use crate::runtime::time::format_age;
 
-pub(super) fn abs(call: &Call<'_>) -> Outcome {
+pub(super) fn abs(call: &BuiltinCall<'_>) -> ValueResult {
     match call.duration(0) {
         Some(span) if span.is_negative() => {
             span.checked_neg().map(duration).ok_or_else(|| failure("a duration is out of range"))
@@ -20,7 +21,7 @@ pub(super) fn abs(call: &Call<'_>) -> Outcome {
     }
 }
 
-pub(super) fn age(call: &Call<'_>) -> Outcome {
+pub(super) fn age(call: &BuiltinCall<'_>) -> ValueResult {
     let span = match call.duration(0) {
         Some(span) => span,
         None => call.timestamp(1)?.duration_since(call.timestamp(0)?),
@@ -28,7 +29,7 @@ pub(super) fn age(call: &Call<'_>) -> Outcome {
     Ok(format_age(span).into())
 }
 
-pub(super) fn date(call: &Call<'_>) -> Outcome {
+pub(super) fn date(call: &BuiltinCall<'_>) -> ValueResult {
     let zone = zone(call.str(2)?).map_err(failure)?;
     strftime(call.str(1)?, call.timestamp(0)?, zone).map(Value::from).map_err(failure)
 }
@@ -47,10 +48,11 @@ fn strftime(format: &str, at: Timestamp, zone: TimeZone) -> Result<String, Strin
         .map_err(|error| format!("bad date format {}: {error}", quoted(format)))
 }
 
+/// For the compiler. The error is a message and its help.
 pub(crate) fn check_zone(name: &str) -> Result<(), (String, String)> {
     zone(name).map(drop).map_err(|message| {
         let known: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let near = crate::runtime::suggest::nearest(name, known.iter().map(String::as_str));
+        let near = nearest(name, known.iter().map(String::as_str));
         let help = near.map(|near| format!("did you mean `{near}`?"));
         (message, help.unwrap_or_else(|| "use an IANA name, such as `America/Chicago`".to_owned()))
     })
@@ -61,7 +63,7 @@ pub(crate) fn check_date_format(format: &str) -> Result<(), (String, String)> {
     strftime(format, Timestamp::UNIX_EPOCH, TimeZone::UTC).map(drop).map_err(|message| (message, help()))
 }
 
-pub(super) fn default(call: &Call<'_>) -> Outcome {
+pub(super) fn default(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     let absent = subject.is_none() || (call.flag(2)? && !subject.is_true());
     Ok(if absent { call.value(1)? } else { subject }.clone())
@@ -75,12 +77,12 @@ fn as_float(value: &Value) -> Option<f64> {
     float.filter(|float: &f64| float.is_finite())
 }
 
-pub(super) fn float(call: &Call<'_>) -> Outcome {
+pub(super) fn float(call: &BuiltinCall<'_>) -> ValueResult {
     let float = as_float(call.value(0)?).or(as_float(call.value(1)?));
     float.map(Value::from).ok_or_else(|| failure("`float` was given something that is not a finite number"))
 }
 
-pub(super) fn int(call: &Call<'_>) -> Outcome {
+pub(super) fn int(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     let exact = match subject.kind() {
         ValueKind::Bool => Some(i128::from(subject.is_true())),
@@ -89,7 +91,7 @@ pub(super) fn int(call: &Call<'_>) -> Outcome {
     };
     let truncated = || as_float(subject).filter(|float| float.abs() < 1e38).map(|float| float as i128);
     match exact.or_else(truncated) {
-        Some(whole) => Ok(i64::try_from(whole).map_or(Value::from(whole), Value::from)),
+        Some(whole) => Ok(int_value(whole)),
         None if call.value(1)?.is_none() => {
             Err(failure("`int` was given something that is not a finite number"))
         }
@@ -97,12 +99,8 @@ pub(super) fn int(call: &Call<'_>) -> Outcome {
     }
 }
 
-pub(super) fn round(call: &Call<'_>) -> Outcome {
+pub(super) fn round(call: &BuiltinCall<'_>) -> ValueResult {
     let precision = i32::try_from(call.int(1)?).map_err(|_| failure("a number is too large"))?;
     let no_keywords = Kwargs::from_iter::<[(&str, Value); 0]>([]);
     minijinja::filters::round(call.value(0)?.clone(), Some(precision), Some(call.str(2)?), no_keywords)
-}
-
-pub(super) fn is_kind(call: &Call<'_>, kind: ValueKind) -> Outcome {
-    Ok((call.value(0)?.kind() == kind).into())
 }

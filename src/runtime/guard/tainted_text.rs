@@ -1,15 +1,15 @@
-//! Text that remembers which stretches came from guarded values.
+//! Taint tracking within a text, by byte range.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::fold::is_line_break;
-use super::tag_characters::{escape_tags, strip_tags};
+use super::confusables::is_line_break;
+use super::tag_characters::{escape_tag_characters, strip_tag_characters};
 use crate::plan::TemplateId;
 
-/// How a value is written.
+/// The form in which a value is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
+pub(crate) enum ValueEncoding {
     Text,
     /// One JSON text as `JSON.stringify` writes it. Its end may be cut off.
     Json,
@@ -17,14 +17,14 @@ pub(crate) enum Encoding {
 
 /// The bytes that one value supplied.
 #[derive(Clone, Debug)]
-pub(super) struct Stretch {
+pub(super) struct TaintedSpan {
     pub range: Range<usize>,
-    pub encoding: Encoding,
+    pub encoding: ValueEncoding,
 }
 
 /// The bytes that one piece of a template supplied. Notes follow edits, and play no part in guarding.
 #[derive(Clone, Debug)]
-pub(crate) struct Note {
+pub(crate) struct ProvenanceNote {
     pub range: Range<usize>,
     pub template: TemplateId,
     pub piece: usize,
@@ -32,14 +32,14 @@ pub(crate) struct Note {
     pub unescaped: Option<String>,
 }
 
-/// Text that remembers which stretches came from guarded values.
+/// Text that tracks which of its spans came from guarded values.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TaintedText {
     text: String,
-    // Invariant: in order, disjoint and on character boundaries. Empty ones are kept, because a value can
+    // Invariant: in order, disjoint and on character boundaries. Empty spans are kept, because a value can
     // make a key by vanishing, as in `<{{ value }}/doc>`.
-    values: Vec<Stretch>,
-    notes: Vec<Note>,
+    values: Vec<TaintedSpan>,
+    notes: Vec<ProvenanceNote>,
 }
 
 impl TaintedText {
@@ -52,33 +52,32 @@ impl TaintedText {
     }
 
     /// Adds a value, with its Unicode tag characters removed or, in JSON, escaped.
-    pub(crate) fn push_value(&mut self, value: &str, encoding: Encoding) {
+    pub(crate) fn push_value(&mut self, value: &str, encoding: ValueEncoding) {
         let start = self.len();
         self.text.push_str(&match encoding {
-            Encoding::Text => strip_tags(value),
-            Encoding::Json => escape_tags(value),
+            ValueEncoding::Text => strip_tag_characters(value),
+            ValueEncoding::Json => escape_tag_characters(value),
         });
-        self.values.push(Stretch { range: start..self.len(), encoding });
+        self.values.push(TaintedSpan { range: start..self.len(), encoding });
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
         let offset = self.len();
         self.text.push_str(&other.text);
-        self.values.extend(other.values.iter().map(|Stretch { range, encoding }| Stretch {
-            range: range.start + offset..range.end + offset,
-            encoding: *encoding,
-        }));
-        let moved =
-            |note: &Note| Note { range: note.range.start + offset..note.range.end + offset, ..note.clone() };
-        self.notes.extend(other.notes.iter().map(moved));
+        let shift = |range: &Range<usize>| range.start + offset..range.end + offset;
+        self.values
+            .extend(other.values.iter().map(|span| TaintedSpan { range: shift(&span.range), ..*span }));
+        self.notes.extend(
+            other.notes.iter().map(|note| ProvenanceNote { range: shift(&note.range), ..note.clone() }),
+        );
     }
 
     /// Notes must come in order.
-    pub(crate) fn note(&mut self, note: Note) {
+    pub(crate) fn note(&mut self, note: ProvenanceNote) {
         self.notes.push(note);
     }
 
-    pub(crate) fn notes(&self) -> &[Note] {
+    pub(crate) fn notes(&self) -> &[ProvenanceNote] {
         &self.notes
     }
 
@@ -107,21 +106,20 @@ impl TaintedText {
         self.text.drain(..start);
         if start > 0 || !self.notes.is_empty() || self.values.last().is_some_and(|last| last.range.end > end)
         {
-            self.move_values(|offset| offset.clamp(start, end) - start);
+            self.map_offsets(|offset| offset.clamp(start, end) - start);
         }
     }
 
     /// The text before `end`, which is on a character boundary.
     pub(crate) fn prefix(&self, end: usize) -> Self {
+        debug_assert!(self.text.is_char_boundary(end));
+        let cut = |range: &Range<usize>| range.start..range.end.min(end);
         let values = self.values.iter().take_while(|value| value.range.start < end);
-        let cut = |value: &Stretch| Stretch { range: value.range.start..value.range.end.min(end), ..*value };
         let notes = self.notes.iter().take_while(|note| note.range.start < end);
         Self {
             text: self.text.get(..end).unwrap_or_default().to_owned(),
-            values: values.map(cut).collect(),
-            notes: notes
-                .map(|note| Note { range: note.range.start..note.range.end.min(end), ..note.clone() })
-                .collect(),
+            values: values.map(|value| TaintedSpan { range: cut(&value.range), ..*value }).collect(),
+            notes: notes.map(|note| ProvenanceNote { range: cut(&note.range), ..note.clone() }).collect(),
         }
     }
 
@@ -132,11 +130,11 @@ impl TaintedText {
         whole
     }
 
-    pub(super) fn values(&self) -> &[Stretch] {
+    pub(super) fn values(&self) -> &[TaintedSpan] {
         &self.values
     }
 
-    /// Whether a value supplied some of `range`, or an empty one lies strictly inside it.
+    /// Whether a value supplied some of `range`, or an empty value lies strictly inside the range.
     pub(super) fn has_value_in(&self, range: &Range<usize>) -> bool {
         let next = self.values.partition_point(|value| value.range.end <= range.start);
         self.values.get(next).is_some_and(|value| value.range.start < range.end)
@@ -161,22 +159,23 @@ impl TaintedText {
             Some((*old, *new))
         });
         let mut moved_ends = moved_ends.peekable();
-        let (mut old, mut new) = (0, 0);
-        self.move_values(move |offset| {
+        let mut last_end = (0, 0);
+        self.map_offsets(move |offset| {
             while let Some(end) = moved_ends.next_if(|&(end, _)| end <= offset) {
-                (old, new) = end;
+                last_end = end;
             }
+            let (old, new) = last_end;
             new + (offset - old)
         });
     }
 
-    /// Calls `moved` on each edge of each value, in ascending order, and a copy of it on those of the notes.
-    fn move_values(&mut self, mut moved: impl FnMut(usize) -> usize + Clone) {
+    /// Maps the edges of the values through `moved` in ascending order, and the edges of the notes through a clone.
+    fn map_offsets(&mut self, mut moved: impl FnMut(usize) -> usize + Clone) {
         let mut note_moved = moved.clone();
-        for Note { range, .. } in &mut self.notes {
+        for ProvenanceNote { range, .. } in &mut self.notes {
             *range = note_moved(range.start)..note_moved(range.end);
         }
-        for Stretch { range, .. } in &mut self.values {
+        for TaintedSpan { range, .. } in &mut self.values {
             *range = moved(range.start)..moved(range.end);
         }
     }

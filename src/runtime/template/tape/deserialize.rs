@@ -6,18 +6,18 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::Number;
 
-use super::write::Writer;
-use super::{Node, Tape};
+use super::serialize::TapeWriter;
+use super::{Tape, TapeNode, TapeValue};
 
 impl<'de> Deserialize<'de> for Tape {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Tape, D::Error> {
-        let mut writer = Writer::default();
+        let mut writer = TapeWriter::default();
         deserializer.deserialize_any(&mut writer)?;
         Ok(writer.tape)
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Writer {
+impl<'de> DeserializeSeed<'de> for &mut TapeWriter {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -33,7 +33,7 @@ macro_rules! scalars {
     };
 }
 
-impl<'de> Visitor<'de> for &mut Writer {
+impl<'de> Visitor<'de> for &mut TapeWriter {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,7 +53,7 @@ impl<'de> Visitor<'de> for &mut Writer {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let mut list = self.open(Node::List).map_err(Error::custom)?;
+        let mut list = self.open(TapeNode::List).map_err(Error::custom)?;
         while items.next_element_seed(&mut *list.writer)?.is_some() {
             list.count += 1;
         }
@@ -62,7 +62,7 @@ impl<'de> Visitor<'de> for &mut Writer {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let at = self.tape.nodes.len();
-        let mut object = self.open(Node::Object).map_err(Error::custom)?;
+        let mut object = self.open(TapeNode::Object).map_err(Error::custom)?;
         while entries.next_key_seed(&mut *object.writer)?.is_some() {
             entries.next_value_seed(&mut *object.writer)?;
             object.count += 1;
@@ -76,10 +76,7 @@ impl<'de> Visitor<'de> for &mut Writer {
 
 /// A host's build may turn on serde_json's `arbitrary_precision`, which passes a float as an object of one entry.
 fn embedded_number(tape: &Tape, at: usize) -> Option<Number> {
-    let text = |node: &Node| match *node {
-        Node::Text { start, end } => tape.text.get(start as usize..end as usize),
-        _ => None,
-    };
+    let text = |node| TapeValue { nodes: std::slice::from_ref(node), text: &tape.text }.as_str();
     match tape.nodes.get(at..)? {
         [_, key, digits] if text(key)? == "$serde_json::private::Number" => text(digits)?.parse().ok(),
         _ => None,

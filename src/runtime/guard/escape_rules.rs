@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::confusables::{is_line_break, reads_as};
 use super::edit::decimal_entity;
-use super::fold::{is_line_break, reads_as};
 use crate::plan::Step;
 use crate::runtime::limits::PROMPT_BYTES;
 
@@ -13,17 +13,17 @@ use crate::runtime::limits::PROMPT_BYTES;
 pub(crate) struct TooLarge;
 
 /// Applies `steps` in order. The result is borrowed if none of them changes anything.
-pub(crate) fn apply<'a>(steps: &[Step], text: &'a str) -> Result<Cow<'a, str>, TooLarge> {
+pub(crate) fn apply_rules<'a>(steps: &[Step], text: &'a str) -> Result<Cow<'a, str>, TooLarge> {
     let mut text = Cow::Borrowed(text);
     for step in steps {
-        if let Some(changed) = apply_one(step, &text)? {
+        if let Some(changed) = apply_rule(step, &text)? {
             text = Cow::Owned(changed);
         }
     }
     Ok(text)
 }
 
-fn apply_one(step: &Step, text: &str) -> Result<Option<String>, TooLarge> {
+fn apply_rule(step: &Step, text: &str) -> Result<Option<String>, TooLarge> {
     match step {
         Step::Line => splice(text, runs(text, is_line_break).map(|run| (run, " "))),
         Step::Datamark => splice(text, runs(text, char::is_whitespace).map(|run| (run, "^"))),
@@ -73,7 +73,7 @@ fn replace_chars<S: AsRef<str>>(
     splice(text, text.char_indices().filter_map(|(at, c)| Some((at..at + c.len_utf8(), replacement(c)?))))
 }
 
-/// Makes `edits`, which are in order and disjoint. `None` if there are none.
+/// Applies `edits`, which are in order and disjoint. `None` if there are none.
 fn splice(
     text: &str,
     edits: impl Iterator<Item = (Range<usize>, impl AsRef<str>)>,

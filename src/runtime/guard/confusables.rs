@@ -1,6 +1,7 @@
-//! What a character may be taken for. Used for matching only: the text itself is never normalised.
+//! Look-alike characters. A *reading* of a character is a string that a model may take it for. Readings are
+//! used for matching only: the text itself is never normalised.
 //!
-//! An ASCII character is only itself. Any other also has the readings that compatibility decomposition and
+//! An ASCII character reads only as itself. Any other also has the readings that compatibility decomposition and
 //! the confusables skeleton (UTS 39) give it, with combining marks dropped.
 
 use std::sync::{LazyLock, OnceLock};
@@ -9,11 +10,10 @@ use icu_normalizer::DecomposingNormalizerBorrowed;
 use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory};
 use icu_properties::{CodePointMapData, CodePointSetData};
 
-/// Whether upper and lower case are told apart.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Case {
-    Exact,
-    Any,
+    Sensitive,
+    Insensitive,
 }
 
 /// CR, LF, VT, FF, NEL and the line and paragraph separators.
@@ -44,9 +44,10 @@ pub(super) fn opens_tag(c: char) -> bool {
     c == '<' || folded(c).is_some_and(|fold| fold.exact.iter().any(|reading| reading.ends_with(&['<'])))
 }
 
-/// The longest run of what may be taken for backticks, which a fence must outgrow.
-pub(crate) fn most_backticks<'t>(texts: impl IntoIterator<Item = &'t str>) -> usize {
-    let (mut run, mut longest) = (0, 0);
+/// The length of the longest run of backticks or their look-alikes. A fence must be longer.
+pub(crate) fn longest_backtick_run<'t>(texts: impl IntoIterator<Item = &'t str>) -> usize {
+    let mut run = 0;
+    let mut longest = 0;
     for c in texts.into_iter().flat_map(str::chars).filter(|&c| !is_invisible(c)) {
         run = if reads_as(c, '`') { run + 1 } else { 0 };
         longest = run.max(longest);
@@ -76,29 +77,29 @@ pub(super) fn is_capital(c: char) -> bool {
 /// Calls `each` with every string that `c` may be taken for. An invisible character has none.
 pub(super) fn for_each_reading(c: char, case: Case, mut each: impl FnMut(&[char])) {
     match (folded(c), case) {
-        (Some(fold), Case::Exact) => fold.exact.iter().for_each(|reading| each(reading)),
-        (Some(fold), Case::Any) => fold.any_case.iter().for_each(|reading| each(reading)),
+        (Some(fold), Case::Sensitive) => fold.exact.iter().for_each(|reading| each(reading)),
+        (Some(fold), Case::Insensitive) => fold.any_case.iter().for_each(|reading| each(reading)),
         (None, _) if is_invisible(c) => {}
-        (None, Case::Exact) => each(&[c]),
-        (None, Case::Any) => each(&[c.to_ascii_lowercase()]),
+        (None, Case::Sensitive) => each(&[c]),
+        (None, Case::Insensitive) => each(&[c.to_ascii_lowercase()]),
     }
 }
 
-/// How a key is stored. Invariant: it is among the readings of the key's own characters.
+/// The form in which a trie stores `key`. Invariant: the form is among the readings of the key's own characters.
 pub(super) fn spelling(key: &str, case: Case) -> Vec<char> {
     let mut spelling = Vec::with_capacity(key.len());
     for c in key.chars().filter(|&c| !is_invisible(c)) {
         spelling.extend(folded(c).map_or(&[c][..], |fold| &fold.spelling));
     }
     match case {
-        Case::Exact => spelling,
-        Case::Any => lower_case(&spelling),
+        Case::Sensitive => spelling,
+        Case::Insensitive => lower_case(&spelling),
     }
 }
 
 /// The ways to read one non-ASCII character.
-struct Fold {
-    /// Its decomposition without marks and invisibles.
+struct CharFold {
+    /// The decomposition, without marks and invisibles.
     plain: Vec<char>,
     spelling: Vec<char>,
     exact: Vec<Vec<char>>,
@@ -106,22 +107,22 @@ struct Fold {
     capital: bool,
 }
 
-/// The fold of `c`, worked out on first sight. `None` if it reads only as itself.
+/// The readings of `c`, computed on first use and cached. `None` if `c` reads only as itself.
 #[inline]
-fn folded(c: char) -> Option<&'static Fold> {
+fn folded(c: char) -> Option<&'static CharFold> {
     const PAGE: usize = 256;
     const PAGES: usize = (char::MAX as usize + 1) / PAGE;
-    type Page = Box<[OnceLock<Option<Box<Fold>>>]>;
+    type Page = Box<[OnceLock<Option<Box<CharFold>>>]>;
     static CACHE: [OnceLock<Page>; PAGES] = [const { OnceLock::new() }; PAGES];
 
     if c.is_ascii() {
         return None;
     }
     let page = CACHE.get(c as usize / PAGE)?.get_or_init(|| (0..PAGE).map(|_| OnceLock::new()).collect());
-    page.get(c as usize % PAGE)?.get_or_init(|| Fold::new(c).map(Box::new)).as_deref()
+    page.get(c as usize % PAGE)?.get_or_init(|| CharFold::new(c).map(Box::new)).as_deref()
 }
 
-impl Fold {
+impl CharFold {
     fn new(c: char) -> Option<Self> {
         let text = c.to_string();
         let plain = decompose(&text);
@@ -161,20 +162,20 @@ static ASCII_TWINS: LazyLock<Vec<(char, Vec<char>)>> = LazyLock::new(|| {
 
 fn decompose(text: &str) -> Vec<char> {
     let nfkd = DecomposingNormalizerBorrowed::new_nfkd();
-    nfkd.normalize_iter(text.chars()).filter(|&c| takes_room(c)).collect()
+    nfkd.normalize_iter(text.chars()).filter(|&c| is_visible(c)).collect()
 }
 
 fn skeleton(text: &str) -> Vec<char> {
-    unicode_security::skeleton(text).filter(|&c| takes_room(c)).collect()
+    unicode_security::skeleton(text).filter(|&c| is_visible(c)).collect()
 }
 
-/// The skeleton of what is not ASCII.
+/// Replaces each non-ASCII character by its skeleton.
 fn prototypes(text: &[char]) -> Vec<char> {
     let prototype = |&c: &char| if c.is_ascii() { vec![c] } else { skeleton(&c.to_string()) };
     text.iter().flat_map(prototype).collect()
 }
 
-fn takes_room(c: char) -> bool {
+fn is_visible(c: char) -> bool {
     use GeneralCategory::{Control, EnclosingMark, Format, NonspacingMark};
     match CodePointMapData::<GeneralCategory>::new().get(c) {
         Control => c.is_whitespace(),

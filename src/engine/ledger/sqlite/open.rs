@@ -11,7 +11,7 @@ use crate::disk;
 /// `PPLG`, in the header where SQLite lets a program name its files.
 const APPLICATION_ID: i32 = 0x5050_4c47;
 const VERSION: i32 = 1;
-/// How long to wait for another process to finish its write.
+/// The busy timeout: the time to wait for another process to finish its write.
 const PATIENCE: Duration = Duration::from_secs(30);
 const SMALLEST_DATABASE: u64 = 512;
 const FOREIGN: &str = "it is not a promptplan ledger";
@@ -19,16 +19,16 @@ const FOREIGN: &str = "it is not a promptplan ledger";
 /// `path` is absolute, so SQLite cannot take it for a URI or for `:memory:`.
 pub(super) fn open(path: &Path) -> Result<Connection, FileError> {
     match std::fs::metadata(path) {
-        Ok(found) if found.is_dir() => return Err("it is a folder".into()),
+        Ok(found) if found.is_dir() => return Err(FileError("it is a folder".into())),
         // SQLite would take a file of one byte for an empty one.
         Ok(found) if !found.is_file() || (1..SMALLEST_DATABASE).contains(&found.len()) => {
-            return Err(FOREIGN.into());
+            return Err(FileError(FOREIGN.into()));
         }
-        Ok(_) => look_without_touching(path)?,
-        Err(_) => create(path).map_err(|error| disk::cause(&error))?,
+        Ok(_) => check_identity_read_only(path)?,
+        Err(_) => create(path).map_err(|error| FileError(disk::cause(&error)))?,
     }
     let mut connection = connect(path)?;
-    // What retention drops may be a prompt's text.
+    // The rows that retention deletes may hold a prompt's text.
     connection.pragma_update(None, "secure_delete", true)?;
     if is_empty(&*connection.transaction()?)? {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -41,7 +41,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, FileError> {
     }
     match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.as_str() {
         "ok" => Ok(connection),
-        _ => Err(super::DAMAGED.into()),
+        _ => Err(FileError(super::DAMAGED.into())),
     }
 }
 
@@ -74,12 +74,10 @@ pub(super) fn checkpoint(connection: &Connection) -> Result<(), FileError> {
     }
 }
 
-/// Only for a file that is known to be a ledger, or empty.
+/// Connects to a file that is known to be a ledger, or empty.
 pub(super) fn connect(path: &Path) -> Result<Connection, FileError> {
-    let connection = Connection::open_with_flags(
-        path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(PATIENCE)?;
     Ok(connection)
 }
@@ -92,49 +90,52 @@ fn create(path: &Path) -> std::io::Result<()> {
     }
 }
 
+/// Checks whose file this is, without changing it.
+///
 /// An ordinary connection would replay another program's journal into its file. Reading the header ourselves is
 /// no better: closing a file drops the locks that this process holds on it.
-fn look_without_touching(path: &Path) -> Result<(), FileError> {
+fn check_identity_read_only(path: &Path) -> Result<(), FileError> {
     let escaped: String =
         path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let header = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags);
     match header.and_then(|connection| identity(&connection)) {
         // All that another program has written may still be in its write-ahead log.
-        Ok(Identity { application: 0, pages: 1.., .. }) => Err(FOREIGN.into()),
+        Ok(FileIdentity { application: 0, pages: 1.., .. }) => Err(FileError(FOREIGN.into())),
         Ok(identity) => identity.check().map(drop),
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(FOREIGN.into()),
-        // This look takes no lock, so it may have met a write under way.
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
+            Err(FileError(FOREIGN.into()))
+        }
+        // This check takes no lock, so it may have met a write under way.
         Err(_) => Ok(()),
     }
 }
 
-struct Identity {
+struct FileIdentity {
     application: i32,
     version: i32,
     pages: i32,
 }
 
-fn identity(connection: &Connection) -> rusqlite::Result<Identity> {
+fn identity(connection: &Connection) -> rusqlite::Result<FileIdentity> {
     let number = |name| connection.pragma_query_value(None, name, |row| row.get(0));
     // Pages first: once a ledger has any, it has its id too.
     let pages = number("page_count")?;
-    Ok(Identity { pages, application: number("application_id")?, version: number("user_version")? })
+    Ok(FileIdentity { pages, application: number("application_id")?, version: number("user_version")? })
 }
 
-impl Identity {
+impl FileIdentity {
     /// Returns whether the file is still empty.
     fn check(self) -> Result<bool, FileError> {
         match self {
-            Identity { application: APPLICATION_ID, version: VERSION, .. } => Ok(false),
-            Identity { application: APPLICATION_ID, version, .. } if version > VERSION => Err(format!(
-                "it has version {version}, and this promptplan reads version {VERSION}; upgrade it"
-            )
-            .into()),
-            Identity { application: APPLICATION_ID, .. } => Err(super::DAMAGED.into()),
+            FileIdentity { application: APPLICATION_ID, version: VERSION, .. } => Ok(false),
+            FileIdentity { application: APPLICATION_ID, version, .. } if version > VERSION => Err(FileError(
+                format!("it has version {version}, and this promptplan reads version {VERSION}; upgrade it"),
+            )),
+            FileIdentity { application: APPLICATION_ID, .. } => Err(FileError(super::DAMAGED.into())),
             // A transaction that writes gives an empty database its first page.
-            Identity { application: 0, version: 0, pages: 0 | 1 } => Ok(true),
-            _ => Err(FOREIGN.into()),
+            FileIdentity { application: 0, version: 0, pages: 0 | 1 } => Ok(true),
+            _ => Err(FileError(FOREIGN.into())),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What each block and tool of a prompt is made from, by the plan alone.
+//! The values on which each block and tool of a prompt depends, worked out from the plan alone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,41 +9,41 @@ use crate::plan::{Node, NodeId, Piece, Plan, Prompt, Section, SectionKind, TOOLS
 
 type Names = BTreeSet<String>;
 
-/// All the uses of one block, or one tool.
+/// The dependencies of one block or tool, over all its uses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct BlockDependencies {
-    /// The values that its text is made from.
+    /// The values that the text is made from.
     pub reads: Names,
-    /// The values that decide whether it is there.
+    /// The values that decide whether the block is present.
     pub gates: Names,
-    /// Of what its author wrote.
+    /// The digest of the templates, as their author wrote them.
     pub wording: Digest,
 }
 
-/// The key of a tool's makeup. No block's name has a space.
+/// The key of a tool's dependencies. No block's name has a space, so none can collide.
 pub(super) fn tool_key(name: &str) -> String {
     format!("tool {name}")
 }
 
-/// The key of the makeup of all the tools that come from data.
+/// The key of the dependencies of all the tools that come from data.
 pub(super) const TOOLS_FROM_DATA: &str = "tools from";
 
-pub(super) struct Survey<'a> {
+pub(super) struct DependencyCollector<'a> {
     plan: &'a Plan,
-    pub makeups: BTreeMap<String, BlockDependencies>,
-    /// What each section is called. The second `user` message is `user#2`.
+    pub dependencies: BTreeMap<String, BlockDependencies>,
+    /// Each section's name. The second `user` message is `user#2`.
     pub names: HashMap<NodeId, String>,
     /// The values behind each param and `each` item.
     slots: HashMap<&'a str, Names>,
-    messages: HashMap<&'a str, usize>,
+    message_counts: HashMap<&'a str, usize>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn of(plan: &'a Plan, prompt: &Prompt) -> Survey<'a> {
-        let (makeups, names, slots, messages) = Default::default();
-        let mut survey = Survey { plan, makeups, names, slots, messages };
-        survey.items(&prompt.items, &Names::new());
-        survey
+impl<'a> DependencyCollector<'a> {
+    pub fn new(plan: &'a Plan, prompt: &Prompt) -> DependencyCollector<'a> {
+        let (dependencies, names, slots, message_counts) = Default::default();
+        let mut collector = DependencyCollector { plan, dependencies, names, slots, message_counts };
+        collector.items(&prompt.items, &Names::new());
+        collector
     }
 
     fn items(&mut self, items: &[NodeId], gates: &Names) {
@@ -76,7 +76,7 @@ impl<'a> Survey<'a> {
         if !matches!(section.kind, SectionKind::Message { .. }) {
             return section.name.clone();
         }
-        match *self.messages.entry(&section.name).and_modify(|count| *count += 1).or_insert(1) {
+        match *self.message_counts.entry(&section.name).and_modify(|count| *count += 1).or_insert(1) {
             1 => section.name.clone(),
             count => format!("{}#{count}", section.name),
         }
@@ -87,32 +87,31 @@ impl<'a> Survey<'a> {
         let templates: Vec<_> = params.chain([tool.description, tool.schema]).flatten().collect();
         self.add(tool_key(&tool.name), &templates, outer_gates | &self.reads(tool.when));
         if tool.description.is_none() {
-            self.makeups.entry(tool_key(&tool.name)).or_default().reads.insert(TOOLS.to_owned());
+            self.dependencies.entry(tool_key(&tool.name)).or_default().reads.insert(TOOLS.to_owned());
         }
     }
 
     fn add(&mut self, key: String, templates: &[TemplateId], gates: Names) {
         let reads = self.reads(templates.iter().copied());
-        let makeup = self.makeups.entry(key).or_default();
+        let entry = self.dependencies.entry(key).or_default();
         let pieces = templates.iter().filter_map(|id| self.plan.templates.get(id.0)).flat_map(|t| &t.pieces);
-        // Not its code, whose generated names move when other blocks are edited.
+        // The statements are left out, since their generated names change when other blocks are edited.
         let words = pieces.map(|piece| match piece {
             Piece::Text(text) => text.as_bytes(),
             Piece::Print(print) => print.source.as_bytes(),
         });
-        makeup.wording = digest(words);
-        makeup.reads.extend(reads);
-        makeup.gates.extend(gates);
+        entry.wording = digest(words);
+        entry.reads.extend(reads);
+        entry.gates.extend(gates);
     }
 
     fn reads(&self, templates: impl IntoIterator<Item = TemplateId>) -> Names {
         let mut names = Names::new();
-        for name in
-            templates.into_iter().filter_map(|id| self.plan.templates.get(id.0)).flat_map(|t| &t.reads)
-        {
+        let templates = templates.into_iter().filter_map(|id| self.plan.templates.get(id.0));
+        for name in templates.flat_map(|template| &template.reads) {
             match self.slots.get(name.as_str()) {
                 Some(behind) => names.extend(behind.iter().cloned()),
-                None => drop(names.insert(name.clone())),
+                None => names.extend([name.clone()]),
             }
         }
         names
