@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::reload::{Origin, Reloader, Reloading};
+use super::reload::{PlanOrigin, ReloadOptions, Reloader};
 use super::send::HostModel;
-use super::{Engine, Run, Shared, Status};
+use super::{Engine, EngineCore, Run, Status};
 use crate::engine::ledger::{self, Ledger};
 use crate::engine::limits::CACHE_BYTES;
-use crate::engine::sources::{BlockingCalls, Cache, Clock, Environment, Sources};
+use crate::engine::sources::{BlockingCalls, Clock, Environment, SourceCache, SourceContext};
 use crate::engine::token_counters::{HostCounter, TokenCounters};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{BoxError, Error};
@@ -26,7 +26,7 @@ pub(super) type HostFunction =
 /// Sets up an [`Engine`].
 #[must_use]
 pub struct Builder {
-    origin: Origin,
+    origin: PlanOrigin,
     root: Option<PathBuf>,
     functions: HashMap<String, HostFunction>,
     models: HashMap<String, HostModel>,
@@ -37,16 +37,16 @@ pub struct Builder {
     cache_bytes: u64,
     #[cfg(feature = "redis")]
     shared_cache: Option<(String, String)>,
-    pub(crate) reloading: Reloading,
+    pub(crate) reloading: ReloadOptions,
     pub(super) ledger: ledger::Settings,
 }
 
-fn arguments<A: DeserializeOwned>(args: Json) -> Result<A, String> {
+fn parse_arguments<A: DeserializeOwned>(args: Json) -> Result<A, String> {
     serde_json::from_value(args).map_err(|error| format!("its function cannot take its arguments: {error}"))
 }
 
 impl Builder {
-    pub(super) fn new(origin: Origin) -> Builder {
+    pub(super) fn new(origin: PlanOrigin) -> Builder {
         Builder {
             origin,
             root: None,
@@ -59,14 +59,14 @@ impl Builder {
             cache_bytes: CACHE_BYTES,
             #[cfg(feature = "redis")]
             shared_cache: None,
-            reloading: Reloading::default(),
+            reloading: ReloadOptions::default(),
             ledger: ledger::Settings::default(),
         }
     }
 
     /// Supplies a source that has no driver. `function` gets its arguments, as a struct or as a JSON object.
     ///
-    /// It runs as a task of its own. If it fails, panics or passes its `timeout`, only its source fails.
+    /// The function runs as its own task. If it fails, panics or exceeds its `timeout`, only its source fails.
     pub fn source<A, T, E, F>(self, name: &str, function: impl Fn(A) -> F + Send + Sync + 'static) -> Builder
     where
         A: DeserializeOwned,
@@ -77,8 +77,8 @@ impl Builder {
         self.source_with_run(name, move |_, args| function(args))
     }
 
-    /// As [`Builder::source`], for a function that also gets the run that needs it, with its id and its
-    /// [context](Run::with_context). A fetch that several runs share gets the first.
+    /// Like [`Builder::source`], but the function also gets the calling run, with its id and its
+    /// [context](Run::with_context). When several runs share a fetch, the function gets the run that started it.
     pub fn source_with_run<A, T, E, F>(
         mut self,
         name: &str,
@@ -91,16 +91,16 @@ impl Builder {
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
         let call = move |run, args| {
-            let started = arguments(args).map(|args| function(run, args));
+            let started = parse_arguments(args).map(|args| function(run, args));
             async move { Ok(Tape::of(&started?.await.map_err(Into::into)?)?) }.boxed()
         };
         self.functions.insert(name.to_owned(), Arc::new(call));
         self
     }
 
-    /// As [`Builder::source`], for a function that blocks. It runs on a thread of its own.
+    /// Like [`Builder::source`], for a blocking function, which runs on its own thread.
     ///
-    /// While a call that was given up on is still running, the next with the same arguments waits for it.
+    /// While an abandoned call is still running, the next call with the same arguments waits for it.
     pub fn blocking_source<A, T, E>(
         self,
         name: &str,
@@ -114,10 +114,11 @@ impl Builder {
         let function = Arc::new(move |args| function(args).map_err(Into::into));
         let calls = Arc::new(BlockingCalls::default());
         self.source(name, move |args: Json| {
-            let (function, calls) = (function.clone(), calls.clone());
+            let function = function.clone();
+            let calls = calls.clone();
             async move {
                 let key = blake3::hash(args.to_string().as_bytes());
-                let args = arguments(args)?;
+                let args = parse_arguments(args)?;
                 calls.run(key, move || function(args)).await?
             }
         })
@@ -133,7 +134,7 @@ impl Builder {
         self.model_with_run(name, move |_, assembly| function(assembly))
     }
 
-    /// As [`Builder::model`], for a function that also gets the run that needs it.
+    /// Like [`Builder::model`], but the function also gets the calling run.
     pub fn model_with_run<E, F>(
         mut self,
         name: &str,
@@ -154,7 +155,7 @@ impl Builder {
         self.try_token_counter(move |_, text| Ok(count(text)))
     }
 
-    /// As [`Builder::token_counter`], for a function that gets the run too, and whose failure fails the assembly.
+    /// Like [`Builder::token_counter`], but the function also gets the run, and its error fails the assembly.
     pub fn try_token_counter(
         mut self,
         count: impl Fn(&Run, &str) -> Result<usize, BoxError> + Send + Sync + 'static,
@@ -169,19 +170,19 @@ impl Builder {
         self
     }
 
-    /// The folder that `file` sources, programs and tokenizers are found from. By default it is the
-    /// project's, or the one that holds the built plan.
+    /// The base folder for `file` sources, programs and tokenizers. The default is the folder of the project or of
+    /// the built plan.
     pub fn root(mut self, folder: impl Into<PathBuf>) -> Builder {
         self.root = Some(folder.into());
         self
     }
 
-    /// Replaces the system's clock, for tests. Runs start by it and cached values expire by it.
+    /// Replaces the system clock, for tests. The clock sets the start time of runs and expires cached values.
     pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Builder {
         self.try_clock(move || Ok(now()))
     }
 
-    /// As [`Builder::clock`], for a function whose failure fails the call that needed the time.
+    /// Like [`Builder::clock`], but the function's error fails the call that needed the time.
     pub fn try_clock(
         mut self,
         now: impl Fn() -> Result<SystemTime, BoxError> + Send + Sync + 'static,
@@ -239,14 +240,16 @@ impl Builder {
 
     /// Compiles the project or reads the plan. No source runs yet.
     pub fn load(self) -> Result<Engine, Error> {
-        let origin = self.origin.anchored();
+        let origin = self.origin.into_absolute();
         let root =
             self.root.map_or_else(|| origin.folder(), |root| std::path::absolute(&root).unwrap_or(root));
-        let cache = Cache::in_memory(self.cache_bytes);
+        let cache = SourceCache::in_memory(self.cache_bytes);
         #[cfg(feature = "redis")]
-        let cache =
-            self.shared_cache.map_or(Ok(cache), |(url, namespace)| Cache::in_redis(&url, &namespace))?;
-        let sources = Sources {
+        let cache = match self.shared_cache {
+            Some((url, namespace)) => SourceCache::in_redis(&url, &namespace)?,
+            None => cache,
+        };
+        let sources = SourceContext {
             cache,
             flights: Default::default(),
             unattended_calls: Default::default(),
@@ -260,19 +263,16 @@ impl Builder {
             #[cfg(feature = "http")]
             pauses: Default::default(),
         };
-        let (reloader, counters) =
-            (Reloader::new(origin, self.reloading)?, TokenCounters::new(root, self.counter));
-        let (sources, ledger) = (Arc::new(sources), Ledger::open(&self.ledger)?);
-        let shared = Arc::new(Shared {
-            reloader,
-            sources,
+        let core = Arc::new(EngineCore {
+            reloader: Reloader::new(origin, self.reloading)?,
+            sources: Arc::new(sources),
             functions: self.functions,
             models: self.models,
-            counters,
-            ledger,
+            counters: TokenCounters::new(root, self.counter),
+            ledger: Ledger::open(&self.ledger)?,
         });
         #[cfg(feature = "watch")]
-        super::watch::start(&shared)?;
-        Ok(Engine { shared })
+        super::watch::start(&core)?;
+        Ok(Engine { core })
     }
 }

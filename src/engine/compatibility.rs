@@ -1,16 +1,16 @@
-//! Whether a host that was written for one plan still works with another.
+//! Finds the breaking changes between two plans: those that could break a host written for the older plan.
 //!
-//! The measure is the plan that the host started with, so that two harmless steps cannot add up to a harmful
-//! one. What has been added since is measured by the plan in use.
+//! The baseline is the plan that the host started with, so that two harmless reloads cannot add up to a breaking
+//! change. For declarations added since then, the baseline is the plan in use.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::Shared;
+use super::EngineCore;
 use crate::plan::{
     Accepted, Counter, Definition, Driver, History, Input, Node, Plan, Prompt, Source, StoredParam, Type,
 };
 
-/// Something that a plan may ask of the process that runs it.
+/// A capability that a plan may require of the process that runs it.
 pub(crate) enum HostCapability<'a> {
     Function(&'a str),
     Model(&'a str),
@@ -19,72 +19,75 @@ pub(crate) enum HostCapability<'a> {
     Counter(&'a Counter),
 }
 
-/// A host, by whether it has each of the means.
-pub(crate) struct Host<'a>(pub &'a dyn Fn(HostCapability<'_>) -> bool);
+/// A host, described by a predicate that says which capabilities it has.
+pub(crate) struct HostCapabilities<'a>(pub &'a dyn Fn(HostCapability<'_>) -> bool);
 
-/// The declarations of one kind by name, each from the earlier plan that has it.
-fn promised<'a, T: 'a, I>(
-    [first, current]: [&'a Plan; 2],
+/// The declarations of one kind by name, each taken from the earliest plan that has that name.
+fn baseline<'a, T: 'a, I>(
+    [initial, current]: [&'a Plan; 2],
     declarations: impl Fn(&'a Plan) -> I,
 ) -> BTreeMap<&'a String, (&'a Plan, &'a T)>
 where
     I: Iterator<Item = (&'a String, &'a T)>,
 {
-    let of = |plan| declarations(plan).map(move |(name, declaration)| (name, (plan, declaration)));
-    of(current).chain(of(first)).collect()
+    let declared_in = |plan| declarations(plan).map(move |(name, declaration)| (name, (plan, declaration)));
+    declared_in(current).chain(declared_in(initial)).collect()
 }
 
-impl Shared {
-    pub(super) fn breaks(&self, first: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
-        let has = |means: HostCapability<'_>| match means {
+impl EngineCore {
+    pub(super) fn breaking_changes(&self, initial: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
+        let has = |capability: HostCapability<'_>| match capability {
             HostCapability::Function(name) => self.functions.contains_key(name),
             HostCapability::Model(name) => self.models.contains_key(name),
             HostCapability::Exec => self.sources.allow_exec,
             HostCapability::Variable(name) => self.sources.environment.get(name).is_some(),
             HostCapability::Counter(counter) => self.counters.has(counter),
         };
-        Host(&has).breaks(first, current, new)
+        HostCapabilities(&has).breaking_changes(initial, current, new)
     }
 }
 
-impl Host<'_> {
-    fn has(&self, means: HostCapability<'_>) -> bool {
-        self.0(means)
+impl HostCapabilities<'_> {
+    fn has(&self, capability: HostCapability<'_>) -> bool {
+        self.0(capability)
     }
 
     /// The reasons why this host may not work with `new`.
-    pub fn breaks(&self, first: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
-        let (plans, mut reasons) = ([first, current], Vec::new());
-        for (name, before) in promised(plans, |plan| plan.prompts.iter()) {
+    pub fn breaking_changes(&self, initial: &Plan, current: &Plan, new: &Plan) -> Vec<String> {
+        let plans = [initial, current];
+        let mut reasons = Vec::new();
+        for (name, before) in baseline(plans, |plan| plan.prompts.iter()) {
             reasons.extend(self.changed_prompt(name, before, new));
         }
-        // Parts that were stored since a reload accepted their block outlive that plan.
+        // Stored parts outlive the plan that accepted their block, so both earlier plans count.
         for (name, after) in &new.prompts {
             let changed =
                 |old: &Plan| Some(changed_histories(name, (old, old.prompts.get(name)?), (new, after)));
             reasons.extend(plans.into_iter().filter_map(changed).flatten().collect::<BTreeSet<_>>());
         }
-        for (name, before) in promised(plans, |plan| plan.inputs.iter()) {
+        for (name, before) in baseline(plans, |plan| plan.inputs.iter()) {
             reasons.extend(changed_input(name, before, new));
         }
-        let is_hosts = |source: &Source| source.driver == Driver::Host;
-        for (name, before) in promised(plans, |plan| plan.sources.iter().filter(|(_, it)| is_hosts(it))) {
-            let after = new.sources.get(name).filter(|source| is_hosts(source));
+        let is_hosted = |source: &Source| source.driver == Driver::Host;
+        for (name, before) in
+            baseline(plans, |plan| plan.sources.iter().filter(|(_, source)| is_hosted(source)))
+        {
+            let after = new.sources.get(name).filter(|source| is_hosted(source));
             reasons.extend(after.and_then(|after| self.changed_source(name, before, (new, after))));
         }
-        let (sent, heard): (BTreeSet<_>, _) =
-            (first.events().chain(current.events()).collect(), new.events().collect());
-        reasons.extend(sent.difference(&heard).map(|event| format!("event `{event}` is gone")));
+        let old_events: BTreeSet<_> = initial.events().chain(current.events()).collect();
+        let new_events = new.events().collect();
+        reasons.extend(old_events.difference(&new_events).map(|event| format!("event `{event}` is gone")));
         reasons
     }
 
     fn changed_prompt(&self, name: &str, (old, before): (&Plan, &Prompt), new: &Plan) -> Vec<String> {
         let Some(after) = new.prompts.get(name) else { return vec![format!("prompt `{name}` is gone")] };
-        let (needed, had) = (self.needs(new, after), self.needs(old, before));
+        let new_needs = &self.needs(new, after) - &self.needs(old, before);
         let mut reasons: Vec<_> =
-            needed.difference(&had).map(|need| format!("prompt `{name}` now needs {need}")).collect();
+            new_needs.iter().map(|need| format!("prompt `{name}` now needs {need}")).collect();
         let keeps_output = match (&before.output, &after.output) {
-            // The host reads an answer, so there the old type must take all that the new one holds.
+            // The host consumes the answer, so the old type must accept every value of the new type.
             (Some(before), Some(after)) => accepts(old, before, new, after),
             (before, after) => before == after,
         };
@@ -92,7 +95,7 @@ impl Host<'_> {
         reasons
     }
 
-    /// What the caller must give for a prompt, and whatever else it takes that this host lacks.
+    /// A prompt's required inputs, and the capabilities that it needs and this host lacks.
     fn needs(&self, plan: &Plan, prompt: &Prompt) -> BTreeSet<String> {
         let reached = plan.reach(&prompt.reads, |_| false);
         let inputs = reached.iter().filter(|name| plan.inputs.get(**name).is_some_and(Input::is_required));
@@ -100,20 +103,21 @@ impl Host<'_> {
         if !self.has(HostCapability::Counter(&prompt.counter)) {
             needs.insert(format!("the tokenizer `{}`", prompt.counter.name()));
         }
-        let (mut pending, mut seen): (Vec<_>, _) = (reached.into_iter().collect(), HashSet::new());
+        let mut pending = Vec::from_iter(reached);
+        let mut seen = HashSet::new();
         while let Some(name) = pending.pop() {
             let Some(source) = plan.sources.get(name).filter(|_| seen.insert(name)) else { continue };
-            needs.extend(self.lacks(plan, name, source));
+            needs.extend(self.missing_capability(plan, name, source));
             if let Some(asked) = source.asked(plan) {
-                pending
-                    .extend(plan.reach(&asked.reads, |name| source.args.iter().any(|arg| arg.name == name)));
+                let is_argument = |name: &str| source.args.iter().any(|arg| arg.name == name);
+                pending.extend(plan.reach(&asked.reads, is_argument));
             }
         }
         needs
     }
 
-    /// What keeps a source's driver from ever working in this process.
-    fn lacks(&self, plan: &Plan, name: &str, source: &Source) -> Option<String> {
+    /// The missing capability, if any, without which a source's driver can never work in this process.
+    fn missing_capability(&self, plan: &Plan, name: &str, source: &Source) -> Option<String> {
         let unset = |variable: &String| {
             (!self.has(HostCapability::Variable(variable)))
                 .then(|| format!("the environment variable `{variable}`"))
@@ -139,7 +143,7 @@ impl Host<'_> {
         }
     }
 
-    /// For a source with no driver: the host's function returns it, or else the caller gives it.
+    /// A breaking change to a source with no driver, whose value comes from the host's function or from the caller.
     fn changed_source(
         &self,
         name: &str,
@@ -159,7 +163,9 @@ impl Host<'_> {
 }
 
 fn histories<'a>(plan: &'a Plan, prompt: &Prompt) -> Vec<&'a History> {
-    let (mut pending, mut seen, mut found) = (prompt.items.clone(), HashSet::new(), Vec::new());
+    let mut pending = prompt.items.clone();
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
     while let Some(id) = pending.pop() {
         match plan.nodes.get(id.0).filter(|_| seen.insert(id.0)) {
             Some(Node::History(history)) => found.push(&**history),
@@ -169,13 +175,15 @@ fn histories<'a>(plan: &'a Plan, prompt: &Prompt) -> Vec<&'a History> {
     found
 }
 
-/// The host has stored parts that name the accepted blocks, and each of those must still replay.
+/// Breaking changes to histories. The host has stored parts that name accepted blocks, and each must still replay.
 fn changed_histories(
     name: &str,
     (old, before): (&Plan, &Prompt),
     (new, after): (&Plan, &Prompt),
 ) -> BTreeSet<String> {
-    let (earlier, later, mut reasons) = (histories(old, before), histories(new, after), BTreeSet::new());
+    let earlier = histories(old, before);
+    let later = histories(new, after);
+    let mut reasons = BTreeSet::new();
     let is_the_only_one = earlier.len() == 1 && later.len() == 1;
     for history in later {
         let replaced = earlier
@@ -211,9 +219,10 @@ fn changed_input(name: &str, (old, before): (&Plan, &Input), new: &Plan) -> Opti
     (!accepts(new, &after, old, &before.ty)).then(|| format!("the type of input `{name}` has changed"))
 }
 
-/// Whether all data of type `given` is also of type `wanted`. Names do not matter, only shapes.
+/// Whether `given` is a structural subtype of `wanted`: shapes matter, and the names of types do not.
 fn accepts(reader: &Plan, wanted: &Type, writer: &Plan, given: &Type) -> bool {
-    let (mut pending, mut seen) = (vec![(wanted, given)], HashSet::new());
+    let mut pending = vec![(wanted, given)];
+    let mut seen = HashSet::new();
     while let Some(pair) = pending.pop() {
         match pair {
             _ if !seen.insert(pair) => {}
@@ -226,8 +235,8 @@ fn accepts(reader: &Plan, wanted: &Type, writer: &Plan, given: &Type) -> bool {
                 if matches!(writer.types.get(name), Some(Definition::Enum(_))) => {}
             (Type::Named(wanted), Type::Named(given)) => {
                 match (reader.types.get(wanted), writer.types.get(given)) {
-                    (Some(Definition::Enum(all)), Some(Definition::Enum(some)))
-                        if some.iter().all(|one| all.contains(one)) => {}
+                    (Some(Definition::Enum(wanted)), Some(Definition::Enum(given)))
+                        if given.iter().all(|variant| wanted.contains(variant)) => {}
                     (Some(Definition::Record(wanted)), Some(Definition::Record(given)))
                         if wanted.iter().all(|(field, ty)| {
                             ty.is_optional() || given.get(field).is_some_and(|ty| !ty.is_optional())

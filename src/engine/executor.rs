@@ -1,4 +1,4 @@
-//! Where our tasks run: on the caller's Tokio runtime if there is one, and otherwise on our own.
+//! Runs the engine's tasks: on the caller's Tokio runtime if there is one, and otherwise on a shared runtime.
 
 use std::sync::OnceLock;
 use std::task::{Context, Poll, Waker};
@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use crate::runtime::error::{Error, ErrorKind};
 
-/// A fork keeps none of a runtime's threads, so each process in a line of forks adds its own.
+/// The shared runtime of one process. A fork inherits no threads, so each forked process links its own to the chain.
 struct ProcessRuntime {
     process: u32,
     runtime: Result<Runtime, String>,
@@ -36,7 +36,7 @@ pub(crate) fn shared_runtime() -> Result<&'static Runtime, Error> {
     shared_runtime.runtime.as_ref().map_err(|cause| Error::new(ErrorKind::Setup, cause))
 }
 
-/// Makes sure that a runtime is at hand whenever `work` is polled, whichever executor polls it.
+/// Enters a Tokio runtime around each poll of `work`, so that any executor can poll it.
 pub(crate) async fn with_runtime<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let handle =
         Handle::try_current().or_else(|_| shared_runtime().map(|runtime| runtime.handle().clone()))?;
@@ -48,12 +48,12 @@ pub(crate) async fn with_runtime<T>(work: impl Future<Output = Result<T, Error>>
     .await
 }
 
-/// Works inside an async function too, since it never waits for the thread that it blocks.
+/// Blocks the thread on `work`. Safe inside an async function too, since no task needs the blocked thread.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let _entered = shared_runtime()?.enter();
-    // A task's budget of operations would never be refilled while its thread is blocked here.
+    // Tokio's cooperative budget would never be refilled while this thread is blocked.
     let mut work = std::pin::pin!(tokio::task::unconstrained(work));
-    // An executor's own `block_on` panics inside another call of itself, which our caller may be in.
+    // An executor's `block_on` panics when nested, and our caller may already be inside one.
     let (parker, unparker) = parking::pair();
     let waker = Waker::from(unparker);
     loop {
@@ -64,8 +64,8 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Resul
     }
 }
 
-/// Runs work that opens a pooled connection. The connection lives on the runtime that opened it, and a
-/// caller's may be blocked or idle by the time that someone else uses it.
+/// Runs work that opens a pooled connection. A connection lives on the runtime that opened it, and the caller's
+/// runtime may be blocked or idle by the time that another caller reuses the connection.
 #[cfg(any(feature = "http", feature = "redis"))]
 pub(crate) async fn on_shared_runtime<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
@@ -74,13 +74,12 @@ pub(crate) async fn on_shared_runtime<T: Send + 'static>(
     (&mut task.0).await.map_err(|error| Error::new(ErrorKind::Setup, error.to_string()))
 }
 
-/// Keeps a future out of its task's own allocation. That one is aligned, and glibc cannot give its room to the next
-/// task once cache entries lie on both sides, so each entry would strand as many bytes as the future has.
+/// Boxes a future to keep it out of its task's allocation. That allocation is over-aligned, so glibc cannot reuse it
+/// for the next task once cache entries lie on both sides, and each entry would strand a future's worth of bytes.
 pub(crate) fn boxed<F: Future>(work: F) -> std::pin::Pin<Box<F>> {
     Box::pin(work)
 }
 
-/// A task that is cancelled when this is dropped.
 pub(crate) struct AbortOnDrop<T>(pub JoinHandle<T>);
 
 impl<T> Drop for AbortOnDrop<T> {

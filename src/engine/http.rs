@@ -12,15 +12,15 @@ use reqwest::{Method, Request, StatusCode, Url, redirect};
 use crate::engine::executor;
 use crate::engine::limits::{VALUE_BYTES, mebibytes};
 
-const REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_PER_HOST: usize = 32;
 
-/// Built at its first use, since loading the system's certificates is slow.
+/// A client that is built lazily, since loading the system's certificates is slow.
 #[derive(Default)]
-pub(crate) struct Client(OnceLock<Result<reqwest::Client, String>>);
+pub(crate) struct HttpClient(OnceLock<Result<reqwest::Client, String>>);
 
-pub(crate) struct Response {
+pub(crate) struct HttpResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -28,13 +28,14 @@ pub(crate) struct Response {
 
 pub(crate) struct TransportError {
     pub cause: String,
-    /// Whether the request never left, so that sending it again cannot do anything twice.
+    /// Whether the request was never sent, which makes a retry safe.
     pub is_unsent: bool,
 }
 
 impl From<reqwest::Error> for TransportError {
     fn from(error: reqwest::Error) -> TransportError {
-        let (is_unsent, error) = (error.is_connect(), error.without_url());
+        let is_unsent = error.is_connect();
+        let error = error.without_url();
         let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         TransportError { cause: chain.last().map(ToString::to_string).unwrap_or_default(), is_unsent }
     }
@@ -46,25 +47,26 @@ impl From<String> for TransportError {
     }
 }
 
-impl Client {
-    pub async fn send(&self, request: reqwest::Request) -> Result<Response, TransportError> {
-        let client = self.0.get_or_init(build).clone()?;
+impl HttpClient {
+    pub async fn send(&self, request: Request) -> Result<HttpResponse, TransportError> {
+        let client = self.0.get_or_init(build_client).clone()?;
         executor::on_shared_runtime(exchange(client, request)).await.map_err(|error| error.to_string())?
     }
 }
 
-async fn exchange(client: reqwest::Client, request: reqwest::Request) -> Result<Response, TransportError> {
-    let (mut response, mut body) = (client.execute(request).await?, Vec::new());
+async fn exchange(client: reqwest::Client, request: Request) -> Result<HttpResponse, TransportError> {
+    let mut response = client.execute(request).await?;
+    let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > VALUE_BYTES {
             return Err(format!("the response is larger than the limit of {}", mebibytes(VALUE_BYTES)).into());
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Response { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    Ok(HttpResponse { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
 }
 
-fn build() -> Result<reqwest::Client, String> {
+fn build_client() -> Result<reqwest::Client, String> {
     // A machine with no certificates can still speak plain HTTP.
     builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(|error| error.to_string())
 }
@@ -74,8 +76,8 @@ fn builder() -> reqwest::ClientBuilder {
         [first, ..] if first.origin() != attempt.url().origin() => {
             attempt.error("it redirects to another origin")
         }
-        previous if previous.len() > REDIRECTS => {
-            attempt.error(format!("it redirects more than {REDIRECTS} times"))
+        previous if previous.len() > MAX_REDIRECTS => {
+            attempt.error(format!("it redirects more than {MAX_REDIRECTS} times"))
         }
         _ => attempt.follow(),
     });
@@ -88,43 +90,42 @@ fn builder() -> reqwest::ClientBuilder {
 
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| format!("the URL is not valid: {error}"))?;
-    if matches!(url.scheme(), "http" | "https") {
-        Ok(url)
-    } else {
-        Err("the URL is not `https` or `http`".to_owned())
+    match url.scheme() {
+        "http" | "https" => Ok(url),
+        _ => Err("the URL is not `https` or `http`".to_owned()),
     }
 }
 
 /// A URL for a message, without the user, password and query that may be credentials.
-pub(crate) fn shown(url: &Url) -> String {
+pub(crate) fn redacted_url(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
-/// A user and a password in `url` become Basic authentication.
+/// Builds a request. A user and a password in `url` become Basic authentication.
 pub(crate) fn request<'h>(
     method: Method,
     mut url: Url,
     headers: impl IntoIterator<Item = (&'h str, &'h str)>,
     body: Option<String>,
 ) -> Result<Request, String> {
-    let mut all = HeaderMap::new();
+    let mut header_map = HeaderMap::new();
     for (name, value) in headers {
-        add_header(&mut all, name, value)?;
+        add_header(&mut header_map, name, value)?;
     }
     if !url.username().is_empty() || url.password().is_some() {
-        if all.contains_key(AUTHORIZATION) {
+        if header_map.contains_key(AUTHORIZATION) {
             return Err(
                 "the URL has a user or a password, and there is an `Authorization` header too".to_owned()
             );
         }
         let user_info = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let credentials = BASE64_STANDARD.encode(percent_decode_str(&user_info).collect::<Vec<_>>());
-        add_header(&mut all, AUTHORIZATION.as_str(), &format!("Basic {credentials}"))?;
+        add_header(&mut header_map, AUTHORIZATION.as_str(), &format!("Basic {credentials}"))?;
         // These fail only for a URL with no host, which has no user either.
         let _ = url.set_username("").and(url.set_password(None));
     }
     let mut request = Request::new(method, url);
-    *request.headers_mut() = all;
+    *request.headers_mut() = header_map;
     *request.body_mut() = body.map(Into::into);
     Ok(request)
 }
@@ -139,14 +140,12 @@ fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), St
     let bad = || format!("the header `{name}` holds a line break or another character that a header cannot");
     let mut value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| bad())?;
     value.set_sensitive(true);
-    headers
-        .try_append(HeaderName::from_bytes(name.as_bytes()).map_err(|_| bad())?, value)
-        .map(drop)
-        .map_err(|_| bad())
+    let header = HeaderName::from_bytes(name.as_bytes()).map_err(|_| bad())?;
+    headers.try_append(header, value).map(drop).map_err(|_| bad())
 }
 
-/// `Retry-After` is seconds or a date. OpenAI and Anthropic may also send milliseconds, which are finer.
-pub(crate) fn asked_pause(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+/// The delay in `Retry-After`, as seconds or a date. OpenAI and Anthropic may also send finer milliseconds.
+pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let text = |name| headers.get(name)?.to_str().ok();
     let number = |name, per_second: f64| {
         Duration::try_from_secs_f64(text(name)?.trim().parse::<f64>().ok()? / per_second).ok()
@@ -174,7 +173,7 @@ mod tests {
         ] {
             let mut headers = HeaderMap::new();
             add_header(&mut headers, name, value).unwrap();
-            assert_eq!(asked_pause(&headers, now), millis.map(Duration::from_millis), "{value}");
+            assert_eq!(retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The bounds on sources, caches and the ledger, and the runtime's.
+//! Limits on sources, caches and the ledger. Re-exports the runtime's limits.
 
 pub(crate) use crate::runtime::limits::*;
 
@@ -10,7 +10,7 @@ pub(crate) const RUN_ID_BYTES: usize = 256;
 pub(crate) const FAN_OUT_ITEMS: usize = 10_000;
 /// Bytes of memory that the results of one source's `each` may take together.
 pub(crate) const FAN_OUT_BYTES: usize = 256 * MIB;
-/// Invalidations that a cache remembers. An entry not read during so many is fetched again.
+/// Invalidations that the journal retains. A cache entry that goes unread for this many is fetched again.
 pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
 /// The default bound of the in-process cache, in bytes.
 pub(crate) const CACHE_BYTES: u64 = 64 * MIB as u64;
@@ -18,5 +18,5 @@ pub(crate) const CACHE_BYTES: u64 = 64 * MIB as u64;
 pub(crate) const LEDGER_REQUESTS: u64 = 20_000;
 /// How long a ledger keeps a request by default.
 pub(crate) const LEDGER_AGE: std::time::Duration = std::time::Duration::from_secs(90 * 86_400);
-/// Bytes that a ledger keeps of requests to compare later ones with, and again of those that wait for their usage.
+/// Bytes of earlier requests that a ledger keeps for comparison. Requests awaiting their usage get as many again.
 pub(crate) const LEDGER_SHAPE_BYTES: usize = 64 * MIB;

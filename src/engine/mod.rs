@@ -35,40 +35,39 @@ use serde::Serialize;
 
 pub use builder::Builder;
 #[cfg(feature = "cli")]
-pub(crate) use compatibility::{Host, HostCapability};
+pub(crate) use compatibility::{HostCapabilities, HostCapability};
 pub use introspection::TimeField;
-pub(crate) use reload::Origin;
+pub(crate) use reload::PlanOrigin;
 pub use reload::Status;
-pub(crate) use run::Options;
+pub(crate) use run::AssembleOptions;
 pub use run::Run;
 pub use send::Answer;
 #[cfg(feature = "server")]
 pub(crate) use watch::content_hash;
 
-use crate::engine::sources::{RunCache, Sources};
-use crate::engine::token_counters::TokenCounters;
 use crate::runtime::assemble::Program;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::data;
-use crate::runtime::error::Error;
+use crate::runtime::error::{Error, ErrorKind};
 
 /// A loaded project, with its sources and their cache. Clones are cheap and share all of it.
 #[derive(Clone)]
 pub struct Engine {
-    shared: Arc<Shared>,
+    core: Arc<EngineCore>,
 }
 
-struct Shared {
+/// The state that an engine's clones and runs share.
+struct EngineCore {
     reloader: reload::Reloader,
-    sources: Arc<Sources>,
+    sources: Arc<sources::SourceContext>,
     functions: HashMap<String, builder::HostFunction>,
     models: HashMap<String, send::HostModel>,
-    counters: TokenCounters,
-    ledger: crate::engine::ledger::Ledger,
+    counters: token_counters::TokenCounters,
+    ledger: ledger::Ledger,
 }
 
-fn own_cache(program: &Program) -> RunCache {
-    RunCache::for_sources(program.plan.sources.len())
+fn setup_error(cause: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Setup, cause)
 }
 
 impl Engine {
@@ -79,32 +78,28 @@ impl Engine {
 
     /// Starts to set up an engine for a `.kdl` file, a folder of them or a built plan.
     pub fn builder(path: impl AsRef<Path>) -> Builder {
-        Builder::new(Origin::Path(path.as_ref().to_owned()))
+        Builder::new(PlanOrigin::Path(path.as_ref().to_owned()))
     }
 
     /// Starts to set up an engine for the text of a built plan, such as one from `include_str!`.
     pub fn builder_from_plan(json: impl Into<String>) -> Builder {
-        Builder::new(Origin::Text(json.into()))
+        Builder::new(PlanOrigin::Text(json.into()))
     }
 
     /// Starts a run at the engine's present time, to the second.
     pub fn run(&self) -> Run {
-        Run::new(self, None, own_cache)
+        Run::new(self, None, None)
     }
 
     /// Starts a run whose templates see `now`. Caches still expire by the engine's own clock.
     pub fn run_at(&self, now: SystemTime) -> Run {
-        Run::new(self, Some(now), own_cache)
+        Run::new(self, Some(now), None)
     }
 
     /// Starts a run whose values are counted in `pool`.
     #[cfg(feature = "server")]
-    pub(crate) fn pooled_run(
-        &self,
-        now: Option<SystemTime>,
-        pool: &Arc<crate::engine::sources::ValuePool>,
-    ) -> Run {
-        Run::new(self, now, |_| RunCache::in_pool(pool.clone()))
+    pub(crate) fn pooled_run(&self, now: Option<SystemTime>, pool: &Arc<sources::ValuePool>) -> Run {
+        Run::new(self, now, Some(pool.clone()))
     }
 
     /// Assembles a prompt in a run of its own. See [`Run::assemble`].
@@ -121,13 +116,14 @@ impl Engine {
     /// of the sources that read them.
     ///
     /// `args` is an object, or `()` to match all. A source ignores the names and fields that it lacks. Once this has
-    /// returned, no new run on any replica sees an older value. If a shared cache could not be told, it fails.
+    /// returned, no new run on any replica sees an older value. The call fails if a shared cache cannot be reached.
     pub async fn invalidate(&self, event: &str, args: impl Serialize) -> Result<(), Error> {
         const WHAT: &str = "an event's arguments";
-        let (program, tape) = (self.program(), data::tape(WHAT, args)?);
+        let program = self.program();
+        let tape = data::tape(WHAT, args)?;
         let args =
             data::object(WHAT, &tape)?.iter().map(|(name, arg)| ((*name).into(), arg.to_json())).collect();
-        executor::with_runtime(self.shared.sources.invalidate(&program.plan, event, args)).await
+        executor::with_runtime(self.core.sources.invalidate(&program.plan, event, args)).await
     }
 
     /// [`Engine::invalidate`], blocking the thread.
@@ -137,12 +133,12 @@ impl Engine {
 
     /// Loads the project again, and swaps the plan if it has changed. On an error, the last good plan stays.
     pub fn reload(&self) -> Result<(), Error> {
-        self.shared.reload()
+        self.core.reload()
     }
 
-    /// Which plan is in use, and why a newer one is not.
+    /// The plan in use, and the error that keeps a newer plan out, if any.
     pub fn status(&self) -> Status {
-        self.shared.reloader.status()
+        self.core.reloader.status()
     }
 
     /// The names of the prompts, sorted.
@@ -151,36 +147,36 @@ impl Engine {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn counters(&self) -> &TokenCounters {
-        &self.shared.counters
+    pub(crate) fn counters(&self) -> &token_counters::TokenCounters {
+        &self.core.counters
     }
 
     pub(crate) fn program(&self) -> Arc<Program> {
-        self.shared.reloader.program()
+        self.core.reloader.program()
     }
 }
 
-/// What the server needs, and its inspector in order to read the project for itself.
+/// Accessors for the server, and for its inspector, which reads the project itself.
 #[cfg(feature = "server")]
 impl Engine {
     pub(crate) fn path(&self) -> Option<&Path> {
-        match &self.shared.reloader.origin {
-            Origin::Path(path) => Some(path),
-            Origin::Text(_) => None,
+        match &self.core.reloader.origin {
+            PlanOrigin::Path(path) => Some(path),
+            PlanOrigin::Text(_) => None,
         }
     }
 
     pub(crate) fn root(&self) -> &Path {
-        &self.shared.sources.root
+        &self.core.sources.root
     }
 
-    /// Waits for the calls to models that are under way, so that what was paid for is stored and recorded.
+    /// Waits for the model calls in flight, so that answers that were paid for are cached and recorded.
     pub(crate) async fn finish_calls(&self) {
-        self.shared.sources.unattended_calls.finished().await;
+        self.core.sources.unattended_calls.finished().await;
     }
 
     pub(crate) fn is_watching(&self) -> bool {
-        self.shared.reloader.options.watch
+        self.core.reloader.options.watch
     }
 }
 

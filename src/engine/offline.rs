@@ -9,7 +9,8 @@ use crate::plan::{Counter, Driver, Plan};
 use crate::runtime::error::Error;
 
 impl Engine {
-    /// Each driver but `value` is replaced by a failure, whose cause `refuse` gives for the source's name.
+    /// Replaces each driver except `value` with a failure. Each fetch calls `refuse` with its source's name for a
+    /// message.
     pub(crate) fn offline(
         mut plan: Plan,
         root: &Path,
@@ -23,7 +24,8 @@ impl Engine {
         }
         let mut builder = Engine::builder_from_plan(plan.to_json()).root(root);
         for name in plan.sources.keys() {
-            let (refuse, source) = (refuse.clone(), name.clone());
+            let refuse = refuse.clone();
+            let source = name.clone();
             builder =
                 builder.source(name, move |_: Json| std::future::ready(Err::<Json, _>(refuse(&source))));
         }

@@ -1,4 +1,4 @@
-//! The engine's side of the ledger: its settings, the names of runs, recording and spans.
+//! Connects the engine to the ledger: its settings, run ids, the recording of calls, and their tracing spans.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -58,107 +58,101 @@ impl Engine {
         let json = serde_json::to_value(usage).map_err(|error| {
             Error::new(ErrorKind::Data, format!("the usage cannot be written as JSON: {error}"))
         })?;
-        let (used, ledger) = (ReportedUsage::read(&json)?, &self.shared.ledger);
-        let entry = ledger.record(
-            Request::new(assembly, None, ledger.keeps_text)?,
-            used,
-            self.shared.sources.millis()?,
-        )?;
-        describe(&call_span(api_of(assembly).or(used.api)), &entry);
+        let used = ReportedUsage::read(&json)?;
+        let ledger = &self.core.ledger;
+        let request = Request::new(assembly, None, ledger.keeps_text)?;
+        let entry = ledger.record(request, used, self.core.sources.millis()?)?;
+        let api = assembly.model.as_ref().and_then(|(_, model)| model.api);
+        record_in_span(&call_span(api.or(used.api)), &entry);
         Ok(entry)
     }
 
-    /// What the recorded requests cost: in total, over time, by run, by cause and by block.
+    /// The cost of the recorded requests: in total, over time, by run, by cause and by block.
     pub fn cache_report(&self) -> Result<Report, Error> {
         self.cache_report_on(&Query::default())
     }
 
     pub(crate) fn cache_report_on(&self, query: &Query) -> Result<Report, Error> {
-        self.shared.ledger.report(query)
+        self.core.ledger.report(query)
     }
 
-    /// Keeps what the ledger needs of an assembly, until its usage comes under the same id.
+    /// Stores an assembly's request in the ledger until its usage arrives under the same id.
     #[cfg(feature = "cli")]
     pub(crate) fn store_pending(&self, id: &str, assembly: &Assembly, api: Option<Api>) -> Result<(), Error> {
-        let ledger = &self.shared.ledger;
+        let ledger = &self.core.ledger;
         ledger.store_pending(id, Request::new(assembly, api, ledger.keeps_text)?)
     }
 
     #[cfg(feature = "server")]
     pub(crate) fn record_usage(&self, id: &str, used: ReportedUsage) -> Result<Entry, Error> {
-        let entry = self.shared.ledger.record_usage(id, used, self.shared.sources.millis()?)?;
-        describe(&call_span(used.api), &entry);
+        let entry = self.core.ledger.record_usage(id, used, self.core.sources.millis()?)?;
+        record_in_span(&call_span(used.api), &entry);
         Ok(entry)
     }
 }
 
-/// What a run is called, in the ledger and in the host's traces.
+/// The ids of a run in the ledger and in the host's traces.
 #[derive(Clone)]
-pub(super) struct Label {
+pub(super) struct RunIds {
     id: Arc<str>,
     trace_id: Option<Arc<str>>,
 }
 
-impl Label {
-    pub fn new() -> Label {
-        // A forked process goes on with its parent's random numbers.
+impl RunIds {
+    pub fn new() -> RunIds {
+        // A forked process would repeat its parent's random numbers.
         let id = fastrand::u64(..) ^ u64::from(std::process::id());
-        Label { id: format!("{id:016x}").into(), trace_id: None }
+        RunIds { id: format!("{id:016x}").into(), trace_id: None }
     }
 }
 
-fn bounded(id: &str) -> Arc<str> {
-    id.get(..id.floor_char_boundary(RUN_ID_BYTES)).unwrap_or_default().into()
+fn truncate_id(id: &str) -> Arc<str> {
+    id.split_at(id.floor_char_boundary(RUN_ID_BYTES)).0.into()
 }
 
 impl Run {
-    /// What the ledger calls this run: a random id, or the one given to [`Run::with_id`].
+    /// The run's id in the ledger: random, unless set by [`Run::with_id`].
     pub fn id(&self) -> &str {
-        &self.label.id
+        &self.ids.id
     }
 
-    /// The same run under an id of the host's, of which the first 256 bytes count.
+    /// The same run under the host's own id, truncated to 256 bytes.
     #[must_use]
     pub fn with_id(mut self, id: &str) -> Run {
-        self.label.id = bounded(id);
+        self.ids.id = truncate_id(id);
         self
     }
 
     /// The same run, with the id of the host's trace for the ledger to keep beside its requests.
     #[must_use]
     pub fn with_trace_id(mut self, trace_id: &str) -> Run {
-        self.label.trace_id = Some(bounded(trace_id));
+        self.ids.trace_id = Some(truncate_id(trace_id));
         self
     }
 
     pub(super) fn stamp(&self) -> Result<RunStamp, Error> {
-        let Label { id, trace_id } = self.label.clone();
-        Ok(RunStamp { at: self.state.shared.sources.millis()?, run: id, trace_id })
+        let RunIds { id, trace_id } = self.ids.clone();
+        Ok(RunStamp { at: self.state.core.sources.millis()?, run: id, trace_id })
     }
 }
 
 #[cfg(feature = "http")]
-impl super::Shared {
-    /// Records a call that we made. The answer has been paid for, so a ledger that fails gives only a warning.
+impl super::EngineCore {
+    /// Records a call of the built-in client. The answer has been paid for, so a ledger error is only a warning.
     pub(super) async fn record_call(
         self: &Arc<Self>,
         assembly: &Assembly,
         used: ReportedUsage,
         span: &Span,
     ) -> Option<String> {
-        let (shared, request) = (self.clone(), Request::new(assembly, None, self.ledger.keeps_text));
-        let record = move || shared.ledger.record(request?, used, shared.sources.millis()?);
+        let core = self.clone();
+        let request = Request::new(assembly, None, self.ledger.keeps_text);
+        let record = move || core.ledger.record(request?, used, core.sources.millis()?);
         let recorded = tokio::task::spawn_blocking(record).await.map_err(|error| error.to_string());
         let recorded = recorded.and_then(|entry| entry.map_err(|error| error.to_string()));
-        recorded
-            .map(|entry| describe(span, &entry))
-            .err()
-            .map(|cause| format!("the call is not recorded: {cause}"))
+        let cause = recorded.map(|entry| record_in_span(span, &entry)).err()?;
+        Some(format!("the call is not recorded: {cause}"))
     }
-}
-
-fn api_of(assembly: &Assembly) -> Option<Api> {
-    assembly.model.as_ref().and_then(|(_, model)| model.api)
 }
 
 /// A span for one call of a model, with the names of OpenTelemetry's GenAI conventions.
@@ -186,7 +180,7 @@ pub(super) fn call_span(api: Option<Api>) -> Span {
     )
 }
 
-fn describe(span: &Span, entry: &Entry) {
+fn record_in_span(span: &Span, entry: &Entry) {
     // OpenTelemetry has no unsigned attributes, and its bridge would write these as text.
     let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
     span.record("gen_ai.request.model", entry.model.as_deref())

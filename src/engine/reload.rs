@@ -1,21 +1,21 @@
-//! Loads a plan, and swaps it all at once or not at all.
+//! Loads a plan, and swaps it in atomically. A failed reload keeps the last good plan.
 
-use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
-use super::Shared;
+use super::EngineCore;
 use crate::disk;
 use crate::engine::limits::PLAN_BYTES;
 use crate::runtime::assemble::Program;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::one_line;
 
-/// Which plan an engine uses.
+/// The plan that an engine uses, and the outcome of its last reload.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Status {
@@ -23,66 +23,66 @@ pub struct Status {
     pub plan: String,
     /// 1 for the first plan, and one more for each that has replaced it.
     pub generation: u64,
-    /// Why the files as they are now are not in use.
+    /// The error that keeps the current files from being used.
     pub error: Option<Error>,
 }
 
-/// Where a plan comes from.
-pub(crate) enum Origin {
+/// A project or a built plan on disk, or the text of a built plan.
+pub(crate) enum PlanOrigin {
     Path(PathBuf),
     Text(String),
 }
 
-pub(crate) struct Loaded {
+pub(crate) struct LoadedPlan {
     pub program: Result<Program, Error>,
     /// The files and folders that the result depends on.
     #[cfg_attr(not(feature = "watch"), expect(dead_code, reason = "only the watcher reads it"))]
     pub consulted: BTreeSet<PathBuf>,
 }
 
-type Listener = Box<dyn Fn(&Status) + Send + Sync>;
+type StatusListener = Box<dyn Fn(&Status) + Send + Sync>;
 
 #[derive(Default)]
-pub(crate) struct Reloading {
+pub(crate) struct ReloadOptions {
     pub allow_breaking: bool,
-    pub listener: Option<Listener>,
+    pub listener: Option<StatusListener>,
     #[cfg(feature = "watch")]
     pub watch: bool,
     #[cfg(feature = "watch")]
     pub poll: Option<std::time::Duration>,
-    /// For a preview: more files to watch, and a listener to every change, those of data files included.
+    /// For a preview: extra files to watch, and a listener that is called on every change, even to a data file.
     #[cfg(feature = "watch")]
-    pub preview: Option<(Vec<PathBuf>, Listener)>,
+    pub preview: Option<(Vec<PathBuf>, StatusListener)>,
 }
 
 pub(super) struct Reloader {
-    pub origin: Origin,
-    pub options: Reloading,
+    pub origin: PlanOrigin,
+    pub options: ReloadOptions,
     /// The plan that the host was written for.
-    pub first: Arc<Program>,
+    pub initial: Arc<Program>,
     /// The hash of each plan that has been in use. Going back to one is always allowed.
     accepted: Mutex<HashSet<String>>,
     state: ArcSwap<(Arc<Program>, Status)>,
-    /// Held from reading the files to the swap, so that an older reading never replaces a newer.
-    pub turn: Mutex<()>,
+    /// Held from reading the files until the swap, so that an older load never replaces a newer one.
+    pub reload_lock: Mutex<()>,
     #[cfg(feature = "watch")]
-    pub watching: Mutex<super::watch::Watching>,
+    pub watch_handle: Mutex<super::watch::WatchHandle>,
 }
 
-impl Origin {
-    /// The same place, whatever the working directory becomes. Links are left to be followed at each load.
-    pub(super) fn anchored(self) -> Origin {
+impl PlanOrigin {
+    /// Makes the path independent of the working directory. Symlinks stay, to be followed at each load.
+    pub(super) fn into_absolute(self) -> PlanOrigin {
         match self {
-            Origin::Path(path) => Origin::Path(std::path::absolute(&path).unwrap_or(path)),
+            PlanOrigin::Path(path) => PlanOrigin::Path(std::path::absolute(&path).unwrap_or(path)),
             text => text,
         }
     }
 
     pub fn folder(&self) -> PathBuf {
         match self {
-            Origin::Path(path) if path.is_dir() => path.clone(),
-            Origin::Path(path) => path.parent().map(Path::to_owned).unwrap_or_default(),
-            Origin::Text(_) => std::env::current_dir().unwrap_or_default(),
+            PlanOrigin::Path(path) if path.is_dir() => path.clone(),
+            PlanOrigin::Path(path) => path.parent().map(Path::to_owned).unwrap_or_default(),
+            PlanOrigin::Text(_) => std::env::current_dir().unwrap_or_default(),
         }
     }
 
@@ -90,58 +90,59 @@ impl Origin {
         path.is_dir() || disk::is_kdl(path)
     }
 
-    pub fn load(&self) -> Loaded {
+    pub fn load(&self) -> LoadedPlan {
         match self {
-            Origin::Text(text) => Loaded { program: Program::from_json(text), consulted: BTreeSet::new() },
-            Origin::Path(path) if Origin::is_project(path) => compile(path),
-            Origin::Path(path) => {
+            PlanOrigin::Text(text) => {
+                LoadedPlan { program: Program::from_json(text), consulted: BTreeSet::new() }
+            }
+            PlanOrigin::Path(path) if PlanOrigin::is_project(path) => compile(path),
+            PlanOrigin::Path(path) => {
                 let text =
                     disk::read(path, PLAN_BYTES).map_err(|error| disk::cause(&error)).and_then(disk::decode);
-                let program = text
-                    .map_err(|cause| Error::new(ErrorKind::Plan, cause))
-                    .and_then(|text| Program::from_json(&text));
-                let in_file = |error: Error| {
-                    error.within(ErrorKind::Plan, format!("cannot load `{}`", disk::shown(path)))
-                };
-                Loaded { program: program.map_err(in_file), consulted: BTreeSet::from([path.clone()]) }
+                let text = text.map_err(|cause| Error::new(ErrorKind::Plan, cause));
+                let program = text.and_then(|text| Program::from_json(&text));
+                let context = format!("cannot load `{}`", disk::shown(path));
+                let in_file = |error: Error| error.within(ErrorKind::Plan, context);
+                LoadedPlan { program: program.map_err(in_file), consulted: BTreeSet::from([path.clone()]) }
             }
         }
     }
 }
 
 #[cfg(feature = "compiler")]
-fn compile(path: &Path) -> Loaded {
+fn compile(path: &Path) -> LoadedPlan {
     let compiled = crate::compiler::compile(path);
     let program = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics)).and_then(|plan| {
         let hash = plan.hash();
         Program::new(plan, hash)
     });
-    Loaded { program, consulted: compiled.consulted }
+    LoadedPlan { program, consulted: compiled.consulted }
 }
 
 #[cfg(not(feature = "compiler"))]
-fn compile(path: &Path) -> Loaded {
-    let message = format!(
-        "cannot load `{}`: without the `compiler` feature, only a built plan can be",
-        disk::shown(path)
-    );
-    Loaded { program: Err(Error::new(ErrorKind::Setup, message)), consulted: BTreeSet::new() }
+fn compile(path: &Path) -> LoadedPlan {
+    let path = disk::shown(path);
+    let message = format!("cannot load `{path}`: without the `compiler` feature, only a built plan can be");
+    LoadedPlan { program: Err(Error::new(ErrorKind::Setup, message)), consulted: BTreeSet::new() }
 }
 
 impl Reloader {
-    pub fn new(origin: Origin, options: Reloading) -> Result<Reloader, Error> {
+    pub fn new(origin: PlanOrigin, options: ReloadOptions) -> Result<Reloader, Error> {
         let loaded = origin.load();
         let program = Arc::new(loaded.program?);
         let status = Status { plan: program.hash.clone(), generation: 1, error: None };
         Ok(Reloader {
             origin,
             options,
-            first: program.clone(),
+            initial: program.clone(),
             accepted: Mutex::new(HashSet::from([program.hash.clone()])),
             state: ArcSwap::from_pointee((program, status)),
-            turn: Mutex::new(()),
+            reload_lock: Mutex::new(()),
             #[cfg(feature = "watch")]
-            watching: Mutex::new(super::watch::Watching::new(loaded.consulted)),
+            watch_handle: Mutex::new(super::watch::WatchHandle {
+                consulted: loaded.consulted,
+                stop_guard: None,
+            }),
         })
     }
 
@@ -153,8 +154,8 @@ impl Reloader {
         self.state.load().1.clone()
     }
 
-    /// A listener that panics must not take the watcher's thread with it.
-    pub fn announce(&self, status: Option<Status>) {
+    /// Calls the listener if there is a new status. A panic is caught, or it would end the watcher's thread.
+    pub fn notify_listener(&self, status: Option<Status>) {
         if let Some((listener, status)) = self.options.listener.as_ref().zip(status)
             && catch_unwind(AssertUnwindSafe(|| listener(&status))).is_err()
         {
@@ -163,21 +164,22 @@ impl Reloader {
     }
 }
 
-impl Shared {
+impl EngineCore {
     pub(super) fn reload(&self) -> Result<(), Error> {
         let _span = tracing::info_span!("reload").entered();
-        let turn = self.reloader.turn.lock();
-        let changed = self.adopt(self.reloader.origin.load().program);
+        let guard = self.reloader.reload_lock.lock();
+        let changed = self.apply_reload(self.reloader.origin.load().program);
         let error = self.reloader.status().error;
-        drop(turn);
-        self.reloader.announce(changed);
+        drop(guard);
+        self.reloader.notify_listener(changed);
         error.map_or(Ok(()), Err)
     }
 
-    /// Takes the outcome of a load, and returns the new status if it differs from the old.
-    pub(super) fn adopt(&self, loaded: Result<Program, Error>) -> Option<Status> {
-        let (old, before) = (self.reloader.program(), self.reloader.status());
-        let (program, status) = match loaded.and_then(|new| self.admit(&old, new)) {
+    /// Swaps in a loaded plan or records its error, and returns the new status if that has changed.
+    pub(super) fn apply_reload(&self, loaded: Result<Program, Error>) -> Option<Status> {
+        let old = self.reloader.program();
+        let before = self.reloader.status();
+        let (program, status) = match loaded.and_then(|new| self.check_compatible(&old, new)) {
             Ok(new) if new.hash == old.hash => (old, Status { error: None, ..before.clone() }),
             Ok(new) => {
                 self.reloader.accepted.lock().insert(new.hash.clone());
@@ -204,17 +206,15 @@ impl Shared {
         Some(status)
     }
 
-    fn admit(&self, old: &Program, new: Program) -> Result<Program, Error> {
+    fn check_compatible(&self, old: &Program, new: Program) -> Result<Program, Error> {
         if self.reloader.options.allow_breaking || self.reloader.accepted.lock().contains(&new.hash) {
             return Ok(new);
         }
-        let reasons = self.breaks(&self.reloader.first.plan, &old.plan, &new.plan);
+        let reasons = self.breaking_changes(&self.reloader.initial.plan, &old.plan, &new.plan);
         if reasons.is_empty() {
             return Ok(new);
         }
-        Err(Error::new(
-            ErrorKind::Incompatible,
-            format!("the new plan would break the running host: {}", reasons.join("; ")),
-        ))
+        let message = format!("the new plan would break the running host: {}", reasons.join("; "));
+        Err(Error::new(ErrorKind::Incompatible, message))
     }
 }

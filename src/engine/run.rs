@@ -12,12 +12,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tracing::Instrument;
 
-use super::recording::Label;
-use super::{Engine, Shared};
-use crate::engine::executor;
-use crate::engine::sources::{Given, Resolver, RunCache, SharedValue};
-use crate::engine::trace::Trace;
-use crate::plan::Prompt;
+use super::recording::RunIds;
+use super::{Engine, EngineCore, executor};
+use crate::engine::sources::{GivenValues, Resolver, RunCache, Secrets, SharedValue, ValuePool};
+use crate::engine::trace::AssemblyTrace;
+use crate::plan::{Plan, Prompt};
 use crate::runtime::assemble::{AssemblyJob, KnownValue, Needs, Program, ReachableValues};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::ConversationState;
@@ -27,55 +26,57 @@ use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{Value, timestamp_of, to_json_value};
 
-pub(super) type Data = data::Data<Arc<SharedValue>>;
+pub(super) type RequestData = data::Data<Arc<SharedValue>>;
 
 /// One piece of work, such as a tool loop. It pins the plan, the clock and each source's value, so that all
 /// its requests start with the same bytes. Clones are the same run.
 #[derive(Clone)]
 pub struct Run {
-    pub(super) state: Arc<State>,
-    pub(super) label: Label,
+    pub(super) state: Arc<RunState>,
+    pub(super) ids: RunIds,
     context: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-pub(super) struct State {
-    pub shared: Arc<Shared>,
+pub(super) struct RunState {
+    pub core: Arc<EngineCore>,
     pub program: Arc<Program>,
     now: Result<Value, Error>,
-    values: RunCache,
+    cache: RunCache,
 }
 
-/// How to assemble, beyond the prompt and its data.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Options<'a> {
+pub(crate) struct AssembleOptions<'a> {
     pub state: Option<&'a ConversationState>,
-    /// Whether the trace is to have a note on each piece of each template.
+    /// Whether the trace gets a note on each piece of each template.
     pub is_detailed: bool,
 }
 
 impl Run {
-    /// Without a time, it starts at the engine's, to the second.
-    pub(super) fn new(
-        engine: &Engine,
-        now: Option<SystemTime>,
-        values: impl FnOnce(&Program) -> RunCache,
-    ) -> Run {
+    /// `now` defaults to the engine's time, truncated to the second. The run's values are counted in `pool`, if any.
+    pub(super) fn new(engine: &Engine, now: Option<SystemTime>, pool: Option<Arc<ValuePool>>) -> Run {
         let to_the_second = |now: SystemTime| {
-            now - Duration::from_nanos(
-                now.duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos().into(),
-            )
+            let nanos = now.duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos();
+            now - Duration::from_nanos(nanos.into())
         };
-        let now =
-            now.map_or_else(|| engine.shared.sources.now().map(to_the_second), Ok).and_then(timestamp_of);
-        let (shared, program) = (engine.shared.clone(), engine.program());
-        let values = values(&program);
-        Run { state: Arc::new(State { shared, program, now, values }), label: Label::new(), context: None }
+        let now = now.map_or_else(|| engine.core.sources.now().map(to_the_second), Ok).and_then(timestamp_of);
+        let program = engine.program();
+        let cache = RunCache::new(program.plan.sources.len(), pool);
+        let state = Arc::new(RunState { core: engine.core.clone(), program, now, cache });
+        Run { state, ids: RunIds::new(), context: None }
+    }
+
+    pub(super) fn plan(&self) -> &Plan {
+        &self.state.program.plan
+    }
+
+    pub(super) fn secrets(&self) -> Secrets {
+        Secrets::of(self.plan(), &self.state.core.sources.environment)
     }
 
     /// The same run, with a value for the host's functions to read by [`Run::context`], such as a request's
     /// database transaction.
     ///
-    /// The context is in no cache key, so what decides a cached source's value must be an argument.
+    /// The context is in no cache key, so anything that decides a cached source's value must be an argument.
     #[must_use]
     pub fn with_context(mut self, context: impl Any + Send + Sync) -> Run {
         self.context = Some(Arc::new(context));
@@ -93,7 +94,7 @@ impl Run {
     /// does not run, and the value is never cached. Dropping the future cancels the fetches that nobody else
     /// waits for.
     pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
-        self.assemble_with(prompt, data::tape(DATA, data)?, Options::default()).await
+        self.assemble_with(prompt, data::tape(DATA, data)?, AssembleOptions::default()).await
     }
 
     /// [`Run::assemble`], blocking the thread.
@@ -111,7 +112,7 @@ impl Run {
         data: impl Serialize,
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
-        let options = Options { state: Some(state), ..Options::default() };
+        let options = AssembleOptions { state: Some(state), ..AssembleOptions::default() };
         self.assemble_with(prompt, data::tape(DATA, data)?, options).await
     }
 
@@ -131,15 +132,13 @@ impl Run {
         let plan = &self.state.program.plan;
         let Some((name, _)) = plan.sources.get_key_value(source) else {
             let help = suggest::help(source, "sources", plan.sources.keys().map(String::as_str));
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("unknown source {}; {help}", quoted(source)),
-            ));
+            let message = format!("unknown source {}; {help}", quoted(source));
+            return Err(Error::new(ErrorKind::NotFound, message));
         };
-        let data = self.read(data::tape(DATA, data)?, |named| {
+        let data = self.validate_data(data::tape(DATA, data)?, |named| {
             ReachableValues::new(plan, [name], |name| named.contains_key(name)).into()
         })?;
-        let value = match executor::with_runtime(self.resolver(data.given)?.known(name)).await? {
+        let value = match executor::with_runtime(self.resolver(data.given)?.value(name)).await? {
             KnownValue::Value(value) => to_json_value(&value),
             KnownValue::Omitted => Ok(Json::Null),
         };
@@ -162,49 +161,41 @@ impl Run {
         &self,
         name: &str,
         data: Tape,
-        options: Options<'_>,
+        options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
-        let (program, prompt) = (&self.state.program, self.state.program.prompt(name)?);
-        let data = self.read(data, |named| program.reach(name, prompt, |name| named.contains_key(name)))?;
+        let program = &self.state.program;
+        let prompt = program.prompt(name)?;
+        let data =
+            self.validate_data(data, |named| program.reach(name, prompt, |name| named.contains_key(name)))?;
         executor::with_runtime(self.assemble_checked(name, data, options)).await
     }
 
-    /// Checks the inputs that are within `reach`.
-    fn read(
+    /// Validates the caller's data. Only the inputs that `reach` returns are checked.
+    fn validate_data(
         &self,
         tape: Tape,
         reach: impl FnOnce(&Named<'_>) -> Arc<ReachableValues>,
-    ) -> Result<Data, Error> {
+    ) -> Result<RequestData, Error> {
         let named = data::object(DATA, &tape)?;
-        Data::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
+        RequestData::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
     }
 
-    fn resolver(&self, given: Given) -> Result<Resolver<'_>, Error> {
-        let State { shared, program, now, values } = &*self.state;
-        Resolver::new(
-            &shared.sources,
-            program,
-            values,
-            now.as_ref().map_err(Error::clone)?,
-            Arc::new(self.clone()),
-            given,
-        )
+    fn resolver(&self, given: GivenValues) -> Result<Resolver<'_>, Error> {
+        let RunState { core, program, now, cache } = &*self.state;
+        let now = now.as_ref().map_err(Error::clone)?;
+        Resolver::new(&core.sources, program, cache, now, Arc::new(self.clone()), given)
     }
 
     pub(super) async fn assemble_checked(
         &self,
         name: &str,
-        data: Data,
-        options: Options<'_>,
+        data: RequestData,
+        options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
-        let (prompt, program) = (self.state.program.prompt(name)?, &self.state.program);
-        let span = tracing::info_span!(
-            "assemble",
-            prompt = name,
-            plan = program.hash,
-            outcome = tracing::field::Empty
-        );
-        let done = self.fetch_and_assemble((name, prompt), data, options).instrument(span.clone()).await;
+        let prompt = self.state.program.prompt(name)?;
+        let plan = &self.state.program.hash;
+        let span = tracing::info_span!("assemble", prompt = name, plan, outcome = tracing::field::Empty);
+        let done = self.fetch_and_assemble(name, prompt, data, options).instrument(span.clone()).await;
         match &done {
             Ok(_) => span.record("outcome", "ok"),
             // The message may quote data, so only the kind is logged.
@@ -215,29 +206,31 @@ impl Run {
 
     async fn fetch_and_assemble(
         &self,
-        (name, prompt): (&str, &Prompt),
-        data: Data,
-        options: Options<'_>,
+        name: &str,
+        prompt: &Prompt,
+        data: RequestData,
+        options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
-        let State { shared, program, now, .. } = &*self.state;
+        let RunState { core, program, .. } = &*self.state;
         let reach = program.reach(name, prompt, |name| data.given.contains_key(name));
-        let (resolver, now) = (self.resolver(data.given)?, now.as_ref().map_err(Error::clone)?);
+        let resolver = self.resolver(data.given)?;
+        let now = resolver.now;
         let job = AssemblyJob {
             program,
             name,
             prompt,
-            values: &|name| resolver.ready(name),
+            values: &|name| resolver.value_now(name),
             is_degraded: &|name| resolver.is_degraded(name),
             now,
             host_tools: &data.host_tools,
-            count_tokens: &|text| shared.counters.count(&prompt.counter, text, Some(self)),
+            count_tokens: &|text| core.counters.count(&prompt.counter, text, Some(self)),
             conversation: options.state.map(|state| &*state.0),
             is_detailed: options.is_detailed,
         };
         let (mut assembly, outline) = match job.assemble()? {
             Some(done) => done,
             None => {
-                Box::pin(fetch(job, &resolver)).await?;
+                Box::pin(fetch_needs(job, &resolver)).await?;
                 job.assemble()?
                     .ok_or_else(|| Error::new(ErrorKind::Plan, "the plan reads more than it asks for"))?
             }
@@ -246,25 +239,33 @@ impl Run {
         let (values, warnings) = resolver.finish();
         assembly.sources = reach.sources.iter().map(|source| values.report(source)).collect();
         assembly.warnings.splice(0..0, data.warnings.into_iter().chain(warnings));
-        let (program, prompt, now) = (program.clone(), name.to_owned(), now.clone());
-        let stamp = self.stamp()?;
-        assembly.provenance = Some(Arc::new(Trace { program, prompt, values, now, outline, times, stamp }));
+        let trace = AssemblyTrace {
+            program: program.clone(),
+            prompt: name.to_owned(),
+            values,
+            now: now.clone(),
+            outline,
+            times,
+            stamp: self.stamp()?,
+        };
+        assembly.provenance = Some(Arc::new(trace));
         Ok(assembly)
     }
 }
 
-/// Gets all that the blocks which are on need, side by side.
-async fn fetch(job: AssemblyJob<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
-    let (mut fetches, mut asked) = (FuturesUnordered::new(), HashSet::new());
+/// Concurrently fetches every value that the enabled blocks need.
+async fn fetch_needs(job: AssemblyJob<'_>, resolver: &Resolver<'_>) -> Result<(), Error> {
+    let mut fetches = FuturesUnordered::new();
+    let mut started = HashSet::new();
     loop {
         let Needs { names: mut waiting, may_grow } = job.needs()?;
         if waiting.is_empty() {
             return Ok(());
         }
-        for name in waiting.iter().filter(|name| asked.insert((*name).clone())).cloned() {
-            fetches.push(async move { resolver.known(&name).await.map(|_| name) });
+        for name in waiting.iter().filter(|name| started.insert((*name).clone())).cloned() {
+            fetches.push(async move { resolver.value(&name).await.map(|_| name) });
         }
-        // If more may be needed, it is started as soon as any value can decide that.
+        // If a value could enable more blocks, look for new needs after each result rather than after all of them.
         let mut next = fetches.next().await;
         while let Some(done) = next {
             waiting.remove(&done?);

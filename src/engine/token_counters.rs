@@ -1,4 +1,4 @@
-//! The runtime's token counters, with those that it cannot run itself: the host's, and tokenizers' files.
+//! Extends the runtime's token counters with those that need the engine: the host's function and tokenizer files.
 
 use std::path::PathBuf;
 use std::sync::Arc;

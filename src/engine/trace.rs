@@ -1,4 +1,4 @@
-//! What the engine keeps with an assembly, for the ledger and for `explain`.
+//! The provenance that the engine attaches to an assembly, for the ledger and for `explain`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,20 +12,20 @@ use crate::runtime::assemble::outline::Outline;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::template::Value;
 
-/// What an assembly was made from.
-pub(crate) struct Trace {
+/// The plan, values and time that an assembly was made from.
+pub(crate) struct AssemblyTrace {
     pub program: Arc<Program>,
     pub prompt: String,
     /// The inputs, and the sources that were needed.
     pub values: RequestValues,
     pub now: Value,
     pub outline: Outline,
-    /// In a detailed assembly, by source.
+    /// The age and fetch time of each source. Empty unless the assembly is detailed.
     pub times: BTreeMap<String, SourceTimes>,
     pub stamp: RunStamp,
 }
 
-/// When an assembly was made, and in which run.
+/// The time of an assembly, and the ids of its run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunStamp {
     pub at: u64,
@@ -33,7 +33,7 @@ pub(crate) struct RunStamp {
     pub trace_id: Option<Arc<str>>,
 }
 
-impl Trace {
+impl AssemblyTrace {
     pub fn section(&self, id: NodeId) -> Option<&Section> {
         match self.program.node(id) {
             Ok(Node::Section(section)) => Some(section),
@@ -43,8 +43,8 @@ impl Trace {
 }
 
 impl Assembly {
-    /// None if no engine made it.
-    pub(crate) fn trace(&self) -> Option<&Trace> {
+    /// The assembly's trace, if an engine made the assembly.
+    pub(crate) fn trace(&self) -> Option<&AssemblyTrace> {
         self.provenance.as_ref()?.downcast_ref()
     }
 }

@@ -1,38 +1,38 @@
-//! Runs blocking calls on threads, so that one which is stuck holds one thread and not one for each request.
+//! Runs blocking calls on threads, such that a stuck call ties up one thread rather than one for each request.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::Hash;
 
-/// How long each stuck call of a key holds up later ones. It may never return, so then another is let through.
+/// The time for which each stuck call delays later calls of its key. It may never return, so they then go ahead.
 const STUCK_CALL_WAIT: Duration = Duration::from_secs(15);
 
-/// By key, the calls that nobody waits for any more, and when each was given up.
+/// The abandoned calls by key, each with the time at which its caller stopped waiting.
 #[derive(Default)]
-pub(crate) struct BlockingCalls(Mutex<HashMap<Hash, Vec<(Running, Instant)>>>);
+pub(crate) struct BlockingCalls(Mutex<HashMap<Hash, Vec<(RunningSignal, Instant)>>>);
 
-/// Closes when its call returns.
-type Running = watch::Receiver<()>;
+/// A channel that closes when its call returns.
+type RunningSignal = watch::Receiver<()>;
 
-/// Lists its call as abandoned, unless that has returned by the time this is dropped.
-struct Waiter<'a> {
+/// A guard that lists its call as abandoned if dropped before the call returns.
+struct AbandonGuard<'a> {
     calls: &'a BlockingCalls,
     key: Hash,
-    running: Running,
+    running: RunningSignal,
 }
 
-fn is_running(running: &Running) -> bool {
+fn is_running(running: &RunningSignal) -> bool {
     running.has_changed().is_ok()
 }
 
 impl BlockingCalls {
-    /// First waits for an abandoned call of the same `key`. That call's result is never used: it is another run's.
+    /// Runs `call` after any abandoned call of the same `key`, whose result belongs to another run and is never used.
     pub async fn run<T: Send + 'static>(
         &self,
         key: Hash,
@@ -46,7 +46,7 @@ impl BlockingCalls {
             let _ = running.changed().await;
         }
         let (closes_on_return, running) = watch::channel(());
-        let _waiter = Waiter { calls: self, key, running };
+        let _guard = AbandonGuard { calls: self, key, running };
         tokio::task::spawn_blocking(move || {
             let _open = closes_on_return;
             call()
@@ -55,7 +55,7 @@ impl BlockingCalls {
     }
 }
 
-impl Drop for Waiter<'_> {
+impl Drop for AbandonGuard<'_> {
     fn drop(&mut self) {
         if is_running(&self.running) {
             let mut calls = self.calls.0.lock();

@@ -1,4 +1,4 @@
-//! Decides, for one key, between the cache, a stale value, a remembered failure and a fetch.
+//! Applies a source's cache policy to one key: TTL, stale-while-revalidate, stale-if-error and negative caching.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,176 +7,147 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::cache::{Entry, InvalidationToken, LookBack};
-use super::drivers::{Call, Produced, Question};
+use super::cache::{CacheEntry, InvalidationToken, LookBack};
+use super::drivers::{DriverCall, DriverOutput, DriverQuery};
 use super::keys::{cache_key, combine};
-use super::single_flight::{Flight, Task, timed_out};
-use super::{Hash, Lineage, SharedValue, Sources, Timing};
+use super::single_flight::{FetchTask, Flight, timed_out};
+use super::{FetchTiming, Hash, Lineage, SharedValue, SourceContext};
 use crate::engine::executor::boxed;
 use crate::plan::{Lifetime, Policy, Ttl};
 use crate::runtime::assembly::SourceStatus;
 use crate::runtime::error::Error;
 
-/// How long a model's call may go on for its answer to be stored, once its callers have stopped waiting.
-const UNATTENDED_CALL: Duration = Duration::from_secs(600);
+/// The time that a model call may run, even after its callers stop waiting, so that its answer is cached.
+const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// How long past its `timeout` later runs wait for such a call. After that it may have hung, so they ask again.
-const JOINABLE_CALL: Duration = Duration::from_secs(60);
+/// The time past its `timeout` for which later runs still join a fetch. After that, the fetch may have hung.
+const JOIN_GRACE: Duration = Duration::from_secs(60);
 
-/// The outcome for one key.
+/// The outcome of one fetch, from the cache or from the driver. A stale value may come with an error.
 #[derive(Clone)]
-pub(super) struct Fetched {
-    pub datum: Option<Arc<SharedValue>>,
+pub(super) struct FetchResult {
+    pub value: Option<Arc<SharedValue>>,
     pub status: SourceStatus,
     pub error: Option<Error>,
     pub lineage: Lineage,
     pub warnings: Vec<String>,
-    pub timing: Timing,
+    pub timing: FetchTiming,
 }
 
-impl Fetched {
-    pub fn good(datum: Arc<SharedValue>, status: SourceStatus, lineage: Lineage) -> Fetched {
-        Fetched {
-            datum: Some(datum),
-            status,
-            error: None,
-            lineage,
-            warnings: Vec::new(),
-            timing: Timing::default(),
-        }
+impl FetchResult {
+    pub fn new(value: Option<Arc<SharedValue>>, status: SourceStatus, lineage: Lineage) -> FetchResult {
+        let timing = FetchTiming::default();
+        FetchResult { value, status, error: None, lineage, warnings: Vec::new(), timing }
     }
 
-    /// The value of an entry that is still fresh.
-    pub fn cached(entry: &Entry) -> Option<Fetched> {
-        let datum = entry.outcome.as_ref().ok()?.clone();
-        let cached = Fetched::good(datum, SourceStatus::Cached, Lineage::of(&entry.claim));
-        Some(Fetched { timing: Timing::kept_since(entry.stored_at), ..cached })
+    /// The result that serves an entry's value. None for a cached failure.
+    pub fn cached(entry: &CacheEntry) -> Option<FetchResult> {
+        let value = entry.outcome.as_ref().ok()?.clone();
+        let cached = FetchResult::new(Some(value), SourceStatus::Cached, Lineage::of(&entry.token));
+        Some(FetchResult { timing: FetchTiming { fetched_at: Some(entry.stored_at), took: None }, ..cached })
     }
 
-    /// A failure that the invalidations in `claim` apply to.
-    fn failed_under(claim: &InvalidationToken, error: Error) -> Fetched {
-        Fetched { lineage: Lineage::of(claim).and(Lineage::DEGRADED), ..Fetched::failed(error) }
+    pub fn failed(error: Error) -> FetchResult {
+        FetchResult { error: Some(error), ..FetchResult::new(None, SourceStatus::Failed, Lineage::DEGRADED) }
     }
 
-    pub fn failed(error: Error) -> Fetched {
-        Fetched {
-            datum: None,
-            status: SourceStatus::Failed,
-            error: Some(error),
-            lineage: Lineage::DEGRADED,
-            warnings: Vec::new(),
-            timing: Timing::default(),
-        }
+    /// A failure that is subject to the invalidations of `token`.
+    fn failed_under(token: &InvalidationToken, error: Error) -> FetchResult {
+        FetchResult { lineage: Lineage::of(token).merge(Lineage::DEGRADED), ..FetchResult::failed(error) }
     }
 }
 
-/// An expired value that may still stand in.
-struct Stale {
-    datum: Arc<SharedValue>,
-    claim: Arc<InvalidationToken>,
-    stored_at: u64,
+/// An expired value that `stale-for` allows to be served until `until`.
+struct StaleValue {
+    cached: FetchResult,
+    token: Arc<InvalidationToken>,
     until: u64,
 }
 
-impl Stale {
-    fn serve(self, error: Option<Error>) -> Fetched {
-        Fetched {
-            error,
-            timing: Timing::kept_since(self.stored_at),
-            ..Fetched::good(self.datum, SourceStatus::Stale, Lineage::of(&self.claim).and(Lineage::DEGRADED))
-        }
+impl StaleValue {
+    fn serve(self, error: Option<Error>) -> FetchResult {
+        let lineage = self.cached.lineage.merge(Lineage::DEGRADED);
+        FetchResult { status: SourceStatus::Stale, error, lineage, ..self.cached }
     }
 }
 
-/// One fetch of a request, as far as its arguments decide it.
+/// A fetch whose arguments have been evaluated, but whose query has not been rendered yet.
 #[derive(Clone)]
-pub(super) struct Fetch {
-    pub call: Call,
+pub(super) struct PendingFetch {
+    pub call: DriverCall,
     pub policy: Policy,
     pub run_key: Hash,
     pub version: Option<Hash>,
-    /// Inherited from the sources that its arguments and its version read.
+    /// The merged lineage of the sources that the arguments and the version read.
     pub lineage: Lineage,
-    /// False if the shared cache is out of reach, so that invalidations may have been missed.
+    /// False if the shared cache is unreachable, so that invalidations may have been missed.
     pub is_connected: bool,
-    /// Holds an `each` to its concurrency when its items are refreshed in the background.
-    pub turns: Option<Arc<Semaphore>>,
+    /// Limits the background refreshes of an `each` to its `concurrency`.
+    pub refresh_permits: Option<Arc<Semaphore>>,
 }
 
-/// A fetch whose question is known, and with that its key in the cache.
+/// A fetch with its rendered query, and so with its cache key.
 #[derive(Clone)]
-struct Lookup {
-    fetch: Fetch,
-    question: Arc<Question>,
+struct CacheLookup {
+    fetch: PendingFetch,
+    query: Arc<DriverQuery>,
     key: Hash,
-    /// When its caller stops waiting for a model.
+    /// The time at which the caller stops waiting for a model.
     deadline: Instant,
 }
 
-/// What the cache has for a key.
-enum Found {
-    Fresh(Fetched),
-    Expired(Remains),
+enum LookupResult {
+    Hit(FetchResult),
+    Miss(CacheMiss),
 }
 
+/// The fallbacks that the cache has for a key with no fresh value.
 #[derive(Default)]
-struct Remains {
-    stale: Option<Stale>,
-    /// Why the last fetch failed.
-    failure: Option<Arc<Entry>>,
-    /// Whether that failure is within `retry-after`.
+struct CacheMiss {
+    stale: Option<StaleValue>,
+    /// The cached failure of the last fetch.
+    last_failure: Option<FetchResult>,
+    /// Whether that failure is within `retry-after`, so that no fetch may be made yet.
     must_wait: bool,
 }
 
-impl Remains {
-    fn error(&self) -> Option<Error> {
-        self.failure.as_ref()?.outcome.clone().err()
+impl PendingFetch {
+    pub async fn get(self) -> FetchResult {
+        self.try_get().await.unwrap_or_else(FetchResult::failed)
     }
 
-    /// The failure, if no fetch may be made yet.
-    fn remembered_failure(&self) -> Option<Fetched> {
-        let failure = self.failure.as_ref().filter(|_| self.must_wait)?;
-        Some(Fetched::failed_under(&failure.claim, self.error()?))
-    }
-}
-
-impl Fetch {
-    pub async fn get(self) -> Fetched {
-        // Some 30 years, as a later instant may not exist.
+    async fn try_get(mut self) -> Result<FetchResult, Error> {
+        // Capped at some 30 years, as a later instant may overflow.
         let deadline = Instant::now() + Duration::from_millis(self.policy.timeout.min(1 << 40));
-        match self.call.question(self.policy.timeout).await {
-            Ok(question) => self.get_answer(question, deadline).await.unwrap_or_else(Fetched::failed),
-            Err(error) => Fetched::failed(error),
-        }
-    }
-
-    async fn get_answer(mut self, question: Question, deadline: Instant) -> Result<Fetched, Error> {
-        let (behind, mut warnings) = question.inherited();
-        self.lineage = self.lineage.and(behind);
-        let key = match self.policy.is_cached() {
-            true => {
-                cache_key(&self.call.program, self.call.live()?, self.run_key, &self.call.args, &question)?
-            }
-            false => self.run_key,
+        let query = self.call.query(self.policy.timeout).await?;
+        let (inherited, mut warnings) = match &query {
+            DriverQuery::Model(call) => (call.lineage, call.warnings.clone()),
+            _ => Default::default(),
         };
-        let mut lookup = Lookup { fetch: self, question: Arc::new(question), key, deadline };
+        self.lineage = self.lineage.merge(inherited);
+        let key = if self.policy.is_cached() {
+            cache_key(&self.call.program, self.call.live()?, self.run_key, &self.call.args, &query)?
+        } else {
+            self.run_key
+        };
+        let mut lookup = CacheLookup { fetch: self, query: Arc::new(query), key, deadline };
         let found = lookup.find().await.unwrap_or_else(|error| {
-            warnings.push(unshared(&error));
+            warnings.push(cache_warning(&error));
             lookup.fetch.is_connected = false;
-            Found::Expired(Remains::default())
+            LookupResult::Miss(CacheMiss::default())
         });
         let mut fetched = match found {
-            Found::Fresh(fetched) => fetched,
-            Found::Expired(remains) => lookup.renew(remains).await?,
+            LookupResult::Hit(fetched) => fetched,
+            LookupResult::Miss(miss) => lookup.handle_miss(miss).await?,
         };
-        fetched.lineage = fetched.lineage.and(behind);
+        fetched.lineage = fetched.lineage.merge(inherited);
         fetched.warnings.append(&mut warnings);
         Ok(fetched)
     }
 }
 
-impl Lookup {
-    fn sources(&self) -> &Sources {
+impl CacheLookup {
+    fn sources(&self) -> &SourceContext {
         &self.fetch.call.sources
     }
 
@@ -184,18 +155,18 @@ impl Lookup {
         self.fetch.is_connected && self.fetch.policy.is_cached()
     }
 
-    /// Whether a model's answer, which is paid for once asked, is worth getting even if nobody waits for it.
+    /// Whether the fetch goes on when nobody waits: a model's answer is paid for once asked, so it is worth caching.
     fn outlives_callers(&self) -> bool {
-        self.question.asks_model() && self.useful_millis() > 0
+        self.query.asks_model() && self.retention_millis() > 0
     }
 
     fn failure_key(&self) -> Hash {
         combine("failure", [self.key].into_iter().chain(self.fetch.version))
     }
 
-    async fn renew(self, remains: Remains) -> Result<Fetched, Error> {
-        let (remembered, error) = (remains.remembered_failure(), remains.error());
-        match (remains.stale, remembered) {
+    async fn handle_miss(self, miss: CacheMiss) -> Result<FetchResult, Error> {
+        let error = miss.last_failure.as_ref().and_then(|failure| failure.error.clone());
+        match (miss.stale, miss.last_failure.filter(|_| miss.must_wait)) {
             (Some(stale), Some(_)) => Ok(stale.serve(error)),
             (None, Some(failure)) => Ok(failure),
             (Some(stale), None) if self.fetch.policy.refresh_in_background => {
@@ -207,25 +178,24 @@ impl Lookup {
                 let fetched = self.fetch_or_join().await?;
                 // The fetch took time, in which the stale value may have been invalidated or grown too old.
                 let now = sources.millis()?;
-                let holds = |stale: &Stale| now < stale.until && sources.cache.journal.is_valid(&stale.claim);
-                Ok(match stale.filter(|stale| fetched.datum.is_none() && holds(stale)) {
-                    Some(stale) => {
-                        let timing = Timing { fetched_at: Some(stale.stored_at), ..fetched.timing };
-                        Fetched { warnings: fetched.warnings, timing, ..stale.serve(fetched.error) }
-                    }
-                    None => fetched,
-                })
+                let is_usable =
+                    |stale: &StaleValue| now < stale.until && sources.cache.journal.is_valid(&stale.token);
+                let Some(stale) = stale.filter(|stale| fetched.value.is_none() && is_usable(stale)) else {
+                    return Ok(fetched);
+                };
+                let timing = FetchTiming { took: fetched.timing.took, ..stale.cached.timing };
+                Ok(FetchResult { warnings: fetched.warnings, timing, ..stale.serve(fetched.error) })
             }
         }
     }
 
     async fn refresh(mut self) {
-        let _turn = match self.fetch.turns.take() {
-            Some(turns) => turns.acquire_owned().await.ok(),
+        let _permit = match self.fetch.refresh_permits.take() {
+            Some(permits) => permits.acquire_owned().await.ok(),
             None => None,
         };
-        let has_failed = match self.claim() {
-            Ok(claim) => self.flight(claim, true).result().await.error.is_some(),
+        let has_failed = match self.issue_token() {
+            Ok(token) => self.flight(token, true).result().await.error.is_some(),
             Err(_) => true,
         };
         if has_failed {
@@ -234,62 +204,54 @@ impl Lookup {
         }
     }
 
-    /// An entry from before the last invalidation of something that the fetch reads counts as absent.
-    async fn entry(&self, key: &Hash) -> Result<Option<Arc<Entry>>, Error> {
+    /// The entry under `key`, unless it predates the last invalidation of a value that this fetch reads.
+    async fn entry(&self, key: &Hash) -> Result<Option<Arc<CacheEntry>>, Error> {
         let call = &self.fetch.call;
         let entry = self.sources().cache.get(key, &call.live()?.source.ty, &call.program.plan.types).await?;
-        Ok(entry.filter(|entry| entry.claim.is_newer_than(self.fetch.lineage)))
+        Ok(entry.filter(|entry| entry.token.is_newer_than(self.fetch.lineage)))
     }
 
-    async fn find(&self) -> Result<Found, Error> {
-        let mut remains = Remains::default();
+    async fn find(&self) -> Result<LookupResult, Error> {
+        let policy = &self.fetch.policy;
+        let mut miss = CacheMiss::default();
         if !self.uses_cache() {
-            return Ok(Found::Expired(remains));
+            return Ok(LookupResult::Miss(miss));
         }
-        let entry = if self.useful_millis() > 0 { self.entry(&self.key).await? } else { None };
+        let entry = if self.retention_millis() > 0 { self.entry(&self.key).await? } else { None };
         let now = self.sources().millis()?;
-        if let Some(entry @ Entry { outcome: Ok(datum), claim, stored_at, .. }) = entry.as_deref() {
-            let expiry = self.expiry(entry, now).await?;
-            if let Some(fresh) = Fetched::cached(entry).filter(|_| now < expiry) {
-                return Ok(Found::Fresh(fresh));
+        if let Some(entry) = &entry
+            && let Some(cached) = FetchResult::cached(entry)
+        {
+            if entry.is_fresh(policy.ttl, self.fetch.version, now) {
+                return Ok(LookupResult::Hit(cached));
             }
-            let until = self
-                .fetch
-                .policy
-                .stale_for
-                .map(|stale_for| stale_for.after(expiry))
-                .filter(|until| now < *until);
-            remains.stale = until.map(|until| Stale {
-                datum: datum.clone(),
-                claim: claim.clone(),
-                stored_at: *stored_at,
-                until,
-            });
+            let expiry = self.expiry(entry, now).await?;
+            let until =
+                policy.stale_for.map(|stale_for| stale_for.after(expiry)).filter(|until| now < *until);
+            miss.stale = until.map(|until| StaleValue { cached, token: entry.token.clone(), until });
         }
         if self.failure_millis() > 0
             && let Some(failed) = self.entry(&self.failure_key()).await?
             && entry.is_none_or(|good| good.stored_at <= failed.stored_at)
+            && let Err(error) = &failed.outcome
         {
-            remains.must_wait =
-                self.fetch.policy.retry_after.is_some_and(|wait| now < failed.stored_at.saturating_add(wait));
-            remains.failure = Some(failed);
+            miss.must_wait =
+                policy.retry_after.is_some_and(|wait| now < failed.stored_at.saturating_add(wait));
+            miss.last_failure = Some(FetchResult::failed_under(&failed.token, error.clone()));
         }
-        Ok(Found::Expired(remains))
+        Ok(LookupResult::Miss(miss))
     }
 
-    /// An entry of another version expires when that is first noticed, which is noted for `stale-for`.
-    async fn expiry(&self, entry: &Entry, now: u64) -> Result<u64, Error> {
-        let by_age = match self.fetch.policy.ttl {
-            Ttl::Cached(lifetime) => lifetime.after(entry.stored_at),
-            // Never fresh, even to a replica whose clock is behind.
-            Ttl::Run | Ttl::Request => entry.stored_at.min(now),
-        };
+    /// The time at which an entry stopped being fresh, from which `stale-for` counts. An entry of another version
+    /// expires when the mismatch is first seen, so that time is written back to the cache.
+    async fn expiry(&self, entry: &CacheEntry, now: u64) -> Result<u64, Error> {
+        let by_age = entry.expires_at(self.fetch.policy.ttl, now);
         if entry.version == self.fetch.version {
             return Ok(by_age);
         }
         if entry.superseded_at.is_none() && matches!(self.fetch.policy.stale_for, Some(Lifetime::Millis(_))) {
-            let noted = Entry { superseded_at: Some(now), ..entry.clone() };
-            self.sources().cache.put(self.key, noted, self.useful_millis()).await?;
+            let noted = CacheEntry { superseded_at: Some(now), ..entry.clone() };
+            self.sources().cache.put(self.key, noted, self.retention_millis()).await?;
         }
         Ok(by_age.min(entry.superseded_at.unwrap_or(now)).min(now))
     }
@@ -298,110 +260,106 @@ impl Lookup {
         if let Ttl::Cached(lifetime) = self.fetch.policy.ttl { lifetime.after(0) } else { 0 }
     }
 
-    fn useful_millis(&self) -> u64 {
+    fn retention_millis(&self) -> u64 {
         let fresh = self.fresh_millis();
         self.fetch.policy.stale_for.map_or(fresh, |stale_for| stale_for.after(fresh))
     }
 
-    /// A failure in the background is kept too, or no assembly would ever report it.
+    /// The time for which a failure is cached. A failed background refresh is cached too, or nothing would report it.
     fn failure_millis(&self) -> u64 {
-        let to_report = if self.fetch.policy.refresh_in_background { self.useful_millis() } else { 0 };
+        let to_report = if self.fetch.policy.refresh_in_background { self.retention_millis() } else { 0 };
         self.fetch.policy.retry_after.unwrap_or(0).max(to_report)
     }
 
-    fn claim(&self) -> Result<Arc<InvalidationToken>, Error> {
-        let Fetch { call, policy, is_connected, .. } = &self.fetch;
+    fn issue_token(&self) -> Result<Arc<InvalidationToken>, Error> {
+        let PendingFetch { call, policy, is_connected, .. } = &self.fetch;
         let args =
-            if policy.invalidate_on.is_empty() { Vec::new() } else { call.matched_fields(&self.question)? };
+            if policy.invalidate_on.is_empty() { Vec::new() } else { call.matched_fields(&self.query)? };
         let look_back = match (is_connected, call.live()?.has_readers) {
             (false, _) => LookBack::Impossible,
             (true, true) => LookBack::Search,
             (true, false) => LookBack::Skip,
         };
         let events = policy.invalidate_on.iter().cloned().collect();
-        Ok(Arc::new(self.sources().cache.journal.claim(events, args, look_back)))
+        Ok(Arc::new(self.sources().cache.journal.issue_token(events, args, look_back)))
     }
 
-    async fn fetch_or_join(self) -> Result<Fetched, Error> {
-        let claim = self.claim()?;
-        // Without a lifetime, even a fetch that began a moment ago is another run's, and may predate a write.
+    async fn fetch_or_join(self) -> Result<FetchResult, Error> {
+        let token = self.issue_token()?;
+        // Without a TTL, no fetch is shared: even one that another run began a moment ago may predate a write.
         let shares = self.fresh_millis() > 0;
-        if !self.question.asks_model() {
-            return Ok(if shares {
-                self.flight(claim, true).result().await
-            } else {
-                self.run(claim).await?
-            });
+        if !self.query.asks_model() {
+            return if shares { Ok(self.flight(token, true).result().await) } else { self.run(token).await };
         }
         // The assembly of the asked prompt has used some of the `timeout` already.
-        let flight = self.clone().flight(claim.clone(), shares);
+        let flight = self.clone().flight(token.clone(), shares);
         if let Ok(fetched) = tokio::time::timeout_at(self.deadline, flight.result()).await {
             return Ok(fetched);
         }
         let error = timed_out(self.fetch.policy.timeout);
-        let stored = self.store(&Err(error.clone()), claim.clone()).await;
-        let warnings = stored.err().iter().map(unshared).collect();
-        Ok(Fetched { warnings, ..Fetched::failed_under(&claim, error) })
+        let stored = self.store(Err(error.clone()), token.clone()).await;
+        let warnings = stored.err().iter().map(cache_warning).collect();
+        Ok(FetchResult { warnings, ..FetchResult::failed_under(&token, error) })
     }
 
-    fn flight(self, claim: Arc<InvalidationToken>, shares: bool) -> Arc<Flight> {
+    fn flight(self, token: Arc<InvalidationToken>, shares: bool) -> Arc<Flight> {
         let sources = self.fetch.call.sources.clone();
         let key = combine("flight", [self.key].into_iter().chain(self.fetch.version));
         let knows_invalidations = self.fetch.is_connected || self.fetch.policy.invalidate_on.is_empty();
         let lineage = self.fetch.lineage;
-        let patience = Duration::from_millis(self.fetch.policy.timeout) + JOINABLE_CALL;
+        let join_window = Duration::from_millis(self.fetch.policy.timeout) + JOIN_GRACE;
         let may_join = |theirs: &Flight| {
             shares
                 && knows_invalidations
-                && theirs.started.elapsed() < patience
-                && theirs.claim.is_newer_than(lineage)
-                && sources.cache.journal.is_valid(&theirs.claim)
+                && theirs.started.elapsed() < join_window
+                && theirs.token.is_newer_than(lineage)
+                && sources.cache.journal.is_valid(&theirs.token)
         };
         let keep_alive = self.outlives_callers().then(|| sources.unattended_calls.permit()).flatten();
-        sources.flights.join_or_start(key, claim.clone(), keep_alive, may_join, async move {
-            // Another fetch may have landed between the miss and now.
-            let landed = self.find().await.ok().and_then(|found| match found {
-                Found::Fresh(fetched) => Some(fetched),
-                Found::Expired(remains) => remains.remembered_failure(),
+        sources.flights.join_or_start(key, token.clone(), keep_alive, may_join, async move {
+            // Another fetch may have filled the cache since the miss.
+            let cached = self.find().await.ok().and_then(|found| match found {
+                LookupResult::Hit(fetched) => Some(fetched),
+                LookupResult::Miss(miss) => miss.last_failure.filter(|_| miss.must_wait),
             });
-            match landed {
+            match cached {
                 Some(fetched) => fetched,
-                None => self.run(claim).await.unwrap_or_else(Fetched::failed),
+                None => self.run(token).await.unwrap_or_else(FetchResult::failed),
             }
         })
     }
 
-    async fn run(self, claim: Arc<InvalidationToken>) -> Result<Fetched, Error> {
-        let unattended = if self.outlives_callers() { UNATTENDED_CALL.as_millis() as u64 } else { 0 };
+    async fn run(self, token: Arc<InvalidationToken>) -> Result<FetchResult, Error> {
+        let unattended = if self.outlives_callers() { UNATTENDED_TIMEOUT.as_millis() as u64 } else { 0 };
         let started_at = self.sources().millis()?;
-        let task = Task::spawn(self.fetch.call.clone().run(self.question.clone()));
-        let (outcome, mut warnings) =
-            match task.within(self.fetch.policy.timeout.max(unattended)).await.flatten() {
-                Ok(Produced { datum, warnings }) => (Ok(datum), warnings),
-                Err(error) => (Err(self.fetch.call.secrets().redact_error(error)), Vec::new()),
-            };
+        let task = FetchTask::spawn(self.fetch.call.clone().run(self.query.clone()));
+        let timeout = self.fetch.policy.timeout.max(unattended);
+        let (outcome, mut warnings) = match task.join_within(timeout).await.flatten() {
+            Ok(DriverOutput { value, warnings }) => (Ok(value), warnings),
+            Err(error) => (Err(self.fetch.call.secrets().redact_error(error)), Vec::new()),
+        };
         let ended_at = self.sources().millis()?;
-        let timing = Timing {
+        let timing = FetchTiming {
             fetched_at: outcome.is_ok().then_some(ended_at),
             took: Some(ended_at.saturating_sub(started_at)),
         };
-        if let Err(error) = self.store(&outcome, claim.clone()).await {
-            warnings.push(unshared(&error));
+        if let Err(error) = self.store(outcome.clone(), token.clone()).await {
+            warnings.push(cache_warning(&error));
         }
         let fetched = match outcome {
-            Ok(datum) => Fetched::good(datum, SourceStatus::Fetched, Lineage::of(&claim)),
-            Err(error) => Fetched::failed_under(&claim, error),
+            Ok(value) => FetchResult::new(Some(value), SourceStatus::Fetched, Lineage::of(&token)),
+            Err(error) => FetchResult::failed_under(&token, error),
         };
-        Ok(Fetched { warnings, timing, ..fetched })
+        Ok(FetchResult { warnings, timing, ..fetched })
     }
 
     async fn store(
         &self,
-        outcome: &Result<Arc<SharedValue>, Error>,
-        claim: Arc<InvalidationToken>,
+        outcome: Result<Arc<SharedValue>, Error>,
+        token: Arc<InvalidationToken>,
     ) -> Result<(), Error> {
         let (key, millis) = match outcome {
-            Ok(_) => (self.key, self.useful_millis()),
+            Ok(_) => (self.key, self.retention_millis()),
             Err(_) => (self.failure_key(), self.failure_millis()),
         };
         if !self.uses_cache() || millis == 0 {
@@ -411,16 +369,17 @@ impl Lookup {
         if !self.fetch.policy.invalidate_on.is_empty() {
             cache.catch_up().await?;
         }
-        // A void entry would never be served, but it could replace a newer one.
-        if cache.journal.is_valid(&claim) {
+        // An invalidated entry would never be served, but it could replace a newer entry.
+        if cache.journal.is_valid(&token) {
             let stored_at = self.sources().millis()?;
-            let (outcome, version) = (outcome.clone(), self.fetch.version);
-            cache.put(key, Entry { outcome, stored_at, version, superseded_at: None, claim }, millis).await?;
+            let version = self.fetch.version;
+            let entry = CacheEntry { outcome, stored_at, version, superseded_at: None, token };
+            cache.put(key, entry, millis).await?;
         }
         Ok(())
     }
 }
 
-pub(super) fn unshared(error: &Error) -> String {
+pub(super) fn cache_warning(error: &Error) -> String {
     format!("{error}; sources are fetched without it")
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use crate::plan::Plan;
 
-/// The process's variables, under those that the host has given.
+/// The host's overrides, layered over the process's environment.
 #[derive(Default)]
 pub(crate) struct Environment(pub BTreeMap<String, String>);
 
@@ -14,7 +14,7 @@ impl Environment {
         self.0.get(variable).map(OsString::from).or_else(|| std::env::var_os(variable))
     }
 
-    /// A credential, without the white space that a pasted one often has around it.
+    /// A credential, trimmed, since pasting often adds white space.
     pub fn key(&self, variable: &str) -> Option<String> {
         Some(self.get(variable)?.to_str()?.trim().to_owned()).filter(|key| !key.is_empty())
     }

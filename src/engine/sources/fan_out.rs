@@ -1,4 +1,4 @@
-//! A source with `each`: one fetch for each item, so many at a time.
+//! Fans out a source with `each`: one fetch for each item, with bounded concurrency.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
-use super::cache_policy::Fetched;
-use super::resolve_source::Halt;
+use super::cache_policy::FetchResult;
+use super::resolve_source::ResolveError;
 use super::resolver::Resolver;
 use super::{Lineage, SharedValue, failure};
 use crate::engine::limits::{FAN_OUT_BYTES, FAN_OUT_ITEMS, mebibytes};
@@ -17,59 +17,60 @@ use crate::runtime::error::Error;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{ValueExt, map_of};
 
-pub(super) struct Item<'a> {
-    pub of: &'a FanOut,
-    pub datum: Arc<SharedValue>,
-    /// For the refreshes that go on after the request.
-    pub turns: &'a Arc<Semaphore>,
+pub(super) struct FanOutItem<'a> {
+    pub fan_out: &'a FanOut,
+    pub value: Arc<SharedValue>,
+    /// Limits the background refreshes, which outlive the request.
+    pub refresh_permits: &'a Arc<Semaphore>,
 }
 
-/// An item under its key in the map.
-type Keyed = (Arc<str>, Arc<SharedValue>);
+/// An item with its key in the map of results.
+type KeyedItem = (Arc<str>, Arc<SharedValue>);
 
 impl Resolver<'_> {
-    /// The map of results, and how each item went.
+    /// Fetches every item. Returns the map of values, and each item's result.
     pub(super) async fn fan_out(
         &self,
         name: &str,
         source: &Source,
-        of: &FanOut,
+        fan_out: &FanOut,
         lineage: Lineage,
-    ) -> Result<(Arc<SharedValue>, Vec<Fetched>), Halt> {
-        let concurrency = of.concurrency.clamp(1, FAN_OUT_ITEMS);
-        let turns = &Arc::new(Semaphore::new(concurrency));
-        let mut items = self.items(of)?.into_iter().enumerate();
-        let (mut under_way, mut done, mut bytes) = (FuturesUnordered::new(), BTreeMap::new(), 0);
+    ) -> Result<(Arc<SharedValue>, Vec<FetchResult>), ResolveError> {
+        let concurrency = fan_out.concurrency.clamp(1, FAN_OUT_ITEMS);
+        let refresh_permits = &Arc::new(Semaphore::new(concurrency));
+        let mut items = self.items(fan_out)?.into_iter().enumerate();
+        let mut in_flight = FuturesUnordered::new();
+        let mut done = BTreeMap::new();
+        let mut bytes = 0;
         loop {
-            for (place, (key, datum)) in items.by_ref().take(concurrency - under_way.len()) {
-                let fetch = self.fetch(name, Some(Item { of, datum, turns }), lineage);
-                under_way.push(async move { (place, key, fetch.await) });
+            for (index, (key, value)) in items.by_ref().take(concurrency - in_flight.len()) {
+                let fetch = self.fetch(name, Some(FanOutItem { fan_out, value, refresh_permits }), lineage);
+                in_flight.push(async move { (index, key, fetch.await.unwrap_or_else(FetchResult::failed)) });
             }
-            let Some((place, key, outcome)) = under_way.next().await else { break };
+            let Some((index, key, outcome)) = in_flight.next().await else { break };
             let what = || format!("source `{name}` for {}", quoted(&key));
-            let datum = self.value_of(what, source, &outcome).map_err(Halt::Fatal)?;
-            bytes += datum.as_ref().map_or(0, |datum| datum.weight);
+            let value = self.value_or_fallback(what, source, &outcome).map_err(ResolveError::Fatal)?;
+            bytes += value.as_ref().map_or(0, |value| value.weight);
             if bytes > FAN_OUT_BYTES {
                 let limit = mebibytes(FAN_OUT_BYTES);
-                return Err(
-                    failure(format!("its items together are larger than the limit of {limit}")).into()
-                );
+                let message = format!("its items together are larger than the limit of {limit}");
+                return Err(failure(message).into());
             }
-            done.insert(place, (datum.map(|datum| (key, datum.value.clone())), outcome));
+            done.insert(index, (value.map(|shared| (key, shared.value.clone())), outcome));
         }
         let (entries, outcomes): (Vec<_>, Vec<_>) = done.into_values().unzip();
         Ok((SharedValue::derived(map_of(entries.into_iter().flatten())), outcomes))
     }
 
-    /// The distinct items that are on, in the order first seen.
-    fn items(&self, fan_out: &FanOut) -> Result<Vec<Keyed>, Error> {
-        let (mut seen, mut items) = (HashSet::new(), Vec::new());
-        for item in self.evaluate(fan_out.each.items, &Vec::new())?.value.items().iter() {
-            let (key, item) =
-                (Arc::<str>::from(item.text().unwrap_or_default()), SharedValue::derived(item.clone()));
-            let slots = vec![(fan_out.each.slot.as_str(), item.clone())];
-            let is_on = |when| self.evaluate(when, &slots).map(|on| on.value.is_true());
-            if seen.insert(key.clone()) && fan_out.each.when.map_or(Ok(true), is_on)? {
+    /// The distinct items whose condition holds, in the order first seen.
+    fn items(&self, fan_out: &FanOut) -> Result<Vec<KeyedItem>, Error> {
+        let mut seen = HashSet::new();
+        let mut items = Vec::new();
+        for item in self.evaluate(fan_out.each.items, &[])?.value.items().iter() {
+            let key = Arc::<str>::from(item.text().unwrap_or_default());
+            let item = SharedValue::derived(item.clone());
+            let slots = [(fan_out.each.slot.as_str(), item.clone())];
+            if seen.insert(key.clone()) && self.is_enabled(fan_out.each.when, &slots)? {
                 items.push((key, item));
             }
             if items.len() > FAN_OUT_ITEMS {

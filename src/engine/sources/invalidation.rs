@@ -1,20 +1,20 @@
 //! Matches an invalidation's arguments with those of a fetch.
 //!
-//! Both are taken apart into fields. An entry is void unless some field that both have differs, so leaving a field
-//! out, on either side, can only drop more entries.
+//! Both are flattened into fields. An entry is invalidated unless a field that both have differs, so omitting a field
+//! on either side can only invalidate more entries.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
 use super::cache::Invalidation;
-use super::{Hash, Sources, failure};
+use super::{Hash, SourceContext, failure};
 use crate::plan::{Definition, Expression, Plan, Prompt, Source, Statement, Type, Types};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::{Value, ValueExt, to_json, validate_input};
 
-/// The fields of one argument that are matched. The rest would only take up room in the journal.
+/// The most fields of one argument that are matched. More would only take up room in the journal.
 const MATCHED_FIELDS: usize = 32;
 
 /// The names that lead from an argument to one of its fields. Empty for an argument that has none.
@@ -53,10 +53,11 @@ fn hash_fields(
     Ok(())
 }
 
-/// Whether a prompt, or a source behind it, can read the field at `path` of its input `name`.
+/// Whether a prompt, or a source that it depends on, can read the field at `path` of the input `name`.
 pub(super) fn prompt_reads_field(plan: &Plan, prompt: &Prompt, name: &str, path: &[String]) -> bool {
-    let behind = plan.reach(&prompt.reads, |_| false).into_iter().filter_map(|name| plan.sources.get(name));
-    let ids = plan.templates_of(prompt).into_iter().chain(behind.flat_map(Source::expressions));
+    let dependencies =
+        plan.reach(&prompt.reads, |_| false).into_iter().filter_map(|name| plan.sources.get(name));
+    let ids = plan.templates_of(prompt).into_iter().chain(dependencies.flat_map(Source::expressions));
     let input = Expression::read(name);
     let mut pending: Vec<_> = ids
         .filter_map(|id| plan.templates.get(id.0))
@@ -77,13 +78,13 @@ pub(super) fn prompt_reads_field(plan: &Plan, prompt: &Prompt, name: &str, path:
     false
 }
 
-/// How a field is named in the journal.
+/// A field's name in the journal.
 pub(super) fn field_name(argument: &str, path: &[String]) -> String {
     path.iter().fold(argument.to_owned(), |name, field| format!("{name}.{field:?}"))
 }
 
 /// The same types with every field optional, as an invalidation need give only some of a record.
-fn partial(types: &Types) -> Types {
+fn with_optional_fields(types: &Types) -> Types {
     let mut types = types.clone();
     for definition in types.values_mut() {
         if let Definition::Record(fields) = definition {
@@ -93,8 +94,8 @@ fn partial(types: &Types) -> Types {
     types
 }
 
-impl Sources {
-    /// Once this has returned, no new run on any replica sees a matching value from before it.
+impl SourceContext {
+    /// Publishes an invalidation. After this returns, no new run on any replica sees an older matching value.
     pub async fn invalidate(
         &self,
         plan: &Plan,
@@ -104,18 +105,17 @@ impl Sources {
         let listeners: Vec<_> =
             plan.sources.values().filter(|source| source.policy.invalidate_on.contains(event)).collect();
         if listeners.is_empty() {
-            let known: BTreeSet<_> = plan.events().collect();
-            let message =
-                format!("unknown event {}; {}", quoted(event), suggest::help(event, "events", known));
+            let help = suggest::help(event, "events", BTreeSet::from_iter(plan.events()));
+            let message = format!("unknown event {}; {help}", quoted(event));
             return Err(Error::new(ErrorKind::NotFound, message));
         }
-        let types = partial(&plan.types);
+        let types = with_optional_fields(&plan.types);
         let mut hashes = BTreeMap::<String, Vec<Hash>>::new();
         for (name, json) in &args {
             let declared =
                 listeners.iter().flat_map(|source| source.arguments()).filter(|(own, _)| own == name);
-            for reading in readings(name, json, declared.map(|(_, ty)| ty), &types)? {
-                for (path, hash) in field_hashes(&reading)? {
+            for coerced in coercions(name, json, declared.map(|(_, ty)| ty), &types)? {
+                for (path, hash) in field_hashes(&coerced)? {
                     let known = hashes.entry(field_name(name, &path)).or_default();
                     if !known.contains(&hash) {
                         known.push(hash);
@@ -127,21 +127,21 @@ impl Sources {
     }
 }
 
-/// A given value as each of the `declared` types reads it, and as plain JSON for the types of another plan.
-fn readings<'t>(
+/// A given value coerced to each `declared` type, and also as plain JSON, for entries cached under another plan.
+fn coercions<'t>(
     name: &str,
     json: &Json,
     declared: impl Iterator<Item = &'t Type>,
     types: &Types,
 ) -> Result<Vec<Value>, Error> {
-    let mut readings: Vec<_> = declared.map(|ty| validate_input(name, json, ty, types)).collect();
-    match readings.first() {
+    let mut coercions: Vec<_> = declared.map(|ty| validate_input(name, json, ty, types)).collect();
+    match coercions.first() {
         None => return Ok(Vec::new()),
         // A value of the wrong type would match nothing, and the old entries would silently stay.
-        Some(Err(cause)) if readings.iter().all(Result::is_err) => {
+        Some(Err(cause)) if coercions.iter().all(Result::is_err) => {
             return Err(Error::new(ErrorKind::Data, cause.clone()));
         }
-        Some(_) => readings.push(validate_input(name, json, &Type::Json, types)),
+        Some(_) => coercions.push(validate_input(name, json, &Type::Json, types)),
     }
-    Ok(readings.into_iter().flatten().map(|reading| reading.value).collect())
+    Ok(coercions.into_iter().flatten().map(|coerced| coerced.value).collect())
 }

@@ -1,27 +1,26 @@
-//! What a value inherits from the sources that it was made from.
+//! Lineage: the staleness and the invalidations that a value inherits from the sources that it depends on.
 
-use super::cache::{InvalidationToken, Position};
+use super::cache::{InvalidationToken, JournalPosition};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Lineage {
-    /// Whether the value, or one behind it, is stale or stands in for a failure.
+    /// Whether the value or a dependency is stale, or is the fallback for a failure.
     pub is_degraded: bool,
-    /// The last invalidation of the value or of one behind it. Whatever read them before that is void.
-    pub(super) invalidated_at: Option<Position>,
+    /// The last invalidation of the value or of a dependency. Entries that read the value before then are invalid.
+    pub(super) invalidated_at: Option<JournalPosition>,
 }
 
 impl Lineage {
     pub(super) const DEGRADED: Lineage = Lineage { is_degraded: true, invalidated_at: None };
 
-    pub(super) fn of(claim: &InvalidationToken) -> Lineage {
-        Lineage { is_degraded: false, invalidated_at: claim.invalidated_at() }
+    pub(super) fn of(token: &InvalidationToken) -> Lineage {
+        Lineage { is_degraded: false, invalidated_at: token.invalidated_at() }
     }
 
     #[must_use]
-    pub(super) fn and(self, other: Lineage) -> Lineage {
-        Lineage {
-            is_degraded: self.is_degraded || other.is_degraded,
-            invalidated_at: self.invalidated_at.into_iter().chain(other.invalidated_at).reduce(Position::max),
-        }
+    pub(super) fn merge(self, other: Lineage) -> Lineage {
+        let positions = self.invalidated_at.into_iter().chain(other.invalidated_at);
+        let invalidated_at = positions.reduce(JournalPosition::max);
+        Lineage { is_degraded: self.is_degraded || other.is_degraded, invalidated_at }
     }
 }

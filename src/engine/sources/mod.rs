@@ -1,9 +1,9 @@
 //! Gets the values that a prompt needs: from the cache, a driver or the host's function.
 //!
-//! `resolver` holds one request's values. `settle` works out one source, `fan_out` its items and `fetch` their
-//! arguments. `run_cache` has what the run has seen of a fetch. Otherwise `drivers` render its question, `keys` hash
-//! that, `cache_policy` decides whether it is served or fetched, and `single_flight` shares a fetch among all who
-//! wait for it. `ready` is a short cut for values that are at hand.
+//! `resolver` holds one request's values, and `fast_path` serves those that need no waiting. Otherwise
+//! `resolve_source` resolves one source, `fan_out` its items and `fetch` their arguments. `run_cache` has the results
+//! that the run has pinned. On a miss there, `drivers` render the query, `keys` hash it, `cache_policy` decides
+//! whether to serve or to fetch, and `single_flight` shares a fetch among its callers.
 
 mod blocking;
 mod cache;
@@ -11,11 +11,12 @@ mod cache_policy;
 mod drivers;
 mod environment;
 mod fan_out;
+mod fast_path;
 mod fetch;
 mod invalidation;
 mod keys;
 mod lineage;
-mod ready;
+mod request_values;
 mod resolve_source;
 mod resolver;
 mod run_cache;
@@ -24,7 +25,6 @@ mod single_flight;
 mod timing;
 mod unattended;
 mod value_pool;
-mod values;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -34,18 +34,18 @@ use futures_util::future::BoxFuture;
 use serde_json::Value as Json;
 
 pub(crate) use blocking::BlockingCalls;
-pub(crate) use cache::Cache;
+pub(crate) use cache::SourceCache;
 pub(crate) use environment::Environment;
 pub(crate) use lineage::Lineage;
+pub(crate) use request_values::RequestValues;
 pub(crate) use resolver::Resolver;
 pub(crate) use run_cache::RunCache;
 pub(crate) use secrets::Secrets;
+use timing::FetchTiming;
 pub(crate) use timing::SourceTimes;
-use timing::Timing;
-#[cfg(feature = "server")]
 pub(crate) use value_pool::ValuePool;
-pub(crate) use values::RequestValues;
 
+use crate::runtime::assemble::KnownValue;
 use crate::runtime::error::{BoxError, Error, ErrorKind};
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{ValidatedValue, Value, to_json};
@@ -63,20 +63,21 @@ pub(crate) trait Requester: Send + Sync {
     ) -> Result<BoxFuture<'static, Result<Tape, BoxError>>, Error>;
 
     /// Assembles the prompt that `source` asks, from the values `given`.
-    fn prepare_ask(&self, source: String, given: Given) -> BoxFuture<'static, Result<ModelCall, Error>>;
+    fn prepare_ask(&self, source: String, given: GivenValues)
+    -> BoxFuture<'static, Result<ModelCall, Error>>;
 }
 
-/// A fetch's arguments by name: the declared ones, then its item and whatever else it is given.
-type Arguments = Vec<(String, Arc<SharedValue>)>;
+/// A fetch's arguments by name: the declared arguments, then its `each` item, then the values given to an `ask`.
+type FetchArgs = Vec<(String, Arc<SharedValue>)>;
 
 /// Inputs, and the sources whose values the caller gave.
-pub(crate) type Given = foldhash::HashMap<String, Arc<SharedValue>>;
+pub(crate) type GivenValues = foldhash::HashMap<String, Arc<SharedValue>>;
 
-/// An asked prompt that has been assembled, and not yet sent.
+/// The prompt of an `ask` source, assembled but not yet sent.
 pub(crate) struct ModelCall {
-    /// Of all that the model would be sent.
+    /// A hash of everything that the model would be sent.
     pub hash: Hash,
-    /// Inherited from the sources that the prompt read.
+    /// The merged lineage of the sources that the prompt read.
     pub lineage: Lineage,
     pub warnings: Vec<String>,
     pub send: Box<dyn Fn() -> BoxFuture<'static, Result<ModelAnswer, Error>> + Send + Sync>,
@@ -87,10 +88,10 @@ pub(crate) struct ModelAnswer {
     pub warnings: Vec<String>,
 }
 
-/// What all the requests of an engine share.
-pub(crate) struct Sources {
-    pub cache: Cache,
-    pub flights: single_flight::Flights,
+/// The cache, clients and settings that all of an engine's fetches share.
+pub(crate) struct SourceContext {
+    pub cache: SourceCache,
+    pub flights: single_flight::SingleFlight,
     pub unattended_calls: unattended::UnattendedCalls,
     pub file_reads: BlockingCalls,
     pub clock: Clock,
@@ -99,25 +100,25 @@ pub(crate) struct Sources {
     pub root: PathBuf,
     pub allow_exec: bool,
     #[cfg(feature = "http")]
-    pub http: crate::engine::http::Client,
+    pub http: crate::engine::http::HttpClient,
     #[cfg(feature = "http")]
-    pub pauses: drivers::Pauses,
+    pub pauses: drivers::RateLimitPauses,
 }
 
-impl Sources {
+impl SourceContext {
     /// The engine's own time. A request's `now` never expires anything.
     pub fn now(&self) -> Result<SystemTime, Error> {
         (self.clock)().map_err(|cause| Error::from_hook("clock", cause))
     }
 
-    /// [`Sources::now`], in milliseconds since the Unix epoch.
+    /// [`SourceContext::now`], in milliseconds since the Unix epoch.
     pub fn millis(&self) -> Result<u64, Error> {
         let since = self.now()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(since.as_millis().try_into().unwrap_or(u64::MAX))
     }
 }
 
-/// A value that has been checked against its type.
+/// A value that has been validated against its type, with its size in bytes and a lazily computed hash.
 #[derive(Debug)]
 pub(crate) struct SharedValue {
     pub value: Value,
@@ -130,9 +131,13 @@ impl SharedValue {
         Arc::new(SharedValue { value, weight, hash: OnceLock::new() })
     }
 
-    /// A value made of others, whose weight is theirs to count.
+    /// Wraps a value computed from others. Its weight is zero, since they count the memory.
     fn derived(value: Value) -> Arc<SharedValue> {
         SharedValue::new(ValidatedValue { value, weight: 0 })
+    }
+
+    fn known(&self) -> KnownValue {
+        KnownValue::Value(self.value.clone())
     }
 
     fn hash(&self) -> Result<Hash, Error> {

@@ -1,87 +1,83 @@
-//! The values that a run has seen, by key, so that each of its requests gets the same ones.
+//! Pins the result of each fetch for the length of a run, so that all its requests see the same values.
 
-use parking_lot::Mutex;
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashMapExt};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
+use parking_lot::Mutex;
 use tokio::runtime::{Handle, Id};
 
 use super::Hash;
-use super::cache::Entry;
-use super::cache_policy::{Fetch, Fetched};
-use super::keys::Key;
-use super::value_pool::{Reservation, ValuePool};
+use super::cache::CacheEntry;
+use super::cache_policy::{FetchResult, PendingFetch};
+use super::keys::HashKey;
+use super::value_pool::{PoolReservation, ValuePool};
 use crate::runtime::assembly::SourceStatus;
 
-/// What a run has pinned of each fetch.
 pub(crate) struct RunCache {
-    pins: Mutex<HashMap<Key, Pinned>>,
+    pins: Mutex<HashMap<HashKey, PinnedFetch>>,
     /// Set for the server's runs, whose memory is bounded.
     pool: Option<Arc<ValuePool>>,
 }
 
 #[derive(Clone)]
-pub(super) enum Pinned {
-    /// It was fresh in the cache, so there was nothing to wait for.
-    Cached(Arc<Entry>),
-    Pin(Arc<Pin>),
+pub(super) enum PinnedFetch {
+    /// An entry that the fast path found fresh in the cache.
+    Cached(Arc<CacheEntry>),
+    Cell(Arc<PinCell>),
 }
 
-type Pending = BoxFuture<'static, Fetched>;
+type FetchFuture = BoxFuture<'static, FetchResult>;
 
 #[derive(Default)]
-pub(super) struct Pin {
-    fetched: OnceLock<(Fetched, Option<Reservation>)>,
-    /// Any of the requests that wait for it drives it, so it goes on until the last is cancelled.
-    pending: Mutex<Option<(Id, WeakShared<Pending>)>>,
+pub(super) struct PinCell {
+    fetched: OnceLock<(FetchResult, Option<PoolReservation>)>,
+    /// The fetch in flight and its runtime. Every waiting request polls it, so it runs until the last is cancelled.
+    pending: Mutex<Option<(Id, WeakShared<FetchFuture>)>>,
 }
 
 impl RunCache {
-    pub fn for_sources(count: usize) -> RunCache {
+    pub fn new(source_count: usize, pool: Option<Arc<ValuePool>>) -> RunCache {
         const MOST_EXPECTED: usize = 56;
-        RunCache { pins: Mutex::new(HashMap::with_capacity(count.min(MOST_EXPECTED))), pool: None }
+        let capacity = if pool.is_some() { 0 } else { source_count.min(MOST_EXPECTED) };
+        RunCache { pins: Mutex::new(HashMap::with_capacity(capacity)), pool }
     }
 
-    #[cfg(feature = "server")]
-    pub fn in_pool(pool: Arc<ValuePool>) -> RunCache {
-        RunCache { pins: Mutex::default(), pool: Some(pool) }
-    }
-
-    pub(super) fn of(&self, key: Hash) -> Arc<Pin> {
-        match self.pins.lock().entry(Key(key)).or_insert_with(|| Pinned::Pin(Arc::default())) {
-            Pinned::Pin(pin) => pin.clone(),
-            Pinned::Cached(entry) => {
+    pub(super) fn pin(&self, key: Hash) -> Arc<PinCell> {
+        match self.pins.lock().entry(HashKey(key)).or_insert_with(|| PinnedFetch::Cell(Arc::default())) {
+            PinnedFetch::Cell(pin) => pin.clone(),
+            PinnedFetch::Cached(entry) => {
                 let fetched =
-                    Fetched::cached(entry).map_or_else(OnceLock::new, |fetched| (fetched, None).into());
-                Arc::new(Pin { fetched, pending: Mutex::default() })
+                    FetchResult::cached(entry).map_or_else(OnceLock::new, |fetched| (fetched, None).into());
+                Arc::new(PinCell { fetched, pending: Mutex::default() })
             }
         }
     }
 
-    /// What the run has of a key, or else an entry that is `fresh`, which then stays.
-    pub(super) fn earlier_or(&self, key: Hash, fresh: Option<Arc<Entry>>) -> Option<Pinned> {
-        match self.pins.lock().entry(Key(key)) {
-            Slot::Occupied(slot) => Some(slot.get().clone()),
-            // Only [`RunCache::fill`] puts a value in the pool.
-            Slot::Vacant(_) if self.pool.is_some() => None,
-            Slot::Vacant(slot) => Some(slot.insert(Pinned::Cached(fresh?)).clone()),
+    /// The run's entry for `key`. If there is none, `fresh` is pinned and returned.
+    pub(super) fn get_or_pin(&self, key: Hash, fresh: Option<Arc<CacheEntry>>) -> Option<PinnedFetch> {
+        match self.pins.lock().entry(HashKey(key)) {
+            Occupied(occupied) => Some(occupied.get().clone()),
+            // Only [`RunCache::join_or_fetch`] puts a value in the pool.
+            Vacant(_) if self.pool.is_some() => None,
+            Vacant(vacant) => Some(vacant.insert(PinnedFetch::Cached(fresh?)).clone()),
         }
     }
 
-    /// Waits for the run's fetch under way, or else makes this one. The first outcome stays.
-    pub(super) fn fill(&self, pin: &Arc<Pin>, fetch: Fetch) -> Shared<Pending> {
+    /// Joins the run's fetch in flight, or else starts `fetch`. The first result is pinned.
+    pub(super) fn join_or_fetch(&self, pin: &Arc<PinCell>, fetch: PendingFetch) -> Shared<FetchFuture> {
         let mut pending = pin.pending.lock();
         let runtime = Handle::current().id();
         let ours = pending.as_ref().filter(|(theirs, _)| *theirs == runtime);
-        if let Some(under_way) = ours.and_then(|(_, under_way)| under_way.upgrade()) {
-            return under_way;
+        if let Some(in_flight) = ours.and_then(|(_, in_flight)| in_flight.upgrade()) {
+            return in_flight;
         }
-        let (pin, pool) = (pin.clone(), self.pool.clone());
+        let pin = pin.clone();
+        let pool = self.pool.clone();
         let work = async move {
-            if let Some(fetched) = pin.earlier() {
+            if let Some(fetched) = pin.result() {
                 return fetched;
             }
             let source = fetch.call.live().map(|live| live.digest);
@@ -95,9 +91,9 @@ impl RunCache {
     }
 }
 
-impl Pin {
-    /// The outcome that an earlier request of the run got.
-    pub fn earlier(&self) -> Option<Fetched> {
+impl PinCell {
+    /// The result that an earlier request of the run pinned, reported as cached.
+    pub fn result(&self) -> Option<FetchResult> {
         let mut fetched = self.fetched.get()?.0.clone();
         fetched.timing.took = None;
         if fetched.status == SourceStatus::Fetched {

@@ -1,4 +1,4 @@
-//! Keeps the values of secrets and API keys out of results and errors, where an upstream may have echoed them.
+//! Redacts secrets and API keys from results and errors, where an upstream may have echoed them.
 
 use std::ops::Range;
 
@@ -14,17 +14,17 @@ const SHORTEST_IN_DATA: usize = 8;
 /// A garbled message does less harm than a garbled value.
 const SHORTEST_IN_MESSAGE: usize = 4;
 
-/// The secrets in use, longest first, so that one which holds another goes whole.
+/// The secrets in use, longest first, so that a secret that contains another is redacted whole.
 pub(crate) struct Secrets(Vec<Secret>);
 
 struct Secret {
     variable: String,
     value: String,
-    stand_in: &'static str,
+    placeholder: &'static str,
 }
 
-/// `text` after its first character, if that is `c` as it is, or as JSON, a URL or HTML may escape it.
-fn after_char(text: &str, c: char) -> Option<&str> {
+/// Strips `c` from the start of `text`, whether it is literal or escaped for JSON, a URL or HTML.
+fn strip_char(text: &str, c: char) -> Option<&str> {
     let code = u32::from(c);
     let escapes = match text.as_bytes().first() {
         Some(b'%') => ["%", "%25"]
@@ -50,7 +50,7 @@ fn after_char(text: &str, c: char) -> Option<&str> {
 }
 
 impl Secret {
-    /// The first place where `text` holds the value, with any of its characters escaped.
+    /// The first occurrence of the secret in `text`, with any of its characters escaped.
     fn find_in(&self, text: &str) -> Option<Range<usize>> {
         // Encoders leave letters and digits alone.
         let first = self.value.chars().next()?;
@@ -59,7 +59,7 @@ impl Secret {
             let from_here = text.get(start..)?;
             let rest = from_here
                 .strip_prefix(&self.value)
-                .or_else(|| self.value.chars().try_fold(from_here, after_char))?;
+                .or_else(|| self.value.chars().try_fold(from_here, strip_char))?;
             Some(start..text.len() - rest.len())
         })
     }
@@ -69,7 +69,7 @@ impl Secret {
         while let Some((before, after)) =
             self.find_in(text).and_then(|found| text.get(..found.start).zip(text.get(found.end..)))
         {
-            redacted.extend([before, self.stand_in]);
+            redacted.extend([before, self.placeholder]);
             text = after;
         }
         redacted + text
@@ -86,8 +86,8 @@ impl Secrets {
             if let Some(value) = environment.key(variable)
                 && (is_key || is_declared || variable.starts_with("PROMPTPLAN_"))
             {
-                let stand_in = if is_key { "[key]" } else { "[secret]" };
-                all.push(Secret { variable: variable.to_owned(), value, stand_in });
+                let placeholder = if is_key { "[key]" } else { "[secret]" };
+                all.push(Secret { variable: variable.to_owned(), value, placeholder });
             }
         }
         all.sort_by_key(|secret| std::cmp::Reverse(secret.value.len()));
@@ -96,7 +96,7 @@ impl Secrets {
 
     #[cfg(feature = "http")]
     pub fn with_url_credential(mut self, value: String) -> Secrets {
-        self.0.push(Secret { variable: "its URL".to_owned(), value, stand_in: "[secret]" });
+        self.0.push(Secret { variable: "its URL".to_owned(), value, placeholder: "[secret]" });
         self
     }
 

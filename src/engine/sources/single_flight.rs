@@ -1,6 +1,5 @@
-//! One fetch for all who miss the same key at the same time.
+//! Single-flight: callers that miss the same key at the same time share one fetch.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
@@ -8,62 +7,68 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use tokio::runtime::{Handle, Id};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::cache::InvalidationToken;
-use super::cache_policy::Fetched;
+use super::cache_policy::FetchResult;
 use super::{Hash, failure};
 use crate::engine::executor::{AbortOnDrop, boxed};
 use crate::runtime::error::Error;
 use crate::runtime::time::format_millis;
 
-/// A fetch is shared only within its runtime: another may be blocked by the very caller that would wait for it,
-/// or be shut down under it.
-type Route = (Id, Hash);
+/// A cache key within one Tokio runtime. Fetches are not shared across runtimes: another runtime may be blocked by
+/// the very caller that would wait for it, or may shut down.
+type FlightKey = (Id, Hash);
 
-#[derive(Default)]
-pub(crate) struct Flights(Arc<Mutex<HashMap<Route, Weak<Flight>>>>);
+#[derive(Clone, Default)]
+pub(crate) struct SingleFlight(Arc<Mutex<HashMap<FlightKey, Weak<Flight>>>>);
 
-/// A fetch, on a task of its own so that no one caller's cancellation ends it. It ends when nobody waits.
+/// A shared fetch. It has its own task, so that cancelling one caller does not end it. It ends when nobody waits.
 pub(super) struct Flight {
-    result: Shared<BoxFuture<'static, Fetched>>,
-    pub claim: Arc<InvalidationToken>,
+    result: Shared<BoxFuture<'static, FetchResult>>,
+    pub token: Arc<InvalidationToken>,
     pub started: Instant,
-    key: Route,
-    flights: Arc<Mutex<HashMap<Route, Weak<Flight>>>>,
+    key: FlightKey,
+    flights: SingleFlight,
 }
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        let mut flights = self.flights.lock();
-        if flights.get(&self.key).is_some_and(|listed| std::ptr::eq(listed.as_ptr(), self)) {
-            flights.remove(&self.key);
-        }
+        self.flights.unregister(&self.key, self);
     }
 }
 
 impl Flight {
-    pub async fn result(self: Arc<Self>) -> Fetched {
+    pub async fn result(self: Arc<Self>) -> FetchResult {
         self.result.clone().await
     }
 }
 
-impl Flights {
-    /// Joins the fetch under way for `key` if it passes `may_join`, or else starts `fetch`.
-    /// A fetch that is started with a permit in `keep_alive` goes on when nobody waits.
+impl SingleFlight {
+    /// Removes `flight`, unless a newer flight has taken its key.
+    fn unregister(&self, key: &FlightKey, flight: *const Flight) {
+        let mut flights = self.0.lock();
+        if flights.get(key).is_some_and(|listed| std::ptr::eq(listed.as_ptr(), flight)) {
+            flights.remove(key);
+        }
+    }
+
+    /// Joins the fetch in flight for `key` if it passes `may_join`, or else starts `fetch`. A fetch that is started
+    /// with a permit in `keep_alive` goes on when nobody waits.
     pub(super) fn join_or_start(
         &self,
         key: Hash,
-        claim: Arc<InvalidationToken>,
+        token: Arc<InvalidationToken>,
         keep_alive: Option<OwnedSemaphorePermit>,
         may_join: impl FnOnce(&Flight) -> bool,
-        fetch: impl Future<Output = Fetched> + Send + 'static,
+        fetch: impl Future<Output = FetchResult> + Send + 'static,
     ) -> Arc<Flight> {
         let key = (Handle::current().id(), key);
-        // Declared first, so that it is dropped after the lock, which dropping a flight takes.
+        // Declared before the guard, so that it is dropped after it: dropping a flight takes the lock.
         let current;
         let mut flights = self.0.lock();
         current = flights.get(&key).and_then(Weak::upgrade);
@@ -71,18 +76,16 @@ impl Flights {
             return flight.clone();
         }
         let flight = Arc::new_cyclic(|own: &Weak<Flight>| {
-            let (own, listing) = (own.clone(), self.0.clone());
-            let task = Task::spawn(async move {
+            let own = own.clone();
+            let registry = self.clone();
+            let task = FetchTask::spawn(async move {
                 let fetched = fetch.await;
-                // Callers that are slow to collect the result must not keep it on offer to new ones.
-                let mut flights = listing.lock();
-                if flights.get(&key).is_some_and(|listed| listed.ptr_eq(&own)) {
-                    flights.remove(&key);
-                }
+                // New callers must not join a finished fetch just because its callers are slow to collect it.
+                registry.unregister(&key, own.as_ptr());
                 fetched
             });
-            let result = task.finish().map(|done| done.unwrap_or_else(Fetched::failed)).boxed().shared();
-            Flight { result, claim, started: Instant::now(), key, flights: self.0.clone() }
+            let result = task.finish().map(|done| done.unwrap_or_else(FetchResult::failed)).boxed().shared();
+            Flight { result, token, started: Instant::now(), key, flights: self.clone() }
         });
         flights.insert(key, Arc::downgrade(&flight));
         drop(flights);
@@ -93,33 +96,30 @@ impl Flights {
     }
 }
 
-/// Work whose panic is an error. It is cancelled when this is dropped.
-pub(super) struct Task<T>(AbortOnDrop<std::thread::Result<T>>);
+/// A spawned task that turns a panic into an error, and is aborted on drop.
+pub(super) struct FetchTask<T>(AbortOnDrop<std::thread::Result<T>>);
 
-impl<T: Send + 'static> Task<T> {
-    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        Task(AbortOnDrop(tokio::spawn(boxed(AssertUnwindSafe(work).catch_unwind().in_current_span()))))
+impl<T: Send + 'static> FetchTask<T> {
+    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> FetchTask<T> {
+        FetchTask(AbortOnDrop(tokio::spawn(boxed(AssertUnwindSafe(work).catch_unwind().in_current_span()))))
     }
 
     async fn finish(mut self) -> Result<T, Error> {
         match (&mut self.0.0).await {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(panic)) => {
-                let words = panic
-                    .downcast_ref::<&str>()
-                    .copied()
-                    .or(panic.downcast_ref::<String>().map(String::as_str));
-                Err(failure(format!("it panicked: {}", words.unwrap_or("no message"))))
+                let formatted = panic.downcast_ref::<String>().map(String::as_str);
+                let message = panic.downcast_ref::<&str>().copied().or(formatted);
+                Err(failure(format!("it panicked: {}", message.unwrap_or("no message"))))
             }
             Err(_) => Err(failure("its runtime has shut down")),
         }
     }
 
-    /// The timer is outside the task, so it also fires for one that never yields.
-    pub async fn within(self, millis: u64) -> Result<T, Error> {
-        tokio::time::timeout(Duration::from_millis(millis), self.finish())
-            .await
-            .map_err(|_| timed_out(millis))?
+    /// Waits for up to `millis`. The timer is outside the task, so it fires even if the task never yields.
+    pub async fn join_within(self, millis: u64) -> Result<T, Error> {
+        let finished = tokio::time::timeout(Duration::from_millis(millis), self.finish()).await;
+        finished.map_err(|_| timed_out(millis))?
     }
 }
 

@@ -1,4 +1,4 @@
-//! How old a source's value is, and how long its fetch took. Both go by the engine's clock, in milliseconds.
+//! The age of a source's value and the duration of its fetch, in milliseconds of the engine's clock.
 
 use std::collections::BTreeMap;
 
@@ -8,28 +8,24 @@ use super::Resolver;
 use crate::runtime::error::Error;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Timing {
-    /// When its driver gave the value.
+pub(super) struct FetchTiming {
+    /// The time at which the driver returned the value.
     pub fetched_at: Option<u64>,
-    /// How long its driver ran, if this request waited for that.
+    /// The time that the driver took, if this request waited for it.
     pub took: Option<u64>,
 }
 
-/// These differ from one request to the next, so they are no part of an assembly's own JSON.
+/// A source's times, for `explain`. They differ between requests, so they are not part of an assembly's JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct SourceTimes {
     pub age_ms: Option<u64>,
     pub fetch_ms: Option<u64>,
 }
 
-impl Timing {
-    pub fn kept_since(stored_at: u64) -> Timing {
-        Timing { fetched_at: Some(stored_at), took: None }
-    }
-
-    /// For the items of an `each`: the older value and the slower fetch.
-    pub fn worse(self, other: Timing) -> Timing {
-        Timing {
+impl FetchTiming {
+    /// Merges the timings of two items of an `each`, keeping the older value and the slower fetch.
+    pub fn merge(self, other: FetchTiming) -> FetchTiming {
+        FetchTiming {
             fetched_at: self.fetched_at.into_iter().chain(other.fetched_at).min(),
             took: self.took.max(other.took),
         }
@@ -37,15 +33,13 @@ impl Timing {
 }
 
 impl Resolver<'_> {
-    /// By source, for those that this request has needed.
+    /// The times of each source that this request has resolved.
     pub fn times(&self) -> Result<BTreeMap<String, SourceTimes>, Error> {
         let now = self.sources.millis()?;
         let times = |name: &String| {
-            let Timing { fetched_at, took } = self.settled(name)?.timing;
-            Some((
-                name.clone(),
-                SourceTimes { age_ms: fetched_at.map(|at| now.saturating_sub(at)), fetch_ms: took },
-            ))
+            let FetchTiming { fetched_at, took } = self.resolved(name)?.timing;
+            let age_ms = fetched_at.map(|at| now.saturating_sub(at));
+            Some((name.clone(), SourceTimes { age_ms, fetch_ms: took }))
         };
         Ok(self.program.plan.sources.keys().filter_map(times).collect())
     }
@@ -59,13 +53,13 @@ mod tests {
 
     use serde_json::Value as Json;
 
-    use crate::engine::{Engine, Options, Run};
+    use crate::engine::{AssembleOptions, Engine, Run};
 
     const MINUTE: u64 = 60_000;
 
     /// The status, the age and the time of the only source.
     async fn state(run: &Run) -> String {
-        let options = Options { is_detailed: true, ..Options::default() };
+        let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
         let assembly = run.assemble_with("p", Default::default(), options).await.unwrap();
         let times = assembly.trace().unwrap().times["n"];
         format!("{} {:?} {:?}", assembly.sources[0].status.name(), times.age_ms, times.fetch_ms)
@@ -77,7 +71,8 @@ mod tests {
         let kdl = "source n int ttl=\"5m\" stale-for=\"1h\"\nprompt p { user text=\"{{ n }}\" }";
         std::fs::write(folder.path().join("main.kdl"), kdl).unwrap();
         let millis = Arc::new(AtomicU64::new(0));
-        let (read, moved) = (millis.clone(), millis.clone());
+        let read = millis.clone();
+        let moved = millis.clone();
         let fetch = move |_: Json| {
             let is_first = moved.fetch_add(40, Ordering::SeqCst) == 0;
             std::future::ready(is_first.then_some(1).ok_or("down"))

@@ -20,7 +20,7 @@ impl UnattendedCalls {
         self.0.clone().try_acquire_owned().ok()
     }
 
-    /// Waits until none is under way.
+    /// Waits until no unattended call is in flight.
     #[cfg(feature = "server")]
     pub async fn finished(&self) {
         drop(self.0.acquire_many(UNATTENDED_CALLS).await);

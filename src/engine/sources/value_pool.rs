@@ -1,34 +1,34 @@
-//! Counts the memory that live runs pin. Equal values of one source are held once, however many runs have them.
+//! Counts the memory that live runs pin, and interns equal values of a source so that runs share one copy.
 
-use parking_lot::Mutex;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-use super::cache_policy::Fetched;
-use super::keys::{Key, combine};
+use super::cache_policy::FetchResult;
+use super::keys::{HashKey, combine};
 use super::{Hash, SharedValue};
 
-/// What a run's pin costs beside its value.
+/// The overhead of a run's pin, beside its value.
 const PIN_BYTES: usize = 320;
-/// What the pool's record of a value costs.
+/// The overhead of a pooled value.
 const POOLED_BYTES: usize = 192;
 
 #[derive(Default)]
-pub(crate) struct ValuePool(Mutex<Contents>);
+pub(crate) struct ValuePool(Mutex<PoolState>);
 
 #[derive(Default)]
-struct Contents {
+struct PoolState {
     /// Each value, and how many pins hold it.
-    values: HashMap<Key, (Arc<SharedValue>, usize)>,
+    values: HashMap<HashKey, (Arc<SharedValue>, usize)>,
     bytes: usize,
 }
 
-/// One pin's share of the pool, which is given back when this is dropped.
-pub(super) struct Reservation {
+/// One pin's share of the pool, which is released on drop.
+pub(super) struct PoolReservation {
     pool: Arc<ValuePool>,
-    value: Option<Key>,
+    key: Option<HashKey>,
     own_bytes: usize,
 }
 
@@ -38,39 +38,39 @@ impl ValuePool {
         self.0.lock().bytes
     }
 
-    /// Counts an outcome of the source with this digest, and swaps its value for an equal one that is held already.
-    pub(super) fn reserve(self: Arc<Self>, source: Hash, fetched: &mut Fetched) -> Reservation {
+    /// Counts a result of the source whose digest is `source`, and swaps its value for the pooled copy.
+    pub(super) fn reserve(self: Arc<Self>, source: Hash, fetched: &mut FetchResult) -> PoolReservation {
         let messages = fetched.error.iter().map(ToString::to_string).chain(fetched.warnings.iter().cloned());
         let mut own_bytes = PIN_BYTES + messages.map(|message| message.len()).sum::<usize>();
-        let hash = fetched.datum.as_ref().and_then(|datum| datum.hash().ok());
-        let value = hash.map(|hash| Key(combine("pooled", [source, hash])));
+        let hash = fetched.value.as_ref().and_then(|value| value.hash().ok());
+        let key = hash.map(|hash| HashKey(combine("pooled", [source, hash])));
         let mut guard = self.0.lock();
-        let contents = &mut *guard;
-        match (&mut fetched.datum, value) {
-            (Some(datum), Some(key)) => {
-                let (pooled, pins) = contents.values.entry(key).or_insert_with(|| {
-                    contents.bytes += POOLED_BYTES + datum.weight;
-                    (datum.clone(), 0)
+        let state = &mut *guard;
+        match (&mut fetched.value, key) {
+            (Some(value), Some(key)) => {
+                let (pooled, pins) = state.values.entry(key).or_insert_with(|| {
+                    state.bytes += POOLED_BYTES + value.weight;
+                    (value.clone(), 0)
                 });
                 *pins += 1;
-                *datum = pooled.clone();
+                *value = pooled.clone();
             }
-            (unhashed, _) => own_bytes += unhashed.as_ref().map_or(0, |datum| datum.weight),
+            (unhashed, _) => own_bytes += unhashed.as_ref().map_or(0, |value| value.weight),
         }
-        contents.bytes += own_bytes;
+        state.bytes += own_bytes;
         drop(guard);
-        Reservation { pool: self, value, own_bytes }
+        PoolReservation { pool: self, key, own_bytes }
     }
 }
 
-impl Drop for Reservation {
+impl Drop for PoolReservation {
     fn drop(&mut self) {
-        let contents = &mut *self.pool.0.lock();
-        contents.bytes -= self.own_bytes;
-        if let Some(Entry::Occupied(mut pooled)) = self.value.map(|key| contents.values.entry(key)) {
+        let state = &mut *self.pool.0.lock();
+        state.bytes -= self.own_bytes;
+        if let Some(Entry::Occupied(mut pooled)) = self.key.map(|key| state.values.entry(key)) {
             pooled.get_mut().1 -= 1;
             if pooled.get().1 == 0 {
-                contents.bytes -= POOLED_BYTES + pooled.remove().0.weight;
+                state.bytes -= POOLED_BYTES + pooled.remove().0.weight;
             }
         }
     }

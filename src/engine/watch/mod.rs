@@ -1,10 +1,10 @@
 //! Reloads when files change.
 //!
-//! A watch on a file or a folder dies when that is replaced, so we watch each folder on the way to it, for the
-//! one name that leads on, and renew the watches after each change. Nothing is decided by an mtime.
+//! A watch dies when its file or folder is replaced. So each folder on the path to a file is watched for the one name
+//! that leads on, and the watches are renewed after each change. No decision depends on an mtime.
 //!
-//! Invariant: a reading is adopted only if all that it read was watched and left alone before, during and just
-//! after it. Only files that stay busy for longer than `PATIENCE` are taken as they are.
+//! Invariant: a load is applied only if every file that it read was watched and unchanged before, during and just
+//! after the load. The exception is files that stay busy for longer than `MAX_RELOAD_DELAY`.
 
 mod events;
 mod route;
@@ -14,138 +14,136 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::{EngineCore, setup_error};
 use crate::plan::{Driver, Piece};
-use crate::runtime::error::{Error, ErrorKind};
-use events::{Events, Stopped, Stopper};
-use route::Routes;
+use crate::runtime::error::Error;
+use events::{FileEvents, StopGuard, Stopped};
+use route::PathRoutes;
 #[cfg(feature = "server")]
-pub(crate) use route::content as content_hash;
+pub(crate) use route::content_hash;
 
-/// How long the files must be left alone before they are read. A save or a checkout is many events.
-const QUIET: Duration = Duration::from_millis(60);
-/// How long after a reading we listen for a write that overlapped it, since its event comes by another thread.
-const ECHO: Duration = Duration::from_millis(20);
-/// How long a reload may be put off by files that keep changing, or stay open for writing.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How often the files are read where they cannot be watched.
+/// The time without events that must pass before the files are read. A save or a checkout is many events.
+const DEBOUNCE: Duration = Duration::from_millis(60);
+/// The wait after a load for the event of an overlapping write, which arrives through another thread.
+const EVENT_LATENCY: Duration = Duration::from_millis(20);
+/// The longest that a reload is put off by files that keep changing, or stay open for writing.
+const MAX_RELOAD_DELAY: Duration = Duration::from_secs(10);
+/// The polling interval for files that cannot be watched.
 const FALLBACK_POLL: Duration = Duration::from_secs(2);
 
 /// The engine's end of its watcher, which stops when this is dropped.
-pub(super) struct Watching {
-    consulted: BTreeSet<PathBuf>,
-    stopper: Option<Stopper>,
+pub(super) struct WatchHandle {
+    /// The files of the first load, until the watcher takes them.
+    pub consulted: BTreeSet<PathBuf>,
+    pub stop_guard: Option<StopGuard>,
 }
 
-impl Watching {
-    pub fn new(consulted: BTreeSet<PathBuf>) -> Watching {
-        Watching { consulted, stopper: None }
-    }
-}
-
-/// The watches are set by the time that this returns.
-pub(super) fn start(shared: &Arc<Shared>) -> Result<(), Error> {
-    if !shared.reloader.options.watch {
+/// Starts the watcher's thread, if watching is on. The watches are in place when this returns.
+pub(super) fn start(core: &Arc<EngineCore>) -> Result<(), Error> {
+    if !core.reloader.options.watch {
         return Ok(());
     }
-    let ((events, stopper), mut watching) = (Events::new(), shared.reloader.watching.lock());
-    watching.stopper = Some(stopper);
-    let consulted = std::mem::take(&mut watching.consulted);
-    let mut watcher = Watcher { engine: Arc::downgrade(shared), consulted, events, polling: None };
-    watcher.arm(shared);
+    let (events, stop_guard) = FileEvents::new();
+    let mut watch_handle = core.reloader.watch_handle.lock();
+    watch_handle.stop_guard = Some(stop_guard);
+    let consulted = std::mem::take(&mut watch_handle.consulted);
+    let mut watcher = ProjectWatcher { engine: Arc::downgrade(core), consulted, events, polling: None };
+    watcher.renew_watches(core);
     let thread = std::thread::Builder::new().name("promptplan-watch".to_owned()).spawn(move || watcher.run());
-    thread
-        .map(drop)
-        .map_err(|error| Error::new(ErrorKind::Setup, format!("cannot start the watcher: {error}")))
+    thread.map(drop).map_err(|error| setup_error(format!("cannot start the watcher: {error}")))
 }
 
-struct Watcher {
-    engine: Weak<Shared>,
+struct ProjectWatcher {
+    engine: Weak<EngineCore>,
     consulted: BTreeSet<PathBuf>,
-    events: Events,
-    polling: Option<Polling>,
+    events: FileEvents,
+    polling: Option<PollState>,
 }
 
-struct Polling {
+struct PollState {
     interval: Duration,
     paths: BTreeSet<PathBuf>,
-    /// A hash of the files as they were before the last reading.
+    /// A hash of the files as they were before the last load.
     content: blake3::Hash,
 }
 
-impl Watcher {
+impl ProjectWatcher {
     /// Starts with a reload, for whatever changed between the first load and the first watch.
     fn run(mut self) -> Result<(), Stopped> {
         loop {
-            let deadline = Instant::now() + PATIENCE;
-            self.events.debounce(QUIET, deadline)?;
+            let deadline = Instant::now() + MAX_RELOAD_DELAY;
+            self.events.debounce(DEBOUNCE, deadline)?;
             while !self.try_reload(deadline)? {
-                self.events.debounce(QUIET, deadline)?;
+                self.events.debounce(DEBOUNCE, deadline)?;
             }
-            // A plan that was adopted in haste, or a preview's new data file, may need more watches.
-            if self.events.covers(&Routes::to(&self.paths(&*self.engine()?))) {
+            // A plan applied at the deadline, or a preview's new data file, may need more watches: then loop at once.
+            if self.events.covers(&PathRoutes::to(&self.paths(&*self.engine()?))) {
                 let interval = self.polling.as_ref().map_or(Duration::MAX, |polling| polling.interval);
                 while !self.changes_within(interval)? {}
             }
         }
     }
 
-    fn engine(&self) -> Result<Arc<Shared>, Stopped> {
+    fn engine(&self) -> Result<Arc<EngineCore>, Stopped> {
         self.engine.upgrade().ok_or(Stopped)
     }
 
     fn changes_within(&mut self, time: Duration) -> Result<bool, Stopped> {
-        let differs = |polling: &Polling| route::content(&polling.paths) != polling.content;
+        let differs = |polling: &PollState| route::content_hash(&polling.paths) != polling.content;
         Ok(self.events.next(time)? || self.polling.as_ref().is_some_and(differs))
     }
 
-    /// Returns whether the reading could be trusted.
+    /// Loads and applies the plan. Returns false if the files may have changed during the load.
     fn try_reload(&mut self, deadline: Instant) -> Result<bool, Stopped> {
-        let (shared, _span) = (self.engine()?, tracing::info_span!("reload").entered());
-        let (reloader, watched) = (&shared.reloader, self.arm(&shared));
-        let turn = reloader.turn.lock();
+        let core = self.engine()?;
+        let _span = tracing::info_span!("reload").entered();
+        let reloader = &core.reloader;
+        let watched = self.renew_watches(&core);
+        let guard = reloader.reload_lock.lock();
         let loaded = reloader.origin.load();
         self.consulted = loaded.consulted;
         if Instant::now() < deadline {
-            let paths = self.paths(&shared);
-            let was_watched = paths.is_subset(&watched) && self.events.covers(&Routes::to(&paths));
-            if !was_watched || self.changes_within(ECHO)? {
+            let paths = self.paths(&core);
+            let was_watched = paths.is_subset(&watched) && self.events.covers(&PathRoutes::to(&paths));
+            if !was_watched || self.changes_within(EVENT_LATENCY)? {
                 return Ok(false);
             }
         }
-        let changed = shared.adopt(loaded.program);
-        drop(turn);
-        reloader.announce(changed);
-        reloader.options.preview.iter().for_each(|(_, listener)| listener(&reloader.status()));
+        let changed = core.apply_reload(loaded.program);
+        drop(guard);
+        reloader.notify_listener(changed);
+        if let Some((_, listener)) = &reloader.options.preview {
+            listener(&reloader.status());
+        }
         Ok(true)
     }
 
-    fn paths(&self, shared: &Shared) -> BTreeSet<PathBuf> {
+    fn paths(&self, core: &EngineCore) -> BTreeSet<PathBuf> {
         let mut paths = self.consulted.clone();
-        let Some((more, _)) = &shared.reloader.options.preview else { return paths };
+        let Some((more, _)) = &core.reloader.options.preview else { return paths };
         paths.extend(more.iter().cloned());
-        let program = shared.reloader.program();
+        let program = core.reloader.program();
         for source in program.plan.sources.values() {
             if let Driver::File { folder, path } = &source.driver
                 && let Ok([Piece::Text(path)]) = program.template(*path).map(|path| path.pieces.as_slice())
             {
-                paths.insert(shared.sources.root.join(folder).join(path));
+                paths.insert(core.sources.root.join(folder).join(path));
             }
         }
         paths
     }
 
-    /// Watches what the last reading depended on, and returns that.
-    fn arm(&mut self, shared: &Shared) -> BTreeSet<PathBuf> {
-        let paths = self.paths(shared);
-        let failure = self.events.watch(Routes::to(&paths)).err();
+    /// Watches the paths that the last load depended on, and returns them.
+    fn renew_watches(&mut self, core: &EngineCore) -> BTreeSet<PathBuf> {
+        let paths = self.paths(core);
+        let failure = self.events.watch(PathRoutes::to(&paths)).err();
         if let (Some(error), None) = (&failure, &self.polling) {
             tracing::warn!(%error, "the files cannot be watched, so they are polled");
         }
-        let interval = shared.reloader.options.poll.or(failure.map(|_| FALLBACK_POLL));
-        self.polling = interval.map(|interval| Polling {
-            interval: interval.max(ECHO),
-            content: route::content(&paths),
+        let interval = core.reloader.options.poll.or(failure.map(|_| FALLBACK_POLL));
+        self.polling = interval.map(|interval| PollState {
+            interval: interval.max(EVENT_LATENCY),
+            content: route::content_hash(&paths),
             paths: paths.clone(),
         });
         paths

@@ -1,9 +1,9 @@
-//! The latest invalidations, in order.
+//! The journal: a bounded log of the latest invalidations, against which cached values are validated.
 
-use parking_lot::RwLock;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::limits::JOURNAL_ENTRIES;
@@ -12,61 +12,61 @@ use crate::engine::sources::{Hash, Lineage};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::engine::sources) struct Invalidation {
     pub event: String,
-    /// By path, the hashes of the given value as each listening source would read it.
+    /// The hashes of each given field by its path, one for each way that a listening source would read the field.
     pub args: BTreeMap<String, Vec<Hash>>,
 }
 
-/// A place in the journal: just after its first `count` invalidations.
+/// The point in the journal just after its first `count` invalidations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::engine::sources) struct Position {
+pub(in crate::engine::sources) struct JournalPosition {
     pub epoch: u64,
     pub count: u64,
 }
 
-impl Position {
-    /// Stands for an invalidation that cannot be placed. No fetch counts as later than it.
-    pub const UNKNOWN: Position = Position { epoch: 0, count: u64::MAX };
+impl JournalPosition {
+    /// The position of an invalidation whose order is unknown. No fetch counts as later.
+    pub const UNKNOWN: JournalPosition = JournalPosition { epoch: 0, count: u64::MAX };
 
-    pub fn max(self, other: Position) -> Position {
+    pub fn max(self, other: JournalPosition) -> JournalPosition {
         if self.epoch == other.epoch {
-            Position { count: self.count.max(other.count), ..self }
+            JournalPosition { count: self.count.max(other.count), ..self }
         } else {
-            Position::UNKNOWN
+            JournalPosition::UNKNOWN
         }
     }
 }
 
-/// Says which invalidations void a value, and where the journal stood when its fetch began.
+/// A record of which invalidations apply to a value, and of the journal's position when its fetch began.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::engine::sources) struct InvalidationToken {
     events: Vec<String>,
-    /// By path, the hashes of the arguments that invalidations are matched with.
+    /// The hash of each argument field by its path, for matching with invalidations.
     args: Vec<(String, Hash)>,
-    began: Position,
+    began: JournalPosition,
     /// The last matching invalidation before the fetch, or a later position. None without `events`.
-    invalidated_at: Option<Position>,
-    /// The number of invalidations that the value is known to have outlived.
+    invalidated_at: Option<JournalPosition>,
+    /// The length of the journal's prefix that is known not to invalidate the value.
     outlived: AtomicU64,
 }
 
-/// How a new claim finds its last invalidation, which only the sources that read its value need to know.
+/// The way that a new token finds its `invalidated_at`, which only sources that read the value need.
 #[derive(Clone, Copy)]
 pub(in crate::engine::sources) enum LookBack {
     Search,
     /// No source reads the value.
     Skip,
-    /// The shared journal is out of reach.
+    /// The shared journal is unreachable.
     Impossible,
 }
 
 #[derive(Default)]
-pub(in crate::engine::sources) struct Journal(RwLock<Log>);
+pub(in crate::engine::sources) struct Journal(RwLock<JournalState>);
 
 #[derive(Default)]
-struct Log {
-    /// Changes when a shared journal may have lost entries, which voids all earlier claims.
+struct JournalState {
+    /// An id that changes when a shared journal may have lost entries, which invalidates all earlier tokens.
     epoch: u64,
-    /// The number of invalidations so far, of which `latest` has the last.
+    /// The number of invalidations so far. `latest` holds the most recent.
     count: u64,
     latest: VecDeque<Invalidation>,
 }
@@ -77,7 +77,7 @@ impl InvalidationToken {
         names.map(|name| name.len() + 96).sum()
     }
 
-    fn can_lapse(&self) -> bool {
+    fn is_invalidatable(&self) -> bool {
         !self.events.is_empty()
     }
 
@@ -85,7 +85,7 @@ impl InvalidationToken {
         self.outlived.load(Ordering::Relaxed)
     }
 
-    pub fn invalidated_at(&self) -> Option<Position> {
+    pub fn invalidated_at(&self) -> Option<JournalPosition> {
         self.invalidated_at
     }
 
@@ -94,7 +94,7 @@ impl InvalidationToken {
         lineage.invalidated_at.is_none_or(|at| at.epoch == self.began.epoch && at.count <= self.began.count)
     }
 
-    fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
+    fn is_matched_by(&self, invalidation: &Invalidation) -> bool {
         let matches = |(name, hash): &(String, Hash)| {
             invalidation.args.get(name).is_none_or(|given| given.contains(hash))
         };
@@ -102,16 +102,16 @@ impl InvalidationToken {
     }
 }
 
-impl Log {
-    fn is_valid(&self, claim: &InvalidationToken) -> bool {
-        let unseen = usize::try_from(self.count.saturating_sub(claim.outlived())).unwrap_or(usize::MAX);
-        let holds = claim.began.epoch == self.epoch
+impl JournalState {
+    fn is_valid(&self, token: &InvalidationToken) -> bool {
+        let unseen = usize::try_from(self.count.saturating_sub(token.outlived())).unwrap_or(usize::MAX);
+        let is_valid = token.began.epoch == self.epoch
             && unseen <= self.latest.len()
-            && !self.latest.iter().rev().take(unseen).any(|invalidation| claim.is_hit_by(invalidation));
-        if holds && unseen > 0 {
-            claim.outlived.fetch_max(self.count, Ordering::Relaxed);
+            && !self.latest.iter().rev().take(unseen).any(|invalidation| token.is_matched_by(invalidation));
+        if is_valid && unseen > 0 {
+            token.outlived.fetch_max(self.count, Ordering::Relaxed);
         }
-        holds
+        is_valid
     }
 
     fn push(&mut self, invalidation: Invalidation) {
@@ -124,57 +124,59 @@ impl Log {
 }
 
 impl Journal {
-    /// A claim for a fetch that is about to start.
-    pub fn claim(
+    /// Issues a token for a fetch that is about to start.
+    pub fn issue_token(
         &self,
         events: Vec<String>,
         args: Vec<(String, Hash)>,
         look_back: LookBack,
     ) -> InvalidationToken {
         let log = self.0.read();
-        let began = Position { epoch: log.epoch, count: log.count };
-        let mut claim =
+        let began = JournalPosition { epoch: log.epoch, count: log.count };
+        let mut token =
             InvalidationToken { events, args, began, invalidated_at: None, outlived: log.count.into() };
-        claim.invalidated_at = claim.can_lapse().then(|| match look_back {
+        token.invalidated_at = token.is_invalidatable().then(|| match look_back {
             LookBack::Search => {
-                // With no match, one may still be among those that the journal has forgotten.
-                let since = log.latest.iter().rev().take_while(|earlier| !claim.is_hit_by(earlier)).count();
-                Position { count: log.count - since as u64, ..began }
+                // If none matches, assume the worst: a match just before the oldest that the journal retains.
+                let since =
+                    log.latest.iter().rev().take_while(|earlier| !token.is_matched_by(earlier)).count();
+                JournalPosition { count: log.count - since as u64, ..began }
             }
             LookBack::Skip => began,
-            LookBack::Impossible => Position::UNKNOWN,
+            LookBack::Impossible => JournalPosition::UNKNOWN,
         });
-        claim
+        token
     }
 
     #[cfg(feature = "redis")]
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> JournalPosition {
         let log = self.0.read();
-        Position { epoch: log.epoch, count: log.count }
+        JournalPosition { epoch: log.epoch, count: log.count }
     }
 
-    /// Whether no invalidation since the claim matches it. One older than the journal's memory is void.
-    pub fn is_valid(&self, claim: &InvalidationToken) -> bool {
-        !claim.can_lapse() || self.0.read().is_valid(claim)
+    /// Whether no later invalidation matches the token. A token older than the retained entries is invalid.
+    pub fn is_valid(&self, token: &InvalidationToken) -> bool {
+        !token.is_invalidatable() || self.0.read().is_valid(token)
     }
 
     pub fn append(&self, invalidation: Invalidation) {
         self.0.write().push(invalidation);
     }
 
-    /// Takes in the `latest` of a shared journal of `count` entries, which was asked for in epoch `asked_in`.
+    /// Merges the `latest` entries of the shared journal, whose end is at `epoch` and `count`. They were requested
+    /// while this journal was in epoch `asked_in`.
     ///
-    /// Answers may arrive out of order, and epochs have no order. So if a third epoch has come in meanwhile,
-    /// this refuses, and the caller must ask again.
+    /// Replies may arrive out of order, and epochs are unordered. So if a third epoch has arrived meanwhile, this
+    /// returns false, and the caller must ask again.
     #[cfg(feature = "redis")]
-    pub fn mirror(&self, asked_in: u64, (epoch, count): (u64, u64), latest: Vec<Invalidation>) -> bool {
+    pub fn merge_shared(&self, asked_in: u64, (epoch, count): (u64, u64), latest: Vec<Invalidation>) -> bool {
         let mut log = self.0.write();
         if log.epoch != asked_in && log.epoch != epoch {
             return false;
         }
         let first = count.saturating_sub(latest.len() as u64);
         if log.epoch != epoch || log.count < first {
-            *log = Log { epoch, count: first, latest: VecDeque::new() };
+            *log = JournalState { epoch, count: first, latest: VecDeque::new() };
         }
         let known = usize::try_from(log.count - first).unwrap_or(usize::MAX);
         latest.into_iter().skip(known).for_each(|invalidation| log.push(invalidation));
@@ -189,10 +191,10 @@ mod tests {
     #[test]
     fn a_late_answer_does_not_bring_back_an_old_epoch() {
         let journal = Journal::default();
-        assert!(journal.mirror(0, (7, 0), Vec::new()));
-        let old = journal.claim(vec!["changed".to_owned()], Vec::new(), LookBack::Skip);
-        assert!(journal.mirror(7, (3, 0), Vec::new()));
-        assert!(!journal.mirror(7, (7, 0), Vec::new()));
+        assert!(journal.merge_shared(0, (7, 0), Vec::new()));
+        let old = journal.issue_token(vec!["changed".to_owned()], Vec::new(), LookBack::Skip);
+        assert!(journal.merge_shared(7, (3, 0), Vec::new()));
+        assert!(!journal.merge_shared(7, (7, 0), Vec::new()));
         assert!(!journal.is_valid(&old));
     }
 }

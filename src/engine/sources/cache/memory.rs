@@ -1,62 +1,62 @@
-//! Entries in this process, within a bound in bytes. `cargo bench -- sources` holds the sizes here to the truth.
+//! The in-process LRU cache, bounded in bytes. `cargo bench -- sources` checks its size estimates.
 
-use parking_lot::Mutex;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use lru::LruCache;
+use parking_lot::Mutex;
 
-use super::Entry;
+use super::CacheEntry;
 use crate::engine::sources::Hash;
-use crate::engine::sources::keys::Key;
+use crate::engine::sources::keys::HashKey;
 
-/// What an entry costs beside its value: its key, its claim and the cache's own records.
+/// The overhead of an entry: its key, its token and the LRU's bookkeeping.
 const ENTRY_BYTES: usize = 800;
 
-/// The entry that was read longest ago is the first to go.
-pub(super) struct Memory {
-    held: Mutex<Held>,
-    bound: u64,
+pub(super) struct MemoryStore {
+    state: Mutex<LruState>,
+    max_bytes: u64,
 }
 
-struct Held {
-    entries: LruCache<Key, Arc<Entry>, RandomState>,
+struct LruState {
+    entries: LruCache<HashKey, Arc<CacheEntry>, RandomState>,
     bytes: u64,
 }
 
-fn weight(entry: &Entry) -> u64 {
-    let own = entry.outcome.as_ref().map_or_else(|error| 2 * error.to_string().len(), |datum| datum.weight);
-    (ENTRY_BYTES + own + entry.claim.weight()) as u64
+fn weight(entry: &CacheEntry) -> u64 {
+    let own = entry.outcome.as_ref().map_or_else(|error| 2 * error.to_string().len(), |value| value.weight);
+    (ENTRY_BYTES + own + entry.token.weight()) as u64
 }
 
-impl Memory {
-    pub fn new(bound: u64) -> Memory {
+impl MemoryStore {
+    pub fn new(max_bytes: u64) -> MemoryStore {
         let entries = LruCache::unbounded_with_hasher(RandomState::default());
-        Memory { held: Mutex::new(Held { entries, bytes: 0 }), bound }
+        MemoryStore { state: Mutex::new(LruState { entries, bytes: 0 }), max_bytes }
     }
 
-    pub fn get(&self, key: &Hash) -> Option<Arc<Entry>> {
-        self.held.lock().entries.get(&Key(*key)).cloned()
+    pub fn get(&self, key: &Hash) -> Option<Arc<CacheEntry>> {
+        self.state.lock().entries.get(&HashKey(*key)).cloned()
     }
 
-    pub fn put(&self, key: Hash, entry: Entry) {
-        // Declared first, so that large values are freed after the lock is.
-        let mut gone = Vec::new();
-        let (bytes, held) = (weight(&entry), &mut *self.held.lock());
-        if let Some(replaced) = held.entries.pop(&Key(key)) {
-            held.bytes -= weight(&replaced);
-            gone.push(replaced);
+    pub fn put(&self, key: Hash, entry: CacheEntry) {
+        // Declared before the guard, so that large values are freed after the lock is released.
+        let mut evicted = Vec::new();
+        let bytes = weight(&entry);
+        let state = &mut *self.state.lock();
+        if let Some(replaced) = state.entries.pop(&HashKey(key)) {
+            state.bytes -= weight(&replaced);
+            evicted.push(replaced);
         }
-        // One that could never fit must not push the others out.
-        if bytes <= self.bound {
-            held.bytes += bytes;
-            held.entries.put(Key(key), Arc::new(entry));
+        // An entry that could never fit must not evict the others.
+        if bytes <= self.max_bytes {
+            state.bytes += bytes;
+            state.entries.put(HashKey(key), Arc::new(entry));
         }
-        while held.bytes > self.bound
-            && let Some((_, oldest)) = held.entries.pop_lru()
+        while state.bytes > self.max_bytes
+            && let Some((_, oldest)) = state.entries.pop_lru()
         {
-            held.bytes -= weight(&oldest);
-            gone.push(oldest);
+            state.bytes -= weight(&oldest);
+            evicted.push(oldest);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Keeps values between runs: in this process, or in Redis for all replicas.
 //!
-//! An invalidation deletes nothing. It is appended to a journal, and every entry, fetch and pinned value holds a
-//! [`InvalidationToken`] that is checked against that journal. So one rule covers entries, stale values, remembered
-//! failures and fetches under way, on this replica and on others, with no race between a write and a store.
+//! An invalidation deletes nothing. It is appended to a journal, and every entry, fetch and pinned value holds an
+//! [`InvalidationToken`] that is checked against that journal. So one rule covers fresh entries, stale values, cached
+//! failures and fetches in flight, on every replica, with no race between a host's write and a cache store.
 //!
-//! A claim also says when its value was last invalidated. A source that reads the value is served only an entry
-//! that was fetched after that, so an invalidation reaches readers without naming them.
+//! A token also says when its value was last invalidated. A source that reads the value is served only entries
+//! fetched after that, so an invalidation reaches dependent sources without naming them.
 
 mod journal;
 mod memory;
@@ -14,71 +14,90 @@ mod redis;
 
 use std::sync::Arc;
 
-pub(super) use journal::{Invalidation, InvalidationToken, Journal, LookBack, Position};
+use serde::{Deserialize, Serialize};
+
+pub(super) use journal::{Invalidation, InvalidationToken, Journal, JournalPosition, LookBack};
 
 use super::{Hash, SharedValue};
-use crate::plan::{Type, Types};
+use crate::plan::{Ttl, Type, Types};
 use crate::runtime::error::Error;
 
-pub(crate) struct Cache {
+pub(crate) struct SourceCache {
     pub(super) journal: Journal,
-    store: Store,
+    backend: CacheBackend,
 }
 
-enum Store {
-    Memory(memory::Memory),
+enum CacheBackend {
+    Memory(memory::MemoryStore),
     #[cfg(feature = "redis")]
-    Redis(Box<redis::Shared>),
+    Redis(Box<redis::RedisStore>),
 }
 
-#[derive(Clone)]
-pub(super) struct Entry {
-    /// A value, or a failure to remember.
-    pub outcome: Result<Arc<SharedValue>, Error>,
+/// A cached fetch. Redis stores the same fields, with JSON and a message in `outcome`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct CacheEntry<T = Arc<SharedValue>, E = Error> {
+    /// A value, or a failure (negative caching).
+    pub outcome: Result<T, E>,
     pub stored_at: u64,
     pub version: Option<Hash>,
-    /// When its version was first seen to be out of date.
+    /// The time at which `version` was first seen to be out of date.
     pub superseded_at: Option<u64>,
-    pub claim: Arc<InvalidationToken>,
+    #[serde(rename = "claim")]
+    pub token: Arc<InvalidationToken>,
 }
 
-impl Cache {
-    pub fn in_memory(bytes: u64) -> Cache {
-        Cache { journal: Journal::default(), store: Store::Memory(memory::Memory::new(bytes)) }
+impl CacheEntry {
+    /// The freshness rule, for both the fast path and the cache policy.
+    pub fn is_fresh(&self, ttl: Ttl, version: Option<Hash>, now: u64) -> bool {
+        self.outcome.is_ok() && self.version == version && now < self.expires_at(ttl, now)
+    }
+
+    /// The time at which the entry expires by age alone.
+    pub fn expires_at(&self, ttl: Ttl, now: u64) -> u64 {
+        match ttl {
+            Ttl::Cached(lifetime) => lifetime.after(self.stored_at),
+            // Never fresh, even to a replica whose clock is behind.
+            Ttl::Run | Ttl::Request => self.stored_at.min(now),
+        }
+    }
+}
+
+impl SourceCache {
+    pub fn in_memory(bytes: u64) -> SourceCache {
+        let backend = CacheBackend::Memory(memory::MemoryStore::new(bytes));
+        SourceCache { journal: Journal::default(), backend }
     }
 
     #[cfg(feature = "redis")]
-    pub fn in_redis(url: &str, namespace: &str) -> Result<Cache, Error> {
-        Ok(Cache {
-            journal: Journal::default(),
-            store: Store::Redis(Box::new(redis::Shared::new(url, namespace)?)),
-        })
+    pub fn in_redis(url: &str, namespace: &str) -> Result<SourceCache, Error> {
+        let backend = CacheBackend::Redis(Box::new(redis::RedisStore::new(url, namespace)?));
+        Ok(SourceCache { journal: Journal::default(), backend })
     }
 
-    /// Learns of the invalidations made on other replicas.
+    /// Reads the invalidations that other replicas have published.
     pub(super) async fn catch_up(&self) -> Result<(), Error> {
-        match &self.store {
-            Store::Memory(_) => Ok(()),
+        match &self.backend {
+            CacheBackend::Memory(_) => Ok(()),
             #[cfg(feature = "redis")]
-            Store::Redis(shared) => shared.exchange(&self.journal, None).await,
+            CacheBackend::Redis(redis) => redis.sync_journal(&self.journal, None).await,
         }
     }
 
     pub(super) async fn publish(&self, invalidation: Invalidation) -> Result<(), Error> {
-        match &self.store {
-            Store::Memory(_) => self.journal.append(invalidation),
+        match &self.backend {
+            CacheBackend::Memory(_) => self.journal.append(invalidation),
             #[cfg(feature = "redis")]
-            Store::Redis(shared) => shared.exchange(&self.journal, Some(invalidation)).await?,
+            CacheBackend::Redis(redis) => redis.sync_journal(&self.journal, Some(invalidation)).await?,
         }
         Ok(())
     }
 
     /// The entry under `key`, if it is in this process and has not been invalidated.
-    pub(super) fn peek(&self, key: &Hash) -> Option<Arc<Entry>> {
-        match &self.store {
-            Store::Memory(entries) => entries.get(key).filter(|entry| self.journal.is_valid(&entry.claim)),
+    pub(super) fn peek(&self, key: &Hash) -> Option<Arc<CacheEntry>> {
+        match &self.backend {
+            CacheBackend::Memory(store) => store.get(key).filter(|entry| self.journal.is_valid(&entry.token)),
             #[cfg(feature = "redis")]
-            Store::Redis(_) => None,
+            CacheBackend::Redis(_) => None,
         }
     }
 
@@ -89,21 +108,21 @@ impl Cache {
         key: &Hash,
         ty: &Type,
         types: &Types,
-    ) -> Result<Option<Arc<Entry>>, Error> {
-        Ok(match &self.store {
-            Store::Memory(_) => self.peek(key),
+    ) -> Result<Option<Arc<CacheEntry>>, Error> {
+        Ok(match &self.backend {
+            CacheBackend::Memory(_) => self.peek(key),
             #[cfg(feature = "redis")]
-            Store::Redis(shared) => shared.get(key, ty, types, &self.journal).await?.map(Arc::new),
+            CacheBackend::Redis(redis) => redis.get(key, ty, types, &self.journal).await?.map(Arc::new),
         })
     }
 
-    /// Stores an entry that is of no use after `millis`.
+    /// Stores an entry, which the backend may drop after `millis`.
     #[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "in memory, the size bound evicts"))]
-    pub(super) async fn put(&self, key: Hash, entry: Entry, millis: u64) -> Result<(), Error> {
-        match &self.store {
-            Store::Memory(entries) => entries.put(key, entry),
+    pub(super) async fn put(&self, key: Hash, entry: CacheEntry, millis: u64) -> Result<(), Error> {
+        match &self.backend {
+            CacheBackend::Memory(store) => store.put(key, entry),
             #[cfg(feature = "redis")]
-            Store::Redis(shared) => shared.put(&key, &entry, millis).await?,
+            CacheBackend::Redis(redis) => redis.put(&key, &entry, millis).await?,
         }
         Ok(())
     }

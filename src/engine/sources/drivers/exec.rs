@@ -1,12 +1,15 @@
+//! The `exec` driver: runs a program without a shell, and reads its standard output.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::process::Stdio;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 
 use serde::Serialize;
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, Command};
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
-use super::{Bindings, Call, concatenate};
+use super::{DriverCall, DriverScope, concatenate};
 use crate::disk;
 use crate::engine::limits::{VALUE_BYTES, mebibytes};
 use crate::engine::sources::{Secrets, failure};
@@ -15,12 +18,11 @@ use crate::runtime::error::Error;
 use crate::runtime::suggest::{one_line, quoted};
 use crate::runtime::template::tape::Tape;
 
-/// How much of a failed program's standard error is shown.
-const COMPLAINT_CHARS: usize = 1_000;
-/// How much of it is searched for secrets first, so that the cut cannot leave half of one.
-const COMPLAINT_READ_BYTES: u64 = 16 * 1024;
+const STDERR_SHOWN_CHARS: usize = 1_000;
+/// The amount of standard error that is redacted. It exceeds what is shown, so that the cut cannot split a secret.
+const STDERR_READ_BYTES: u64 = 16 * 1024;
 
-/// A program and all that it is started with. Any variable may decide its output, so all are here.
+/// A program with its arguments and its whole environment, since any variable may decide the output.
 #[derive(Serialize)]
 pub(in crate::engine::sources) struct CommandLine {
     /// The program as the project names it.
@@ -31,7 +33,7 @@ pub(in crate::engine::sources) struct CommandLine {
     working_directory: Option<OsString>,
 }
 
-impl Call {
+impl DriverCall {
     pub(super) async fn exec(&self, line: &CommandLine) -> Result<Tape, Error> {
         let mut command = Command::new(&line.program);
         command.args(&line.args).env_clear().envs(line.variables.iter().cloned());
@@ -39,23 +41,25 @@ impl Call {
         #[cfg(unix)]
         command.process_group(0);
         let origin = quoted(&line.written);
-        let broken = |error: std::io::Error| failure(format!("cannot run {origin}: {}", disk::cause(&error)));
-        let mut child = command.spawn().map_err(broken)?;
-        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        let mut running = Running(Some(child));
-        let (output, complaint) = tokio::try_join!(output(stdout), complaint(stderr)).map_err(broken)?;
-        match running.wait().await.map_err(broken)? {
+        let cannot_run = |error: io::Error| failure(format!("cannot run {origin}: {}", disk::cause(&error)));
+        let mut child = command.spawn().map_err(cannot_run)?;
+        let pipes = child.stdout.take().zip(child.stderr.take());
+        let mut guard = ChildGuard(Some(child));
+        let (stdout, stderr) = pipes.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
+        let (stdout, stderr) =
+            tokio::try_join!(read_stdout(stdout), read_stderr(stderr)).map_err(cannot_run)?;
+        match guard.wait().await.map_err(cannot_run)? {
             Some(status) if !status.success() => {
-                let complaint = one_line(&self.secrets().redact_message(&complaint));
-                let separator = if complaint.is_empty() { "" } else { ": " };
-                Err(failure(format!("{origin} ended with {status}{separator}{complaint:.COMPLAINT_CHARS$}")))
+                let stderr = one_line(&self.secrets().redact_message(&stderr));
+                let separator = if stderr.is_empty() { "" } else { ": " };
+                Err(failure(format!("{origin} ended with {status}{separator}{stderr:.STDERR_SHOWN_CHARS$}")))
             }
-            _ => self.decode(output, &format!("the output of {origin}")),
+            _ => self.decode(stdout, &format!("the output of {origin}")),
         }
     }
 }
 
-impl Bindings<'_> {
+impl DriverScope<'_> {
     pub(super) fn command_line(&self, folder: &str, command: &[TemplateId]) -> Result<CommandLine, Error> {
         let mut words = self.words(command)?.into_iter();
         let written = words.next().ok_or_else(|| failure("it names no program"))?;
@@ -72,18 +76,14 @@ impl Bindings<'_> {
             written.clone().into()
         };
         let working_directory = std::env::current_dir().ok().map(Into::into);
-        Ok(CommandLine {
-            written,
-            program,
-            args: words.collect(),
-            variables: self.variables(),
-            working_directory,
-        })
+        let variables = self.variables();
+        Ok(CommandLine { written, program, args: words.collect(), variables, working_directory })
     }
 
-    /// The host's environment, without the credentials under any name, and without our own settings.
+    /// The host's environment, less promptplan's own settings and any variable that holds a secret.
     fn variables(&self) -> Vec<(OsString, OsString)> {
-        let (plan, environment) = (&self.program.plan, &self.sources.environment);
+        let plan = &self.program.plan;
+        let environment = &self.sources.environment;
         let given = environment.0.iter().map(|(name, value)| (name.into(), value.into()));
         let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().chain(given).collect();
         let secrets = Secrets::of(plan, environment);
@@ -96,16 +96,14 @@ impl Bindings<'_> {
     }
 
     fn words(&self, command: &[TemplateId]) -> Result<Vec<String>, Error> {
-        let (mut words, mut options_are_over) = (Vec::new(), false);
+        let mut words = Vec::new();
+        let mut options_are_over = false;
         for template in command {
             let segments = self.segments(*template)?;
             let word = concatenate(&segments);
             // Data can also start an option by being empty, as in `{{ value }}-x`.
-            let mut start = segments.iter().filter(|segment| segment.is_data || !segment.text.is_empty());
-            if word.starts_with('-')
-                && !options_are_over
-                && start.next().is_some_and(|segment| segment.is_data)
-            {
+            let first = segments.iter().find(|segment| segment.is_data || !segment.text.is_empty());
+            if word.starts_with('-') && !options_are_over && first.is_some_and(|segment| segment.is_data) {
                 return Err(failure(
                     "a value below `operator` cannot start an argument with `-`, unless `--` comes before",
                 ));
@@ -117,34 +115,28 @@ impl Bindings<'_> {
     }
 }
 
-async fn output(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
+async fn read_stdout(pipe: ChildStdout) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if let Some(pipe) = pipe
-        && pipe.take(VALUE_BYTES as u64 + 1).read_to_end(&mut bytes).await? > VALUE_BYTES
-    {
-        return Err(std::io::Error::other(format!(
-            "its output is larger than the limit of {}",
-            mebibytes(VALUE_BYTES)
-        )));
+    if pipe.take(VALUE_BYTES as u64 + 1).read_to_end(&mut bytes).await? > VALUE_BYTES {
+        let limit = mebibytes(VALUE_BYTES);
+        return Err(io::Error::other(format!("its output is larger than the limit of {limit}")));
     }
     Ok(bytes)
 }
 
-/// The start of standard error. The rest is read too, or the program could block on it.
-async fn complaint(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+/// Returns the start of standard error. The rest is drained, or the program could block on a full pipe.
+async fn read_stderr(mut pipe: ChildStderr) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if let Some(mut pipe) = pipe {
-        (&mut pipe).take(COMPLAINT_READ_BYTES).read_to_end(&mut bytes).await?;
-        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    }
+    (&mut pipe).take(STDERR_READ_BYTES).read_to_end(&mut bytes).await?;
+    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// A program that is killed and reaped, with all that it started, if it is given up on.
-struct Running(Option<Child>);
+/// A guard that kills a child's process group and reaps the child, if dropped before the child exits.
+struct ChildGuard(Option<Child>);
 
-impl Running {
-    async fn wait(&mut self) -> std::io::Result<Option<std::process::ExitStatus>> {
+impl ChildGuard {
+    async fn wait(&mut self) -> io::Result<Option<ExitStatus>> {
         let Some(child) = &mut self.0 else { return Ok(None) };
         let status = child.wait().await?;
         self.0 = None;
@@ -152,7 +144,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let Some(mut child) = self.0.take() else { return };
         #[cfg(unix)]

@@ -1,10 +1,12 @@
+//! The `file` driver: reads a file, and keeps data from choosing a path outside the author's folder.
+
 use std::ffi::OsString;
 use std::path::Path;
 
 use serde::Serialize;
 
-use super::question::hash_of;
-use super::{Bindings, Call, check_steps, concatenate};
+use super::query::hash_of;
+use super::{DriverCall, DriverScope, check_path_components, concatenate, text_before_data, unreadable};
 use crate::disk;
 use crate::engine::limits::VALUE_BYTES;
 use crate::engine::sources::failure;
@@ -15,7 +17,7 @@ use crate::runtime::template::tape::Tape;
 
 #[derive(Clone, Serialize)]
 pub(in crate::engine::sources) struct FileRead {
-    /// With the root before it.
+    /// The full path, which starts at the engine's root.
     path: OsString,
     /// The path as the project names it.
     written: String,
@@ -23,7 +25,7 @@ pub(in crate::engine::sources) struct FileRead {
     confined_to: Option<OsString>,
 }
 
-impl Bindings<'_> {
+impl DriverScope<'_> {
     pub(super) fn file_read(&self, folder: &str, path: TemplateId) -> Result<FileRead, Error> {
         let segments = self.segments(path)?;
         let is_separator = |c: char| matches!(c, '/' | '\\') || (cfg!(windows) && c == ':');
@@ -32,37 +34,28 @@ impl Bindings<'_> {
                 "a value below `operator` cannot hold `/` or `\\`, which would leave the file's folder",
             ));
         }
-        check_steps(&segments)?;
+        check_path_components(&segments)?;
 
-        let (base, written) = (self.sources.root.join(folder), concatenate(&segments));
-        let fixed =
-            segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
+        let base = self.sources.root.join(folder);
+        let written = concatenate(&segments);
         let bound =
-            fixed.map(concatenate).map(|fixed| base.join(fixed.trim_end_matches(|c| !is_separator(c))));
+            text_before_data(&segments).map(|fixed| base.join(fixed.trim_end_matches(|c| !is_separator(c))));
         Ok(FileRead { path: base.join(&written).into(), written, confined_to: bound.map(Into::into) })
     }
 }
 
-impl Call {
+impl DriverCall {
     pub(super) async fn file(&self, read: &FileRead) -> Result<Tape, Error> {
         let FileRead { path, written, confined_to } = read.clone();
         let reading = move || read_within(Path::new(&path), confined_to.as_deref().map(Path::new));
-        let bytes = self
-            .sources
-            .file_reads
-            .run(hash_of(read)?, reading)
-            .await
-            .map_err(std::io::Error::other)
-            .flatten();
+        let joined = self.sources.file_reads.run(hash_of(read)?, reading).await;
+        let bytes = joined.map_err(std::io::Error::other).flatten();
         let origin = quoted(&written);
-        self.decode(
-            bytes.map_err(|error| failure(format!("cannot read {origin}: {}", disk::cause(&error))))?,
-            &origin,
-        )
+        self.decode(bytes.map_err(|error| unreadable(&origin, disk::cause(&error)))?, &origin)
     }
 }
 
-/// When data names the file, not even a link may lead out of the folder that the author named.
+/// Reads a file. If `folder` is given, not even a symlink may lead out of it.
 fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
     let real = path.canonicalize().map_err(|error| disk::look_alike(path, &error).unwrap_or(error))?;

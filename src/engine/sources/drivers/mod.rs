@@ -1,25 +1,36 @@
-//! Makes one fetch in two steps: renders its [`Question`], which the cache is keyed by, and then asks it.
+//! The drivers, which fetch a source's value in two steps: render a [`DriverQuery`], whose hash goes into the cache
+//! key, and then run it. A driver sees only its source's arguments, the consts, the secrets and the clock.
 //!
-//! A driver sees its source's arguments, the consts, the secrets and the clock, and nothing else.
+//! # Adding a driver
+//!
+//! 1. `plan/source.rs`: add a variant to [`Driver`]. This changes `schema/plan.schema.json`.
+//! 2. `compiler/syntax/nodes.rs`: add a node, and list it among the children of `source`. (A driver that is one
+//!    property, like `env=`, goes in `settings.rs`.) This changes `schema/language.json`.
+//! 3. `compiler/check/drivers.rs`: build the variant, and list it among the drivers that exclude each other. In
+//!    `effects.rs`, list the templates that it prints, for the warning about `now` in a cache key.
+//! 4. `query.rs`: add a variant to [`DriverQuery`] with all that decides the result, and render and hash it.
+//! 5. This file: run the query in [`DriverCall::run`]. If it prints arguments, list it in `matched_fields`.
+//! 6. `engine/compatibility.rs`: name any capability that it needs of the host, so that a reload can be refused.
+//! 7. `tooling/report/`: describe it in `map` and `diff`, and list what it accesses in `outline`.
 
 mod exec;
 mod file;
 #[cfg(feature = "http")]
 mod http;
-mod question;
+mod query;
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
 #[cfg(feature = "http")]
-pub(crate) use http::Pauses;
-pub(super) use question::{Bindings, Question};
+pub(crate) use http::RateLimitPauses;
+pub(super) use query::{DriverQuery, DriverScope};
 
 use super::invalidation::{field_hashes, field_name, prompt_reads_field};
 use super::keys::keyed_arguments;
-use super::single_flight::Task;
-use super::{Arguments, Hash, Requester, Secrets, SharedValue, Sources, failure};
+use super::single_flight::FetchTask;
+use super::{FetchArgs, Hash, Requester, Secrets, SharedValue, SourceContext, failure};
 use crate::disk;
 use crate::plan::{Driver, Type};
 use crate::runtime::assemble::{LiveSource, Program, Segment};
@@ -28,34 +39,37 @@ use crate::runtime::template::tape::{Tape, View};
 use crate::runtime::template::{Validator, Value, to_json, to_json_value, without_field};
 
 #[derive(Clone)]
-pub(super) struct Call {
-    pub sources: Arc<Sources>,
+pub(super) struct DriverCall {
+    pub sources: Arc<SourceContext>,
     pub program: Arc<Program>,
     pub requester: Arc<dyn Requester>,
     pub name: String,
     pub now: Value,
-    pub args: Arguments,
-    /// The arguments again, by the names that templates read them under.
+    pub args: FetchArgs,
+    /// The same arguments, under the names by which templates read them.
     pub slots: Vec<(String, Arc<SharedValue>)>,
 }
 
-pub(super) struct Produced {
-    pub datum: Arc<SharedValue>,
+pub(super) struct DriverOutput {
+    pub value: Arc<SharedValue>,
     pub warnings: Vec<String>,
 }
 
-fn tape(json: &Json) -> Result<Tape, Error> {
+fn to_tape(json: &Json) -> Result<Tape, Error> {
     Tape::of(json).map_err(|cause| failure(cause.to_string()))
 }
 
-/// `origin` names the text in an error.
-fn parse(text: &str, origin: &str) -> Result<Tape, Error> {
-    crate::engine::limits::check_json_items(text.as_bytes())
-        .map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
+/// `origin` says where the text came from, such as a file's name.
+fn unreadable(origin: &str, cause: impl std::fmt::Display) -> Error {
+    failure(format!("cannot read {origin}: {cause}"))
+}
+
+fn parse_json(text: &str, origin: &str) -> Result<Tape, Error> {
+    crate::engine::limits::check_json_items(text.as_bytes()).map_err(|cause| unreadable(origin, cause))?;
     serde_json::from_str(text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))
 }
 
-impl Call {
+impl DriverCall {
     pub fn live(&self) -> Result<&LiveSource, Error> {
         self.program.source(&self.name)
     }
@@ -68,44 +82,46 @@ impl Call {
         Secrets::of(&self.program.plan, &self.sources.environment)
     }
 
-    fn bindings<'a>(&'a self, slots: &'a [(&'a str, Arc<SharedValue>)]) -> Bindings<'a> {
-        Bindings { sources: &self.sources, program: &self.program, now: &self.now, slots }
+    fn scope<'a>(&'a self, slots: &'a [(&'a str, Arc<SharedValue>)]) -> DriverScope<'a> {
+        DriverScope { sources: &self.sources, program: &self.program, now: &self.now, slots }
     }
 
     fn slots(&self) -> Vec<(&str, Arc<SharedValue>)> {
-        self.slots.iter().map(|(slot, datum)| (slot.as_str(), datum.clone())).collect()
+        self.slots.iter().map(|(slot, value)| (slot.as_str(), value.clone())).collect()
     }
 
-    /// An `ask` assembles its prompt for this, which may fetch other sources for up to `timeout` milliseconds.
-    pub async fn question(&self, timeout: u64) -> Result<Question, Error> {
-        if let Some(question) = self.bindings(&self.slots()).question(&self.live()?.source.driver)? {
-            return Ok(question);
+    /// Renders the query. An `ask` assembles its prompt here, which may fetch sources for up to `timeout`
+    /// milliseconds.
+    pub async fn query(&self, timeout: u64) -> Result<DriverQuery, Error> {
+        if let Some(query) = self.scope(&self.slots()).query(&self.live()?.source.driver)? {
+            return Ok(query);
         }
         let assembling = self.requester.prepare_ask(self.name.clone(), self.args.iter().cloned().collect());
-        Task::spawn(assembling).within(timeout).await.flatten().map(Question::Model)
+        FetchTask::spawn(assembling).join_within(timeout).await.flatten().map(DriverQuery::Model)
     }
 
     /// The fields of the arguments that an invalidation is matched with.
     ///
-    /// Where a built-in driver prints a record, those are the fields without which its question would be another, and
-    /// for an `ask` those that its prompt reads. So the host may give a record as it is after a write, or only its id.
-    pub fn matched_fields(&self, question: &Question) -> Result<Vec<(String, Hash)>, Error> {
-        let (live, asked) = (self.live()?, question.hash()?);
+    /// For a driver that prints a record, these are the fields whose removal changes the query. For an `ask`, they
+    /// are the fields that its prompt reads. So the host may invalidate with the updated record, or with only its id.
+    pub fn matched_fields(&self, query: &DriverQuery) -> Result<Vec<(String, Hash)>, Error> {
+        let live = self.live()?;
+        let query_hash = query.hash()?;
         let is_rendered =
             matches!(live.source.driver, Driver::File { .. } | Driver::Exec { .. } | Driver::Http(_));
-        let changes_question = |argument: &str, path: &[String]| {
+        let changes_query = |argument: &str, path: &[String]| {
             let slot = live.source.args.iter().find(|arg| arg.name == argument).map(|arg| arg.slot.as_str());
             let mut slots = self.slots();
-            for (_, datum) in slots.iter_mut().filter(|(name, _)| Some(*name) == slot) {
-                *datum = SharedValue::derived(without_field(&datum.value, path));
+            for (_, shared) in slots.iter_mut().filter(|(name, _)| Some(*name) == slot) {
+                *shared = SharedValue::derived(without_field(&shared.value, path));
             }
-            let without = self.bindings(&slots).question(&live.source.driver);
-            without.ok().flatten().and_then(|question| question.hash().ok()) != Some(asked)
+            let without = self.scope(&slots).query(&live.source.driver);
+            without.ok().flatten().and_then(|query| query.hash().ok()) != Some(query_hash)
         };
         let plan = &self.program.plan;
         let is_read = |argument: &str, path: &[String]| match live.source.asked(plan) {
             Some(prompt) => prompt_reads_field(plan, prompt, argument, path),
-            None => !is_rendered || changes_question(argument, path),
+            None => !is_rendered || changes_query(argument, path),
         };
         let mut matched = Vec::new();
         for (name, argument) in keyed_arguments(&self.program, live, &self.args) {
@@ -118,16 +134,16 @@ impl Call {
         Ok(matched)
     }
 
-    pub async fn run(self, question: Arc<Question>) -> Result<Produced, Error> {
+    pub async fn run(self, query: Arc<DriverQuery>) -> Result<DriverOutput, Error> {
         let mut warnings = Vec::new();
-        let mut answer = match &*question {
-            Question::Host => self.host().await?,
-            Question::Value(expression) => {
+        let mut output = match &*query {
+            DriverQuery::Host => self.host().await?,
+            DriverQuery::Value(expression) => {
                 let (value, _) =
-                    self.program.evaluate(*expression, &self.bindings(&self.slots()).reads(*expression)?)?;
-                parse(&to_json(&value).map_err(failure)?, "its value")?
+                    self.program.evaluate(*expression, &self.scope(&self.slots()).reads(*expression)?)?;
+                parse_json(&to_json(&value).map_err(failure)?, "its value")?
             }
-            Question::Env { variable, value } => {
+            DriverQuery::Env { variable, value } => {
                 let origin = format!("the environment variable `{variable}`");
                 match value {
                     Some(value) => self.decode(value.as_encoded_bytes().to_vec(), &origin)?,
@@ -135,38 +151,32 @@ impl Call {
                     None => return Err(failure(format!("{origin} is not set"))),
                 }
             }
-            Question::File(read) => self.file(read).await?,
-            Question::Exec(command) => self.exec(command).await?,
+            DriverQuery::File(read) => self.file(read).await?,
+            DriverQuery::Exec(command) => self.exec(command).await?,
             #[cfg(feature = "http")]
-            Question::Http(request) => self.http(request).await?,
-            Question::Model(call) => {
+            DriverQuery::Http(request) => self.http(request).await?,
+            DriverQuery::Model(call) => {
                 let answer = (call.send)().await?;
                 warnings = answer.warnings;
-                tape(&answer.value)?
+                to_tape(&answer.value)?
             }
         };
-        let secrets = self.secrets_in(&question);
-        if let Some(variable) =
-            secrets.redact_tape(&mut answer).map_err(|cause| failure(cause.to_string()))?
-        {
-            warnings.push(format!(
-                "source `{}`: its result held the secret in `{variable}`, which is redacted",
-                self.name
-            ));
-        }
-        let validated = Validator::new(&self.program.plan.types, answer.root()).validate_input(
-            &self.name,
-            answer.root(),
-            self.ty()?,
-        );
-        Ok(Produced { datum: SharedValue::new(validated.map_err(failure)?), warnings })
+        let secrets = self.secrets_in(&query);
+        let name = &self.name;
+        let redacted = secrets.redact_tape(&mut output).map_err(|cause| failure(cause.to_string()))?;
+        warnings.extend(redacted.map(|variable| {
+            format!("source `{name}`: its result held the secret in `{variable}`, which is redacted")
+        }));
+        let root = output.root();
+        let validated = Validator::new(&self.program.plan.types, root).validate_input(name, root, self.ty()?);
+        Ok(DriverOutput { value: SharedValue::new(validated.map_err(failure)?), warnings })
     }
 
-    /// The project's secrets, and the credentials in the question's URL.
-    fn secrets_in(&self, question: &Question) -> Secrets {
-        match question {
+    /// The project's secrets, and the credentials in the query's URL.
+    fn secrets_in(&self, query: &DriverQuery) -> Secrets {
+        match query {
             #[cfg(feature = "http")]
-            Question::Http(request) => {
+            DriverQuery::Http(request) => {
                 request.credentials().fold(self.secrets(), Secrets::with_url_credential)
             }
             _ => self.secrets(),
@@ -176,27 +186,24 @@ impl Call {
     async fn host(&self) -> Result<Tape, Error> {
         let args = self.args.iter().map(|(name, arg)| Ok((name.clone(), to_json_value(&arg.value)?)));
         let args = args.collect::<Result<_, String>>().map_err(failure)?;
-        self.requester
-            .call_function(&self.name, Json::Object(args))?
-            .await
-            .map_err(|cause| Error::from_host(ErrorKind::Source, cause))
+        let call = self.requester.call_function(&self.name, Json::Object(args))?;
+        call.await.map_err(|cause| Error::from_host(ErrorKind::Source, cause))
     }
 
-    /// [`Call::read`], for bytes that should be UTF-8.
+    /// [`DriverCall::read_text`], for bytes that should be UTF-8.
     fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Tape, Error> {
-        let text = disk::decode(bytes).map_err(|cause| failure(format!("cannot read {origin}: {cause}")))?;
-        self.read(text, origin)
+        self.read_text(disk::decode(bytes).map_err(|cause| unreadable(origin, cause))?, origin)
     }
 
-    /// Text for a `string`, and otherwise JSON. A time or an enum's variant needs no quotes.
-    fn read(&self, text: String, origin: &str) -> Result<Tape, Error> {
+    /// Reads text verbatim for a `string` source, and otherwise as JSON. A time or an enum's variant needs no quotes.
+    fn read_text(&self, text: String, origin: &str) -> Result<Tape, Error> {
         let ty = self.ty()?;
         if *ty.required() == Type::String {
-            return tape(&text.into());
+            return to_tape(&text.into());
         }
-        match parse(&text, origin) {
+        match parse_json(&text, origin) {
             Ok(json) if matches!(json.root().view(), View::Text(_) | View::Null) => Ok(json),
-            _ if ty.is_written_as_text(&self.program.plan.types) => tape(&text.trim().into()),
+            _ if ty.is_written_as_text(&self.program.plan.types) => to_tape(&text.trim().into()),
             parsed => parsed,
         }
     }
@@ -206,25 +213,32 @@ fn concatenate(segments: &[Segment]) -> String {
     segments.iter().map(|segment| segment.text.as_str()).collect()
 }
 
-/// Checks that no data, alone or with its neighbours, makes a part of a path that is empty, `.` or `..`.
-/// The data holds no `/`.
-fn check_steps(segments: &[Segment]) -> Result<(), Error> {
-    let (mut step, mut has_data) = (String::new(), false);
-    let check = |step: &str, has_data: bool| match has_data && matches!(step, "" | "." | "..") {
-        true => {
+/// The text before the first data segment. None if there is no data.
+fn text_before_data(segments: &[Segment]) -> Option<String> {
+    let first = segments.iter().position(|segment| segment.is_data)?;
+    Some(concatenate(segments.split_at(first).0))
+}
+
+/// Guards against path traversal: no data, alone or with its neighbours, may form a path component that is empty, `.`
+/// or `..`. The caller ensures that the data holds no `/`.
+fn check_path_components(segments: &[Segment]) -> Result<(), Error> {
+    let mut component = String::new();
+    let mut has_data = false;
+    let check = |component: &str, has_data: bool| match component {
+        "" | "." | ".." if has_data => {
             Err(failure("a value below `operator` cannot make a part of a path that is empty, `.` or `..`"))
         }
-        false => Ok(()),
+        _ => Ok(()),
     };
     for segment in segments {
         check(&segment.text, segment.is_data && !segment.text.is_empty())?;
         has_data |= segment.is_data;
         for c in segment.text.chars() {
             match c {
-                '/' | '\\' => check(&std::mem::take(&mut step), std::mem::take(&mut has_data))?,
-                c => step.push(c),
+                '/' | '\\' => check(&std::mem::take(&mut component), std::mem::take(&mut has_data))?,
+                c => component.push(c),
             }
         }
     }
-    check(&step, has_data)
+    check(&component, has_data)
 }

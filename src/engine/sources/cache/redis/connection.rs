@@ -1,11 +1,11 @@
 //! The connection to a Redis server or cluster, with a circuit breaker for one that hangs.
 
-use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -16,7 +16,7 @@ use crate::runtime::error::{Error, ErrorKind};
 
 /// The limit on one command, connecting included.
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// The rest between two tries at a server that hangs.
+/// The pause between probes of a hung server.
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -25,29 +25,25 @@ pub(super) enum Connection {
     Cluster(ClusterConnection),
 }
 
-/// One attempt to connect, shared by all who need it.
+/// A single-flight attempt to connect, which then holds the connection.
 type Connecting = Arc<Shared<BoxFuture<'static, Result<Connection, Error>>>>;
 
 pub(super) struct Connector {
     client: Client,
-    state: Mutex<State>,
+    state: Mutex<ConnectorState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectorState {
     connecting: Option<Connecting>,
     /// Set at the first redirect, which only a cluster's node sends.
     is_cluster: bool,
-    /// While set, only invalidations and the probe wait for the server.
+    /// Whether the circuit breaker is open. Only invalidations and the probe then wait for the server.
     is_hung: bool,
 }
 
 fn unreachable(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Cache, format!("the shared cache cannot be reached: {cause}"))
-}
-
-fn timed_out() -> Error {
-    unreachable("timed out")
 }
 
 impl Connector {
@@ -57,19 +53,19 @@ impl Connector {
         Ok(Arc::new(Connector { client: Client::open(url).map_err(bad_url)?, state: Mutex::default() }))
     }
 
-    /// Runs a command on `key` for an assembly, or fails at once if the server is known to hang.
+    /// Runs a command on `key`, or fails at once if the circuit breaker is open.
     pub async fn run<T, F>(self: &Arc<Self>, key: &str, command: impl Fn(Connection) -> F) -> Result<T, Error>
     where
         F: Future<Output = RedisResult<T>>,
     {
         if self.state.lock().is_hung {
-            return Err(timed_out());
+            return Err(unreachable("timed out"));
         }
-        self.insist(key, command).await
+        self.force_run(key, command).await
     }
 
-    /// Runs a command even if the server is known to hang.
-    pub async fn insist<T, F>(
+    /// Runs a command even if the circuit breaker is open.
+    pub async fn force_run<T, F>(
         self: &Arc<Self>,
         key: &str,
         command: impl Fn(Connection) -> F,
@@ -79,12 +75,12 @@ impl Connector {
     {
         let Ok(outcome) = tokio::time::timeout(TIMEOUT, self.attempt(command)).await else {
             self.trip(key)?;
-            return Err(timed_out());
+            return Err(unreachable("timed out"));
         };
         outcome.inspect_err(|error| tracing::warn!(%error, "the shared cache failed"))
     }
 
-    /// Tries again on a new connection if the old one has gone. Doing any of our commands twice does no harm.
+    /// Runs a command, and retries on a new connection if the old one has gone. All our commands are safe to repeat.
     async fn attempt<T, F>(&self, command: impl Fn(Connection) -> F) -> Result<T, Error>
     where
         F: Future<Output = RedisResult<T>>,
@@ -99,12 +95,12 @@ impl Connector {
                     return Err(error);
                 }
             };
-            let is_lone = matches!(connection, Connection::Server(_));
+            let is_standalone = matches!(connection, Connection::Server(_));
             let error = match command(connection).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            let has_found_cluster = is_lone && error.is_cluster_error();
+            let has_found_cluster = is_standalone && error.is_cluster_error();
             self.state.lock().is_cluster |= has_found_cluster;
             self.discard(&connecting);
             if !(has_found_cluster || was_open && error.is_io_error()) {
@@ -126,7 +122,7 @@ impl Connector {
         self.state.lock().connecting.take_if(|current| Arc::ptr_eq(current, failed));
     }
 
-    /// Opens the breaker. A task of its own finds out when to close it, so that no assembly waits twice.
+    /// Opens the circuit breaker. A background probe closes it again, so that no assembly waits twice.
     fn trip(self: &Arc<Self>, key: &str) -> Result<(), Error> {
         let runtime = executor::shared_runtime()?;
         if !std::mem::replace(&mut self.state.lock().is_hung, true) {
@@ -137,10 +133,9 @@ impl Connector {
     }
 }
 
-/// Ends at the server's first answer, even a refusal, as that keeps nobody waiting.
+/// Closes the circuit breaker at the server's first reply. Even an error counts, as it keeps nobody waiting.
 ///
-/// It sends a write that changes nothing to the key that hung: a failover pauses only writes, and in a cluster only
-/// one node may hang.
+/// The probe is a no-op write to the key that hung: a failover pauses only writes, and a single node may hang.
 async fn probe(connector: Weak<Connector>, key: String) {
     let key = &key;
     while let Some(connector) = connector.upgrade() {
@@ -157,17 +152,17 @@ async fn probe(connector: Weak<Connector>, key: String) {
     }
 }
 
-/// The client's own timeouts are longer than ours, so that a hang always shows as ours.
+/// Connects. The client's own timeouts are longer than `TIMEOUT`, so that a hang always trips the circuit breaker.
 async fn open(client: Client, is_cluster: bool) -> RedisResult<Connection> {
-    let patience = 2 * TIMEOUT;
+    let client_timeout = 2 * TIMEOUT;
     if is_cluster {
         let builder = ClusterClient::builder([client.get_connection_info().clone()]);
-        let cluster = builder.connection_timeout(patience).response_timeout(patience).build()?;
+        let cluster = builder.connection_timeout(client_timeout).response_timeout(client_timeout).build()?;
         return cluster.get_async_connection().await.map(Connection::Cluster);
     }
     let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(patience))
-        .set_response_timeout(Some(patience));
+        .set_connection_timeout(Some(client_timeout))
+        .set_response_timeout(Some(client_timeout));
     client.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Server)
 }
 

@@ -12,6 +12,10 @@ use crate::runtime::guard;
 use crate::runtime::percent;
 use crate::runtime::suggest::quoted;
 
+fn authored(segments: &[Segment]) -> impl Iterator<Item = &str> {
+    segments.iter().filter(|segment| !segment.is_data).map(|segment| segment.text.as_str())
+}
+
 fn has_data(segments: &[Segment]) -> bool {
     segments.iter().any(|segment| segment.is_data)
 }
@@ -20,10 +24,9 @@ fn data(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
     segments.iter_mut().filter(|segment| segment.is_data)
 }
 
-/// Goes by the author's text alone, so that data cannot choose its own escaping.
+/// Guesses a body's media type from the author's text alone, so that data cannot choose its own escaping.
 pub(super) fn guess_media_type(body: &[Segment]) -> &'static str {
-    let own: String =
-        body.iter().filter(|segment| !segment.is_data).map(|segment| segment.text.as_str()).collect();
+    let own: String = authored(body).collect();
     let own = own.trim_start();
     if body.first().is_some_and(|first| first.is_json) || own.starts_with(['{', '[']) {
         "application/json"
@@ -74,9 +77,7 @@ pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String,
                 .ok_or_else(|| failure("a multipart `Content-Type` needs a `boundary`"))?;
             escape_part_headers(&mut body, boundary.as_str());
             let count = |text: &str| text.matches(boundary.as_str()).count();
-            let own: usize =
-                body.iter().filter(|segment| !segment.is_data).map(|segment| count(&segment.text)).sum();
-            if count(&concatenate(&body)) > own {
+            if count(&concatenate(&body)) > authored(&body).map(count).sum() {
                 return Err(failure("a value below `operator` holds the body's multipart boundary"));
             }
         }
@@ -111,9 +112,10 @@ pub(super) fn percent_encode(segments: &mut [Segment]) {
     }
 }
 
-/// Inside the author's quotes, data is escaped. Outside them it becomes a string, unless it is JSON already.
+/// Escapes data inside the author's quotes. Outside quotes, data becomes a string, unless it is JSON already.
 fn quote_for_json(segments: &mut [Segment]) {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     for segment in segments {
         if segment.is_data && (in_string || !segment.is_json) {
             let literal = Json::from(segment.text.as_str()).to_string();

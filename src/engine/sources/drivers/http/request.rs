@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::body::{self, percent_encode};
 use crate::engine::http;
-use crate::engine::sources::drivers::{Bindings, check_steps, concatenate};
+use crate::engine::sources::drivers::{DriverScope, check_path_components, concatenate, text_before_data};
 use crate::engine::sources::failure;
 use crate::plan::{Http, closes_authority};
 use crate::runtime::assemble::Segment;
@@ -25,7 +25,7 @@ pub(in crate::engine::sources) struct HttpRequest {
 }
 
 impl HttpRequest {
-    /// The URL's password, as it is and as Basic authentication sends it.
+    /// The URL's password, both plain and as Basic authentication encodes it.
     pub fn credentials(&self) -> impl Iterator<Item = String> {
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let url = Url::parse(&self.url).ok();
@@ -35,13 +35,14 @@ impl HttpRequest {
     }
 }
 
-impl Bindings<'_> {
+impl DriverScope<'_> {
     pub(in crate::engine::sources::drivers) fn http_request(
         &self,
         http: &Http,
     ) -> Result<HttpRequest, Error> {
-        let url = url(self.segments(http.url)?)?.into();
-        let (mut headers, mut media_types) = (Vec::new(), Vec::new());
+        let url = render_url(self.segments(http.url)?)?.into();
+        let mut headers = Vec::new();
+        let mut media_types = Vec::new();
         for (name, value) in &http.headers {
             let value = self.segments(*value)?;
             headers.push((name.clone(), concatenate(&value)));
@@ -62,30 +63,26 @@ impl Bindings<'_> {
             };
             body::encode(segments, &media_type)
         });
-        Ok(HttpRequest {
-            method: http.method.clone(),
-            url,
-            body: body.transpose()?,
-            headers,
-            select: http.select.clone(),
-        })
+        let body = body.transpose()?;
+        Ok(HttpRequest { method: http.method.clone(), url, headers, body, select: http.select.clone() })
     }
 }
 
-fn url(mut segments: Vec<Segment>) -> Result<Url, Error> {
+fn render_url(mut segments: Vec<Segment>) -> Result<Url, Error> {
     // The compiler sees only the fixed text, and an operator's value may be anything.
-    let fixed = segments.iter().position(|segment| segment.is_data).and_then(|first| segments.get(..first));
-    if fixed.is_some_and(|fixed| !closes_authority(&concatenate(fixed))) {
+    if text_before_data(&segments).is_some_and(|fixed| !closes_authority(&fixed)) {
         return Err(failure("a value below `operator` would choose the URL's scheme or host"));
     }
     percent_encode(&mut segments);
     let whole = concatenate(&segments);
-    if let Some(last) = segments.iter().position(|segment| segment.text.contains(['?', '#'])) {
-        segments.truncate(last + 1);
-        if let Some(last) = segments.last_mut() {
-            last.text.truncate(last.text.find(['?', '#']).unwrap_or(0));
+    // Only the path is checked, so the query and the fragment are cut off.
+    for (index, segment) in segments.iter_mut().enumerate() {
+        if let Some(end) = segment.text.find(['?', '#']) {
+            segment.text.truncate(end);
+            segments.truncate(index + 1);
+            break;
         }
     }
-    check_steps(&segments)?;
+    check_path_components(&segments)?;
     http::parse_url(&whole).map_err(failure)
 }
