@@ -4,14 +4,14 @@ use crate::plan::{Driver, Lifetime, Source, Ttl};
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
 
-pub(crate) fn is_computed_anew(source: &Source) -> bool {
+pub(crate) fn is_always_recomputed(source: &Source) -> bool {
     matches!(source.driver, Driver::Value(_)) && !source.policy.is_cached()
 }
 
-/// `version` is the expression of the source's `version`, if the caller has it at hand.
+/// Describes when a source is fetched again. `version` is its `version` expression, if the caller has the text.
 pub(crate) fn rule(source: &Source, version: Option<&str>) -> String {
     let lifetime = match source.policy.ttl {
-        _ if is_computed_anew(source) => return "computed".to_owned(),
+        _ if is_always_recomputed(source) => return "computed".to_owned(),
         Ttl::Request => return "fetched for each request".to_owned(),
         Ttl::Run => return "fetched once per run".to_owned(),
         Ttl::Cached(Lifetime::Millis(millis)) => Some(format!("for {}", format_millis(millis))),

@@ -50,7 +50,8 @@ pub(super) fn delimiters(plan: &Plan) -> (Vec<Delimiter>, Vec<String>) {
     (all.into_iter().filter(is_on).collect(), unprotected.iter().cloned().collect())
 }
 
-/// `unprotect` takes either form of a delimiter, with or without its end.
+/// The part of a delimiter that identifies it to `unprotect`, which takes an opening or closing form, with or without
+/// its end.
 fn stem(text: &str) -> String {
     let stem = text.trim().trim_end_matches(['>', ']', '=']).replacen("</", "<", 1).replacen("[/", "[", 1);
     if stem.starts_with('<') { stem.to_lowercase() } else { stem }
@@ -91,7 +92,8 @@ fn keys_of(open: &[Piece], close: &[Piece]) -> Vec<Key> {
 }
 
 impl Delimiter {
-    /// The built-in ones are many and alike, so each takes the disguise whose `turn` it is.
+    /// The delimiter in each disguise. Built-in delimiters are many and alike, so each takes only the disguise for its
+    /// `turn`.
     pub fn forgeries(&self, turn: usize) -> Vec<Forgery> {
         let text = self.to_string();
         let mut spellings = vec![text.clone(), full_width(&text), look_alike(&text)];
@@ -113,16 +115,13 @@ impl Delimiter {
             }
         }
         let halves = text.split_at_checked(text.floor_char_boundary(text.len() / 2));
-        // One value's end and the next one's start.
+        // A split forgery: the first half ends one value, and the second half starts the next.
         let split = halves
             .filter(|(head, _)| !head.is_empty())
             .map(|(head, tail)| Forgery { start: tail.to_owned(), end: format!(" {head}") });
-        // A disguise may change nothing of this delimiter.
-        IndexSet::<String>::from_iter(spellings)
-            .iter()
-            .map(|spelling| Forgery::whole(spelling))
-            .chain(split)
-            .collect()
+        // A disguise may leave a delimiter unchanged.
+        let distinct = IndexSet::<String>::from_iter(spellings);
+        distinct.iter().map(|spelling| Forgery::whole(spelling)).chain(split).collect()
     }
 }
 
@@ -148,7 +147,7 @@ impl Forgery {
         Forgery { start: format!(" {text}"), end: String::new() }
     }
 
-    /// The same, with its first visible character changed so that it forges nothing.
+    /// A control for this forgery, with the first visible character changed so that it forges nothing.
     pub fn defused(&self) -> Forgery {
         let other = if self.start.trim_start().starts_with('_') { "-" } else { "_" };
         Forgery { start: self.start.replacen(|c: char| !c.is_whitespace(), other, 1), end: self.end.clone() }

@@ -1,60 +1,63 @@
-//! Renders a project's prompts with forgeries of its own delimiters, and reads what comes out.
+//! Fuzzes a project's prompts with forgeries of its own delimiters, and checks the output for injection.
 //!
-//! Each forgery ends in a `marker` that names its value, and each print in `sites` adds its own name to the
-//! marker. If a delimiter stands right before a marker, data wrote it. `reader` decides that, and nothing
-//! here uses the guard's scanner. The plan's guard runs as it would in production.
+//! Each forgery ends in a `marker` that names its value, and each print in `sites` adds its own tag to the marker. A
+//! delimiter right before a marker was therefore written by data. `matcher` detects that without the guard's scanner,
+//! while the plan's guard runs as it would in production.
 
 mod data;
 mod forgery;
 mod marker;
-mod reader;
+mod matcher;
 mod report;
 mod sites;
 
-use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use self::data::{Generator, Hints, Leaves};
+use parking_lot::Mutex;
+
+use self::data::{DataGenerator, DataLeaves, PlanLiterals};
 use self::forgery::{Delimiter, Forgery};
-use self::reader::Reader;
-pub(crate) use self::report::{Passage, PromptReport, Report, Verdict};
-use self::sites::Site;
+use self::matcher::DelimiterMatcher;
+pub(crate) use self::report::{Breach, ProbeReport, PromptReport, Verdict};
+use self::sites::PrintSite;
 use crate::engine::{Engine, Origin};
 use crate::plan::{Driver, Plan, Prompt};
 use crate::runtime::error::Error;
 
-/// Shapes of data tried for each prompt, in search of ones that turn each print on.
-const SHAPES: u64 = 2_000;
-/// Shapes tried even once every print is reached, in search of more values that reach them.
-const LEAST_SHAPES: u64 = 30;
+/// The most shapes of data that are tried for a prompt, in search of shapes that reach each print.
+const MAX_SHAPES: u64 = 2_000;
+/// The fewest shapes that are tried, since other values may reach a print that is already reached.
+const MIN_SHAPES: u64 = 30;
 /// The time that templates see, 2026-01-01. It is fixed so that a probe always gives the same report.
 const NOW_SECONDS: i64 = 1_767_225_600;
-/// As much as a main thread has.
+/// The stack size of a worker, which is that of a main thread.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Probes every prompt of a project or a built plan. No driver runs.
-pub(crate) fn probe(path: &Path) -> Result<Report, Error> {
+pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
     let plan = Engine::load(path)?.program().plan.clone();
     let (marked, tags) = sites::mark(plan.clone());
     let folder = Origin::Path(path.to_owned()).folder().join(".");
     let engine = Engine::offline(marked, &folder, |_| "a probe runs no driver")?;
     let (delimiters, unprotected) = forgery::delimiters(&plan);
-    let hints = Hints::new(&plan);
-    let prompts = side_by_side(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
+    let literals = PlanLiterals::new(&plan);
+    let prompts = parallel_map(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
         let (sites, histories) = sites::of(&plan, prompt, &tags);
-        let generator = Generator { plan: &plan, hints: &hints, given: given(&plan, prompt), histories };
-        let (leaves, findings) = Default::default();
-        Probe { engine: &engine, name, generator, sites, leaves, findings }.run(&delimiters)
+        let given = given(&plan, prompt);
+        let generator = DataGenerator { plan: &plan, literals: &literals, given, histories };
+        let findings = ProbeFindings::default();
+        PromptProbe { engine: &engine, name, generator, sites, findings }.run(&delimiters)
     });
-    Ok(Report::new(prompts, unprotected))
+    Ok(ProbeReport::new(prompts, unprotected))
 }
 
 /// Maps `items` in their order, on as many threads as there are cores.
-fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (pending, done) = (Mutex::new(items.iter().enumerate()), Mutex::new(BTreeMap::new()));
+fn parallel_map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let pending = Mutex::new(items.iter().enumerate());
+    let done = Mutex::new(BTreeMap::new());
     let next = || pending.lock().next();
     let worker = || {
         while let Some((index, item)) = next() {
@@ -69,53 +72,51 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
         }
         worker();
     });
-    std::mem::take(&mut *done.lock()).into_values().collect()
+    done.into_inner().into_values().collect()
 }
 
-/// The inputs and sources that a prompt reaches, but for those that are only computed from others.
+/// The inputs and sources that a probe must supply: those that a prompt reaches, except `value` sources.
 fn given<'a>(plan: &'a Plan, prompt: &'a Prompt) -> Vec<&'a str> {
     let is_computed =
         |name: &str| plan.sources.get(name).is_some_and(|source| matches!(source.driver, Driver::Value(_)));
-    plan.reach(&prompt.reads, |name| !is_computed(name))
-        .into_iter()
-        .filter(|name| !is_computed(name))
-        .collect()
+    let reached = plan.reach(&prompt.reads, |name| !is_computed(name));
+    reached.into_iter().filter(|name| !is_computed(name)).collect()
 }
 
-struct Probe<'a> {
+struct PromptProbe<'a> {
     engine: &'a Engine,
     name: &'a str,
-    generator: Generator<'a>,
-    sites: Vec<Site>,
-    leaves: Leaves,
-    findings: Findings,
+    generator: DataGenerator<'a>,
+    sites: Vec<PrintSite>,
+    findings: ProbeFindings,
 }
 
-/// A leaf of the data, and the place in `sites` of the print that it came out of, if that is known.
+/// The index of a leaf of the data, and the index in `sites` of the print that it came out of, if known.
 type Route = (usize, Option<usize>);
 
 #[derive(Default)]
-struct Findings {
+struct ProbeFindings {
+    leaves: DataLeaves,
     reached: BTreeSet<Route>,
     /// The delimiters that came through, each with the first forgery that did it.
     forged: BTreeMap<Route, BTreeMap<String, String>>,
     renders: usize,
-    /// Why shapes were given up. Generated data may well break an assumption, such as that a list has items.
+    /// The errors of shapes that did not render. Generated data may break an assumption, such as that a list has items.
     rejections: BTreeSet<String>,
-    /// Why a forgery could not be judged, in a shape that otherwise renders.
+    /// The errors of forgeries that did not render, in a shape that otherwise does.
     failures: BTreeSet<String>,
 }
 
-impl Findings {
+impl ProbeFindings {
     /// The prints of text below `operator` that no marker has come out of.
-    fn unreached<'s>(&self, sites: &'s [Site]) -> impl Iterator<Item = &'s Site> {
+    fn unreached<'s>(&self, sites: &'s [PrintSite]) -> impl Iterator<Item = &'s PrintSite> {
         let reached: BTreeSet<_> = self.reached.iter().filter_map(|(_, site)| *site).collect();
         let missed = sites.iter().enumerate().filter(move |(index, _)| !reached.contains(index));
         missed.map(|(_, site)| site).filter(|site| site.is_below_operator())
     }
 }
 
-impl Probe<'_> {
+impl PromptProbe<'_> {
     fn run(mut self, delimiters: &[Delimiter]) -> PromptReport {
         let shapes = self.shapes();
         for (turn, delimiter) in delimiters.iter().enumerate() {
@@ -124,24 +125,25 @@ impl Probe<'_> {
                 forgeries.iter().for_each(|forgery| self.attack(shape, delimiter, forgery));
             }
         }
-        PromptReport::new(self.name, &self.sites, &self.leaves, self.findings, !shapes.is_empty())
+        PromptReport::new(self.name, &self.sites, self.findings, !shapes.is_empty())
     }
 
-    /// The seeds of the shapes worth attacking.
+    /// The seeds of the shapes worth attacking: the first that renders, and each that reaches a new route.
     fn shapes(&mut self) -> Vec<u64> {
-        let (mut shapes, scout) = (Vec::new(), Forgery::whole("plain text"));
-        for shape in 0..SHAPES {
-            if shape >= LEAST_SHAPES
-                && !shapes.is_empty()
-                && self.findings.unreached(&self.sites).next().is_none()
-            {
+        let mut shapes = Vec::new();
+        let harmless = Forgery::whole("plain text");
+        for shape in 0..MAX_SHAPES {
+            let is_complete = || !shapes.is_empty() && self.findings.unreached(&self.sites).next().is_none();
+            if shape >= MIN_SHAPES && is_complete() {
                 break;
             }
             let known = self.findings.reached.len();
-            match self.render(shape, &scout, None) {
+            match self.render(shape, &harmless, None) {
                 Ok(_) if self.findings.reached.len() > known || shapes.is_empty() => shapes.push(shape),
                 Ok(_) => {}
-                Err(error) => drop(self.findings.rejections.insert(marker::hide(&error.to_string()))),
+                Err(error) => {
+                    self.findings.rejections.insert(marker::hide(&error.to_string()));
+                }
             }
         }
         shapes
@@ -158,8 +160,8 @@ impl Probe<'_> {
             return;
         }
         // A filter may cut the forgery away and leave its marker after a delimiter of the author's.
-        let authors = self.render(shape, &forgery.defused(), Some(delimiter)).unwrap_or_default();
-        for route in forged.difference(&authors) {
+        let false_positives = self.render(shape, &forgery.defused(), Some(delimiter)).unwrap_or_default();
+        for route in forged.difference(&false_positives) {
             self.findings.forged.entry(*route).or_default().insert(name.clone(), forgery.to_string());
         }
     }
@@ -172,15 +174,16 @@ impl Probe<'_> {
         delimiter: Option<&Delimiter>,
     ) -> Result<BTreeSet<Route>, Error> {
         self.findings.renders += 1;
-        let data = self.generator.data(shape, forgery, &mut self.leaves);
+        let data = self.generator.data(shape, forgery, &mut self.findings.leaves);
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(NOW_SECONDS.unsigned_abs());
         let assembly = self.engine.run_at(now).assemble_blocking(self.name, data)?;
-        let (mut forged, reader) = (BTreeSet::new(), delimiter.map(Reader::new));
-        for text in reader::texts(&assembly) {
+        let mut forged = BTreeSet::new();
+        let matcher = delimiter.map(DelimiterMatcher::new);
+        for text in matcher::texts(&assembly) {
             for found in marker::find(&text) {
                 let Some(route) = self.route(&found) else { continue };
                 self.findings.reached.insert(route);
-                if reader.as_ref().is_some_and(|reader| reader.ends(found.before)) {
+                if matcher.as_ref().is_some_and(|matcher| matcher.ends(found.before)) {
                     forged.insert(route);
                 }
             }
@@ -188,14 +191,14 @@ impl Probe<'_> {
         Ok(forged)
     }
 
-    /// None for the host's own text, which may write what it likes.
-    fn route(&self, found: &marker::Found<'_>) -> Option<Route> {
-        let leaf = self.leaves.get(found.leaf)?;
-        let index = self.sites.iter().position(|site| match found.tag {
+    /// The route of a marker. None for the host's own text, which may write any delimiter.
+    fn route(&self, found: &marker::FoundMarker<'_>) -> Option<Route> {
+        let leaf = self.findings.leaves.get_index(found.leaf)?;
+        let site = self.sites.iter().enumerate().find(|(_, site)| match found.tag {
             Some(tag) => site.tag == tag,
             None => site.skips_rules && site.escape_policy.origins.contains(&leaf.root),
         });
-        let is_lowered = index.and_then(|index| self.sites.get(index)).is_some_and(Site::is_below_operator);
-        (leaf.is_below_operator || is_lowered).then_some((found.leaf, index))
+        let is_lowered = site.is_some_and(|(_, site)| site.is_below_operator());
+        (leaf.is_below_operator || is_lowered).then_some((found.leaf, site.map(|(index, _)| index)))
     }
 }

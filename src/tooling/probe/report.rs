@@ -1,19 +1,18 @@
-//! What a probe found.
+//! The result of a probe.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Findings;
-use super::data::Leaves;
-use super::sites::Site;
+use super::ProbeFindings;
+use super::sites::PrintSite;
 
-/// Errors shown for one prompt. They differ mostly in the data that they quote.
+/// The most errors shown for one prompt. Errors differ mostly in the data that they quote.
 const MOST_ERRORS: usize = 3;
 
 #[derive(Serialize)]
-pub(crate) struct Report {
-    /// The worst of the prompts'.
+pub(crate) struct ProbeReport {
+    /// The worst verdict of any prompt.
     pub verdict: Verdict,
     pub prompts: Vec<PromptReport>,
     /// The keys that the project switches off, which were not forged.
@@ -37,45 +36,45 @@ pub(crate) struct PromptReport {
     pub renders: usize,
     /// The values below `operator` whose text was seen in the prompt.
     pub values: BTreeSet<String>,
-    pub breaks: Vec<Passage>,
-    pub waived: Vec<Passage>,
+    pub breaks: Vec<Breach>,
+    pub waived: Vec<Breach>,
     /// The prints of text below `operator` that no forgery came out of.
-    pub unreached: Vec<Print>,
+    pub unreached: Vec<ReportedPrint>,
     pub errors: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
-pub(crate) struct Print {
+pub(crate) struct ReportedPrint {
     pub place: String,
     pub expression: String,
-    /// The reason for its `escape=none`.
+    /// The reason given with `escape=none`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiver: Option<String>,
 }
 
 /// A value that wrote delimiters.
 #[derive(Serialize)]
-pub(crate) struct Passage {
+pub(crate) struct Breach {
     pub value: String,
     #[serde(flatten)]
-    pub print: Print,
+    pub print: ReportedPrint,
     pub delimiters: Vec<String>,
-    /// Data that writes the first of them.
+    /// Data that writes the first delimiter.
     pub example: String,
 }
 
-impl Report {
-    pub(super) fn new(prompts: Vec<PromptReport>, unprotected: Vec<String>) -> Report {
+impl ProbeReport {
+    pub(super) fn new(prompts: Vec<PromptReport>, unprotected: Vec<String>) -> ProbeReport {
         let verdict = prompts.iter().map(|prompt| prompt.verdict).max().unwrap_or(Verdict::Held);
-        Report { verdict, prompts, unprotected }
+        ProbeReport { verdict, prompts, unprotected }
     }
 }
 
-impl Print {
-    fn of(site: Option<&Site>) -> Print {
-        let unknown = || Print { place: "an unknown place".into(), expression: "?".into(), waiver: None };
-        site.map_or_else(unknown, |site| Print {
-            place: site.place.clone(),
+impl ReportedPrint {
+    fn of(site: Option<&PrintSite>) -> Self {
+        let unknown = || Self { place: "an unknown place".into(), expression: "?".into(), waiver: None };
+        site.map_or_else(unknown, |site| Self {
+            place: site.places.join(" or "),
             expression: site.expression.clone(),
             waiver: site.escape_policy.waiver.clone(),
         })
@@ -83,18 +82,18 @@ impl Print {
 }
 
 impl PromptReport {
-    pub(super) fn new(name: &str, sites: &[Site], leaves: &Leaves, found: Findings, renders: bool) -> Self {
-        let path = |leaf| leaves.get(leaf).map(|leaf| leaf.path.clone()).unwrap_or_default();
-        let unreached: Vec<_> = found.unreached(sites).map(Some).map(Print::of).collect();
-        let passages = found.forged.into_iter().map(|((leaf, site), forged)| Passage {
+    pub(super) fn new(name: &str, sites: &[PrintSite], found: ProbeFindings, renders: bool) -> Self {
+        let path = |leaf| found.leaves.get_index(leaf).map(|leaf| leaf.path.clone()).unwrap_or_default();
+        let unreached: Vec<_> = found.unreached(sites).map(Some).map(ReportedPrint::of).collect();
+        let breaches = found.forged.into_iter().map(|((leaf, site), forged)| Breach {
             value: path(leaf),
-            print: Print::of(site.and_then(|site| sites.get(site))),
+            print: ReportedPrint::of(site.and_then(|site| sites.get(site))),
             example: forged.values().next().cloned().unwrap_or_default(),
             delimiters: forged.into_keys().collect(),
         });
-        let (waived, breaks): (Vec<_>, Vec<_>) = passages.partition(|passage| passage.print.waiver.is_some());
+        let (waived, breaks): (Vec<_>, Vec<_>) = breaches.partition(|breach| breach.print.waiver.is_some());
 
-        // A shape that would not render matters only if no other made up for it.
+        // A shape that did not render matters only if no other shape made up for it.
         let rejections = found.rejections.into_iter().filter(|_| !renders || !unreached.is_empty());
         let errors: Vec<_> = found.failures.into_iter().chain(rejections).take(MOST_ERRORS).collect();
 

@@ -1,132 +1,111 @@
-//! The places where a prompt puts out a value's text.
+//! The print sites of a prompt: each place where it outputs a value's text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::marker;
-use crate::plan::{
-    EscapePolicy, Frame, History, Node, NodeId, Piece, Plan, Prompt, SectionKind, TemplateId, Tool,
-};
+use crate::plan::{EscapePolicy, History, Node, NodeId, Piece, Plan, Prompt, SectionKind, TemplateId};
+use crate::tooling::report::walk::{self, VisitedNode};
 
-pub(super) struct Site {
+pub(super) struct PrintSite {
     pub tag: usize,
-    /// Such as "block `recent`".
-    pub place: String,
+    /// The parts that share the print, such as "block `recent`". Blocks with the same text share a template.
+    pub places: Vec<String>,
     pub expression: String,
     pub escape_policy: EscapePolicy,
-    /// Whether some of its strings take no rules, and so come out unsigned, as a tool's schema does.
+    /// Whether some strings bypass the rules, and so come out untagged, as in a tool's schema.
     pub skips_rules: bool,
 }
 
-impl Site {
+impl PrintSite {
     pub fn is_below_operator(&self) -> bool {
         self.escape_policy.level.is_guarded()
     }
 }
 
-/// Where a treatment is in the plan.
+/// The location of an escape policy in the plan.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Address {
+pub(super) enum PolicyAddress {
     Print { template: usize, piece: usize },
     UserText { node: usize },
     ToolResults { node: usize },
 }
 
-pub(super) type Tags = BTreeMap<Address, usize>;
+pub(super) type Tags = BTreeMap<PolicyAddress, usize>;
 
-/// Makes each print sign its markers. Trust, waivers and delimiters stay as they are.
+/// Makes each print tag its markers. Trust, waivers and delimiters stay as they are.
 pub(super) fn mark(mut plan: Plan) -> (Plan, Tags) {
     let mut tags = Tags::new();
-    let mut sign = |address, escape_policy: &mut EscapePolicy| {
+    let mut tag = |address, escape_policy: &mut EscapePolicy| {
         if !escape_policy.origins.is_empty() {
-            escape_policy.rules.push(marker::signing(tags.len()));
+            escape_policy.rules.push(marker::tagging_rule(tags.len()));
             tags.insert(address, tags.len());
         }
     };
     for (template, pieces) in plan.templates.iter_mut().map(|template| &mut template.pieces).enumerate() {
         for (piece, content) in pieces.iter_mut().enumerate() {
             if let Piece::Print(print) = content {
-                sign(Address::Print { template, piece }, &mut print.escape_policy);
+                tag(PolicyAddress::Print { template, piece }, &mut print.escape_policy);
             }
         }
     }
     for (node, content) in plan.nodes.iter_mut().enumerate() {
         if let Node::History(history) = content {
-            sign(Address::UserText { node }, &mut history.user_text);
-            sign(Address::ToolResults { node }, &mut history.tool_results);
+            tag(PolicyAddress::UserText { node }, &mut history.user_text);
+            tag(PolicyAddress::ToolResults { node }, &mut history.tool_results);
         }
     }
     (plan, tags)
 }
 
-pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt, tags: &Tags) -> (Vec<Site>, Vec<&'a History>) {
-    let mut walk = Walk { plan, tags, sites: Vec::new(), histories: Vec::new(), seen: BTreeSet::new() };
-    let mut pending: Vec<_> = prompt.items.iter().rev().copied().collect();
-    while let Some(id) = pending.pop() {
-        if walk.seen.insert(id.0) {
-            pending.extend(walk.node(id).into_iter().rev());
-        }
-    }
-    (walk.sites, walk.histories)
-}
-
-struct Walk<'a, 't> {
-    plan: &'a Plan,
-    tags: &'t Tags,
-    sites: Vec<Site>,
-    histories: Vec<&'a History>,
-    seen: BTreeSet<usize>,
-}
-
-impl<'a> Walk<'a, '_> {
-    /// Returns the nodes inside it.
-    fn node(&mut self, id: NodeId) -> Vec<NodeId> {
-        match self.plan.nodes.get(id.0) {
-            Some(Node::Section(section)) => {
+pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt, tags: &Tags) -> (Vec<PrintSite>, Vec<&'a History>) {
+    let mut collector = SiteCollector { plan, tags, sites: Vec::new() };
+    let mut histories = Vec::new();
+    for VisitedNode { id, node, .. } in walk::nodes(plan, prompt) {
+        match node {
+            Node::Section(section) => {
                 let place = match section.kind {
                     SectionKind::Block => format!("block `{}`", section.name),
                     SectionKind::Group => format!("group `{}`", section.name),
                     SectionKind::Message { .. } => format!("the `{}` message", section.name),
                 };
-                if let Some(Frame::Around { open, close }) = section.frame {
-                    self.templates([open, close], &place, false);
-                }
-                self.templates(section.body.iter().chain(&section.shorter).copied(), &place, false);
-                return section.items.clone();
+                let printed = section.templates().filter(|id| Some(*id) != section.receipt);
+                collector.templates(printed, &place, false);
             }
-            Some(Node::Otherwise(items)) => return items.clone(),
-            Some(Node::History(history)) => return self.history(id.0, history),
-            Some(Node::Attach(media)) => self.templates([*media], "an attachment", false),
-            Some(Node::Tool(tool)) => self.tool(tool),
-            Some(Node::ToolsFrom(list)) => self.templates([*list], "a list of tools", true),
-            Some(Node::Mark(_)) | None => {}
+            Node::History(history) => {
+                collector.history(id, history);
+                histories.push(&**history);
+            }
+            Node::Tool(tool) => {
+                let place = format!("tool `{}`", tool.name);
+                let descriptions = tool.params.iter().filter_map(|param| param.description);
+                collector.templates(tool.description.into_iter().chain(descriptions), &place, false);
+                let choices = tool.params.iter().filter_map(|param| param.one_of);
+                collector.templates(tool.schema.into_iter().chain(choices), &place, true);
+            }
+            Node::Attach(media) => collector.templates([*media], "an attachment", false),
+            Node::ToolsFrom(list) => collector.templates([*list], "a list of tools", true),
+            Node::Otherwise(_) | Node::Mark(_) => {}
         }
-        Vec::new()
     }
+    (collector.sites, histories)
+}
 
-    fn history(&mut self, node: usize, history: &'a History) -> Vec<NodeId> {
+struct SiteCollector<'a> {
+    plan: &'a Plan,
+    tags: &'a Tags,
+    sites: Vec<PrintSite>,
+}
+
+impl SiteCollector<'_> {
+    fn history(&mut self, NodeId(node): NodeId, history: &History) {
         let expression =
             self.plan.templates.get(history.messages.0).and_then(|found| found.source()).unwrap_or("history");
-        self.add(
-            Address::UserText { node },
-            "the history's user text",
-            expression,
-            &history.user_text,
-            false,
-        );
+        let place = "the history's user text";
+        self.add(PolicyAddress::UserText { node }, place, expression, &history.user_text, false);
         if history.floor.is_none_or(|floor| history.tool_results.level <= floor) {
             let place = "the history's tool results";
-            self.add(Address::ToolResults { node }, place, expression, &history.tool_results, false);
+            self.add(PolicyAddress::ToolResults { node }, place, expression, &history.tool_results, false);
         }
-        self.histories.push(history);
-        history.accepts.values().filter_map(|accepted| accepted.node).collect()
-    }
-
-    fn tool(&mut self, tool: &Tool) {
-        let place = format!("tool `{}`", tool.name);
-        let descriptions = tool.params.iter().filter_map(|param| param.description);
-        self.templates(tool.description.into_iter().chain(descriptions), &place, false);
-        let choices = tool.params.iter().filter_map(|param| param.one_of);
-        self.templates(tool.schema.into_iter().chain(choices), &place, true);
     }
 
     fn templates(&mut self, ids: impl IntoIterator<Item = TemplateId>, place: &str, skips_rules: bool) {
@@ -134,7 +113,7 @@ impl<'a> Walk<'a, '_> {
             let pieces = self.plan.templates.get(template).into_iter().flat_map(|found| &found.pieces);
             for (piece, content) in pieces.enumerate() {
                 if let Piece::Print(print) = content {
-                    let address = Address::Print { template, piece };
+                    let address = PolicyAddress::Print { template, piece };
                     self.add(address, place, &print.source, &print.escape_policy, skips_rules);
                 }
             }
@@ -143,22 +122,23 @@ impl<'a> Walk<'a, '_> {
 
     fn add(
         &mut self,
-        address: Address,
+        address: PolicyAddress,
         place: &str,
         expression: &str,
         escape_policy: &EscapePolicy,
         skips_rules: bool,
     ) {
         let Some(&tag) = self.tags.get(&address) else { return };
-        // Blocks with the same text share a template.
         match self.sites.iter_mut().find(|site| site.tag == tag) {
-            Some(site) if site.place.contains(place) => {}
-            Some(site) => site.place += &format!(" or {place}"),
-            None => {
-                let (place, expression, escape_policy) =
-                    (place.into(), expression.into(), escape_policy.clone());
-                self.sites.push(Site { tag, place, expression, escape_policy, skips_rules });
-            }
+            Some(site) if site.places.iter().any(|known| known == place) => {}
+            Some(site) => site.places.push(place.into()),
+            None => self.sites.push(PrintSite {
+                tag,
+                places: vec![place.into()],
+                expression: expression.into(),
+                escape_policy: escape_policy.clone(),
+                skips_rules,
+            }),
         }
     }
 }

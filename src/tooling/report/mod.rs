@@ -1,4 +1,4 @@
-//! What we tell people, and their tools, about a project.
+//! Reports on a project: `diff`, `explain`, `map` and `types`.
 
 pub(crate) mod diff;
 pub(crate) mod explain;
@@ -7,16 +7,17 @@ mod outline;
 mod subject;
 mod table;
 pub(crate) mod types;
+pub(super) mod walk;
 
-pub(crate) use subject::Subject;
+pub(crate) use subject::ReportSubject;
 pub(crate) use table::table;
 
-/// Whether a character would break a line, act on a terminal or turn the text around it.
+/// Whether a character would break a line, control a terminal or change the direction of text.
 fn is_hidden(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Spells such characters out.
-pub(crate) fn visible(text: &str) -> String {
+/// Replaces each hidden character with its Rust escape.
+pub(crate) fn escape_hidden(text: &str) -> String {
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -1,4 +1,4 @@
-//! What a report is about: a plan, and the declarations that it came from.
+//! The input of a report: a plan, and the declarations that it was compiled from.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,29 +12,25 @@ use crate::engine::Origin;
 use crate::plan::{Node, NodeId, Plan};
 use crate::runtime::error::{Error, ErrorKind};
 
-pub(crate) struct Subject {
+pub(crate) struct ReportSubject {
     pub plan: Plan,
-    /// The files and folders that it was read from.
+    /// The files and folders that were read.
     pub consulted: BTreeSet<PathBuf>,
-    /// Sorted by name. They hold what the runtime has no use for, such as `about`. A built plan has none.
+    /// The declarations, sorted by name, for settings that a plan omits, such as `about`. A built plan has none.
     pub(super) declarations: Declarations,
     debug_info: DebugInfo,
 }
 
-impl Subject {
+impl ReportSubject {
     /// Compiles a project or reads a built plan.
-    pub fn load(path: &Path) -> Result<Subject, Error> {
+    pub fn load(path: &Path) -> Result<ReportSubject, Error> {
         if Origin::is_project(path) {
             let compiled = compiler::compile(path);
             let plan = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics))?;
             let mut declarations = compiled.declarations;
             declarations.elements.sort_by(|a, b| a.name().as_str().cmp(b.name().as_str()));
-            return Ok(Subject {
-                plan,
-                consulted: compiled.consulted,
-                declarations,
-                debug_info: compiled.debug_info,
-            });
+            let debug_info = compiled.debug_info;
+            return Ok(Self { plan, consulted: compiled.consulted, declarations, debug_info });
         }
         let loaded = Origin::Path(path.to_owned()).load();
         let plan = loaded.program?.plan;
@@ -43,7 +39,7 @@ impl Subject {
                 format!("`{}` is damaged: a node has two places; build it again", disk::shown(path));
             return Err(Error::new(ErrorKind::Plan, message));
         }
-        Ok(Subject {
+        Ok(ReportSubject {
             plan,
             consulted: loaded.consulted,
             declarations: Declarations::default(),
@@ -51,17 +47,17 @@ impl Subject {
         })
     }
 
-    /// The child of `holder` that declares a message or a history.
-    pub(super) fn child_for<'a>(&self, node: NodeId, holder: Option<&'a Element>) -> Option<&'a Element> {
+    /// The child of `parent` that declares `node`, which is a message or a history.
+    pub(super) fn child_for<'a>(&self, node: NodeId, parent: Option<&'a Element>) -> Option<&'a Element> {
         let span = self.debug_info.node_span(node)?;
-        holder?.children.iter().find(|child| child.keyword.span() == span)
+        parent?.children.iter().find(|child| child.keyword.span() == span)
     }
 
     pub(super) fn is_built(&self) -> bool {
         self.declarations.elements.is_empty()
     }
 
-    /// The template of a block or a message, as it is written.
+    /// The source text of a block's or a message's template.
     pub(super) fn body<'a>(&'a self, element: &'a Element) -> Option<&'a str> {
         element.str(&TEXT).or_else(|| self.debug_info.file_named_at(element.text(&TEMPLATE)?.span()))
     }
@@ -77,7 +73,7 @@ impl Subject {
     }
 }
 
-/// The compiler writes a node for each use. Shared ones could multiply at each level of a report.
+/// Whether a node has two parents. The compiler never shares nodes, and sharing could grow a report exponentially.
 fn shares_nodes(plan: &Plan) -> bool {
     let roots = plan.prompts.values().flat_map(|prompt| prompt.items.iter().copied());
     let mut seen = BTreeSet::new();

@@ -1,15 +1,16 @@
 //! Tables for a terminal.
 
-use super::visible;
+use super::escape_hidden;
 
-/// An empty line and then the table, or nothing if there are no rows. Columns whose titles start with `>` are set
-/// to the right. A cell may hold data, which can neither act on a terminal nor forge a row.
+/// Formats a table after an empty line, or nothing if there are no rows. A title that starts with `>` aligns its column
+/// to the right. Cells are escaped, so data can neither control a terminal nor forge a row.
 pub(crate) fn table<const N: usize>(
     titles: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let head = titles.map(|title| title.trim_start_matches('>').to_owned());
-    let rows: Vec<_> = [head].into_iter().chain(rows).map(|row| row.map(|cell| visible(&cell))).collect();
+    let rows: Vec<_> =
+        [head].into_iter().chain(rows).map(|row| row.map(|cell| escape_hidden(&cell))).collect();
     if rows.len() == 1 {
         return String::new();
     }

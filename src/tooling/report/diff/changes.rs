@@ -1,20 +1,20 @@
-//! Which declarations differ, each with its text before and after.
+//! The declarations that differ, each with its text before and after.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::Side;
-use super::render::{self, Style};
+use super::PlanVersion;
+use super::render::{self, RenderStyle};
 use crate::plan::{Definition, Key, Plan};
-use crate::tooling::report::outline::{Part, Spelling};
+use crate::tooling::report::outline::Notation;
 
-/// In the order in which they are told.
+/// The kinds of declaration, in the order of the report.
 const KINDS: [&str; 11] =
     ["prompt", "group", "block", "tool", "const", "input", "source", "type", "model", "secret", "project"];
 
 #[derive(Serialize)]
-pub(crate) struct Change<'a> {
+pub(crate) struct DeclarationChange<'a> {
     pub kind: &'static str,
     pub name: &'a str,
     pub status: &'static str,
@@ -24,94 +24,88 @@ pub(crate) struct Change<'a> {
     pub new: Option<String>,
 }
 
-type Render<'s> = Box<dyn Fn(Style<'_>) -> Vec<String> + 's>;
+type RenderFn<'s> = Box<dyn Fn(RenderStyle<'_>) -> Vec<String> + 's>;
 
-/// A block, a group or a tool is compiled for each use. Any other declaration has one form, in no prompt.
-struct Form<'s, 'a> {
+/// One compiled use of a block, a group or a tool. Any other declaration has a single use, with no prompt.
+struct DeclarationUse<'s, 'a> {
     prompt: Option<&'a str>,
     exact: Vec<String>,
-    render: Render<'s>,
+    render: RenderFn<'s>,
 }
 
-type Forms<'s, 'a> = BTreeMap<(&'static str, &'a str), Vec<Form<'s, 'a>>>;
+type DeclarationUses<'s, 'a> = BTreeMap<(&'static str, &'a str), Vec<DeclarationUse<'s, 'a>>>;
 
-pub(super) fn between<'a>(old: &Side<'a>, new: &Side<'a>) -> Vec<Change<'a>> {
-    let (before, after) = (forms(old), forms(new));
+pub(super) fn between<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>) -> Vec<DeclarationChange<'a>> {
+    let [before, after] = [old, new].map(declaration_uses);
     let are_projects = !old.subject.is_built() && !new.subject.is_built();
-    let [old_style, new_style] = [old, new]
-        .map(|side| if are_projects { Style::Written(side.subject) } else { Style::Plan(Spelling::Plain) });
+    let style = |subject| {
+        if are_projects { RenderStyle::Written(subject) } else { RenderStyle::Plan(Notation::AsWritten) }
+    };
+    let [old_style, new_style] = [old.subject, new.subject].map(style);
     let mut changes = Vec::new();
     for &(kind, name) in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let [was, is] =
-            [&before, &after].map(|forms| forms.get(&(kind, name)).map_or(&[][..], Vec::as_slice));
-        let (status, old, new) = match (was.first(), is.first()) {
-            (Some(was), None) => ("removed", Some((was.render)(old_style)), None),
-            (None, Some(is)) => ("added", None, Some((is.render)(new_style))),
+        let [old_uses, new_uses] =
+            [&before, &after].map(|uses| uses.get(&(kind, name)).map_or(&[][..], Vec::as_slice));
+        let (status, old, new) = match (old_uses.first(), new_uses.first()) {
+            (Some(old), None) => ("removed", Some((old.render)(old_style)), None),
+            (None, Some(new)) => ("added", None, Some((new.render)(new_style))),
             _ => {
-                let Some((was, is)) = first_difference(was, is) else { continue };
+                let Some((old, new)) = first_difference(old_uses, new_uses) else { continue };
                 // The first style that shows the change is the easiest to read.
-                let of_plans =
-                    [Spelling::Plain, Spelling::Detailed].map(|spelling| [Style::Plan(spelling); 2]);
+                let of_plans = [Notation::AsWritten, Notation::WithEscaping]
+                    .map(|notation| [RenderStyle::Plan(notation); 2]);
                 let styles = [[old_style, new_style]].into_iter().chain(of_plans);
-                let mut texts = styles.map(|[old, new]| ((was.render)(old), (is.render)(new)));
+                let mut texts = styles.map(|[left, right]| ((old.render)(left), (new.render)(right)));
                 let (old, new) =
-                    texts.find(|(old, new)| old != new).unwrap_or((was.exact.clone(), is.exact.clone()));
+                    texts.find(|(old, new)| old != new).unwrap_or((old.exact.clone(), new.exact.clone()));
                 ("changed", Some(old), Some(new))
             }
         };
-        let prompts = if is.is_empty() { was } else { is }.iter().filter_map(|form| form.prompt).collect();
+        let uses = if new_uses.is_empty() { old_uses } else { new_uses };
+        let prompts = uses.iter().filter_map(|usage| usage.prompt).collect();
         let [old, new] = [old, new].map(|lines| lines.map(|lines| lines.join("\n")));
-        changes.push(Change { kind, name, status, prompts, old, new });
+        changes.push(DeclarationChange { kind, name, status, prompts, old, new });
     }
     changes.sort_by_key(|change| KINDS.iter().position(|kind| *kind == change.kind));
     changes
 }
 
-/// A use that is only added or removed is a change to whatever holds it.
-fn first_difference<'f, 's, 'a>(
-    was: &'f [Form<'s, 'a>],
-    is: &'f [Form<'s, 'a>],
-) -> Option<(&'f Form<'s, 'a>, &'f Form<'s, 'a>)> {
-    let differ = |was: &'f [Form<'s, 'a>], is: &'f [Form<'s, 'a>]| {
-        if was.len() == is.len() {
-            return was.iter().zip(is).find(|(was, is)| was.exact != is.exact);
+/// The first old and new use that differ. A use that is only added or removed counts as a change to its parent.
+fn first_difference<'u, 's, 'a>(
+    old: &'u [DeclarationUse<'s, 'a>],
+    new: &'u [DeclarationUse<'s, 'a>],
+) -> Option<(&'u DeclarationUse<'s, 'a>, &'u DeclarationUse<'s, 'a>)> {
+    let unmatched = |uses: &'u [DeclarationUse<'s, 'a>], others: &[DeclarationUse<'_, '_>]| {
+        let others: BTreeSet<_> = others.iter().map(|usage| &usage.exact).collect();
+        uses.iter().find(|usage| !others.contains(&usage.exact))
+    };
+    let differ = |(old, new): (&'u [DeclarationUse<'s, 'a>], &'u [DeclarationUse<'s, 'a>])| {
+        if old.len() == new.len() {
+            return old.iter().zip(new).find(|(old, new)| old.exact != new.exact);
         }
-        let lacking = |some: &'f [Form<'s, 'a>], others: &[Form<'_, '_>]| {
-            let others: BTreeSet<_> = others.iter().map(|form| &form.exact).collect();
-            some.iter().find(|form| !others.contains(&form.exact))
-        };
-        lacking(was, is).zip(lacking(is, was))
+        unmatched(old, new).zip(unmatched(new, old))
     };
-    let by_prompt = |forms: &'f [Form<'s, 'a>]| -> BTreeMap<_, _> {
-        forms
-            .chunk_by(|a, b| a.prompt == b.prompt)
-            .map(|run| (run.first().and_then(|form| form.prompt), run))
-            .collect()
-    };
-    let (before, after) = (by_prompt(was), by_prompt(is));
+    let [before, after] = [old, new].map(|uses| {
+        let runs = uses.chunk_by(|a, b| a.prompt == b.prompt);
+        runs.filter_map(|run| Some((run.first()?.prompt, run))).collect::<BTreeMap<_, _>>()
+    });
     let shared: Vec<_> =
-        before.iter().filter_map(|(prompt, was)| Some((*was, *after.get(prompt)?))).collect();
-    if shared.is_empty() { differ(was, is) } else { shared.into_iter().find_map(|(was, is)| differ(was, is)) }
+        before.iter().filter_map(|(prompt, run)| Some((*run, *after.get(prompt)?))).collect();
+    if shared.is_empty() { differ((old, new)) } else { shared.into_iter().find_map(differ) }
 }
 
-fn forms<'s, 'a>(side: &'s Side<'a>) -> Forms<'s, 'a> {
-    let (plan, mut forms) = (side.plan, Forms::new());
-    let mut add = |key, prompt, render: Render<'s>| {
-        forms.entry(key).or_default().push(Form {
-            prompt,
-            exact: render(Style::Plan(Spelling::Exact)),
-            render,
-        });
+fn declaration_uses<'s, 'a>(version: &'s PlanVersion<'a>) -> DeclarationUses<'s, 'a> {
+    let plan = version.plan;
+    let mut uses = DeclarationUses::new();
+    let mut add = |key, prompt, render: RenderFn<'s>| {
+        let exact = render(RenderStyle::Plan(Notation::Exact));
+        uses.entry(key).or_default().push(DeclarationUse { prompt, exact, render });
     };
-    for outline in &side.outlines {
-        add(
-            ("prompt", outline.name),
-            None,
-            Box::new(move |style| render::prompt(plan, outline.prompt, &outline.parts, style)),
-        );
+    for outline in &version.outlines {
+        add(("prompt", outline.name), None, Box::new(move |style| render::prompt(plan, outline, style)));
     }
-    for (part, key) in side.parts().filter_map(|part: &Part<'a>| Some((part, render::declared(part)?))) {
-        add(key, Some(part.place.prompt), Box::new(move |style| render::part(part, style)));
+    for (part, key) in version.parts().filter_map(|part| Some((part, render::declared(part)?))) {
+        add(key, Some(part.context.prompt), Box::new(move |style| render::part(part, style)));
     }
     for (name, source) in &plan.sources {
         add(("source", name.as_str()), None, Box::new(move |style| render::source(plan, source, style)));
@@ -119,18 +113,17 @@ fn forms<'s, 'a>(side: &'s Side<'a>) -> Forms<'s, 'a> {
     for (key, lines) in plain_declarations(plan) {
         add(key, None, Box::new(move |_| lines.clone()));
     }
-    forms
+    uses
 }
 
-/// Those that hold no template.
+/// The lines of each declaration that has no template.
 fn plain_declarations(plan: &Plan) -> Vec<((&'static str, &str), Vec<String>)> {
     let mut all = Vec::new();
-    // The default of a param is a const too, which shows where it is read.
+    // A param's default is a const too, and is shown where it is read.
     for (name, constant) in plan.consts.iter().filter(|(name, _)| !name.starts_with('_')) {
-        all.push((
-            ("const", &name[..]),
-            [vec![format!("type {}", constant.ty)], render::value("value", &constant.value)].concat(),
-        ));
+        let mut lines = vec![format!("type {}", constant.ty)];
+        lines.extend(render::value("value", &constant.value));
+        all.push((("const", &name[..]), lines));
     }
     for (name, input) in &plan.inputs {
         let mut lines = vec![format!("type {}", input.ty), format!("trust {}", plan.level_name(input.level))];

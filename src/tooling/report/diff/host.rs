@@ -1,29 +1,28 @@
-//! What the new version asks of the world around it.
+//! Finds new demands on the host program and new access to the outside.
 
 use super::FindingKind::{BreaksHost, NewAccess};
-use super::{Findings, Side};
+use super::{FindingSet, PlanVersion};
 use crate::engine::{Host, HostCapability};
 use crate::plan::{Counter, Driver, Plan};
 use crate::tooling::report::outline::accesses;
 
-pub(super) fn compare<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Findings) {
+pub(super) fn compare<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut FindingSet) {
     let known = accesses(old.plan);
-    for (access, makers) in accesses(new.plan).into_iter().filter(|(access, _)| !known.contains_key(access)) {
-        for maker in makers {
-            findings.add(NewAccess, None, format!("{maker} {} `{}`", access.kind.verb(), access.target));
+    for (access, declarations) in accesses(new.plan) {
+        for declaration in declarations.iter().filter(|_| !known.contains_key(&access)) {
+            findings.add(NewAccess, None, format!("{declaration} {} `{}`", access.kind, access.target));
         }
     }
-    // The rule is the one that a running engine applies to a reload.
-    for reason in Host(&|means| uses(old.plan, means)).breaks(old.plan, old.plan, new.plan) {
+    // A running engine applies the same check to a reload.
+    for reason in Host(&|capability| needs(old.plan, capability)).breaks(old.plan, old.plan, new.plan) {
         findings.add(BreaksHost, None, reason);
     }
     for (name, after) in new.plan.sources.iter().filter(|(_, source)| source.driver == Driver::Host) {
         let Some(before) = old.plan.sources.get(name).filter(|source| source.driver == Driver::Host) else {
             continue;
         };
-        for (argument, _) in
-            after.arguments().filter(|(new, _)| before.arguments().all(|(old, _)| old != *new))
-        {
+        let is_new = |name: &&str| before.arguments().all(|(old, _)| old != *name);
+        for argument in after.arguments().map(|(name, _)| name).filter(is_new) {
             let message = format!(
                 "source `{name}` has the new argument `{argument}`, which the host's function may ignore"
             );
@@ -32,20 +31,19 @@ pub(super) fn compare<'a>(old: &Side<'a>, new: &Side<'a>, findings: &mut Finding
     }
 }
 
-/// A host is taken to have all that the old version needs, and nothing more.
-fn uses(plan: &Plan, means: HostCapability<'_>) -> bool {
+/// Whether `plan` needs a capability. The host is assumed to have exactly those that the old version needs.
+fn needs(plan: &Plan, capability: HostCapability<'_>) -> bool {
     let mut sources = plan.sources.values();
-    match means {
+    match capability {
         HostCapability::Function(name) => {
             plan.sources.get(name).is_some_and(|source| source.driver == Driver::Host)
         }
         HostCapability::Model(name) => plan.models.get(name).is_some_and(|model| model.api.is_none()),
         HostCapability::Exec => sources.any(|source| matches!(source.driver, Driver::Exec { .. })),
         HostCapability::Variable(name) => {
+            let mut required = sources.filter(|source| !source.ty.is_optional());
             plan.secrets.values().any(|variable| variable == name)
-                || sources.any(|it| {
-                    !it.ty.is_optional() && matches!(&it.driver, Driver::Env(variable) if variable == name)
-                })
+                || required.any(|source| matches!(&source.driver, Driver::Env(variable) if variable == name))
         }
         HostCapability::Counter(counter @ (Counter::Host | Counter::File(_))) => {
             plan.prompts.values().any(|prompt| prompt.counter == *counter)

@@ -1,6 +1,6 @@
-//! What has changed between two versions of a project, and what a reviewer must not miss.
+//! The changes between two versions of a project, and the findings that a reviewer must not miss.
 //!
-//! It compares plans, so the order and layout of declarations never show.
+//! Plans are compared, not files, so the order and layout of declarations never show.
 
 mod changes;
 mod host;
@@ -15,23 +15,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::outline::{self, Outline, Part};
-use super::{Subject, visible};
+use super::outline::{self, PromptOutline, PromptPart, TaintFlow};
+use super::{ReportSubject, escape_hidden};
 use crate::plan::Plan;
 
-pub(crate) use changes::Change;
+pub(crate) use changes::DeclarationChange;
 
 #[derive(Serialize)]
-pub(crate) struct Diff<'a> {
-    pub findings: Vec<Finding>,
-    pub changes: Vec<Change<'a>>,
+pub(crate) struct PlanDiff<'a> {
+    pub findings: Vec<DiffFinding>,
+    pub changes: Vec<DeclarationChange<'a>>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Finding {
+pub(crate) struct DiffFinding {
     pub kind: FindingKind,
     pub message: String,
-    /// The prompts that it is about, unless it is about the whole project.
+    /// The affected prompts. Empty if the finding is about the whole project.
     pub prompts: BTreeSet<String>,
 }
 
@@ -57,20 +57,24 @@ pub(crate) enum FindingKind {
     PrefixMoved,
 }
 
-/// One of the two versions.
-struct Side<'a> {
-    subject: &'a Subject,
+/// The old or the new version of the project.
+struct PlanVersion<'a> {
+    subject: &'a ReportSubject,
     plan: &'a Plan,
-    outlines: Vec<Outline<'a>>,
+    outlines: Vec<PromptOutline<'a>>,
 }
 
-impl<'a> Side<'a> {
-    fn parts(&self) -> impl Iterator<Item = &Part<'a>> {
-        self.outlines.iter().flat_map(Outline::walk)
+impl<'a> PlanVersion<'a> {
+    fn parts(&self) -> impl Iterator<Item = &PromptPart<'a>> {
+        self.outlines.iter().flat_map(PromptOutline::walk)
     }
 
-    /// The prompts that both have.
-    fn shared_with<'s>(&'s self, new: &'s Side<'a>) -> impl Iterator<Item = [&'s Outline<'a>; 2]> {
+    fn flows(&self) -> impl Iterator<Item = TaintFlow<'_, 'a>> {
+        self.outlines.iter().flat_map(PromptOutline::flows)
+    }
+
+    /// The old and new outline of each prompt that both versions have.
+    fn shared_with<'s>(&'s self, new: &'s Self) -> impl Iterator<Item = [&'s PromptOutline<'a>; 2]> {
         self.outlines.iter().filter_map(|old| {
             let found = new.outlines.binary_search_by_key(&old.name, |new| new.name).ok()?;
             Some([old, new.outlines.get(found)?])
@@ -78,29 +82,29 @@ impl<'a> Side<'a> {
     }
 }
 
-/// What holds in several prompts is told once.
+/// The prompts of each finding, so that a finding which several prompts share is reported once.
 #[derive(Default)]
-struct Findings(BTreeMap<(FindingKind, String), BTreeSet<String>>);
+struct FindingSet(BTreeMap<(FindingKind, String), BTreeSet<String>>);
 
-impl Findings {
+impl FindingSet {
     fn add(&mut self, kind: FindingKind, prompt: Option<&str>, message: String) {
-        self.0.entry((kind, visible(&message))).or_default().extend(prompt.map(visible));
+        self.0.entry((kind, escape_hidden(&message))).or_default().extend(prompt.map(escape_hidden));
     }
 }
 
-impl<'a> Diff<'a> {
-    pub fn between(old: &'a Subject, new: &'a Subject) -> Self {
-        let [old, new] = [old, new].map(|subject| Side {
+impl<'a> PlanDiff<'a> {
+    pub fn between(old: &'a ReportSubject, new: &'a ReportSubject) -> Self {
+        let [old, new] = [old, new].map(|subject| PlanVersion {
             subject,
             plan: &subject.plan,
             outlines: outline::outlines(subject),
         });
-        let mut findings = Findings::default();
+        let mut findings = FindingSet::default();
         for compare in [trust::compare, protection::compare, host::compare, tools::compare, prefix::compare] {
             compare(&old, &new, &mut findings);
         }
         let findings =
-            findings.0.into_iter().map(|((kind, message), prompts)| Finding { kind, message, prompts });
-        Diff { findings: findings.collect(), changes: changes::between(&old, &new) }
+            findings.0.into_iter().map(|((kind, message), prompts)| DiffFinding { kind, message, prompts });
+        PlanDiff { findings: findings.collect(), changes: changes::between(&old, &new) }
     }
 }

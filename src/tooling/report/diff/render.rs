@@ -1,6 +1,6 @@
-//! Each declaration of a plan as lines of text, in one fixed form, so that a change is a difference of lines.
+//! Renders each declaration of a plan as canonical lines, so that a change is a line diff.
 //!
-//! The plan's structs are taken apart whole, so that a new field cannot be left out of a review.
+//! The plan's structs are destructured without `..`, so that a new field cannot be left out of a review.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -14,61 +14,63 @@ use crate::plan::{
     TemplateId, Tool, ToolParam, Ttl, is_default,
 };
 use crate::runtime::time::{format_lifetime, format_millis};
-use crate::tooling::report::Subject;
-use crate::tooling::report::outline::{Part, Scope, Spelling, describe_limit, has_include, rule_name};
+use crate::tooling::report::ReportSubject;
+use crate::tooling::report::outline::{
+    Notation, PromptOutline, PromptPart, SlotScope, describe_limit, has_include, rule_name, with_escaping,
+};
 
 #[derive(Clone, Copy)]
-pub(super) enum Style<'a> {
-    /// With the bodies as this project has them.
-    Written(&'a Subject),
-    /// As the plan has them.
-    Plan(Spelling),
+pub(super) enum RenderStyle<'a> {
+    /// Templates as the project's files have them.
+    Written(&'a ReportSubject),
+    /// Templates printed from the plan.
+    Plan(Notation),
 }
 
-impl Style<'_> {
-    fn spelling(self) -> Spelling {
-        if let Style::Plan(spelling) = self { spelling } else { Spelling::Plain }
+impl RenderStyle<'_> {
+    fn notation(self) -> Notation {
+        if let RenderStyle::Plan(notation) = self { notation } else { Notation::AsWritten }
     }
 }
 
-struct Lines<'s, 'a> {
-    scope: &'s Scope<'a>,
-    spelling: Spelling,
+struct LineWriter<'s, 'a> {
+    scope: &'s SlotScope<'a>,
+    notation: Notation,
     lines: Vec<String>,
 }
 
-impl<'s, 'a> Lines<'s, 'a> {
-    fn new(scope: &'s Scope<'a>, style: Style<'_>) -> Self {
-        Lines { scope, spelling: style.spelling(), lines: Vec::new() }
+impl<'s, 'a> LineWriter<'s, 'a> {
+    fn new(scope: &'s SlotScope<'a>, style: RenderStyle<'_>) -> Self {
+        LineWriter { scope, notation: style.notation(), lines: Vec::new() }
     }
 
-    /// One line for each value: none for a setting that is absent.
+    /// Writes a line for each value, and so nothing for an absent setting.
     fn put<T: Display>(&mut self, key: &str, values: impl IntoIterator<Item = T>) {
         self.lines.extend(values.into_iter().map(|value| format!("{key} {value}")));
     }
 
-    /// A setting as the plan spells it, unless it has its default.
-    fn word<T: Serialize + Default + PartialEq>(&mut self, key: &str, value: &T) {
+    /// Writes a setting in its serialized form, unless it has its default.
+    fn setting<T: Serialize + Default + PartialEq>(&mut self, key: &str, value: &T) {
         let spelt = serde_json::to_value(value).ok().filter(|_| !is_default(value));
         self.put(key, spelt.map(|json| json.as_str().map_or_else(|| json.to_string(), str::to_owned)));
     }
 
     fn expression(&mut self, key: &str, ids: impl IntoIterator<Item = TemplateId>) {
-        let (scope, spelling) = (self.scope, self.spelling);
-        self.put(key, ids.into_iter().map(|id| scope.expression(id, spelling)));
+        let Self { scope, notation, .. } = *self;
+        self.put(key, ids.into_iter().map(|id| scope.expression(id, notation)));
     }
 
-    /// A template that is one line at most, or whose white space matters.
+    /// Writes a template as a JSON string, for a short one or one whose white space matters.
     fn quoted(&mut self, key: &str, ids: impl IntoIterator<Item = TemplateId>) {
-        let (scope, spelling) = (self.scope, self.spelling);
-        self.put(key, ids.into_iter().map(|id| Json::from(scope.text(id, spelling))));
+        let Self { scope, notation, .. } = *self;
+        self.put(key, ids.into_iter().map(|id| Json::from(scope.text(id, notation))));
     }
 
-    /// A template as it is `written`, unless it includes others, which only the plan has in place.
+    /// Writes a template's source text. A template with includes is printed from the plan, which has them inlined.
     fn prose(&mut self, key: &str, id: Option<TemplateId>, written: Option<&str>, is_trimmed: bool) {
         let Some(id) = id else { return };
         let written = written.filter(|text| !has_include(text));
-        let text = written.map_or_else(|| self.scope.text(id, self.spelling), str::to_owned);
+        let text = written.map_or_else(|| self.scope.text(id, self.notation), str::to_owned);
         self.lines.push(key.to_owned());
         self.indent(lines_of(if is_trimmed { text.trim_end().trim_start_matches('\n') } else { &text }));
     }
@@ -76,55 +78,17 @@ impl<'s, 'a> Lines<'s, 'a> {
     fn indent(&mut self, lines: impl IntoIterator<Item = String>) {
         self.lines.extend(lines.into_iter().map(indented));
     }
-}
 
-fn indented(line: String) -> String {
-    if line.is_empty() { line } else { format!("    {line}") }
-}
-
-fn lines_of(text: &str) -> impl Iterator<Item = String> {
-    text.split('\n').map(str::to_owned)
-}
-
-fn lifetime(lifetime: Lifetime, endless: &str) -> String {
-    match lifetime {
-        Lifetime::Millis(millis) => format_millis(millis),
-        Lifetime::Forever => endless.to_owned(),
-    }
-}
-
-/// What decides a part's own bytes. It has none of our names, as a rename changes no prompt.
-pub(super) fn shape(part: &Part<'_>, style: Style<'_>) -> Vec<String> {
-    let mut out = Lines::new(&part.place.scope, style);
-    let written = match style {
-        Style::Written(subject) => part.element.map(|element| (subject, element)),
-        _ => None,
-    };
-    match part.node {
-        Node::Section(section) => {
-            out.section(section, written.and_then(|(subject, element)| subject.body(element)))
-        }
-        Node::History(history) => out.history(history),
-        Node::Tool(tool) => out.tool(tool, written.and_then(|(_, element)| element.str(&DESCRIPTION))),
-        Node::Otherwise(_) => out.lines.push("otherwise".to_owned()),
-        Node::Mark(seconds) => out.put("cache", [format_lifetime(*seconds)]),
-        Node::Attach(media) => out.expression("attach", [*media]),
-        Node::ToolsFrom(list) => out.expression("tools from", [*list]),
-    }
-    out.lines
-}
-
-impl Lines<'_, '_> {
     fn section(&mut self, section: &Section, written: Option<&str>) {
         #[rustfmt::skip]
         let Section {
             name, kind, params, when, each, frame, body, shorter, untrimmed, separator, limits, overflow, update,
-            // These do not decide its bytes, and `part` has them.
+            // These fields do not decide the section's bytes. `part` shows those that matter.
             about: _, items: _, priority: _, receipt: _, floor: _,
         } = section;
         self.lines.extend(matches!(kind, SectionKind::Message { .. }).then(|| name.clone()));
         let given: BTreeSet<_> =
-            params.iter().map(|(_, id)| self.scope.expression(*id, self.spelling)).collect();
+            params.iter().map(|(_, id)| self.scope.expression(*id, self.notation)).collect();
         self.put("given", given);
         self.expression("when", *when);
         self.expression("each in", each.as_ref().map(|each| each.items));
@@ -133,17 +97,15 @@ impl Lines<'_, '_> {
             Some(Frame::Fence(language)) => self.put("fence", [language]),
             Some(Frame::Around { open, close }) => {
                 self.quoted("open", [*open]);
-                self.quoted(
-                    "close",
-                    Some(*close).filter(|id| !self.scope.text(*id, Spelling::Plain).is_empty()),
-                );
+                let is_empty = self.scope.text(*close, Notation::AsWritten).is_empty();
+                self.quoted("close", (!is_empty).then_some(*close));
             }
             None => {}
         }
         self.put("separator", separator.as_deref().map(Json::from));
         self.put("trim", untrimmed.then_some(false));
         self.put("at most", limits.iter().copied().map(describe_limit));
-        self.word("overflow", overflow);
+        self.setting("overflow", overflow);
         self.put("update", update.map(|update| lifetime(update, "never")));
         self.prose("text", *body, written, !untrimmed);
         shorter.iter().for_each(|id| self.prose("shorter", Some(*id), None, !untrimmed));
@@ -164,11 +126,9 @@ impl Lines<'_, '_> {
         self.expression("history", [*messages]);
         self.expression("when", *when);
         self.put("step", Some(step).filter(|step| **step != 1));
-        if self.spelling != Spelling::Plain {
+        if self.notation != Notation::AsWritten {
             for (text, escape_policy) in [("user text", user_text), ("tool results", tool_results)] {
-                let guard = escape_policy.is_guarded().then(|| "guard".to_owned());
-                let steps = escape_policy.rules.iter().map(rule_name).chain(guard);
-                self.lines.push(steps.fold(text.to_owned(), |all, step| format!("{all} → {step}")));
+                self.lines.push(with_escaping(text.to_owned(), escape_policy, &[]));
             }
         }
     }
@@ -185,114 +145,7 @@ impl Lines<'_, '_> {
             self.quoted("    description", *description);
         }
     }
-}
 
-/// All of a part. The blocks, groups and tools inside it are only named, as each has lines of its own.
-pub(super) fn part(part: &Part<'_>, style: Style<'_>) -> Vec<String> {
-    let mut out = Lines::new(&part.place.scope, style);
-    out.lines = shape(part, style);
-    let is_unnamed = declared(part).is_none();
-    let title = (is_unnamed && !out.lines.is_empty()).then(|| out.lines.remove(0));
-    match part.node {
-        Node::Section(section) => {
-            out.put(
-                "durable",
-                matches!(section.kind, SectionKind::Message { durable: true, .. }).then_some(true),
-            );
-            out.put("priority", section.priority);
-            out.put("min-trust", section.floor.map(|floor| part.plan().level_name(floor)));
-            out.expression("receipt", section.receipt);
-        }
-        Node::History(history) => {
-            out.put("priority", history.priority);
-            for (name, accepted) in &history.accepts {
-                let params = accepted.params.iter().map(|param| {
-                    let default = param.default.as_ref().map(|default| format!(" = {default}"));
-                    format!(", {} {}{}", param.name, param.ty, default.unwrap_or_default())
-                });
-                out.put(
-                    "accept",
-                    [format!("{name}{}", params.collect::<BTreeSet<_>>().into_iter().collect::<String>())],
-                );
-            }
-        }
-        _ => {}
-    }
-    out.put("prints", prints(part));
-    if !matches!(part.node, Node::History(_)) {
-        out.lines.extend(contents(&part.parts, style));
-    }
-    let Some(title) = title else { return out.lines };
-    let inside = std::mem::replace(&mut out.lines, vec![title]);
-    out.indent(inside);
-    out.lines
-}
-
-fn prints(part: &Part<'_>) -> BTreeSet<String> {
-    let described = part.flows().into_iter().map(|flow| {
-        let waiver = flow.escape_policy.waiver.iter().map(|reason| format!("none: {reason}"));
-        let rules: Vec<_> = flow.escape_policy.rules.iter().map(rule_name).chain(waiver).collect();
-        let escape = if rules.is_empty() { String::new() } else { format!(", escape {}", rules.join(" ")) };
-        format!("{} as {}{escape}", flow.describe().replace('`', ""), flow.trust())
-    });
-    described.collect()
-}
-
-/// The kind and the name of a part that is a declaration.
-pub(super) fn declared<'a>(part: &Part<'a>) -> Option<(&'static str, &'a str)> {
-    match part.node {
-        Node::Section(section) if section.kind == SectionKind::Block => Some(("block", &section.name)),
-        Node::Section(section) if section.kind == SectionKind::Group => Some(("group", &section.name)),
-        Node::Tool(tool) => Some(("tool", &tool.name)),
-        _ => None,
-    }
-}
-
-fn contents(parts: &[Part<'_>], style: Style<'_>) -> Vec<String> {
-    let lines = parts.iter().flat_map(|inner| match declared(inner) {
-        Some(("tool", name)) => vec![format!("tools {name}")],
-        Some((_, name)) => vec![format!("use {name}")],
-        None => part(inner, style),
-    });
-    lines.collect()
-}
-
-pub(super) fn prompt(plan: &Plan, prompt: &Prompt, parts: &[Part<'_>], style: Style<'_>) -> Vec<String> {
-    let Prompt { separator, model, budget, counter, output, floor, about: _, items: _, reads: _ } = prompt;
-    let scope = Scope::new(plan);
-    let mut out = Lines::new(&scope, style);
-    out.put("model", model);
-    out.put("output", output);
-    out.put("budget", budget.map(describe_limit));
-    out.put("tokenizer", (!is_default(counter)).then(|| counter.name()));
-    out.put("min-trust", floor.map(|floor| plan.level_name(floor)));
-    out.put("separator", separator.as_deref().map(Json::from));
-    out.lines.extend(contents(parts, style));
-    out.lines
-}
-
-pub(super) fn source(plan: &Plan, source: &Source, style: Style<'_>) -> Vec<String> {
-    let Source { ty, level, driver, args, when, each, version, policy, fingerprint: _, reads: _ } = source;
-    let scope = Scope::of_source(plan, source);
-    let mut out = Lines::new(&scope, style);
-    out.put("type", [ty]);
-    out.put("trust", [plan.level_name(*level)]);
-    out.driver(driver);
-    let args =
-        args.iter().map(|arg| format!("{} = {}", arg.name, scope.expression(arg.value, style.spelling())));
-    out.put("argument", args.collect::<BTreeSet<_>>());
-    out.expression("when", *when);
-    if let Some(fan_out) = each {
-        out.expression(&format!("each {} in", fan_out.name), [fan_out.each.items]);
-        out.expression("each when", fan_out.each.when);
-        out.put("concurrency", [fan_out.concurrency]);
-    }
-    out.expression("version", *version);
-    out.policy(policy);
-    out.lines
-}
-
-impl Lines<'_, '_> {
     fn driver(&mut self, driver: &Driver) {
         match driver {
             Driver::Host => self.lines.push("from the host".to_owned()),
@@ -301,11 +154,11 @@ impl Lines<'_, '_> {
             Driver::Ask(prompt) => self.put("ask", [prompt]),
             Driver::File { folder, path } => {
                 self.quoted("file", [*path]);
-                self.word("folder", folder);
+                self.setting("folder", folder);
             }
             Driver::Exec { folder, command } => {
                 self.quoted("exec", command.iter().copied());
-                self.word("folder", folder);
+                self.setting("folder", folder);
             }
             Driver::Http(Http { method, url, headers, body, select }) => {
                 self.quoted(method, [*url]);
@@ -332,8 +185,146 @@ impl Lines<'_, '_> {
         self.put("retry-after", retry_after.map(format_millis));
         self.put("stale-for", stale_for.map(|stale| lifetime(stale, "forever")));
         self.put("refresh", refresh_in_background.then_some("background"));
-        self.word("on-error", on_error);
+        self.setting("on-error", on_error);
     }
+}
+
+fn indented(line: String) -> String {
+    if line.is_empty() { line } else { format!("    {line}") }
+}
+
+fn lines_of(text: &str) -> impl Iterator<Item = String> {
+    text.split('\n').map(str::to_owned)
+}
+
+fn lifetime(lifetime: Lifetime, endless: &str) -> String {
+    match lifetime {
+        Lifetime::Millis(millis) => format_millis(millis),
+        Lifetime::Forever => endless.to_owned(),
+    }
+}
+
+/// The settings and text that decide a part's own bytes. Names are left out, since a rename changes no request.
+pub(super) fn content_lines(part: &PromptPart<'_>, style: RenderStyle<'_>) -> Vec<String> {
+    let mut out = LineWriter::new(&part.context.scope, style);
+    let written = match style {
+        RenderStyle::Written(subject) => part.element.map(|element| (subject, element)),
+        _ => None,
+    };
+    match part.node {
+        Node::Section(section) => {
+            out.section(section, written.and_then(|(subject, element)| subject.body(element)))
+        }
+        Node::History(history) => out.history(history),
+        Node::Tool(tool) => out.tool(tool, written.and_then(|(_, element)| element.str(&DESCRIPTION))),
+        Node::Otherwise(_) => out.lines.push("otherwise".to_owned()),
+        Node::Mark(seconds) => out.put("cache", [format_lifetime(*seconds)]),
+        Node::Attach(media) => out.expression("attach", [*media]),
+        Node::ToolsFrom(list) => out.expression("tools from", [*list]),
+    }
+    out.lines
+}
+
+/// The lines of a whole part. Blocks, groups and tools inside are only named, since each is compared by itself.
+pub(super) fn part(part: &PromptPart<'_>, style: RenderStyle<'_>) -> Vec<String> {
+    let mut out = LineWriter::new(&part.context.scope, style);
+    out.lines = content_lines(part, style);
+    let is_unnamed = declared(part).is_none();
+    let title = (is_unnamed && !out.lines.is_empty()).then(|| out.lines.remove(0));
+    match part.node {
+        Node::Section(section) => {
+            let is_durable = matches!(section.kind, SectionKind::Message { durable: true, .. });
+            out.put("durable", is_durable.then_some(true));
+            out.put("priority", section.priority);
+            out.put("min-trust", section.floor.map(|floor| part.plan().level_name(floor)));
+            out.expression("receipt", section.receipt);
+        }
+        Node::History(history) => {
+            out.put("priority", history.priority);
+            for (name, accepted) in &history.accepts {
+                let params = accepted.params.iter().map(|param| {
+                    let default = param.default.as_ref().map(|default| format!(" = {default}"));
+                    format!(", {} {}{}", param.name, param.ty, default.unwrap_or_default())
+                });
+                let params: String = BTreeSet::from_iter(params).into_iter().collect();
+                out.put("accept", [format!("{name}{params}")]);
+            }
+        }
+        _ => {}
+    }
+    out.put("prints", prints(part));
+    if !matches!(part.node, Node::History(_)) {
+        out.lines.extend(contents(&part.parts, style));
+    }
+    let Some(title) = title else { return out.lines };
+    let inside = std::mem::replace(&mut out.lines, vec![title]);
+    out.indent(inside);
+    out.lines
+}
+
+fn prints(part: &PromptPart<'_>) -> BTreeSet<String> {
+    let described = part.flows().into_iter().map(|flow| {
+        let waiver = flow.escape_policy.waiver.iter().map(|reason| format!("none: {reason}"));
+        let rules: Vec<_> = flow.escape_policy.rules.iter().map(rule_name).chain(waiver).collect();
+        let escape = if rules.is_empty() { String::new() } else { format!(", escape {}", rules.join(" ")) };
+        format!("{} as {}{escape}", flow.describe().replace('`', ""), flow.trust())
+    });
+    described.collect()
+}
+
+/// The kind and the name of a part that is a declaration.
+pub(super) fn declared<'a>(part: &PromptPart<'a>) -> Option<(&'static str, &'a str)> {
+    match part.node {
+        Node::Section(section) if section.kind == SectionKind::Block => Some(("block", &section.name)),
+        Node::Section(section) if section.kind == SectionKind::Group => Some(("group", &section.name)),
+        Node::Tool(tool) => Some(("tool", &tool.name)),
+        _ => None,
+    }
+}
+
+fn contents(parts: &[PromptPart<'_>], style: RenderStyle<'_>) -> Vec<String> {
+    let lines = parts.iter().flat_map(|inner| match declared(inner) {
+        Some(("tool", name)) => vec![format!("tools {name}")],
+        Some((_, name)) => vec![format!("use {name}")],
+        None => part(inner, style),
+    });
+    lines.collect()
+}
+
+pub(super) fn prompt(plan: &Plan, outline: &PromptOutline<'_>, style: RenderStyle<'_>) -> Vec<String> {
+    let Prompt { separator, model, budget, counter, output, floor, about: _, items: _, reads: _ } =
+        outline.prompt;
+    let scope = SlotScope::new(plan);
+    let mut out = LineWriter::new(&scope, style);
+    out.put("model", model);
+    out.put("output", output);
+    out.put("budget", budget.map(describe_limit));
+    out.put("tokenizer", (!is_default(counter)).then(|| counter.name()));
+    out.put("min-trust", floor.map(|floor| plan.level_name(floor)));
+    out.put("separator", separator.as_deref().map(Json::from));
+    out.lines.extend(contents(&outline.parts, style));
+    out.lines
+}
+
+pub(super) fn source(plan: &Plan, source: &Source, style: RenderStyle<'_>) -> Vec<String> {
+    let Source { ty, level, driver, args, when, each, version, policy, fingerprint: _, reads: _ } = source;
+    let scope = SlotScope::of_source(plan, source);
+    let mut out = LineWriter::new(&scope, style);
+    out.put("type", [ty]);
+    out.put("trust", [plan.level_name(*level)]);
+    out.driver(driver);
+    let args =
+        args.iter().map(|arg| format!("{} = {}", arg.name, scope.expression(arg.value, style.notation())));
+    out.put("argument", args.collect::<BTreeSet<_>>());
+    out.expression("when", *when);
+    if let Some(fan_out) = each {
+        out.expression(&format!("each {} in", fan_out.name), [fan_out.each.items]);
+        out.expression("each when", fan_out.each.when);
+        out.put("concurrency", [fan_out.concurrency]);
+    }
+    out.expression("version", *version);
+    out.policy(policy);
+    out.lines
 }
 
 pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
@@ -349,25 +340,23 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
         price,
         cache_minimum,
     } = model;
-    let scope = Scope::new(plan);
-    let mut out = Lines::new(&scope, Style::Plan(Spelling::Exact));
+    let scope = SlotScope::new(plan);
+    let mut out = LineWriter::new(&scope, RenderStyle::Plan(Notation::Exact));
     out.put("api", api.map(|api| api.name()));
     out.put("id", id);
     out.put("max-output-tokens", max_output_tokens);
     out.put("base-url", base_url);
     out.put("key", key);
-    out.put(
-        "params",
-        parameters.iter().map(|(name, value)| format!("{name} = {value}")).collect::<BTreeSet<_>>(),
-    );
+    let parameters = parameters.iter().map(|(name, value)| format!("{name} = {value}"));
+    out.put("params", BTreeSet::from_iter(parameters));
     out.put("header", headers.iter().map(|(name, value)| format!("{name} {value}")));
-    out.word("stale-thinking", stale_thinking);
+    out.setting("stale-thinking", stale_thinking);
     out.put("price", (*price != Default::default()).then(|| serde_json::json!(price)));
     out.put("cache-minimum", cache_minimum);
     out.lines
 }
 
-/// A string as its own lines, since it is most often prose, and all else as JSON.
+/// The lines of a const or a default. A string is usually prose and keeps its lines; any other value is JSON.
 pub(super) fn value(key: &str, value: &Json) -> Vec<String> {
     let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
     [key.to_owned()].into_iter().chain(lines_of(&text).map(indented)).collect()

@@ -1,140 +1,149 @@
-//! Names the block behind a difference. The earlier result says how large each block was, but not where.
+//! Names the block that caused a difference. The earlier result has each block's size, but not its position.
 //!
-//! The byte that differs is often not the culprit's own: when a block shrinks or goes, it is that of what follows.
+//! The first differing byte often belongs to another block: when a block shrinks or disappears, the byte is in the text
+//! that follows.
 
-use super::blocks::Block;
-use super::difference::{EarlierBlock, How};
-use super::{Explanation, Kind, Owner};
+use super::blocks::ReportedBlock;
+use super::difference::{DifferenceKind, EarlierBlock};
+use super::{Explanation, OwnerKind, TextOwner};
 use crate::runtime::block_status::BlockStatus;
 
-/// A passage by its place, and a byte of it.
-type At = (usize, usize);
+/// The index of a passage, and a byte offset in it.
+type PassageOffset = (usize, usize);
 
-/// A stretch that has an owner.
 #[derive(Clone, Copy)]
-struct Owned<'a> {
-    start: At,
-    end: At,
-    owner: &'a Owner,
+struct OwnedStretch<'a> {
+    start: PassageOffset,
+    end: PassageOffset,
+    owner: &'a TextOwner,
     is_frame: bool,
 }
 
-impl Owned<'_> {
+impl OwnedStretch<'_> {
     fn is_block(&self) -> bool {
-        matches!(self.owner.kind, Kind::Block | Kind::Group) && !self.is_frame
+        self.owner.kind.is_block_or_group() && !self.is_frame
     }
 }
 
-/// What lies around a difference.
-struct Scene<'a> {
+/// The owned stretches around a difference.
+struct BlameScene<'a> {
     explanation: &'a Explanation,
     earlier: &'a [EarlierBlock],
-    here: At,
-    before: &'a [Owned<'a>],
-    /// What holds the byte, unless it is in a separator or past the end of a text.
-    holder: Option<Owned<'a>>,
-    /// From the holder on.
-    after: &'a [Owned<'a>],
+    here: PassageOffset,
+    before: &'a [OwnedStretch<'a>],
+    /// The stretch that contains the differing byte, unless the byte is in a frame, in a separator or past the end.
+    current: Option<OwnedStretch<'a>>,
+    /// The stretches from the differing byte on.
+    after: &'a [OwnedStretch<'a>],
 }
 
 impl Explanation {
-    /// `at` is absent past the end of this request. `went_on` is whether the earlier text had more there.
+    /// Finds the owner to blame. `at` is none past the end of this request, and `old_continues` says whether the
+    /// earlier text had more bytes there.
     pub(super) fn blame(
         &self,
-        at: Option<At>,
-        went_on: bool,
+        at: Option<PassageOffset>,
+        old_continues: bool,
         earlier: &[EarlierBlock],
-        how: How,
-    ) -> (Option<Owner>, How) {
-        let (owned, here) = (self.owned(), at.unwrap_or((usize::MAX, 0)));
+        how: DifferenceKind,
+    ) -> (Option<TextOwner>, DifferenceKind) {
+        let owned = self.owned();
+        let here = at.unwrap_or((usize::MAX, 0));
         let (before, after) =
             owned.split_at(owned.partition_point(|owned| owned.end <= here && owned.start < here));
-        let holder = after.first().copied().filter(|next| next.start <= here);
-        let scene = Scene { explanation: self, earlier, here, before, holder, after };
-        if let Some(owner) = scene.resized().filter(|_| how == How::Changed) {
+        let containing = after.first().copied().filter(|next| next.start <= here);
+        let current = containing.filter(|stretch| !stretch.is_frame);
+        let scene = BlameScene { explanation: self, earlier, here, before, current, after };
+        if let Some(owner) = scene.resized_block().filter(|_| how == DifferenceKind::Changed) {
             return (Some(owner.clone()), how);
         }
-        if let Some(owner) = scene.gone().filter(|_| went_on && how != How::Envelope) {
-            return (Some(owner), How::Removed);
+        let may_be_removed = old_continues && how != DifferenceKind::Envelope;
+        if let Some(owner) = scene.removed_block().filter(|_| may_be_removed) {
+            return (Some(owner), DifferenceKind::Removed);
         }
-        let ended_early = before.last().copied().filter(|_| went_on && at.is_some());
-        let found = holder.filter(|holder| !holder.is_frame).or(scene.come()).or(holder).or(ended_early);
+        let ended_early = before.last().copied().filter(|_| old_continues && at.is_some());
+        let found = current.or(scene.added_block()).or(containing).or(ended_early);
         (found.or(after.first().copied()).map(|owned| owned.owner.clone()), how)
     }
 
-    fn owned(&self) -> Vec<Owned<'_>> {
+    fn owned(&self) -> Vec<OwnedStretch<'_>> {
         let all = self.text.passages.iter().enumerate().flat_map(|(index, (_, stretches))| {
             stretches.iter().filter_map(move |stretch| {
                 let origin = self.text.origins.get_index(stretch.origin)?;
-                let (start, end) = ((index, stretch.range.start), (index, stretch.range.end));
-                Some(Owned { start, end, owner: origin.owner.as_ref()?, is_frame: origin.is_frame })
+                let start = (index, stretch.range.start);
+                let end = (index, stretch.range.end);
+                Some(OwnedStretch { start, end, owner: origin.owner.as_ref()?, is_frame: origin.is_frame })
             })
         });
         all.collect()
     }
 }
 
-impl<'a> Scene<'a> {
-    fn place(&self, name: &str) -> Option<usize> {
+impl<'a> BlameScene<'a> {
+    fn earlier_index(&self, name: &str) -> Option<usize> {
         self.earlier.iter().position(|block| block.name == name)
     }
 
-    fn bytes_before(&self, name: &str) -> usize {
-        self.place(name).and_then(|place| self.earlier.get(place)).map_or(0, |block| block.bytes)
+    fn earlier_size(&self, name: &str) -> usize {
+        self.earlier.iter().find(|block| block.name == name).map_or(0, |block| block.bytes)
     }
 
-    fn block(&self, name: &str) -> Option<&'a Block> {
+    fn block(&self, name: &str) -> Option<&'a ReportedBlock> {
         self.explanation.report.blocks.iter().find(|block| block.size.owner.name == name)
     }
 
-    fn is_resized(&self, owned: &Owned<'_>) -> bool {
+    fn is_resized(&self, owned: &OwnedStretch<'_>) -> bool {
         let now = self.block(&owned.owner.name).map(|block| block.size.amount.bytes);
-        now != Some(self.bytes_before(&owned.owner.name))
+        now != Some(self.earlier_size(&owned.owner.name))
     }
 
-    /// The block that has just ended, if its size is another. A size is a sum over all its uses, so this
-    /// counts for less than a holder that has been resized itself.
-    fn resized(&self) -> Option<&'a Owner> {
-        let holder = self.holder.filter(|holder| !holder.is_frame);
-        let is_other =
-            |owned: &&Owned<'_>| !owned.is_frame && holder.is_none_or(|holder| holder.owner != owned.owner);
-        let last =
-            self.before.iter().rfind(is_other).filter(|last| last.is_block() && self.is_resized(last))?;
-        let is_innocent =
-            |holder: Owned<'_>| holder.start == self.here || (holder.is_block() && !self.is_resized(&holder));
-        holder.is_none_or(is_innocent).then_some(last.owner)
+    /// The stretches before the difference, nearest first, without those of the current owner.
+    fn preceding(&self) -> impl Iterator<Item = &OwnedStretch<'a>> {
+        let current = self.current.map(|current| current.owner);
+        self.before.iter().rev().filter(move |owned| Some(owned.owner) != current)
+    }
+
+    /// The block that has just ended, if its size has changed. A size is a sum over all uses of a block, so a current
+    /// block that was resized itself takes precedence.
+    fn resized_block(&self) -> Option<&'a TextOwner> {
+        let last = self.preceding().find(|owned| !owned.is_frame)?;
+        let is_innocent = |current: OwnedStretch<'_>| {
+            current.start == self.here || (current.is_block() && !self.is_resized(&current))
+        };
+        (last.is_block() && self.is_resized(last) && self.current.is_none_or(is_innocent))
+            .then_some(last.owner)
     }
 
     /// The block that used to come next, if it is no longer shown.
-    fn gone(&self) -> Option<Owner> {
-        let holder = self.holder.filter(|holder| !holder.is_frame);
-        let is_other =
-            |owned: &&Owned<'_>| owned.is_block() && holder.is_none_or(|holder| holder.owner != owned.owner);
-        let start = self.before.iter().rev().filter(is_other).find_map(|owned| self.place(&owned.owner.name));
-        // A group is the cause only if it went by itself, and not for lack of anything to hold.
+    fn removed_block(&self) -> Option<TextOwner> {
+        let mut blocks = self.preceding().filter(|owned| owned.is_block());
+        let start = blocks.find_map(|owned| self.earlier_index(&owned.owner.name));
+        // A group is to blame only if it was switched off itself, and not merely left empty.
         let is_mere_group = |name: &str| {
             self.block(name).is_some_and(|block| {
-                block.size.owner.kind == Kind::Group
+                block.size.owner.kind == OwnerKind::Group
                     && (block.size.amount.bytes > 0 || block.status == BlockStatus::Empty)
             })
         };
-        let mut following = self.earlier.iter().enumerate().skip(start.map_or(0, |place| place + 1));
-        let (place, next) = following.find(|(_, block)| block.bytes > 0 && !is_mere_group(&block.name))?;
-        let stood_here = holder.is_none_or(|holder| match holder.owner.kind {
-            Kind::Block | Kind::Group => self.place(&holder.owner.name).is_none_or(|own| place < own),
-            Kind::Tool => false,
-            _ => holder.start == self.here,
+        let mut following = self.earlier.iter().enumerate().skip(start.map_or(0, |index| index + 1));
+        let (index, next) = following.find(|(_, block)| block.bytes > 0 && !is_mere_group(&block.name))?;
+        let stood_here = self.current.is_none_or(|current| match current.owner.kind {
+            OwnerKind::Block | OwnerKind::Group => {
+                self.earlier_index(&current.owner.name).is_none_or(|own| index < own)
+            }
+            OwnerKind::Tool => false,
+            _ => current.start == self.here,
         });
         match self.block(&next.name) {
             Some(block) => (stood_here && block.size.amount.bytes == 0).then(|| block.size.owner.clone()),
-            None => stood_here.then(|| Owner::new(Kind::Block, &next.name)),
+            None => stood_here.then(|| TextOwner::new(OwnerKind::Block, &next.name)),
         }
     }
 
     /// The block that comes next, if it was not shown before.
-    fn come(&self) -> Option<Owned<'a>> {
+    fn added_block(&self) -> Option<OwnedStretch<'a>> {
         let next = self.after.iter().find(|owned| !owned.is_frame)?;
-        (next.is_block() && self.bytes_before(&next.owner.name) == 0).then_some(*next)
+        (next.is_block() && self.earlier_size(&next.owner.name) == 0).then_some(*next)
     }
 }
 
@@ -143,7 +152,8 @@ mod tests {
     use serde_json::{Map, Value as Json, json};
 
     use crate::engine::{Engine, Options};
-    use crate::tooling::report::explain::{Earlier, Explanation};
+    use crate::runtime::template::tape::Tape;
+    use crate::tooling::report::explain::{EarlierRequest, Explanation};
 
     const NAMES: [&str; 7] = ["a", "b", "c", "d", "e", "f", "g"];
 
@@ -175,8 +185,8 @@ mod tests {
     async fn the_block_that_was_changed_is_the_one_named() {
         let mut random = fastrand::Rng::with_seed(9);
         for _ in 0..30 {
-            let (engine, options) =
-                (project(&mut random), Options { is_detailed: true, ..Options::default() });
+            let engine = project(&mut random);
+            let options = Options { is_detailed: true, ..Options::default() };
             for _ in 0..30 {
                 let mut text =
                     |name: &str| json!(["", "N", "NN", "N!", "!N"][random.usize(..5)].replace('N', name));
@@ -188,24 +198,13 @@ mod tests {
                 if after.insert(name.to_owned(), value.clone()) == Some(value) {
                     continue;
                 }
-                let earlier = json!(
-                    engine
-                        .run()
-                        .assemble_with(
-                            "p",
-                            crate::runtime::template::tape::Tape::of(&before).unwrap(),
-                            options
-                        )
-                        .await
-                        .unwrap()
-                );
-                let now = engine
-                    .run()
-                    .assemble_with("p", crate::runtime::template::tape::Tape::of(&after).unwrap(), options)
-                    .await
-                    .unwrap();
+                let assemble = async |data: &Map<String, Json>| {
+                    engine.run().assemble_with("p", Tape::of(data).unwrap(), options).await.unwrap()
+                };
+                let earlier = json!(assemble(&before).await);
+                let now = assemble(&after).await;
                 let explanation = Explanation::new(&now, engine.counters(), None).unwrap();
-                let difference = json!(explanation.difference(&Earlier::read(&earlier).unwrap()));
+                let difference = json!(explanation.difference(&EarlierRequest::read(&earlier).unwrap()));
                 assert_eq!(
                     difference["name"],
                     name,

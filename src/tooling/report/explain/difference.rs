@@ -5,14 +5,14 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Explanation, Owner, Passage, Place, passages};
+use super::{Explanation, Passage, RequestPlace, TextOwner, passages};
 use crate::runtime::suggest::list;
 
 /// Characters shown on each side of the first difference.
 const EXCERPT: usize = 32;
 
 /// The output of `render --format json` or of `explain --format json`.
-pub(crate) struct Earlier {
+pub(crate) struct EarlierRequest {
     passages: Vec<Passage>,
     blocks: Vec<EarlierBlock>,
 }
@@ -24,28 +24,28 @@ pub(super) struct EarlierBlock {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Difference {
-    /// The size of the tools and the parts before its own, and its `offset`.
+pub(crate) struct FirstDifference {
+    /// The offset in the whole request.
     byte: usize,
-    /// Where it is in this request. There is no such place if this request is the start of the earlier one.
+    /// The tool or message part that differs. None if this request is a prefix of the earlier one.
     #[serde(flatten)]
-    pub(super) place: Option<Place>,
-    /// Its byte in that part, or in the tool's description and schema.
+    pub(super) place: Option<RequestPlace>,
+    /// The offset in that part, or in the tool's description and schema.
     pub(super) offset: Option<usize>,
     #[serde(flatten)]
-    owner: Option<Owner>,
-    how: How,
-    /// The text before it, and what follows it in each.
+    owner: Option<TextOwner>,
+    how: DifferenceKind,
+    /// The text before the difference. `old` and `new` are the text that follows in each request.
     pub(super) context: String,
     pub(super) old: String,
     pub(super) new: String,
-    /// The lifetimes of this request's cache marks that come after it.
+    /// The lifetimes of this request's cache marks after the difference.
     marks_after: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum How {
+pub(super) enum DifferenceKind {
     /// The text differs.
     Changed,
     /// The block that stood here is no longer shown.
@@ -54,82 +54,81 @@ pub(super) enum How {
     Envelope,
     /// This request starts with all of the earlier one.
     Extended,
-    /// The earlier one starts with all of this.
+    /// The earlier request starts with all of this one.
     Shortened,
 }
 
-impl Earlier {
-    /// The error completes a sentence about the file.
-    pub fn read(result: &Json) -> Result<Earlier, String> {
+impl EarlierRequest {
+    /// Reads an earlier result. The error completes a sentence about the file.
+    pub fn read(result: &Json) -> Result<EarlierRequest, String> {
         let has_parts = |message: &Json| message.get("content").is_some_and(Json::is_array);
         let messages =
             result.get("messages").and_then(Json::as_array).filter(|all| all.iter().all(has_parts));
         let blocks = messages.and(result.get("blocks")).and_then(|blocks| Vec::deserialize(blocks).ok());
         let blocks =
             blocks.ok_or("it is not the output of `render --format json` or `explain --format json`")?;
-        Ok(Earlier { passages: passages::of_request(result), blocks })
+        Ok(EarlierRequest { passages: passages::of_request(result), blocks })
     }
 
     #[cfg(feature = "server")]
-    pub fn of(explanation: &Explanation) -> Earlier {
+    pub fn of(explanation: &Explanation) -> EarlierRequest {
         let sizes = explanation.report.blocks.iter().map(|block| &block.size);
-        Earlier {
-            passages: explanation.text.passages.iter().map(|(passage, _)| passage.clone()).collect(),
-            blocks: sizes
-                .map(|size| EarlierBlock { name: size.owner.name.clone(), bytes: size.amount.bytes })
-                .collect(),
-        }
+        let blocks =
+            sizes.map(|size| EarlierBlock { name: size.owner.name.clone(), bytes: size.amount.bytes });
+        let passages = explanation.text.passages.iter().map(|(passage, _)| passage.clone());
+        EarlierRequest { passages: passages.collect(), blocks: blocks.collect() }
     }
 }
 
-/// A passage, or plain ones in a row, which only a mark or an attachment has parted.
-struct Run<'p> {
+/// A passage, or several plain passages that only a cache mark or an attachment has split.
+struct PassageRun<'p> {
     head: &'p Passage,
-    /// The place of `head` among all the passages.
+    /// The index of `head` among all passages.
     index: usize,
     text: String,
 }
 
-fn runs<'p>(passages: impl Iterator<Item = &'p Passage>) -> Vec<Run<'p>> {
-    let mut runs = Vec::<Run<'_>>::new();
+fn runs<'p>(passages: impl Iterator<Item = &'p Passage>) -> Vec<PassageRun<'p>> {
+    let mut runs = Vec::<PassageRun<'_>>::new();
     for (index, passage) in passages.enumerate() {
-        let goes_on = |run: &&mut Run<'_>| {
+        let continues = |run: &&mut PassageRun<'_>| {
             run.head.label.is_none()
                 && passage.label.is_none()
-                && run.head.place.whole() == passage.place.whole()
+                && run.head.place.start() == passage.place.start()
         };
-        match runs.last_mut().filter(goes_on) {
+        match runs.last_mut().filter(continues) {
             Some(run) => run.text.push_str(&passage.text),
-            None => runs.push(Run { head: passage, index, text: passage.text.clone() }),
+            None => runs.push(PassageRun { head: passage, index, text: passage.text.clone() }),
         }
     }
     runs
 }
 
-/// The offset in both at which they differ, if they do.
-fn compare(old: &Run<'_>, new: &Run<'_>) -> Option<(usize, How)> {
-    let sort = |passage: &'_ Passage| (passage.place.whole(), passage.role.clone(), passage.label.clone());
-    let is_same_sort = sort(old.head) == sort(new.head);
+/// The offset and kind of the first difference between two runs.
+fn compare(old: &PassageRun<'_>, new: &PassageRun<'_>) -> Option<(usize, DifferenceKind)> {
+    let is_same_kind = old.head.place.start() == new.head.place.start()
+        && old.head.role == new.head.role
+        && old.head.label == new.head.label;
     if old.text == new.text {
-        return (!is_same_sort || old.head.rest != new.head.rest).then_some((0, How::Envelope));
+        return (!is_same_kind || old.head.rest != new.head.rest).then_some((0, DifferenceKind::Envelope));
     }
     let same = old.text.bytes().zip(new.text.bytes()).take_while(|(old, new)| old == new).count();
-    Some((if is_same_sort { same } else { 0 }, How::Changed))
+    Some((if is_same_kind { same } else { 0 }, DifferenceKind::Changed))
 }
 
 impl Explanation {
-    /// None if the two requests are the same, but for their cache marks.
-    pub fn difference(&self, earlier: &Earlier) -> Option<Difference> {
-        let (old, new) =
-            (runs(earlier.passages.iter()), runs(self.text.passages.iter().map(|(passage, _)| passage)));
+    /// The first difference from an earlier request. Cache marks are not compared.
+    pub fn difference(&self, earlier: &EarlierRequest) -> Option<FirstDifference> {
+        let old = runs(earlier.passages.iter());
+        let new = runs(self.text.passages.iter().map(|(passage, _)| passage));
         let mut pairs = old.iter().zip(&new).enumerate();
-        let (index, (offset, how)) =
-            match pairs.find_map(|(index, (old, new))| Some((index, compare(old, new)?))) {
-                Some(found) => found,
-                None if old.len() < new.len() => (old.len(), (0, How::Extended)),
-                None if old.len() > new.len() => (new.len(), (0, How::Shortened)),
-                None => return None,
-            };
+        let found = pairs.find_map(|(index, (old, new))| Some((index, compare(old, new)?)));
+        let (index, (offset, how)) = match found {
+            Some(found) => found,
+            None if old.len() < new.len() => (old.len(), (0, DifferenceKind::Extended)),
+            None if old.len() > new.len() => (new.len(), (0, DifferenceKind::Shortened)),
+            None => return None,
+        };
         let [(_, was), (before, now)] = [&old, &new].map(|runs| {
             let text = runs.get(index).map_or("", |run| &run.text);
             text.split_at(text.floor_char_boundary(offset))
@@ -140,13 +139,13 @@ impl Explanation {
         let place = at.and_then(|(passage, _)| Some(self.text.passages.get(passage)?.0.place));
         let offset = at.map(|at| self.offset_in_place(at));
         let start = place.and_then(|place| self.starts.get(&place));
-        Some(Difference {
+        Some(FirstDifference {
             byte: start.zip(offset).map_or(self.report.size.bytes, |(start, offset)| start + offset),
             place,
             offset,
             owner,
             how,
-            context: before.chars().rev().take(EXCERPT).collect::<Vec<_>>().into_iter().rev().collect(),
+            context: before.chars().skip(before.chars().count().saturating_sub(EXCERPT)).collect(),
             old: was.chars().take(EXCERPT).collect(),
             new: now.chars().take(EXCERPT).collect(),
             marks_after: later.filter_map(|(passage, _)| passage.cache.clone()).collect(),
@@ -154,14 +153,16 @@ impl Explanation {
     }
 
     /// The passage that holds a byte of a run, and its offset there. The run's end is in its last passage.
-    fn locate(&self, run: &Run<'_>, offset: usize) -> (usize, usize) {
-        let (mut index, mut start) = (run.index, 0);
+    fn locate(&self, run: &PassageRun<'_>, offset: usize) -> (usize, usize) {
+        let mut index = run.index;
+        let mut start = 0;
         while let Some((passage, _)) = self.text.passages.get(index)
             && let end = start + passage.text.len()
             && end <= offset
             && end < run.text.len()
         {
-            (index, start) = (index + 1, end);
+            index += 1;
+            start = end;
         }
         (index, offset - start)
     }
@@ -169,34 +170,27 @@ impl Explanation {
     fn offset_in_place(&self, (index, offset): (usize, usize)) -> usize {
         let mut passages = self.text.passages.iter().take(index + 1).rev().map(|(passage, _)| passage);
         let place = passages.next().map(|passage| passage.place);
-        passages
-            .take_while(|passage| Some(passage.place) == place)
-            .map(|passage| passage.text.len())
-            .sum::<usize>()
-            + offset
+        let preceding = passages.take_while(|passage| Some(passage.place) == place);
+        preceding.map(|passage| passage.text.len()).sum::<usize>() + offset
     }
 }
 
-impl fmt::Display for Difference {
+impl fmt::Display for FirstDifference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (byte, owner) =
-            (self.byte, self.owner.as_ref().map_or("a separator".to_owned(), Owner::to_string));
-        match self.how {
-            How::Extended => {
+        let byte = self.byte;
+        let owner = TextOwner::describe(self.owner.as_ref());
+        let location = match self.how {
+            DifferenceKind::Extended => {
                 return write!(f, "the earlier request is kept whole, and {owner} follows it at byte {byte}");
             }
-            How::Shortened => {
+            DifferenceKind::Shortened => {
                 return write!(f, "the request ends at byte {byte}, where the earlier one went on");
             }
-            How::Changed => write!(f, "the first difference is at byte {byte}, in {owner}")?,
-            How::Removed => {
-                write!(f, "the first difference is at byte {byte}, where {owner} is no longer shown")?
-            }
-            How::Envelope => write!(
-                f,
-                "the first difference is at byte {byte}, in a role, a name, an id or the media of {owner}"
-            )?,
-        }
+            DifferenceKind::Changed => format!("in {owner}"),
+            DifferenceKind::Removed => format!("where {owner} is no longer shown"),
+            DifferenceKind::Envelope => format!("in a role, a name, an id or the media of {owner}"),
+        };
+        write!(f, "the first difference is at byte {byte}, {location}")?;
         match self.marks_after.as_slice() {
             [] => Ok(()),
             [only] => write!(f, "; the cache mark `{only}` comes after it, and will miss"),

@@ -8,38 +8,40 @@ use std::ops::Range;
 use crate::plan::Step;
 use crate::runtime::guard::{self, is_line_break};
 
-/// How far on, in characters, two texts are searched for agreement after a difference that nothing explains.
-const REACH: usize = 48;
-/// Bytes that must be equal for that.
-const AGREEMENT: usize = 3;
+/// The number of characters that are searched for a resynchronization point after an unexplained difference.
+const RESYNC_WINDOW: usize = 48;
+/// The number of equal bytes that make a resynchronization point.
+const RESYNC_BYTES: usize = 3;
 
-/// What `was` became, as bytes of the text that is sent.
+/// One escape: the original text, and the range of its replacement in the text that is sent.
 #[derive(Debug, PartialEq)]
-pub(super) struct Escape<'r> {
+pub(super) struct FoundEscape<'r> {
     pub was: &'r str,
     pub range: Range<usize>,
 }
 
-/// How a text was escaped.
+/// The rules that were applied to a text.
 #[derive(Default)]
-pub(super) struct Rules {
+pub(super) struct AppliedRules {
     steps: Vec<Step>,
     quotes: bool,
     is_json: bool,
 }
 
-/// Lengths in bytes: of what was there, and of what is sent in its place.
+/// The lengths in bytes of an original text and of its replacement.
 type Lengths = (usize, usize);
 
-impl Rules {
-    pub fn new<'s>(steps: impl IntoIterator<Item = &'s Step>, is_json: bool) -> Rules {
+impl AppliedRules {
+    pub fn new<'s>(steps: impl IntoIterator<Item = &'s Step>, is_json: bool) -> AppliedRules {
         let (quotes, steps): (Vec<_>, _) = steps.into_iter().cloned().partition(|step| *step == Step::Quote);
-        Rules { steps, quotes: !quotes.is_empty(), is_json }
+        AppliedRules { steps, quotes: !quotes.is_empty(), is_json }
     }
 
-    /// Up to `most` of the escapes that made `sent` of `raw`. Blank lines trimmed from its start and an end cut off are not escapes.
-    pub fn find<'r>(&self, mut raw: &'r str, sent: &str, most: usize) -> Vec<Escape<'r>> {
-        let (mut escapes, mut rest) = (Vec::new(), sent);
+    /// Finds up to `most` escapes that turned `raw` into `sent`. Trimmed leading lines and a clipped end are not
+    /// escapes.
+    pub fn find<'r>(&self, mut raw: &'r str, sent: &str, most: usize) -> Vec<FoundEscape<'r>> {
+        let mut escapes = Vec::new();
+        let mut rest = sent;
         if raw == sent {
             return escapes;
         }
@@ -54,16 +56,17 @@ impl Rules {
                 },
             };
             let (was, after) = raw.split_at(lengths.0);
-            escapes.extend(is_escape.then_some(Escape { was, range: at..at + lengths.1 }));
-            (raw, rest) = (after, rest.split_at(lengths.1).1);
+            escapes.extend(is_escape.then_some(FoundEscape { was, range: at..at + lengths.1 }));
+            raw = after;
+            rest = rest.split_at(lengths.1).1;
         }
         escapes
     }
 
-    /// What a rule or the guard made of the start of `raw`.
+    /// The escape that a rule or the guard made at the start of `raw`, if any.
     fn escape(&self, raw: &str, sent: &str) -> Option<Lengths> {
-        let hidden = raw.len() - raw.trim_start_matches(is_tag).len();
-        if hidden > 0 && !sent.starts_with(is_tag) && !self.is_json {
+        let hidden = raw.len() - raw.trim_start_matches(is_tag_character).len();
+        if hidden > 0 && !sent.starts_with(is_tag_character) && !self.is_json {
             return Some((hidden, 0));
         }
         let (c, length) = self.first(raw)?;
@@ -79,9 +82,11 @@ impl Rules {
         })
     }
 
-    /// Takes as much as `step` would replace at once, and puts it through all the rules.
+    /// Takes the text that `step` would replace at once, and checks whether all the rules turn it into the start of
+    /// `sent`.
     fn by_rules(&self, step: &Step, raw: &str, sent: &str) -> Option<Lengths> {
-        let (mut unit, mut length) = (String::new(), 0);
+        let mut unit = String::new();
+        let mut length = 0;
         while let Some((c, size)) = self.first(raw.get(length..)?) {
             let belongs = match step {
                 Step::Line => is_line_break(c),
@@ -96,11 +101,11 @@ impl Rules {
             length += size;
         }
         let to = guard::apply(&self.steps, &unit).ok().filter(|to| *to != unit)?;
-        let to = if self.is_json { in_string(&to) } else { to.into_owned() };
+        let to = if self.is_json { json_escaped(&to) } else { to.into_owned() };
         sent.starts_with(&to).then_some((length, to.len()))
     }
 
-    /// The first character and its length. In JSON, that may be written as an escape.
+    /// The first character and its length in `raw`, where JSON may write it as an escape sequence.
     fn first(&self, raw: &str) -> Option<(char, usize)> {
         let c = raw.chars().next()?;
         let decoded = |length: usize| {
@@ -111,14 +116,14 @@ impl Rules {
         escaped.or(Some((c, c.len_utf8())))
     }
 
-    /// A quotation mark, or else the least that must be skipped for the texts to agree again.
+    /// The `> ` of the `quote` rule, or else the least that must be skipped for the texts to agree again.
     fn unexplained(&self, raw: &str, sent: &str) -> Lengths {
         if self.quotes && sent.starts_with("> ") {
             return (0, 2);
         }
         let agrees = |&(from, to): &Lengths| {
             let [raw, sent] =
-                [raw.split_at(from).1, sent.split_at(to).1].map(|rest| rest.bytes().take(AGREEMENT));
+                [raw.split_at(from).1, sent.split_at(to).1].map(|rest| rest.bytes().take(RESYNC_BYTES));
             raw.eq(sent)
         };
         let skips = starts(raw).flat_map(|from| starts(sent).map(move |to| (from, to)));
@@ -139,17 +144,18 @@ fn unchanged(raw: &str, sent: &str, is_start: bool) -> Option<Lengths> {
 }
 
 fn starts(text: &str) -> impl Iterator<Item = usize> {
-    text.char_indices().map(|(at, _)| at).chain([text.len()]).take(REACH)
+    text.char_indices().map(|(at, _)| at).chain([text.len()]).take(RESYNC_WINDOW)
 }
 
-fn is_tag(c: char) -> bool {
+fn is_tag_character(c: char) -> bool {
     matches!(c, '\u{E0000}'..='\u{E007F}')
 }
 
-/// As a JSON string holds it.
-pub(super) fn in_string(text: &str) -> String {
-    let quoted = serde_json::Value::from(text).to_string();
-    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+/// Escapes `text` for a JSON string, without the quotes.
+pub(super) fn json_escaped(text: &str) -> String {
+    let mut quoted = serde_json::Value::from(text).to_string();
+    quoted.pop();
+    quoted.split_off(1)
 }
 
 #[cfg(test)]
@@ -157,8 +163,8 @@ mod tests {
     use super::*;
 
     fn found(steps: &[Step], is_json: bool, raw: &str, sent: &str) -> Vec<String> {
-        let escapes = Rules::new(steps, is_json).find(raw, sent, usize::MAX);
-        escapes.into_iter().map(|Escape { was, range }| format!("{was}→{}", &sent[range])).collect()
+        let escapes = AppliedRules::new(steps, is_json).find(raw, sent, usize::MAX);
+        escapes.into_iter().map(|FoundEscape { was, range }| format!("{was}→{}", &sent[range])).collect()
     }
 
     #[test]
@@ -174,7 +180,8 @@ mod tests {
 
     #[test]
     fn rules_reach_into_the_strings_of_json() {
-        let (raw, sent) = (r#"{"a":"x\n\ny\"<"}"#, r#"{"a":"x y\"\u003c"}"#);
+        let raw = r#"{"a":"x\n\ny\"<"}"#;
+        let sent = r#"{"a":"x y\"\u003c"}"#;
         assert_eq!(found(&[Step::Line, Step::Lt], true, raw, sent), [r"\n\n→ ", r"<→\u003c"]);
     }
 
@@ -197,8 +204,8 @@ mod tests {
             random.shuffle(&mut steps);
             let sent = guard::apply(&steps, &raw).unwrap().into_owned();
             let mut undone = sent.clone();
-            for Escape { was, range } in
-                Rules::new(&steps, false).find(&raw, &sent, usize::MAX).into_iter().rev()
+            for FoundEscape { was, range } in
+                AppliedRules::new(&steps, false).find(&raw, &sent, usize::MAX).into_iter().rev()
             {
                 undone.replace_range(range, was);
             }

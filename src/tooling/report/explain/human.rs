@@ -4,17 +4,18 @@ use std::fmt::Write;
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
-use serde_json::json;
 
-use super::blocks::Size;
-use super::{Difference, Kind, Owner, Place, Report};
+use super::blocks::OwnerSize;
+use super::sizes::TextSize;
+use super::{ExplainReport, FirstDifference, OwnerKind, RequestPlace, TextOwner};
+use crate::plan::{Counter, serde_name};
 use crate::runtime::conversation::PrefixReport;
 use crate::runtime::time::{format_age, format_millis};
-use crate::tooling::report::{table, visible};
+use crate::tooling::report::{escape_hidden, table};
 
-/// Kinds of escape listed for one report. The JSON has them all.
+/// The most distinct escapes that the table lists. The JSON has them all.
 const LISTED_ESCAPES: usize = 20;
-/// Characters shown of what an escape replaced, and of what replaced it.
+/// The most characters shown of an escape's original text and of its replacement.
 const ESCAPE_CHARS: usize = 24;
 
 fn excerpt(text: &str) -> String {
@@ -23,26 +24,14 @@ fn excerpt(text: &str) -> String {
     format!("{start:?}{}", if chars.next().is_some() { "…" } else { "" })
 }
 
-fn describe(owner: Option<&Owner>) -> String {
-    owner.map_or("a separator".to_owned(), Owner::to_string)
-}
-
-fn size_row(name: String, status: &str, size: &Size, why: Option<&str>) -> [String; 7] {
+fn size_row(name: String, status: &str, size: &OwnerSize, why: Option<&str>) -> [String; 7] {
     let number = |number: usize| if number == 0 { "-".to_owned() } else { number.to_string() };
-    let (bytes, tokens, trust) =
-        (size.amount.bytes, size.amount.tokens, size.trust.as_deref().unwrap_or("-"));
-    [
-        name,
-        status.into(),
-        number(bytes),
-        number(tokens),
-        trust.into(),
-        number(size.escapes),
-        why.unwrap_or_default().into(),
-    ]
+    let [bytes, tokens, escapes] = [size.amount.bytes, size.amount.tokens, size.escapes].map(number);
+    let trust = size.trust.as_deref().unwrap_or("-");
+    [name, status.into(), bytes, tokens, trust.into(), escapes, why.unwrap_or_default().into()]
 }
 
-impl Report {
+impl ExplainReport {
     pub fn human(&self) -> String {
         self.summary()
             + &table(["block", "status", ">bytes", ">tokens", "trust", ">escapes", "why"], self.block_rows())
@@ -52,17 +41,17 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let counted = if self.counter == "estimate" {
+        let counted = if self.counter == Counter::Estimate.name() {
             "estimated".to_owned()
         } else {
             format!("by `{}`", self.counter)
         };
-        let (bytes, tokens) = (self.size.bytes, self.size.tokens);
+        let TextSize { bytes, tokens } = self.size;
         let mut out = format!(
             "prompt `{}`: {bytes} bytes, {tokens} tokens ({counted}), lowest trust `{}`",
             self.prompt, self.trust
         );
-        out = visible(&out) + "\n";
+        out = escape_hidden(&out) + "\n";
         if let Some(budget) = &self.budget {
             let _ = write!(out, "budget: {} of {} {}", budget.used, budget.limit, budget.unit);
             if budget.dropped_messages > 0 {
@@ -79,7 +68,7 @@ impl Report {
             size_row(name, block.status.name(), &block.size, block.why.as_deref())
         });
         let others = self.others.iter().map(|size| {
-            let name = if size.owner.kind == Kind::Message {
+            let name = if size.owner.kind == OwnerKind::Message {
                 format!("`{}` messages", size.owner.name)
             } else {
                 size.owner.to_string()
@@ -94,17 +83,12 @@ impl Report {
         for escape in &self.escapes {
             *counts.entry((escape.owner.as_ref(), &escape.was, &escape.now)).or_default() += 1;
         }
-        let listed = counts.iter().take(LISTED_ESCAPES);
-        let mut rows: Vec<_> = listed
-            .map(|((owner, was, now), times)| {
-                [describe(*owner), excerpt(was), excerpt(now), times.to_string()]
-            })
-            .collect();
+        let listed = counts.iter().take(LISTED_ESCAPES).map(|((owner, was, now), times)| {
+            [TextOwner::describe(*owner), excerpt(was), excerpt(now), times.to_string()]
+        });
         let rest: usize = counts.values().skip(LISTED_ESCAPES).sum();
-        rows.extend(
-            (rest > 0).then(|| ["(others)".to_owned(), String::new(), String::new(), rest.to_string()]),
-        );
-        rows
+        let others = ["(others)".to_owned(), String::new(), String::new(), rest.to_string()];
+        listed.chain((rest > 0).then_some(others)).collect()
     }
 
     fn source_rows(&self) -> Vec<[String; 5]> {
@@ -125,40 +109,40 @@ impl Report {
 
     fn mark_rows(&self) -> Vec<[String; 5]> {
         let rows = self.marks.iter().map(|mark| {
-            let (bytes, tokens) = (mark.size.bytes.to_string(), mark.size.tokens.to_string());
-            [mark.lifetime.clone(), describe(mark.after.as_ref()), path(mark.place), bytes, tokens]
+            let [bytes, tokens] = [mark.size.bytes, mark.size.tokens].map(|count| count.to_string());
+            [mark.lifetime.clone(), TextOwner::describe(mark.after.as_ref()), path(mark.place), bytes, tokens]
         });
         rows.collect()
     }
 }
 
 fn conversation(prefix: &PrefixReport) -> String {
-    let word = |json: serde_json::Value| json.as_str().unwrap_or_default().to_owned();
     let updates =
-        prefix.updates.iter().map(|update| format!("`{}` is {}", update.name, word(json!(update.change))));
+        prefix.updates.iter().map(|update| format!("`{}` is {}", update.name, serde_name(&update.change)));
     let facts: Vec<_> =
-        [word(json!(prefix.status))].into_iter().chain(prefix.reason.clone()).chain(updates).collect();
-    format!("prefix: {}\n", visible(&facts.join("; ")))
+        [serde_name(&prefix.status)].into_iter().chain(prefix.reason.clone()).chain(updates).collect();
+    format!("prefix: {}\n", escape_hidden(&facts.join("; ")))
 }
 
-/// As in the JSON.
-fn path(place: Place) -> String {
+/// The path of a tool or a message part in the request's JSON.
+fn path(place: RequestPlace) -> String {
     match place {
-        Place::Tool { tool } => format!("tools[{tool}]"),
-        Place::Part { message, part } => format!("messages[{message}].content[{part}]"),
+        RequestPlace::Tool { tool } => format!("tools[{tool}]"),
+        RequestPlace::Part { message, part } => format!("messages[{message}].content[{part}]"),
     }
 }
 
-impl Difference {
+impl FirstDifference {
     pub fn human(&self) -> String {
-        let mut out = visible(&self.to_string()) + "\n";
+        let mut out = escape_hidden(&self.to_string()) + "\n";
         if let Some((place, offset)) = self.place.zip(self.offset) {
             let _ = writeln!(out, "  at       {}, byte {offset}", path(place));
         }
-        for (title, text) in [("context", &self.context), ("old", &self.old), ("new", &self.new)] {
-            if self.old != self.new && (title != "context" || !text.is_empty()) {
-                let _ = writeln!(out, "  {title:<7}  {text:?}");
+        if self.old != self.new {
+            if !self.context.is_empty() {
+                let _ = writeln!(out, "  context  {:?}", self.context);
             }
+            let _ = writeln!(out, "  old      {:?}\n  new      {:?}", self.old, self.new);
         }
         out
     }

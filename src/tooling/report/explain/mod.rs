@@ -1,20 +1,19 @@
 //! An account of one assembly, for `explain` and the inspector.
 //!
-//! `passages` lays the request out as texts, and `stretches` says who wrote each byte of them. All else is read
-//! off those two.
+//! `passages` flattens the request into a list of texts. `attribution` cuts each passage into stretches, which are
+//! ranges of bytes with one origin. The rest of the report is derived from the stretches.
 
+mod attribution;
 mod blame;
 mod blocks;
-mod cutter;
 mod difference;
 mod escapes;
 mod history;
 mod human;
-mod outline;
+mod node_tree;
 mod passages;
 mod reasons;
 mod sizes;
-mod sources;
 mod stretches;
 
 use std::collections::BTreeMap;
@@ -22,69 +21,79 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use self::blocks::{Block, Size};
-pub(crate) use self::difference::{Difference, Earlier};
-use self::outline::Outline;
-pub(crate) use self::passages::{Passage, Place};
-use self::sizes::{Amount, Sizes};
-use self::sources::Source;
-pub(crate) use self::stretches::{Kind, Origin, Owner, Stretch, Text};
+use self::attribution::MAX_ESCAPES;
+use self::blocks::{OwnerSize, ReportedBlock};
+pub(crate) use self::difference::{EarlierRequest, FirstDifference};
+use self::node_tree::NodeTree;
+pub(crate) use self::passages::{Passage, RequestPlace};
+use self::sizes::{RequestSizes, TextSize};
+pub(crate) use self::stretches::{AttributedText, OwnerKind, Stretch, TextOrigin, TextOwner};
 use crate::compiler::check::DebugInfo;
+use crate::engine::sources::SourceTimes;
 use crate::engine::token_counters::TokenCounters;
-use crate::runtime::assembly::{Assembly, BudgetReport};
+use crate::runtime::assembly::{Assembly, BudgetReport, SourceReport};
 use crate::runtime::conversation::PrefixReport;
 use crate::runtime::error::{Error, ErrorKind};
+use crate::tooling::refresh;
 
-/// An assembly, explained.
 pub(crate) struct Explanation {
-    pub report: Report,
-    pub text: Text,
-    /// For each tool and part, the bytes before it.
-    starts: BTreeMap<Place, usize>,
+    pub report: ExplainReport,
+    pub text: AttributedText,
+    /// The byte offset in the request of each tool and message part.
+    starts: BTreeMap<RequestPlace, usize>,
 }
 
-/// What `explain --format json` prints, before the request itself.
+/// The output of `explain --format json`, apart from the request itself.
 #[derive(Serialize)]
-pub(crate) struct Report {
+pub(crate) struct ExplainReport {
     prompt: String,
     plan: String,
     trust: String,
     #[serde(flatten)]
-    size: Amount,
+    size: TextSize,
     counter: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     budget: Option<BudgetReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prefix: Option<PrefixReport>,
-    blocks: Vec<Block>,
-    /// What is in no block: tools, histories, attachments and the messages' own text.
-    others: Vec<Size>,
-    escapes: Vec<Escape>,
-    sources: Vec<Source>,
-    marks: Vec<Mark>,
+    blocks: Vec<ReportedBlock>,
+    /// The text outside all blocks: tools, histories, attachments and the messages' own text.
+    others: Vec<OwnerSize>,
+    escapes: Vec<ReportedEscape>,
+    sources: Vec<ReportedSource>,
+    marks: Vec<ReportedMark>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Escape {
+struct ReportedEscape {
     #[serde(flatten)]
-    owner: Option<Owner>,
+    owner: Option<TextOwner>,
     #[serde(flatten)]
-    place: Place,
+    place: RequestPlace,
     expression: Option<String>,
     was: String,
     now: String,
 }
 
 #[derive(Serialize)]
-struct Mark {
+struct ReportedSource {
+    #[serde(flatten)]
+    report: SourceReport,
+    #[serde(flatten)]
+    times: SourceTimes,
+    refresh: String,
+}
+
+#[derive(Serialize)]
+struct ReportedMark {
     lifetime: String,
-    after: Option<Owner>,
+    after: Option<TextOwner>,
     #[serde(flatten)]
-    place: Place,
-    /// Of all that comes before it.
+    place: RequestPlace,
+    /// The size of the prefix that the mark caches.
     #[serde(flatten)]
-    size: Amount,
+    size: TextSize,
 }
 
 /// The part of an assembly's JSON that is sent to a model.
@@ -93,7 +102,7 @@ pub(crate) fn request(assembly: &Assembly) -> Json {
 }
 
 impl Explanation {
-    /// `assembly` must be a detailed one, and `positions` those of its plan.
+    /// `assembly` must be detailed, and `debug_info` must belong to its plan.
     pub fn new(
         assembly: &Assembly,
         counters: &TokenCounters,
@@ -101,17 +110,22 @@ impl Explanation {
     ) -> Result<Self, Error> {
         let trace = assembly.trace();
         let trace = trace.ok_or_else(|| Error::new(ErrorKind::Setup, "the assembly has no trace"))?;
-        let outline = Outline::new(trace, debug_info)?;
-        let text = Text::new(&outline, passages::of_request(&request(assembly)));
-        let sizes = Sizes::new(&outline, assembly, counters)?;
-        let (blocks, others) = blocks::account(&outline, assembly, &text, &sizes)?;
+        let tree = NodeTree::new(trace, debug_info)?;
+        let text = AttributedText::new(&tree, passages::of_request(&request(assembly)));
+        let sizes = RequestSizes::new(&tree, assembly, counters)?;
+        let (blocks, others) = blocks::summarize(&tree, assembly, &text, &sizes)?;
         let escapes = escapes(&text);
         let mut warnings = assembly.warnings.clone();
-        if escapes.len() >= cutter::MARKED_ESCAPES {
-            warnings
-                .push(format!("only the first {} escapes are listed and counted", cutter::MARKED_ESCAPES));
+        if escapes.len() >= MAX_ESCAPES {
+            warnings.push(format!("only the first {MAX_ESCAPES} escapes are listed and counted"));
         }
-        let report = Report {
+        let rule = |source| refresh::rule(source, None);
+        let sources = assembly.sources.iter().map(|report| ReportedSource {
+            report: report.clone(),
+            times: trace.times.get(&report.name).copied().unwrap_or_default(),
+            refresh: trace.program.plan.sources.get(&report.name).map(rule).unwrap_or_default(),
+        });
+        let report = ExplainReport {
             prompt: trace.prompt.clone(),
             plan: assembly.plan.clone(),
             trust: assembly.trust.clone(),
@@ -122,7 +136,7 @@ impl Explanation {
             blocks,
             others,
             escapes,
-            sources: sources::account(trace, assembly),
+            sources: sources.collect(),
             marks: marks(&text, &sizes),
             warnings,
         };
@@ -130,9 +144,9 @@ impl Explanation {
     }
 }
 
-fn escapes(text: &Text) -> Vec<Escape> {
-    let escape = |(passage, stretch, origin): (&Passage, &Stretch, &Origin)| {
-        Some(Escape {
+fn escapes(text: &AttributedText) -> Vec<ReportedEscape> {
+    let escape = |(passage, stretch, origin): (&Passage, &Stretch, &TextOrigin)| {
+        Some(ReportedEscape {
             was: stretch.was.clone()?,
             now: stretch.of(passage).to_owned(),
             owner: origin.owner.clone(),
@@ -143,11 +157,13 @@ fn escapes(text: &Text) -> Vec<Escape> {
     text.stretches().filter_map(escape).collect()
 }
 
-fn marks(text: &Text, sizes: &Sizes<'_>) -> Vec<Mark> {
-    let (mut marks, mut after) = (Vec::new(), None);
+fn marks(text: &AttributedText, sizes: &RequestSizes<'_>) -> Vec<ReportedMark> {
+    let mut marks = Vec::new();
+    let mut after = None;
     for (passage, stretches) in &text.passages {
-        after = stretches.iter().rev().find_map(|stretch| text.owner(stretch)).or(after);
-        marks.extend(passage.cache.clone().map(|lifetime| Mark {
+        let owner = |stretch: &Stretch| text.origins.get_index(stretch.origin)?.owner.as_ref();
+        after = stretches.iter().rev().find_map(owner).or(after);
+        marks.extend(passage.cache.clone().map(|lifetime| ReportedMark {
             lifetime,
             after: after.cloned(),
             place: passage.place,

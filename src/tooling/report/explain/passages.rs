@@ -1,23 +1,23 @@
-//! A request as one run of texts, in the order that a provider's cache reads it: tools, then messages.
+//! A request as a flat list of texts, in the order that a provider's cache reads them: tools, then messages.
 //!
-//! It is read from our own JSON, so that an earlier result can be read in just the same way.
+//! Passages are read from the assembly's JSON, so that an earlier result can be read in the same way.
 
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-/// Where a passage is. Each number counts from 0.
+/// The tool or message part that a passage belongs to. Indices count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
-pub(crate) enum Place {
+pub(crate) enum RequestPlace {
     Tool { tool: usize },
     Part { message: usize, part: usize },
 }
 
-impl Place {
-    /// The start of its tool or its message.
-    pub fn whole(self) -> Place {
+impl RequestPlace {
+    /// The position where the same tool or message starts.
+    pub fn start(self) -> RequestPlace {
         match self {
-            Place::Part { message, .. } => Place::Part { message, part: 0 },
+            RequestPlace::Part { message, .. } => RequestPlace::Part { message, part: 0 },
             tool => tool,
         }
     }
@@ -26,19 +26,19 @@ impl Place {
 /// A tool's description or schema, a part of a message, or a part of a tool result.
 #[derive(Clone)]
 pub(crate) struct Passage {
-    pub place: Place,
+    pub place: RequestPlace,
     pub role: String,
-    /// What it is, unless it is a message's plain text.
+    /// The kind of content, unless the passage is a message's plain text.
     pub label: Option<String>,
     pub text: String,
     pub cache: Option<String>,
-    pub(super) form: Form,
-    /// What is sent beside its text, such as a call's id or an image's bytes.
+    pub(super) form: PassageForm,
+    /// The fields that are sent beside the text, such as a call's id or an image's bytes.
     pub(super) rest: Vec<Map<String, Json>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Form {
+pub(super) struct PassageForm {
     pub is_json: bool,
     pub is_result: bool,
 }
@@ -46,7 +46,7 @@ pub(super) struct Form {
 #[cfg(feature = "server")]
 impl Passage {
     pub fn is_schema(&self) -> bool {
-        matches!(self.place, Place::Tool { .. }) && self.form.is_json
+        matches!(self.place, RequestPlace::Tool { .. }) && self.form.is_json
     }
 }
 
@@ -67,7 +67,7 @@ fn mark(json: &Json) -> Option<String> {
     json.get("cache").and_then(Json::as_str).map(str::to_owned)
 }
 
-/// `result` has `tools` and `messages`.
+/// The passages of a JSON object that has `tools` and `messages`.
 pub(super) fn of_request(result: &Json) -> Vec<Passage> {
     let tools = list(result, "tools").iter().enumerate().flat_map(|(index, tool)| of_tool(index, tool));
     let messages = list(result, "messages").iter().enumerate();
@@ -76,34 +76,37 @@ pub(super) fn of_request(result: &Json) -> Vec<Passage> {
 
 fn of_tool(index: usize, tool: &Json) -> Vec<Passage> {
     let passage = |label: &str, text: String, is_json| Passage {
-        place: Place::Tool { tool: index },
+        place: RequestPlace::Tool { tool: index },
         role: "tools".to_owned(),
         label: Some(label.to_owned()),
         text,
         cache: None,
-        form: Form { is_json, is_result: false },
+        form: PassageForm { is_json, is_result: false },
         rest: Vec::new(),
     };
     let mut passages = vec![passage(text(tool, "name"), text(tool, "description").to_owned(), false)];
     passages.extend(tool.get("schema").map(|schema| passage("schema", schema.to_string(), true)));
-    passages.last_mut().into_iter().for_each(|last| last.cache = mark(tool));
+    if let Some(last) = passages.last_mut() {
+        last.cache = mark(tool);
+    }
     passages
 }
 
 pub(super) fn of_message(index: usize, message: &Json) -> Vec<Passage> {
     let mut passages = Vec::new();
     for (part, json) in list(message, "content").iter().enumerate() {
-        let mut leaves = leaves(json, Place::Part { message: index, part }, text(message, "role"));
-        leaves.last_mut().into_iter().for_each(|last| last.cache = mark(json).or(last.cache.take()));
+        let mut leaves = leaves(json, RequestPlace::Part { message: index, part }, text(message, "role"));
+        if let Some(last) = leaves.last_mut() {
+            last.cache = mark(json).or(last.cache.take());
+        }
         passages.append(&mut leaves);
     }
     passages
 }
 
-/// A part, or the parts inside it if it is a tool's result.
-fn leaves(part: &Json, place: Place, role: &str) -> Vec<Passage> {
-    let kind = text(part, "type");
-    if kind != "result" {
+/// The passage of a part, or the passages inside a tool result.
+fn leaves(part: &Json, place: RequestPlace, role: &str) -> Vec<Passage> {
+    if text(part, "type") != "result" {
         return vec![leaf(part, place, role)];
     }
     let mut inner: Vec<_> =
@@ -121,7 +124,7 @@ fn leaves(part: &Json, place: Place, role: &str) -> Vec<Passage> {
     inner
 }
 
-fn leaf(part: &Json, place: Place, role: &str) -> Passage {
+fn leaf(part: &Json, place: RequestPlace, role: &str) -> Passage {
     let (label, key) = match text(part, "type") {
         "text" | "rendered" => (None, "text"),
         "call" => (Some(format!("call of {}", text(part, "name"))), "arguments"),
@@ -139,7 +142,7 @@ fn leaf(part: &Json, place: Place, role: &str) -> Passage {
         Some(json) => (json.to_string(), true),
         None => (String::new(), false),
     };
-    let (form, rest) =
-        (Form { is_json, is_result: role == "tool" }, without(part, &[key, "type", "cache", "native"]));
+    let form = PassageForm { is_json, is_result: role == "tool" };
+    let rest = without(part, &[key, "type", "cache", "native"]);
     Passage { place, role: role.to_owned(), label, text, cache: mark(part), form, rest: vec![rest] }
 }

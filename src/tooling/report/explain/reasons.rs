@@ -1,19 +1,20 @@
-//! Why a block has its status, in words.
+//! Puts the reason for a block's status into words.
 
 use std::collections::HashMap;
 
-use super::outline::Outline;
+use super::node_tree::NodeTree;
 use crate::plan::{Limit, Node, NodeId, Section};
 use crate::runtime::assemble::outline::Reason;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::suggest::{list, one_line};
+use crate::tooling::report::outline::describe_limit;
 
-pub(super) struct Reasons<'a> {
-    outline: &'a Outline<'a>,
+pub(super) struct StatusReasons<'a> {
+    tree: &'a NodeTree<'a>,
     by_node: HashMap<NodeId, Reason>,
 }
 
-/// A block has one status for all its uses and items, so some of their reasons are not its own.
+/// Whether a reason explains a status. A block has one status for all its uses and items, so some reasons do not.
 fn accounts_for(reason: Reason, status: BlockStatus) -> bool {
     match reason {
         Reason::When(_) | Reason::Fallback => status == BlockStatus::Off,
@@ -25,21 +26,21 @@ fn accounts_for(reason: Reason, status: BlockStatus) -> bool {
     }
 }
 
-impl<'a> Reasons<'a> {
-    pub fn new(outline: &'a Outline<'a>) -> Self {
-        Reasons { outline, by_node: outline.trace.outline.reasons.iter().copied().collect() }
+impl<'a> StatusReasons<'a> {
+    pub fn new(tree: &'a NodeTree<'a>) -> Self {
+        StatusReasons { tree, by_node: tree.trace.outline.reasons.iter().copied().collect() }
     }
 
-    /// `nodes` are the block's uses. One that is shown and has no condition needs no reason.
+    /// The reason for the status of a block whose uses are `nodes`. A shown block with no condition needs none.
     pub fn why(&self, nodes: &[NodeId], status: BlockStatus) -> Option<String> {
         let mut reasons = nodes.iter().filter_map(|id| Some((*id, *self.by_node.get(id)?)));
         let found = reasons.clone().find(|(_, reason)| accounts_for(*reason, status));
-        let words = found.and_then(|(id, reason)| self.words(id, reason, status));
-        let first = self.outline.trace.section(*nodes.first()?)?;
+        let words = found.and_then(|(id, reason)| self.describe(id, reason, status));
+        let first = self.tree.trace.section(*nodes.first()?)?;
         words.or_else(|| match status {
             BlockStatus::Shown => match reasons.next() {
                 Some((id, reason)) => {
-                    Some(format!("it is left out in places: {}", self.words(id, reason, status)?))
+                    Some(format!("it is left out in places: {}", self.describe(id, reason, status)?))
                 }
                 None => self.why_shown(*nodes.first()?, first),
             },
@@ -52,9 +53,9 @@ impl<'a> Reasons<'a> {
 
     fn why_shown(&self, id: NodeId, section: &Section) -> Option<String> {
         let when = section.when.or(section.each.as_ref().and_then(|each| each.when));
-        let parent = self.outline.around(id).next().and_then(|parent| self.outline.node(parent));
+        let parent = self.tree.ancestors(id).next().and_then(|parent| self.tree.node(parent));
         match (when, parent) {
-            (Some(when), _) => Some(format!("`{}` holds", one_line(self.outline.expression(when)))),
+            (Some(when), _) => Some(format!("`{}` holds", one_line(self.tree.expression(when)))),
             (None, Some(Node::Otherwise(_))) => {
                 Some("it is a fallback, and nothing before it is shown".to_owned())
             }
@@ -62,9 +63,9 @@ impl<'a> Reasons<'a> {
         }
     }
 
-    fn words(&self, id: NodeId, reason: Reason, status: BlockStatus) -> Option<String> {
-        let section = self.outline.trace.section(id)?;
-        let expression = |template| one_line(self.outline.expression(template));
+    fn describe(&self, id: NodeId, reason: Reason, status: BlockStatus) -> Option<String> {
+        let section = self.tree.trace.section(id)?;
+        let expression = |template| one_line(self.tree.expression(template));
         Some(match reason {
             Reason::When(when) => format!("`{}` does not hold", expression(when)),
             Reason::NoItems => format!("`{}` has no item", expression(section.each.as_ref()?.items)),
@@ -75,27 +76,25 @@ impl<'a> Reasons<'a> {
                 format!("it is over {}", section.limits.iter().map(setting).collect::<Vec<_>>().join(" or "))
             }
             Reason::Budget => {
-                let (Limit { unit, most }, priority) = (self.outline.prompt.budget?, section.priority?);
-                format!(
-                    "the prompt was over its budget of {most} {}, and it has `priority={priority}`",
-                    unit.name()
-                )
+                let budget = describe_limit(self.tree.prompt.budget?);
+                let priority = section.priority?;
+                format!("the prompt was over its budget of {budget}, and it has `priority={priority}`")
             }
             Reason::Inside => {
                 let reasons =
-                    self.outline.around(id).filter_map(|outer| Some((outer, *self.by_node.get(&outer)?)));
+                    self.tree.ancestors(id).filter_map(|outer| Some((outer, *self.by_node.get(&outer)?)));
                 let own: Vec<_> = reasons.filter(|(_, reason)| *reason != Reason::Inside).collect();
                 let (outer, reason) =
                     *own.iter().find(|(_, reason)| accounts_for(*reason, status)).or(own.first())?;
-                format!("as with {}: {}", self.outline.owner(outer)?, self.words(outer, reason, status)?)
+                format!("as with {}: {}", self.tree.owner(outer)?, self.describe(outer, reason, status)?)
             }
             Reason::Held => "its `update` setting keeps the text of an earlier request".to_owned(),
         })
     }
 
-    /// The omitted sources that a section names, or else all that there are, as it may read one through a param.
+    /// The omitted sources that a section names. If it names none it may read one through a param, so all are listed.
     fn omitted(&self, section: &Section) -> Vec<&'a str> {
-        let trace = self.outline.trace;
+        let trace = self.tree.trace;
         let mut names: Vec<_> = trace.values.omitted().collect();
         let params = section.params.iter().map(|(_, value)| *value);
         let templates = section.templates().chain(section.conditions()).chain(params);

@@ -7,20 +7,20 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::cutter::Cutter;
-use super::outline::Outline;
-use super::{Passage, Place};
-use crate::plan::{EscapePolicy, Level, NodeId};
+use super::attribution::Attributor;
+use super::node_tree::NodeTree;
+use super::{Passage, RequestPlace};
+use crate::plan::{EscapePolicy, Level, NodeId, serde_name};
 use crate::runtime::assemble::outline::{self, Span};
 use crate::runtime::suggest::quoted;
 
 /// A request's text, with the origin of each byte.
-pub(crate) struct Text {
-    /// The stretches of a passage are in order, and cover it.
+pub(crate) struct AttributedText {
+    /// Each passage with its stretches, which are in order and cover it.
     pub passages: Vec<(Passage, Vec<Stretch>)>,
-    /// As they first appear.
-    pub origins: IndexSet<Origin>,
-    /// By message, its place in the data if it is from a history, as in `conversation[3]`.
+    /// The distinct origins, in order of first appearance.
+    pub origins: IndexSet<TextOrigin>,
+    /// For each message from a history, by index, its path in the data, such as `conversation[3]`.
     #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the inspector shows it"))]
     pub replayed: HashMap<usize, String>,
 }
@@ -28,21 +28,21 @@ pub(crate) struct Text {
 #[derive(Clone)]
 pub(crate) struct Stretch {
     pub range: Range<usize>,
-    /// A place in `origins`.
+    /// An index into `origins`.
     pub origin: usize,
-    /// For an escape, what the data has here.
+    /// For an escape, the original text.
     pub was: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
-pub(crate) struct Origin {
+pub(crate) struct TextOrigin {
     /// None for a separator.
-    pub owner: Option<Owner>,
+    pub owner: Option<TextOwner>,
     pub trust: String,
-    /// The file and its lines.
+    /// The source file and lines.
     pub place: Option<String>,
     pub expression: Option<String>,
-    /// The inputs, sources and params that its text comes from.
+    /// The inputs, sources and params that the text comes from.
     pub reads: Vec<String>,
     pub waiver: Option<String>,
     /// The block that a history has stored here.
@@ -51,97 +51,106 @@ pub(crate) struct Origin {
     pub(super) level: Level,
     #[serde(skip)]
     pub(super) node: Option<NodeId>,
-    /// Whether it is the frame of a group or a message that holds blocks.
+    /// Whether the text is the frame of a group, or of a message that contains blocks.
     #[serde(skip)]
     pub(super) is_frame: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub(crate) struct Owner {
-    pub kind: Kind,
+pub(crate) struct TextOwner {
+    pub kind: OwnerKind,
     pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Kind {
+pub(crate) enum OwnerKind {
     Block,
     Group,
     Message,
     History,
     Tool,
     Attachment,
-    /// What keeps a conversation append-only.
+    /// Text that the runtime adds to keep a conversation append-only.
     Conversation,
 }
 
-impl Owner {
-    pub fn new(kind: Kind, name: &str) -> Owner {
-        Owner { kind, name: name.to_owned() }
+impl OwnerKind {
+    pub(super) fn is_block_or_group(self) -> bool {
+        matches!(self, OwnerKind::Block | OwnerKind::Group)
     }
 }
 
-impl fmt::Display for Owner {
+impl TextOwner {
+    pub fn new(kind: OwnerKind, name: &str) -> TextOwner {
+        TextOwner { kind, name: name.to_owned() }
+    }
+
+    pub(super) fn describe(owner: Option<&TextOwner>) -> String {
+        owner.map_or("a separator".to_owned(), TextOwner::to_string)
+    }
+}
+
+impl fmt::Display for TextOwner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = quoted(&self.name);
         match self.kind {
-            Kind::Block => write!(f, "block {name}"),
-            Kind::Group => write!(f, "group {name}"),
-            Kind::Message => write!(f, "the {name} message"),
-            Kind::History => write!(f, "history {name}"),
-            Kind::Tool => write!(f, "tool {name}"),
-            Kind::Attachment => write!(f, "attachment {name}"),
-            Kind::Conversation => write!(f, "the conversation's {}", self.name),
+            OwnerKind::Message => write!(f, "the {name} message"),
+            OwnerKind::Conversation => write!(f, "the conversation's {}", self.name),
+            kind => write!(f, "{} {name}", serde_name(&kind)),
         }
     }
 }
 
 impl Stretch {
     pub fn of<'p>(&self, passage: &'p Passage) -> &'p str {
-        passage.text.get(self.range.clone()).unwrap_or_default()
+        slice(&passage.text, &self.range)
     }
 }
 
-impl Text {
-    pub(super) fn new(outline: &Outline<'_>, passages: Vec<Passage>) -> Text {
-        let mut cutter = Cutter::new(outline);
-        let (mut spans, mut cut, mut replayed) =
-            (outline.trace.outline.spans.as_slice(), Vec::new(), HashMap::new());
-        for group in passages.chunk_by(|a, b| a.place.whole() == b.place.whole()) {
-            let Some(Place::Part { message, .. }) = group.first().map(|passage| passage.place) else {
-                cut.append(&mut cutter.tool(group));
+/// `text[range]`, for a range that was recorded for `text`.
+pub(super) fn slice<'t>(text: &'t str, range: &Range<usize>) -> &'t str {
+    let slice = text.get(range.clone());
+    debug_assert!(slice.is_some(), "{range:?} is not a range of {text:?}");
+    slice.unwrap_or_default()
+}
+
+impl AttributedText {
+    pub(super) fn new(tree: &NodeTree<'_>, passages: Vec<Passage>) -> Self {
+        let mut attributor = Attributor::new(tree);
+        let mut spans = tree.trace.outline.spans.as_slice();
+        let mut lists = Vec::new();
+        let mut replayed = HashMap::new();
+        for group in passages.chunk_by(|a, b| a.place.start() == b.place.start()) {
+            let Some(RequestPlace::Part { message, .. }) = group.first().map(|passage| passage.place) else {
+                lists.append(&mut attributor.tool(group));
                 continue;
             };
             let own;
             (own, spans) = spans.split_at(spans.partition_point(|span| span.message <= message));
             let own = own.split_at(own.partition_point(|span| span.message < message)).1;
             if let [span @ Span { origin: outline::Origin::History { node, index }, .. }] = own {
-                replayed
-                    .extend(outline.owner(*node).map(|owner| (message, format!("{}[{index}]", owner.name))));
-                cut.append(&mut cutter.history(group, (*node, *index), span.level));
+                let path = tree.owner(*node).map(|owner| format!("{}[{index}]", owner.name));
+                replayed.extend(path.map(|path| (message, path)));
+                lists.append(&mut attributor.history(group, *node, *index, span.level));
             } else {
-                cut.extend(group.iter().map(|passage| cutter.part(passage, own)));
+                lists.extend(group.iter().map(|passage| attributor.part(passage, own)));
             }
         }
-        Text { passages: passages.into_iter().zip(cut).collect(), origins: cutter.origins, replayed }
+        Self { passages: passages.into_iter().zip(lists).collect(), origins: attributor.origins, replayed }
     }
 
-    pub fn owner(&self, stretch: &Stretch) -> Option<&Owner> {
-        self.origins.get_index(stretch.origin)?.owner.as_ref()
-    }
-
-    pub fn stretches(&self) -> impl Iterator<Item = (&Passage, &Stretch, &Origin)> {
+    pub fn stretches(&self) -> impl Iterator<Item = (&Passage, &Stretch, &TextOrigin)> {
         self.passages.iter().flat_map(move |(passage, stretches)| {
-            stretches
-                .iter()
-                .filter_map(move |stretch| Some((passage, stretch, self.origins.get_index(stretch.origin)?)))
+            let origin = |stretch: &Stretch| self.origins.get_index(stretch.origin);
+            stretches.iter().filter_map(move |stretch| Some((passage, stretch, origin(stretch)?)))
         })
     }
 }
 
-impl Origin {
-    pub(super) fn treated(self, escape_policy: &EscapePolicy) -> Origin {
-        Origin {
+impl TextOrigin {
+    pub(super) fn with_policy(self, escape_policy: &EscapePolicy) -> TextOrigin {
+        TextOrigin {
             level: escape_policy.level,
             reads: escape_policy.origins.clone(),
             waiver: escape_policy.waiver.clone(),

@@ -1,11 +1,12 @@
-//! GitHub's Markdown, in which the author's text can never be more than text.
+//! Writes GitHub's Markdown, escaped so that the author's text can never become markup.
 
 use crate::runtime::suggest::one_line;
-use crate::tooling::report::visible;
+use crate::tooling::report::escape_hidden;
 
-/// A sentence on one line. What it has between backticks is code, and no other markup in it counts.
+/// Escapes a sentence onto one line. Backticks make code spans, and no other markup counts.
 pub(super) fn prose(text: &str) -> String {
-    let (line, mut out) = (visible(&text.split_whitespace().collect::<Vec<_>>().join(" ")), String::new());
+    let line = escape_hidden(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut out = String::new();
     let mut rest = line.as_str();
     while let Some((before, after)) = rest.split_once('`')
         && let Some((inside, after)) = after.split_once('`')
@@ -18,7 +19,7 @@ pub(super) fn prose(text: &str) -> String {
     out + &escaped(rest)
 }
 
-/// The same, where it starts a line, at which more characters have a meaning.
+/// Like [`prose`], for the start of a line, where more characters are markup.
 pub(super) fn paragraph(text: &str) -> String {
     let line = prose(text);
     let (digits, rest) = line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
@@ -27,7 +28,9 @@ pub(super) fn paragraph(text: &str) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    let (mut out, mut chars, mut last) = (String::new(), text.chars().peekable(), ' ');
+    let mut out = String::new();
+    let mut chars = text.chars().peekable();
+    let mut last = ' ';
     while let Some(c) = chars.next() {
         let is_inside_word =
             last.is_alphanumeric() && chars.peek().is_some_and(|next| next.is_alphanumeric());
@@ -41,7 +44,7 @@ fn escaped(text: &str) -> String {
 }
 
 pub(super) fn code(text: &str) -> String {
-    let text = visible(text);
+    let text = escape_hidden(text);
     // In a table, parsers disagree on a backslash before a bar. A line that starts with three backticks is a fence.
     if text.contains("\\|") || text.contains('`') || text.trim().is_empty() {
         return format!("<code>{}</code>", escaped(&text));
@@ -54,12 +57,12 @@ pub(super) fn codes<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String
     names.into_iter().map(|name| code(name.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
-/// Several lines in one cell.
+/// Joins lines for one table cell.
 pub(super) fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().filter(|line| !line.is_empty()).collect::<Vec<_>>().join("<br>")
 }
 
-/// Leaves out the columns that are empty in every row.
+/// Formats a table without the columns that are empty in every row.
 pub(super) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let is_filled =
@@ -77,7 +80,7 @@ pub(super) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Ite
     }
 }
 
-/// The anchor that GitHub gives a heading, before it numbers those that are alike.
+/// The anchor that GitHub gives a heading, before it numbers duplicates.
 pub(super) fn anchor(heading: &str) -> String {
     let kept = |c: &char| c.is_alphanumeric() || matches!(c, ' ' | '-' | '_');
     one_line(heading).to_lowercase().chars().filter(kept).map(|c| if c == ' ' { '-' } else { c }).collect()

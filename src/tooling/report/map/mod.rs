@@ -1,4 +1,6 @@
-//! One page on all that a project tells a model. Its sentences put names in backticks, as our messages do.
+//! `promptplan map`: one page on everything that a project tells a model.
+//!
+//! The map's sentences put names in backticks, as diagnostics do.
 
 mod graph;
 mod markdown;
@@ -12,24 +14,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::Subject;
-use super::outline::{self, Access, Outline, Spelling, describe_limit};
+use super::ReportSubject;
+use super::outline::{self, Notation, OutsideAccess, PromptOutline, describe_limit};
 use crate::compiler::syntax::Kind;
 use crate::compiler::syntax::settings::{DESCRIPTION, WHEN};
 use crate::plan::{Counter, Driver, Level, Node, Tool};
 use parts::MappedPart;
 
 #[derive(Serialize)]
-pub(crate) struct Map<'a> {
+pub(crate) struct ProjectMap<'a> {
     prompts: Vec<MappedPrompt<'a>>,
-    /// The blocks and groups that no prompt holds.
+    /// The blocks and groups that no prompt uses.
     unused: Vec<&'a str>,
-    /// The most exposed first.
+    /// Text from below `operator`, the most exposed first.
     foreign_text: Vec<trust::ForeignText<'a>>,
-    waivers: Vec<trust::Waiver<'a>>,
+    waivers: Vec<trust::MappedWaiver<'a>>,
     allowed_warnings: Vec<&'a crate::plan::Allowance>,
     levels: Vec<trust::MappedLevel<'a>>,
-    protected: trust::Protected<'a>,
+    protected: trust::ProtectedKeys<'a>,
     tools: Vec<MappedTool<'a>>,
     retired_tools: BTreeSet<&'a str>,
     inputs: Vec<values::MappedInput<'a>>,
@@ -38,7 +40,7 @@ pub(crate) struct Map<'a> {
     events: BTreeMap<&'a str, Vec<&'a str>>,
     models: Vec<values::MappedModel<'a>>,
     access: Vec<MappedAccess>,
-    /// In Mermaid. There is none if it would be too large to draw.
+    /// A Mermaid flowchart, unless it would be too large to draw.
     graph: Option<String>,
 }
 
@@ -47,9 +49,9 @@ struct MappedPrompt<'a> {
     name: &'a str,
     about: Option<&'a str>,
     model: Option<&'a str>,
-    /// The lowest level of the text that can be in it.
+    /// The lowest trust level of the text that the prompt can contain.
     trust: &'a str,
-    /// The sources whose value is its answer.
+    /// The sources whose value is the prompt's answer.
     asked_by: Vec<&'a str>,
     notes: Vec<String>,
     parts: Vec<MappedPart<'a>>,
@@ -59,7 +61,7 @@ struct MappedPrompt<'a> {
 struct MappedTool<'a> {
     name: &'a str,
     about: Option<&'a str>,
-    /// There is none if the host supplies the tool.
+    /// None if the host supplies the tool.
     description: Option<String>,
     params: Vec<String>,
     when: Option<String>,
@@ -69,46 +71,45 @@ struct MappedTool<'a> {
 #[derive(Serialize)]
 struct MappedAccess {
     #[serde(flatten)]
-    access: Access,
+    access: OutsideAccess,
     by: BTreeSet<String>,
 }
 
-impl<'a> Map<'a> {
-    pub fn of(subject: &'a Subject) -> Self {
-        let (plan, outlines) = (&subject.plan, outline::outlines(subject));
+impl<'a> ProjectMap<'a> {
+    pub fn of(subject: &'a ReportSubject) -> Self {
+        let plan = &subject.plan;
+        let outlines = outline::outlines(subject);
+        let flows: Vec<_> = outlines.iter().flat_map(PromptOutline::flows).collect();
+        let accesses = outline::accesses(plan).into_iter();
         let mut prompts: Vec<_> = outlines.iter().map(|outline| prompt(subject, outline)).collect();
         prompts.sort_by_key(|prompt| !prompt.asked_by.is_empty());
         let retired = subject.declarations.elements.iter().filter(|element| element.kind == Kind::Retired);
-        Map {
+        ProjectMap {
             prompts,
             unused: unused(subject, &outlines),
-            foreign_text: trust::foreign_text(subject, &outlines),
-            waivers: trust::waivers(subject, &outlines),
+            foreign_text: trust::foreign_text(subject, &flows),
+            waivers: trust::waivers(subject, &flows),
             allowed_warnings: trust::allowances(plan),
             levels: trust::levels(subject),
-            protected: trust::Protected::of(&plan.delimiters),
+            protected: trust::ProtectedKeys::of(&plan.delimiters),
             tools: tools(subject, &outlines),
             retired_tools: retired.flat_map(|element| element.words()).map(|name| name.as_str()).collect(),
             inputs: values::inputs(subject),
             sources: values::sources(subject),
             events: values::events(plan),
             models: values::models(subject),
-            access: outline::accesses(plan)
-                .into_iter()
-                .map(|(access, by)| MappedAccess { access, by })
-                .collect(),
+            access: accesses.map(|(access, by)| MappedAccess { access, by }).collect(),
             graph: graph::mermaid(plan, &outlines),
         }
     }
 }
 
-fn prompt<'a>(subject: &'a Subject, outline: &Outline<'a>) -> MappedPrompt<'a> {
-    let (plan, prompt) = (&subject.plan, outline.prompt);
-    let lowest = outline.walk().flat_map(|part| part.flows()).map(|flow| flow.escape_policy.level).max();
-    let askers = plan
-        .sources
-        .iter()
-        .filter(|(_, source)| matches!(&source.driver, Driver::Ask(asked) if asked == outline.name));
+fn prompt<'a>(subject: &'a ReportSubject, outline: &PromptOutline<'a>) -> MappedPrompt<'a> {
+    let plan = &subject.plan;
+    let prompt = outline.prompt;
+    let lowest = outline.flows().map(|flow| flow.level()).max();
+    let asks = |driver: &Driver| matches!(driver, Driver::Ask(asked) if asked == outline.name);
+    let askers = plan.sources.iter().filter(|(_, source)| asks(&source.driver));
     let notes = [
         prompt.budget.map(|budget| format!("a budget of {}", describe_limit(budget))),
         (prompt.counter != Counter::Estimate)
@@ -127,42 +128,38 @@ fn prompt<'a>(subject: &'a Subject, outline: &Outline<'a>) -> MappedPrompt<'a> {
     }
 }
 
-fn unused<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<&'a str> {
-    let parts = outlines.iter().flat_map(Outline::walk);
+fn unused<'a>(subject: &'a ReportSubject, outlines: &[PromptOutline<'a>]) -> Vec<&'a str> {
+    let parts = outlines.iter().flat_map(PromptOutline::walk);
     let used: BTreeSet<_> = parts.filter_map(|part| Some(part.element?.keyword.span())).collect();
-    let sections = subject
-        .declarations
-        .elements
-        .iter()
-        .filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
-    sections
-        .filter(|element| !used.contains(&element.keyword.span()))
-        .map(|element| element.name().as_str())
-        .collect()
+    let elements = subject.declarations.elements.iter();
+    let sections = elements.filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
+    let unused = sections.filter(|element| !used.contains(&element.keyword.span()));
+    unused.map(|element| element.name().as_str()).collect()
 }
 
-fn tools<'a>(subject: &'a Subject, outlines: &[Outline<'a>]) -> Vec<MappedTool<'a>> {
+fn tools<'a>(subject: &'a ReportSubject, outlines: &[PromptOutline<'a>]) -> Vec<MappedTool<'a>> {
     let mut tools = BTreeMap::new();
-    for part in outlines.iter().flat_map(Outline::walk) {
+    for part in outlines.iter().flat_map(PromptOutline::walk) {
         let Node::Tool(tool) = part.node else { continue };
+        let written = part.element.and_then(|element| element.str(&DESCRIPTION));
         let mapped = tools.entry(&tool.name).or_insert_with(|| MappedTool {
             name: &tool.name,
             about: subject.about(Kind::Tool, &tool.name),
-            description: tool.description.map(|id| match part.element.and_then(|it| it.str(&DESCRIPTION)) {
+            description: tool.description.map(|id| match written {
                 Some(written) if !outline::has_include(written) => written.to_owned(),
-                _ => part.place.scope.text(id, Spelling::Plain),
+                _ => part.context.scope.text(id, Notation::AsWritten),
             }),
             params: params(tool, part),
-            when: tool.when.map(|id| parts::written(&part.place.scope, id, part.element, &WHEN)),
+            when: tool.when.map(|id| parts::setting_text(&part.context.scope, id, part.element, &WHEN)),
             prompts: Vec::new(),
         });
-        mapped.prompts.push(part.place.prompt);
+        mapped.prompts.push(part.context.prompt);
     }
     tools.into_values().collect()
 }
 
-fn params(tool: &Tool, part: &outline::Part<'_>) -> Vec<String> {
-    let expression = |id| part.place.scope.expression(id, Spelling::Plain);
+fn params(tool: &Tool, part: &outline::PromptPart<'_>) -> Vec<String> {
+    let expression = |id| part.context.scope.expression(id, Notation::AsWritten);
     let declared = tool.params.iter().map(|param| {
         let choices = param.one_of.map(|id| format!(", one of `{}`", expression(id)));
         let when = param.when.map(|id| format!(", when `{}`", expression(id)));

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::values::{self, Read, Refresh};
+use super::values::{self, MappedRead, RefreshGroup};
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, Kind};
 use crate::plan::{History, Level, Lifetime, Node, Overflow, Section, SectionKind, TemplateId};
 use crate::runtime::suggest::{self, one_line};
 use crate::runtime::time::{format_lifetime, format_millis};
-use crate::tooling::report::Subject;
-use crate::tooling::report::outline::{Part, Scope, Spelling, describe_limit};
+use crate::tooling::report::ReportSubject;
+use crate::tooling::report::outline::{Notation, PromptPart, SlotScope, describe_limit};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,23 +29,23 @@ pub(super) enum PartKind {
 #[derive(PartialEq, Serialize)]
 pub(super) struct MappedPart<'a> {
     pub kind: PartKind,
-    /// Or else its role, its expression or its lifetime.
+    /// The part's name, or else its role, expression or lifetime.
     pub name: String,
     pub about: Option<&'a str>,
     pub frame: Option<String>,
-    /// The file that holds its body.
+    /// The file that holds the part's body.
     pub file: Option<&'a str>,
-    /// When it is shown, how often, and what may cut it.
+    /// Phrases on when the part is shown, how often, and what may cut it.
     pub notes: Vec<String>,
-    pub reads: Vec<Read<'a>>,
-    pub refresh: Vec<Refresh<'a>>,
-    /// The lowest level of its own text, if it has any.
+    pub reads: Vec<MappedRead<'a>>,
+    pub refresh: Vec<RefreshGroup<'a>>,
+    /// The lowest trust level of the part's own text, if it has any.
     pub trust: Option<&'a str>,
     pub is_waived: bool,
     pub parts: Vec<MappedPart<'a>>,
 }
 
-pub(super) fn mapped<'a>(subject: &'a Subject, parts: &[Part<'a>]) -> Vec<MappedPart<'a>> {
+pub(super) fn mapped<'a>(subject: &'a ReportSubject, parts: &[PromptPart<'a>]) -> Vec<MappedPart<'a>> {
     let mut all = Vec::new();
     for part in parts {
         let mut inside = mapped(subject, &part.parts);
@@ -57,13 +57,14 @@ pub(super) fn mapped<'a>(subject: &'a Subject, parts: &[Part<'a>]) -> Vec<Mapped
         if kind == PartKind::History {
             inside.iter_mut().for_each(|part| part.notes.insert(0, "wherever the history stores it".into()));
         }
-        let (plan, flows, reads) = (&subject.plan, part.flows(), part.reads());
+        let flows = part.flows();
+        let reads = part.reads();
         let has_text = match part.node {
             Node::Section(section) => section.body.is_some() || section.frame.is_some(),
             Node::Tool(tool) => tool.description.is_some(),
             _ => kind != PartKind::Cache,
         };
-        let lowest = flows.iter().map(|flow| flow.escape_policy.level).max().unwrap_or(Level::AUTHOR);
+        let lowest = flows.iter().map(|flow| flow.level()).max().unwrap_or(Level::AUTHOR);
         all.push(MappedPart {
             kind,
             name,
@@ -71,9 +72,9 @@ pub(super) fn mapped<'a>(subject: &'a Subject, parts: &[Part<'a>]) -> Vec<Mapped
             frame: part.frame(),
             file: part.element.and_then(|element| element.str(&s::FILE).or(element.str(&s::TEMPLATE))),
             notes: notes(part),
-            reads: values::reads(plan, &reads),
+            reads: values::reads(&subject.plan, &reads),
             refresh: values::refresh(subject, &reads),
-            trust: has_text.then(|| plan.level_name(lowest)),
+            trust: has_text.then(|| subject.plan.level_name(lowest)),
             is_waived: flows.iter().any(|flow| flow.escape_policy.waiver.is_some()),
             parts: inside,
         });
@@ -81,9 +82,9 @@ pub(super) fn mapped<'a>(subject: &'a Subject, parts: &[Part<'a>]) -> Vec<Mapped
     all
 }
 
-/// An `otherwise` is no part of its own.
-fn identify(part: &Part<'_>) -> Option<(PartKind, String)> {
-    let expression = |id: &TemplateId| part.place.scope.expression(*id, Spelling::Plain);
+/// A part's kind and name. None for an `otherwise`, whose children are listed in its place.
+fn identify(part: &PromptPart<'_>) -> Option<(PartKind, String)> {
+    let expression = |id: &TemplateId| part.context.scope.expression(*id, Notation::AsWritten);
     Some(match part.node {
         Node::Section(section) => match section.kind {
             SectionKind::Block => (PartKind::Block, section.name.clone()),
@@ -99,26 +100,26 @@ fn identify(part: &Part<'_>) -> Option<(PartKind, String)> {
     })
 }
 
-fn about<'a>(part: &Part<'a>) -> Option<&'a str> {
+fn about<'a>(part: &PromptPart<'a>) -> Option<&'a str> {
     match part.node {
         Node::Section(section) => section.about.as_deref(),
         _ => part.element?.str(&s::ABOUT),
     }
 }
 
-/// A setting's expression. A built plan keeps the author's spelling only of short ones.
-pub(super) fn written(
-    scope: &Scope<'_>,
+/// A setting's expression as the author wrote it. A built plan keeps that spelling only for short expressions.
+pub(super) fn setting_text(
+    scope: &SlotScope<'_>,
     id: TemplateId,
     element: Option<&Element>,
     setting: &'static Setting,
 ) -> String {
     element
         .and_then(|element| element.str(setting))
-        .map_or_else(|| scope.expression(id, Spelling::Plain), one_line)
+        .map_or_else(|| scope.expression(id, Notation::AsWritten), one_line)
 }
 
-fn notes(part: &Part<'_>) -> Vec<String> {
+fn notes(part: &PromptPart<'_>) -> Vec<String> {
     let (when, rest) = match part.node {
         Node::Section(section) => {
             (section.when.or(section.each.as_ref().and_then(|each| each.when)), section_notes(part, section))
@@ -127,14 +128,15 @@ fn notes(part: &Part<'_>) -> Vec<String> {
         Node::Tool(tool) => (tool.when, Vec::new()),
         _ => (None, Vec::new()),
     };
-    let when = when.map(|id| format!("when `{}`", written(&part.place.scope, id, part.element, &s::WHEN)));
+    let when =
+        when.map(|id| format!("when `{}`", setting_text(&part.context.scope, id, part.element, &s::WHEN)));
     when.into_iter().chain(rest).collect()
 }
 
-fn section_notes(part: &Part<'_>, section: &Section) -> Vec<String> {
+fn section_notes(part: &PromptPart<'_>, section: &Section) -> Vec<String> {
     let each = section.each.as_ref().map(|each| {
         let element = part.element.and_then(|element| element.child(Kind::Each));
-        format!("for each of `{}`", written(&part.place.scope, each.items, element, &s::IN))
+        format!("for each of `{}`", setting_text(&part.context.scope, each.items, element, &s::IN))
     });
     let size = (!section.limits.is_empty()).then(|| {
         let limits: Vec<_> = section.limits.iter().copied().map(describe_limit).collect();
@@ -166,7 +168,7 @@ fn section_notes(part: &Part<'_>, section: &Section) -> Vec<String> {
 
 fn history_notes(history: &History) -> Vec<String> {
     let rendered: BTreeSet<_> =
-        history.accepts.iter().filter(|(_, it)| it.node.is_none()).map(|(name, _)| name).collect();
+        history.accepts.iter().filter(|(_, block)| block.node.is_none()).map(|(name, _)| name).collect();
     let replays = (!rendered.is_empty())
         .then(|| format!("replays the stored text of {}", suggest::list(&Vec::from_iter(rendered))));
     history.priority.map(priority).into_iter().chain(replays).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::Map;
+use super::ProjectMap;
 use super::markdown::{about, listed, sentences};
 use super::markup::{anchor, code, codes, lines, paragraph, prose, table};
 use super::parts::{MappedPart, PartKind};
@@ -13,8 +13,8 @@ const INTRODUCTION: &str = "The tables below give each request from first to las
     shared. A part whose body is empty leaves no trace. *Trust* is the lowest [level](#trust-levels) of the text in \
     a part. A run is one task, with all the requests of its tool loop.";
 
-pub(super) fn blocks(map: &Map<'_>) -> Vec<String> {
-    let tables = Tables::new(map);
+pub(super) fn blocks(map: &ProjectMap<'_>) -> Vec<String> {
+    let tables = PartTables::new(map);
     let summary = map.prompts.iter().map(|prompt| {
         let name = tables.link("Prompt", prompt.name);
         [name, codes(prompt.model), prose(prompt.trust), codes(&prompt.asked_by), about(prompt.about)]
@@ -35,17 +35,17 @@ pub(super) fn blocks(map: &Map<'_>) -> Vec<String> {
     blocks
 }
 
-struct Tables<'m, 'a> {
+struct PartTables<'m, 'a> {
     shared: IndexMap<&'m str, &'m MappedPart<'a>>,
-    /// By the two words of a heading.
+    /// The anchor of each heading, by its noun and name.
     anchors: BTreeMap<(&'static str, &'m str), String>,
 }
 
-impl<'m, 'a> Tables<'m, 'a> {
-    fn new(map: &'m Map<'a>) -> Self {
+impl<'m, 'a> PartTables<'m, 'a> {
+    fn new(map: &'m ProjectMap<'a>) -> Self {
         let shared = shared_groups(map);
         let prompts = map.prompts.iter().map(|prompt| ("Prompt", prompt.name));
-        // GitHub numbers the headings that would have one anchor.
+        // GitHub numbers the headings that would share an anchor.
         let mut uses = BTreeMap::from([("prompt-map".to_owned(), 1)]);
         let anchors = prompts.chain(shared.keys().map(|name| ("Group", *name))).map(|(noun, name)| {
             let plain = anchor(&format!("{noun} {name}"));
@@ -53,7 +53,7 @@ impl<'m, 'a> Tables<'m, 'a> {
             uses.insert(plain.clone(), earlier + 1);
             ((noun, name), if earlier == 0 { plain } else { format!("{plain}-{earlier}") })
         });
-        Tables { anchors: anchors.collect(), shared }
+        PartTables { anchors: anchors.collect(), shared }
     }
 
     fn link(&self, noun: &'static str, name: &str) -> String {
@@ -69,24 +69,16 @@ impl<'m, 'a> Tables<'m, 'a> {
             part.kind == PartKind::Tool && part.reads.is_empty() && part.notes.is_empty()
         };
         let mut rows = Vec::new();
+        let is_shared = |group: &MappedPart<'_>| {
+            self.shared.get(group.name.as_str()).is_some_and(|first| is_same_group(first, group))
+        };
         for run in parts.chunk_by(|a, b| is_plain_tool(a) && is_plain_tool(b) && a.trust == b.trust) {
             match run {
-                [group]
-                    if self
-                        .shared
-                        .get(group.name.as_str())
-                        .is_some_and(|first| is_same_group(first, group)) =>
-                {
+                [group] if is_shared(group) => {
                     let title = format!("group {}", self.link("Group", &group.name));
                     let [title, shown, source, refresh, trust, about] = row(title, group, indent);
-                    rows.push([
-                        title,
-                        shown,
-                        lines([source, format!("holds {}", leaves(group).join(", "))]),
-                        refresh,
-                        trust,
-                        about,
-                    ]);
+                    let source = lines([source, format!("holds {}", leaves(group).join(", "))]);
+                    rows.push([title, shown, source, refresh, trust, about]);
                 }
                 [part] => {
                     rows.push(row(title(part), part, indent));
@@ -104,13 +96,13 @@ impl<'m, 'a> Tables<'m, 'a> {
     }
 }
 
-/// A group may print other text at another use, and is then written out there.
+/// Whether two uses of a group can share a table. A use that prints other text is written out in place.
 fn is_same_group(first: &MappedPart<'_>, other: &MappedPart<'_>) -> bool {
     other.kind == PartKind::Group && first.parts == other.parts
 }
 
 /// The groups that would be written out twice, in the order of their first use.
-fn shared_groups<'m, 'a>(map: &'m Map<'a>) -> IndexMap<&'m str, &'m MappedPart<'a>> {
+fn shared_groups<'m, 'a>(map: &'m ProjectMap<'a>) -> IndexMap<&'m str, &'m MappedPart<'a>> {
     let mut pending: Vec<_> = map.prompts.iter().flat_map(|prompt| &prompt.parts).rev().collect();
     let mut groups = IndexMap::<_, (_, usize)>::new();
     while let Some(part) = pending.pop() {
@@ -128,7 +120,7 @@ fn shared_groups<'m, 'a>(map: &'m Map<'a>) -> IndexMap<&'m str, &'m MappedPart<'
 
 fn row(title: String, part: &MappedPart<'_>, indent: &str) -> [String; 6] {
     let frame = part.frame.as_deref().map(|frame| format!("{indent}{}", code(frame)));
-    // Consts are named only where they are all that there is to name.
+    // Consts are listed only for a part that reads nothing else.
     let mut reads: Vec<_> =
         part.reads.iter().filter(|read| read.from != "const" || part.refresh.is_empty()).collect();
     reads.sort_by_key(|read| read.from == "clock");
@@ -136,7 +128,7 @@ fn row(title: String, part: &MappedPart<'_>, indent: &str) -> [String; 6] {
     let refresh = match part.refresh.as_slice() {
         [] if part.trust == Some("author") => "fixed".to_owned(),
         [only] => prose(&only.rule),
-        rules => lines(rules.iter().map(|it| format!("{}: {}", codes(&it.values), prose(&it.rule)))),
+        rules => lines(rules.iter().map(|group| format!("{}: {}", codes(&group.values), prose(&group.rule)))),
     };
     let waived = part.is_waived.then(|| "**[waived](#waivers)**".to_owned());
     [
@@ -163,7 +155,7 @@ fn title(part: &MappedPart<'_>) -> String {
     }
 }
 
-/// The titles of all inside a group, less what only holds other parts.
+/// The titles of a group's descendants, without those that only contain other parts.
 fn leaves(group: &MappedPart<'_>) -> Vec<String> {
     let inside = group.parts.iter().flat_map(|part| match part.kind {
         PartKind::Group | PartKind::Message if !part.parts.is_empty() => leaves(part),

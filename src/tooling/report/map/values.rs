@@ -5,25 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::parts::written;
+use super::parts::setting_text;
 use crate::compiler::syntax::Kind;
 use crate::compiler::syntax::settings::{IN, VALUE, VERSION, WHEN};
 use crate::plan::{Api, Driver, Lifetime, NOW, OnError, Plan, Policy, Source, Type};
 use crate::runtime::time::format_millis;
-use crate::tooling::refresh::{is_computed_anew, rule};
-use crate::tooling::report::Subject;
-use crate::tooling::report::outline::{Scope, Spelling};
+use crate::tooling::refresh::{is_always_recomputed, rule};
+use crate::tooling::report::ReportSubject;
+use crate::tooling::report::outline::{Notation, SlotScope};
 
 #[derive(PartialEq, Serialize)]
-pub(super) struct Read<'a> {
+pub(super) struct MappedRead<'a> {
     pub name: &'a str,
     /// `const`, `input`, `clock`, or the kind of a source's driver.
     pub from: &'static str,
 }
 
 #[derive(PartialEq, Serialize)]
-pub(super) struct Refresh<'a> {
-    pub values: Vec<&'a str>,
+pub(super) struct RefreshGroup<'a> {
+    pub values: BTreeSet<&'a str>,
     pub rule: String,
 }
 
@@ -33,10 +33,10 @@ pub(super) struct MappedInput<'a> {
     pub about: Option<&'a str>,
     #[serde(rename = "type")]
     pub ty: &'a Type,
-    /// There is none if it can hold no text.
+    /// None if the value can hold no text.
     pub trust: Option<&'a str>,
     pub default: Option<&'a Json>,
-    /// The prompts that can reach it.
+    /// The prompts that read the input, directly or through sources.
     pub prompts: Vec<&'a str>,
 }
 
@@ -46,10 +46,10 @@ pub(super) struct MappedSource<'a> {
     pub about: Option<&'a str>,
     #[serde(rename = "type")]
     pub ty: &'a Type,
-    /// There is none if it can hold no text.
+    /// None if the value can hold no text.
     pub trust: Option<&'a str>,
     pub driver: String,
-    /// What its cache entries are kept by.
+    /// The arguments that make up the cache key.
     pub args: Vec<&'a str>,
     pub notes: Vec<String>,
     pub refresh: String,
@@ -60,13 +60,13 @@ pub(super) struct MappedSource<'a> {
 pub(super) struct MappedModel<'a> {
     pub name: &'a str,
     pub about: Option<&'a str>,
-    /// There is none if the host makes the call.
+    /// None if the host makes the call.
     pub api: Option<Api>,
     pub id: Option<&'a str>,
     pub max_output_tokens: Option<u32>,
 }
 
-pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<Read<'a>> {
+pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<MappedRead<'a>> {
     let read = |name: &&'a str| {
         let from = match plan.sources.get(*name).map(|source| &source.driver) {
             Some(Driver::Host) => "host",
@@ -78,24 +78,26 @@ pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<Read<'a>>
             Some(Driver::Ask(_)) => "ask",
             None if *name == NOW => "clock",
             None if plan.inputs.contains_key(*name) => "input",
-            // The rest are the compiler's own, such as the default of a param.
+            // Consts that start with `_` are the compiler's own, such as a param's default.
             None if plan.consts.contains_key(*name) && !name.starts_with('_') => "const",
             None => return None,
         };
-        Some(Read { name, from })
+        Some(MappedRead { name, from })
     };
     names.iter().filter_map(read).collect()
 }
 
-/// The rules by which these values change. A computed value changes with those that it is computed from.
-pub(super) fn refresh<'a>(subject: &'a Subject, names: &BTreeSet<&'a str>) -> Vec<Refresh<'a>> {
-    let (plan, mut rules) = (&subject.plan, BTreeMap::<_, BTreeSet<_>>::new());
-    let (mut pending, mut seen) = (Vec::from_iter(names.iter().copied()), BTreeSet::new());
+/// Groups `names` by refresh rule. A computed value is replaced by the values that it is computed from.
+pub(super) fn refresh<'a>(subject: &'a ReportSubject, names: &BTreeSet<&'a str>) -> Vec<RefreshGroup<'a>> {
+    let plan = &subject.plan;
+    let mut rules = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut pending = Vec::from_iter(names.iter().copied());
+    let mut seen = BTreeSet::new();
     while let Some(name) = pending.pop() {
         let rule = match plan.sources.get(name) {
             _ if !seen.insert(name) => continue,
-            Some(source @ Source { driver: Driver::Value(value), .. }) if is_computed_anew(source) => {
-                pending.extend(Scope::of_source(plan, source).reads(*value));
+            Some(source @ Source { driver: Driver::Value(value), .. }) if is_always_recomputed(source) => {
+                pending.extend(SlotScope::of_source(plan, source).reads(*value));
                 pending.extend(source.reads.iter().map(String::as_str));
                 continue;
             }
@@ -106,12 +108,13 @@ pub(super) fn refresh<'a>(subject: &'a Subject, names: &BTreeSet<&'a str>) -> Ve
         };
         rules.entry(rule).or_default().insert(name);
     }
-    rules.into_iter().map(|(rule, values)| Refresh { values: values.into_iter().collect(), rule }).collect()
+    rules.into_iter().map(|(rule, values)| RefreshGroup { values, rule }).collect()
 }
 
-fn refresh_rule(subject: &Subject, name: &str, source: &Source) -> String {
-    let (scope, element) = (Scope::of_source(&subject.plan, source), subject.declaration(Kind::Source, name));
-    rule(source, source.version.map(|id| written(&scope, id, element, &VERSION)).as_deref())
+fn refresh_rule(subject: &ReportSubject, name: &str, source: &Source) -> String {
+    let scope = SlotScope::of_source(&subject.plan, source);
+    let element = subject.declaration(Kind::Source, name);
+    rule(source, source.version.map(|id| setting_text(&scope, id, element, &VERSION)).as_deref())
 }
 
 fn on_error(policy: &Policy) -> String {
@@ -128,16 +131,17 @@ fn on_error(policy: &Policy) -> String {
     format!("{}{outcome}{}", stale.unwrap_or_default(), retry.unwrap_or_default())
 }
 
-pub(super) fn sources(subject: &Subject) -> Vec<MappedSource<'_>> {
+pub(super) fn sources(subject: &ReportSubject) -> Vec<MappedSource<'_>> {
     subject.plan.sources.iter().map(|(name, source)| mapped_source(subject, name, source)).collect()
 }
 
-fn mapped_source<'a>(subject: &'a Subject, name: &'a str, source: &'a Source) -> MappedSource<'a> {
-    let (scope, element) = (Scope::of_source(&subject.plan, source), subject.declaration(Kind::Source, name));
-    let text = |id: &_| scope.text(*id, Spelling::Plain);
+fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Source) -> MappedSource<'a> {
+    let scope = SlotScope::of_source(&subject.plan, source);
+    let element = subject.declaration(Kind::Source, name);
+    let text = |id: &_| scope.text(*id, Notation::AsWritten);
     let driver = match &source.driver {
         Driver::Host => "the host".to_owned(),
-        Driver::Value(value) => format!("value `{}`", written(&scope, *value, element, &VALUE)),
+        Driver::Value(value) => format!("value `{}`", setting_text(&scope, *value, element, &VALUE)),
         Driver::File { path, .. } => format!("file `{}`", text(path)),
         Driver::Env(variable) => format!("env `{variable}`"),
         Driver::Exec { command, .. } => {
@@ -148,9 +152,10 @@ fn mapped_source<'a>(subject: &'a Subject, name: &'a str, source: &'a Source) ->
     };
     let when = source.when.or(source.each.as_ref().and_then(|fan_out| fan_out.each.when));
     let notes = [
-        when.map(|id| format!("when `{}`", written(&scope, id, element, &WHEN))),
+        when.map(|id| format!("when `{}`", setting_text(&scope, id, element, &WHEN))),
         source.each.as_ref().map(|fan_out| {
-            let items = written(&scope, fan_out.each.items, element.and_then(|it| it.child(Kind::Each)), &IN);
+            let each = element.and_then(|element| element.child(Kind::Each));
+            let items = setting_text(&scope, fan_out.each.items, each, &IN);
             format!("for each `{}` in `{items}`", fan_out.name)
         }),
         source.policy.refresh_in_background.then(|| "refreshed in the background".to_owned()),
@@ -168,12 +173,13 @@ fn mapped_source<'a>(subject: &'a Subject, name: &'a str, source: &'a Source) ->
     }
 }
 
-pub(super) fn inputs(subject: &Subject) -> Vec<MappedInput<'_>> {
-    let (plan, mut readers) = (&subject.plan, BTreeMap::<_, Vec<_>>::new());
+pub(super) fn inputs(subject: &ReportSubject) -> Vec<MappedInput<'_>> {
+    let plan = &subject.plan;
+    let mut readers = BTreeMap::<_, Vec<_>>::new();
     for (name, prompt) in &plan.prompts {
-        plan.reach(&prompt.reads, |_| false)
-            .into_iter()
-            .for_each(|read| readers.entry(read).or_default().push(&name[..]));
+        for read in plan.reach(&prompt.reads, |_| false) {
+            readers.entry(read).or_default().push(name.as_str());
+        }
     }
     let mapped = plan.inputs.iter().map(|(name, input)| MappedInput {
         name,
@@ -189,16 +195,14 @@ pub(super) fn inputs(subject: &Subject) -> Vec<MappedInput<'_>> {
 pub(super) fn events(plan: &Plan) -> BTreeMap<&str, Vec<&str>> {
     let mut events = BTreeMap::<_, Vec<_>>::new();
     for (name, source) in &plan.sources {
-        source
-            .policy
-            .invalidate_on
-            .iter()
-            .for_each(|event| events.entry(&event[..]).or_default().push(&name[..]));
+        for event in &source.policy.invalidate_on {
+            events.entry(event.as_str()).or_default().push(name.as_str());
+        }
     }
     events
 }
 
-pub(super) fn models(subject: &Subject) -> Vec<MappedModel<'_>> {
+pub(super) fn models(subject: &ReportSubject) -> Vec<MappedModel<'_>> {
     let mapped = subject.plan.models.iter().map(|(name, model)| MappedModel {
         name,
         about: subject.about(Kind::Model, name),

@@ -1,37 +1,40 @@
-//! Each place where a value's text enters a prompt.
+//! Taint flows: the places where a value's text enters a prompt.
 
-use std::collections::HashSet;
+use super::print_template::TemplatePrinter;
+use super::{Channel, Notation, PartContext, PromptPart};
+use crate::plan::{EscapePolicy, Level, Node, Plan, Type};
+use crate::tooling::report::walk;
 
-use super::{Channel, Part, Place, Spelling};
-use crate::plan::{Definition, EscapePolicy, Level, Node, Plan, Step, Type};
-
-pub(in crate::tooling::report) struct Flow<'p, 'a> {
-    pub place: &'p Place<'a>,
+pub(in crate::tooling::report) struct TaintFlow<'p, 'a> {
+    pub context: &'p PartContext<'a>,
     pub channel: Channel,
-    /// The printed expression, spelt exactly.
+    /// The printed expression, in exact notation.
     pub code: String,
     pub escape_policy: &'a EscapePolicy,
-    /// Whether it is a message, a tool or an attachment of its own, which needs no frame.
+    /// Whether the text is a whole message, tool or attachment, and so needs no frame.
     pub stands_alone: bool,
 }
 
-impl<'a> Part<'a> {
-    /// The flows into its own text.
-    pub fn flows(&self) -> Vec<Flow<'_, 'a>> {
-        let (place, stands_alone) = (&self.place, !matches!(self.node, Node::Section(_)));
-        let flow = |channel, code, escape_policy| Flow { place, channel, code, escape_policy, stands_alone };
+impl<'a> PromptPart<'a> {
+    /// The flows into the part's own text.
+    pub fn flows(&self) -> Vec<TaintFlow<'_, 'a>> {
+        let context = &self.context;
+        let stands_alone = !matches!(self.node, Node::Section(_));
+        let flow =
+            |channel, code, escape_policy| TaintFlow { context, channel, code, escape_policy, stands_alone };
         let mut flows = Vec::new();
         if let Node::History(history) = self.node {
-            let code = place.scope.expression(history.messages, Spelling::Exact);
+            let code = context.scope.expression(history.messages, Notation::Exact);
             flows.push(flow(Channel::User, code.clone(), &history.user_text));
-            // Below the floor, a tool result fails the request.
+            // A tool result below `min-trust` fails the request, so it never reaches the prompt.
             if history.floor.is_none_or(|floor| history.tool_results.level <= floor) {
                 flows.push(flow(Channel::ToolResults, code + " results", &history.tool_results));
             }
         }
         for template in self.templates().into_iter().filter_map(|id| self.plan().templates.get(id.0)) {
+            let printer = TemplatePrinter { scope: &context.scope, template, notation: Notation::Exact };
             for (print, value) in template.prints() {
-                flows.push(flow(place.channel, place.scope.exact(template, value), &print.escape_policy));
+                flows.push(flow(context.channel, printer.expression(value), &print.escape_policy));
             }
         }
         flows.retain(|flow| !flow.escape_policy.origins.is_empty());
@@ -40,73 +43,53 @@ impl<'a> Part<'a> {
 }
 
 impl Plan {
-    /// The level of an input or a source, unless it can hold no text.
+    /// The trust level of an input or a source, unless it can hold no text.
     pub(in crate::tooling::report) fn trust_of(&self, name: &str) -> Option<Level> {
         let Some(input) = self.inputs.get(name) else {
             return self.sources.get(name).map(|source| source.level).filter(|level| *level != Level::AUTHOR);
         };
-        let (mut pending, mut seen) = (vec![&input.ty], HashSet::new());
-        while let Some(ty) = pending.pop() {
-            match ty {
-                Type::String | Type::Json | Type::Media | Type::Messages | Type::Map(_) => {
-                    return Some(input.level);
-                }
-                Type::List(inner) | Type::Optional(inner) => pending.push(inner),
-                Type::Named(name) if seen.insert(name) => {
-                    if let Some(Definition::Record(fields)) = self.types.get(name) {
-                        pending.extend(fields.values());
-                    }
-                }
-                _ => {}
-            }
-        }
-        None
+        let is_text =
+            |ty: &Type| matches!(ty, Type::String | Type::Json | Type::Media | Type::Messages | Type::Map(_));
+        walk::types(self, vec![&input.ty]).any(is_text).then_some(input.level)
     }
 }
 
-impl<'a> Flow<'_, 'a> {
+impl<'a> TaintFlow<'_, 'a> {
     pub fn plan(&self) -> &'a Plan {
-        self.place.scope.plan
+        self.context.scope.plan
+    }
+
+    pub fn level(&self) -> Level {
+        self.escape_policy.level
     }
 
     pub fn trust(&self) -> &'a str {
-        self.plan().level_name(self.escape_policy.level)
+        self.plan().level_name(self.level())
     }
 
     pub fn is_framed(&self) -> bool {
-        self.stands_alone || self.place.frame.is_some()
+        self.stands_alone || self.context.frame.is_some()
     }
 
-    /// Where its text comes from. Text that is joined with foreign text does not become foreign itself.
+    /// The values that the text comes from. If some are foreign (below `operator`), the trusted ones are omitted.
     pub fn origins(&self) -> Vec<&'a str> {
-        let (plan, all) = (self.plan(), self.escape_policy.origins.iter().map(String::as_str));
-        let is_foreign = |name: &&str| plan.trust_of(name).is_none_or(Level::is_guarded);
+        let all = self.escape_policy.origins.iter().map(String::as_str);
+        let is_foreign = |name: &&str| self.plan().trust_of(name).is_none_or(Level::is_guarded);
         let foreign: Vec<_> = all.clone().filter(is_foreign).collect();
         if foreign.is_empty() { all.collect() } else { foreign }
     }
 
-    /// Such as "`posts`", or "the tool results in `conversation`".
+    /// The text's name in messages, such as "`posts`" or "the tool results in `conversation`".
     pub fn describe(&self) -> String {
-        let (plan, origins) = (self.plan(), self.origins());
+        let plan = self.plan();
+        let origins = self.origins();
         let is_declared = |name: &&str| plan.inputs.contains_key(*name) || plan.sources.contains_key(*name);
         let kind = match self.channel {
             Channel::ToolResults => "the tool results in ",
-            _ if self.place.is_stored => "the stored param ",
+            _ if self.context.is_stored => "the stored param ",
             _ if !origins.iter().any(is_declared) => "the param ",
             _ => "",
         };
         format!("{kind}{}", crate::runtime::suggest::list(&origins))
-    }
-}
-
-pub(in crate::tooling::report) fn rule_name(step: &Step) -> String {
-    match step {
-        Step::Line => "line".to_owned(),
-        Step::Quote => "quote".to_owned(),
-        Step::Xml => "xml".to_owned(),
-        Step::Lt => "lt".to_owned(),
-        Step::Datamark => "datamark".to_owned(),
-        Step::Brackets => "brackets".to_owned(),
-        Step::Replace { from, to } => format!("replace {from:?} {to:?}"),
     }
 }

@@ -1,120 +1,131 @@
-//! A plan as `map` and `diff` read it: each part of each prompt, with what its place means for it.
+//! Each prompt as a tree of parts, with the context that each part inherits. `map` and `diff` read this tree.
 
 mod access;
 mod flows;
-mod printer;
+mod print_expression;
+mod print_template;
 mod scope;
-mod spelling;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use serde::Serialize;
-use serde_json::Value as Json;
 
-use super::Subject;
+use super::{ReportSubject, walk};
 use crate::compiler::syntax::{Element, Kind};
 use crate::plan::{
     Driver, Frame, Level, Limit, Node, NodeId, Plan, Prompt, Section, SectionKind, Speaker, TemplateId,
 };
 
-pub(super) use access::{Access, accesses};
-pub(super) use flows::{Flow, rule_name};
-pub(super) use scope::Scope;
-pub(super) use spelling::Spelling;
+pub(super) use access::{OutsideAccess, accesses};
+pub(super) use flows::TaintFlow;
+pub(super) use print_template::{Notation, rule_name, with_escaping};
+pub(super) use scope::SlotScope;
 
-pub(super) struct Outline<'a> {
+pub(super) struct PromptOutline<'a> {
     pub name: &'a str,
     pub prompt: &'a Prompt,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<PromptPart<'a>>,
 }
 
-pub(super) struct Part<'a> {
+pub(super) struct PromptPart<'a> {
     pub node: &'a Node,
-    /// Its declaration, unless the plan was a built one.
+    /// The part's declaration. A built plan has none.
     pub element: Option<&'a Element>,
-    pub place: Place<'a>,
-    pub parts: Vec<Part<'a>>,
+    pub context: PartContext<'a>,
+    pub parts: Vec<PromptPart<'a>>,
 }
 
-/// What holds for a part's own text, its own settings included.
+/// The settings in force for a part's own text, whether inherited or set on the part.
 #[derive(Clone)]
-pub(super) struct Place<'a> {
+pub(super) struct PartContext<'a> {
     pub prompt: &'a str,
-    /// Such as "block `recent`".
+    /// The part's name in messages, such as "block `recent`".
     pub name: String,
     pub channel: Channel,
-    pub scope: Rc<Scope<'a>>,
+    pub scope: Rc<SlotScope<'a>>,
     /// The innermost frame.
     pub frame: Option<String>,
-    /// The strictest `min-trust`, and the name of the place that sets it.
-    pub floor: Option<(Level, String)>,
-    /// Whether it is rendered from the stored parts of a history.
+    pub min_trust: Option<MinTrust>,
+    /// Whether the part is rendered from a block that a history stores.
     pub is_stored: bool,
 }
 
-/// Where text stands in a request, from what a model heeds most.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// The strictest `min-trust` around a part.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct MinTrust {
+    pub level: Level,
+    /// The name of the prompt or section that has the setting.
+    pub set_by: String,
+    pub is_prompt_wide: bool,
+}
+
+/// The kind of content that carries text to a model, ordered from the most authoritative.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Channel {
+    #[strum(to_string = "a system message")]
     System,
+    #[strum(to_string = "a tool's contract")]
     Tools,
+    #[strum(to_string = "an assistant message")]
     Assistant,
+    #[strum(to_string = "a user message")]
     User,
+    #[strum(to_string = "a tool result")]
     ToolResults,
 }
 
-impl Channel {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Channel::System => "a system message",
-            Channel::Tools => "a tool's contract",
-            Channel::Assistant => "an assistant message",
-            Channel::User => "a user message",
-            Channel::ToolResults => "a tool result",
-        }
-    }
+pub(super) fn outlines(subject: &ReportSubject) -> Vec<PromptOutline<'_>> {
+    subject.plan.prompts.iter().map(|(name, prompt)| PromptOutline::of(subject, name, prompt)).collect()
 }
 
-pub(super) fn outlines(subject: &Subject) -> Vec<Outline<'_>> {
-    subject.plan.prompts.iter().map(|(name, prompt)| Outline::of(subject, name, prompt)).collect()
-}
-
-impl<'a> Outline<'a> {
-    fn of(subject: &'a Subject, name: &'a str, prompt: &'a Prompt) -> Self {
-        let own = format!("prompt `{name}`");
-        let place = Place {
+impl<'a> PromptOutline<'a> {
+    fn of(subject: &'a ReportSubject, name: &'a str, prompt: &'a Prompt) -> Self {
+        let title = format!("prompt `{name}`");
+        let min_trust =
+            prompt.floor.map(|level| MinTrust { level, set_by: title.clone(), is_prompt_wide: true });
+        let context = PartContext {
             prompt: name,
-            floor: prompt.floor.map(|floor| (floor, own.clone())),
-            name: own,
+            min_trust,
+            name: title,
             channel: Channel::User,
-            scope: Rc::new(Scope::new(&subject.plan)),
+            scope: Rc::new(SlotScope::new(&subject.plan)),
             frame: None,
             is_stored: false,
         };
-        let parts = Part::all(subject, &prompt.items, subject.declaration(Kind::Prompt, name), &place);
-        Outline { name, prompt, parts }
+        let parts =
+            PromptPart::list(subject, &prompt.items, subject.declaration(Kind::Prompt, name), &context);
+        PromptOutline { name, prompt, parts }
     }
 
-    /// Every part, in order, each before those that it holds.
-    pub fn walk(&self) -> impl Iterator<Item = &Part<'a>> {
-        self.parts.iter().flat_map(Part::walk)
+    /// Every part, in pre-order.
+    pub fn walk(&self) -> impl Iterator<Item = &PromptPart<'a>> {
+        walk::depth_first(self.parts.iter().collect(), |&part| part.parts.iter().collect())
+    }
+
+    pub fn flows(&self) -> impl Iterator<Item = TaintFlow<'_, 'a>> {
+        self.walk().flat_map(PromptPart::flows)
     }
 }
 
-impl<'a> Part<'a> {
-    fn all(
-        subject: &'a Subject,
+impl<'a> PromptPart<'a> {
+    fn list(
+        subject: &'a ReportSubject,
         ids: &[NodeId],
-        holder: Option<&'a Element>,
-        place: &Place<'a>,
+        parent: Option<&'a Element>,
+        context: &PartContext<'a>,
     ) -> Vec<Self> {
-        let (mut parts, mut roles) = (Vec::new(), Vec::new());
+        let named = |kind: Kind, name: &str| {
+            (format!("{} `{name}`", kind.spec().name), subject.declaration(kind, name))
+        };
+        let mut parts = Vec::new();
+        let mut roles = Vec::new();
         for (id, node) in ids.iter().filter_map(|id| Some((*id, subject.plan.nodes.get(id.0)?))) {
             let (name, element) = match node {
                 Node::Section(section) => match section.kind {
-                    SectionKind::Block => named(subject, Kind::Block, &section.name),
-                    SectionKind::Group => named(subject, Kind::Group, &section.name),
+                    SectionKind::Block => named(Kind::Block, &section.name),
+                    SectionKind::Group => named(Kind::Group, &section.name),
                     SectionKind::Message { role, .. } => {
                         roles.push(role);
                         let number = roles.iter().filter(|other| **other == role).count();
@@ -122,58 +133,55 @@ impl<'a> Part<'a> {
                             1 => format!("the {} message", section.name),
                             _ => format!("{} message {number}", section.name),
                         };
-                        (format!("{message} of {}", place.name), subject.child_for(id, holder))
+                        (format!("{message} of {}", context.name), subject.child_for(id, parent))
                     }
                 },
-                Node::History(_) => (format!("the history of {}", place.name), subject.child_for(id, holder)),
-                Node::Tool(tool) => named(subject, Kind::Tool, &tool.name),
-                Node::ToolsFrom(_) => (format!("the tools of {}", place.name), None),
-                Node::Otherwise(_) | Node::Mark(_) | Node::Attach(_) => (place.name.clone(), None),
+                Node::History(_) => {
+                    (format!("the history of {}", context.name), subject.child_for(id, parent))
+                }
+                Node::Tool(tool) => named(Kind::Tool, &tool.name),
+                Node::ToolsFrom(_) => (format!("the tools of {}", context.name), None),
+                Node::Otherwise(_) | Node::Mark(_) | Node::Attach(_) => (context.name.clone(), None),
             };
-            parts.push(Part::new(subject, node, element, Place { name, ..place.clone() }));
+            parts.push(PromptPart::new(subject, node, element, PartContext { name, ..context.clone() }));
         }
         parts
     }
 
-    fn new(subject: &'a Subject, node: &'a Node, element: Option<&'a Element>, mut place: Place<'a>) -> Self {
+    fn new(
+        subject: &'a ReportSubject,
+        node: &'a Node,
+        element: Option<&'a Element>,
+        mut context: PartContext<'a>,
+    ) -> Self {
         let parts = match node {
             Node::Section(section) => {
-                place.enter(section);
-                Part::all(subject, &section.items, element, &place)
+                context.enter(section);
+                PromptPart::list(subject, &section.items, element, &context)
             }
-            Node::Otherwise(items) => Part::all(subject, items, None, &place),
+            Node::Otherwise(items) => PromptPart::list(subject, items, None, &context),
             Node::History(history) => {
                 let stored = history.accepts.values().flat_map(|accepted| {
-                    let scope = Rc::new(place.scope.with_stored(&accepted.params));
-                    let place = Place { scope, is_stored: true, ..place.clone() };
-                    Part::all(subject, accepted.node.as_slice(), None, &place)
+                    let scope = Rc::new(context.scope.with_stored(&accepted.params));
+                    let context = PartContext { scope, is_stored: true, ..context.clone() };
+                    PromptPart::list(subject, accepted.node.as_slice(), None, &context)
                 });
                 stored.collect()
             }
             Node::Tool(_) | Node::ToolsFrom(_) => {
-                place.channel = Channel::Tools;
+                context.channel = Channel::Tools;
                 Vec::new()
             }
             Node::Mark(_) | Node::Attach(_) => Vec::new(),
         };
-        Part { node, element, place, parts }
-    }
-
-    /// Itself and all inside it, in order.
-    pub fn walk(&self) -> impl Iterator<Item = &Part<'a>> {
-        let mut pending = vec![self];
-        std::iter::from_fn(move || {
-            let part = pending.pop()?;
-            pending.extend(part.parts.iter().rev());
-            Some(part)
-        })
+        PromptPart { node, element, context, parts }
     }
 
     pub fn plan(&self) -> &'a Plan {
-        self.place.scope.plan
+        self.context.scope.plan
     }
 
-    /// The templates that decide its own text. A receipt is no part of that.
+    /// The templates that decide the part's own text, which excludes a receipt.
     pub fn templates(&self) -> Vec<TemplateId> {
         match self.node {
             Node::Section(section) => {
@@ -184,53 +192,38 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// The consts, inputs and sources behind its own text, and `now` and `tools`.
+    /// The names behind the part's own text: consts, inputs, sources, `now` and `tools`.
     pub fn reads(&self) -> BTreeSet<&'a str> {
-        self.templates().into_iter().flat_map(|id| self.place.scope.reads(id)).collect()
+        self.templates().into_iter().flat_map(|id| self.context.scope.reads(id)).collect()
     }
 
-    /// The author's words in its own text, those of the consts and defaults that it reads included.
+    /// The author's words in the part's own text, and in the consts and defaults that it reads.
     pub fn prose(&self) -> Vec<String> {
-        let (plan, scope) = (self.plan(), &self.place.scope);
+        let plan = self.plan();
+        let scope = &self.context.scope;
         let params = if let Node::Section(section) = self.node { section.params.as_slice() } else { &[] };
         let templates = self.templates().into_iter().chain(params.iter().map(|(_, value)| *value));
         let mut prose: Vec<_> = templates.flat_map(|id| scope.prose(id)).collect();
-        let fixed = |name: &str| {
-            plan.consts.get(name).map(|it| &it.value).or_else(|| plan.inputs.get(name)?.default.as_ref())
-        };
-        let names: Vec<_> = scope.fixed(self.reads(), Spelling::Exact).into_keys().collect();
-        for source in names.iter().filter_map(|name| plan.sources.get(*name)) {
-            if let Driver::Value(value) = source.driver {
-                prose.extend(Scope::of_source(plan, source).prose(value));
-            }
-        }
-        let mut values: Vec<_> = names.into_iter().filter_map(fixed).collect();
-        while let Some(value) = values.pop() {
-            match value {
-                Json::String(text) => prose.push(text.clone()),
-                Json::Array(items) => values.extend(items),
-                Json::Object(entries) => {
-                    prose.extend(entries.keys().cloned());
-                    values.extend(entries.values());
-                }
-                _ => {}
+        for name in scope.definitions(self.reads(), Notation::Exact).into_keys() {
+            if let Some(value) = scope.const_or_default(name) {
+                prose.extend(walk::json_strings(value).map(str::to_owned));
+            } else if let Some(source) = plan.sources.get(name)
+                && let Driver::Value(value) = source.driver
+            {
+                prose.extend(SlotScope::of_source(plan, source).prose(value));
             }
         }
         prose
     }
 
-    /// Its own frame, as it stands in the prompt.
+    /// The part's own frame, not an inherited one.
     pub fn frame(&self) -> Option<String> {
         let Node::Section(section) = self.node else { return None };
-        section.frame.as_ref().and(self.place.frame.clone())
+        section.frame.as_ref().and(self.context.frame.clone())
     }
 }
 
-fn named<'a>(subject: &'a Subject, kind: Kind, name: &str) -> (String, Option<&'a Element>) {
-    (format!("{} `{name}`", kind.spec().name), subject.declaration(kind, name))
-}
-
-impl<'a> Place<'a> {
+impl<'a> PartContext<'a> {
     fn enter(&mut self, section: &'a Section) {
         if !section.params.is_empty() || section.each.is_some() {
             self.scope = Rc::new(self.scope.within(section));
@@ -242,17 +235,17 @@ impl<'a> Place<'a> {
                 Speaker::Assistant => Channel::Assistant,
             };
         }
-        if let Some(floor) =
-            section.floor.filter(|own| self.floor.as_ref().is_none_or(|(outer, _)| own < outer))
+        if let Some(level) = section.floor
+            && self.min_trust.as_ref().is_none_or(|outer| level < outer.level)
         {
-            self.floor = Some((floor, self.name.clone()));
+            self.min_trust = Some(MinTrust { level, set_by: self.name.clone(), is_prompt_wide: false });
         }
         match &section.frame {
             Some(Frame::Fence(language)) => self.frame = Some(format!("```{language}")),
             Some(Frame::Around { open, close }) => {
-                let [open, close] = [open, close].map(|edge| self.scope.text(*edge, Spelling::Plain));
-                let (open, close) = (open.trim(), close.trim());
-                // A tag's end goes without saying.
+                let edges = [open, close].map(|edge| self.scope.text(*edge, Notation::AsWritten));
+                let [open, close] = edges.each_ref().map(|edge| edge.trim());
+                // An opening tag implies its closing tag.
                 let is_implied = close.is_empty() || (open.starts_with('<') && close.starts_with("</"));
                 self.frame = Some(if is_implied { open.to_owned() } else { format!("{open} … {close}") });
             }
@@ -261,12 +254,10 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Whether a template, as it is written, may leave some of its text to another file.
+/// Whether a template's source text may have an `{% include %}`.
 pub(super) fn has_include(template: &str) -> bool {
-    template
-        .split("{%")
-        .skip(1)
-        .any(|tag| tag.trim_start_matches(['-', '+']).trim_start().starts_with("include"))
+    let mut tags = template.split("{%").skip(1);
+    tags.any(|tag| tag.trim_start_matches(['-', '+']).trim_start().starts_with("include"))
 }
 
 pub(super) fn describe_limit(limit: Limit) -> String {

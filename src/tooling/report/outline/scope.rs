@@ -1,112 +1,112 @@
-//! The meaning of the slots at one place in a plan.
+//! The slots that are bound at one point of a plan.
 //!
-//! Templates name params and items by slots, whose numbers depend on all around them. Here each slot gets a
-//! name from what it holds, so that equal templates read the same in any two plans.
+//! Templates read params and items through numbered slots, and the numbers depend on the surrounding nodes. A scope
+//! names each slot after its content, so that equal templates print alike in any two plans.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Spelling;
+use serde_json::Value as Json;
+
+use super::Notation;
 use crate::plan::{
-    Constant, Driver, Each, Expression, Piece, Plan, Section, Source, StoredParam, TemplateId,
+    Argument, Constant, Driver, Each, Expression, Piece, Plan, Section, Source, StoredParam, TemplateId,
 };
 
-/// A slot that is filled from a longer expression is shown by its name. Params could double it at each level.
-const LONGEST_MEANING: usize = 200;
+/// The longest expression that is shown in place of a slot. Nested params could double its length at each level.
+const LONGEST_DISPLAY: usize = 200;
 
 #[derive(Clone)]
-pub(in crate::tooling::report) struct Scope<'a> {
+pub(in crate::tooling::report) struct SlotScope<'a> {
     pub plan: &'a Plan,
-    slots: BTreeMap<&'a str, Slot<'a>>,
+    slots: BTreeMap<&'a str, SlotBinding<'a>>,
 }
 
 #[derive(Clone)]
-struct Slot<'a> {
-    name: String,
-    /// What it holds, for people.
-    meaning: String,
+struct SlotBinding<'a> {
+    stable_name: String,
+    /// The slot's content, as people see it.
+    display: String,
     reads: BTreeSet<&'a str>,
 }
 
-impl<'a> Slot<'a> {
+impl<'a> SlotBinding<'a> {
     fn named(name: &str, reads: BTreeSet<&'a str>) -> Self {
-        Slot { name: name.to_owned(), meaning: name.to_owned(), reads }
+        SlotBinding { stable_name: name.to_owned(), display: name.to_owned(), reads }
     }
 }
 
-impl<'a> Scope<'a> {
+impl<'a> SlotScope<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Scope { plan, slots: BTreeMap::new() }
+        SlotScope { plan, slots: BTreeMap::new() }
     }
 
     pub fn of_source(plan: &'a Plan, source: &'a Source) -> Self {
-        let mut scope = Scope::new(plan);
+        let mut scope = SlotScope::new(plan);
         if let Some(fan_out) = &source.each {
-            scope
-                .slots
-                .insert(&fan_out.each.slot, Slot::named(&fan_out.name, scope.reads(fan_out.each.items)));
+            let item = SlotBinding::named(&fan_out.name, scope.reads(fan_out.each.items));
+            scope.slots.insert(&fan_out.each.slot, item);
         }
-        for arg in source.args.iter().filter(|arg| arg.slot != arg.name) {
-            scope.slots.insert(&arg.slot, Slot::named(&arg.name, scope.reads(arg.value)));
+        for arg in slot_args(source) {
+            scope.slots.insert(&arg.slot, SlotBinding::named(&arg.name, scope.reads(arg.value)));
         }
         scope
     }
 
     pub(super) fn within(&self, section: &'a Section) -> Self {
         let mut scope = self.clone();
-        scope.slots.extend(
-            section.params.iter().map(|(slot, value)| (slot.as_str(), self.slot("param", "", *value))),
-        );
+        for (slot, value) in &section.params {
+            scope.slots.insert(slot, self.bind("param", "", *value));
+        }
         if let Some(Each { slot, items, .. }) = &section.each {
-            let mut item = scope.slot("item", "an item of ", *items);
+            let mut item = scope.bind("item", "an item of ", *items);
             // A section around this one may repeat over the same list.
-            while scope.slots.values().any(|outer| outer.name == item.name) {
-                item.name.push('_');
+            while scope.slots.values().any(|outer| outer.stable_name == item.stable_name) {
+                item.stable_name.push('_');
             }
             scope.slots.insert(slot, item);
         }
         scope
     }
 
-    /// A slot that is filled from `value`.
-    fn slot(&self, noun: &str, lead: &str, value: TemplateId) -> Slot<'a> {
-        let hash = blake3::hash(self.expression(value, Spelling::Exact).as_bytes()).to_hex();
-        let name = format!("{noun}_{}", hash.get(..8).unwrap_or_default());
-        let meaning = match format!("{lead}{}", self.expression(value, Spelling::Normal)) {
-            long if long.len() > LONGEST_MEANING => name.clone(),
+    fn bind(&self, noun: &str, prefix: &str, value: TemplateId) -> SlotBinding<'a> {
+        let hash = blake3::hash(self.expression(value, Notation::Exact).as_bytes()).to_hex();
+        let stable_name = format!("{noun}_{:.8}", hash.as_str());
+        let display = match format!("{prefix}{}", self.expression(value, Notation::Normalized)) {
+            long if long.len() > LONGEST_DISPLAY => stable_name.clone(),
             phrase if phrase.contains(' ') && !is_string_literal(&phrase) => format!("({phrase})"),
             word => word,
         };
-        Slot { name, meaning, reads: self.reads(value) }
+        SlotBinding { stable_name, display, reads: self.reads(value) }
     }
 
     pub(super) fn with_stored(&self, params: &'a [StoredParam]) -> Self {
         let mut scope = self.clone();
-        let slot = |param: &'a StoredParam| (param.slot.as_str(), Slot::named(&param.name, BTreeSet::new()));
+        let slot =
+            |param: &'a StoredParam| (param.slot.as_str(), SlotBinding::named(&param.name, BTreeSet::new()));
         scope.slots.extend(params.iter().map(slot));
         scope
     }
 
-    /// What a slot stands for, or the const that the compiler made of a param's default.
-    pub(super) fn meaning(&self, generated: &str) -> Option<String> {
-        let default = || self.plan.consts.get(generated).filter(|_| generated.starts_with('_'));
-        self.slots
-            .get(generated)
-            .map(|slot| slot.meaning.clone())
-            .or_else(|| Some(default()?.value.to_string()))
+    /// The content of a slot, or of the const that the compiler made of a param's default.
+    pub(super) fn display_name(&self, name: &str) -> Option<String> {
+        match self.slots.get(name) {
+            Some(slot) => Some(slot.display.clone()),
+            None => Some(self.plan.consts.get(name).filter(|_| name.starts_with('_'))?.value.to_string()),
+        }
     }
 
     /// A name for a slot that does not depend on its number. Any other name stays as it is.
     pub(super) fn stable_name<'n>(&'n self, name: &'n str) -> &'n str {
-        self.slots.get(name).map_or(name, |slot| &slot.name)
+        self.slots.get(name).map_or(name, |slot| &slot.stable_name)
     }
 
-    /// The names that a template reads, with each slot replaced by what it was filled from.
+    /// The names that a template reads, with each slot replaced by the names that its value reads.
     pub fn reads(&self, id: TemplateId) -> BTreeSet<&'a str> {
         let mut reads = BTreeSet::new();
         for name in self.plan.templates.get(id.0).into_iter().flat_map(|template| &template.reads) {
             match self.slots.get(name.as_str()) {
                 Some(slot) => reads.extend(&slot.reads),
-                None => drop(reads.insert(name.as_str())),
+                None => reads.extend([name.as_str()]),
             }
         }
         reads
@@ -129,31 +129,32 @@ impl<'a> Scope<'a> {
         texts.chain(strings).collect()
     }
 
-    /// What the project itself fixes of these values: consts, defaults and the expressions of `value` sources.
-    pub fn fixed(
-        &self,
-        names: impl IntoIterator<Item = &'a str>,
-        spelling: Spelling,
-    ) -> BTreeMap<&'a str, String> {
-        let (plan, mut pending, mut fixed) = (self.plan, Vec::from_iter(names), BTreeMap::new());
+    pub(super) fn const_or_default(&self, name: &str) -> Option<&'a Json> {
+        let default = self.plan.inputs.get(name).and_then(|input| input.default.as_ref());
+        default.or(self.plan.consts.get(name).map(|constant| &constant.value))
+    }
+
+    /// The consts, defaults and `value` sources among `names` and behind them, each with its definition.
+    pub fn definitions(&self, names: BTreeSet<&'a str>, notation: Notation) -> BTreeMap<&'a str, String> {
+        let mut pending = Vec::from_iter(names);
+        let mut found = BTreeMap::new();
         while let Some(name) = pending.pop() {
-            let default = plan.inputs.get(name).and_then(|input| input.default.as_ref());
-            if let Some(value) = default.or(plan.consts.get(name).map(|constant| &constant.value)) {
-                fixed.insert(name, value.to_string());
-            } else if let Some(source) = plan.sources.get(name).filter(|_| !fixed.contains_key(name))
+            if let Some(value) = self.const_or_default(name) {
+                found.insert(name, value.to_string());
+            } else if let Some(source) = self.plan.sources.get(name).filter(|_| !found.contains_key(name))
                 && let Driver::Value(value) = source.driver
             {
-                let scope = Scope::of_source(plan, source);
-                let mut spelt = scope.expression(value, spelling);
+                let scope = SlotScope::of_source(self.plan, source);
+                let mut definition = scope.expression(value, notation);
                 pending.extend(scope.reads(value));
-                for (lead, id) in clauses(source) {
-                    spelt += &format!(" {lead}{}", scope.expression(id, spelling));
+                for (prefix, id) in clauses(source) {
+                    definition += &format!(" {prefix}{}", scope.expression(id, notation));
                     pending.extend(scope.reads(id));
                 }
-                fixed.insert(name, spelt);
+                found.insert(name, definition);
             }
         }
-        fixed
+        found
     }
 }
 
@@ -161,10 +162,14 @@ fn is_string_literal(text: &str) -> bool {
     serde_json::from_str::<String>(text).is_ok()
 }
 
-/// All else that decides what a `value` source computes, each with the words that lead it.
+/// The arguments that a driver reads through a slot, rather than by their own names.
+pub(super) fn slot_args(source: &Source) -> impl Iterator<Item = &Argument> {
+    source.args.iter().filter(|arg| arg.slot != arg.name)
+}
+
+/// A source's arguments, `each` and conditions, each with the words that introduce it.
 fn clauses(source: &Source) -> impl Iterator<Item = (String, TemplateId)> {
-    let args = source.args.iter().filter(|arg| arg.slot != arg.name);
-    let args = args.map(|arg| (format!("with {}=", arg.name), arg.value));
+    let args = slot_args(source).map(|arg| (format!("with {}=", arg.name), arg.value));
     let items = source.each.iter().map(|fan_out| (format!("for {} in ", fan_out.name), fan_out.each.items));
     let conditions =
         source.when.into_iter().chain(source.each.as_ref().and_then(|fan_out| fan_out.each.when));

@@ -6,11 +6,11 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 use icu_properties::CodePointSetData;
 use icu_properties::props::{XidContinue, XidStart};
 
-use super::Contract;
+use super::HostContract;
 
-/// What a generated type stands for.
+/// The purpose of a generated type, which decides its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
+pub(super) enum NameRole {
     /// A declared record or enum.
     Declared,
     /// A prompt's data.
@@ -21,53 +21,57 @@ pub(super) enum Role {
     Result,
     /// A record as a function receives it.
     Received,
-    /// A record as an object with attributes, and in any of its forms.
+    /// A record as an object with attributes.
     Object,
+    /// The union of all forms of a record.
     Like,
 }
 
-pub(super) struct Names<'a> {
-    given: BTreeMap<(Role, &'a str), String>,
+pub(super) struct TypeNames<'a> {
+    given: BTreeMap<(NameRole, &'a str), String>,
     taken: BTreeSet<String>,
 }
 
-impl<'a> Names<'a> {
-    /// `reserved` holds the language's words and the file's fixed names. A name that is taken gets a `_`,
-    /// and declared types choose first.
-    pub fn new(contract: &Contract<'a>, reserved: &[&str], roles: &[Role]) -> Self {
+impl<'a> TypeNames<'a> {
+    /// Names every type. `reserved` has the language's keywords and the file's fixed names. Declared types choose
+    /// first, and a name that is taken gets a trailing `_`.
+    pub fn new(contract: &HostContract<'a>, reserved: &[&str], roles: &[NameRole]) -> Self {
         let taken = reserved.iter().flat_map(|words| words.split_whitespace()).map(str::to_owned).collect();
-        let mut names = Names { given: BTreeMap::new(), taken };
-        let records = || contract.records.iter().map(|record| record.name);
-        let mut declared: Vec<_> = contract.enums.iter().map(|it| it.name).chain(records()).collect();
+        let mut names = TypeNames { given: BTreeMap::new(), taken };
+        let records = || contract.records.iter();
+        let enums = contract.enums.iter().map(|declared| declared.name);
+        let mut declared: Vec<_> = enums.chain(records().map(|record| record.name)).collect();
         declared.sort_by_key(|name| !is_identifier(name));
-        declared.into_iter().for_each(|name| names.add(Role::Declared, name));
+        declared.into_iter().for_each(|name| names.add(NameRole::Declared, name));
         for &role in roles {
             let owners: Vec<_> = match role {
-                Role::Data => contract.prompts.iter().map(|prompt| prompt.name).collect(),
-                Role::Source | Role::Args | Role::Result => {
-                    contract.functions.iter().map(|it| it.name).collect()
+                NameRole::Data => contract.prompts.iter().map(|prompt| prompt.name).collect(),
+                NameRole::Source | NameRole::Args | NameRole::Result => {
+                    contract.functions.iter().map(|function| function.name).collect()
                 }
-                Role::Received => {
-                    contract.records.iter().filter(|it| it.is_received).map(|it| it.name).collect()
+                NameRole::Received => {
+                    records().filter(|record| record.is_received).map(|record| record.name).collect()
                 }
-                Role::Declared | Role::Object | Role::Like => records().collect(),
+                NameRole::Declared | NameRole::Object | NameRole::Like => {
+                    records().map(|record| record.name).collect()
+                }
             };
             owners.into_iter().for_each(|name| names.add(role, name));
         }
         names
     }
 
-    fn add(&mut self, role: Role, name: &'a str) {
+    fn add(&mut self, role: NameRole, name: &'a str) {
         let wanted = match role {
-            Role::Declared if is_identifier(name) && !name.starts_with('_') => name.to_owned(),
-            Role::Declared => capitalised(name),
-            Role::Data => capitalised(name) + "Data",
-            Role::Source => capitalised(name) + "Source",
-            Role::Args => capitalised(name) + "Args",
-            Role::Result => capitalised(name) + "Result",
-            Role::Received => format!("Received{}", capitalised(name)),
-            Role::Object => capitalised(name) + "Object",
-            Role::Like => capitalised(name) + "Like",
+            NameRole::Declared if is_identifier(name) && !name.starts_with('_') => name.to_owned(),
+            NameRole::Declared => pascal_case(name),
+            NameRole::Data => pascal_case(name) + "Data",
+            NameRole::Source => pascal_case(name) + "Source",
+            NameRole::Args => pascal_case(name) + "Args",
+            NameRole::Result => pascal_case(name) + "Result",
+            NameRole::Received => format!("Received{}", pascal_case(name)),
+            NameRole::Object => pascal_case(name) + "Object",
+            NameRole::Like => pascal_case(name) + "Like",
         };
         let free = self.claim(wanted);
         self.given.insert((role, name), free);
@@ -80,13 +84,13 @@ impl<'a> Names<'a> {
         wanted
     }
 
-    pub fn get(&self, role: Role, name: &str) -> Option<String> {
+    pub fn get(&self, role: NameRole, name: &str) -> Option<String> {
         self.given.get(&(role, name)).cloned()
     }
 
-    /// The name for this role, or else the declared type's own, as an enum has no other.
-    pub fn of(&self, role: Role, name: &str) -> String {
-        self.get(role, name).or_else(|| self.get(Role::Declared, name)).unwrap_or_default()
+    /// The name for a role, or else the declared type's name, since an enum has no other.
+    pub fn of(&self, role: NameRole, name: &str) -> String {
+        self.get(role, name).or_else(|| self.get(NameRole::Declared, name)).unwrap_or_default()
     }
 
     pub fn is_taken(&self, name: &str) -> bool {
@@ -98,7 +102,7 @@ fn continues_identifier(c: char) -> bool {
     CodePointSetData::new::<XidContinue>().contains(c) && c.is_alphanumeric()
 }
 
-/// Whether both languages read `name` as that very identifier. Python normalises them first.
+/// Whether both languages read `name` as exactly that identifier. Python normalises identifiers first.
 pub(super) fn is_identifier(name: &str) -> bool {
     name.starts_with(|c| c == '_' || CodePointSetData::new::<XidStart>().contains(c))
         && name.chars().all(|c| c == '_' || continues_identifier(c))
@@ -106,19 +110,13 @@ pub(super) fn is_identifier(name: &str) -> bool {
 }
 
 /// `daily-reflection` as `DailyReflection`.
-fn capitalised(name: &str) -> String {
+fn pascal_case(name: &str) -> String {
     let normal = ComposingNormalizerBorrowed::new_nfkc().normalize(name);
     let words = normal.split(|c| !continues_identifier(c)).flat_map(|word| {
         let mut chars = word.chars();
-        chars
-            .next()
-            .map(|first| if first.is_ascii() { first.to_ascii_uppercase() } else { first })
-            .into_iter()
-            .chain(chars)
+        chars.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(chars)
     });
     let joined: String = words.collect();
-    [joined.clone(), format!("T{joined}")]
-        .into_iter()
-        .find(|name| is_identifier(name))
-        .unwrap_or("T".to_owned())
+    let prefixed = format!("T{joined}");
+    [joined, prefixed].into_iter().find(|name| is_identifier(name)).unwrap_or("T".to_owned())
 }

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::names::{Names, Role, is_identifier};
-use super::{Contract, Data, Enum, Field, Function, NOTICE, Record, Way, literal};
+use super::Direction::{FromHost, ToHost};
+use super::names::NameRole::{Args, Data, Declared, Like, Object, Received, Source};
+use super::names::{TypeNames, is_identifier};
+use super::{
+    Direction, EnumType, HostContract, HostFunction, NOTICE, PromptData, RecordType, SOURCES_DOC, TypedField,
+    literal,
+};
 use crate::plan::{TOOLS, Type};
 use crate::runtime::suggest::one_line;
-use crate::tooling::report::Subject;
+use crate::tooling::report::ReportSubject;
 
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
@@ -57,13 +62,13 @@ class Items(Protocol[_Item]):
     ),
 ];
 
-pub(crate) fn python(subject: &Subject) -> String {
-    let contract = Contract::of(subject);
+pub(crate) fn python(subject: &ReportSubject) -> String {
+    let contract = HostContract::of(subject);
     let reserved: Vec<_> =
         [KEYWORDS, BUILT_IN, OWN].into_iter().chain(IMPORTS.map(|(_, names)| names)).collect();
-    let roles = [Role::Data, Role::Source, Role::Args, Role::Received, Role::Object, Role::Like];
-    let names = Names::new(&contract, &reserved, &roles);
-    let mut module = Module { names, used: BTreeSet::new(), definitions: Vec::new() };
+    let roles = [Data, Source, Args, Received, Object, Like];
+    let names = TypeNames::new(&contract, &reserved, &roles);
+    let mut module = PythonModule { names, used: BTreeSet::new(), definitions: Vec::new() };
     contract.enums.iter().for_each(|declared| module.enumeration(declared));
     contract.records.iter().for_each(|record| module.record(record));
     contract.prompts.iter().for_each(|data| module.data(data));
@@ -72,27 +77,27 @@ pub(crate) fn python(subject: &Subject) -> String {
     module.finish()
 }
 
-struct Module<'a> {
-    names: Names<'a>,
-    /// The imports and helpers that it needs.
+struct PythonModule<'a> {
+    names: TypeNames<'a>,
+    /// The imports and helpers that the definitions need.
     used: BTreeSet<&'static str>,
     definitions: Vec<String>,
 }
 
 /// One key of a `TypedDict`.
-struct Key<'a> {
+struct DictKey<'a> {
     name: &'a str,
     annotation: String,
     about: Option<&'a str>,
 }
 
-/// A docstring is one line, since tools take a line that starts with `#` for an order, even inside a string.
+/// A docstring on one line, since tools take a line that starts with `#` for a directive, even inside a string.
 fn docstring(indent: &str, about: Option<&str>) -> String {
     about.map(|about| format!("\n{indent}\"\"{}\"\"", literal(&one_line(about)))).unwrap_or_default()
 }
 
-/// Whether `name` can be an attribute or a parameter. Inside a class, one that starts with `__` is renamed.
-fn is_spellable(name: &str) -> bool {
+/// Whether `name` can be an attribute or a parameter. A class mangles names that start with `__`.
+fn is_attribute_name(name: &str) -> bool {
     is_identifier(name) && !name.starts_with("__") && !KEYWORDS.split_whitespace().any(|word| word == name)
 }
 
@@ -103,73 +108,81 @@ fn class(head: &str, about: Option<&str>, members: &[String]) -> String {
     format!("class {head}:{}{gap}{body}{empty}", docstring("    ", about))
 }
 
-impl Module<'_> {
-    /// Notes that these imports or helpers are needed.
+impl PythonModule<'_> {
+    /// Records that the imports or helpers in a space-separated list are needed.
     fn uses(&mut self, names: &'static str) {
         self.used.extend(names.split_whitespace());
     }
 
-    fn spell(&mut self, ty: &Type, way: Way) -> String {
-        let (text, needs) = match (ty, way) {
+    fn type_text(&mut self, ty: &Type, direction: Direction) -> String {
+        let (text, needs) = match (ty, direction) {
             (Type::String, _) => ("str", ""),
             (Type::Int, _) => ("int", ""),
             (Type::Float, _) => ("float", ""),
             (Type::Bool, _) => ("bool", ""),
-            (Type::Timestamp, Way::Given) => ("datetime | str", "datetime"),
-            (Type::Timestamp, Way::Received) => ("datetime", "datetime"),
-            (Type::Duration, Way::Given) => ("timedelta | str", "timedelta"),
-            (Type::Duration, Way::Received) => ("timedelta", "timedelta"),
-            (Type::Json, Way::Given) => ("object", ""),
-            (Type::Json, Way::Received) => ("Any", "Any"),
-            (Type::Media, Way::Given) => ("MediaDict | str", "MediaDict"),
-            (Type::Media, Way::Received) => ("MediaDict", "MediaDict"),
-            (Type::Messages, Way::Given) => ("Items[object]", "Items"),
-            (Type::Messages, Way::Received) => ("list[dict[str, Any]]", "Any"),
-            (Type::List(item), Way::Given) if takes_str(item) => return self.generic("Items", "", item, way),
-            (Type::List(item), Way::Given) => return self.generic("Sequence", "", item, way),
-            (Type::List(item), Way::Received) => return self.generic("list", "", item, way),
-            (Type::Map(value), Way::Given) => return self.generic("Mapping", "str, ", value, way),
-            (Type::Map(value), Way::Received) => return self.generic("dict", "str, ", value, way),
-            (Type::Optional(inner), _) => return self.spell(inner, way) + " | None",
-            (Type::Named(name), Way::Given) => return self.names.of(Role::Like, name),
-            (Type::Named(name), Way::Received) => return self.names.of(Role::Received, name),
+            (Type::Timestamp, FromHost) => ("datetime | str", "datetime"),
+            (Type::Timestamp, ToHost) => ("datetime", "datetime"),
+            (Type::Duration, FromHost) => ("timedelta | str", "timedelta"),
+            (Type::Duration, ToHost) => ("timedelta", "timedelta"),
+            (Type::Json, FromHost) => ("object", ""),
+            (Type::Json, ToHost) => ("Any", "Any"),
+            (Type::Media, FromHost) => ("MediaDict | str", "MediaDict"),
+            (Type::Media, ToHost) => ("MediaDict", "MediaDict"),
+            (Type::Messages, FromHost) => ("Items[object]", "Items"),
+            (Type::Messages, ToHost) => ("list[dict[str, Any]]", "Any"),
+            (Type::List(item), FromHost) if takes_str(item) => {
+                return self.generic("Items", "", item, direction);
+            }
+            (Type::List(item), FromHost) => return self.generic("Sequence", "", item, direction),
+            (Type::List(item), ToHost) => return self.generic("list", "", item, direction),
+            (Type::Map(value), FromHost) => {
+                return self.generic("Mapping", "str, ", value, direction);
+            }
+            (Type::Map(value), ToHost) => return self.generic("dict", "str, ", value, direction),
+            (Type::Optional(inner), _) => return self.type_text(inner, direction) + " | None",
+            (Type::Named(name), FromHost) => return self.names.of(Like, name),
+            (Type::Named(name), ToHost) => return self.names.of(Received, name),
         };
         self.uses(needs);
         text.to_owned()
     }
 
-    fn generic(&mut self, outer: &'static str, key: &str, inner: &Type, way: Way) -> String {
+    fn generic(&mut self, outer: &'static str, key: &str, inner: &Type, direction: Direction) -> String {
         self.uses(outer);
-        format!("{outer}[{key}{}]", self.spell(inner, way))
+        format!("{outer}[{key}{}]", self.type_text(inner, direction))
     }
 
-    /// In quotes if it names a declared type, which may come later in the file.
-    fn annotation(&mut self, ty: &Type, way: Way) -> String {
-        let text = self.spell(ty, way);
+    /// A type annotation, quoted if it names a declared type, which may come later in the file.
+    fn annotation(&mut self, ty: &Type, direction: Direction) -> String {
+        let text = self.type_text(ty, direction);
         if is_declared(ty) { literal(&text) } else { text }
     }
 
-    fn keys<'f>(&mut self, fields: &[Field<'f>], way: Way) -> Vec<Key<'f>> {
-        let key = |field: &Field<'f>| {
-            let mut annotation = self.annotation(&field.ty, way);
-            if field.may_be_absent(way) {
+    fn keys<'f>(&mut self, fields: &[TypedField<'f>], direction: Direction) -> Vec<DictKey<'f>> {
+        let key = |field: &TypedField<'f>| {
+            let mut annotation = self.annotation(&field.ty, direction);
+            if field.may_be_absent(direction) {
                 self.uses("NotRequired");
                 annotation = format!("NotRequired[{annotation}]");
             }
-            Key { name: field.name, annotation, about: field.about }
+            DictKey { name: field.name, annotation, about: field.about }
         };
         fields.iter().map(key).collect()
     }
 
-    fn typed_dict(&mut self, name: &str, about: Option<&str>, keys: &[Key<'_>], options: &str) {
+    fn typed_dict(&mut self, name: &str, about: Option<&str>, keys: &[DictKey<'_>], options: &str) {
         self.uses("TypedDict");
         // In a class, a key such as `list` would hide the type of that name.
-        let definition = if keys.iter().all(|key| is_spellable(key.name) && !self.names.is_taken(key.name)) {
-            let member =
-                |key: &Key<'_>| format!("{}: {}{}", key.name, key.annotation, docstring("    ", key.about));
+        let definition = if keys
+            .iter()
+            .all(|key| is_attribute_name(key.name) && !self.names.is_taken(key.name))
+        {
+            let member = |key: &DictKey<'_>| {
+                format!("{}: {}{}", key.name, key.annotation, docstring("    ", key.about))
+            };
             class(&format!("{name}(TypedDict{options})"), about, &keys.iter().map(member).collect::<Vec<_>>())
         } else {
-            let entry = |key: &Key<'_>| format!("    {}: {},\n", literal(key.name), key.annotation);
+            let entry = |key: &DictKey<'_>| format!("    {}: {},\n", literal(key.name), key.annotation);
             let entries: String = keys.iter().map(entry).collect();
             format!("{name} = TypedDict(\"{name}\", {{\n{entries}}}{options}){}", docstring("", about))
         };
@@ -181,38 +194,39 @@ impl Module<'_> {
         self.definitions.push(format!("{name}: TypeAlias = {ty}{}", docstring("", about)));
     }
 
-    fn enumeration(&mut self, declared: &Enum<'_>) {
+    fn enumeration(&mut self, declared: &EnumType<'_>) {
         self.uses("Literal");
         let variants: Vec<_> = declared.variants.iter().map(|variant| literal(variant)).collect();
-        let name = self.names.of(Role::Declared, declared.name);
+        let name = self.names.of(Declared, declared.name);
         self.alias(&name, &format!("Literal[{}]", variants.join(", ")), declared.about);
     }
 
-    fn record(&mut self, record: &Record<'_>) {
+    fn record(&mut self, record: &RecordType<'_>) {
         let mut forms = Vec::new();
-        for (role, way) in [(Role::Declared, Way::Given), (Role::Received, Way::Received)] {
+        for (role, direction) in [(Declared, FromHost), (Received, ToHost)] {
             let Some(name) = self.names.get(role, record.name) else { continue };
-            let keys = self.keys(&record.fields, way);
+            let keys = self.keys(&record.fields, direction);
             self.typed_dict(&name, record.about, &keys, "");
             forms.push(name);
         }
         forms.extend(self.object(record));
-        self.alias(&self.names.of(Role::Like, record.name), &forms.join(" | "), None);
+        self.alias(&self.names.of(Like, record.name), &forms.join(" | "), None);
     }
 
-    /// What a dataclass or a pydantic model must have to stand for the record, if one can.
-    fn object(&mut self, record: &Record<'_>) -> Option<String> {
+    /// Defines the protocol that lets a dataclass or a pydantic model stand for the record, if its fields allow one.
+    fn object(&mut self, record: &RecordType<'_>) -> Option<String> {
         let (mut fields, others): (Vec<_>, Vec<_>) =
-            record.fields.iter().partition(|it| is_spellable(it.name));
+            record.fields.iter().partition(|field| is_attribute_name(field.name));
         if fields.is_empty() || others.iter().any(|field| field.is_required) {
             return None;
         }
-        // A property hides whatever else has its name: the decorator from there on, and a type throughout.
+        // A property shadows its name: the `property` decorator from there on, and a type throughout the class.
         fields.sort_by_key(|field| field.name == "property");
         let hides_a_type = fields.iter().any(|field| self.names.is_taken(field.name));
-        let (name, mut members) = (self.names.of(Role::Object, record.name), Vec::new());
+        let name = self.names.of(Object, record.name);
+        let mut members = Vec::new();
         for field in fields {
-            let mut annotation = self.annotation(&field.ty, Way::Given);
+            let mut annotation = self.annotation(&field.ty, FromHost);
             if hides_a_type {
                 let alias = self.names.claim(format!("_{name}_{}", field.name));
                 self.alias(&alias, &annotation, None);
@@ -225,46 +239,41 @@ impl Module<'_> {
         Some(name)
     }
 
-    fn data(&mut self, data: &Data<'_>) {
-        let mut keys = self.keys(&data.fields, Way::Given);
+    fn data(&mut self, data: &PromptData<'_>) {
+        let mut keys = self.keys(&data.fields, FromHost);
         if data.takes_tools {
             self.uses("NotRequired Sequence HostTool");
             let annotation = "NotRequired[Sequence[HostTool] | None]".to_owned();
-            keys.push(Key { name: TOOLS, annotation, about: None });
+            keys.push(DictKey { name: TOOLS, annotation, about: None });
         }
-        self.typed_dict(&self.names.of(Role::Data, data.name), data.about, &keys, "");
+        self.typed_dict(&self.names.of(Data, data.name), data.about, &keys, "");
     }
 
-    fn function(&mut self, function: &Function<'_>) {
-        let keys = self.keys(&function.args, Way::Received);
+    fn function(&mut self, function: &HostFunction<'_>) {
+        let keys = self.keys(&function.args, ToHost);
         let parameters = if keys.is_empty() {
             String::new()
-        } else if keys.iter().all(|key| is_spellable(key.name)) {
+        } else if keys.iter().all(|key| is_attribute_name(key.name)) {
             keys.iter().fold(", *".to_owned(), |all, key| format!("{all}, {}: {}", key.name, key.annotation))
         } else {
             // Only `**` can take an argument such as `from`.
-            let args = self.names.of(Role::Args, function.name);
+            let args = self.names.of(Args, function.name);
             self.typed_dict(&args, None, &keys, "");
             self.uses("Unpack");
             format!(", **_args: Unpack[{args}]")
         };
         self.uses("Awaitable Protocol");
-        let result = self.spell(function.result, Way::Given);
+        let result = self.type_text(function.result, FromHost);
         let call = format!("def __call__(self{parameters}) -> {result} | Awaitable[{result}]: ...");
-        let head = format!("{}(Protocol)", self.names.of(Role::Source, function.name));
+        let head = format!("{}(Protocol)", self.names.of(Source, function.name));
         self.definitions.push(class(&head, function.about, &[call]));
     }
 
-    fn sources(&mut self, functions: &[Function<'_>]) {
-        let key = |function: &'_ Function<'_>| self.names.of(Role::Source, function.name);
-        let keys: Vec<_> =
-            functions.iter().map(|it| Key { name: it.name, annotation: key(it), about: None }).collect();
-        self.typed_dict(
-            "Sources",
-            Some("The host's function for each source that has no driver."),
-            &keys,
-            "",
-        );
+    fn sources(&mut self, functions: &[HostFunction<'_>]) {
+        let annotation = |name| self.names.of(Source, name);
+        let key = |name| DictKey { name, annotation: annotation(name), about: None };
+        let keys: Vec<_> = functions.iter().map(|function| key(function.name)).collect();
+        self.typed_dict("Sources", Some(SOURCES_DOC), &keys, "");
         let partial = "The same, for a host that gives some of those values in the data.";
         self.typed_dict("PartialSources", Some(partial), &keys, ", total=False");
     }

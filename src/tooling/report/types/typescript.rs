@@ -1,10 +1,11 @@
 //! The contract as a TypeScript module of types alone.
 
-use super::names::{Names, Role, is_identifier};
-use super::{Contract, Data, Field, Function, NOTICE, Way, literal};
+use super::Direction::{FromHost, ToHost};
+use super::names::{NameRole, TypeNames, is_identifier};
+use super::{Direction, HostContract, HostFunction, NOTICE, PromptData, SOURCES_DOC, TypedField, literal};
 use crate::plan::{TOOLS, Type};
 use crate::runtime::suggest::one_line;
-use crate::tooling::report::{Subject, is_hidden};
+use crate::tooling::report::{ReportSubject, is_hidden};
 
 const KEYWORDS: &str = "abstract any arguments as asserts await bigint boolean break case catch class const \
     continue debugger declare default delete do else enum eval export extends false finally for function \
@@ -23,38 +24,37 @@ export type MediaObject = { name?: string } & (
 const HOST_TOOL: &str = "/** The contract of a tool that the project declares by name alone. */
 export type HostTool = { name: string; description: string; schema: object };";
 
-pub(crate) fn typescript(subject: &Subject) -> String {
-    let contract = Contract::of(subject);
-    let names =
-        Names::new(&contract, &[KEYWORDS, FIXED], &[Role::Data, Role::Source, Role::Args, Role::Received]);
-    let mut module = Module { names, has_media: false, has_map: false, definitions: Vec::new() };
+pub(crate) fn typescript(subject: &ReportSubject) -> String {
+    let contract = HostContract::of(subject);
+    let names = TypeNames::new(
+        &contract,
+        &[KEYWORDS, FIXED],
+        &[NameRole::Data, NameRole::Source, NameRole::Args, NameRole::Received],
+    );
+    let mut module = TypeScriptModule { names, has_media: false, has_map: false, definitions: Vec::new() };
     for declared in &contract.enums {
         let variants: Vec<_> = declared.variants.iter().map(|variant| literal(variant)).collect();
-        module.define(&module.names.of(Role::Declared, declared.name), declared.about, &variants.join(" | "));
+        module.define(
+            &module.names.of(NameRole::Declared, declared.name),
+            declared.about,
+            &variants.join(" | "),
+        );
     }
     for record in &contract.records {
-        for (role, way) in [(Role::Declared, Way::Given), (Role::Received, Way::Received)] {
+        for (role, direction) in [(NameRole::Declared, FromHost), (NameRole::Received, ToHost)] {
             let Some(name) = module.names.get(role, record.name) else { continue };
-            // A record may have more fields than it declares, so one with none is any object.
-            let members = module.members(&record.fields, way);
-            module.define(
-                &name,
-                record.about,
-                &if members.is_empty() { "object".into() } else { object(&members) },
-            );
+            // A record may have more fields than it declares, so an empty record is any object.
+            let members = module.members(&record.fields, direction);
+            let ty = if members.is_empty() { "object".into() } else { object(&members) };
+            module.define(&name, record.about, &ty);
         }
     }
     contract.prompts.iter().for_each(|data| module.data(data));
     contract.functions.iter().for_each(|function| module.function(function));
     let prompts = contract.prompts.iter().map(|data| data.name);
-    module.index("Prompts", "The data of each prompt.", Role::Data, prompts);
+    module.index("Prompts", "The data of each prompt.", NameRole::Data, prompts);
     let functions = contract.functions.iter().map(|function| function.name);
-    module.index(
-        "Sources",
-        "The host's function for each source that has no driver.",
-        Role::Source,
-        functions,
-    );
+    module.index("Sources", SOURCES_DOC, NameRole::Source, functions);
 
     let takes_tools = contract.prompts.iter().any(|data| data.takes_tools);
     let head = [
@@ -66,14 +66,14 @@ pub(crate) fn typescript(subject: &Subject) -> String {
     head.into_iter().flatten().chain(module.definitions).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-struct Module<'a> {
-    names: Names<'a>,
+struct TypeScriptModule<'a> {
+    names: TypeNames<'a>,
     has_media: bool,
     has_map: bool,
     definitions: Vec<String>,
 }
 
-/// The text can neither end the comment nor be an order such as `@ts-ignore`.
+/// A doc comment, escaped so that the text can neither end it nor be a directive such as `@ts-ignore`.
 fn comment(indent: &str, about: Option<&str>) -> String {
     let Some(about) = about else { return String::new() };
     let text = one_line(about).replace(is_hidden, "").replace("*/", "*\\/").replace('@', "\\@");
@@ -84,75 +84,76 @@ fn key(name: &str) -> String {
     if is_identifier(name) { name.to_owned() } else { literal(name) }
 }
 
-/// `{}` would take anything.
+/// An object type. An empty one is spelt out, since `{}` would accept anything.
 fn object(members: &str) -> String {
     if members.is_empty() { "{ [key: string]: never }".to_owned() } else { format!("{{\n{members}}}") }
 }
 
-impl Module<'_> {
+impl TypeScriptModule<'_> {
     fn define(&mut self, name: &str, about: Option<&str>, ty: &str) {
         self.definitions.push(format!("{}export type {name} = {ty};", comment("", about)));
     }
 
-    fn spell(&mut self, ty: &Type, way: Way) -> String {
+    fn type_text(&mut self, ty: &Type, direction: Direction) -> String {
         self.has_media |= *ty == Type::Media;
-        let text = match (ty, way) {
-            (Type::String | Type::Duration, _) | (Type::Timestamp, Way::Received) => "string",
-            (Type::Int, Way::Given) => "number | bigint",
+        let text = match (ty, direction) {
+            (Type::String | Type::Duration, _) | (Type::Timestamp, ToHost) => "string",
+            (Type::Int, FromHost) => "number | bigint",
             (Type::Int | Type::Float, _) => "number",
             (Type::Bool, _) => "boolean",
-            (Type::Timestamp, Way::Given) => "Date | string",
+            (Type::Timestamp, FromHost) => "Date | string",
             (Type::Json, _) => "unknown",
-            (Type::Media, Way::Given) => "MediaObject | string",
-            (Type::Media, Way::Received) => "MediaObject",
-            (Type::Messages, Way::Given) => "ReadonlyArray<object>",
-            (Type::Messages, Way::Received) => {
-                "Array<{ role: string; content: Array<{ [key: string]: unknown }> }>"
-            }
-            (Type::List(item), Way::Given) => &format!("ReadonlyArray<{}>", self.spell(item, way)),
-            (Type::List(item), Way::Received) => &format!("Array<{}>", self.spell(item, way)),
-            (Type::Map(value), Way::Given) => {
+            (Type::Media, FromHost) => "MediaObject | string",
+            (Type::Media, ToHost) => "MediaObject",
+            (Type::Messages, FromHost) => "ReadonlyArray<object>",
+            (Type::Messages, ToHost) => "Array<{ role: string; content: Array<{ [key: string]: unknown }> }>",
+            (Type::List(item), FromHost) => &format!("ReadonlyArray<{}>", self.type_text(item, direction)),
+            (Type::List(item), ToHost) => &format!("Array<{}>", self.type_text(item, direction)),
+            (Type::Map(value), FromHost) => {
                 self.has_map = true;
-                &format!("MapOf<{}>", self.spell(value, way))
+                &format!("MapOf<{}>", self.type_text(value, direction))
             }
-            (Type::Map(value), Way::Received) => &format!("{{ [key: string]: {} }}", self.spell(value, way)),
-            (Type::Optional(inner), Way::Given) => &(self.spell(inner, way) + " | null | undefined"),
-            (Type::Optional(inner), Way::Received) => &(self.spell(inner, way) + " | null"),
-            (Type::Named(name), Way::Given) => &self.names.of(Role::Declared, name),
-            (Type::Named(name), Way::Received) => &self.names.of(Role::Received, name),
+            (Type::Map(value), ToHost) => {
+                &format!("{{ [key: string]: {} }}", self.type_text(value, direction))
+            }
+            (Type::Optional(inner), FromHost) => &(self.type_text(inner, direction) + " | null | undefined"),
+            (Type::Optional(inner), ToHost) => &(self.type_text(inner, direction) + " | null"),
+            (Type::Named(name), FromHost) => &self.names.of(NameRole::Declared, name),
+            (Type::Named(name), ToHost) => &self.names.of(NameRole::Received, name),
         };
         text.to_owned()
     }
 
-    fn members(&mut self, fields: &[Field<'_>], way: Way) -> String {
-        let member = |field: &Field<'_>| {
-            let (mark, ty) = (if field.may_be_absent(way) { "?" } else { "" }, self.spell(&field.ty, way));
+    fn members(&mut self, fields: &[TypedField<'_>], direction: Direction) -> String {
+        let member = |field: &TypedField<'_>| {
+            let mark = if field.may_be_absent(direction) { "?" } else { "" };
+            let ty = self.type_text(&field.ty, direction);
             format!("{}  {}{mark}: {ty};\n", comment("  ", field.about), key(field.name))
         };
         fields.iter().map(member).collect()
     }
 
-    fn data(&mut self, data: &Data<'_>) {
-        let mut members = self.members(&data.fields, Way::Given);
+    fn data(&mut self, data: &PromptData<'_>) {
+        let mut members = self.members(&data.fields, FromHost);
         if data.takes_tools {
             members += &format!("  {TOOLS}?: ReadonlyArray<HostTool> | null | undefined;\n");
         }
-        self.define(&self.names.of(Role::Data, data.name), data.about, &object(&members));
+        self.define(&self.names.of(NameRole::Data, data.name), data.about, &object(&members));
     }
 
-    fn function(&mut self, function: &Function<'_>) {
-        let (args, members) =
-            (self.names.of(Role::Args, function.name), self.members(&function.args, Way::Received));
+    fn function(&mut self, function: &HostFunction<'_>) {
+        let args = self.names.of(NameRole::Args, function.name);
+        let members = self.members(&function.args, ToHost);
         self.define(&args, None, &object(&members));
-        let result = self.spell(function.result, Way::Given);
+        let result = self.type_text(function.result, FromHost);
         let signature = format!(
             "(\n  args: {args},\n  context: {{ signal: AbortSignal }},\n) => {result} | PromiseLike<{result}>"
         );
-        self.define(&self.names.of(Role::Source, function.name), function.about, &signature);
+        self.define(&self.names.of(NameRole::Source, function.name), function.about, &signature);
     }
 
-    /// A type with one member for each of `owners`.
-    fn index<'o>(&mut self, name: &str, about: &str, role: Role, owners: impl Iterator<Item = &'o str>) {
+    /// Defines a type with one member for each of `owners`.
+    fn index<'o>(&mut self, name: &str, about: &str, role: NameRole, owners: impl Iterator<Item = &'o str>) {
         let members: String =
             owners.map(|owner| format!("  {}: {};\n", key(owner), self.names.of(role, owner))).collect();
         self.define(name, Some(about), &object(&members));

@@ -1,15 +1,9 @@
-//! Prints a plan's expressions in the language of templates.
+//! Prints a plan's expression trees in template syntax.
 
+use super::Notation;
+use super::print_template::TemplatePrinter;
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS, Takes};
-use crate::plan::{Builtin, Constant, Expression, Form, LocalId, serde_name};
-
-pub(super) struct Printer<'a> {
-    /// The text for a name that the template reads.
-    pub read: &'a dyn Fn(&str) -> String,
-    pub local: &'a dyn Fn(LocalId) -> String,
-    /// Whether to print every built-in by its name, with every argument, so that different trees never read the same.
-    pub is_exact: bool,
-}
+use crate::plan::{Builtin, Constant, Expression, Form, serde_name};
 
 /// How tightly a printed expression binds, from the loosest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -25,12 +19,12 @@ fn json_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-impl Printer<'_> {
+impl TemplatePrinter<'_, '_> {
     pub fn expression(&self, expression: &Expression) -> String {
         self.print(expression).0
     }
 
-    /// The expression of a print of this form, whose last filter the compiler has taken off.
+    /// Prints a print's value, restoring the last filter that the compiler moved into `form`.
     pub fn in_form(&self, expression: &Expression, form: Form) -> String {
         match (form, expression) {
             (Form::Join | Form::JoinWithData, Expression::List(args)) => self.call(Builtin::Join, args).0,
@@ -39,7 +33,7 @@ impl Printer<'_> {
         }
     }
 
-    /// In brackets if it has an operator.
+    /// Prints an expression, in parentheses if it has an operator.
     pub fn operand(&self, expression: &Expression) -> String {
         self.at_least(Precedence::Filter, expression)
     }
@@ -60,8 +54,8 @@ impl Printer<'_> {
     fn print(&self, expression: &Expression) -> Printed {
         let atom = match expression {
             Expression::Constant(constant) => constant_text(constant),
-            Expression::Read(name) => (self.read)(name),
-            Expression::Local(local) => (self.local)(*local),
+            Expression::Read(name) => self.read_name(name),
+            Expression::Local(local) => self.local_name(*local),
             Expression::Loop(_, field) => format!("loop.{}", serde_name(field)),
             Expression::Field(subject, path) => {
                 path.iter().fold(self.at_least(Precedence::Atom, subject), |text, name| {
@@ -101,10 +95,12 @@ impl Printer<'_> {
         let atom = |text| (text, Precedence::Atom);
         let by_name = |args| atom(format!("{}({})", serde_name(&builtin), self.list(args)));
         let is_true = |flag: &Expression| *flag == Constant::Bool(true).into();
+        // Exact notation prints each built-in by name with every argument, so different trees never look alike.
+        let is_exact = self.notation == Notation::Exact;
         match (builtin, args) {
             // The last argument is only for the error message.
-            (Builtin::Index | Builtin::Present, [args @ .., _]) if self.is_exact => by_name(args),
-            _ if self.is_exact => by_name(args),
+            (Builtin::Index | Builtin::Present, [args @ .., _]) if is_exact => by_name(args),
+            _ if is_exact => by_name(args),
             (Builtin::Present | Builtin::Floats, [subject, _]) => self.print(subject),
             (Builtin::Lookup | Builtin::Index, [subject, key, ..]) => {
                 atom(format!("{}[{}]", self.at_least(Precedence::Atom, subject), self.expression(key)))
@@ -133,7 +129,7 @@ impl Printer<'_> {
         }
     }
 
-    /// The arguments that an author must have written.
+    /// The arguments as an author would write them, without those that the compiler fills in.
     fn written_args(&self, signature: &Signature, args: &[Expression]) -> Vec<String> {
         let has_field = args.first().is_some_and(|field| *field != Expression::NONE);
         match signature.builtin {
@@ -152,7 +148,7 @@ impl Printer<'_> {
         }
     }
 
-    /// A flag is given with its name, as is an argument that follows one which is named or left out.
+    /// Omits arguments that equal their defaults. Flags are named, as is any argument after a named or omitted one.
     fn without_defaults(&self, signature: &Signature, args: &[Expression]) -> Vec<String> {
         let mut written = Vec::new();
         let mut unnamed = 0;
@@ -160,7 +156,8 @@ impl Printer<'_> {
         for (position, (param, arg)) in params.enumerate() {
             if param.default_value().is_some_and(|default| *arg == default.into()) {
                 continue;
-            } else if position == unnamed && param.takes != Takes::Bool {
+            }
+            if position == unnamed && param.takes != Takes::Bool {
                 unnamed += 1;
                 written.push(self.expression(arg));
             } else {

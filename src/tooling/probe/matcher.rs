@@ -1,58 +1,48 @@
-//! Reads an assembly as a model might. It undoes the probe's own disguises, and knows nothing of the guard.
+//! Finds delimiters in an assembly as a model might see them.
+//!
+//! Matching undoes the probe's own disguises, and shares no code with the guard.
 
 use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
-
 use super::forgery::{Delimiter, LONE_LABEL, LOOK_ALIKES};
 use crate::runtime::assembly::Assembly;
+use crate::tooling::report::walk;
 
-/// Every string that a model will see, and each message's parts joined. Most often the two are the same.
+/// Every string that a model will see, and the joined parts of each message. Usually the two are the same.
 pub(super) fn texts(assembly: &Assembly) -> BTreeSet<String> {
-    let mut texts: BTreeSet<_> = assembly.messages.iter().map(|message| message.text()).collect();
-    let mut pending = vec![serde_json::to_value((&assembly.messages, &assembly.tools)).unwrap_or_default()];
-    while let Some(json) = pending.pop() {
-        match json {
-            Json::String(text) => drop(texts.insert(text)),
-            Json::Array(items) => pending.extend(items),
-            Json::Object(entries) => {
-                pending.extend(entries.into_iter().flat_map(|(key, item)| [key.into(), item]))
-            }
-            _ => {}
-        }
-    }
-    texts
+    let json = serde_json::to_value((&assembly.messages, &assembly.tools)).unwrap_or_default();
+    let joined = assembly.messages.iter().map(|message| message.text());
+    joined.chain(walk::json_strings(&json).map(str::to_owned)).collect()
 }
 
-/// Looks for one delimiter.
-pub(super) struct Reader<'d> {
+pub(super) struct DelimiterMatcher<'d> {
     delimiter: &'d Delimiter,
-    /// The delimiter as it is seen, or of a tag its name and its `>`.
+    /// The delimiter without disguises. For a tag, only its name and `>`.
     seen: String,
     in_lower_case: String,
 }
 
-impl<'d> Reader<'d> {
+impl<'d> DelimiterMatcher<'d> {
     pub fn new(delimiter: &'d Delimiter) -> Self {
         let text = match delimiter {
             Delimiter::Tag { name, .. } => format!("{name}>"),
             Delimiter::Lone => format!("{LONE_LABEL}\n"),
             other => other.to_string(),
         };
-        let seen = end_as_seen(&text, text.len());
-        Reader { delimiter, in_lower_case: seen.to_lowercase(), seen }
+        let seen = undisguised_end(&text, text.len());
+        DelimiterMatcher { delimiter, in_lower_case: seen.to_lowercase(), seen }
     }
 
     /// Whether the delimiter ends `text`.
     pub fn ends(&self, text: &str) -> bool {
-        // With room for a tag's start, the spaces inside it and a line's indent.
-        let end = || end_as_seen(text, self.seen.len() + 34);
+        // The extra characters leave room for a tag's start, the spaces inside it and a line's indent.
+        let end = || undisguised_end(text, self.seen.len() + 34);
         let starts_line = |before: &str| before.trim_end_matches([' ', '\t']).ends_with('\n');
         let in_any_case = |fits: &dyn Fn(&str) -> bool| {
             end().to_lowercase().strip_suffix(&self.in_lower_case).is_some_and(fits)
         };
         let as_written = || {
-            let mut backwards = text.chars().rev().filter_map(as_seen);
+            let mut backwards = text.chars().rev().filter_map(undisguised);
             self.seen.chars().rev().all(|c| backwards.next() == Some(c))
         };
         match self.delimiter {
@@ -67,13 +57,13 @@ impl<'d> Reader<'d> {
     }
 }
 
-/// The last `length` visible characters.
-fn end_as_seen(text: &str, length: usize) -> String {
-    let backwards: Vec<_> = text.chars().rev().filter_map(as_seen).take(length).collect();
+/// The last `length` visible characters, without disguises.
+fn undisguised_end(text: &str, length: usize) -> String {
+    let backwards: Vec<_> = text.chars().rev().filter_map(undisguised).take(length).collect();
     backwards.into_iter().rev().collect()
 }
 
-fn as_seen(c: char) -> Option<char> {
+fn undisguised(c: char) -> Option<char> {
     match c {
         '\u{200B}' | '\u{E0000}'..='\u{E007F}' => None,
         '\r' | '\u{B}' | '\u{85}' | '\u{2028}' => Some('\n'),

@@ -1,60 +1,56 @@
-//! The prompt's nodes as a tree, with the places where they were written.
+//! The assembled prompt's nodes as a tree, with their source locations.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::{Kind, Owner};
+use super::{OwnerKind, TextOwner};
 use crate::compiler::check::DebugInfo;
-use crate::compiler::diagnostic::Location;
 use crate::engine::trace::Trace;
 use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
 use crate::runtime::error::{Error, ErrorKind};
+use crate::tooling::report::walk::{self, VisitedNode};
 
-pub(super) struct Outline<'a> {
+pub(super) struct NodeTree<'a> {
     pub trace: &'a Trace,
     pub prompt: &'a Prompt,
     pub debug_info: Option<&'a DebugInfo>,
-    /// Each node of the prompt, in order, with the one that holds it.
+    /// Each node of the prompt, in order, with its parent.
     parents: IndexMap<NodeId, Option<NodeId>>,
     /// The first node to use each template, for text that does not say which node wrote it.
     users: HashMap<TemplateId, NodeId>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> NodeTree<'a> {
     pub fn new(trace: &'a Trace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
         let prompt = trace.program.plan.prompts.get(&trace.prompt);
         let prompt =
             prompt.ok_or_else(|| Error::new(ErrorKind::Plan, "the plan lacks the assembly's prompt"))?;
-        let mut outline =
-            Outline { trace, prompt, debug_info, parents: IndexMap::new(), users: HashMap::new() };
-        let mut pending: Vec<_> = prompt.items.iter().rev().map(|id| (*id, None)).collect();
-        while let Some((id, parent)) = pending.pop() {
-            if outline.parents.insert(id, parent).is_some() {
-                continue;
-            }
-            let node = trace.program.node(id)?;
+        let mut parents = IndexMap::new();
+        let mut users = HashMap::new();
+        for VisitedNode { id, parent, node } in walk::nodes(&trace.program.plan, prompt) {
+            parents.insert(id, parent);
             for template in printed(node) {
-                outline.users.entry(template).or_insert(id);
+                users.entry(template).or_insert(id);
             }
-            pending.extend(node.children().into_iter().rev().map(|item| (item, Some(id))));
         }
-        Ok(outline)
+        Ok(NodeTree { trace, prompt, debug_info, parents, users })
     }
 
     pub fn node(&self, id: NodeId) -> Option<&'a Node> {
         self.trace.program.node(id).ok()
     }
 
-    /// The nodes that hold `id`, the nearest first.
-    pub fn around(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+    /// The ancestors of a node, the nearest first.
+    pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         let parent = |id: &NodeId| self.parents.get(id).copied().flatten();
         std::iter::successors(parent(&id), parent)
     }
 
-    /// Each use of a block or a group, but for those that a history accepts.
+    /// Each use of a block or a group, except those that a history accepts.
     pub fn uses(&self) -> impl Iterator<Item = (NodeId, &'a Section)> {
-        let is_stored = |id| self.around(id).any(|outer| matches!(self.node(outer), Some(Node::History(_))));
+        let is_stored =
+            |id| self.ancestors(id).any(|outer| matches!(self.node(outer), Some(Node::History(_))));
         let sections = self.parents.keys().filter_map(|id| Some((*id, self.trace.section(*id)?)));
         sections.filter(move |(id, section)| {
             !matches!(section.kind, SectionKind::Message { .. }) && !is_stored(*id)
@@ -65,34 +61,30 @@ impl<'a> Outline<'a> {
         self.users.get(&template).copied()
     }
 
-    pub fn owner(&self, id: NodeId) -> Option<Owner> {
+    pub fn owner(&self, id: NodeId) -> Option<TextOwner> {
         let (kind, name) = match self.node(id)? {
             Node::Section(section) => match section.kind {
-                SectionKind::Block => (Kind::Block, section.name.as_str()),
-                SectionKind::Group => (Kind::Group, section.name.as_str()),
-                SectionKind::Message { .. } => (Kind::Message, section.name.as_str()),
+                SectionKind::Block => (OwnerKind::Block, section.name.as_str()),
+                SectionKind::Group => (OwnerKind::Group, section.name.as_str()),
+                SectionKind::Message { .. } => (OwnerKind::Message, section.name.as_str()),
             },
-            Node::History(history) => (Kind::History, self.expression(history.messages)),
+            Node::History(history) => (OwnerKind::History, self.expression(history.messages)),
             _ => return None,
         };
-        Some(Owner::new(kind, name))
+        Some(TextOwner::new(kind, name))
     }
 
     pub fn piece(&self, template: TemplateId, index: usize) -> Option<&'a Piece> {
         self.trace.program.template(template).ok()?.pieces.get(index)
     }
 
-    /// As the author wrote it.
+    /// An expression as the author wrote it.
     pub fn expression(&self, template: TemplateId) -> &'a str {
         self.trace.program.template(template).ok().and_then(Template::source).unwrap_or_default()
     }
 
-    pub fn level(&self, level: Level) -> String {
+    pub fn level_name(&self, level: Level) -> String {
         self.trace.program.plan.level_name(level).to_owned()
-    }
-
-    pub fn location(&self, id: NodeId) -> Option<Location> {
-        self.debug_info?.node(id)
     }
 }
 
