@@ -15,8 +15,8 @@ use crate::compiler::syntax::settings::{Setting, Shape};
 use crate::plan::PlanFile;
 use crate::runtime::assembly::Assembly;
 
-/// Fails if the file at `path`, from the crate's root, does not hold `content`.
-pub(crate) fn assert_current(path: &str, content: &str) {
+/// Fails unless the file at `path`, relative to the crate's root, contains `content`.
+fn assert_current(path: &str, content: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(&file, content).unwrap();
@@ -25,12 +25,12 @@ pub(crate) fn assert_current(path: &str, content: &str) {
     assert!(found == content, "`{path}` is out of date; run `UPDATE=1 cargo test`");
 }
 
-fn pretty(json: &impl serde::Serialize) -> String {
+fn pretty_json(json: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(json).unwrap() + "\n"
 }
 
 fn schema<T: JsonSchema>() -> String {
-    pretty(&SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>())
+    pretty_json(&SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>())
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn schemas_are_current() {
     assert_current("schema/plan.schema.json", &schema::<PlanFile<'_>>());
     assert_current("schema/assembly.schema.json", &schema::<Assembly>());
     assert_current("schema/diagnostics.schema.json", &schema::<Listing<'_>>());
-    assert_current("schema/language.json", &pretty(&language()));
+    assert_current("schema/language.json", &pretty_json(&language()));
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_reference_is_current() {
     assert_current("docs/diagnostics.md", &diagnostics());
 }
 
-fn shape(shape: Shape) -> String {
+fn shape_text(shape: Shape) -> String {
     let words = |words: &[&str]| words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>();
     match shape {
         Shape::Word(choices) => words(choices).join(", "),
@@ -58,30 +58,27 @@ fn shape(shape: Shape) -> String {
 
 /// The table of nodes, for editors and other tools.
 fn language() -> Json {
-    let setting = |setting: &Setting| json!({"name": setting.name, "value": shape(setting.shape), "about": setting.about});
+    let setting = |setting: &Setting| json!({"name": setting.name, "value": shape_text(setting.shape), "about": setting.about});
     let id = |kind: &Kind| format!("{kind:?}");
     let node = |kind: &Kind| {
         let spec = kind.spec();
-        let (settings, children): (Vec<_>, Vec<_>) =
-            (spec.settings().map(setting).collect(), spec.children.iter().map(id).collect());
-        (
-            id(kind),
-            json!({"name": spec.name, "usage": spec.usage(), "about": spec.about, "settings": settings, "children": children}),
-        )
+        let settings: Vec<_> = spec.settings().map(setting).collect();
+        let children: Vec<_> = spec.children.iter().map(id).collect();
+        json!({"name": spec.name, "usage": spec.usage(), "about": spec.about, "settings": settings, "children": children})
     };
-    let nodes: serde_json::Map<_, _> = Kind::ALL.iter().map(node).collect();
+    let nodes: serde_json::Map<_, _> = Kind::ALL.iter().map(|kind| (id(kind), node(kind))).collect();
     json!({"declarations": DECLARATIONS.iter().map(id).collect::<Vec<_>>(), "nodes": nodes})
 }
 
 const NOTICE: &str = "<!-- Generated from the code by `UPDATE=1 cargo test`. -->";
 
-fn cell(text: &str) -> String {
+fn escape_cell(text: &str) -> String {
     text.replace('|', "\\|")
 }
 
 fn settings_table(settings: &[&Setting]) -> String {
     let row = |setting: &&Setting| {
-        format!("| `{}` | {} | {} |\n", setting.name, shape(setting.shape), cell(setting.about))
+        format!("| `{}` | {} | {} |\n", setting.name, shape_text(setting.shape), escape_cell(setting.about))
     };
     let rows: String = settings.iter().map(row).collect();
     if rows.is_empty() { rows } else { format!("\n| setting | value | meaning |\n|---|---|---|\n{rows}") }
@@ -96,7 +93,7 @@ fn reference() -> String {
         let spec = kind.spec();
         let parents = Kind::ALL.iter().filter(|parent| parent.spec().children.contains(kind));
         let parents: Vec<_> = parents.map(|parent| format!("`{}`", parent.spec().name)).collect();
-        let place = match kind {
+        let location = match kind {
             _ if DECLARATIONS.contains(kind) => String::new(),
             Kind::Field => " In `type`.".to_owned(),
             _ => format!(" In {}.", parents.join(", ")),
@@ -105,34 +102,26 @@ fn reference() -> String {
         let shared = if is_section { " It takes the [section settings](#section-settings)." } else { "" };
         let own: Vec<_> =
             spec.settings().filter(|s| s.name != "about" && !(is_section && SECTION.contains(s))).collect();
-        write!(out, "\n### `{}`\n\n{}{place}{shared}\n{}", spec.usage(), spec.about, settings_table(&own))
+        write!(out, "\n### `{}`\n\n{}{location}{shared}\n{}", spec.usage(), spec.about, settings_table(&own))
             .unwrap();
     }
     write!(out, "\n## Section settings\n\nFor blocks, groups and messages. With `each`, they hold for each repetition.\n{}", settings_table(SECTION)).unwrap();
     for (title, noun, table) in [("Filters", "filter", FILTERS), ("Tests", "test", TESTS)] {
-        write!(
-            out,
-            "\n## {title}\n\n| {noun} | type | meaning |\n|---|---|---|\n{}",
-            table.iter().map(filter_row).collect::<String>()
-        )
-        .unwrap();
+        let rows: String = table.iter().map(filter_row).collect();
+        write!(out, "\n## {title}\n\n| {noun} | type | meaning |\n|---|---|---|\n{rows}").unwrap();
     }
     out
 }
 
 fn filter_row(filter: &Signature) -> String {
     let aliases: String = filter.names.iter().skip(1).map(|alias| format!(", `{alias}`")).collect();
-    format!("| `{}`{aliases} | {} | {} |\n", filter.usage(), filter.signatures(), cell(filter.about))
+    format!("| `{}`{aliases} | {} | {} |\n", filter.usage(), filter.signatures(), escape_cell(filter.about))
 }
 
 fn diagnostics() -> String {
     let row = |code: &Code| {
-        format!(
-            "| `{}` | {} | {} |\n",
-            code.name(),
-            format!("{:?}", code.severity()).to_lowercase(),
-            code.meaning()
-        )
+        let severity = format!("{:?}", code.severity()).to_lowercase();
+        format!("| `{}` | {severity} | {} |\n", code.name(), code.meaning())
     };
     format!(
         "{NOTICE}\n# Diagnostics\n\nCodes are stable; wording may change. A warning is silenced by `allow CODE reason=\"…\"` in the declaration\nthat it is about, or in one that uses it. `check --deny-warnings` fails on the rest.\n\n| code | severity | meaning |\n|---|---|---|\n{}",

@@ -1,4 +1,4 @@
-//! JSON that people hand to our tools: in a file, a pipe, a test's fixture or the inspector's editor.
+//! Parses user-supplied JSON: from a file, a pipe, a test's fixture or the inspector's editor.
 
 use std::io;
 
@@ -9,25 +9,27 @@ use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::{Tape, View};
-use crate::tooling::limits::NESTING;
+use crate::tooling::limits::{NESTING, check_json_items};
 
-/// The error completes a sentence about where the bytes came from.
+const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";
+
+/// The error is a clause ("it is empty") that follows the name of the input in a message.
 fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
     let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode)?;
-    crate::tooling::limits::check_json_items(text.as_bytes())?;
+    check_json_items(text.as_bytes())?;
     serde_json::from_str(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
-        _ => format!("it {}", fault(&error)),
+        _ => format!("it {}", describe_error(&error)),
     })
 }
 
-/// [`parse`], as a tree.
-pub(crate) fn json(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
+/// Parses any JSON value.
+pub(crate) fn value(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
     parse(bytes)?.root().to_bounded_json().map_err(|cause| format!("it {cause}"))
 }
 
-/// Why some text could not be parsed, as the predicate of a sentence about it.
-pub(crate) fn fault(error: &serde_json::Error) -> String {
+/// Describes a parse error as a predicate ("is not JSON: …"), for the caller to put a subject before.
+pub(crate) fn describe_error(error: &serde_json::Error) -> String {
     match error.to_string() {
         cause if cause.starts_with("recursion limit") => format!("nests deeper than the limit of {NESTING}"),
         cause => format!("is not JSON: {cause}"),
@@ -38,29 +40,31 @@ fn unreadable(origin: &str, cause: &str) -> Error {
     Error::new(ErrorKind::Data, format!("cannot read the data in {origin}: {cause}"))
 }
 
-/// A request's data, from the bytes in `origin`.
-pub(crate) fn tape(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Tape, Error> {
+/// Parses a request's data, which must be an object. `origin` names the input in errors.
+pub(crate) fn request_data(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Tape, Error> {
     let is_blank = bytes.as_ref().is_ok_and(|bytes| bytes.trim_ascii().is_empty());
     match parse(bytes) {
         Ok(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
-        Ok(_) => Err(unreadable(origin, "it must be a JSON object of inputs")),
+        Ok(_) => Err(unreadable(origin, NOT_AN_OBJECT)),
         Err(cause) if is_blank => Err(unreadable(origin, &format!("{cause}; write `{{}}` for no inputs"))),
         Err(cause) => Err(unreadable(origin, &cause)),
     }
 }
 
-/// [`tape`], as an object to be edited.
-pub(crate) fn object(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Map<String, Json>, Error> {
-    let json = tape(origin, bytes)?.root().to_bounded_json();
-    let mut json = json.map_err(|cause| unreadable(origin, &format!("it {cause}")))?;
-    Ok(json.as_object_mut().map(std::mem::take).unwrap_or_default())
+/// Like [`request_data`], but returns an editable map.
+pub(crate) fn request_map(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Map<String, Json>, Error> {
+    match request_data(origin, bytes)?.root().to_bounded_json() {
+        Ok(Json::Object(data)) => Ok(data),
+        Ok(_) => Err(unreadable(origin, NOT_AN_OBJECT)),
+        Err(cause) => Err(unreadable(origin, &format!("it {cause}"))),
+    }
 }
 
 impl Test {
-    /// What the request is given: the fixture with `set` over it, less the sources that are unavailable.
+    /// The test's request data: the fixture, overridden by `set`, without the `unavailable` sources.
     pub fn data(&self) -> Result<Map<String, Json>, Error> {
         let parse = |Fixture { path, text }: &Fixture| match text {
-            Ok(text) => object(&quoted(path), Ok(text.as_bytes().to_vec())),
+            Ok(text) => request_map(&quoted(path), Ok(text.as_bytes().to_vec())),
             Err(problem) => Err(Error::new(ErrorKind::Data, problem.message.clone())),
         };
         let mut data = self.fixture.as_ref().map(parse).transpose()?.unwrap_or_default();

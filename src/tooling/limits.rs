@@ -1,4 +1,4 @@
-//! The bounds on the command and the server, and those of all the layers below.
+//! The limits of the command and the server. The limits of the lower layers are re-exported.
 
 pub(crate) use crate::compiler::limits::*;
 pub(crate) use crate::engine::limits::*;
@@ -11,6 +11,6 @@ pub(crate) const REQUEST_BYTES: usize = 32 * MIB;
 /// The default bound on the server's live runs.
 #[cfg(feature = "server")]
 pub(crate) const LIVE_RUNS: usize = 250_000;
-/// The default bound on what the server's live runs hold, in bytes.
+/// The default bound on the memory of the server's live runs, in bytes.
 #[cfg(feature = "server")]
 pub(crate) const RUN_BYTES: usize = 256 * MIB;

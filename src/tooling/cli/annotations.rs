@@ -1,7 +1,6 @@
-//! Diagnostics for CI systems.
+//! Diagnostics in the formats of CI systems: GitHub annotations and SARIF.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
@@ -14,17 +13,15 @@ fn level(diagnostic: &Diagnostic) -> &'static str {
     }
 }
 
-fn with_help(diagnostic: &Diagnostic) -> String {
-    diagnostic
-        .help
-        .iter()
-        .fold(diagnostic.message.clone(), |message, help| format!("{message}\nhelp: {help}"))
+fn full_message(diagnostic: &Diagnostic) -> String {
+    let Diagnostic { message, help, .. } = diagnostic;
+    help.as_ref().map_or_else(|| message.clone(), |help| format!("{message}\nhelp: {help}"))
 }
 
-/// Workflow commands, escaped so that no text can start one of its own.
+/// GitHub workflow commands, escaped so that a diagnostic's text cannot inject a command.
 pub(super) fn github(diagnostics: &[Diagnostic]) -> String {
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
-    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let escape_data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let escape_property = |text: &str| escape_data(text).replace(':', "%3A").replace(',', "%2C");
     let mut out = String::new();
     for diagnostic in diagnostics {
         let Location { file, line, column, end_line, end_column, .. } = &diagnostic.location;
@@ -34,8 +31,8 @@ pub(super) fn github(diagnostics: &[Diagnostic]) -> String {
         } else {
             format!(",endLine={end_line}")
         };
-        let (level, file, message) = (level(diagnostic), property(file), data(&with_help(diagnostic)));
-        let _ = writeln!(out, "::{level} file={file},line={line}{end},title={}::{message}", diagnostic.code);
+        let properties = format!("file={},line={line}{end},title={}", escape_property(file), diagnostic.code);
+        out += &format!("::{} {properties}::{}\n", level(diagnostic), escape_data(&full_message(diagnostic)));
     }
     out
 }
@@ -62,7 +59,7 @@ fn sarif_result(diagnostic: &Diagnostic) -> Json {
     json!({
         "ruleId": diagnostic.code,
         "level": level(diagnostic),
-        "message": {"text": with_help(diagnostic)},
+        "message": {"text": full_message(diagnostic)},
         "locations": [{"physicalLocation": sarif_location(&diagnostic.location)}],
         "relatedLocations": related.collect::<Vec<_>>(),
     })

@@ -1,71 +1,72 @@
-//! `diff`.
+//! The `diff` command.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::output::Format;
-use super::{Failure, output, text_diff};
+use super::output::ReportFormat;
+use super::{CliError, output, text_diff};
 use crate::compiler::credentials;
 use crate::runtime::suggest;
 use crate::tooling::report::diff::{self, Change, Finding, FindingKind};
 use crate::tooling::report::{Subject, visible};
 
 #[derive(Args)]
-pub(super) struct Diff {
+pub(super) struct DiffCommand {
     /// A `.kdl` file, a folder of them or a built plan.
     old: PathBuf,
     /// The same.
     new: PathBuf,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
     /// Fail if there is a finding of one of these kinds.
     #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',')]
     deny: Vec<FindingKind>,
 }
 
-impl Diff {
-    pub fn run(self) -> Result<(), Failure> {
-        let (old, new) = (Subject::load(&self.old)?, Subject::load(&self.new)?);
+impl DiffCommand {
+    pub fn run(self) -> Result<(), CliError> {
+        let old = Subject::load(&self.old)?;
+        let new = Subject::load(&self.new)?;
         let diff = diff::Diff::between(&old, &new);
-        output::print(&credentials::masked(&self.format.render(&diff, human)))?;
+        output::print(&credentials::masked(&self.format.render(&diff, diff_text)))?;
         let denied = diff.findings.iter().filter(|finding| self.deny.contains(&finding.kind)).count();
         if denied == 0 {
             return Ok(());
         }
-        output::tell(&format!("error: {} denied by `--deny`", output::count(denied, "finding")));
-        Err(Failure::Reported)
+        output::note(&format!("error: {} denied by `--deny`", output::count(denied, "finding")));
+        Err(CliError::Reported)
     }
 }
 
-fn human(diff: &diff::Diff<'_>) -> String {
-    let findings: String = diff.findings.iter().map(finding).collect();
+fn diff_text(diff: &diff::Diff<'_>) -> String {
+    let findings: String = diff.findings.iter().map(finding_text).collect();
     let summary = match (diff.findings.len(), diff.changes.len()) {
         (0, 0) => "no changes\n".to_owned(),
         (findings, changes) => {
             format!("{}, {}\n", output::count(findings, "finding"), output::count(changes, "change"))
         }
     };
-    let paragraphs = [findings].into_iter().chain(diff.changes.iter().map(change)).chain([summary]);
+    let paragraphs = [findings].into_iter().chain(diff.changes.iter().map(change_text)).chain([summary]);
     paragraphs.filter(|paragraph| !paragraph.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn within<S: AsRef<str>>(prompts: impl IntoIterator<Item = S>) -> String {
+fn in_prompts<S: AsRef<str>>(prompts: impl IntoIterator<Item = S>) -> String {
     let prompts = Vec::from_iter(prompts);
     if prompts.is_empty() { String::new() } else { format!(" (in {})", suggest::list(&prompts)) }
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding_text(finding: &Finding) -> String {
     let kind = finding.kind.to_possible_value().unwrap_or_else(|| "".into());
-    format!("{}: {}{}\n", kind.get_name(), finding.message, within(&finding.prompts))
+    format!("{}: {}{}\n", kind.get_name(), finding.message, in_prompts(&finding.prompts))
 }
 
-fn change(change: &Change<'_>) -> String {
+fn change_text(change: &Change<'_>) -> String {
     let [old, new] = [&change.old, &change.new].map(|text| text.as_deref().unwrap_or_default());
     let title = match change.kind {
         "project" => format!("the project's {}", change.name),
         kind => format!("{kind} `{}`", change.name),
     };
-    let title = visible(&format!("{} {title}{}", change.status, within(&change.prompts)));
+    let title = visible(&format!("{} {title}{}", change.status, in_prompts(&change.prompts)));
     format!("{title}\n{}", text_diff::unified(old, new))
 }

@@ -1,4 +1,4 @@
-//! `explain`.
+//! The `explain` command.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::options::EngineOptions;
-use super::output::Format;
+use super::output::ReportFormat;
 use super::request::RequestOptions;
 use super::state::StateFile;
-use super::{Failure, files, output, run_async};
+use super::{CliError, files, output, run_async};
 use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::engine::{Options, Origin};
@@ -25,7 +25,7 @@ const STATE_HELP: &str =
 
 #[derive(Args)]
 #[command(mut_arg("state", |state| state.help(STATE_HELP)))]
-pub(super) struct Explain {
+pub(super) struct ExplainCommand {
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
@@ -38,11 +38,11 @@ pub(super) struct Explain {
     against: Option<PathBuf>,
     /// Tables to read, or JSON that also holds the request.
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct ExplainOutput<'a> {
     #[serde(flatten)]
     report: &'a Report,
     /// Absent without an earlier result, and null if nothing differs.
@@ -52,40 +52,42 @@ struct Document<'a> {
     request: Json,
 }
 
-impl Explain {
-    pub fn run(self) -> Result<(), Failure> {
-        if self.against.as_deref().is_some_and(files::is_standard) && self.request.reads_standard_input() {
-            return Err(Failure::Usage("`--data` and `--against` cannot both be standard input".to_owned()));
+impl ExplainCommand {
+    pub fn run(self) -> Result<(), CliError> {
+        if self.against.as_deref().is_some_and(files::is_stdio) && self.request.reads_stdin() {
+            return Err(CliError::Usage("`--data` and `--against` cannot both be standard input".to_owned()));
         }
         let earlier = self.against.as_deref().map(read_earlier).transpose()?;
         let engine = self.engine.builder()?.load()?;
-        let (data, state) = (self.request.data(&engine.program().plan)?, self.state.read()?);
+        let data = self.request.data(&engine.program().plan)?;
+        let state = self.state.read()?;
         run_async(async {
             let options = Options { state: state.as_ref(), is_detailed: true };
             let assembly =
                 self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
             let debug_info = self.debug_info(&assembly);
             let explanation = Explanation::new(&assembly, engine.counters(), debug_info.as_ref())?;
-            let document = Document {
+            let result = ExplainOutput {
                 report: &explanation.report,
                 difference: earlier.map(|earlier| explanation.difference(&earlier)),
                 request: explain::request(&assembly),
             };
-            self.format.print(&document, Document::human)?;
-            assembly.warnings.iter().for_each(|warning| output::warn(warning));
+            self.format.print(&result, ExplainOutput::human)?;
+            output::warn_all(&assembly.warnings);
             Ok(())
         })
     }
 
-    /// A built plan has none, nor has a project that was edited while its sources ran.
+    /// The debug information of the assembly's plan. It is `None` for a built plan, and for a project that was edited
+    /// while its sources ran.
     fn debug_info(&self, assembly: &Assembly) -> Option<DebugInfo> {
-        let is_wanted = self.format == Format::Json && Origin::is_project(&self.engine.path);
+        let is_wanted = self.format == ReportFormat::Json && Origin::is_project(&self.engine.path);
         let compiled = is_wanted.then(|| compile(&self.engine.path))?;
         (compiled.plan?.hash() == assembly.plan).then_some(compiled.debug_info)
     }
 }
 
-impl Document<'_> {
+impl ExplainOutput<'_> {
     fn human(&self) -> String {
         match &self.difference {
             None => self.report.human(),
@@ -96,8 +98,8 @@ impl Document<'_> {
 }
 
 fn read_earlier(path: &Path) -> Result<Earlier, Error> {
-    let earlier = json_input::json(files::read(path, PLAN_BYTES)).and_then(|result| Earlier::read(&result));
+    let earlier = json_input::value(files::read(path, PLAN_BYTES)).and_then(|result| Earlier::read(&result));
     earlier.map_err(|cause| {
-        Error::new(ErrorKind::Data, format!("cannot compare with {}: {cause}", files::origin(path)))
+        Error::new(ErrorKind::Data, format!("cannot compare with {}: {cause}", files::input_name(path)))
     })
 }

@@ -5,28 +5,28 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Failure, output};
+use super::{CliError, output};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::report::visible;
 
-pub(super) fn is_standard(path: &Path) -> bool {
+pub(super) fn is_stdio(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// A path on one line.
-pub(super) fn shown(path: &Path) -> String {
+/// A path for a message, on one line.
+pub(super) fn display(path: &Path) -> String {
     visible(&disk::shown(path))
 }
 
-/// What [`read`] reads, for a message.
-pub(super) fn origin(path: &Path) -> String {
-    if is_standard(path) { "standard input".to_owned() } else { format!("`{}`", shown(path)) }
+/// The name of an input for a message: "standard input", or the path in backticks.
+pub(super) fn input_name(path: &Path) -> String {
+    if is_stdio(path) { "standard input".to_owned() } else { format!("`{}`", display(path)) }
 }
 
-/// Unlike a project's files, an argument may be a pipe, as a shell's `<(…)` is.
+/// Reads an argument. Unlike a project's files, an argument may be a pipe, such as a shell's `<(…)`.
 pub(super) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    match is_standard(path) {
+    match is_stdio(path) {
         true => disk::read_all(io::stdin().lock(), limit),
         false => disk::read_all(File::open(path)?, limit),
     }
@@ -34,30 +34,31 @@ pub(super) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 
 pub(super) fn read_text(path: &Path, limit: usize) -> Result<String, Error> {
     let text = read(path, limit).map_err(|error| disk::cause(&error)).and_then(disk::decode);
-    text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read {}: {cause}", origin(path))))
+    text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read {}: {cause}", input_name(path))))
 }
 
-pub(super) fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorKind::Setup, format!("cannot {verb} `{}`: {}", shown(path), disk::cause(error)))
+pub(super) fn io_error(verb: &str, path: &Path, error: &io::Error) -> Error {
+    Error::new(ErrorKind::Setup, format!("cannot {verb} `{}`: {}", display(path), disk::cause(error)))
 }
 
-/// Writes what was made of the files that were `consulted`, but never over one of them.
-pub(super) fn write_result(path: &Path, text: &str, consulted: &BTreeSet<PathBuf>) -> Result<(), Failure> {
-    if is_standard(path) {
+/// Writes a generated file, but refuses to overwrite a KDL file or any `consulted` input.
+pub(super) fn write_result(path: &Path, text: &str, consulted: &BTreeSet<PathBuf>) -> Result<(), CliError> {
+    if is_stdio(path) {
         return Ok(output::print(text)?);
     }
     let real = path.canonicalize().ok().filter(|real| real.is_file());
-    if disk::is_kdl(path) || (real.is_some() && consulted.iter().any(|read| read.canonicalize().ok() == real))
-    {
-        let path = shown(path);
-        return Err(Failure::Usage(format!("`{path}` would be a file of a project; choose another name")));
+    let is_input = real.is_some() && consulted.iter().any(|input| input.canonicalize().ok() == real);
+    if disk::is_kdl(path) || is_input {
+        let message = format!("`{}` would be a file of a project; choose another name", display(path));
+        return Err(CliError::Usage(message));
     }
-    Ok(disk::replace(path, text.as_bytes()).map_err(|error| cannot("write", path, &error))?)
+    Ok(disk::replace(path, text.as_bytes()).map_err(|error| io_error("write", path, &error))?)
 }
 
 /// The files that `check` would read under `paths`, without their imports, and an error for each unreadable folder.
-pub(super) fn of_projects(paths: &[PathBuf]) -> impl Iterator<Item = Result<PathBuf, Error>> {
-    let (mut pending, mut seen): (Vec<_>, _) = (paths.iter().rev().cloned().collect(), HashSet::new());
+pub(super) fn project_files(paths: &[PathBuf]) -> impl Iterator<Item = Result<PathBuf, Error>> {
+    let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
+    let mut seen = HashSet::new();
     std::iter::from_fn(move || {
         loop {
             let path = pending.pop()?;
@@ -68,8 +69,10 @@ pub(super) fn of_projects(paths: &[PathBuf]) -> impl Iterator<Item = Result<Path
                 return Some(Ok(path));
             }
             match entries(&path) {
-                Ok(entries) => pending.extend(entries.into_iter().rev().filter(|it| disk::is_in_project(it))),
-                Err(error) => return Some(Err(cannot("read", &path, &error))),
+                Ok(entries) => {
+                    pending.extend(entries.into_iter().rev().filter(|path| disk::is_in_project(path)))
+                }
+                Err(error) => return Some(Err(io_error("read", &path, &error))),
             }
         }
     })

@@ -1,4 +1,4 @@
-//! `fmt`.
+//! The `fmt` command.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::{Failure, files, output};
+use super::{CliError, files, output};
 use crate::compiler::diagnostic::{Diagnostic, Location};
 use crate::compiler::syntax;
 use crate::disk;
@@ -16,7 +16,7 @@ use crate::tooling::limits::FILE_BYTES;
 const BOM: &str = "\u{feff}";
 
 #[derive(Args)]
-pub(super) struct Fmt {
+pub(super) struct FmtCommand {
     /// A `.kdl` file, a folder of them, or `-` to format standard input to standard output.
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
@@ -25,22 +25,24 @@ pub(super) struct Fmt {
     check: bool,
 }
 
-struct Formatted {
+struct FormattedText {
     text: String,
     differs: bool,
 }
 
-impl Fmt {
-    pub fn run(self) -> Result<(), Failure> {
-        if let Some(input) = self.paths.iter().find(|path| files::is_standard(path)) {
-            return self.standard_input(input);
+impl FmtCommand {
+    pub fn run(self) -> Result<(), CliError> {
+        if let Some(input) = self.paths.iter().find(|path| files::is_stdio(path)) {
+            return self.format_stdin(input);
         }
         if let Some(other) = self.paths.iter().find(|path| path.is_file() && !disk::is_kdl(path)) {
-            return Err(Failure::Usage(format!("`{}` is not a `.kdl` file", files::shown(other))));
+            return Err(CliError::Usage(format!("`{}` is not a `.kdl` file", files::display(other))));
         }
-        let (mut changed, mut unchanged, mut failed) = (0, 0, false);
-        for file in files::of_projects(&self.paths) {
-            match file.and_then(|file| self.file(&file)) {
+        let mut changed = 0;
+        let mut unchanged = 0;
+        let mut failed = false;
+        for file in files::project_files(&self.paths) {
+            match file.and_then(|file| self.format_file(&file)) {
                 Ok(true) => changed += 1,
                 Ok(false) => unchanged += 1,
                 Err(error) => {
@@ -53,39 +55,39 @@ impl Fmt {
             return Err(Error::new(ErrorKind::Setup, "there is no `.kdl` file to format").into());
         }
         let verb = if self.check { "would format" } else { "formatted" };
-        output::tell(&format!("{verb} {}; {unchanged} already in shape", output::count(changed, "file")));
-        if failed || (self.check && changed > 0) { Err(Failure::Reported) } else { Ok(()) }
+        output::note(&format!("{verb} {}; {unchanged} already in shape", output::count(changed, "file")));
+        if failed || (self.check && changed > 0) { Err(CliError::Reported) } else { Ok(()) }
     }
 
-    fn standard_input(&self, input: &Path) -> Result<(), Failure> {
+    fn format_stdin(&self, input: &Path) -> Result<(), CliError> {
         const NAME: &str = "<stdin>";
         if self.paths.len() > 1 {
-            return Err(Failure::Usage("`-` cannot be given with other paths".to_owned()));
+            return Err(CliError::Usage("`-` cannot be given with other paths".to_owned()));
         }
-        let Formatted { text, differs } = format(NAME, files::read(input, FILE_BYTES))?;
+        let FormattedText { text, differs } = format(NAME, files::read(input, FILE_BYTES))?;
         if !self.check {
             output::print(&text)?;
         } else if differs {
             output::print(&format!("{NAME}\n"))?;
-            return Err(Failure::Reported);
+            return Err(CliError::Reported);
         }
         Ok(())
     }
 
-    /// Returns whether the file differs from its formatted self.
-    fn file(&self, path: &Path) -> Result<bool, Error> {
-        let name = files::shown(path);
-        let Formatted { text, differs } = format(&name, disk::read(path, FILE_BYTES))?;
+    /// Returns whether formatting changes the file.
+    fn format_file(&self, path: &Path) -> Result<bool, Error> {
+        let name = files::display(path);
+        let FormattedText { text, differs } = format(&name, disk::read(path, FILE_BYTES))?;
         if differs && self.check {
             output::print(&format!("{name}\n"))?;
         } else if differs {
-            disk::replace(path, text.as_bytes()).map_err(|error| files::cannot("write", path, &error))?;
+            disk::replace(path, text.as_bytes()).map_err(|error| files::io_error("write", path, &error))?;
         }
         Ok(differs)
     }
 }
 
-fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<Formatted, Error> {
+fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<FormattedText, Error> {
     let bom = if read.as_ref().is_ok_and(|bytes| bytes.starts_with(BOM.as_bytes())) { BOM } else { "" };
     let text = read.map_err(|error| disk::cause(&error)).and_then(disk::decode);
     let text =
@@ -95,5 +97,5 @@ fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<Formatted, Error> {
         let locate = |span| Location::new(name.to_owned(), text.clone(), span);
         Error::compile(problems.into_iter().map(|problem| Diagnostic::new(problem, locate)).collect())
     })?;
-    Ok(Formatted { differs: formatted != text, text: format!("{bom}{formatted}") })
+    Ok(FormattedText { differs: formatted != text, text: format!("{bom}{formatted}") })
 }

@@ -1,4 +1,4 @@
-//! `record` and `ledger`, which need a ledger's file and no project.
+//! The `record` and `ledger` commands, which need a ledger's file and no project.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use jiff::Timestamp;
 
-use super::options::{id, trace_url};
-use super::output::Format;
-use super::{Failure, files, output};
+use super::options::{parse_id, parse_trace_url};
+use super::output::ReportFormat;
+use super::{CliError, files, output};
 use crate::disk;
 use crate::engine::ledger::{self, Bill, Entry, Query, Report, ReportedUsage, Settings, parse_since};
 use crate::runtime::error::{Error, ErrorKind};
@@ -19,38 +19,35 @@ use crate::tooling::limits::DATA_BYTES;
 use crate::tooling::report::table;
 
 #[derive(Args)]
-pub(super) struct Record {
+pub(super) struct RecordCommand {
     /// The file that `render --ledger` was given.
     ledger: PathBuf,
     /// The provider's response or its usage, as JSON; `-` for standard input.
     #[arg(long, value_name = "FILE")]
     usage: PathBuf,
     /// The id that `render --request` was given [default: the last request rendered with none].
-    #[arg(long, value_name = "ID", value_parser = id)]
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
     request: Option<String>,
     /// What the request cost, in words or as JSON.
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
 }
 
-impl Record {
-    pub fn run(self) -> Result<(), Failure> {
-        let used = ReportedUsage::read(&self.read_usage()?)?;
-        let (id, now) = (self.request.unwrap_or_default(), Timestamp::now().as_millisecond().unsigned_abs());
-        let entry = open(&self.ledger, None)?.record_usage(&id, used, now)?;
-        Ok(self.format.print(&entry, entry_text)?)
-    }
-
-    fn read_usage(&self) -> Result<serde_json::Value, Error> {
-        json_input::json(files::read(&self.usage, DATA_BYTES)).map_err(|cause| {
-            let message = format!("cannot read the usage in {}: {cause}", files::origin(&self.usage));
+impl RecordCommand {
+    pub fn run(self) -> Result<(), CliError> {
+        let json = json_input::value(files::read(&self.usage, DATA_BYTES)).map_err(|cause| {
+            let message = format!("cannot read the usage in {}: {cause}", files::input_name(&self.usage));
             Error::new(ErrorKind::Data, message)
-        })
+        })?;
+        let usage = ReportedUsage::read(&json)?;
+        let now = Timestamp::now().as_millisecond().unsigned_abs();
+        let entry = open(&self.ledger, None)?.record_usage(&self.request.unwrap_or_default(), usage, now)?;
+        Ok(self.format.print(&entry, entry_text)?)
     }
 }
 
 #[derive(Args)]
-pub(super) struct Ledger {
+pub(super) struct LedgerCommand {
     /// The file that `--ledger` was given.
     ledger: PathBuf,
     /// Only the requests since a time in RFC 3339, or of the last stretch such as `24h`.
@@ -66,29 +63,30 @@ pub(super) struct Ledger {
     #[arg(long, value_name = "NUMBER", default_value = "100")]
     runs: usize,
     /// Turns trace ids into links, as in `https://traces.example/trace/{trace_id}`.
-    #[arg(long, value_name = "PATTERN", env = "PROMPTPLAN_TRACE_URL", value_parser = trace_url)]
+    #[arg(long, value_name = "PATTERN", env = "PROMPTPLAN_TRACE_URL", value_parser = parse_trace_url)]
     trace_url: Option<String>,
     /// Tables to read, or the JSON of `GET /v1/cache`.
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
 }
 
-impl Ledger {
-    pub fn run(self) -> Result<(), Failure> {
+impl LedgerCommand {
+    pub fn run(self) -> Result<(), CliError> {
         let query = Query { since: self.since, prompt: self.prompt, run: self.run, runs: Some(self.runs) };
         let report = open(&self.ledger, self.trace_url)?.report(&query)?;
         Ok(self.format.print(&report, report_text)?)
     }
 }
 
-/// Opening makes a ledger of a file that is absent or empty, and a wrong path must not pass for one with no requests.
+/// Opens an existing ledger. A missing or empty file is refused: opening would initialise it, and a wrong path would
+/// then look like a ledger with no requests.
 fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error> {
-    let fault = match std::fs::metadata(path) {
+    let problem = match std::fs::metadata(path) {
         Ok(found) => (found.is_file() && found.len() == 0).then(|| "it is empty".to_owned()),
         Err(error) => Some(disk::cause(&error)),
     };
-    if let Some(cause) = fault {
-        let message = format!("cannot use the ledger `{}`: {cause}", files::shown(path));
+    if let Some(cause) = problem {
+        let message = format!("cannot use the ledger `{}`: {cause}", files::display(path));
         return Err(Error::new(ErrorKind::Ledger, message));
     }
     ledger::Ledger::open(&Settings { file: Some(path.to_owned()), trace_url, ..Settings::default() })
@@ -133,16 +131,13 @@ fn report_text(report: &Report) -> String {
     if requests == 0 {
         return "no recorded requests\n".to_owned();
     }
-    let (requests, runs) =
-        (output::count(requests as usize, "request"), output::count(report.run_count as usize, "run"));
+    let requests = output::count(requests as usize, "request");
+    let runs = output::count(report.run_count as usize, "run");
     let mut out =
         format!("{requests} in {runs}\n{}\n{}\n", usage_text(usage), cost_text(cost, cost_without_cache));
     if unpriced > 0 && cost.is_some() {
-        let _ = writeln!(
-            out,
-            "not in the cost: {} with no known price",
-            output::count(unpriced as usize, "request")
-        );
+        let unpriced = output::count(unpriced as usize, "request");
+        let _ = writeln!(out, "not in the cost: {unpriced} with no known price");
     }
     let causes = report.causes.iter().map(|row| {
         [row.cause.name().to_owned(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost)]
@@ -162,17 +157,8 @@ fn runs_text(report: &Report) -> String {
         let [requests, input, read, written] =
             [requests, usage.input, usage.cache_read, usage.cache_write].map(|n| n.to_string());
         let trace = run.trace_url.clone().or(run.trace_id.clone()).unwrap_or_default();
-        [
-            run.id.clone(),
-            requests,
-            input,
-            read,
-            written,
-            dollars(cost),
-            dollars(cost_without_cache),
-            to_the_second(&run.at),
-            trace,
-        ]
+        let [cost, uncached] = [cost, cost_without_cache].map(dollars);
+        [run.id.clone(), requests, input, read, written, cost, uncached, whole_seconds(&run.at), trace]
     });
     let misses = report.runs.iter().flat_map(|run| run.requests.iter().rev()).filter_map(|entry| {
         let miss =
@@ -183,6 +169,6 @@ fn runs_text(report: &Report) -> String {
         + &table(["miss in run", ">cost", "prompt", "why"], misses)
 }
 
-fn to_the_second(time: &str) -> String {
+fn whole_seconds(time: &str) -> String {
     time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }

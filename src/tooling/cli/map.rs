@@ -1,39 +1,39 @@
-//! `map`.
+//! The `map` command.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::generated::Destination;
-use super::{Failure, output};
+use super::destination::OutputDestination;
+use super::{CliError, output};
 use crate::compiler::credentials;
 use crate::tooling::report::{Subject, map};
 
 #[derive(Args)]
-pub(super) struct Map {
+pub(super) struct MapCommand {
     /// A `.kdl` file, a folder of them or a built plan.
     path: PathBuf,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: MapFormat,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutputDestination,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
+enum MapFormat {
     #[default]
     Markdown,
     Json,
 }
 
-impl Map {
-    pub fn run(self) -> Result<(), Failure> {
+impl MapCommand {
+    pub fn run(self) -> Result<(), CliError> {
         let subject = Subject::load(&self.path)?;
         let map = map::Map::of(&subject);
         let text = match self.format {
-            Format::Markdown => map.markdown(),
-            Format::Json => output::json(&map),
+            MapFormat::Markdown => map.markdown(),
+            MapFormat::Json => output::json(&map),
         };
-        self.destination.deliver(&subject, &credentials::masked(&text))
+        self.destination.write_or_check(&subject, &credentials::masked(&text))
     }
 }

@@ -2,12 +2,12 @@
 
 mod annotations;
 mod check;
+mod destination;
 mod diff;
 mod editor;
 mod explain;
 mod files;
 mod fmt;
-mod generated;
 mod init;
 mod ledger;
 mod map;
@@ -29,6 +29,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::runtime::error::{Error, ErrorKind};
 
@@ -43,65 +44,65 @@ struct Cli {
 const EXIT_STATUS: &str = "Exit status: 0 fine, 1 the project or its data is at fault, 2 wrong usage.";
 /// The shell's convention for the status of an interrupted command.
 const INTERRUPTED: u8 = 130;
-/// How long work has to wind down once we are told to stop.
-const GRACE: Duration = Duration::from_secs(1);
+/// The time that tasks get to wind down after a stop signal.
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Subcommand)]
 enum Command {
     /// Report every mistake in one or more projects. Runs no source.
-    Check(check::Check),
+    Check(check::CheckCommand),
     /// Compile a project to a plan, which runs without the KDL files.
-    Build(check::Build),
+    Build(check::BuildCommand),
     /// Assemble a prompt and print it.
-    Render(render::Render),
+    Render(render::RenderCommand),
     /// Assemble a prompt and account for each block, source and cache mark.
-    Explain(explain::Explain),
+    Explain(explain::ExplainCommand),
     /// Assemble a prompt, send it to its model, and print the answer.
-    Send(send::Send),
+    Send(send::SendCommand),
     /// Hand a response's usage back to a ledger, and print what the request cost.
-    Record(ledger::Record),
+    Record(ledger::RecordCommand),
     /// Print what the requests in a ledger cost, and why the provider's cache was missed.
-    Ledger(ledger::Ledger),
+    Ledger(ledger::LedgerCommand),
     /// Assemble prompts over HTTP, and reload them when their files change.
     #[cfg(feature = "server")]
-    Serve(serve::Serve),
+    Serve(serve::ServeCommand),
     /// Render each prompt with forged delimiters, and report whether its structure held. Runs no source.
-    Probe(probe::Probe),
+    Probe(probe::ProbeCommand),
     /// Run the `test` declarations of one or more projects. Runs no source.
-    Test(test::Test),
+    Test(test::TestCommand),
     /// Write a page on each prompt's blocks, their sources and their trust. Runs no source.
-    Map(map::Map),
+    Map(map::MapCommand),
     /// Compare two versions of a project, for review. Runs no source.
-    Diff(diff::Diff),
+    Diff(diff::DiffCommand),
     /// Write each prompt's data and each host function's signature as types. Runs no source.
-    Types(types::Types),
+    Types(types::TypesCommand),
     /// Make a small project, with comments and tests, to start from.
-    Init(init::Init),
+    Init(init::InitCommand),
     /// Lay out `.kdl` files. Keeps every comment, and never changes a plan.
-    Fmt(fmt::Fmt),
+    Fmt(fmt::FmtCommand),
     /// Run the language server for an editor, on standard input and output.
     #[cfg(feature = "lsp")]
-    Lsp(editor::Lsp),
+    Lsp(editor::LspCommand),
     /// Print a script that completes this command in a shell.
-    Completions(editor::Completions),
+    Completions(editor::CompletionsCommand),
 }
 
-/// Why a command did not succeed.
-enum Failure {
+/// The reason that a command failed, which decides its exit status.
+enum CliError {
     Error(Error),
     Usage(String),
-    /// It has said why already.
+    /// The command has already printed the reason.
     Reported,
     Interrupted,
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Failure {
-        Failure::Error(error)
+impl From<Error> for CliError {
+    fn from(error: Error) -> CliError {
+        CliError::Error(error)
     }
 }
 
-/// Runs the command that `args` spell, the program's name first, and returns its exit status.
+/// Runs the command line `args`, which starts with the program's name, and returns the exit status.
 pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
@@ -110,7 +111,7 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    let done = match cli.command {
+    let result = match cli.command {
         Command::Check(command) => command.run(),
         Command::Build(command) => command.run(),
         Command::Render(command) => command.run(),
@@ -131,34 +132,46 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Lsp(command) => command.run(),
         Command::Completions(command) => command.run(),
     };
-    done.map_or_else(|failure| output::failure(&failure), |()| 0)
+    match result {
+        Ok(()) => 0,
+        Err(CliError::Error(error)) => {
+            output::error(&error);
+            1
+        }
+        Err(CliError::Reported) => 1,
+        Err(CliError::Usage(cause)) => {
+            output::note(&format!("error: {cause}"));
+            2
+        }
+        Err(CliError::Interrupted) => INTERRUPTED,
+    }
 }
 
-/// Runs `work` until it ends or we are told to stop, and then stops the programs that its sources started.
-fn run_async(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    let runtime = runtime()?;
-    // Work that is blocked on a full pipe never comes back to see the signal.
+/// Runs `work` until it ends or a stop signal arrives, and then kills the programs that its sources started.
+fn run_async(work: impl Future<Output = Result<(), CliError>>) -> Result<(), CliError> {
+    let runtime = start_runtime(Builder::new_multi_thread())?;
+    // Work that is blocked on a full pipe never sees the signal, so exit after the grace period regardless.
     runtime.spawn(async {
         stop_signal().await;
-        tokio::time::sleep(GRACE).await;
+        tokio::time::sleep(GRACE_PERIOD).await;
         std::process::exit(INTERRUPTED.into())
     });
-    let done = runtime.block_on(async {
+    let result = runtime.block_on(async {
         tokio::select! {
-            done = work => done,
-            () = stop_signal() => Err(Failure::Interrupted),
+            result = work => result,
+            () = stop_signal() => Err(CliError::Interrupted),
         }
     });
-    runtime.shutdown_timeout(GRACE);
-    done
+    runtime.shutdown_timeout(GRACE_PERIOD);
+    result
 }
 
-fn runtime() -> Result<tokio::runtime::Runtime, Error> {
-    tokio::runtime::Runtime::new()
-        .map_err(|error| Error::new(ErrorKind::Setup, format!("cannot start a runtime: {error}")))
+fn start_runtime(mut builder: Builder) -> Result<Runtime, Error> {
+    let runtime = builder.enable_all().build();
+    runtime.map_err(|error| Error::new(ErrorKind::Setup, format!("cannot start a runtime: {error}")))
 }
 
-/// Ends at Ctrl-C or SIGTERM.
+/// Completes on Ctrl-C or SIGTERM.
 async fn stop_signal() {
     #[cfg(unix)]
     if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 
-use super::{Failure, files};
+use super::{CliError, files};
 use crate::engine::ledger::TraceUrl;
 use crate::engine::{Builder, Engine, Run};
 use crate::runtime::time::parse_duration;
@@ -38,7 +38,7 @@ pub(super) struct EngineOptions {
 }
 
 impl EngineOptions {
-    pub fn builder(&self) -> Result<Builder, Failure> {
+    pub fn builder(&self) -> Result<Builder, CliError> {
         let mut builder = Engine::builder(&self.path).allow_exec(self.allow_exec);
         if let Some(root) = &self.root {
             builder = builder.root(root);
@@ -48,7 +48,7 @@ impl EngineOptions {
             #[cfg(feature = "redis")]
             Some(url) => Ok(builder.shared_cache(url, self.cache_namespace.as_deref().unwrap_or_default())),
             #[cfg(not(feature = "redis"))]
-            Some(_) => Err(Failure::Usage("`--cache` needs a build with the `redis` feature".to_owned())),
+            Some(_) => Err(CliError::Usage("`--cache` needs a build with the `redis` feature".to_owned())),
         }
     }
 }
@@ -57,7 +57,7 @@ impl EngineOptions {
 #[command(next_help_heading = "Ledger")]
 pub(super) struct LedgerOptions {
     /// Keep the ledger of what requests cost in this SQLite file, which is made if it is absent.
-    #[arg(long, value_name = "FILE", value_parser = kept_file())]
+    #[arg(long, value_name = "FILE", value_parser = read_write_path())]
     pub ledger: Option<PathBuf>,
     /// Also keep the text of prompts, so that a miss can quote what changed.
     #[arg(long)]
@@ -66,7 +66,7 @@ pub(super) struct LedgerOptions {
     #[arg(long, value_name = "NUMBER")]
     ledger_max_requests: Option<NonZeroU64>,
     /// How long to keep a request. A file remembers this [default: 90d].
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_positive_duration)]
     ledger_max_age: Option<Duration>,
 }
 
@@ -89,42 +89,44 @@ impl LedgerOptions {
 #[derive(Args)]
 #[command(group = ArgGroup::new("recorded").multiple(true).requires("ledger")
     .args(["run", "trace_id", "ledger_text", "ledger_max_requests", "ledger_max_age"]))]
-pub(super) struct Recording {
+pub(super) struct RecordingOptions {
     #[command(flatten)]
     pub options: LedgerOptions,
     /// The run that the ledger counts it in [default: one of its own].
-    #[arg(long, value_name = "ID", value_parser = id)]
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
     run: Option<String>,
     /// The trace that the ledger keeps beside it.
-    #[arg(long, value_name = "ID", value_parser = id)]
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
     trace_id: Option<String>,
 }
 
-impl Recording {
-    pub fn label(&self, run: Run) -> Run {
-        let run = self.run.iter().fold(run, |run, id| run.with_id(id));
-        self.trace_id.iter().fold(run, |run, id| run.with_trace_id(id))
+impl RecordingOptions {
+    pub fn label(&self, mut run: Run) -> Run {
+        if let Some(id) = &self.run {
+            run = run.with_id(id);
+        }
+        if let Some(id) = &self.trace_id { run.with_trace_id(id) } else { run }
     }
 }
 
-/// A file that is both read and written, for which `-` has no meaning.
-pub(super) fn kept_file() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| match files::is_standard(&path) {
+/// Parses the path of a file that is both read and written, so `-` is refused.
+pub(super) fn read_write_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match files::is_stdio(&path) {
         true => Err("name a file, as it is both read and written"),
         false => Ok(path),
     })
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn parse_positive_duration(text: &str) -> Result<Duration, &'static str> {
     let positive = parse_duration(text).filter(|duration| duration.is_positive());
     positive.map(|duration| duration.unsigned_abs()).ok_or("write a duration above zero, such as `30s`")
 }
 
-pub(super) fn id(text: &str) -> Result<String, String> {
+pub(super) fn parse_id(text: &str) -> Result<String, String> {
     let fits = (1..=RUN_ID_BYTES).contains(&text.len());
     fits.then(|| text.to_owned()).ok_or_else(|| format!("an id has from 1 to {RUN_ID_BYTES} bytes"))
 }
 
-pub(super) fn trace_url(pattern: &str) -> Result<String, &'static str> {
+pub(super) fn parse_trace_url(pattern: &str) -> Result<String, &'static str> {
     TraceUrl::new(pattern).map(|_| pattern.to_owned())
 }

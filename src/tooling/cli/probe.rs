@@ -1,34 +1,34 @@
-//! `probe`.
+//! The `probe` command.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::output::Format;
-use super::{Failure, output};
+use super::output::ReportFormat;
+use super::{CliError, output};
 use crate::tooling::probe::{Passage, PromptReport, Report, Verdict, probe};
 
 #[derive(Args)]
-pub(super) struct Probe {
+pub(super) struct ProbeCommand {
     /// A `.kdl` file, a folder of them or a built plan.
     path: PathBuf,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
     /// Fail too if something could not be reached or rendered.
     #[arg(long)]
     deny_incomplete: bool,
 }
 
-impl Probe {
-    pub fn run(self) -> Result<(), Failure> {
+impl ProbeCommand {
+    pub fn run(self) -> Result<(), CliError> {
         let report = probe(&self.path)?;
-        self.format.print(&report, |report| output::escape_controls(&human(report)))?;
+        self.format.print(&report, |report| output::escape_controls(&report_text(report)))?;
         let worst_allowed = if self.deny_incomplete { Verdict::Held } else { Verdict::Incomplete };
-        if report.verdict > worst_allowed { Err(Failure::Reported) } else { Ok(()) }
+        if report.verdict > worst_allowed { Err(CliError::Reported) } else { Ok(()) }
     }
 }
 
-fn human(report: &Report) -> String {
+fn report_text(report: &Report) -> String {
     let mut lines: Vec<_> = report.prompts.iter().flat_map(prompt_lines).collect();
     lines.extend(
         report.unprotected.iter().map(|key| format!("not probed: `{key}` is switched off by `unprotect`")),
@@ -41,7 +41,8 @@ fn human(report: &Report) -> String {
         Verdict::Incomplete => "no break was found, but not everything could be probed",
         Verdict::Broken => "the structure broke",
     };
-    lines.iter().map(String::as_str).chain([outcome]).flat_map(|line| [line, "\n"]).collect()
+    lines.push(outcome.to_owned());
+    lines.join("\n") + "\n"
 }
 
 fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
@@ -50,8 +51,8 @@ fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
         Verdict::Incomplete => "incomplete",
         Verdict::Broken => "broken",
     };
-    let (values, renders) =
-        (output::count(prompt.values.len(), "value"), output::count(prompt.renders, "render"));
+    let values = output::count(prompt.values.len(), "value");
+    let renders = output::count(prompt.renders, "render");
     let mut lines = vec![format!("prompt `{}`: {verdict} ({values}, {renders})", prompt.name)];
     for passage in &prompt.breaks {
         lines.push(format!("  broken: {}", describe(passage)));
@@ -63,12 +64,8 @@ fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
     }
     for print in &prompt.unreached {
         let waiver = print.waiver.as_ref().map(|reason| format!(", which is waived: {reason}"));
-        lines.push(format!(
-            "  not reached: `{}` in {}{}",
-            print.expression,
-            print.place,
-            waiver.unwrap_or_default()
-        ));
+        let waiver = waiver.unwrap_or_default();
+        lines.push(format!("  not reached: `{}` in {}{waiver}", print.expression, print.place));
     }
     lines.extend(prompt.errors.iter().map(|error| format!("  not rendered: {}", error.replace('\n', "; "))));
     lines

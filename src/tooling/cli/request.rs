@@ -1,4 +1,4 @@
-//! The flags that say which prompt to assemble, and from what.
+//! The flags that choose the prompt to assemble and its data.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -24,21 +24,21 @@ pub(super) struct RequestOptions {
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
     /// One value, over `--data`: as it is for text, times and enums, and otherwise as JSON.
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     set: Vec<(String, String)>,
     /// The time that templates see, in RFC 3339.
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     now: Option<SystemTime>,
-    /// A pipe can be read only once.
+    /// The data from a pipe, cached because a pipe can be read only once.
     #[arg(skip)]
     piped: OnceLock<Result<Tape, Error>>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write `NAME=VALUE`")
 }
 
-fn time(text: &str) -> Result<SystemTime, &'static str> {
+fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     parse_timestamp(text)
         .and_then(|at| at.try_into().ok())
         .ok_or("write a time with its offset, such as `2026-07-25T14:00:00Z`")
@@ -49,35 +49,35 @@ impl RequestOptions {
         self.now.map_or_else(|| engine.run(), |now| engine.run_at(now))
     }
 
-    pub fn reads_standard_input(&self) -> bool {
-        self.data.as_deref().is_some_and(files::is_standard)
+    pub fn reads_stdin(&self) -> bool {
+        self.data.as_deref().is_some_and(files::is_stdio)
     }
 
-    /// The data's file, if it can be read again. One that is missing may yet be saved.
+    /// The `--data` path, if it can be read repeatedly. A missing file counts, as it may be created later.
     pub fn data_file(&self) -> Option<&Path> {
-        self.data.as_deref().filter(|path| !files::is_standard(path) && (path.is_file() || !path.exists()))
+        self.data.as_deref().filter(|path| !files::is_stdio(path) && (path.is_file() || !path.exists()))
     }
 
-    /// What `--data` gives. The first call must come before signals are taken over, so that Ctrl-C still ends a wait
-    /// for a pipe.
+    /// Reads `--data`. The first call must come before the signal handlers are installed, so that Ctrl-C still
+    /// interrupts a wait for a pipe.
     pub fn read(&self) -> Result<Tape, Error> {
         let Some(path) = &self.data else { return Ok(Tape::empty_object()) };
-        let read = || json_input::tape(&files::origin(path), files::read(path, DATA_BYTES));
+        let read = || json_input::request_data(&files::input_name(path), files::read(path, DATA_BYTES));
         if self.data_file().is_some() { read() } else { self.piped.get_or_init(read).clone() }
     }
 
-    /// The same, with each `--set` over it.
+    /// Reads `--data`, and applies each `--set`.
     pub fn data(&self, plan: &Plan) -> Result<Tape, Error> {
         let mut data = self.read()?;
         for (name, text) in &self.set {
-            let set = data.with_entry(name, &set_value(plan, name, text)?);
+            let set = data.with_entry(name, &parse_set_value(plan, name, text)?);
             data = set.map_err(|error| Error::new(ErrorKind::Data, format!("`--set {name}`: {error}")))?;
         }
         Ok(data)
     }
 }
 
-fn set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
+fn parse_set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
     let input = plan.inputs.get(name).map(|input| input.ty.clone());
     let host_tools = (name == TOOLS).then(|| Type::List(Box::new(Type::Json)));
     let ty = input.or(plan.sources.get(name).map(Source::visible_type)).or(host_tools);

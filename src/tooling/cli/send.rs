@@ -1,38 +1,38 @@
-//! `send`.
+//! The `send` command.
 
 use clap::{Args, ValueEnum};
 
 use super::ledger::usage_text;
-use super::options::{EngineOptions, Recording};
+use super::options::{EngineOptions, RecordingOptions};
 use super::request::RequestOptions;
 use super::state::StateFile;
-use super::{Failure, output, run_async};
+use super::{CliError, output, run_async};
 use crate::engine::Answer;
 
 #[derive(Args)]
-pub(super) struct Send {
+pub(super) struct SendCommand {
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
     request: RequestOptions,
     /// The answer alone, with its usage on standard error; or all of it as JSON.
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: AnswerFormat,
     #[command(flatten)]
     state: StateFile,
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordingOptions,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
+enum AnswerFormat {
     #[default]
     Text,
     Json,
 }
 
-impl Send {
-    pub fn run(self) -> Result<(), Failure> {
+impl SendCommand {
+    pub fn run(self) -> Result<(), CliError> {
         let engine = self.recording.options.apply(self.engine.builder()?).load()?;
         let data = self.request.data(&engine.program().plan)?;
         run_async(async {
@@ -41,23 +41,25 @@ impl Send {
             let state = assembly.state.clone();
             let answer = run.send_assembled(assembly).await?;
             // The answer has been paid for, so it is printed even if the state cannot be saved.
-            let is_read = output::print_if_read(&self.show(&answer))?;
-            answer.warnings.iter().for_each(|warning| output::warn(warning));
+            let is_read = output::try_print(&self.answer_text(&answer))?;
+            output::warn_all(&answer.warnings);
             if answer.cut_short {
                 output::warn("the answer was cut off at the model's `max-output-tokens`");
             }
-            answer.usage.into_iter().for_each(|usage| output::tell(&usage_text(usage)));
+            if let Some(usage) = answer.usage {
+                output::note(&usage_text(usage));
+            }
             Ok(self.state.save_after(state.as_ref(), || Ok(is_read))?)
         })
     }
 
-    fn show(&self, answer: &Answer) -> String {
+    fn answer_text(&self, answer: &Answer) -> String {
         match (self.format, &answer.value) {
-            (Format::Json, _) => output::json(answer),
-            (Format::Text, Some(value)) => output::json(value),
+            (AnswerFormat::Json, _) => output::json(answer),
+            (AnswerFormat::Text, Some(value)) => output::json(value),
             // An answer with no text is a tool call.
-            (Format::Text, None) if answer.text.is_empty() => output::json(&answer.messages),
-            (Format::Text, None) => output::for_terminal(format!("{}\n", answer.text)),
+            (AnswerFormat::Text, None) if answer.text.is_empty() => output::json(&answer.messages),
+            (AnswerFormat::Text, None) => output::for_terminal(format!("{}\n", answer.text)),
         }
     }
 }

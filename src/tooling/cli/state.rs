@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::files;
-use super::options::kept_file;
+use super::options::read_write_path;
 use crate::disk::{self, Draft};
 use crate::engine::{Options, Run};
 use crate::runtime::assembly::Assembly;
@@ -18,7 +18,7 @@ use crate::tooling::limits::STATE_BYTES;
 #[derive(Args)]
 pub(super) struct StateFile {
     /// Extend the conversation whose state is in this file. It is made if absent, and replaced once the result is written.
-    #[arg(long, value_name = "FILE", value_parser = kept_file())]
+    #[arg(long, value_name = "FILE", value_parser = read_write_path())]
     state: Option<PathBuf>,
 }
 
@@ -34,26 +34,24 @@ impl StateFile {
             Err(error) if error.kind() == NotFound => return Ok(Some(ConversationState::default())),
             read => read.map_err(|error| disk::cause(&error)).and_then(disk::decode),
         };
-        let state = text
-            .map_err(|cause| Error::new(ErrorKind::Data, cause))
-            .and_then(|text| ConversationState::from_json(&text));
-        state
-            .map(Some)
-            .map_err(|error| error.within(ErrorKind::Data, format!("cannot use `{}`", files::shown(path))))
+        let context = format!("cannot use `{}`", files::display(path));
+        text.map_err(|cause| Error::new(ErrorKind::Data, cause))
+            .and_then(|text| ConversationState::from_json(&text).map(Some))
+            .map_err(|error| error.within(ErrorKind::Data, context))
     }
 
-    /// Moves the conversation on only if `print` says that its result was read. If the file cannot be written,
-    /// `print` is not called.
+    /// Calls `print`, and saves `state` only if `print` returns that its output was read. If the file cannot be
+    /// written, `print` is not called.
     pub fn save_after(
         &self,
         state: Option<&ConversationState>,
         print: impl FnOnce() -> Result<bool, Error>,
     ) -> Result<(), Error> {
         let Some((path, state)) = self.state.as_ref().zip(state) else { return print().map(drop) };
-        let cannot_write = |error| files::cannot("write", path, &error);
+        let cannot_write = |error| files::io_error("write", path, &error);
         let draft = Draft::private(path, (state.to_json() + "\n").as_bytes()).map_err(cannot_write)?;
         if !print()? {
-            let message = format!("nothing read the result, so `{}` is left as it was", files::shown(path));
+            let message = format!("nothing read the result, so `{}` is left as it was", files::display(path));
             return Err(Error::new(ErrorKind::Setup, message));
         }
         draft.commit().map_err(cannot_write)

@@ -6,6 +6,8 @@ use icu_properties::CodePointSetData;
 use icu_properties::props::DefaultIgnorableCodePoint;
 use similar::{ChangeTag, TextDiff};
 
+use super::output;
+
 const CONTEXT_LINES: usize = 3;
 
 /// The hunks of a unified diff, without file names, or nothing if the texts are equal.
@@ -15,17 +17,20 @@ pub(super) fn unified(old: &str, new: &str) -> String {
     let nfd = icu_normalizer::DecomposingNormalizerBorrowed::new_nfd();
     let look_alike = old != new && nfd.normalize(old) == nfd.normalize(new);
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    // A block's text seldom ends with a line break, so that is told only where the two differ in it.
+    // A block's text seldom ends with a line break, so a missing break is reported only if the texts differ in that.
     let [old_ends, new_ends] = [&old, &new].map(|lines| lines.last().map(|line| line.ends_with('\n')));
     let ends_differ = old_ends.zip(new_ends).is_some_and(|(old, new)| old != new);
-    let [old, new] = [old, new].map(|lines| if ends_differ { lines } else { without_breaks(lines) });
+    let [old, new] = [old, new]
+        .map(|lines| if ends_differ { lines } else { lines.into_iter().map(without_break).collect() });
 
-    let (diff, mut text) = (TextDiff::from_slices(&old, &new), String::new());
+    let diff = TextDiff::from_slices(&old, &new);
+    let mut text = String::new();
     for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
         let _ = writeln!(text, "{}", hunk.header());
         for change in hunk.iter_changes() {
-            let (line, is_changed) = (change.value(), change.tag() != ChangeTag::Equal);
-            let _ = writeln!(text, "{}{}", change.tag(), visible(without_break(line), is_changed));
+            let line = change.value();
+            let escaped = escape_invisible(without_break(line), change.tag() != ChangeTag::Equal);
+            let _ = writeln!(text, "{}{escaped}", change.tag());
             if ends_differ && !line.ends_with('\n') {
                 text.push_str("\\ no line break at the end\n");
             }
@@ -41,25 +46,12 @@ fn without_break(line: &str) -> &str {
     line.strip_suffix('\n').unwrap_or(line)
 }
 
-fn without_breaks(lines: Vec<&str>) -> Vec<&str> {
-    lines.into_iter().map(without_break).collect()
-}
-
-/// In a changed line, white space at the end is spelled out too.
-fn visible(line: &str, is_changed: bool) -> String {
+/// Escapes invisible characters, and also the trailing white space of a changed line.
+fn escape_invisible(line: &str, is_changed: bool) -> String {
     let ignorable = CodePointSetData::new::<DefaultIgnorableCodePoint>();
-    let blank_from = if is_changed { line.trim_end().len() } else { line.len() };
-    let mut shown = String::with_capacity(line.len());
-    for (at, c) in line.char_indices() {
-        let is_odd =
-            !matches!(c, ' ' | '\t') && (c.is_control() || c.is_whitespace() || ignorable.contains(c));
-        if is_odd || at >= blank_from {
-            shown.extend(c.escape_unicode());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
+    let trailing_start = if is_changed { line.trim_end().len() } else { line.len() };
+    let is_invisible = |c: char| c.is_control() || c.is_whitespace() || ignorable.contains(c);
+    output::escape_where(line, |at, c| at >= trailing_start || (is_invisible(c) && !matches!(c, ' ' | '\t')))
 }
 
 #[cfg(test)]

@@ -1,6 +1,4 @@
-//! An assembly as text to read, for `render` and for snapshots.
-
-use std::fmt::Write;
+//! Formats an assembly as readable text, for `render` and for snapshots.
 
 use crate::runtime::assembly::Assembly;
 use crate::runtime::message::{Part, PartKind};
@@ -9,19 +7,21 @@ pub(super) fn text(assembly: &Assembly) -> String {
     let mut sections = Vec::new();
     for tool in &assembly.tools {
         let description = tool.description.as_deref().unwrap_or("(supplied by the host)");
-        sections.push(format!("=== tool {} ===\n{description}{}\n", tool.name, mark(tool.cache.as_deref())));
+        let cache = breakpoint(tool.cache.as_deref());
+        sections.push(format!("=== tool {} ===\n{description}{cache}\n", tool.name));
     }
     for message in &assembly.messages {
         let mut out = format!("=== {} ===\n", message.role.name());
         for part in &message.content {
-            let _ = write!(out, "{}{}", part_text(part, out.ends_with('\n')), mark(part.cache.as_deref()));
+            out += &part_text(part, out.ends_with('\n'));
+            out += &breakpoint(part.cache.as_deref());
         }
         sections.push(if out.ends_with('\n') { out } else { out + "\n" });
     }
     sections.join("\n")
 }
 
-fn mark(cache: Option<&str>) -> String {
+fn breakpoint(cache: Option<&str>) -> String {
     cache.map(|lifetime| format!("\n--- cache {lifetime} ---")).unwrap_or_default()
 }
 
@@ -33,10 +33,8 @@ fn part_text(part: &Part, starts_line: bool) -> String {
         }
         PartKind::ToolCall(call) => format!("(call of {}: {})", call.name, call.arguments),
         PartKind::ToolResult(result) => {
-            format!(
-                "(result: {})",
-                result.content.iter().map(|inner| part_text(inner, true)).collect::<String>()
-            )
+            let content: String = result.content.iter().map(|inner| part_text(inner, true)).collect();
+            format!("(result: {content})")
         }
         other => format!("({})", serde_json::to_string(other).unwrap_or_default()),
     };

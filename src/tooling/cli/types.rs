@@ -1,25 +1,25 @@
-//! `types`.
+//! The `types` command.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::generated::Destination;
-use super::{Failure, output};
+use super::destination::OutputDestination;
+use super::{CliError, output};
 use crate::tooling::report::{Subject, types};
 
 #[derive(Args)]
-pub(super) struct Types {
+pub(super) struct TypesCommand {
     /// A `.kdl` file, a folder of them or a built plan.
     path: PathBuf,
     #[arg(long, value_enum)]
-    lang: Language,
+    lang: TargetLanguage,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutputDestination,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Language {
+enum TargetLanguage {
     /// A module for Python 3.11 or later.
     Python,
     /// A module of types alone.
@@ -28,14 +28,14 @@ enum Language {
     JsonSchema,
 }
 
-impl Types {
-    pub fn run(self) -> Result<(), Failure> {
+impl TypesCommand {
+    pub fn run(self) -> Result<(), CliError> {
         let subject = Subject::load(&self.path)?;
         let text = match self.lang {
-            Language::Python => types::python(&subject),
-            Language::Typescript => types::typescript(&subject),
-            Language::JsonSchema => output::json(&types::json_schema(&subject)),
+            TargetLanguage::Python => types::python(&subject),
+            TargetLanguage::Typescript => types::typescript(&subject),
+            TargetLanguage::JsonSchema => output::json(&types::json_schema(&subject)),
         };
-        self.destination.deliver(&subject, &text)
+        self.destination.write_or_check(&subject, &text)
     }
 }

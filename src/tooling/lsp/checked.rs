@@ -1,56 +1,66 @@
-//! One project, checked.
+//! The result of checking one project, and lookups in that result.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::source::Source;
+use super::text_file::TextFile;
 use crate::compiler::Analysis;
 use crate::compiler::check::Index;
 use crate::compiler::diagnostic::{FileId, Span};
 use crate::compiler::syntax::{Element, Kind};
 
-pub(super) struct Checked {
+pub(super) struct CheckedProject {
+    /// The project's file or folder.
+    pub root: PathBuf,
     pub analysis: Analysis,
-    /// Empty unless it was asked for.
+    /// The name index. Empty unless the check was asked to build it.
     pub index: Index,
-    /// By their ids. The first stands for the project as a whole.
-    pub files: Vec<Rc<Source>>,
+    /// The files, indexed by `FileId`. The first is a placeholder for the project as a whole.
+    pub files: Vec<Rc<TextFile>>,
     /// The files and folders that were looked for.
     pub consulted: BTreeSet<PathBuf>,
 }
 
-/// A stretch of a file. Unlike a span, it is the same in every project that reads the file.
+/// A byte range in a file. Unlike a `Span`, it is the same in every project that reads the file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Place {
+pub(super) struct FileRange {
     pub path: PathBuf,
     pub start: usize,
     pub end: usize,
 }
 
-/// What declares a name in KDL, and the node around that.
+/// A KDL node, with its parent.
 #[derive(Clone, Copy)]
-pub(super) struct Declared<'a> {
+pub(super) struct DeclaredNode<'a> {
     pub element: &'a Element,
     pub parent: Option<&'a Element>,
 }
 
-impl Checked {
-    pub fn source(&self, file: FileId) -> Option<&Rc<Source>> {
+/// Whether any of `projects` reads `path` as a template.
+pub(super) fn is_template(projects: &[CheckedProject], path: &Path) -> bool {
+    let mut templates = projects
+        .iter()
+        .flat_map(|checked| checked.index.templates.iter().filter_map(|file| checked.source(*file)));
+    templates.any(|source| source.path == path)
+}
+
+impl CheckedProject {
+    pub fn source(&self, file: FileId) -> Option<&Rc<TextFile>> {
         self.files.get(file.0).filter(|_| file.0 > 0)
     }
 
-    pub fn source_at(&self, path: &Path) -> Option<&Rc<Source>> {
+    pub fn source_at(&self, path: &Path) -> Option<&Rc<TextFile>> {
         self.files.iter().skip(1).find(|source| source.path == path)
     }
 
-    pub fn written(&self, span: Span) -> &str {
+    pub fn text_at(&self, span: Span) -> &str {
         self.source(span.file).map_or("", |source| source.slice(span.start..span.end))
     }
 
-    pub fn place(&self, span: Span) -> Place {
+    pub fn file_range(&self, span: Span) -> FileRange {
         let path = self.source(span.file).map(|source| source.path.clone()).unwrap_or_default();
-        Place { path, start: span.start, end: span.end }
+        FileRange { path, start: span.start, end: span.end }
     }
 
     /// Whether a cursor is in `span`, or at its end.
@@ -59,32 +69,29 @@ impl Checked {
             && self.source(span.file).is_some_and(|file| file.path == path)
     }
 
-    /// The name at a cursor, with each declaration that it means.
+    /// The span of the name at a cursor, paired with each declaration that the name resolves to.
     pub fn mentions_at(&self, path: &Path, offset: usize) -> impl Iterator<Item = (Span, Span)> {
         self.index.mentions.iter().copied().filter(move |(at, _)| self.touches(*at, path, offset))
-    }
-
-    pub fn is_template(&self, path: &Path) -> bool {
-        self.index.templates.iter().filter_map(|file| self.source(*file)).any(|source| source.path == path)
     }
 
     pub fn elements(&self) -> impl Iterator<Item = &Element> {
         self.analysis.declarations.elements.iter().map(|element| &**element)
     }
 
-    /// Every node, with the one around it.
-    pub fn nodes(&self) -> impl Iterator<Item = Declared<'_>> {
-        let mut pending: Vec<_> = self.elements().map(|element| Declared { element, parent: None }).collect();
+    pub fn nodes(&self) -> impl Iterator<Item = DeclaredNode<'_>> {
+        let mut pending: Vec<_> =
+            self.elements().map(|element| DeclaredNode { element, parent: None }).collect();
         std::iter::from_fn(move || {
             let next = pending.pop()?;
             let parent = Some(next.element);
-            pending.extend(next.element.children.iter().map(|element| Declared { element, parent }));
+            pending.extend(next.element.children.iter().map(|element| DeclaredNode { element, parent }));
             Some(next)
         })
     }
 
-    /// What declares each name, apart from those that a template sets or a pair gives.
-    pub fn declarations(&self) -> HashMap<Span, Declared<'_>> {
+    /// The declaring node of each name, by the name's span. Names bound by a template or by a `key=value` pair are not
+    /// included.
+    pub fn declarations(&self) -> HashMap<Span, DeclaredNode<'_>> {
         let name = |element: &Element| {
             if element.kind == Kind::Field { element.keyword.inner() } else { element.name().inner() }
         };

@@ -8,8 +8,8 @@ use gen_lsp_types::{
     PublishDiagnosticsParams, TextEdit, Uri, WorkspaceEdit,
 };
 
-use super::checked::Checked;
-use super::source::Source;
+use super::checked::CheckedProject;
+use super::text_file::TextFile;
 use super::transport;
 use super::workspace::Workspace;
 use crate::compiler::diagnostic::{Code, Problem, Span};
@@ -17,91 +17,98 @@ use crate::compiler::syntax::tokens::spell;
 use crate::disk;
 
 #[derive(Default)]
-pub(super) struct Diagnostics {
-    projects: BTreeMap<PathBuf, Findings>,
-    /// What the editor shows, and under which name.
-    shown: BTreeMap<PathBuf, (Uri, Vec<Finding>)>,
-    /// The files that have changed since.
-    touched: BTreeSet<PathBuf>,
+pub(super) struct DiagnosticPublisher {
+    projects: BTreeMap<PathBuf, ProjectDiagnostics>,
+    /// The diagnostics last published for each file, and the URI that they were published under.
+    published: BTreeMap<PathBuf, (Uri, Vec<FileDiagnostic>)>,
+    /// The files that have changed since the last publication.
+    dirty: BTreeSet<PathBuf>,
 }
 
-struct Findings {
-    by_file: Vec<(PathBuf, Finding)>,
+struct ProjectDiagnostics {
+    by_file: Vec<(PathBuf, FileDiagnostic)>,
     consulted: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Finding {
+struct FileDiagnostic {
     diagnostic: Diagnostic,
-    /// The word that was probably meant, and the edit that writes it.
+    /// The suggested word, and the edit that writes it.
     fix: Option<(String, TextEdit)>,
 }
 
-impl Diagnostics {
-    pub fn touch(&mut self, path: PathBuf) {
-        self.touched.insert(path);
+impl DiagnosticPublisher {
+    pub fn mark_dirty(&mut self, path: PathBuf) {
+        self.dirty.insert(path);
     }
 
-    /// Whether a change on the disk, to a file or a folder, can change what is shown.
+    /// Whether a change to a file or a folder on disk can affect the diagnostics.
     pub fn depends_on(&self, path: &Path) -> bool {
-        let mut consulted = self.projects.values().flat_map(|findings| &findings.consulted);
+        let mut consulted = self.projects.values().flat_map(|items| &items.consulted);
         disk::is_kdl(path) || consulted.any(|known| known.starts_with(path))
     }
 
     pub fn publish(&mut self, workspace: &mut Workspace) {
-        let touched = std::mem::take(&mut self.touched);
-        if touched.is_empty() {
+        let dirty = std::mem::take(&mut self.dirty);
+        if dirty.is_empty() {
             return;
         }
-        self.recheck(workspace, &touched);
-        let mut current = BTreeMap::<PathBuf, Vec<Finding>>::new();
-        for (path, finding) in self.projects.values().flat_map(|findings| &findings.by_file) {
-            // Projects that import one file find the same in it.
+        self.recheck(workspace, &dirty);
+        let mut current = BTreeMap::<PathBuf, Vec<FileDiagnostic>>::new();
+        for (path, item) in self.projects.values().flat_map(|items| &items.by_file) {
+            // Projects that import the same file report the same diagnostics in it.
             let list = current.entry(path.clone()).or_default();
-            list.extend((!list.contains(finding)).then(|| finding.clone()));
+            if !list.contains(item) {
+                list.push(item.clone());
+            }
         }
-        let edited = |path: &&PathBuf| touched.contains(*path) && workspace.documents.get(path).is_some();
+        let edited = |path: &&PathBuf| dirty.contains(*path) && workspace.documents.get(path).is_some();
         let paths: BTreeSet<_> =
-            current.keys().chain(self.shown.keys()).chain(touched.iter().filter(edited)).cloned().collect();
-        // The edited file goes last, so that whoever waits for it has the rest.
-        let (edited, others): (Vec<_>, Vec<_>) = paths.iter().partition(edited);
-        for (path, is_edited) in
-            others.into_iter().map(|path| (path, false)).chain(edited.into_iter().map(|path| (path, true)))
-        {
-            self.show(workspace, path, current.remove(path).unwrap_or_default(), is_edited);
+            current.keys().chain(self.published.keys()).chain(dirty.iter().filter(edited)).cloned().collect();
+        // Edited files go last, so that a client that waits for them already has the rest.
+        let mut paths = Vec::from_iter(&paths);
+        paths.sort_by_key(edited);
+        for path in paths {
+            self.publish_file(workspace, path, current.remove(path).unwrap_or_default(), edited(&path));
         }
     }
 
-    fn recheck(&mut self, workspace: &mut Workspace, touched: &BTreeSet<PathBuf>) {
+    fn recheck(&mut self, workspace: &mut Workspace, dirty: &BTreeSet<PathBuf>) {
         let open: Vec<_> = workspace.documents.paths().cloned().collect();
         let mut wanted = BTreeMap::<PathBuf, Vec<&PathBuf>>::new();
         for file in &open {
-            workspace
-                .projects_of(file)
-                .into_iter()
-                .for_each(|project| wanted.entry(project).or_default().push(file));
+            for project in workspace.projects_of(file) {
+                wanted.entry(project).or_default().push(file);
+            }
         }
         self.projects.retain(|project, _| wanted.contains_key(project));
-        workspace.keep_only(|project| wanted.contains_key(project));
-        let reached: BTreeSet<_> = touched.iter().flat_map(|file| workspace.projects_of(file)).collect();
+        workspace.retain_parsed(|project| wanted.contains_key(project));
+        let affected: BTreeSet<_> = dirty.iter().flat_map(|file| workspace.projects_of(file)).collect();
         for (project, open) in wanted {
-            let reads = |known: &Findings| {
-                known.consulted.iter().any(|read| touched.iter().any(|path| read.starts_with(path)))
+            let reads = |known: &ProjectDiagnostics| {
+                known.consulted.iter().any(|read| dirty.iter().any(|path| read.starts_with(path)))
             };
-            if reached.contains(&project) || self.projects.get(&project).is_none_or(reads) {
+            if affected.contains(&project) || self.projects.get(&project).is_none_or(reads) {
                 let checked = workspace.check(&project);
-                self.projects.insert(project, findings(workspace, checked, &open));
+                self.projects.insert(project, collect(workspace, checked, &open));
             }
         }
     }
 
-    fn show(&mut self, workspace: &Workspace, path: &Path, findings: Vec<Finding>, is_edited: bool) {
-        let send = |uri: &Uri, version, findings: &[Finding]| {
-            let diagnostics = findings.iter().map(|finding| finding.diagnostic.clone()).collect();
+    fn publish_file(
+        &mut self,
+        workspace: &Workspace,
+        path: &Path,
+        items: Vec<FileDiagnostic>,
+        is_edited: bool,
+    ) {
+        let send = |uri: &Uri, version, items: &[FileDiagnostic]| {
+            let diagnostics = items.iter().map(|item| item.diagnostic.clone()).collect();
             let params = PublishDiagnosticsParams { uri: uri.clone(), version, diagnostics };
             transport::notify("textDocument/publishDiagnostics", params);
         };
-        let (before, now) = (self.shown.remove(path), (workspace.uri(path), findings));
+        let before = self.published.remove(path);
+        let now = (workspace.uri(path), items);
         if let Some((uri, _)) = before.as_ref().filter(|(uri, _)| *uri != now.0) {
             send(uri, None, &[]);
         }
@@ -109,14 +116,14 @@ impl Diagnostics {
             send(&now.0, workspace.documents.get(path).map(|open| open.version), &now.1);
         }
         if !now.1.is_empty() {
-            self.shown.insert(path.to_owned(), now);
+            self.published.insert(path.to_owned(), now);
         }
     }
 
     pub fn fixes(&self, path: &Path, range: lsp::Range) -> Vec<CodeAction> {
-        let Some((uri, findings)) = self.shown.get(path) else { return Vec::new() };
+        let Some((uri, items)) = self.published.get(path) else { return Vec::new() };
         let is_here = |at: lsp::Range| at.start <= range.end && range.start <= at.end;
-        let action = |Finding { diagnostic, fix }: &Finding| {
+        let action = |FileDiagnostic { diagnostic, fix }: &FileDiagnostic| {
             let (meant, edit) = fix.clone().filter(|_| is_here(diagnostic.range))?;
             let changes = Some(HashMap::from([(uri.clone(), vec![edit])]));
             Some(CodeAction {
@@ -128,41 +135,41 @@ impl Diagnostics {
                 ..CodeAction::default()
             })
         };
-        findings.iter().filter_map(action).collect()
+        items.iter().filter_map(action).collect()
     }
 }
 
-/// A problem with the project as a whole is shown at the start of its `open` files.
-fn findings(workspace: &Workspace, checked: Checked, open: &[&PathBuf]) -> Findings {
+/// Converts a project's problems. A problem with the project as a whole is shown at the start of its `open` files.
+fn collect(workspace: &Workspace, checked: CheckedProject, open: &[&PathBuf]) -> ProjectDiagnostics {
     let open: Vec<_> = open.iter().filter_map(|path| Some(&workspace.documents.get(path)?.source)).collect();
     let mut by_file = Vec::new();
     for problem in &checked.analysis.problems {
         for source in checked.source(problem.span.file).map_or(open.clone(), |source| vec![source]) {
-            let finding = Finding {
-                diagnostic: diagnostic(workspace, &checked, source, problem),
-                fix: fix(source, problem),
-            };
-            by_file.push((source.path.clone(), finding));
+            let diagnostic = to_lsp(workspace, &checked, source, problem);
+            let fix = quick_fix(source, problem);
+            by_file.push((source.path.clone(), FileDiagnostic { diagnostic, fix }));
         }
     }
     let read = checked.files.iter().map(|source| source.path.clone());
-    Findings { by_file, consulted: read.chain(checked.consulted).collect() }
+    ProjectDiagnostics { by_file, consulted: read.chain(checked.consulted).collect() }
 }
 
-fn diagnostic(workspace: &Workspace, checked: &Checked, source: &Source, problem: &Problem) -> Diagnostic {
+fn to_lsp(
+    workspace: &Workspace,
+    checked: &CheckedProject,
+    source: &TextFile,
+    problem: &Problem,
+) -> Diagnostic {
     let related = |(span, message): &(Span, String)| {
         let location = workspace.location(checked.source(span.file)?, span.start..span.end);
         Some(DiagnosticRelatedInformation { location, message: message.clone() })
     };
     let notes: Vec<_> = problem.notes.iter().filter_map(related).collect();
     let help = problem.help.as_ref().map(|help| format!("\n{help}")).unwrap_or_default();
+    let severity = if problem.is_error() { DiagnosticSeverity::Error } else { DiagnosticSeverity::Warning };
     Diagnostic {
         range: source.range(problem.span.start..problem.span.end),
-        severity: Some(if problem.is_error() {
-            DiagnosticSeverity::Error
-        } else {
-            DiagnosticSeverity::Warning
-        }),
+        severity: Some(severity),
         code: Some(lsp::Code::String(problem.code.name().to_owned())),
         source: Some("promptplan".to_owned()),
         message: lsp::Message::String(format!("{}{help}", problem.message)),
@@ -171,8 +178,8 @@ fn diagnostic(workspace: &Workspace, checked: &Checked, source: &Source, problem
     }
 }
 
-/// Replaces the misspelt word, and leaves whatever quotes and folders stand around it.
-fn fix(source: &Source, problem: &Problem) -> Option<(String, TextEdit)> {
+/// The quick fix for a misspelt word. Any quotes and folders around the word are kept.
+fn quick_fix(source: &TextFile, problem: &Problem) -> Option<(String, TextEdit)> {
     let meant = crate::runtime::suggest::meant(problem.help.as_deref()?)?;
     let written = source.slice(problem.span.start..problem.span.end);
     let is_quote = |c| matches!(c, '#' | '"' | '\'' | '\\');
@@ -182,6 +189,6 @@ fn fix(source: &Source, problem: &Problem) -> Option<(String, TextEdit)> {
     let is_bare_kdl = inner == written && problem.code != Code::UnknownField && disk::is_kdl(&source.path);
     let new_text = if is_bare_kdl { spell(meant) } else { meant.to_owned() };
     let edit = TextEdit { range: source.range(end - word.len()..end), new_text };
-    // A name that needs escapes of its own cannot be dropped into another's quotes.
+    // A name that needs escaping cannot be put inside the existing quotes.
     (!word.is_empty() && !meant.contains(is_quote)).then(|| (meant.to_owned(), edit))
 }

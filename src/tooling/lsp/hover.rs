@@ -1,14 +1,14 @@
-//! What is known of the thing under the cursor.
+//! Hover text for the name, node, setting or filter under the cursor.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gen_lsp_types::{Contents, Hover, MarkupContent, MarkupKind};
 
-use super::checked::{Checked, Declared};
-use super::markup::{self, Sort, Tag, Usage};
-use super::outline::{Outline, Role};
-use super::source::Source;
+use super::checked::{CheckedProject, DeclaredNode, is_template};
+use super::lexer::{self, NameUsage, TagWord, TemplateTag, WordKind};
+use super::outline::{KdlOutline, NodeRole};
+use super::text_file::TextFile;
 use super::workspace::Workspace;
 use crate::compiler::check::Holding;
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS};
@@ -21,7 +21,7 @@ use crate::plan::{Lifetime, OnError, Plan};
 use crate::runtime::suggest::{list, one_line};
 use crate::runtime::time::format_millis;
 
-/// The names and functions that templates have of their own: how each is written, and what it is.
+/// The built-in names and functions of templates, as `(name, signature, description)`.
 pub(super) const BUILT_IN: [(&str, &str, &str); 7] = [
     ("now", "now: timestamp", "The run's clock."),
     ("today", "today: string", "The run's date in UTC, as `YYYY-MM-DD`."),
@@ -33,54 +33,54 @@ pub(super) const BUILT_IN: [(&str, &str, &str); 7] = [
 ];
 
 /// A line of code, and paragraphs of Markdown about it.
-pub(super) struct Card {
+pub(super) struct HoverCard {
     pub heading: String,
     pub notes: Vec<String>,
 }
 
-impl Card {
-    pub fn new(heading: impl Into<String>, note: &str) -> Card {
-        Card { heading: heading.into(), notes: vec![note.to_owned()] }
+impl HoverCard {
+    pub fn new(heading: impl Into<String>, note: &str) -> HoverCard {
+        HoverCard { heading: heading.into(), notes: vec![note.to_owned()] }
     }
 
     fn markdown(&self) -> String {
         let heading = one_line(&self.heading);
         let fence = "`".repeat(heading.matches('`').count() + 3);
-        [format!("{fence}\n{heading}\n{fence}")]
-            .iter()
-            .chain(&self.notes)
-            .cloned()
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let notes: String = self.notes.iter().map(|note| format!("\n\n{note}")).collect();
+        format!("{fence}\n{heading}\n{fence}{notes}")
     }
 }
 
-pub(super) fn hover(workspace: &mut Workspace, source: &Source, offset: usize) -> Option<Hover> {
-    let projects = workspace.index_around(&source.path);
-    let (range, cards) = match of_name(&projects, source, offset) {
-        Some(found) => found,
-        None if disk::is_kdl(&source.path) => {
-            of_kdl(&source.text, offset).map(|(at, card)| (at, vec![card]))?
-        }
-        None if projects.iter().any(|checked| checked.is_template(&source.path)) => {
-            of_tags(&markup::tags(&source.text), offset).map(|(at, card)| (at, vec![card]))?
-        }
-        None => return None,
-    };
-    let mut shown: Vec<_> = cards.iter().map(Card::markdown).collect();
+pub(super) fn hover(workspace: &mut Workspace, source: &TextFile, offset: usize) -> Option<Hover> {
+    let projects = workspace.index_projects_of(&source.path);
+    let (range, cards) = of_name(&projects, source, offset).or_else(|| {
+        let (range, card) = if disk::is_kdl(&source.path) {
+            of_kdl(&source.text, offset)?
+        } else {
+            is_template(&projects, &source.path).then(|| of_tags(&lexer::tags(&source.text), offset))??
+        };
+        Some((range, vec![card]))
+    })?;
+    let mut shown: Vec<_> = cards.iter().map(HoverCard::markdown).collect();
     shown.dedup();
     let content = MarkupContent { kind: MarkupKind::Markdown, value: shown.join("\n\n---\n\n") };
     Some(Hover { contents: Contents::MarkupContent(content), range: Some(source.range(range)) })
 }
 
-fn of_name(projects: &[Checked], source: &Source, offset: usize) -> Option<(Range<usize>, Vec<Card>)> {
-    let (mut range, mut cards) = (None, Vec::new());
+fn of_name(
+    projects: &[CheckedProject],
+    source: &TextFile,
+    offset: usize,
+) -> Option<(Range<usize>, Vec<HoverCard>)> {
+    let mut range = None;
+    let mut cards = Vec::new();
     for checked in projects {
         let declarations = checked.declarations();
         for (at, declared) in checked.mentions_at(&source.path, offset) {
-            let held = checked.index.values.get(&at).or(checked.index.values.get(&declared));
-            let held: Vec<_> = held.into_iter().flatten().collect();
-            cards.push(describe(checked, checked.written(at), declarations.get(&declared).copied(), &held));
+            let inferred = checked.index.values.get(&at).or(checked.index.values.get(&declared));
+            let inferred: Vec<_> = inferred.into_iter().flatten().collect();
+            let declaration = declarations.get(&declared).copied();
+            cards.push(describe(checked, checked.text_at(at), declaration, &inferred));
             range = Some(at.start..at.end);
         }
     }
@@ -88,68 +88,70 @@ fn of_name(projects: &[Checked], source: &Source, offset: usize) -> Option<(Rang
     let undeclared = || {
         projects.iter().find_map(|checked| {
             let is_here = |(at, _): &(&Span, _)| checked.touches(**at, &source.path, offset);
-            let (at, held) = checked.index.values.iter().find(is_here)?;
-            let (name, held) = (checked.written(*at), held.iter().collect::<Vec<_>>());
+            let (at, inferred) = checked.index.values.iter().find(is_here)?;
+            let name = checked.text_at(*at);
+            let inferred: Vec<_> = inferred.iter().collect();
             let is_field = source.slice(0..at.start).ends_with('.');
-            let card =
-                built_in(name).filter(|_| !is_field).unwrap_or_else(|| describe(checked, name, None, &held));
+            let card = built_in(name)
+                .filter(|_| !is_field)
+                .unwrap_or_else(|| describe(checked, name, None, &inferred));
             Some((at.start..at.end, vec![card]))
         })
     };
     range.map(|range| (range, cards)).or_else(undeclared)
 }
 
-/// A name by its declaration, if it has one in KDL, and by what it holds where it stands.
+/// Describes a name by its KDL declaration, if any, and by its inferred types and trust levels.
 pub(super) fn describe(
-    checked: &Checked,
+    checked: &CheckedProject,
     name: &str,
-    declared: Option<Declared<'_>>,
-    held: &[&Holding],
-) -> Card {
-    let types: Vec<_> =
-        held.iter().map(|held| held.ty.as_str()).collect::<BTreeSet<_>>().into_iter().collect();
-    let levels: Vec<_> =
-        held.iter().filter_map(|held| held.trust.as_deref()).collect::<BTreeSet<_>>().into_iter().collect();
-    let written = declared.and_then(|declared| written_type(declared.element));
+    declared: Option<DeclaredNode<'_>>,
+    inferred: &[&Holding],
+) -> HoverCard {
+    let types = Vec::from_iter(BTreeSet::from_iter(inferred.iter().map(|value| value.ty.as_str())));
+    let levels =
+        Vec::from_iter(BTreeSet::from_iter(inferred.iter().filter_map(|value| value.trust.as_deref())));
+    let written = declared.and_then(|declared| declared_type(declared.element));
     let ty = written.map_or(types.join(" | "), str::to_owned);
-    let mut card = Card { heading: heading(name, declared, &ty), notes: Vec::new() };
+    let mut card = HoverCard { heading: heading(name, declared, &ty), notes: Vec::new() };
     if written.is_some_and(|written| !types.is_empty() && types != [written]) {
         card.notes.push(format!("Type here: {}", list(&types)));
     }
-    let stated = declared.and_then(|Declared { element, .. }| match element.kind {
+    let stated = declared.and_then(|DeclaredNode { element, .. }| match element.kind {
         Kind::Const => Some("author"),
-        _ => element.str(&TRUST).filter(|_| held.is_empty()),
+        _ => element.str(&TRUST).filter(|_| inferred.is_empty()),
     });
     let levels = stated.map_or(levels, |level| vec![level]);
     if !levels.is_empty() {
         card.notes.push(format!("Trust: {}", list(&levels)));
     }
-    if let Some(Declared { element, .. }) = declared {
-        card.notes.extend(refresh(&checked.analysis.plan, element).map(|rule| format!("Refresh: {rule}")));
+    if let Some(DeclaredNode { element, .. }) = declared {
+        card.notes
+            .extend(refresh_rule(&checked.analysis.plan, element).map(|rule| format!("Refresh: {rule}")));
         card.notes.extend(members(element));
-        card.notes.extend(element.str(&ABOUT).or(element.str(&DESCRIPTION)).map(plain));
+        card.notes.extend(element.str(&ABOUT).or(element.str(&DESCRIPTION)).map(escape_markdown));
     }
     card
 }
 
-fn written_type(element: &Element) -> Option<&str> {
+fn declared_type(element: &Element) -> Option<&str> {
     let position = element.kind.spec().args.iter().position(|(_, shape)| *shape == Shape::Type)?;
     element.word(position).map(|ty| ty.as_str())
 }
 
-fn heading(name: &str, declared: Option<Declared<'_>>, ty: &str) -> String {
+fn heading(name: &str, declared: Option<DeclaredNode<'_>>, ty: &str) -> String {
     let named = match declared {
-        Some(Declared { element, parent: Some(record) }) if element.kind == Kind::Field => {
+        Some(DeclaredNode { element, parent: Some(record) }) if element.kind == Kind::Field => {
             format!("{}.{name}", record.name().as_str())
         }
-        Some(Declared { element, .. }) => format!("{} {}", element.kind.spec().name, spell(name)),
+        Some(DeclaredNode { element, .. }) => format!("{} {}", element.kind.spec().name, spell(name)),
         None => name.to_owned(),
     };
     if ty.is_empty() { named } else { format!("{named}: {ty}") }
 }
 
 fn members(element: &Element) -> Option<String> {
-    let typed = |name: &str, member| format!("{name}: {}", written_type(member).unwrap_or_default());
+    let typed = |name: &str, member| format!("{name}: {}", declared_type(member).unwrap_or_default());
     let params = element.all(Kind::Param).chain(element.all(Kind::ToolParam));
     let (noun, members): (_, Vec<_>) = match element.kind {
         Kind::Enum => ("Variants", element.words().skip(1).map(|word| word.as_str().to_owned()).collect()),
@@ -161,7 +163,7 @@ fn members(element: &Element) -> Option<String> {
     (!members.is_empty()).then(|| format!("{noun}: {}", list(&members)))
 }
 
-fn refresh(plan: &Plan, element: &Element) -> Option<String> {
+fn refresh_rule(plan: &Plan, element: &Element) -> Option<String> {
     match element.kind {
         Kind::Input if element.flag(&VOLATILE) == Some(true) => {
             return Some("given with each request, and volatile".to_owned());
@@ -187,17 +189,17 @@ fn refresh(plan: &Plan, element: &Element) -> Option<String> {
     Some(rules.join("; "))
 }
 
-/// An author's note as Markdown that cannot hold HTML, a link or an image.
-fn plain(text: &str) -> String {
+/// Escapes an author's note, so that as Markdown it cannot contain HTML, a link or an image.
+fn escape_markdown(text: &str) -> String {
     let escaped = |c: char| matches!(c, '\\' | '<' | '[' | '*').then_some('\\').into_iter().chain([c]);
     one_line(text).chars().flat_map(escaped).collect()
 }
 
-pub(super) fn of_kind(kind: Kind) -> Card {
-    Card::new(kind.spec().usage(), kind.spec().about)
+pub(super) fn of_kind(kind: Kind) -> HoverCard {
+    HoverCard::new(kind.spec().usage(), kind.spec().about)
 }
 
-pub(super) fn of_setting(setting: &Setting) -> Card {
+pub(super) fn of_setting(setting: &Setting) -> HoverCard {
     let value = match setting.shape {
         Shape::Word(words) => words.join("|"),
         Shape::Duration(words) => [&["DURATION"], words].concat().join("|"),
@@ -205,25 +207,26 @@ pub(super) fn of_setting(setting: &Setting) -> Card {
         Shape::Any => "VALUE".to_owned(),
         other => format!("{other:?}").to_uppercase(),
     };
-    Card::new(format!("{}={value}", setting.name), setting.about)
+    HoverCard::new(format!("{}={value}", setting.name), setting.about)
 }
 
-pub(super) fn of_filter(filter: &Signature) -> Card {
-    Card { heading: filter.usage(), notes: vec![filter.signatures(), filter.about.to_owned()] }
+pub(super) fn of_filter(filter: &Signature) -> HoverCard {
+    HoverCard { heading: filter.usage(), notes: vec![filter.signatures(), filter.about.to_owned()] }
 }
 
-pub(super) fn built_in(name: &str) -> Option<Card> {
-    BUILT_IN.iter().find(|(known, ..)| *known == name).map(|(_, heading, about)| Card::new(*heading, about))
+pub(super) fn built_in(name: &str) -> Option<HoverCard> {
+    let (_, heading, about) = BUILT_IN.iter().find(|(known, ..)| *known == name)?;
+    Some(HoverCard::new(*heading, about))
 }
 
-fn of_kdl(text: &str, offset: usize) -> Option<(Range<usize>, Card)> {
-    let outline = Outline::of(text);
+fn of_kdl(text: &str, offset: usize) -> Option<(Range<usize>, HoverCard)> {
+    let outline = KdlOutline::of(text);
     let node = outline.nodes.iter().rfind(|node| node.name.start <= offset)?;
     if offset <= node.name.end() {
         return match node.role {
-            Role::Node(kind) => Some((node.name.range(), of_kind(kind))),
-            Role::Setting(setting) => Some((node.name.range(), of_setting(setting))),
-            Role::Other => None,
+            NodeRole::Node(kind) => Some((node.name.range(), of_kind(kind))),
+            NodeRole::Setting(setting) => Some((node.name.range(), of_setting(setting))),
+            NodeRole::Other => None,
         };
     }
     node.slots().find_map(|(entry, slot)| {
@@ -232,8 +235,8 @@ fn of_kdl(text: &str, offset: usize) -> Option<(Range<usize>, Card)> {
         }
         let text = entry.value.filter(|value| value.range().contains(&offset))?.text();
         let tags = match slot?.shape {
-            Shape::Template => markup::tags(text.as_str()),
-            Shape::Expression => vec![markup::expression(text.as_str())],
+            Shape::Template => lexer::tags(text.as_str()),
+            Shape::Expression => vec![lexer::expression(text.as_str())],
             _ => return None,
         };
         let (range, card) = of_tags(&tags, text.offset_of(offset))?;
@@ -242,19 +245,17 @@ fn of_kdl(text: &str, offset: usize) -> Option<(Range<usize>, Card)> {
     })
 }
 
-fn of_tags(tags: &[Tag<'_>], offset: usize) -> Option<(Range<usize>, Card)> {
+fn of_tags(tags: &[TemplateTag<'_>], offset: usize) -> Option<(Range<usize>, HoverCard)> {
     let tag = tags.iter().find(|tag| offset <= tag.end)?;
-    let (index, word) = tag
-        .words
-        .iter()
-        .enumerate()
-        .find(|(_, word)| word.sort == Sort::Name && (word.start..=word.range().end).contains(&offset))?;
-    let among =
+    let is_here =
+        |word: &TagWord<'_>| word.kind == WordKind::Name && (word.start..=word.range().end).contains(&offset);
+    let (index, word) = tag.words.iter().enumerate().find(|(_, word)| is_here(word))?;
+    let find_in =
         |table: &[Signature]| table.iter().find(|filter| filter.names.contains(&word.text)).map(of_filter);
     let card = match tag.usage(index) {
-        Usage::Filter => among(FILTERS),
-        Usage::Test => among(TESTS),
-        Usage::Function | Usage::Value => built_in(word.text),
+        NameUsage::Filter => find_in(FILTERS),
+        NameUsage::Test => find_in(TESTS),
+        NameUsage::Function | NameUsage::Value => built_in(word.text),
         _ => None,
     };
     Some((word.range(), card?))

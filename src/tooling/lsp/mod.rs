@@ -6,14 +6,14 @@ mod diagnostics;
 mod documents;
 mod highlight;
 mod hover;
-mod markup;
+mod lexer;
 mod navigate;
 mod outline;
 mod projects;
 mod rename;
 mod server;
-mod source;
 mod symbols;
+mod text_file;
 mod transport;
 mod uri;
 mod workspace;
@@ -21,9 +21,9 @@ mod workspace;
 use std::io;
 use std::sync::mpsc;
 
-use server::Server;
+use server::LanguageServer;
 
-/// Serves one editor on standard input and output. Returns whether it was told to shut down before it ended.
+/// Serves one editor on standard input and output. Returns whether the editor sent `shutdown` before leaving.
 pub(crate) fn serve() -> Result<bool, String> {
     let (sender, incoming) = mpsc::channel();
     let read = move || {
@@ -32,9 +32,9 @@ pub(crate) fn serve() -> Result<bool, String> {
     };
     std::thread::Builder::new().spawn(read).map_err(|error| format!("cannot start a thread: {error}"))?;
     crate::compiler::on_large_stack(move || {
-        let mut server = Server::default();
+        let mut server = LanguageServer::default();
         loop {
-            // Edits that arrive together are checked once.
+            // Diagnostics are published only when the queue is empty, so a burst of edits is checked once.
             let next = incoming.try_recv().or_else(|_| {
                 server.publish();
                 incoming.recv()

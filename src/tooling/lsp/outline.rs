@@ -1,4 +1,4 @@
-//! The nodes of a file, however much of it is still to be typed, each with its row of the table.
+//! An error-tolerant parse of a KDL file, which matches each node to its entry in the language's table of nodes.
 
 use std::ops::Range;
 
@@ -9,99 +9,102 @@ use crate::compiler::syntax::{Kind, Text};
 use crate::tooling::limits::NESTING;
 
 #[derive(Default)]
-pub(super) struct Outline<'a> {
+pub(super) struct KdlOutline<'a> {
     /// In the order of the file.
-    pub nodes: Vec<Node<'a>>,
-    /// Slashdashed parts too.
+    pub nodes: Vec<OutlineNode<'a>>,
+    /// The comments, including whatever `/-` comments out.
     pub comments: Vec<Range<usize>>,
 }
 
-pub(super) struct Node<'a> {
+pub(super) struct OutlineNode<'a> {
     pub parent: Option<usize>,
-    pub role: Role,
+    pub role: NodeRole,
     pub name: Token<'a>,
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<NodeEntry<'a>>,
     pub end: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Role {
+pub(super) enum NodeRole {
     Node(Kind),
     Setting(&'static Setting),
-    /// Part of a const's value, or nothing that the table knows.
+    /// A part of a const's value, or an unknown node.
     Other,
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct NodeEntry<'a> {
     pub key: Option<Token<'a>>,
     pub value: Option<Token<'a>>,
 }
 
-/// What one value of a node is for.
+/// The expected shape of one value of a node, and the setting or argument that the value fills.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct ValueSlot {
     pub shape: Shape,
     pub setting: Option<&'static Setting>,
-    /// Which argument it is.
+    /// The index of the argument. `None` for a `key=value` pair.
     pub position: Option<usize>,
 }
 
-impl Role {
-    /// The role of a node called `name` in one of this role, or at the top.
-    pub fn of(name: &str, parent: Option<Role>) -> Role {
-        let among =
-            |kinds: &[Kind]| kinds.iter().find(|kind| kind.spec().name == name).copied().map(Role::Node);
+impl NodeRole {
+    /// The role of a node called `name`, given its parent's role. A top-level node has no parent.
+    pub fn of(name: &str, parent: Option<NodeRole>) -> NodeRole {
+        let find_in =
+            |kinds: &[Kind]| kinds.iter().find(|kind| kind.spec().name == name).copied().map(NodeRole::Node);
         let found = match parent {
-            None => among(DECLARATIONS),
-            Some(Role::Node(kind)) => match kind.spec().own {
-                Own::Fields => Some(Role::Node(Kind::Field)),
+            None => find_in(DECLARATIONS),
+            Some(NodeRole::Node(kind)) => match kind.spec().own {
+                Own::Fields => Some(NodeRole::Node(Kind::Field)),
                 Own::Data => None,
-                _ => among(kind.spec().children).or(Role::Node(kind).setting(name).map(Role::Setting)),
+                _ => find_in(kind.spec().children)
+                    .or(NodeRole::Node(kind).setting(name).map(NodeRole::Setting)),
             },
             Some(_) => None,
         };
-        found.unwrap_or(Role::Other)
+        found.unwrap_or(NodeRole::Other)
     }
 
     /// The setting that `key=` gives here.
     pub fn setting(self, key: &str) -> Option<&'static Setting> {
         match self {
-            Role::Node(kind) => kind.spec().settings().find(|setting| setting.name == key),
-            Role::Setting(setting) => (setting.name == "escape" && key == REASON.name).then_some(&REASON),
-            Role::Other => None,
+            NodeRole::Node(kind) => kind.spec().settings().find(|setting| setting.name == key),
+            NodeRole::Setting(setting) => (setting.name == "escape" && key == REASON.name).then_some(&REASON),
+            NodeRole::Other => None,
         }
     }
 
-    pub fn argument(self, position: usize) -> Option<Slot> {
+    pub fn argument(self, position: usize) -> Option<ValueSlot> {
         let (shape, setting) = match self {
-            Role::Node(kind) => (kind.spec().args.get(position).copied().or(kind.spec().rest)?.1, None),
-            Role::Setting(setting) => match (setting.extent, position) {
+            NodeRole::Node(kind) => (kind.spec().args.get(position).copied().or(kind.spec().rest)?.1, None),
+            NodeRole::Setting(setting) => match (setting.extent, position) {
                 (Extent::Named, 0) => (Shape::Text, Some(setting)),
                 (Extent::One | Extent::Attributes, 1..) => return None,
                 _ => (setting.shape, Some(setting)),
             },
-            Role::Other => (Shape::Any, None),
+            NodeRole::Other => (Shape::Any, None),
         };
-        Some(Slot { shape, setting, position: Some(position) })
+        Some(ValueSlot { shape, setting, position: Some(position) })
     }
 
-    pub fn pair(self, key: &str) -> Slot {
+    pub fn pair(self, key: &str) -> ValueSlot {
         let setting = self.setting(key);
         let shape = match (setting, self) {
             (Some(setting), _) => setting.shape,
-            (_, Role::Node(kind)) if kind.spec().own == Own::Bindings => Shape::Expression,
-            (_, Role::Setting(own)) if own.shape == Shape::Template || own.extent == Extent::Attributes => {
+            (_, NodeRole::Node(kind)) if kind.spec().own == Own::Bindings => Shape::Expression,
+            (_, NodeRole::Setting(own))
+                if own.shape == Shape::Template || own.extent == Extent::Attributes =>
+            {
                 Shape::Template
             }
             _ => Shape::Any,
         };
-        Slot { shape, setting, position: None }
+        ValueSlot { shape, setting, position: None }
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> OutlineNode<'a> {
     pub fn kind(&self) -> Option<Kind> {
-        if let Role::Node(kind) = self.role { Some(kind) } else { None }
+        if let NodeRole::Node(kind) = self.role { Some(kind) } else { None }
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = Token<'a>> {
@@ -112,39 +115,40 @@ impl<'a> Node<'a> {
         self.arguments().nth(position).map(|token| token.text())
     }
 
-    /// Each entry, with what its value is for.
-    pub fn slots(&self) -> impl Iterator<Item = (&Entry<'a>, Option<Slot>)> {
-        let mut debug_info = 0..;
+    /// Each entry, with the slot that its value fills.
+    pub fn slots(&self) -> impl Iterator<Item = (&NodeEntry<'a>, Option<ValueSlot>)> {
+        let mut positions = 0..;
         self.entries.iter().map(move |entry| match entry.key {
             Some(key) => (entry, Some(self.role.pair(key.text().as_str()))),
-            None => (entry, debug_info.next().and_then(|position| self.role.argument(position))),
+            None => (entry, positions.next().and_then(|position| self.role.argument(position))),
         })
     }
 }
 
-impl<'a> Outline<'a> {
-    pub fn of(text: &'a str) -> Outline<'a> {
+impl<'a> KdlOutline<'a> {
+    pub fn of(text: &'a str) -> KdlOutline<'a> {
         let count = |kind| tokens(text).filter(|token| token.kind == kind).count();
         let lacks_brace = count(TokenKind::OpenBrace) > count(TokenKind::CloseBrace);
-        let mut reader = Reader { text, lacks_brace, ..Reader::default() };
+        let mut parser = OutlineParser { text, lacks_brace, ..OutlineParser::default() };
         let mut rest = tokens(text).peekable();
         while let Some(token) = rest.next() {
             match token.kind {
                 TokenKind::Slashdash => {
-                    let end = skip_slashdashed(&mut rest, reader.current.is_none());
-                    reader.outline.comments.push(token.start..end.unwrap_or(token.end()));
+                    let end = skip_slashdashed(&mut rest, parser.current.is_none());
+                    parser.outline.comments.push(token.start..end.unwrap_or(token.end()));
                 }
-                _ => reader.read(token),
+                _ => parser.read(token),
             }
         }
-        reader.close_all(text.len());
-        reader.outline
+        parser.close_all(text.len());
+        parser.outline
     }
 
-    /// Valid KDL that says as much of the same as it can, with `replacement` for the value at `replaced`.
-    pub fn mended(&self, replaced: Option<usize>, replacement: &str) -> String {
-        let (mut out, mut open) = (String::new(), Vec::new());
-        let spelt = |token: Token<'_>| match () {
+    /// Rewrites the outline as valid KDL, with `replacement` for the value that starts at offset `replaced`.
+    pub fn to_valid_kdl(&self, replaced: Option<usize>, replacement: &str) -> String {
+        let mut out = String::new();
+        let mut open = Vec::new();
+        let format_value = |token: Token<'_>| match () {
             () if Some(token.start) == replaced => spell(replacement),
             () if token.is_literal() => token.written.to_owned(),
             () => spell(token.text().as_str()),
@@ -154,9 +158,9 @@ impl<'a> Outline<'a> {
                 out += "}\n";
             }
             out += &spell(node.name.text().as_str());
-            for Entry { key, value } in &node.entries {
+            for NodeEntry { key, value } in &node.entries {
                 let key = key.map(|key| spell(key.text().as_str()) + "=").unwrap_or_default();
-                out.extend(value.map(|value| format!(" {key}{}", spelt(value))));
+                out.extend(value.map(|value| format!(" {key}{}", format_value(value))));
             }
             out += " {\n";
             open.push(index);
@@ -165,13 +169,16 @@ impl<'a> Outline<'a> {
     }
 }
 
-/// Takes the node, the entry or the block after a `/-`, and says where it ends.
+/// Consumes the node, the entry or the block after a `/-`, and returns its end.
 fn skip_slashdashed<'a>(
     rest: &mut std::iter::Peekable<impl Iterator<Item = Token<'a>>>,
     is_node: bool,
 ) -> Option<usize> {
     use TokenKind::*;
-    let (mut depth, mut end, mut awaits_value, mut continued) = (0_usize, None, true, false);
+    let mut depth = 0_usize;
+    let mut end = None;
+    let mut awaits_value = true;
+    let mut continued = false;
     while let Some(token) = rest.peek().copied() {
         let is_over = match token.kind {
             _ if depth > 0 => false,
@@ -190,7 +197,8 @@ fn skip_slashdashed<'a>(
             _ => {}
         }
         if !matches!(token.kind, Space | Comment | Newline | Backslash) {
-            (end, awaits_value) = (Some(token.end()), matches!(token.kind, Equals | CloseParen));
+            end = Some(token.end());
+            awaits_value = matches!(token.kind, Equals | CloseParen);
         }
         rest.next();
     }
@@ -198,10 +206,10 @@ fn skip_slashdashed<'a>(
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct OutlineParser<'a> {
     text: &'a str,
-    outline: Outline<'a>,
-    /// Then a declaration at the start of a line is taken to end whatever is open.
+    outline: KdlOutline<'a>,
+    /// Whether a closing brace is missing. If so, a declaration at the start of a line closes every open block.
     lacks_brace: bool,
     /// The node of each open brace, if it has one.
     open: Vec<Option<usize>>,
@@ -210,8 +218,8 @@ struct Reader<'a> {
     continued: bool,
 }
 
-impl<'a> Reader<'a> {
-    fn current(&mut self) -> Option<&mut Node<'a>> {
+impl<'a> OutlineParser<'a> {
+    fn current(&mut self) -> Option<&mut OutlineNode<'a>> {
         self.outline.nodes.get_mut(self.current?)
     }
 
@@ -239,24 +247,24 @@ impl<'a> Reader<'a> {
         let Some(node) = self.current() else { return self.start_node(token) };
         node.end = token.end();
         match node.entries.last_mut() {
-            Some(Entry { value: value @ None, .. }) if !starts_pair => *value = Some(token),
-            _ => node.entries.push(Entry { key: None, value: Some(token) }),
+            Some(NodeEntry { value: value @ None, .. }) if !starts_pair => *value = Some(token),
+            _ => node.entries.push(NodeEntry { key: None, value: Some(token) }),
         }
     }
 
     fn start_node(&mut self, name: Token<'a>) {
         let starts_line = self.text.get(..name.start).is_some_and(|before| before.ends_with('\n'));
-        if self.lacks_brace && starts_line && matches!(Role::of(name.written, None), Role::Node(_)) {
+        if self.lacks_brace && starts_line && matches!(NodeRole::of(name.written, None), NodeRole::Node(_)) {
             self.close_all(name.start - 1);
         }
         if self.open.len() > NESTING {
             return;
         }
         let parent = self.open.iter().rev().flatten().next().copied();
-        let outer = parent.and_then(|parent| self.outline.nodes.get(parent)).map(|parent| parent.role);
-        let (role, end) = (Role::of(name.text().as_str(), outer), name.end());
+        let parent_role = parent.and_then(|parent| self.outline.nodes.get(parent)).map(|parent| parent.role);
+        let role = NodeRole::of(name.text().as_str(), parent_role);
         self.current = Some(self.outline.nodes.len());
-        self.outline.nodes.push(Node { parent, role, name, entries: Vec::new(), end });
+        self.outline.nodes.push(OutlineNode { parent, role, name, entries: Vec::new(), end: name.end() });
     }
 
     fn close(&mut self, end: usize) {

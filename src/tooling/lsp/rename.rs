@@ -1,14 +1,14 @@
-//! Renames, which must leave every prompt as it was.
+//! Rename, which must leave every rendered prompt unchanged.
 //!
-//! The edits are tried first: each project must still compile, and each name must still mean what it did.
+//! The edits are tried first: each project must still compile, and each name must still resolve as before.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use gen_lsp_types::{PrepareRenamePlaceholder, TextEdit, WorkspaceEdit};
 
-use super::checked::{Checked, Declared, Place};
-use super::navigate::{Name, links, locate};
+use super::checked::{CheckedProject, DeclaredNode, FileRange};
+use super::navigate::{NameOccurrences, links, locate};
 use super::workspace::Workspace;
 use crate::compiler::diagnostic::Problem;
 use crate::compiler::load::Buffers;
@@ -18,9 +18,9 @@ use crate::compiler::syntax::tokens::spell;
 use crate::plan::{Driver, Node, Plan, json_schema};
 use crate::runtime::suggest::quoted;
 
-pub(super) struct Renamed {
+pub(super) struct RenameResult {
     pub edit: WorkspaceEdit,
-    /// What must follow outside the project.
+    /// A message about changes that are needed outside the project.
     pub notice: Option<String>,
 }
 
@@ -29,8 +29,8 @@ pub(super) fn prepare(
     path: &Path,
     offset: usize,
 ) -> Result<PrepareRenamePlaceholder, String> {
-    let name = renameable(workspace, path, offset)?;
-    Ok(PrepareRenamePlaceholder { range: name.range, placeholder: name.written })
+    let name = find_renameable(workspace, path, offset)?;
+    Ok(PrepareRenamePlaceholder { range: name.range, placeholder: name.text })
 }
 
 pub(super) fn rename(
@@ -38,37 +38,34 @@ pub(super) fn rename(
     path: &Path,
     offset: usize,
     new: &str,
-) -> Result<Renamed, String> {
-    let name = renameable(workspace, path, offset)?;
+) -> Result<RenameResult, String> {
+    let name = find_renameable(workspace, path, offset)?;
     if spell(new) != new || new.contains(['<', '>', '?']) {
-        return Err(format!(
-            "{} is not a name: start with a letter, use letters, digits and `_`, and avoid KDL's keywords",
-            quoted(new)
-        ));
+        let help = "start with a letter, use letters, digits and `_`, and avoid KDL's keywords";
+        return Err(format!("{} is not a name: {help}", quoted(new)));
     }
     let changed = edited_files(&name, new);
-    for (root, before) in name.roots.iter().zip(&name.projects) {
-        let after = workspace.index(root, &changed);
-        compare(&name, new, before, &after)
+    for before in &name.projects {
+        verify(&name, new, before, &workspace.index(&before.root, &changed))
             .map_err(|why| format!("cannot rename to {}: {why}", quoted(new)))?;
     }
     let mut changes = HashMap::<_, Vec<_>>::new();
-    for at in name.places.iter().filter_map(|place| locate(workspace, &name.projects, place)) {
+    for at in name.ranges.iter().filter_map(|range| locate(workspace, &name.projects, range)) {
         changes.entry(at.uri).or_default().push(TextEdit { range: at.range, new_text: new.to_owned() });
     }
-    let notice = (new != name.written && is_known_to_hosts(&name))
-        .then(|| format!("a host or stored data that says `{}` must now say `{new}`", name.written));
-    Ok(Renamed { edit: WorkspaceEdit { changes: Some(changes), ..WorkspaceEdit::default() }, notice })
+    let notice = (new != name.text && is_known_to_hosts(&name))
+        .then(|| format!("a host or stored data that says `{}` must now say `{new}`", name.text));
+    Ok(RenameResult { edit: WorkspaceEdit { changes: Some(changes), ..WorkspaceEdit::default() }, notice })
 }
 
-fn renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Result<Name, String> {
-    let name = Name::at(workspace, path, offset).ok_or("there is no declared name here")?;
-    let refuse = |why: &str| Err(format!("cannot rename {}: {why}", quoted(&name.written)));
+fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Result<NameOccurrences, String> {
+    let name = NameOccurrences::at(workspace, path, offset).ok_or("there is no declared name here")?;
+    let refuse = |why: &str| Err(format!("cannot rename {}: {why}", quoted(&name.text)));
     if let Some(problem) = name.projects.iter().find_map(first_error) {
         return refuse(&format!("an error may hide some of its uses; first fix: {}", problem.message));
     }
     for checked in &name.projects {
-        for Declared { element, .. } in declarations(&name, checked) {
+        for DeclaredNode { element, .. } in declarations(&name, checked) {
             match element.kind {
                 Kind::Tool => return refuse("the model is told a tool's name"),
                 Kind::Field => return refuse("a field's name is a key in the data, which the model may see"),
@@ -76,7 +73,7 @@ fn renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Result<N
             }
         }
         let mut accepted = checked.nodes().flat_map(|node| node.element.texts(&ACCEPT));
-        if accepted.any(|block| name.places.contains(&checked.place(block.inner())))
+        if accepted.any(|block| name.ranges.contains(&checked.file_range(block.inner())))
             || has_stored_param(&name, checked)
         {
             return refuse("stored histories hold this name");
@@ -85,21 +82,18 @@ fn renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Result<N
     Ok(name)
 }
 
-fn first_error(checked: &Checked) -> Option<&Problem> {
+fn first_error(checked: &CheckedProject) -> Option<&Problem> {
     checked.analysis.problems.iter().find(|problem| problem.is_error())
 }
 
-fn declarations<'a>(name: &Name, checked: &'a Checked) -> Vec<Declared<'a>> {
-    let own = checked
-        .index
-        .mentions
-        .iter()
-        .filter(|(at, to)| at == to && name.declarations.contains(&checked.place(*to)));
+fn declarations<'a>(name: &NameOccurrences, checked: &'a CheckedProject) -> Vec<DeclaredNode<'a>> {
     let all = checked.declarations();
-    own.filter_map(|(_, declared)| all.get(declared).copied()).collect()
+    let declared = checked.index.mentions.iter().filter(|(at, to)| at == to).map(|(_, to)| *to);
+    let own = declared.filter(|span| name.declarations.contains(&checked.file_range(*span)));
+    own.filter_map(|span| all.get(&span).copied()).collect()
 }
 
-fn has_stored_param(name: &Name, checked: &Checked) -> bool {
+fn has_stored_param(name: &NameOccurrences, checked: &CheckedProject) -> bool {
     let is_stored = |block: &str| {
         checked.analysis.plan.nodes.iter().any(|node| match node {
             Node::History(history) => {
@@ -113,10 +107,10 @@ fn has_stored_param(name: &Name, checked: &Checked) -> bool {
     params.filter_map(|param| param.parent).any(|block| is_stored(block.name().as_str()))
 }
 
-/// Whether a host gives or calls something by this name, or is handed an argument of it.
-fn is_known_to_hosts(name: &Name) -> bool {
+/// Whether a host supplies or calls something by this name, or receives an argument with this name.
+fn is_known_to_hosts(name: &NameOccurrences) -> bool {
     name.projects.iter().any(|checked| {
-        let is_named = |declared: &Declared<'_>| {
+        let is_named = |declared: &DeclaredNode<'_>| {
             matches!(declared.element.kind, Kind::Input | Kind::Source | Kind::Prompt | Kind::Model)
         };
         let in_sources =
@@ -125,38 +119,44 @@ fn is_known_to_hosts(name: &Name) -> bool {
             .filter(|node| matches!(node.element.kind, Kind::Args | Kind::Each))
             .flat_map(|node| node.element.words().chain(node.element.pairs.iter().map(|(key, _)| key)));
         declarations(name, checked).iter().any(is_named)
-            || arguments.any(|word| name.places.contains(&checked.place(word.inner())))
+            || arguments.any(|word| name.ranges.contains(&checked.file_range(word.inner())))
     })
 }
 
-fn edited_files(name: &Name, new: &str) -> Buffers {
+fn edited_files(name: &NameOccurrences, new: &str) -> Buffers {
     let mut texts = HashMap::new();
-    for place in name.places.iter().rev() {
-        if let Some(source) = name.projects.iter().find_map(|checked| checked.source_at(&place.path)) {
-            let text = texts.entry(place.path.clone()).or_insert_with(|| source.text.to_string());
-            text.replace_range(place.start..place.end, new);
+    for range in name.ranges.iter().rev() {
+        if let Some(source) = name.projects.iter().find_map(|checked| checked.source_at(&range.path)) {
+            let text = texts.entry(range.path.clone()).or_insert_with(|| source.text.to_string());
+            text.replace_range(range.start..range.end, new);
         }
     }
     texts.into_iter().map(|(path, text)| (path, text.into())).collect()
 }
 
-fn compare(name: &Name, new: &str, before: &Checked, after: &Checked) -> Result<(), String> {
+fn verify(
+    name: &NameOccurrences,
+    new: &str,
+    before: &CheckedProject,
+    after: &CheckedProject,
+) -> Result<(), String> {
     if let Some(problem) = first_error(after) {
         return Err(problem.message.clone());
     }
-    let moved = |place: Place| {
-        let first = Place { start: 0, end: 0, ..place.clone() };
-        let earlier = name.places.range(first..place.clone());
-        let start = earlier.fold(place.start, |start, edit| start + new.len() - (edit.end - edit.start));
-        let len = if name.places.contains(&place) { new.len() } else { place.end - place.start };
-        Place { start, end: start + len, ..place }
+    let shifted = |range: FileRange| {
+        let first = FileRange { start: 0, end: 0, ..range.clone() };
+        let earlier = name.ranges.range(first..range.clone());
+        let start = earlier.fold(range.start, |start, edit| start + new.len() - (edit.end - edit.start));
+        let len = if name.ranges.contains(&range) { new.len() } else { range.end - range.start };
+        FileRange { start, end: start + len, ..range }
     };
-    let expected: BTreeSet<_> = links(before).map(|(from, to)| (moved(from), moved(to))).collect();
+    let expected: BTreeSet<_> = links(before).map(|(from, to)| (shifted(from), shifted(to))).collect();
     if expected != links(after).collect() {
         return Err("that name is in use, and one would be taken for the other".to_owned());
     }
-    let (before, after) = (&before.analysis.plan, &after.analysis.plan);
-    let is_same_level = |(old, now): (&String, &String)| old == now || (*old == name.written && now == new);
+    let before = &before.analysis.plan;
+    let after = &after.analysis.plan;
+    let is_same_level = |(old, now): (&String, &String)| old == now || (*old == name.text && now == new);
     if !before.levels.iter().zip(&after.levels).all(is_same_level) {
         return Err("levels below the same one are ordered by name, and this would reorder them".to_owned());
     }

@@ -1,4 +1,4 @@
-//! The protocol: what we can do, and which part answers each message.
+//! The protocol: the server's capabilities, and the dispatch of each message.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -9,11 +9,13 @@ use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::VariantNames;
 
-use super::diagnostics::Diagnostics;
-use super::outline::Outline;
-use super::source::{Encoding, Source};
-use super::transport::{self, Malformed};
+use super::checked::is_template;
+use super::diagnostics::DiagnosticPublisher;
+use super::outline::KdlOutline;
+use super::text_file::{PositionEncoding, TextFile};
+use super::transport::{self, MalformedMessage};
 use super::workspace::Workspace;
 use super::{complete, highlight, hover, navigate, rename, symbols, uri};
 use crate::compiler::load::real_path;
@@ -21,10 +23,10 @@ use crate::compiler::syntax;
 use crate::disk;
 use crate::runtime::suggest::quoted;
 
-type Refusal = (ErrorCode, String);
+type RequestError = (ErrorCode, String);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+enum Lifecycle {
     #[default]
     New,
     Running,
@@ -32,16 +34,16 @@ enum Stage {
 }
 
 #[derive(Default)]
-pub(super) struct Server {
-    stage: Stage,
+pub(super) struct LanguageServer {
+    stage: Lifecycle,
     workspace: Workspace,
-    diagnostics: Diagnostics,
+    diagnostics: DiagnosticPublisher,
     can_watch_files: bool,
-    /// For the user, once the editor is ready for them.
+    /// Warnings to show the user once the editor has sent `initialized`.
     warnings: Vec<String>,
 }
 
-/// The params of any request about one file.
+/// The params of any request about one file. Serde quotes this type's name in the errors that the editor is sent.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct About {
@@ -49,27 +51,27 @@ struct About {
     range: Option<lsp::Range>,
 }
 
-impl Server {
+impl LanguageServer {
     pub fn was_shut_down(&self) -> bool {
-        self.stage == Stage::ShutDown
+        self.stage == Lifecycle::ShutDown
     }
 
-    /// Returns whether to go on.
-    pub fn handle(&mut self, message: Result<Message, Malformed>) -> bool {
+    /// Returns `false` once the server should exit.
+    pub fn handle(&mut self, message: Result<Message, MalformedMessage>) -> bool {
         match message {
             Err(malformed) => malformed.refuse(),
             Ok(Message::Response(_)) => {}
             Ok(Message::Request(Request { id, method, params })) => {
                 self.publish();
-                transport::send(match surviving(|| self.answer(&method, params)) {
-                    Ok(result) => Response::new_ok(id, result),
+                transport::send(match catch_panic(|| self.handle_request(&method, params)) {
+                    Ok(value) => Response::new_ok(id, value),
                     Err((code, message)) => Response::new_err(id, code as i32, message),
                 });
             }
             Ok(Message::Notification(Notification { method, .. })) if method == "exit" => return false,
-            Ok(Message::Notification(_)) if self.stage != Stage::Running => {}
+            Ok(Message::Notification(_)) if self.stage != Lifecycle::Running => {}
             Ok(Message::Notification(Notification { method, params })) => {
-                log_failure(&method, surviving(|| self.take_note(&method, params)));
+                log_failure(&method, catch_panic(|| self.handle_notification(&method, params)));
             }
         }
         true
@@ -80,95 +82,110 @@ impl Server {
             self.diagnostics.publish(&mut self.workspace);
             Ok(())
         };
-        log_failure("textDocument/publishDiagnostics", surviving(publish));
+        log_failure("textDocument/publishDiagnostics", catch_panic(publish));
     }
 
-    fn answer(&mut self, method: &str, params: Value) -> Result<Value, Refusal> {
+    fn handle_request(&mut self, method: &str, params: Value) -> Result<Value, RequestError> {
         match (self.stage, method) {
-            (Stage::New, "initialize") => Ok(self.initialize(&params)),
-            (Stage::New, _) => Err((ErrorCode::ServerNotInitialized, "send `initialize` first".to_owned())),
-            (Stage::ShutDown, _) | (_, "initialize") => {
+            (Lifecycle::New, "initialize") => Ok(self.initialize(&params)),
+            (Lifecycle::New, _) => {
+                Err((ErrorCode::ServerNotInitialized, "send `initialize` first".to_owned()))
+            }
+            (Lifecycle::ShutDown, _) | (_, "initialize") => {
                 Err((ErrorCode::InvalidRequest, format!("it is too late for {}", quoted(method))))
             }
             (_, "shutdown") => {
-                self.stage = Stage::ShutDown;
+                self.stage = Lifecycle::ShutDown;
                 Ok(Value::Null)
             }
-            (_, "textDocument/codeAction") => {
-                let About { text_document, range } = read(params)?;
-                result(
-                    self.diagnostics.fixes(&self.source(&text_document.uri)?.path, range.unwrap_or_default()),
-                )
-            }
-            (_, "textDocument/formatting") => result(self.format(&read::<About>(params)?.text_document.uri)?),
-            (_, "textDocument/semanticTokens/full") => {
-                result(self.highlight(&read::<About>(params)?.text_document.uri)?)
-            }
-            (_, "textDocument/documentSymbol") => {
-                let source = self.source(&read::<About>(params)?.text_document.uri)?;
-                result(disk::is_kdl(&source.path).then(|| symbols::of(&source)))
-            }
-            _ => self.answer_at_cursor(method, params),
+            _ => self.handle_document_request(method, params),
         }
     }
 
-    fn answer_at_cursor(&mut self, method: &str, params: Value) -> Result<Value, Refusal> {
-        let cursor = read::<TextDocumentPositionParams>(params.clone()).and_then(|at| {
-            let source = self.source(&at.text_document.uri)?;
-            Ok((source.offset(at.position), source))
-        });
-        let (workspace, failed) = (&mut self.workspace, |why| (ErrorCode::RequestFailed, why));
-        match (method.strip_prefix("textDocument/").unwrap_or_default(), cursor) {
-            ("completion", Ok((offset, source))) => result(complete::complete(workspace, &source, offset)),
-            ("hover", Ok((offset, source))) => result(hover::hover(workspace, &source, offset)),
-            ("definition", Ok((offset, source))) => {
-                result(navigate::definition(workspace, &source.path, offset))
+    fn handle_document_request(&mut self, method: &str, params: Value) -> Result<Value, RequestError> {
+        let failed = |why| (ErrorCode::RequestFailed, why);
+        match method {
+            "textDocument/codeAction" => {
+                let About { text_document, range } = parse(params)?;
+                let source = self.source(&text_document.uri)?;
+                to_json(self.diagnostics.fixes(&source.path, range.unwrap_or_default()))
             }
-            ("references", Ok((offset, source))) => {
+            "textDocument/formatting" => to_json(self.format(&*self.document(params)?)),
+            "textDocument/semanticTokens/full" => to_json(self.highlight(&*self.document(params)?)),
+            "textDocument/documentSymbol" => {
+                let source = self.document(params)?;
+                to_json(disk::is_kdl(&source.path).then(|| symbols::of(&source)))
+            }
+            "textDocument/completion" => {
+                let (source, offset) = self.cursor(&params)?;
+                to_json(complete::complete(&mut self.workspace, &source, offset))
+            }
+            "textDocument/hover" => {
+                let (source, offset) = self.cursor(&params)?;
+                to_json(hover::hover(&mut self.workspace, &source, offset))
+            }
+            "textDocument/definition" => {
+                let (source, offset) = self.cursor(&params)?;
+                to_json(navigate::definition(&mut self.workspace, &source.path, offset))
+            }
+            "textDocument/references" => {
+                let (source, offset) = self.cursor(&params)?;
                 let with_declaration = params.pointer("/context/includeDeclaration") != Some(&json!(false));
-                result(navigate::references(workspace, &source.path, offset, with_declaration))
+                to_json(navigate::references(&mut self.workspace, &source.path, offset, with_declaration))
             }
-            ("prepareRename", Ok((offset, source))) => {
-                result(rename::prepare(workspace, &source.path, offset).map_err(failed)?)
+            "textDocument/prepareRename" => {
+                let (source, offset) = self.cursor(&params)?;
+                to_json(rename::prepare(&mut self.workspace, &source.path, offset).map_err(failed)?)
             }
-            ("rename", Ok((offset, source))) => {
-                let new = read::<lsp::RenameParams>(params)?.new_name;
-                let renamed = rename::rename(workspace, &source.path, offset, &new).map_err(failed)?;
-                renamed.notice.into_iter().for_each(|notice| show(lsp::MessageType::Info, notice));
-                result(renamed.edit)
+            "textDocument/rename" => {
+                let (source, offset) = self.cursor(&params)?;
+                let new = parse::<lsp::RenameParams>(params)?.new_name;
+                let renamed =
+                    rename::rename(&mut self.workspace, &source.path, offset, &new).map_err(failed)?;
+                if let Some(notice) = renamed.notice {
+                    show_message(lsp::MessageType::Info, notice);
+                }
+                to_json(renamed.edit)
             }
-            (
-                "completion" | "hover" | "definition" | "references" | "prepareRename" | "rename",
-                Err(refusal),
-            ) => Err(refusal),
             _ => Err((ErrorCode::MethodNotFound, format!("unknown method {}", quoted(method)))),
         }
     }
 
-    fn take_note(&mut self, method: &str, params: Value) -> Result<(), Refusal> {
+    fn document(&self, params: Value) -> Result<Rc<TextFile>, RequestError> {
+        self.source(&parse::<About>(params)?.text_document.uri)
+    }
+
+    /// The file and the byte offset that a request's position refers to.
+    fn cursor(&self, params: &Value) -> Result<(Rc<TextFile>, usize), RequestError> {
+        let at: TextDocumentPositionParams = parse(params.clone())?;
+        let source = self.source(&at.text_document.uri)?;
+        Ok((source.clone(), source.offset(at.position)))
+    }
+
+    fn handle_notification(&mut self, method: &str, params: Value) -> Result<(), RequestError> {
         let Workspace { documents, projects, .. } = &mut self.workspace;
         let changed = match method {
             "initialized" => {
-                self.start();
+                self.on_initialized();
                 return Ok(());
             }
-            "textDocument/didChange" => return self.change(read(params)?),
+            "textDocument/didChange" => return self.change(parse(params)?),
             "textDocument/didOpen" => {
-                vec![documents.open(read::<lsp::DidOpenTextDocumentParams>(params)?.text_document)]
+                vec![documents.open(parse::<lsp::DidOpenTextDocumentParams>(params)?.text_document)]
             }
             "textDocument/didClose" => {
-                Vec::from_iter(documents.close(&read::<About>(params)?.text_document.uri))
+                Vec::from_iter(documents.close(&parse::<About>(params)?.text_document.uri))
             }
-            // An editor that watches no files may have missed a change, so a save checks all again.
+            // An editor that watches no files may have missed a change, so a save rechecks everything.
             "textDocument/didSave" => documents.paths().cloned().collect(),
             "workspace/didChangeWatchedFiles" => {
-                let events = read::<lsp::DidChangeWatchedFilesParams>(params)?.changes;
+                let events = parse::<lsp::DidChangeWatchedFilesParams>(params)?.changes;
                 let paths =
                     events.iter().filter_map(|event| uri::to_path(&event.uri)).map(|path| real_path(&path));
                 paths.filter(|path| self.diagnostics.depends_on(path)).collect()
             }
             "workspace/didChangeWorkspaceFolders" => {
-                let event = read::<lsp::DidChangeWorkspaceFoldersParams>(params)?.event;
+                let event = parse::<lsp::DidChangeWorkspaceFoldersParams>(params)?.event;
                 let path = |folder: &lsp::WorkspaceFolder| uri::to_path(&folder.uri);
                 event.removed.iter().filter_map(path).for_each(|folder| projects.remove_folder(&folder));
                 event.added.iter().filter_map(path).for_each(|folder| projects.add_folder(folder));
@@ -177,46 +194,45 @@ impl Server {
             _ => Vec::new(),
         };
         for path in changed {
-            projects.forget();
-            self.diagnostics.touch(path);
+            projects.clear_cache();
+            self.diagnostics.mark_dirty(path);
         }
         Ok(())
     }
 
-    fn change(&mut self, params: lsp::DidChangeTextDocumentParams) -> Result<(), Refusal> {
+    fn change(&mut self, params: lsp::DidChangeTextDocumentParams) -> Result<(), RequestError> {
         let Workspace { documents, projects, .. } = &mut self.workspace;
         let uri = &params.text_document.text_document_identifier.uri;
         let sources = documents.change(uri, params.text_document.version, params.content_changes);
         let [before, after] = sources.ok_or_else(|| not_open(uri))?;
         if projects.may_move(&after.path, &before.text, &after.text) {
-            projects.forget();
+            projects.clear_cache();
         }
-        self.diagnostics.touch(after.path.clone());
+        self.diagnostics.mark_dirty(after.path.clone());
         Ok(())
     }
 
-    /// Reads only what it needs, so that an odd capability cannot keep the server from starting.
+    /// Reads only the params that are needed, so that an odd capability cannot keep the server from starting.
     fn initialize(&mut self, params: &Value) -> Value {
         let list = |pointer| params.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-        let is_utf8 = list("/capabilities/general/positionEncodings")
-            .find(|name| *name == "utf-8" || *name == "utf-16")
-            .is_some_and(|name| name == "utf-8");
-        self.workspace.documents.encoding = if is_utf8 { Encoding::Utf8 } else { Encoding::Utf16 };
-        self.can_watch_files = params
-            .pointer("/capabilities/workspace/didChangeWatchedFiles/dynamicRegistration")
-            == Some(&json!(true));
+        let mut encodings = list("/capabilities/general/positionEncodings").filter_map(Value::as_str);
+        let is_utf8 = encodings.find(|name| matches!(*name, "utf-8" | "utf-16")) == Some("utf-8");
+        self.workspace.documents.encoding =
+            if is_utf8 { PositionEncoding::Utf8 } else { PositionEncoding::Utf16 };
+        let watching = params.pointer("/capabilities/workspace/didChangeWatchedFiles/dynamicRegistration");
+        self.can_watch_files = watching == Some(&json!(true));
         let mut folders: Vec<_> = list("/workspaceFolders").filter_map(|folder| folder.get("uri")).collect();
         folders.extend(params.get("rootUri").filter(|_| folders.is_empty()));
         for folder in folders.into_iter().filter_map(|uri| uri::to_path(&Uri(uri.as_str()?.to_owned()))) {
             self.workspace.projects.add_folder(folder);
         }
         for project in list("/initializationOptions/projects") {
-            if !project.as_str().is_some_and(|path| self.workspace.projects.name(Path::new(path))) {
+            if !project.as_str().is_some_and(|path| self.workspace.projects.add_project(Path::new(path))) {
                 self.warnings
                     .push(format!("`projects` names {project}, which is not a path in the workspace"));
             }
         }
-        self.stage = Stage::Running;
+        self.stage = Lifecycle::Running;
         json!({
             "serverInfo": {"name": "promptplan", "version": env!("CARGO_PKG_VERSION")},
             "capabilities": {
@@ -230,92 +246,77 @@ impl Server {
                 "codeActionProvider": {"codeActionKinds": ["quickfix"]},
                 "documentFormattingProvider": true,
                 "documentSymbolProvider": true,
-                "semanticTokensProvider": {"legend": {"tokenTypes": highlight::LEGEND, "tokenModifiers": []}, "full": true},
+                "semanticTokensProvider": {"legend": {"tokenTypes": highlight::TokenClass::VARIANTS, "tokenModifiers": []}, "full": true},
                 "workspace": {"workspaceFolders": {"supported": true, "changeNotifications": true}},
             },
         })
     }
 
-    fn start(&mut self) {
-        self.warnings.drain(..).for_each(|warning| show(lsp::MessageType::Warning, warning));
+    fn on_initialized(&mut self) {
+        self.warnings.drain(..).for_each(|warning| show_message(lsp::MessageType::Warning, warning));
         if std::mem::take(&mut self.can_watch_files) {
             // A template file may have any name.
             let options = json!({"watchers": [{"globPattern": "**/*"}]});
             let watch = json!({"id": "files", "method": "workspace/didChangeWatchedFiles", "registerOptions": options});
-            transport::send(Request::new(
-                0.into(),
-                "client/registerCapability".to_owned(),
-                json!({"registrations": [watch]}),
-            ));
+            let params = json!({"registrations": [watch]});
+            transport::send(Request::new(0.into(), "client/registerCapability".to_owned(), params));
         }
     }
 
-    /// An open file, or else what is on the disk.
-    fn source(&self, uri: &Uri) -> Result<Rc<Source>, Refusal> {
+    /// The text of an open file, or else of the file on disk.
+    fn source(&self, uri: &Uri) -> Result<Rc<TextFile>, RequestError> {
         self.workspace.documents.find_or_read(uri).ok_or_else(|| not_open(uri))
     }
 
-    /// A file that does not parse is left alone. Its diagnostics say why, and it may be formatted at each save.
-    fn format(&self, uri: &Uri) -> Result<Option<Vec<TextEdit>>, Refusal> {
-        let source = self.source(uri)?;
-        let open = self.workspace.documents.get(&source.path).map(|open| &*open.written);
-        let written = open.map_or(&*source.text, |written| crate::plan::without_bom(written));
-        let formatted = disk::is_kdl(&source.path).then(|| syntax::format(written).ok()).flatten();
-        Ok(formatted.map(|new_text| {
-            Vec::from_iter(
-                (new_text != written)
-                    .then(|| TextEdit { range: source.range(0..source.text.len()), new_text }),
-            )
-        }))
+    /// Formats a file. A syntax error gives no edits and no error: diagnostics already report it, and an editor may
+    /// format at each save.
+    fn format(&self, source: &TextFile) -> Option<Vec<TextEdit>> {
+        let open = self.workspace.documents.get(&source.path).map(|open| &*open.raw_text);
+        let old_text = open.map_or(&*source.text, crate::plan::without_bom);
+        let new_text = disk::is_kdl(&source.path).then(|| syntax::format(old_text))?.ok()?;
+        let range = source.range(0..source.text.len());
+        Some(if new_text == old_text { Vec::new() } else { vec![TextEdit { range, new_text }] })
     }
 
-    fn highlight(&mut self, uri: &Uri) -> Result<lsp::SemanticTokens, Refusal> {
-        let source = self.source(uri)?;
-        let marks = if disk::is_kdl(&source.path) {
-            highlight::of_kdl(&Outline::of(&source.text))
-        } else if self
-            .workspace
-            .index_around(&source.path)
-            .iter()
-            .any(|checked| checked.is_template(&source.path))
-        {
+    fn highlight(&mut self, source: &TextFile) -> lsp::SemanticTokens {
+        let highlights = if disk::is_kdl(&source.path) {
+            highlight::of_kdl(&KdlOutline::of(&source.text))
+        } else if is_template(&self.workspace.index_projects_of(&source.path), &source.path) {
             highlight::of_template(&source.text)
         } else {
             Vec::new()
         };
-        Ok(highlight::encode(&source, marks))
+        highlight::encode(source, highlights)
     }
 }
 
-fn read<T: DeserializeOwned>(params: Value) -> Result<T, Refusal> {
+fn parse<T: DeserializeOwned>(params: Value) -> Result<T, RequestError> {
     serde_json::from_value(params).map_err(|error| (ErrorCode::InvalidParams, format!("bad params: {error}")))
 }
 
-fn result(value: impl Serialize) -> Result<Value, Refusal> {
+fn to_json(value: impl Serialize) -> Result<Value, RequestError> {
     serde_json::to_value(value).map_err(|error| (ErrorCode::InternalError, error.to_string()))
 }
 
-fn not_open(uri: &Uri) -> Refusal {
+fn not_open(uri: &Uri) -> RequestError {
     (ErrorCode::InvalidParams, format!("{} is not open", quoted(&uri.0)))
 }
 
-/// A bug in one answer must not cost the user the server.
-fn surviving<T>(work: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+/// Turns a panic into an error, so that a bug in one handler does not take the server down.
+fn catch_panic<T>(work: impl FnOnce() -> Result<T, RequestError>) -> Result<T, RequestError> {
     let crashed =
         |_| Err((ErrorCode::InternalError, "the server crashed, which is a bug in promptplan".to_owned()));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed)
 }
 
-fn log_failure(method: &str, outcome: Result<(), Refusal>) {
+fn log_failure(method: &str, outcome: Result<(), RequestError>) {
     if let Err((_, why)) = outcome {
         let message = format!("{}: {why}", quoted(method));
-        transport::notify(
-            "window/logMessage",
-            lsp::LogMessageParams { kind: lsp::MessageType::Error, message },
-        );
+        let params = lsp::LogMessageParams { kind: lsp::MessageType::Error, message };
+        transport::notify("window/logMessage", params);
     }
 }
 
-fn show(kind: lsp::MessageType, message: String) {
+fn show_message(kind: lsp::MessageType, message: String) {
     transport::notify("window/showMessage", lsp::ShowMessageParams { kind, message });
 }

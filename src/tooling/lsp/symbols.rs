@@ -2,13 +2,13 @@
 
 use gen_lsp_types::{DocumentSymbol, SymbolKind};
 
-use super::outline::{Node, Outline};
-use super::source::Source;
+use super::outline::{KdlOutline, OutlineNode};
+use super::text_file::TextFile;
 use crate::compiler::syntax::Kind;
 
-pub(super) fn of(source: &Source) -> Vec<DocumentSymbol> {
+pub(super) fn of(source: &TextFile) -> Vec<DocumentSymbol> {
     let mut symbols: Vec<DocumentSymbol> = Vec::new();
-    let outline = Outline::of(&source.text);
+    let outline = KdlOutline::of(&source.text);
     let mut last_top = None;
     for (index, node) in outline.nodes.iter().enumerate() {
         let Some(symbol) = symbol(source, node) else { continue };
@@ -24,9 +24,9 @@ pub(super) fn of(source: &Source) -> Vec<DocumentSymbol> {
     symbols
 }
 
-fn symbol(source: &Source, node: &Node<'_>) -> Option<DocumentSymbol> {
+fn symbol(source: &TextFile, node: &OutlineNode<'_>) -> Option<DocumentSymbol> {
     let kind = node.kind()?;
-    let shown = match kind {
+    let symbol_kind = match kind {
         Kind::Type => SymbolKind::Struct,
         Kind::Enum => SymbolKind::Enum,
         Kind::Field | Kind::Param | Kind::ToolParam => SymbolKind::Field,
@@ -49,7 +49,7 @@ fn symbol(source: &Source, node: &Node<'_>) -> Option<DocumentSymbol> {
     let symbol = DocumentSymbol {
         name: name.as_str().to_owned(),
         detail: Some(detail.join(" ")).filter(|detail| !detail.is_empty()),
-        kind: shown,
+        kind: symbol_kind,
         tags: None,
         deprecated: None,
         range: source.range(node.name.start..node.end),

@@ -14,18 +14,19 @@ use crate::tooling::limits::FILE_BYTES;
 const MESSAGE_BYTES: u64 = 8 * FILE_BYTES as u64;
 const HEADER_BYTES: u64 = 8 * 1024;
 
-/// What was sent in place of a message.
-pub(super) struct Malformed {
+/// Input that is not a valid message, with the error to respond with.
+pub(super) struct MalformedMessage {
     id: Value,
     code: ErrorCode,
     message: String,
 }
 
-/// Gives nothing once the input has ended.
-pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed>> {
-    let malformed = |code, message: String| Malformed { id: Value::Null, code, message };
+/// Reads the next message. Returns `None` once the input has ended.
+pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, MalformedMessage>> {
+    let malformed = |code, message: String| MalformedMessage { id: Value::Null, code, message };
     let length = read_length(input)?;
-    let (mut content, mut body) = (input.take(length), Vec::new());
+    let mut content = input.take(length);
+    let mut body = Vec::new();
     if length > MESSAGE_BYTES {
         io::copy(&mut content, &mut io::sink()).ok()?;
         let limit = crate::tooling::limits::mebibytes(MESSAGE_BYTES as usize);
@@ -40,9 +41,10 @@ pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed
         match json.is_object().then(|| serde_json::from_value(json).ok()).flatten() {
             // Read as a notification, a request whose id does not fit would never be answered.
             Some(message) if id.is_null() || !matches!(message, Message::Notification(_)) => Ok(message),
-            _ => Err(Malformed {
+            _ => Err(MalformedMessage {
                 id,
-                ..malformed(ErrorCode::InvalidRequest, "this is not a request".to_owned())
+                code: ErrorCode::InvalidRequest,
+                message: "this is not a request".to_owned(),
             }),
         }
     }))
@@ -63,7 +65,7 @@ fn read_length(input: &mut impl BufRead) -> Option<u64> {
     }
 }
 
-/// An editor that has stopped reading will also close our input, which is what ends the server.
+/// Ignores write errors: an editor that has stopped reading also closes standard input, which ends the server.
 pub(super) fn send(message: impl Into<Message>) {
     let _ = message.into().write(&mut io::stdout().lock());
 }
@@ -72,8 +74,8 @@ pub(super) fn notify(method: &str, params: impl Serialize) {
     send(Notification::new(method.to_owned(), params));
 }
 
-impl Malformed {
-    /// Answers by hand, as `lsp-server` cannot write a null id.
+impl MalformedMessage {
+    /// Writes the error response by hand, as `lsp-server` cannot write a null id.
     pub fn refuse(self) {
         let error = json!({"code": self.code as i32, "message": self.message});
         let body = json!({"jsonrpc": "2.0", "id": self.id, "error": error}).to_string();

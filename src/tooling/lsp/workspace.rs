@@ -1,4 +1,4 @@
-//! What the editor has open, the projects that those files are in, and what is kept between checks.
+//! The open documents, their projects, and the parse cache that is kept between checks.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use gen_lsp_types::{Location, Uri};
 
-use super::checked::Checked;
-use super::documents::Documents;
-use super::projects::Projects;
-use super::source::Source;
+use super::checked::CheckedProject;
+use super::documents::OpenDocuments;
+use super::projects::ProjectFinder;
+use super::text_file::TextFile;
 use super::uri;
 use crate::compiler::check::Index;
 use crate::compiler::load::{Buffers, Project};
@@ -17,59 +17,56 @@ use crate::compiler::{Fixtures, ParsedFiles, analyse};
 
 #[derive(Default)]
 pub(super) struct Workspace {
-    pub documents: Documents,
-    pub projects: Projects,
+    pub documents: OpenDocuments,
+    pub projects: ProjectFinder,
     parsed: HashMap<PathBuf, ParsedFiles>,
 }
 
 impl Workspace {
     /// The projects that may read a file: its own, and those that import it.
     pub fn projects_of(&mut self, file: &Path) -> Vec<PathBuf> {
-        self.projects.of(file, &self.documents)
+        self.projects.projects_of(file, &self.documents)
     }
 
-    /// Checks a project for its problems alone.
-    pub fn check(&mut self, project: &Path) -> Checked {
+    /// Checks a project without building the name index.
+    pub fn check(&mut self, project: &Path) -> CheckedProject {
         self.run(project, self.documents.buffers(), None)
     }
 
-    /// Checks a project as it would be with `changed` files, and finds what its names mean.
-    pub fn index(&mut self, project: &Path, changed: &Buffers) -> Checked {
+    /// Checks a project with the `changed` buffers applied, and builds the name index.
+    pub fn index(&mut self, project: &Path, changed: &Buffers) -> CheckedProject {
         let mut buffers = self.documents.buffers();
         buffers.extend(changed.clone());
         self.run(project, buffers, Some(Index::default()))
     }
 
-    /// The same for each project of a file, as it is.
-    pub fn index_around(&mut self, file: &Path) -> Vec<Checked> {
+    /// Indexes each project that reads `file`.
+    pub fn index_projects_of(&mut self, file: &Path) -> Vec<CheckedProject> {
         self.projects_of(file).iter().map(|project| self.index(project, &Buffers::new())).collect()
     }
 
-    /// The disk is read each time, so only parsing is saved, and nothing can go stale.
-    fn run(&mut self, path: &Path, buffers: Buffers, mut index: Option<Index>) -> Checked {
+    /// The disk is read each time and only parsing is cached, so nothing can go stale.
+    fn run(&mut self, path: &Path, buffers: Buffers, mut index: Option<Index>) -> CheckedProject {
         let mut project = Project::open(path, buffers);
         let parsed = self.parsed.entry(path.to_owned()).or_default();
         let analysis = analyse(&mut project, parsed, index.as_mut(), Fixtures::Required);
         let files = project.real_files().into_iter().map(|(path, text)| self.documents.source(path, text));
-        Checked {
-            analysis,
-            index: index.unwrap_or_default(),
-            files: files.collect(),
-            consulted: project.consulted,
-        }
+        let files = files.collect();
+        let index = index.unwrap_or_default();
+        CheckedProject { root: path.to_owned(), analysis, index, files, consulted: project.consulted }
     }
 
-    pub fn keep_only(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+    pub fn retain_parsed(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         self.parsed.retain(|project, _| is_wanted(project));
     }
 
-    /// A file by the name that the editor knows it by, or would.
+    /// The URI by which the editor knows a file, or would know it.
     pub fn uri(&self, path: &Path) -> Uri {
         let open = self.documents.get(path).map(|open| open.uri.clone());
-        open.unwrap_or_else(|| uri::from_path(&self.projects.as_in_editor(path)))
+        open.unwrap_or_else(|| uri::from_path(&self.projects.editor_path(path)))
     }
 
-    pub fn location(&self, source: &Source, range: Range<usize>) -> Location {
+    pub fn location(&self, source: &TextFile, range: Range<usize>) -> Location {
         Location { uri: self.uri(&source.path), range: source.range(range) }
     }
 }

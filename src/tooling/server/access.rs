@@ -1,4 +1,4 @@
-//! Who is answered. A web page can reach loopback too, so `Host` and `Origin` are checked with or without a token.
+//! Access control. A web page can reach loopback too, so `Host` and `Origin` are checked with or without a token.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -6,18 +6,18 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 
-use super::refusal::{Code, Refusal};
+use super::error::{ApiError, ErrorCode};
 use crate::runtime::suggest::quoted;
 
-pub(crate) struct Access {
-    /// Hashes compare in constant time, and tell nothing of a token's length.
+pub(crate) struct AccessPolicy {
+    /// The token's hash. Hashes compare in constant time, and reveal nothing of a token's length.
     token: Option<blake3::Hash>,
     hosts: Vec<String>,
 }
 
-impl Access {
-    /// Fails unless it is safe to listen on `address`. A blank token is none.
-    pub fn new(address: SocketAddr, token: &str, hosts: &[String]) -> Result<Access, String> {
+impl AccessPolicy {
+    /// Fails unless it is safe to listen on `address`. A blank token counts as no token.
+    pub fn new(address: SocketAddr, token: &str, hosts: &[String]) -> Result<AccessPolicy, String> {
         let token = Some(token.trim()).filter(|token| !token.is_empty());
         if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err("the token must be one word of printable ASCII".to_owned());
@@ -32,33 +32,31 @@ impl Access {
                 .ok_or_else(|| format!("{} is not a host name like `prompts.internal`", quoted(host)))
         };
         let hosts = hosts.iter().map(name).collect::<Result<_, _>>()?;
-        Ok(Access { token: token.map(|token| blake3::hash(token.as_bytes())), hosts })
+        Ok(AccessPolicy { token: token.map(|token| blake3::hash(token.as_bytes())), hosts })
     }
 
-    /// Turns away what a page of another site sends: under its own name by DNS rebinding, or under ours.
-    pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    /// Rejects requests from another site's page: DNS rebinding by `Host`, and cross-origin calls by `Origin`.
+    pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let mut hosts = headers.get_all(HOST).iter().map(HeaderValue::to_str);
         let (Some(Ok(host)), None) = (hosts.next(), hosts.next()) else {
-            return Err(Refusal::new(Code::BadRequest, "the request must have one `Host` header"));
+            return Err(ApiError::new(ErrorCode::BadRequest, "the request must have one `Host` header"));
         };
-        if !host_name(host).is_some_and(|name| is_never_rebound(&name) || self.hosts.contains(&name)) {
+        if !host_name(host).is_some_and(|name| bypasses_dns(&name) || self.hosts.contains(&name)) {
             let message = format!("the host {} is not allowed; name it with `--allow-host`", quoted(host));
-            return Err(Refusal::new(Code::Forbidden, message));
+            return Err(ApiError::new(ErrorCode::Forbidden, message));
         }
-        let is_own = |origin: &HeaderValue| {
+        let is_same_origin = |origin: &HeaderValue| {
             let site = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
             site.is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
         };
-        if !headers.get_all(ORIGIN).iter().all(is_own) {
-            return Err(Refusal::new(
-                Code::Forbidden,
-                "a web page of another origin cannot call this server",
-            ));
+        if !headers.get_all(ORIGIN).iter().all(is_same_origin) {
+            let message = "a web page of another origin cannot call this server";
+            return Err(ApiError::new(ErrorCode::Forbidden, message));
         }
         Ok(())
     }
 
-    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let Some(expected) = self.token else { return Ok(()) };
         let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let message = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
@@ -66,7 +64,7 @@ impl Access {
             Some(_) => "the bearer token is wrong",
             None => "the request needs the header `Authorization: Bearer TOKEN`",
         };
-        Err(Refusal::new(Code::Unauthorized, message))
+        Err(ApiError::new(ErrorCode::Unauthorized, message))
     }
 }
 
@@ -76,8 +74,8 @@ fn host_name(host: &str) -> Option<String> {
     Some(authority.host().trim_end_matches('.').to_ascii_lowercase())
 }
 
-/// No DNS server has a say in where these lead.
-fn is_never_rebound(name: &str) -> bool {
+/// Whether a name resolves without DNS, and so is safe from DNS rebinding.
+fn bypasses_dns(name: &str) -> bool {
     let in_brackets = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     name == "localhost"
         || name.parse::<Ipv4Addr>().is_ok()
@@ -88,22 +86,22 @@ fn is_never_rebound(name: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn refusal(address: &str, token: &str) -> Option<String> {
-        Access::new(address.parse().unwrap(), token, &[]).err()
+    fn setup_error(address: &str, token: &str) -> Option<String> {
+        AccessPolicy::new(address.parse().unwrap(), token, &[]).err()
     }
 
     #[test]
     fn only_loopback_goes_without_a_token() {
         for address in ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert_eq!(refusal(address, ""), None);
+            assert_eq!(setup_error(address, ""), None);
         }
         for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "[::ffff:192.0.2.1]:1"] {
             let expected = format!(
                 "`{address}` is not loopback, so it needs a token: set `PROMPTPLAN_TOKEN` or use `--token-file`"
             );
-            assert_eq!(refusal(address, ""), Some(expected.clone()));
-            assert_eq!(refusal(address, " \n"), Some(expected));
-            assert_eq!(refusal(address, "secret\n"), None);
+            assert_eq!(setup_error(address, ""), Some(expected.clone()));
+            assert_eq!(setup_error(address, " \n"), Some(expected));
+            assert_eq!(setup_error(address, "secret\n"), None);
         }
     }
 }

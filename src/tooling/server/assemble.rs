@@ -1,4 +1,4 @@
-//! Answers a request for an assembly.
+//! The handler of the assemble route.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::body::{self, AssembleRequest};
-use super::refusal::{Code, Refusal, json};
-use super::{Answer, Server, headers};
+use super::error::{ApiError, ErrorCode, json};
+use super::{ApiResult, HttpServer, headers};
 use crate::engine::{Options, Run};
 use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
@@ -18,13 +18,13 @@ use crate::runtime::conversation::{ConversationState, PrefixReport};
 use crate::runtime::message::Message;
 use crate::runtime::template::tape::Tape;
 
-/// A request whose fields have been checked.
-struct Order<'a> {
+/// The validated fields of an `AssembleRequest`.
+struct AssembleParams<'a> {
     prompt: &'a str,
     provider: Option<Api>,
     state: Option<ConversationState>,
-    /// The id under which it is to wait in the ledger.
-    id: Option<&'a str>,
+    /// The id under which the request waits in the ledger for its usage.
+    request_id: Option<&'a str>,
     trace_id: Option<&'a str>,
 }
 
@@ -46,7 +46,7 @@ pub(super) struct NextRequest<'a> {
     state: &'a ConversationState,
 }
 
-fn for_provider(assembly: &Assembly, request: &Request) -> Response {
+fn provider_response(assembly: &Assembly, request: &Request) -> Response {
     let warnings = [assembly.warnings.clone(), request.warnings.clone(), assembly.cuts()].concat();
     let Some((prefix, state)) = assembly.prefix.as_ref().zip(assembly.state.as_ref()) else {
         let mut response = json(&request.body);
@@ -57,65 +57,71 @@ fn for_provider(assembly: &Assembly, request: &Request) -> Response {
     json(&NextRequest { body: &request.body, headers, warnings, durable: &assembly.durable, prefix, state })
 }
 
-impl Server {
-    /// `parent` is the trace id in the request's headers.
+impl HttpServer {
     pub(super) async fn assemble(
         &self,
         prompt: &str,
         mut request: AssembleRequest,
-        parent: Option<String>,
-    ) -> Answer {
-        let (now, data) = (request.now()?, body::object("data", request.data.take())?);
-        let state = request.state.take().map(|state| body::tree("state", state)).transpose()?;
+        header_trace_id: Option<String>,
+    ) -> ApiResult {
+        let now = request.now()?;
+        let data = body::object("data", request.data.take())?;
+        let state = request.state.take().map(|state| body::to_json("state", state)).transpose()?;
         let state = state.map(ConversationState::from_value).transpose();
         let state =
-            state.map_err(|error| Refusal::new(Code::Data, format!("cannot use `state`: {error}")))?;
-        let trace_id = request.trace_id()?.or(parent.as_deref());
-        let order = Order { prompt, state, provider: request.provider()?, id: request.request()?, trace_id };
-        let Some(id) = request.run()? else {
+            state.map_err(|error| ApiError::new(ErrorCode::Data, format!("cannot use `state`: {error}")))?;
+        let trace_id = body::optional_id("trace_id", &request.trace_id)?.or(header_trace_id.as_deref());
+        let provider = request.provider()?;
+        let request_id = body::optional_id("request", &request.request)?;
+        let params = AssembleParams { prompt, state, provider, request_id, trace_id };
+        let Some(id) = body::optional_id("run", &request.run)? else {
             let run = now.map_or_else(|| self.engine.run(), |now| self.engine.run_at(now));
-            return self.assemble_in(run, data, &order).await;
+            return self.assemble_in(run, data, &params).await;
         };
         let mut lease = self.runs.join(id, now)?;
-        let mut response = self.assemble_in(lease.run.clone(), data, &order).await?;
-        lease.has_answered = true;
-        headers::set(
-            response.headers_mut(),
-            headers::RUN,
-            if lease.is_first { "started" } else { "continued" },
-        );
+        let mut response = self.assemble_in(lease.run.clone(), data, &params).await?;
+        lease.has_succeeded = true;
+        let run_status = if lease.is_first { "started" } else { "continued" };
+        headers::set(response.headers_mut(), headers::RUN, run_status);
         Ok(response)
     }
 
-    async fn assemble_in(&self, run: Run, data: Tape, order: &Order<'_>) -> Answer {
-        let (run, prompt) = (order.trace_id.into_iter().fold(run, Run::with_trace_id), order.prompt);
+    async fn assemble_in(&self, run: Run, data: Tape, params: &AssembleParams<'_>) -> ApiResult {
+        let run = if let Some(id) = params.trace_id { run.with_trace_id(id) } else { run };
+        let prompt = params.prompt;
         let started = Instant::now();
-        let options = Options { state: order.state.as_ref(), ..Options::default() };
+        let options = Options { state: params.state.as_ref(), ..Options::default() };
         let assembled = run.assemble_with(prompt, data, options).await.and_then(|assembly| {
-            let request = order.provider.map(|api| assembly.request(api)).transpose()?;
+            let request = params.provider.map(|api| assembly.request(api)).transpose()?;
             Ok((assembly, request))
         });
-        let (assembled, took) = (assembled.map_err(Refusal::from), started.elapsed());
+        let assembled = assembled.map_err(ApiError::from);
+        let took = started.elapsed();
         match &assembled {
             Ok((assembly, _)) => self.metrics.count_assembly(prompt, "ok", took, &assembly.sources),
-            // The name is the caller's own, and must not become a label.
-            Err(refusal) if refusal.code == Code::NotFound => {}
-            Err(refusal) => self.metrics.count_assembly(prompt, &refusal.code.name(), took, &[]),
+            // An unknown prompt's name comes from the caller, and must not become a metric label.
+            Err(error) if error.code == ErrorCode::NotFound => {}
+            Err(error) => self.metrics.count_assembly(prompt, error.code.name(), took, &[]),
         }
-        assembled.map(|(assembly, request)| self.respond(assembly, request, order))
+        assembled.map(|(assembly, request)| self.respond(assembly, request, params))
     }
 
-    fn respond(&self, mut assembly: Assembly, request: Option<Request>, order: &Order<'_>) -> Response {
+    fn respond(
+        &self,
+        mut assembly: Assembly,
+        request: Option<Request>,
+        params: &AssembleParams<'_>,
+    ) -> Response {
         // A ledger that is down must not take the prompts down with it.
-        if let Some(id) = order.id
+        if let Some(id) = params.request_id
             && let Err(error) =
-                tokio::task::block_in_place(|| self.engine.store_pending(id, &assembly, order.provider))
+                tokio::task::block_in_place(|| self.engine.store_pending(id, &assembly, params.provider))
         {
             tracing::warn!(%error, "a request cannot be recorded");
             assembly.warnings.push(format!("the request cannot be recorded: {error}"));
         }
         let mut response =
-            request.map_or_else(|| json(&assembly), |request| for_provider(&assembly, &request));
+            request.map_or_else(|| json(&assembly), |request| provider_response(&assembly, &request));
         headers::set(response.headers_mut(), headers::PLAN, &assembly.plan);
         response
     }

@@ -1,4 +1,4 @@
-//! The bodies of requests, and how they are read.
+//! Request bodies, and their parsing.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,18 +9,18 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
-use super::refusal::{Code, Refusal};
+use super::error::{ApiError, ErrorCode, bad_request};
 use crate::disk;
 use crate::plan::Api;
 use crate::runtime::suggest::{self, one_line, quoted};
 use crate::runtime::template::tape::{Tape, View};
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
-use crate::tooling::limits::{REQUEST_BYTES, RUN_ID_BYTES, mebibytes};
+use crate::tooling::limits::{REQUEST_BYTES, RUN_ID_BYTES, check_json_items, mebibytes};
 
-const OWN_FORMAT: &str = "json";
-/// The parser's errors quote the value at fault, however long.
-const SHOWN_CHARS: usize = 300;
+const NATIVE_FORMAT: &str = "json";
+/// The length at which a parse error is cut, since serde quotes the offending value in full.
+const MAX_ERROR_CHARS: usize = 300;
 
 /// What to assemble a prompt from.
 #[derive(Deserialize, JsonSchema)]
@@ -38,16 +38,16 @@ pub(super) struct AssembleRequest {
     format: Option<String>,
     /// Requests with one id share a run, which pins the plan, the time and each source's value.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
-    run: Option<String>,
+    pub run: Option<String>,
     /// The conversation's state from the last answer, or `{}` to start one. The answer has the next.
     #[schemars(with = "Option<Map<String, Json>>")]
     pub state: Option<Tape>,
     /// An id of the caller's, under which the request waits in the ledger for `POST /v1/usage`.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
-    request: Option<String>,
+    pub request: Option<String>,
     /// The trace to keep beside it in the ledger, in place of the one in a `traceparent` header.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
-    trace_id: Option<String>,
+    pub trace_id: Option<String>,
 }
 
 /// What a provider reported of a request.
@@ -74,19 +74,15 @@ pub(super) struct InvalidateRequest {
 }
 
 fn formats() -> impl Iterator<Item = &'static str> {
-    [OWN_FORMAT].into_iter().chain(Api::ALL.map(Api::name))
+    [NATIVE_FORMAT].into_iter().chain(Api::ALL.map(Api::name))
 }
 
 fn format_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"enum": formats().map(Some).chain([None]).collect::<Vec<_>>()})
 }
 
-pub(super) fn bad_request(message: impl Into<String>) -> Refusal {
-    Refusal::new(Code::BadRequest, message)
-}
-
 impl AssembleRequest {
-    pub fn now(&self) -> Result<Option<SystemTime>, Refusal> {
+    pub fn now(&self) -> Result<Option<SystemTime>, ApiError> {
         let read = |text: &str| {
             parse_timestamp(text).and_then(|at| at.try_into().ok()).ok_or_else(|| {
                 bad_request("`now` must be a time with its offset, such as `2026-07-25T14:00:00Z`")
@@ -95,31 +91,19 @@ impl AssembleRequest {
         self.now.as_deref().map(read).transpose()
     }
 
-    pub fn provider(&self) -> Result<Option<Api>, Refusal> {
+    pub fn provider(&self) -> Result<Option<Api>, ApiError> {
         let find = |name: &str| {
             Api::ALL.into_iter().find(|api| api.name() == name).ok_or_else(|| {
                 let help = suggest::help(name, "formats", formats().collect::<Vec<&str>>());
                 bad_request(format!("unknown format {}; {help}", quoted(name)))
             })
         };
-        self.format.as_deref().filter(|name| *name != OWN_FORMAT).map(find).transpose()
-    }
-
-    pub fn run(&self) -> Result<Option<&str>, Refusal> {
-        self.run.as_deref().map(|given| id("run", given)).transpose()
-    }
-
-    pub fn request(&self) -> Result<Option<&str>, Refusal> {
-        self.request.as_deref().map(|given| id("request", given)).transpose()
-    }
-
-    pub fn trace_id(&self) -> Result<Option<&str>, Refusal> {
-        self.trace_id.as_deref().map(|given| id("trace_id", given)).transpose()
+        self.format.as_deref().filter(|name| *name != NATIVE_FORMAT).map(find).transpose()
     }
 }
 
-/// A field that must be an object, if it is there.
-pub(super) fn object(field: &str, given: Option<Tape>) -> Result<Tape, Refusal> {
+/// Checks that a field is an object. An absent field is `{}`.
+pub(super) fn object(field: &str, given: Option<Tape>) -> Result<Tape, ApiError> {
     match given {
         None => Ok(Tape::empty_object()),
         Some(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
@@ -127,12 +111,17 @@ pub(super) fn object(field: &str, given: Option<Tape>) -> Result<Tape, Refusal> 
     }
 }
 
-/// A field that is read as a tree.
-pub(super) fn tree(field: &str, given: Tape) -> Result<Json, Refusal> {
-    given.root().to_bounded_json().map_err(|cause| Refusal::new(Code::TooLarge, format!("`{field}` {cause}")))
+/// Converts a field to a JSON tree, within the size limits.
+pub(super) fn to_json(field: &str, given: Tape) -> Result<Json, ApiError> {
+    let json = given.root().to_bounded_json();
+    json.map_err(|cause| ApiError::new(ErrorCode::TooLarge, format!("`{field}` {cause}")))
 }
 
-pub(super) fn id<'a>(field: &str, given: &'a str) -> Result<&'a str, Refusal> {
+pub(super) fn optional_id<'a>(field: &str, given: &'a Option<String>) -> Result<Option<&'a str>, ApiError> {
+    given.as_deref().map(|given| check_id(field, given)).transpose()
+}
+
+pub(super) fn check_id<'a>(field: &str, given: &'a str) -> Result<&'a str, ApiError> {
     match (1..=RUN_ID_BYTES).contains(&given.len()) {
         true => Ok(given),
         false => Err(bad_request(format!("`{field}` must be from 1 to {RUN_ID_BYTES} bytes long"))),
@@ -140,18 +129,17 @@ pub(super) fn id<'a>(field: &str, given: &'a str) -> Result<&'a str, Refusal> {
 }
 
 /// Reads a body within the limits of size and time.
-pub(super) async fn receive(body: Body, timeout: Duration) -> Result<Vec<u8>, Refusal> {
+pub(super) async fn receive(body: Body, timeout: Duration) -> Result<Vec<u8>, ApiError> {
     let too_large = || {
-        Refusal::new(
-            Code::TooLarge,
-            format!("the body is larger than the limit of {}", mebibytes(REQUEST_BYTES)),
-        )
+        let message = format!("the body is larger than the limit of {}", mebibytes(REQUEST_BYTES));
+        ApiError::new(ErrorCode::TooLarge, message)
     };
     if body.size_hint().lower() > REQUEST_BYTES as u64 {
         return Err(too_large());
     }
     let read = async {
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| bad_request("the body is cut short or wrongly encoded"))?;
             if bytes.len() + chunk.len() > REQUEST_BYTES {
@@ -161,14 +149,14 @@ pub(super) async fn receive(body: Body, timeout: Duration) -> Result<Vec<u8>, Re
         }
         Ok(bytes)
     };
-    let late = |_| Refusal::new(Code::Timeout, "the body did not arrive in time");
-    tokio::time::timeout(timeout, read).await.map_err(late)?
+    let timed_out = |_| ApiError::new(ErrorCode::Timeout, "the body did not arrive in time");
+    tokio::time::timeout(timeout, read).await.map_err(timed_out)?
 }
 
-/// Reads a JSON object, whatever the request calls its content. An empty body is `{}`.
-pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Refusal> {
-    crate::tooling::limits::check_json_items(&bytes)
-        .map_err(|cause| Refusal::new(Code::TooLarge, format!("the body is too large: {cause}")))?;
+/// Parses a JSON object, whatever the request's `Content-Type`. An empty body is `{}`.
+pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, ApiError> {
+    check_json_items(&bytes)
+        .map_err(|cause| ApiError::new(ErrorCode::TooLarge, format!("the body is too large: {cause}")))?;
     let text = disk::decode(bytes).map_err(|_| bad_request("the body is not UTF-8"))?;
     let text = if text.trim_ascii().is_empty() { "{}" } else { &text };
     // Serde would also take a list, as the fields in their order.
@@ -178,8 +166,9 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, Refusal> {
     serde_json::from_str(text).map_err(|error| {
         let cause = match error.is_data() {
             true => format!("is not a valid request: {error}"),
-            false => json_input::fault(&error),
+            false => json_input::describe_error(&error),
         };
-        bad_request(format!("the body {}", one_line(&cause.chars().take(SHOWN_CHARS).collect::<String>())))
+        let cause: String = cause.chars().take(MAX_ERROR_CHARS).collect();
+        bad_request(format!("the body {}", one_line(&cause)))
     })
 }

@@ -1,4 +1,4 @@
-//! Accepts connections, ends those whose client keeps us waiting, and stops gracefully.
+//! Accepts connections, times out stalled clients, and shuts down gracefully.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -14,28 +14,30 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Server;
+use super::HttpServer;
 use crate::disk;
 
-/// Further clients wait in the system's queue.
-const MOST_CONNECTIONS: usize = 10_000;
-/// The rest after a failure to accept, which mostly means that file descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+/// Further clients wait in the listen backlog.
+const MAX_CONNECTIONS: usize = 10_000;
+/// The pause after a failed accept, which mostly means that file descriptors have run out.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
 /// How long the remainder of a refused request is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) async fn accept(
     listener: TcpListener,
     router: Router,
-    Server { engine, settings, .. }: &Server,
+    HttpServer { engine, settings, .. }: &HttpServer,
     stop: impl Future<Output = ()>,
 ) {
-    let (mut stop, mut connections, stopping) = (pin!(stop), JoinSet::new(), watch::Sender::new(false));
+    let mut stop = pin!(stop);
+    let mut connections = JoinSet::new();
+    let stopping = watch::Sender::new(false);
     loop {
         tokio::select! {
             () = &mut stop => break,
             Some(_) = connections.join_next() => {}
-            stream = next(&listener), if connections.len() < MOST_CONNECTIONS => {
+            stream = next_stream(&listener), if connections.len() < MAX_CONNECTIONS => {
                 connections.spawn(serve(stream, router.clone(), settings.client_timeout, stopping.subscribe()));
             }
         }
@@ -52,14 +54,14 @@ pub(super) async fn accept(
     }
 }
 
-async fn next(listener: &TcpListener) -> TcpStream {
+async fn next_stream(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => return stream,
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(cause = disk::cause(&error), "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
+                sleep(ACCEPT_BACKOFF).await;
             }
         }
     }
@@ -68,15 +70,16 @@ async fn next(listener: &TcpListener) -> TcpStream {
 async fn serve(
     mut stream: TcpStream,
     router: Router,
-    patience: Duration,
+    client_timeout: Duration,
     mut stopping: watch::Receiver<bool>,
 ) {
     let _ = stream.set_nodelay(true);
-    let (router, is_our_turn) = (TowerToHyperService::new(router), watch::Sender::new(false));
+    let router = TowerToHyperService::new(router);
+    let is_handling = watch::Sender::new(false);
     let service = service_fn(|request| {
-        let is_our_turn = is_our_turn.clone();
-        is_our_turn.send_replace(true);
-        router.call(request).inspect(move |_| _ = is_our_turn.send_replace(false))
+        let is_handling = is_handling.clone();
+        is_handling.send_replace(true);
+        router.call(request).inspect(move |_| _ = is_handling.send_replace(false))
     });
     let exchange = async {
         let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(&mut stream), service));
@@ -90,7 +93,7 @@ async fn serve(
     };
     tokio::select! {
         () = exchange => {}
-        () = stalled(is_our_turn.subscribe(), patience) => return,
+        () = stalled(is_handling.subscribe(), client_timeout) => return,
     }
     // Closing with bytes unread would reset the connection, and the client might never see why it was refused.
     let mut sink = tokio::io::sink();
@@ -100,10 +103,10 @@ async fn serve(
     }
 }
 
-/// Ends once a client has taken too long to read its last answer and send the head of its next request.
-async fn stalled(mut is_our_turn: watch::Receiver<bool>, patience: Duration) {
-    while is_our_turn.wait_for(|ours| !ours).await.is_ok() {
-        if timeout(patience, is_our_turn.changed()).await.is_err() {
+/// Completes once a client has taken too long to read its last response and send the head of its next request.
+async fn stalled(mut is_handling: watch::Receiver<bool>, client_timeout: Duration) {
+    while is_handling.wait_for(|is_handling| !is_handling).await.is_ok() {
+        if timeout(client_timeout, is_handling.changed()).await.is_err() {
             return;
         }
     }

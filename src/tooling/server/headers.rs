@@ -1,4 +1,4 @@
-//! What an answer tells beside its body. A provider's body has no room for anything of ours.
+//! Response headers. They carry this server's metadata, for which a provider's request body has no room.
 
 use std::fmt::Write;
 
@@ -12,9 +12,9 @@ pub(super) const RUN: &str = "promptplan-run";
 pub(super) const WARNINGS: &str = "promptplan-warnings";
 pub(super) const PROVIDER_HEADERS: &str = "promptplan-headers";
 
-/// Some proxies refuse an answer whose headers pass 4 KiB in all.
+/// Some proxies refuse a response whose headers exceed 4 KiB in all.
 const WARNINGS_BYTES: usize = 3_000;
-/// So that one warning always fits, though a character may take twelve bytes.
+/// Small enough that one warning always fits, though an escaped character may take twelve bytes.
 const WARNING_CHARS: usize = 240;
 
 /// `text` must be printable ASCII.
@@ -25,34 +25,36 @@ pub(super) fn set(headers: &mut HeaderMap, name: &'static str, text: &str) {
 }
 
 pub(super) fn set_for_provider(headers: &mut HeaderMap, warnings: &[String], request: &Request) {
-    set(headers, WARNINGS, &ascii(&json!(abridged(warnings))));
-    set(headers, PROVIDER_HEADERS, &ascii(&request.headers.iter().cloned().collect()));
+    set(headers, WARNINGS, &ascii_json(&json!(truncate_warnings(warnings))));
+    set(headers, PROVIDER_HEADERS, &ascii_json(&request.headers.iter().cloned().collect()));
 }
 
-/// As many warnings as fit, and then how many did not.
-fn abridged(warnings: &[String]) -> Vec<String> {
-    let (mut shown, mut bytes) = (Vec::new(), 0);
+/// The warnings that fit in a header, followed by a count of the rest.
+fn truncate_warnings(warnings: &[String]) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut bytes = 0;
     for warning in warnings {
         let mut chars = warning.chars();
         let mut short: String = chars.by_ref().take(WARNING_CHARS).collect();
         short.extend(chars.next().map(|_| '…'));
-        bytes += ascii(&json!(short)).len() + 1;
+        bytes += ascii_json(&json!(short)).len() + 1;
         if bytes > WARNINGS_BYTES {
-            shown.push(format!("and {} more; the format `json` has them all", warnings.len() - shown.len()));
+            kept.push(format!("and {} more; the format `json` has them all", warnings.len() - kept.len()));
             break;
         }
-        shown.push(short);
+        kept.push(short);
     }
-    shown
+    kept
 }
 
-/// JSON in printable ASCII, which every HTTP client reads alike and which cannot end its header.
-fn ascii(json: &Json) -> String {
+/// JSON in printable ASCII, which every HTTP client reads alike and which cannot break out of its header.
+fn ascii_json(json: &Json) -> String {
     let mut out = String::new();
     for unit in json.to_string().encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ b' '..=b'~') => out.push(byte.into()),
-            _ => drop(write!(out, "\\u{unit:04x}")),
+        if let Ok(byte @ b' '..=b'~') = u8::try_from(unit) {
+            out.push(byte.into());
+        } else {
+            let _ = write!(out, "\\u{unit:04x}");
         }
     }
     out

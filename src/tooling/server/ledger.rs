@@ -1,20 +1,20 @@
-//! The routes of the ledger: usage in, and the report out.
+//! The ledger's routes: recording usage, and the cache report.
 
 use axum::extract::State;
 use axum::http::{HeaderMap, Uri};
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use super::body::{self, UsageRequest, bad_request};
-use super::refusal::{Refusal, json};
-use super::{Answer, Server, Shared, work};
+use super::body::{self, UsageRequest};
+use super::error::{ApiError, bad_request, json};
+use super::{ApiResult, HttpServer, ServerState, work};
 use crate::engine::ledger::{Query, ReportedUsage, parse_since};
 use crate::runtime::suggest::{self, quoted};
 
-/// How many runs a report lists, unless asked for another number.
-const LISTED_RUNS: usize = 100;
+/// The default number of runs that a report lists.
+const DEFAULT_RUNS: usize = 100;
 
-/// The parameters of the report, with what each means.
+/// The report's query parameters, as `(name, description)`.
 pub(super) const PARAMETERS: [(&str, &str); 4] = [
     ("since", "Only the requests since this time in RFC 3339, or of this last stretch, such as `24h`."),
     ("prompt", "Only the requests of this prompt."),
@@ -22,29 +22,26 @@ pub(super) const PARAMETERS: [(&str, &str); 4] = [
     ("runs", "How many runs to list. The default is 100. The sums are over all."),
 ];
 
-pub(super) fn usage(server: &Server, UsageRequest { request, usage }: UsageRequest) -> Answer {
-    Ok(json(
-        &server.engine.record_usage(
-            body::id("request", &request)?,
-            ReportedUsage::read(&body::tree("usage", usage)?)?,
-        )?,
-    ))
+pub(super) fn record_usage(server: &HttpServer, UsageRequest { request, usage }: UsageRequest) -> ApiResult {
+    let id = body::check_id("request", &request)?;
+    let usage = ReportedUsage::read(&body::to_json("usage", usage)?)?;
+    Ok(json(&server.engine.record_usage(id, usage)?))
 }
 
-pub(super) async fn report(State(server): Shared, uri: Uri) -> Answer {
-    let query = query(uri.query().unwrap_or_default())?;
-    work::on_a_thread(server, move |server| Ok(json(&server.engine.cache_report_on(&query)?))).await
+pub(super) async fn report(State(server): ServerState, uri: Uri) -> ApiResult {
+    let query = parse_query(uri.query().unwrap_or_default())?;
+    work::blocking(server, move |server| Ok(json(&server.engine.cache_report_on(&query)?))).await
 }
 
-fn query(text: &str) -> Result<Query, Refusal> {
-    let mut query = Query { runs: Some(LISTED_RUNS), ..Query::default() };
+fn parse_query(text: &str) -> Result<Query, ApiError> {
+    let mut query = Query { runs: Some(DEFAULT_RUNS), ..Query::default() };
     for pair in text.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         let value = percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned();
-        let wrong = |help: &str| bad_request(format!("`{name}` cannot be {}; {help}", quoted(&value)));
+        let invalid = |help: &str| bad_request(format!("`{name}` cannot be {}; {help}", quoted(&value)));
         match name {
-            "since" => query.since = Some(parse_since(&value, Timestamp::now()).map_err(wrong)?),
-            "runs" => query.runs = Some(value.parse().map_err(|_| wrong("write a whole number"))?),
+            "since" => query.since = Some(parse_since(&value, Timestamp::now()).map_err(invalid)?),
+            "runs" => query.runs = Some(value.parse().map_err(|_| invalid("write a whole number"))?),
             "prompt" => query.prompt = Some(value),
             "run" => query.run = Some(value),
             _ => {
@@ -56,7 +53,7 @@ fn query(text: &str) -> Result<Query, Refusal> {
     Ok(query)
 }
 
-/// The trace id in a W3C `traceparent`. That standard has a header which is not valid ignored.
+/// The trace id in a W3C `traceparent` header. An invalid header is ignored, as that standard requires.
 pub(super) fn trace_id(headers: &HeaderMap) -> Option<String> {
     let mut all = headers.get_all("traceparent").iter();
     let header = all.next().filter(|_| all.next().is_none())?.to_str().ok()?;

@@ -1,18 +1,18 @@
-//! An engine behind HTTP.
+//! The HTTP server around an engine.
 //!
-//! `connections` speaks to clients, `access` decides who is answered, and `routes` answers them. Connections and
-//! assemblies have a runtime each, so that no amount of assembling holds up a health check.
+//! `connections` accepts clients, `access` authorizes requests, and `routes` handles them. Connections and assemblies
+//! have a runtime each, so that no amount of assembling holds up a health check.
 
 mod access;
 mod assemble;
 mod body;
 mod connections;
+mod error;
 mod headers;
 mod inspector;
 mod ledger;
 mod metrics;
 mod openapi;
-mod refusal;
 mod routes;
 mod runs;
 mod work;
@@ -25,48 +25,49 @@ use axum::response::Response;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-pub(crate) use access::Access;
-pub(crate) use inspector::PAGE as INSPECTOR;
+pub(crate) use access::AccessPolicy;
+pub(crate) use inspector::INSPECTOR_PATH;
 pub(crate) use runs::RunLimits;
 
 use crate::engine::Engine;
 
-type Shared = State<Arc<Server>>;
-type Answer = Result<Response, refusal::Refusal>;
+type ServerState = State<Arc<HttpServer>>;
+type ApiResult = Result<Response, error::ApiError>;
 
-pub(crate) struct Settings {
-    pub access: Access,
+pub(crate) struct ServerSettings {
+    pub access: AccessPolicy,
     /// How long a client may keep the server waiting.
     pub client_timeout: Duration,
-    /// How long requests under way may go on once the server is told to stop.
+    /// How long requests in flight may continue after the stop signal.
     pub stop_timeout: Duration,
     pub run_limits: RunLimits,
     pub has_inspector: bool,
 }
 
-struct Server {
+struct HttpServer {
     engine: Engine,
-    settings: Settings,
-    /// Where the engine works.
+    settings: ServerSettings,
+    /// The runtime on which the engine works.
     workers: Handle,
-    runs: runs::Runs,
+    runs: runs::LiveRuns,
     metrics: metrics::Metrics,
     inspector: inspector::Inspector,
 }
 
-/// Answers requests until `stop` ends, and then lets those under way finish.
+/// Serves requests until `stop` completes, and then lets the requests in flight finish.
 pub(crate) async fn serve(
     listener: TcpListener,
     engine: Engine,
     workers: Handle,
-    settings: Settings,
+    settings: ServerSettings,
     stop: impl Future<Output = ()>,
 ) {
-    let runs = runs::Runs::new(engine.clone(), settings.run_limits);
-    let (metrics, inspector) = Default::default();
-    let server = Arc::new(Server { engine, settings, workers, runs, metrics, inspector });
+    let runs = runs::LiveRuns::new(engine.clone(), settings.run_limits);
+    let metrics = metrics::Metrics::default();
+    let inspector = inspector::Inspector::default();
+    let server = Arc::new(HttpServer { engine, settings, workers, runs, metrics, inspector });
     tokio::select! {
         () = connections::accept(listener, routes::router(server.clone()), &server, stop) => {}
-        () = server.runs.keep_swept() => {}
+        () = server.runs.sweep_forever() => {}
     }
 }

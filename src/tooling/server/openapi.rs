@@ -8,41 +8,37 @@ use serde_json::{Value as Json, json};
 
 use super::assemble::NextRequest;
 use super::body::{AssembleRequest, InvalidateRequest, UsageRequest};
-use super::refusal::{Code, Failure};
+use super::error::ErrorBody;
+use super::error::ErrorCode::{self, *};
 use super::routes::{self, Health, Prompts, Status};
 use super::{headers, ledger};
 use crate::engine::ledger::{Entry, Report};
 use crate::runtime::assembly::Assembly;
 
-const OF_ANY_ROUTE: [Code; 3] = [Code::BadRequest, Code::Unauthorized, Code::Forbidden];
-const OF_A_POST: [Code; 5] = [Code::NotFound, Code::Timeout, Code::TooLarge, Code::Data, Code::Internal];
-const OF_AN_ASSEMBLY: [Code; 6] =
-    [Code::RunConflict, Code::Render, Code::Budget, Code::Target, Code::TooManyRuns, Code::Source];
+const COMMON_ERRORS: [ErrorCode; 3] = [BadRequest, Unauthorized, Forbidden];
+const POST_ERRORS: [ErrorCode; 5] = [NotFound, Timeout, TooLarge, Data, Internal];
+const ASSEMBLY_ERRORS: [ErrorCode; 6] = [RunConflict, Render, Budget, Target, TooManyRuns, Source];
 
 pub(super) fn document() -> Json {
     let settings = SchemaSettings::draft2020_12().with(|s| s.definitions_path = "/components/schemas".into());
-    let mut writer = Writer {
-        requests: settings.clone().for_deserialize().into_generator(),
-        answers: settings.for_serialize().into_generator(),
+    let mut builder = OperationBuilder {
+        request_schemas: settings.clone().for_deserialize().into_generator(),
+        response_schemas: settings.for_serialize().into_generator(),
     };
     let paths = json!({
-        routes::ASSEMBLE: {"post": writer.assemble()},
-        routes::RUN: {"delete": writer.end_run()},
-        routes::INVALIDATE: {"post": writer.invalidate()},
-        routes::USAGE: {"post": writer.usage()},
-        routes::CACHE: {"get": writer.cache()},
-        routes::PROMPTS: {"get": writer.get::<Prompts>("prompts", "The prompts' names")},
-        routes::STATUS: {"get": writer.get::<Status>("status", "Which plan is in use, and why a newer is not")},
-        routes::HEALTH: {"get": writer.health()},
-        routes::METRICS: {"get": writer.metrics()},
-        routes::OPENAPI: {"get": writer.get::<BTreeMap<String, Json>>("openapi", "This document")},
+        routes::ASSEMBLE: {"post": builder.assemble()},
+        routes::RUN: {"delete": builder.end_run()},
+        routes::INVALIDATE: {"post": builder.invalidate()},
+        routes::USAGE: {"post": builder.usage()},
+        routes::CACHE: {"get": builder.cache()},
+        routes::PROMPTS: {"get": builder.get::<Prompts>("prompts", "The prompts' names")},
+        routes::STATUS: {"get": builder.get::<Status>("status", "Which plan is in use, and why a newer is not")},
+        routes::HEALTH: {"get": builder.health()},
+        routes::METRICS: {"get": builder.metrics()},
+        routes::OPENAPI: {"get": builder.get::<BTreeMap<String, Json>>("openapi", "This document")},
     });
-    let schemas: BTreeMap<_, _> = writer
-        .requests
-        .take_definitions(true)
-        .into_iter()
-        .chain(writer.answers.take_definitions(true))
-        .collect();
+    let mut schemas = BTreeMap::from_iter(builder.request_schemas.take_definitions(true));
+    schemas.extend(builder.response_schemas.take_definitions(true));
     json!({
         "openapi": "3.1.0",
         "info": {"title": "promptplan", "version": "1", "description": "The interface of `promptplan serve`."},
@@ -52,9 +48,9 @@ pub(super) fn document() -> Json {
     })
 }
 
-struct Writer {
-    requests: SchemaGenerator,
-    answers: SchemaGenerator,
+struct OperationBuilder {
+    request_schemas: SchemaGenerator,
+    response_schemas: SchemaGenerator,
 }
 
 fn content(schema: impl serde::Serialize) -> Json {
@@ -65,15 +61,15 @@ fn header(description: &str) -> Json {
     json!({"description": description, "schema": {"type": "string"}})
 }
 
-fn parameter(name: &str, place: &str, description: &str) -> Json {
+fn parameter(name: &str, location: &str, description: &str) -> Json {
     let kind = if name == "runs" { "integer" } else { "string" };
-    json!({"name": name, "in": place, "description": description, "schema": {"type": kind}})
+    json!({"name": name, "in": location, "description": description, "schema": {"type": kind}})
 }
 
-impl Writer {
+impl OperationBuilder {
     fn assemble(&mut self) -> Json {
-        let (assembly, next) =
-            (self.answers.subschema_for::<Assembly>(), self.answers.subschema_for::<NextRequest>());
+        let assembly = self.response_schemas.subschema_for::<Assembly>();
+        let next = self.response_schemas.subschema_for::<NextRequest>();
         let provider = json!({"type": "object", "description": "A provider's request body."});
         let success = json!({
             "description": "The assembly, or with a provider's `format`, its request body: alone, or wrapped if there is a `state`",
@@ -92,8 +88,8 @@ impl Writer {
                 {"name": "name", "in": "path", "required": true, "schema": {"type": "string"}},
                 parameter("traceparent", "header", "W3C trace context, whose trace id the ledger keeps."),
             ],
-            "requestBody": {"required": false, "content": content(self.requests.subschema_for::<AssembleRequest>())},
-            "responses": self.responses(200, success, &[&OF_ANY_ROUTE, &OF_A_POST, &OF_AN_ASSEMBLY]),
+            "requestBody": {"required": false, "content": content(self.request_schemas.subschema_for::<AssembleRequest>())},
+            "responses": self.responses(200, success, &[&COMMON_ERRORS, &POST_ERRORS, &ASSEMBLY_ERRORS]),
         })
     }
 
@@ -103,7 +99,7 @@ impl Writer {
             "operationId": "endRun",
             "summary": "End a run, and free the values that it pins",
             "parameters": [{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}],
-            "responses": self.responses(204, success, &[&OF_ANY_ROUTE]),
+            "responses": self.responses(204, success, &[&COMMON_ERRORS]),
         })
     }
 
@@ -112,46 +108,43 @@ impl Writer {
         json!({
             "operationId": "invalidate",
             "summary": "Drop the cached values that an event makes out of date",
-            "requestBody": {"required": true, "content": content(self.requests.subschema_for::<InvalidateRequest>())},
-            "responses": self.responses(204, success, &[&OF_ANY_ROUTE, &OF_A_POST, &[Code::Cache]]),
+            "requestBody": {"required": true, "content": content(self.request_schemas.subschema_for::<InvalidateRequest>())},
+            "responses": self.responses(204, success, &[&COMMON_ERRORS, &POST_ERRORS, &[Cache]]),
         })
     }
 
     fn usage(&mut self) -> Json {
-        let success =
-            json!({"description": "What it cost", "content": content(self.answers.subschema_for::<Entry>())});
+        let success = self.success::<Entry>("What it cost");
         json!({
             "operationId": "recordUsage",
             "summary": "Enter a request in the ledger, with the usage that its provider reported",
-            "requestBody": {"required": true, "content": content(self.requests.subschema_for::<UsageRequest>())},
-            "responses": self.responses(200, success, &[&OF_ANY_ROUTE, &OF_A_POST, &[Code::Ledger]]),
+            "requestBody": {"required": true, "content": content(self.request_schemas.subschema_for::<UsageRequest>())},
+            "responses": self.responses(200, success, &[&COMMON_ERRORS, &POST_ERRORS, &[Ledger]]),
         })
     }
 
     fn cache(&mut self) -> Json {
-        let success =
-            json!({"description": "The report", "content": content(self.answers.subschema_for::<Report>())});
+        let success = self.success::<Report>("The report");
         json!({
             "operationId": "cacheReport",
             "summary": "What the recorded requests cost, and why the provider's cache was missed",
             "parameters": ledger::PARAMETERS.map(|(name, meaning)| parameter(name, "query", meaning)),
-            "responses": self.responses(200, success, &[&OF_ANY_ROUTE, &[Code::Ledger]]),
+            "responses": self.responses(200, success, &[&COMMON_ERRORS, &[Ledger]]),
         })
     }
 
     fn get<T: JsonSchema>(&mut self, id: &str, summary: &str) -> Json {
-        let success = json!({"description": summary, "content": content(self.answers.subschema_for::<T>())});
-        json!({"operationId": id, "summary": summary, "responses": self.responses(200, success, &[&OF_ANY_ROUTE])})
+        let success = self.success::<T>(summary);
+        json!({"operationId": id, "summary": summary, "responses": self.responses(200, success, &[&COMMON_ERRORS])})
     }
 
     fn health(&mut self) -> Json {
-        let success =
-            json!({"description": "It is", "content": content(self.answers.subschema_for::<Health>())});
+        let success = self.success::<Health>("It is");
         json!({
             "operationId": "health",
             "summary": "Whether the server is up",
             "security": [],
-            "responses": self.responses(200, success, &[&[Code::BadRequest, Code::Forbidden]]),
+            "responses": self.responses(200, success, &[&[BadRequest, Forbidden]]),
         })
     }
 
@@ -161,21 +154,22 @@ impl Writer {
         json!({
             "operationId": "metrics",
             "summary": "Counts of requests, assemblies and sources",
-            "responses": self.responses(200, success, &[&OF_ANY_ROUTE]),
+            "responses": self.responses(200, success, &[&COMMON_ERRORS]),
         })
     }
 
-    fn responses(&mut self, status: u16, success: Json, errors: &[&[Code]]) -> BTreeMap<u16, Json> {
+    fn success<T: JsonSchema>(&mut self, description: &str) -> Json {
+        json!({"description": description, "content": content(self.response_schemas.subschema_for::<T>())})
+    }
+
+    fn responses(&mut self, status: u16, success: Json, errors: &[&[ErrorCode]]) -> BTreeMap<u16, Json> {
         let mut codes = BTreeMap::<_, Vec<_>>::new();
         for code in errors.concat() {
             codes.entry(code.status().as_u16()).or_default().push(format!("`{}`", code.name()));
         }
-        let failure = content(self.answers.subschema_for::<Failure>());
+        let failure = content(self.response_schemas.subschema_for::<ErrorBody>());
         let describe = |names: Vec<String>| json!({"description": names.join(", "), "content": failure});
-        codes
-            .into_iter()
-            .map(|(status, names)| (status, describe(names)))
-            .chain([(status, success)])
-            .collect()
+        let failures = codes.into_iter().map(|(status, names)| (status, describe(names)));
+        failures.chain([(status, success)]).collect()
     }
 }

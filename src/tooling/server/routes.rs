@@ -1,4 +1,4 @@
-//! The routes, and what every request goes through.
+//! The routes, and the middleware that every request passes through.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,8 +16,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::body::{self, InvalidateRequest};
-use super::refusal::{Code, Refusal, json};
-use super::{Answer, Server, Shared, headers, inspector, ledger, openapi, work};
+use super::error::{ApiError, ErrorCode, bad_request, json, not_found};
+use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, openapi, work};
 use crate::runtime::suggest::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
@@ -56,49 +56,54 @@ pub(super) struct Health {
     status: &'static str,
 }
 
-pub(super) fn router(server: Arc<Server>) -> Router {
+pub(super) fn router(server: Arc<HttpServer>) -> Router {
     Router::new()
         .route(ASSEMBLE, post(assemble))
         .route(RUN, delete(end_run))
         .route(INVALIDATE, post(invalidate))
-        .route(USAGE, post(|server, body| work::with_body(server, body, ledger::usage)))
+        .route(USAGE, work::post_blocking(ledger::record_usage))
         .route(CACHE, get(ledger::report))
         .route(PROMPTS, get(prompts))
         .route(STATUS, get(status))
-        .route(HEALTH, get(health))
+        .route(HEALTH, get(async || json(&Health { status: "ok" })))
         .route(METRICS, get(metrics))
         .route(OPENAPI, get(async || json(&openapi::document())))
         .merge(if server.settings.has_inspector { inspector::routes() } else { Router::new() })
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(from_fn_with_state(server.clone(), admit_and_record))
+        .layer(from_fn_with_state(server.clone(), authorize_and_record))
         .with_state(server)
 }
 
-/// Only the route's pattern and the error's code are recorded, since a path or a message may hold data.
-async fn admit_and_record(State(server): Shared, request: Request, next: Next) -> Response {
-    let (matched, started) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
-    let (route, access) = (matched.as_ref().map_or("(none)", MatchedPath::as_str), &server.settings.access);
-    let is_open = route == HEALTH || inspector::is_public(route);
-    let check_token = |()| if is_open { Ok(()) } else { access.check_token(request.headers()) };
-    let admitted = access.check_site(request.headers()).and_then(check_token);
+/// Checks access, and then logs and counts the request. Only the route's pattern and the error's code are recorded,
+/// since a path or a message may contain data.
+async fn authorize_and_record(State(server): ServerState, request: Request, next: Next) -> Response {
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let started = Instant::now();
+    let route = matched.as_ref().map_or("(none)", MatchedPath::as_str);
+    let access = &server.settings.access;
+    let is_public = route == HEALTH || inspector::is_public(route);
+    let check_token = |()| if is_public { Ok(()) } else { access.check_token(request.headers()) };
+    let authorized = access.check_site(request.headers()).and_then(check_token);
     let has_body = !request.body().is_end_stream();
-    let is_read = admitted.is_ok() && request.method() == Method::POST && matched.is_some();
-    let mut response = match admitted {
+    let is_read = authorized.is_ok() && request.method() == Method::POST && matched.is_some();
+    let mut response = match authorized {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(error) => error.into_response(),
     };
     headers::set(response.headers_mut(), "cache-control", "no-store");
-    // A connection ends after a body that was not read to its end, and a client's pool must be told.
+    // The connection closes after a body that was not fully read, and a client's pool must be told.
+    let code = response.extensions().get::<ErrorCode>().copied();
     let is_cut_off =
-        matches!(response.extensions().get(), Some(Code::MethodNotAllowed | Code::Timeout | Code::TooLarge));
+        matches!(code, Some(ErrorCode::MethodNotAllowed | ErrorCode::Timeout | ErrorCode::TooLarge));
     if has_body && (!is_read || is_cut_off) {
         headers::set(response.headers_mut(), "connection", "close");
     }
 
     server.metrics.count_request(route, response.status());
-    let (status, took) = (response.status().as_u16(), started.elapsed());
-    let code = response.extensions().get::<Code>().map(|code| code.name());
+    let status = response.status().as_u16();
+    let took = started.elapsed();
+    let code = code.map(ErrorCode::name);
     match response.status().is_server_error() {
         true => tracing::warn!(route, status, code, ?took, "a request failed"),
         false => tracing::debug!(route, status, code, ?took, "a request was answered"),
@@ -107,60 +112,56 @@ async fn admit_and_record(State(server): Shared, request: Request, next: Next) -
 }
 
 async fn assemble(
-    State(server): Shared,
+    State(server): ServerState,
     prompt: Result<Path<String>, PathRejection>,
     headers: HeaderMap,
     body: Body,
-) -> Answer {
-    let Path(prompt) =
-        prompt.map_err(|_| Refusal::new(Code::BadRequest, "the prompt's name is not UTF-8"))?;
+) -> ApiResult {
+    let Path(prompt) = prompt.map_err(|_| bad_request("the prompt's name is not UTF-8"))?;
     let bytes = body::receive(body, server.settings.client_timeout).await?;
-    let parent = ledger::trace_id(&headers);
-    work::while_awaited(server, async move |server| {
-        server.assemble(&prompt, body::parse(bytes)?, parent).await
-    })
-    .await
+    let header_trace_id = ledger::trace_id(&headers);
+    let workers = server.workers.clone();
+    let assemble = async move { server.assemble(&prompt, body::parse(bytes)?, header_trace_id).await };
+    work::cancellable(&workers, assemble).await
 }
 
-async fn end_run(State(server): Shared, id: Result<Path<String>, PathRejection>) -> Answer {
-    let Path(id) = id.map_err(|_| Refusal::new(Code::BadRequest, "the run's id is not UTF-8"))?;
-    server.runs.end(body::id("run", &id)?);
+async fn end_run(State(server): ServerState, id: Result<Path<String>, PathRejection>) -> ApiResult {
+    let Path(id) = id.map_err(|_| bad_request("the run's id is not UTF-8"))?;
+    server.runs.end(body::check_id("run", &id)?);
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-/// Unlike an assembly, it goes on if its caller hangs up: the write that it tells of has happened.
-async fn invalidate(State(server): Shared, body: Body) -> Answer {
+/// Unlike an assembly, an invalidation continues if the client disconnects: the write that it reports has happened.
+async fn invalidate(State(server): ServerState, body: Body) -> ApiResult {
     let bytes = body::receive(body, server.settings.client_timeout).await?;
-    let invalidate = async move |server: Arc<Server>| {
+    let workers = server.workers.clone();
+    let invalidate = async move {
         let InvalidateRequest { event, args } = body::parse(bytes)?;
-        server.engine.invalidate(&event, body::tree("args", body::object("args", args)?)?).await?;
+        server.engine.invalidate(&event, body::to_json("args", body::object("args", args)?)?).await?;
         Ok(StatusCode::NO_CONTENT.into_response())
     };
-    work::to_the_end(server, invalidate).await
+    work::detached(&workers, invalidate).await
 }
 
-async fn prompts(State(server): Shared) -> Response {
+async fn prompts(State(server): ServerState) -> Response {
     json(&Prompts { prompts: server.engine.prompts() })
 }
 
-async fn status(State(server): Shared) -> Response {
+async fn status(State(server): ServerState) -> Response {
     let crate::Status { plan, generation, error } = server.engine.status();
     json(&Status { plan, generation, error: error.map(|error| error.to_string()) })
 }
 
-async fn health() -> Response {
-    json(&Health { status: "ok" })
-}
-
-async fn metrics(State(server): Shared) -> impl IntoResponse {
+async fn metrics(State(server): ServerState) -> impl IntoResponse {
     let page = server.metrics.render(&server.engine.status(), server.runs.usage());
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
 }
 
-async fn unknown_route(uri: Uri) -> Refusal {
-    Refusal::new(Code::NotFound, format!("unknown route {}; `{OPENAPI}` lists them", quoted(uri.path())))
+async fn unknown_route(uri: Uri) -> ApiError {
+    not_found(format!("unknown route {}; `{OPENAPI}` lists them", quoted(uri.path())))
 }
 
-async fn wrong_method(method: Method) -> Refusal {
-    Refusal::new(Code::MethodNotAllowed, format!("this route does not take {}", quoted(method.as_str())))
+async fn wrong_method(method: Method) -> ApiError {
+    let message = format!("this route does not take {}", quoted(method.as_str()));
+    ApiError::new(ErrorCode::MethodNotAllowed, message)
 }

@@ -1,20 +1,20 @@
-//! Runs by the ids that callers give them. A run ends when its caller says so or leaves it idle. It is never
-//! evicted to make room, as its next request would then silently see other values.
+//! The live runs, by the ids that callers give them. A run ends when its caller ends it or leaves it idle. A run is
+//! never evicted to make room, as its next request would then silently see other values.
 
-use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::refusal::{Code, Refusal};
+use super::error::{ApiError, ErrorCode};
 use crate::engine::sources::ValuePool;
 use crate::engine::{Engine, Run};
 use crate::runtime::suggest::quoted;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-/// What a run costs beside its id and its values.
+/// The memory of a run, apart from its id and its values.
 const EMPTY_RUN_BYTES: usize = 768;
 
 #[derive(Clone, Copy)]
@@ -25,62 +25,63 @@ pub(crate) struct RunLimits {
     pub bytes: usize,
 }
 
-pub(super) struct Runs {
+pub(super) struct LiveRuns {
     engine: Engine,
     limits: RunLimits,
     values: Arc<ValuePool>,
-    table: Mutex<Table>,
+    table: Mutex<RunTable>,
 }
 
-struct Table {
-    /// In the order of their last use, so that the lapsed ones are at the end.
-    entries: LruCache<String, Entry>,
-    /// What the entries cost beside their values.
+struct RunTable {
+    /// Ordered by last use, so that the expired runs are at the end.
+    entries: LruCache<String, RunEntry>,
+    /// The memory of the entries, apart from their values.
     bytes: usize,
     started: u64,
     /// Whether the last new run was refused. Only the first refusal is logged.
     is_refusing: bool,
 }
 
-struct Entry {
+struct RunEntry {
     run: Run,
-    /// Tells the run from a later one with the same id.
-    number: u64,
-    /// As its first request gave it.
+    /// Distinguishes the run from a later run with the same id.
+    serial: u64,
+    /// The `now` of the run's first request.
     now: Option<SystemTime>,
-    under_way: usize,
-    has_answered: bool,
+    in_flight: usize,
+    has_succeeded: bool,
     last_used: Instant,
 }
 
-/// One request's hold on a run, which cannot lapse meanwhile.
-pub(super) struct Lease<'a> {
-    runs: &'a Runs,
+/// One request's use of a run. The run cannot expire while a lease exists.
+pub(super) struct RunLease<'a> {
+    runs: &'a LiveRuns,
     id: &'a str,
-    number: u64,
+    serial: u64,
     pub run: Run,
     pub is_first: bool,
-    /// Until a request has succeeded, nobody relies on the run, and it would only pin the failure.
-    pub has_answered: bool,
+    /// Set once the request has succeeded. A run with no success is dropped: nobody relies on it, and it would only
+    /// pin the failure.
+    pub has_succeeded: bool,
 }
 
 fn entry_bytes(id: &str) -> usize {
     EMPTY_RUN_BYTES + 2 * id.len()
 }
 
-impl Table {
+impl RunTable {
     fn remove(&mut self, id: &str) {
         if self.entries.pop(id).is_some() {
             self.bytes -= entry_bytes(id);
         }
     }
 
-    fn remove_lapsed(&mut self, idle: Duration) {
+    fn remove_expired(&mut self, idle: Duration) {
         while let Some((id, oldest)) = self.entries.peek_lru()
             && oldest.last_used.elapsed() >= idle
         {
             let id = id.clone();
-            match self.entries.get_mut(&id).filter(|entry| entry.under_way > 0) {
+            match self.entries.get_mut(&id).filter(|entry| entry.in_flight > 0) {
                 Some(busy) => busy.last_used = Instant::now(),
                 None => self.remove(&id),
             }
@@ -88,21 +89,21 @@ impl Table {
     }
 }
 
-impl Runs {
-    pub fn new(engine: Engine, limits: RunLimits) -> Runs {
-        let table = Table { entries: LruCache::unbounded(), bytes: 0, started: 0, is_refusing: false };
-        Runs { engine, limits, values: Arc::default(), table: Mutex::new(table) }
+impl LiveRuns {
+    pub fn new(engine: Engine, limits: RunLimits) -> LiveRuns {
+        let table = RunTable { entries: LruCache::unbounded(), bytes: 0, started: 0, is_refusing: false };
+        LiveRuns { engine, limits, values: Arc::default(), table: Mutex::new(table) }
     }
 
-    /// The table, with only live runs in it.
-    fn live_table(&self) -> parking_lot::MutexGuard<'_, Table> {
+    /// Locks the table, and removes the expired runs.
+    fn live_table(&self) -> parking_lot::MutexGuard<'_, RunTable> {
         let mut table = self.table.lock();
-        table.remove_lapsed(self.limits.idle);
+        table.remove_expired(self.limits.idle);
         table
     }
 
     /// Joins the run of this id, or starts it.
-    pub fn join<'a>(&'a self, id: &'a str, now: Option<SystemTime>) -> Result<Lease<'a>, Refusal> {
+    pub fn join<'a>(&'a self, id: &'a str, now: Option<SystemTime>) -> Result<RunLease<'a>, ApiError> {
         let table = &mut *self.live_table();
         let is_first = !table.entries.contains(id);
         self.admit(table, is_first)?;
@@ -110,38 +111,32 @@ impl Runs {
             table.bytes += entry_bytes(id);
             table.started += 1;
         }
-        let entry = table.entries.get_or_insert_mut_ref(id, || Entry {
+        let entry = table.entries.get_or_insert_mut_ref(id, || RunEntry {
             run: self.engine.pooled_run(now, &self.values).with_id(id),
-            number: table.started,
+            serial: table.started,
             now,
-            under_way: 0,
-            has_answered: false,
+            in_flight: 0,
+            has_succeeded: false,
             last_used: Instant::now(),
         });
         entry.last_used = Instant::now();
         if now.is_some() && now != entry.now {
             let message = format!("run {} started at another time; leave `now` out", quoted(id));
-            return Err(Refusal::new(Code::RunConflict, message));
+            return Err(ApiError::new(ErrorCode::RunConflict, message));
         }
-        entry.under_way += 1;
-        Ok(Lease {
-            runs: self,
-            id,
-            number: entry.number,
-            run: entry.run.clone(),
-            is_first,
-            has_answered: false,
-        })
+        entry.in_flight += 1;
+        let run = entry.run.clone();
+        Ok(RunLease { runs: self, id, serial: entry.serial, run, is_first, has_succeeded: false })
     }
 
     /// New runs are refused before the bound is reached, which leaves room for the live ones to finish.
-    fn admit(&self, table: &mut Table, is_new: bool) -> Result<(), Refusal> {
+    fn admit(&self, table: &mut RunTable, is_new: bool) -> Result<(), ApiError> {
         let RunLimits { runs, bytes, .. } = self.limits;
-        let room = if is_new { bytes - bytes / 8 } else { bytes };
+        let byte_limit = if is_new { bytes - bytes / 8 } else { bytes };
         let reached = if is_new && table.entries.len() >= runs {
             Some(format!("--max-runs {runs}"))
         } else {
-            (table.bytes + self.values.bytes() >= room).then(|| format!("--run-bytes {bytes}"))
+            (table.bytes + self.values.bytes() >= byte_limit).then(|| format!("--run-bytes {bytes}"))
         };
         if is_new {
             if let Some(limit) = reached.as_ref().filter(|_| !table.is_refusing) {
@@ -151,40 +146,40 @@ impl Runs {
         }
         reached.map_or(Ok(()), |limit| {
             let message = format!("the server has reached `{limit}`; end each run with `DELETE /v1/runs/ID` once its work is done");
-            Err(Refusal::new(Code::TooManyRuns, message))
+            Err(ApiError::new(ErrorCode::TooManyRuns, message))
         })
     }
 
-    /// Ends a run, if it is live. Its requests under way go on.
+    /// Ends a run, if it is live. Its requests in flight continue.
     pub fn end(&self, id: &str) {
         self.table.lock().remove(id);
     }
 
-    /// How many runs are live, and the bytes that they hold.
+    /// The number of live runs, and their memory in bytes.
     pub fn usage(&self) -> (usize, usize) {
         let table = self.live_table();
         (table.entries.len(), table.bytes + self.values.bytes())
     }
 
-    /// Frees the plans and values that lapsed runs pin. It never ends.
-    pub async fn keep_swept(&self) {
+    /// Loops forever, freeing the plans and values that expired runs pin.
+    pub async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            self.table.lock().remove_lapsed(self.limits.idle);
+            self.table.lock().remove_expired(self.limits.idle);
         }
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for RunLease<'_> {
     fn drop(&mut self) {
         let mut table = self.runs.table.lock();
-        let Some(entry) = table.entries.peek_mut(self.id).filter(|entry| entry.number == self.number) else {
+        let Some(entry) = table.entries.peek_mut(self.id).filter(|entry| entry.serial == self.serial) else {
             return;
         };
-        entry.under_way -= 1;
-        entry.has_answered |= self.has_answered;
+        entry.in_flight -= 1;
+        entry.has_succeeded |= self.has_succeeded;
         entry.last_used = Instant::now();
-        if entry.under_way == 0 && !entry.has_answered {
+        if entry.in_flight == 0 && !entry.has_succeeded {
             table.remove(self.id);
         } else {
             table.entries.promote(self.id);
@@ -201,24 +196,22 @@ mod tests {
     const IDLE: Duration = Duration::from_secs(600);
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn runs(most: usize) -> Runs {
+    fn runs(max_runs: usize) -> LiveRuns {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("main.kdl"), "prompt p { user text=hi }").unwrap();
-        Runs::new(
-            Engine::load(folder.path()).unwrap(),
-            RunLimits { idle: IDLE, runs: most, bytes: crate::tooling::limits::RUN_BYTES },
-        )
+        let limits = RunLimits { idle: IDLE, runs: max_runs, bytes: crate::tooling::limits::RUN_BYTES };
+        LiveRuns::new(Engine::load(folder.path()).unwrap(), limits)
     }
 
     /// Makes a request that succeeds, and returns whether it started the run.
-    fn starts(runs: &Runs, id: &str) -> bool {
+    fn starts(runs: &LiveRuns, id: &str) -> bool {
         let mut lease = runs.join(id, None).unwrap();
-        lease.has_answered = true;
+        lease.has_succeeded = true;
         lease.is_first
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_run_lapses_only_when_left_alone_for_the_whole_time() {
+    async fn a_run_expires_only_when_left_alone_for_the_whole_time() {
         let runs = runs(9);
         assert!(starts(&runs, "a"));
         for _ in 0..3 {
@@ -235,15 +228,15 @@ mod tests {
         let runs = runs(1);
         let mut slow = runs.join("a", None).unwrap();
         advance(IDLE * 2).await;
-        assert_eq!(runs.join("b", None).err().unwrap().code, Code::TooManyRuns);
-        slow.has_answered = true;
+        assert_eq!(runs.join("b", None).err().unwrap().code, ErrorCode::TooManyRuns);
+        slow.has_succeeded = true;
         drop(slow);
         advance(IDLE - SECOND).await;
         assert!(!starts(&runs, "a"));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_lapsed_run_makes_room() {
+    async fn an_expired_run_makes_room() {
         let runs = runs(1);
         assert!(starts(&runs, "a"));
         advance(IDLE).await;
@@ -251,10 +244,10 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_lapsed_run_is_freed_without_a_further_request() {
+    async fn an_expired_run_is_freed_without_a_further_request() {
         let runs = runs(9);
         starts(&runs, "a");
-        let _ = tokio::time::timeout(IDLE + SWEEP_INTERVAL * 2, runs.keep_swept()).await;
+        let _ = tokio::time::timeout(IDLE + SWEEP_INTERVAL * 2, runs.sweep_forever()).await;
         assert!(runs.table.lock().entries.is_empty());
     }
 

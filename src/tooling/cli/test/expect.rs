@@ -1,4 +1,4 @@
-//! Whether a request has what a test expects.
+//! Checks an assembly against a test's expectations.
 
 use std::collections::BTreeSet;
 
@@ -10,35 +10,35 @@ use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::TokenCountable;
 use crate::runtime::suggest::{self, quoted};
 
-/// The blocks and groups that left a trace, those that a history has stored included.
-pub(super) fn shown(assembly: &Assembly) -> BTreeSet<&str> {
+/// The names of the blocks and groups that appear in the request, including those stored in a history.
+pub(super) fn shown_blocks(assembly: &Assembly) -> BTreeSet<&str> {
     use BlockStatus::{Clipped, Shortened, Shown};
     let own = assembly.blocks.iter().filter(|block| matches!(block.status, Shown | Shortened | Clipped));
     let stored = assembly.trace().into_iter().flat_map(|trace| &trace.outline.stored);
     own.map(|block| &block.name).chain(stored).map(String::as_str).collect()
 }
 
-/// What is wrong, unless the presence of `name` is as wanted.
-pub(super) fn presence(assembly: &Assembly, subject: Subject, name: &str, is_wanted: bool) -> Option<String> {
-    let word = quoted(name);
+/// Returns a failure message unless `name` is present or absent as `is_wanted` says.
+pub(super) fn check(assembly: &Assembly, subject: Subject, name: &str, is_wanted: bool) -> Option<String> {
+    let label = quoted(name);
     match subject {
-        Subject::Block if shown(assembly).contains(name) == is_wanted => None,
-        Subject::Block if is_wanted => Some(format!("{word} is not shown: {}", why_hidden(assembly, name))),
-        Subject::Block => Some(format!("{word} is shown")),
+        Subject::Block if shown_blocks(assembly).contains(name) == is_wanted => None,
+        Subject::Block if is_wanted => Some(format!("{label} is not shown: {}", why_hidden(assembly, name))),
+        Subject::Block => Some(format!("{label} is shown")),
 
         Subject::Tool if assembly.tools.iter().any(|tool| tool.name == name) == is_wanted => None,
         Subject::Tool if is_wanted => {
             let offered = assembly.tools.iter().map(|tool| tool.name.as_str());
-            Some(format!("the tool {word} is not offered; {}", suggest::help(name, "tools", offered)))
+            Some(format!("the tool {label} is not offered; {}", suggest::help(name, "tools", offered)))
         }
-        Subject::Tool => Some(format!("the tool {word} is offered")),
+        Subject::Tool => Some(format!("the tool {label} is offered")),
 
         Subject::Text => {
             let texts = texts(assembly);
             match (texts.iter().find(|(_, text)| text.contains(name)), is_wanted) {
                 (Some(_), true) | (None, false) => None,
-                (Some((place, _)), false) => Some(format!("{word} is in {place}")),
-                (None, true) => Some(format!("{word} is not in the request{}", near_miss(&texts, name))),
+                (Some((location, _)), false) => Some(format!("{label} is in {location}")),
+                (None, true) => Some(format!("{label} is not in the request{}", near_miss(&texts, name))),
             }
         }
     }
@@ -54,7 +54,7 @@ fn why_hidden(assembly: &Assembly, name: &str) -> &'static str {
     }
 }
 
-/// All that the model reads, each with the name of its place. A cache mark does not interrupt a message's text.
+/// Every text that the model reads, as `(location, text)`. A cache breakpoint does not split a message's text.
 fn texts(assembly: &Assembly) -> Vec<(String, String)> {
     let mut texts = Vec::new();
     for (number, message) in (1..).zip(&assembly.messages) {
@@ -68,7 +68,9 @@ fn texts(assembly: &Assembly) -> Vec<(String, String)> {
     }
     for tool in &assembly.tools {
         let mut strings: Vec<_> = tool.description.iter().map(String::as_str).collect();
-        tool.schema.iter().for_each(|schema| collect_strings(schema, &mut strings));
+        if let Some(schema) = &tool.schema {
+            collect_strings(schema, &mut strings);
+        }
         texts.push((format!("the tool {}", quoted(&tool.name)), strings.join("\n")));
     }
     texts
@@ -86,19 +88,19 @@ fn collect_strings<'a>(json: &'a Json, strings: &mut Vec<&'a str>) {
     }
 }
 
-/// What the request has where the longest start of `wanted` is found, if that is enough to go by.
+/// A hint that quotes the request where the longest prefix of `wanted` occurs. Empty if that prefix is too short.
 fn near_miss(texts: &[(String, String)], wanted: &str) -> String {
-    const SHORTEST_START: usize = 6;
-    const BEFORE: usize = 40;
+    const MIN_PREFIX_CHARS: usize = 6;
+    const CONTEXT_BYTES: usize = 40;
     let find = |end: usize| {
-        let start = wanted.get(..end)?;
-        texts.iter().find_map(|(_, text)| text.get(text.find(start)?..))
+        let prefix = wanted.get(..end)?;
+        texts.iter().find_map(|(_, text)| text.get(text.find(prefix)?..))
     };
-    let ends: Vec<_> = wanted.char_indices().map(|(at, _)| at).skip(SHORTEST_START).collect();
+    let ends: Vec<_> = wanted.char_indices().map(|(at, _)| at).skip(MIN_PREFIX_CHARS).collect();
     let longest = ends.iter().take(ends.partition_point(|end| find(*end).is_some())).next_back();
     let excerpt = longest.and_then(|end| {
         let found = find(*end)?;
-        let from = found.floor_char_boundary(end.saturating_sub(BEFORE));
+        let from = found.floor_char_boundary(end.saturating_sub(CONTEXT_BYTES));
         let line_end = found.get(*end..)?.find('\n').map_or(found.len(), |at| end + at + 1);
         found.get(from..line_end)
     });

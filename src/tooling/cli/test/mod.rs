@@ -1,27 +1,26 @@
-//! `test`.
+//! The `test` command.
 
 mod expect;
 mod offline;
+mod runner;
 mod snapshots;
-mod verdict;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{Failure, output};
-use crate::compiler::diagnostic::Span;
+use super::{CliError, output};
 use crate::compiler::{Compiled, Fixtures, compile_with};
 use crate::disk;
 use crate::engine::Origin;
 use crate::runtime::error::Error;
 use crate::runtime::suggest::{one_line, quoted};
-use offline::Offline;
-use verdict::{Runner, Verdict};
+use offline::OfflineEngine;
+use runner::{TestOutcome, TestRunner};
 
 #[derive(Args)]
-pub(super) struct Test {
+pub(super) struct TestCommand {
     /// A `.kdl` file or a folder of them. Each is a project of its own.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -37,79 +36,74 @@ pub(super) struct Test {
 }
 
 #[derive(Default)]
-struct BlockReports {
+struct TestTotals {
     passed: usize,
     failed: usize,
-    /// Whether something other than a test is at fault.
-    has_fault: bool,
+    /// Set by a failure outside any test: a compile error, a stale snapshot or an unshown block.
+    has_error: bool,
 }
 
-impl Test {
-    pub fn run(self) -> Result<(), Failure> {
+impl TestCommand {
+    pub fn run(self) -> Result<(), CliError> {
         if let Some(plan) = self.paths.iter().find(|path| path.exists() && !Origin::is_project(path)) {
             let name = disk::shown(plan);
-            return Err(Failure::Usage(format!(
-                "`{name}` is no `.kdl` file or folder, and a built plan has no tests"
-            )));
+            let message = format!("`{name}` is no `.kdl` file or folder, and a built plan has no tests");
+            return Err(CliError::Usage(message));
         }
-        let mut block_reports = BlockReports::default();
+        let mut totals = TestTotals::default();
         for path in &self.paths {
-            self.run_project(path, &mut block_reports)?;
+            self.run_project(path, &mut totals)?;
         }
-        match (block_reports.passed + block_reports.failed, &self.filter) {
-            (0, _) if block_reports.has_fault => {}
-            (0, Some(filter)) => output::tell(&format!("error: no test has {} in its name", quoted(filter))),
+        match (totals.passed + totals.failed, &self.filter) {
+            (0, _) if totals.has_error => {}
+            (0, Some(filter)) => output::note(&format!("error: no test has {} in its name", quoted(filter))),
             (0, None) => {
-                output::tell("error: there is no test; declare one with `test \"NAME\" prompt=PROMPT`")
+                output::note("error: there is no test; declare one with `test \"NAME\" prompt=PROMPT`")
             }
-            _ => say(&format!("{} passed, {} failed", block_reports.passed, block_reports.failed))?,
+            _ => print_line(&format!("{} passed, {} failed", totals.passed, totals.failed))?,
         }
-        if block_reports.has_fault || block_reports.failed > 0 || block_reports.passed == 0 {
-            Err(Failure::Reported)
+        if totals.has_error || totals.failed > 0 || totals.passed == 0 {
+            Err(CliError::Reported)
         } else {
             Ok(())
         }
     }
 
-    fn run_project(&self, path: &Path, block_reports: &mut BlockReports) -> Result<(), Error> {
+    fn run_project(&self, path: &Path, totals: &mut TestTotals) -> Result<(), Error> {
         let mut compiled = compile_with(path, Fixtures::Required);
         output::diagnostics(&compiled.diagnostics);
         let Some(plan) = compiled.plan.take() else {
-            block_reports.has_fault = true;
+            totals.has_error = true;
             return Ok(());
         };
         let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        let runner = Runner {
-            offline: Offline::new(plan, &Path::new(".").join(folder))?,
-            folder,
-            update: self.update,
-        };
-        let (filter, mut unshown) =
-            (self.filter.as_deref().unwrap_or_default(), compiled.suite.blocks.clone());
-        say(&disk::shown(path))?;
+        let offline = OfflineEngine::new(plan, &Path::new(".").join(folder))?;
+        let runner = TestRunner { offline, folder, update: self.update };
+        let filter = self.filter.as_deref().unwrap_or_default();
+        let mut unshown = compiled.suite.blocks.clone();
+        print_line(&disk::shown(path))?;
         for test in compiled.suite.tests.iter().filter(|test| test.name.contains(filter)) {
-            let verdict = runner.run(test);
-            *(if verdict.faults.is_empty() {
-                &mut block_reports.passed
-            } else {
-                &mut block_reports.failed
-            }) += 1;
-            unshown.retain(|block| !verdict.shown.contains(block));
-            say(&describe(&test.name, &verdict, &compiled))?;
-            for warning in &verdict.warnings {
+            let outcome = runner.run(test);
+            match outcome.failures.is_empty() {
+                true => totals.passed += 1,
+                false => totals.failed += 1,
+            }
+            unshown.retain(|block| !outcome.shown_blocks.contains(block));
+            print_line(&describe(&test.name, &outcome, &compiled))?;
+            for warning in &outcome.warnings {
                 output::warn(&format!("test {}: {warning}", quoted(&test.name)));
             }
         }
         if self.filter.is_none() {
-            block_reports.has_fault |= !self.sweep(&compiled, folder)?;
-            block_reports.has_fault |= self.deny_unshown && !unshown.is_empty();
+            totals.has_error |= !self.sweep_snapshots(&compiled, folder)?;
+            totals.has_error |= self.deny_unshown && !unshown.is_empty();
             list_unshown(&unshown)?;
         }
         Ok(())
     }
 
-    /// Deals with the stale snapshots, and returns whether none is left.
-    fn sweep(&self, compiled: &Compiled, folder: &Path) -> Result<bool, Error> {
+    /// Reports the stale snapshots, or removes them under `--update`. Returns whether none is left.
+    fn sweep_snapshots(&self, compiled: &Compiled, folder: &Path) -> Result<bool, Error> {
         let claimed = compiled.suite.tests.iter().filter_map(|test| Some(folder.join(test.snapshot()?)));
         let mut is_clean = true;
         for file in snapshots::stale(&compiled.consulted, &claimed.collect::<Vec<_>>()) {
@@ -119,22 +113,24 @@ impl Test {
                 false => Err(format!("no test has `{name}`; run with `--update` to remove it")),
             };
             is_clean &= removed.is_ok();
-            say(&removed.map_or_else(|why| format!("  STALE    {why}"), |()| format!("  removed  {name}")))?;
+            let line =
+                removed.map_or_else(|why| format!("  STALE    {why}"), |()| format!("  removed  {name}"));
+            print_line(&line)?;
         }
         Ok(is_clean)
     }
 }
 
-fn describe(name: &str, verdict: &Verdict, compiled: &Compiled) -> String {
-    let outcome = match verdict {
-        Verdict { faults, .. } if !faults.is_empty() => "FAILED",
-        Verdict { wrote_snapshot: true, .. } => "updated",
+fn describe(name: &str, outcome: &TestOutcome, compiled: &Compiled) -> String {
+    let status = match outcome {
+        TestOutcome { failures, .. } if !failures.is_empty() => "FAILED",
+        TestOutcome { wrote_snapshot: true, .. } => "updated",
         _ => "ok",
     };
-    let place = |at: Span| compiled.debug_info.locate(at).map(|at| format!("{at:?}: ")).unwrap_or_default();
-    let mut text = format!("  {outcome:<7}  {}", one_line(name));
-    for (at, fault) in &verdict.faults {
-        text += &format!("\n    {}{}", place(*at), fault.trim_end_matches('\n').replace('\n', "\n      "));
+    let mut text = format!("  {status:<7}  {}", one_line(name));
+    for (at, failure) in &outcome.failures {
+        let location = compiled.debug_info.locate(*at).map(|at| format!("{at:?}: ")).unwrap_or_default();
+        text += &format!("\n    {location}{}", failure.trim_end_matches('\n').replace('\n', "\n      "));
     }
     text
 }
@@ -144,10 +140,11 @@ fn list_unshown(blocks: &BTreeSet<String>) -> Result<(), Error> {
         return Ok(());
     }
     let names: Vec<_> = blocks.iter().map(|name| quoted(name)).collect();
-    say(&format!("  no test shows {}: {}", output::count(blocks.len(), "block"), names.join(", ")))
+    print_line(&format!("  no test shows {}: {}", output::count(blocks.len(), "block"), names.join(", ")))
 }
 
-/// Names and errors may quote data, and a CI log acts on control characters as a terminal does.
-fn say(line: &str) -> Result<(), Error> {
+/// Prints a line with control characters escaped: names and errors may quote data, and a CI log interprets escape
+/// sequences as a terminal does.
+fn print_line(line: &str) -> Result<(), Error> {
     output::print(&(output::escape_controls(line) + "\n"))
 }

@@ -1,9 +1,10 @@
-//! Assembles a test's prompt, with no driver.
+//! Assembles a test's prompt without running any driver.
 
-use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::compiler::suite::Test;
 use crate::engine::Engine;
@@ -11,38 +12,37 @@ use crate::plan::{Plan, Policy};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest;
+use crate::tooling::cli::start_runtime;
 
 /// Longer than any test, so that no result depends on the machine's speed.
 const TIMEOUT_MILLIS: u64 = 3_600_000;
 
-pub(super) struct Offline {
+pub(super) struct OfflineEngine {
     engine: Engine,
     /// With one thread, fetches end in the order that they were started.
     runtime: tokio::runtime::Runtime,
-    /// The sources that the test under way has tried to fetch.
+    /// The sources that the current test has tried to fetch.
     tried: Arc<Mutex<BTreeSet<String>>>,
 }
 
-impl Offline {
-    /// Nothing is kept from test to test.
-    pub fn new(mut plan: Plan, folder: &Path) -> Result<Offline, Error> {
+impl OfflineEngine {
+    /// Turns off caching, so that no value carries over from one test to the next.
+    pub fn new(mut plan: Plan, folder: &Path) -> Result<OfflineEngine, Error> {
         for source in plan.sources.values_mut() {
             source.policy =
                 Policy { timeout: TIMEOUT_MILLIS, on_error: source.policy.on_error, ..Policy::default() };
         }
         let tried = Arc::<Mutex<BTreeSet<String>>>::default();
-        let noted = tried.clone();
+        let recorder = tried.clone();
         let engine = Engine::offline(plan, folder, move |source| {
-            noted.lock().insert(source.to_owned());
+            recorder.lock().insert(source.to_owned());
             "it is unavailable"
         })?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime
-            .map_err(|error| Error::new(ErrorKind::Setup, format!("cannot start a runtime: {error}")))?;
-        Ok(Offline { engine, runtime, tried })
+        let runtime = start_runtime(tokio::runtime::Builder::new_current_thread())?;
+        Ok(OfflineEngine { engine, runtime, tried })
     }
 
-    /// The inner result is the assembly's. The outer error is a fault of the test, which no `fails` can expect.
+    /// The inner result is the assembly's. The outer error is a mistake in the test, which `fails` cannot expect.
     pub fn assemble(&self, test: &Test) -> Result<Result<Assembly, Error>, Error> {
         let data = test.data()?;
         let assembled = self.runtime.block_on(async {
@@ -52,7 +52,7 @@ impl Offline {
             assembled
         });
         let tried = std::mem::take(&mut *self.tried.lock());
-        // Under `on-error=omit`, a source that was forgotten would pass for a block that is off.
+        // Under `on-error=omit`, a source that the test forgot would look like a block that is off.
         let forgotten: Vec<_> = tried.difference(&test.unavailable).collect();
         if forgotten.is_empty() {
             return Ok(assembled);

@@ -1,7 +1,6 @@
 //! Snapshots: their text and their files.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,54 +11,58 @@ use crate::runtime::message::PartKind;
 use crate::tooling::cli::{output, transcript};
 use crate::tooling::limits::PLAN_BYTES;
 
-/// What `render` prints, and then what else the model or the host would get.
+/// A snapshot's text: the output of `render`, then everything else that the model or the host would get.
 ///
 /// Control characters are escaped, so the file is safe to print and a checkout may change its line ends.
 pub(super) fn text(assembly: &Assembly) -> String {
     let mut text = transcript::text(assembly);
-    let mut add = |title: &str, body: String| write!(text, "\n=== {title} ===\n{body}").unwrap_or(());
+    let mut add_section = |title: &str, body: String| text += &format!("\n=== {title} ===\n{body}");
     for tool in &assembly.tools {
-        tool.schema.iter().for_each(|schema| add(&format!("schema of {}", tool.name), output::json(schema)));
+        if let Some(schema) = &tool.schema {
+            add_section(&format!("schema of {}", tool.name), output::json(schema));
+        }
     }
-    assembly.output.iter().for_each(|schema| add("output", output::json(schema)));
+    if let Some(schema) = &assembly.output {
+        add_section("output", output::json(schema));
+    }
     for message in &assembly.durable {
         let blocks = message.content.iter().filter_map(|part| match &part.kind {
             PartKind::Rendered { name, .. } => Some(format!("{name}\n")),
             _ => None,
         });
-        add(&format!("durable {}", message.role.name()), blocks.collect());
+        add_section(&format!("durable {}", message.role.name()), blocks.collect());
     }
     if !assembly.receipts.is_empty() {
-        add("receipts", output::json(&assembly.receipts));
+        add_section("receipts", output::json(&assembly.receipts));
     }
     output::escape_controls(&text)
 }
 
-/// Nothing if there is no such file.
+/// Returns `None` if the file does not exist.
 pub(super) fn read(file: &Path) -> Result<Option<String>, String> {
     let text = match refuse_links(file).and_then(|()| disk::read(file, PLAN_BYTES)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|error| disk::cause(&error)).and_then(disk::decode),
     };
-    text.map(|text| Some(text.replace("\r\n", "\n"))).map_err(|cause| cannot("read", file, &cause))
+    text.map(|text| Some(text.replace("\r\n", "\n"))).map_err(|cause| error_message("read", file, &cause))
 }
 
 pub(super) fn write(file: &Path, text: &str) -> Result<(), String> {
     let written = refuse_links(file).and_then(|()| disk::replace(file, text.as_bytes()));
-    written.map_err(|error| cannot("write", file, &disk::cause(&error)))
+    written.map_err(|error| error_message("write", file, &disk::cause(&error)))
 }
 
-/// Its folder goes too, if that leaves it empty.
+/// Removes a snapshot, and its folder if that is then empty.
 pub(super) fn remove(file: &Path) -> Result<(), String> {
-    std::fs::remove_file(file).map_err(|error| cannot("remove", file, &disk::cause(&error)))?;
-    file.parent().map(std::fs::remove_dir);
+    std::fs::remove_file(file).map_err(|error| error_message("remove", file, &disk::cause(&error)))?;
+    let _ = file.parent().map(std::fs::remove_dir);
     Ok(())
 }
 
-/// The snapshots that no test has claimed: those beside the project's KDL files, and those whose file is gone.
+/// The snapshots that no test claims, whether beside a KDL file of the project or left by a deleted file.
 pub(super) fn stale(consulted: &BTreeSet<PathBuf>, claimed: &[PathBuf]) -> Vec<PathBuf> {
-    let has = |path: &Path, wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
-    let folders = consulted.iter().filter(|path| disk::is_kdl(path) || has(path, SNAPSHOTS_EXTENSION));
+    let has_ext = |path: &Path, wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
+    let folders = consulted.iter().filter(|path| disk::is_kdl(path) || has_ext(path, SNAPSHOTS_EXTENSION));
     let folders: BTreeSet<_> = folders.map(|path| path.with_extension(SNAPSHOTS_EXTENSION)).collect();
     // One file may be reached by several paths, or in another case.
     let mut seen: HashSet<_> =
@@ -67,12 +70,12 @@ pub(super) fn stale(consulted: &BTreeSet<PathBuf>, claimed: &[PathBuf]) -> Vec<P
     let entries = folders.iter().filter(|folder| !folder.is_symlink()).flat_map(std::fs::read_dir).flatten();
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     files.sort();
-    files.retain(|file| has(file, SNAPSHOT_EXTENSION) && file.is_file() && !file.is_symlink());
+    files.retain(|file| has_ext(file, SNAPSHOT_EXTENSION) && file.is_file() && !file.is_symlink());
     files.retain(|file| file.canonicalize().is_ok_and(|real| seen.insert(real)));
     files
 }
 
-/// Tests run on pull requests, where a link could have us print or replace any file.
+/// Tests run on pull requests, where a symbolic link could make this command print or replace any file.
 fn refuse_links(file: &Path) -> io::Result<()> {
     match file.ancestors().take(2).any(Path::is_symlink) {
         true => Err(io::Error::other("it or its folder is a link")),
@@ -80,6 +83,6 @@ fn refuse_links(file: &Path) -> io::Result<()> {
     }
 }
 
-fn cannot(verb: &str, file: &Path, cause: &str) -> String {
+fn error_message(verb: &str, file: &Path, cause: &str) -> String {
     format!("cannot {verb} `{}`: {cause}", disk::shown(file))
 }

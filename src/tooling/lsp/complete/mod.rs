@@ -1,4 +1,4 @@
-//! Completion. The file is mended before it is checked, so that what is half typed hides nothing.
+//! Completion. The file is repaired before it is checked, so that half-typed text hides no declarations.
 
 mod kdl;
 mod template;
@@ -12,36 +12,36 @@ use gen_lsp_types::{
     MarkupKind, TextEdit,
 };
 
-use super::checked::{Checked, Declared};
-use super::hover::{self, Card};
-use super::source::Source;
+use super::checked::{CheckedProject, DeclaredNode, is_template};
+use super::hover::{self, HoverCard};
+use super::text_file::TextFile;
 use super::workspace::Workspace;
 use crate::compiler::load::Buffers;
 use crate::compiler::syntax::{Element, Kind};
 use crate::disk;
 
-struct Choice {
+struct Candidate {
     label: String,
     kind: ItemKind,
-    /// What to write, if not the label.
+    /// The text to insert, if it differs from the label.
     text: Option<String>,
-    card: Option<Card>,
+    card: Option<HoverCard>,
 }
 
-impl Choice {
-    fn new(label: impl Into<String>, kind: ItemKind) -> Choice {
-        Choice { label: label.into(), kind, text: None, card: None }
+impl Candidate {
+    fn new(label: impl Into<String>, kind: ItemKind) -> Candidate {
+        Candidate { label: label.into(), kind, text: None, card: None }
     }
 
-    fn about(self, card: Card) -> Choice {
-        Choice { card: Some(card), ..self }
+    fn with_card(self, card: HoverCard) -> Candidate {
+        Candidate { card: Some(card), ..self }
     }
 
-    fn words<S: Into<String>>(words: impl IntoIterator<Item = S>, kind: ItemKind) -> Vec<Choice> {
-        words.into_iter().map(|word| Choice::new(word, kind)).collect()
+    fn words<S: Into<String>>(words: impl IntoIterator<Item = S>, kind: ItemKind) -> Vec<Candidate> {
+        words.into_iter().map(|word| Candidate::new(word, kind)).collect()
     }
 
-    fn declared(checked: &Checked, element: &Element) -> Choice {
+    fn declared(checked: &CheckedProject, element: &Element) -> Candidate {
         let kind = match element.kind {
             Kind::Const | Kind::Secret => ItemKind::Constant,
             Kind::Input | Kind::Source | Kind::Param => ItemKind::Variable,
@@ -50,64 +50,66 @@ impl Choice {
             _ => ItemKind::Reference,
         };
         let name = element.name();
-        let held: Vec<_> = checked.index.values.get(&name.inner()).into_iter().flatten().collect();
-        let card = hover::describe(checked, name.as_str(), Some(Declared { element, parent: None }), &held);
-        Choice::new(name.as_str(), kind).about(card)
+        let inferred: Vec<_> = checked.index.values.get(&name.inner()).into_iter().flatten().collect();
+        let card =
+            hover::describe(checked, name.as_str(), Some(DeclaredNode { element, parent: None }), &inferred);
+        Candidate::new(name.as_str(), kind).with_card(card)
     }
 }
 
-/// What could replace a stretch of text.
-type Choices = (Range<usize>, Vec<Choice>);
+/// A range of text, and the candidates to replace it.
+type Completions = (Range<usize>, Vec<Candidate>);
 
-/// A file in which something is being typed.
-struct Typing<'a> {
+/// The file in which completion was requested, and its workspace.
+struct EditContext<'a> {
     workspace: &'a mut Workspace,
     path: &'a Path,
 }
 
-impl Typing<'_> {
+impl EditContext<'_> {
     /// Checks the file's projects as they would be if it held `text`.
-    fn check_as(&mut self, text: String) -> Vec<Checked> {
+    fn check_with_text(&mut self, text: String) -> Vec<CheckedProject> {
         let changed = Buffers::from([(self.path.to_owned(), text.into())]);
         let projects = self.workspace.projects_of(self.path);
         projects.iter().map(|project| self.workspace.index(project, &changed)).collect()
     }
 
-    /// The files and folders beside the last part of a path that is `typed` so far, and that part's length.
-    fn paths(&self, typed: &str) -> (usize, Vec<Choice>) {
+    /// Completes the last component of the path `typed`. Returns that component's length, and the folder's entries.
+    fn paths(&self, typed: &str) -> (usize, Vec<Candidate>) {
         let (folder, name) = typed.rsplit_once('/').unwrap_or(("", typed));
         let entries = self.path.parent().and_then(|here| here.join(folder).read_dir().ok());
         let mut paths: Vec<_> = entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         paths.sort();
-        let choice = |path: &std::path::PathBuf| {
+        let candidate = |path: &std::path::PathBuf| {
             let name =
                 path.file_name()?.to_str().filter(|name| !name.starts_with('.') && path != self.path)?;
-            Some(Choice::new(name, if path.is_dir() { ItemKind::Folder } else { ItemKind::File }))
+            Some(Candidate::new(name, if path.is_dir() { ItemKind::Folder } else { ItemKind::File }))
         };
-        (name.len(), paths.iter().filter_map(choice).collect())
+        (name.len(), paths.iter().filter_map(candidate).collect())
     }
 }
 
-fn declared(projects: &[Checked], is_wanted: impl Fn(&Element) -> bool) -> Vec<Choice> {
+fn declared(projects: &[CheckedProject], is_wanted: impl Fn(&Element) -> bool) -> Vec<Candidate> {
     let all = projects.iter().flat_map(|checked| checked.elements().map(move |element| (checked, element)));
     all.filter(|(_, element)| is_wanted(element))
-        .map(|(checked, element)| Choice::declared(checked, element))
+        .map(|(checked, element)| Candidate::declared(checked, element))
         .collect()
 }
 
-pub(super) fn complete(workspace: &mut Workspace, source: &Source, offset: usize) -> Vec<CompletionItem> {
-    let mut typing = Typing { workspace, path: &source.path };
+pub(super) fn complete(workspace: &mut Workspace, source: &TextFile, offset: usize) -> Vec<CompletionItem> {
+    let mut context = EditContext { workspace, path: &source.path };
     let found = if disk::is_kdl(&source.path) {
-        kdl::complete(&mut typing, &source.text, offset)
+        kdl::complete(&mut context, &source.text, offset)
     } else {
-        let is_template =
-            |projects: &Vec<Checked>| projects.iter().any(|checked| checked.is_template(&source.path));
-        let check = |typing: &mut Typing<'_>, probe| Some(typing.check_as(probe)).filter(is_template);
-        template::complete(&mut typing, source.slice(0..offset), false, check)
+        let check = |context: &mut EditContext<'_>, stub| {
+            Some(context.check_with_text(stub)).filter(|projects| is_template(projects, &source.path))
+        };
+        template::complete(&mut context, source.slice(0..offset), false, check)
     };
-    let Some((range, choices)) = found else { return Vec::new() };
-    let (range, mut seen) = (source.range(range), HashSet::new());
-    let item = |Choice { label, kind, text, card }| {
+    let Some((range, candidates)) = found else { return Vec::new() };
+    let range = source.range(range);
+    let mut seen = HashSet::new();
+    let item = |Candidate { label, kind, text, card }| {
         let (detail, notes) = card.map(|card| (card.heading, card.notes.join("\n\n"))).unzip();
         let notes = notes.filter(|notes| !notes.is_empty());
         let new_text = text.unwrap_or_else(|| label.clone());
@@ -122,5 +124,5 @@ pub(super) fn complete(workspace: &mut Workspace, source: &Source, offset: usize
             ..CompletionItem::default()
         }
     };
-    choices.into_iter().filter(|choice| seen.insert(choice.label.clone())).map(item).collect()
+    candidates.into_iter().filter(|candidate| seen.insert(candidate.label.clone())).map(item).collect()
 }

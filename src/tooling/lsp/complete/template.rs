@@ -1,18 +1,18 @@
-//! Names, fields and filters in a template or an expression.
+//! Completion of names, fields and filters in a template or an expression.
 //!
-//! What is typed so far is cut down to a valid template, a probe, that sets the same names and then reads
-//! [`CURSOR`]. The checker says what could stand there.
+//! The text typed so far is reduced to a stub: a valid template that binds the same names and then reads [`CURSOR`].
+//! The checker reports what could stand there.
 
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
-use super::{Choice, Choices, Typing, declared};
+use super::{Candidate, Completions, EditContext, declared};
 use crate::compiler::check::CURSOR;
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS, Takes};
 use crate::compiler::syntax::Kind;
 use crate::compiler::template;
-use crate::tooling::lsp::checked::Checked;
+use crate::tooling::lsp::checked::CheckedProject;
 use crate::tooling::lsp::hover::{self, BUILT_IN};
-use crate::tooling::lsp::markup::{self, Purpose, Sort, Tag, Usage, Word};
+use crate::tooling::lsp::lexer::{self, NameUsage, TagKind, TagWord, TemplateTag, WordKind};
 
 const STATEMENTS: [&str; 14] = [
     "if", "elif", "else", "endif", "for", "endfor", "break", "continue", "set", "with", "endwith", "include",
@@ -20,8 +20,9 @@ const STATEMENTS: [&str; 14] = [
 ];
 const OPERATORS: [&str; 7] = ["and", "or", "not", "in", "is", "if", "else"];
 
-enum Wanted {
-    /// What the checker offers for this expression, which holds the cursor.
+/// The kind of item that can stand at the cursor.
+enum Expected {
+    /// A name. This variant and the next two carry an expression with [`CURSOR`] in it, for the checker.
     Name(String),
     Field(String),
     Variant(String),
@@ -31,76 +32,79 @@ enum Wanted {
     Path,
 }
 
-/// Completes the end of `typed`. `check` checks the projects with a probe in its place, if it is a template.
+/// Completes the end of `typed`. `check` checks the projects with a stub in place of `typed`, and returns `None` if
+/// the file is not a template.
 pub(super) fn complete<'w>(
-    typing: &mut Typing<'w>,
+    context: &mut EditContext<'w>,
     typed: &str,
     is_expression: bool,
-    check: impl FnOnce(&mut Typing<'w>, String) -> Option<Vec<Checked>>,
-) -> Option<Choices> {
-    let mut tags = if is_expression { vec![markup::expression(typed)] } else { markup::tags(typed) };
-    let mut tag = tags.pop().filter(|tag| tag.closer.is_none() && tag.purpose != Purpose::Comment)?;
-    let is_partial = |word: &mut Word<'_>| {
-        word.range().end == typed.len() && matches!(word.sort, Sort::Name | Sort::UnclosedString)
+    check: impl FnOnce(&mut EditContext<'w>, String) -> Option<Vec<CheckedProject>>,
+) -> Option<Completions> {
+    let mut tags = if is_expression { vec![lexer::expression(typed)] } else { lexer::tags(typed) };
+    let mut tag = tags.pop().filter(|tag| tag.closer.is_none() && tag.kind != TagKind::Comment)?;
+    let is_partial = |word: &mut TagWord<'_>| {
+        word.range().end == typed.len() && matches!(word.kind, WordKind::Name | WordKind::UnclosedString)
     };
     let partial = tag.words.pop_if(is_partial);
-    let quoted = partial.filter(|word| word.sort == Sort::UnclosedString);
+    let quoted = partial.filter(|word| word.kind == WordKind::UnclosedString);
     let mut start = partial.map_or(typed.len(), |word| word.start + usize::from(quoted.is_some()));
-    let wanted = if quoted.is_some() { in_string(typed, &tag, &mut start)? } else { in_code(typed, &tag)? };
+    let expected = if quoted.is_some() { in_string(typed, &tag, &mut start)? } else { in_code(typed, &tag)? };
 
-    let expression = match &wanted {
-        Wanted::Name(code) | Wanted::Field(code) | Wanted::Variant(code) => code,
+    let expression = match &expected {
+        Expected::Name(code) | Expected::Field(code) | Expected::Variant(code) => code,
         _ => "none",
     };
-    let probe = if is_expression { expression.to_owned() } else { probe(typed, &tags, &tag, expression) };
-    let projects = check(typing, probe)?;
-    let choices = match wanted {
-        Wanted::Name(_) => names(&projects, arguments(&tag)),
-        Wanted::Field(_) => offers(&projects, ItemKind::Field),
-        Wanted::Variant(_) => {
-            Choice::words(projects.iter().flat_map(|checked| &checked.index.variants), ItemKind::EnumMember)
-        }
-        Wanted::Table(table) => table.iter().flat_map(filter_names).collect(),
-        Wanted::Words(words) => Choice::words(words.iter().copied(), ItemKind::Keyword),
-        Wanted::Tool => declared(&projects, |element| element.kind == Kind::Tool),
-        Wanted::Path => {
-            let (len, paths) = typing.paths(typed.get(start..)?);
+    let stub = if is_expression { expression.to_owned() } else { stub(typed, &tags, &tag, expression) };
+    let projects = check(context, stub)?;
+    let candidates = match expected {
+        Expected::Name(_) => names(&projects, arguments(&tag)),
+        Expected::Field(_) => checker_candidates(&projects, ItemKind::Field),
+        Expected::Variant(_) => Candidate::words(
+            projects.iter().flat_map(|checked| &checked.index.variants),
+            ItemKind::EnumMember,
+        ),
+        Expected::Table(table) => table.iter().flat_map(filter_names).collect(),
+        Expected::Words(words) => Candidate::words(words.iter().copied(), ItemKind::Keyword),
+        Expected::Tool => declared(&projects, |element| element.kind == Kind::Tool),
+        Expected::Path => {
+            let (len, paths) = context.paths(typed.get(start..)?);
             start = typed.len() - len;
             paths
         }
     };
-    Some((start..typed.len(), choices))
+    Some((start..typed.len(), candidates))
 }
 
-fn in_code(typed: &str, tag: &Tag<'_>) -> Option<Wanted> {
+fn in_code(typed: &str, tag: &TemplateTag<'_>) -> Option<Expected> {
     let last = tag.words.last();
-    let follows_value = last.is_some_and(|word| match word.sort {
-        Sort::Name => tag.usage(tag.words.len() - 1) != Usage::Keyword,
-        Sort::Sign => matches!(word.text, ")" | "]" | "}"),
+    let follows_value = last.is_some_and(|word| match word.kind {
+        WordKind::Name => tag.usage(tag.words.len() - 1) != NameUsage::Keyword,
+        WordKind::Punctuation => matches!(word.text, ")" | "]" | "}"),
         _ => true,
     });
     Some(match tag.usage(tag.words.len()) {
-        Usage::Keyword => Wanted::Words(&STATEMENTS),
-        Usage::Field => {
-            Wanted::Field(format!("{}.{CURSOR}", operand(typed, tag.words.split_last()?.1, false)?))
+        NameUsage::Keyword => Expected::Words(&STATEMENTS),
+        NameUsage::Field => {
+            Expected::Field(format!("{}.{CURSOR}", operand(typed, tag.words.split_last()?.1, false)?))
         }
-        Usage::Filter => Wanted::Table(FILTERS),
-        Usage::Test => Wanted::Table(TESTS),
-        Usage::Target if follows_value && tag.keyword() == Some("for") => Wanted::Words(&["in"]),
-        Usage::Target => return None,
-        _ if follows_value => Wanted::Words(&OPERATORS),
-        _ => Wanted::Name(CURSOR.to_owned()),
+        NameUsage::Filter => Expected::Table(FILTERS),
+        NameUsage::Test => Expected::Table(TESTS),
+        NameUsage::Target if follows_value && tag.keyword() == Some("for") => Expected::Words(&["in"]),
+        NameUsage::Target => return None,
+        _ if follows_value => Expected::Words(&OPERATORS),
+        _ => Expected::Name(CURSOR.to_owned()),
     })
 }
 
-/// What a string literal may hold, whose text begins at `start`. That moves past the fields of a path.
-fn in_string(typed: &str, tag: &Tag<'_>, start: &mut usize) -> Option<Wanted> {
+/// The kind of item expected in a string literal whose text begins at `start`. For a dotted path of fields, `start` is
+/// moved to the last field.
+fn in_string(typed: &str, tag: &TemplateTag<'_>, start: &mut usize) -> Option<Expected> {
     let texts: Vec<_> = tag.words.iter().map(|word| word.text).collect();
     let compared = |signs: usize| operand(typed, tag.words.get(..texts.len() - signs)?, false);
     match texts.as_slice() {
-        ["include"] => return Some(Wanted::Path),
-        [.., "tool", "("] => return Some(Wanted::Tool),
-        [.., "==" | "!="] => return Some(Wanted::Variant(format!("{}.{CURSOR}", compared(1)?))),
+        ["include"] => return Some(Expected::Path),
+        [.., "tool", "("] => return Some(Expected::Tool),
+        [.., "==" | "!="] => return Some(Expected::Variant(format!("{}.{CURSOR}", compared(1)?))),
         _ => {}
     }
     let (open, name) = open_call(&tag.words)?;
@@ -110,19 +114,19 @@ fn in_string(typed: &str, tag: &Tag<'_>, start: &mut usize) -> Option<Wanted> {
     match texts.get(open + 1..)? {
         [] if takes_field_first => {}
         [.., "attribute" | "field", "="] => {}
-        [] if name == "map" => return Some(Wanted::Table(FILTERS)),
-        [] if matches!(name, "select" | "reject") => return Some(Wanted::Table(TESTS)),
-        [_, ","] if name.ends_with("attr") => return Some(Wanted::Table(TESTS)),
+        [] if name == "map" => return Some(Expected::Table(FILTERS)),
+        [] if matches!(name, "select" | "reject") => return Some(Expected::Table(TESTS)),
+        [_, ","] if name.ends_with("attr") => return Some(Expected::Table(TESTS)),
         _ => return None,
     }
     let list = operand(typed, tag.words.get(..open.checked_sub(2)?)?, true)?;
     let path = typed.get(*start..)?.rsplit_once('.').map_or(String::new(), |(path, _)| format!("{path}."));
     *start += path.len();
-    Some(Wanted::Field(format!("({list} | first).{path}{CURSOR}")))
+    Some(Expected::Field(format!("({list} | first).{path}{CURSOR}")))
 }
 
-/// The parenthesis that is still open, and the name before it.
-fn open_call<'a>(words: &[Word<'a>]) -> Option<(usize, &'a str)> {
+/// The index of the innermost unclosed parenthesis, and the name before it.
+fn open_call<'a>(words: &[TagWord<'a>]) -> Option<(usize, &'a str)> {
     let mut depth = 0;
     let open = words.iter().rposition(|word| {
         depth += i32::from(word.text == ")") - i32::from(word.text == "(");
@@ -131,9 +135,10 @@ fn open_call<'a>(words: &[Word<'a>]) -> Option<(usize, &'a str)> {
     Some((open, words.get(open.checked_sub(1)?)?.text))
 }
 
-/// The value that `words` end in: a name with its fields and indexes, and perhaps with its filters.
-fn operand<'a>(typed: &'a str, words: &[Word<'_>], with_filters: bool) -> Option<&'a str> {
-    let (mut depth, mut first) = (0_usize, None::<&Word<'_>>);
+/// The operand at the end of `words`: a name with its fields and indexes, and optionally its filters.
+fn operand<'a>(typed: &'a str, words: &[TagWord<'_>], with_filters: bool) -> Option<&'a str> {
+    let mut depth = 0_usize;
+    let mut first = None::<&TagWord<'_>>;
     for word in words.iter().rev() {
         let next = first.map_or(".", |first| first.text);
         let is_called =
@@ -143,7 +148,7 @@ fn operand<'a>(typed: &'a str, words: &[Word<'_>], with_filters: bool) -> Option
             "." => true,
             "|" => with_filters,
             ")" | "]" | "}" => matches!(next, "." | "|" | "["),
-            _ => word.sort != Sort::Sign && (matches!(next, "." | "|") || is_called),
+            _ => word.kind != WordKind::Punctuation && (matches!(next, "." | "|") || is_called),
         };
         if !belongs {
             break;
@@ -155,13 +160,12 @@ fn operand<'a>(typed: &'a str, words: &[Word<'_>], with_filters: bool) -> Option
     typed.get(first?.start..words.last()?.range().end)
 }
 
-/// A template that prints `expression` where the names of the `earlier` tags and of the `open` one are set.
-fn probe(typed: &str, earlier: &[Tag<'_>], open: &Tag<'_>, expression: &str) -> String {
-    let statement = |words: &[Word<'_>]| {
-        let code = words
-            .first()
-            .zip(words.last())
-            .and_then(|(first, last)| typed.get(first.start..last.range().end));
+/// A template that prints `expression` with the bindings of the `earlier` tags and of the `open` tag in scope.
+fn stub(typed: &str, earlier: &[TemplateTag<'_>], open: &TemplateTag<'_>, expression: &str) -> String {
+    let statement = |words: &[TagWord<'_>]| {
+        let range = words.first().zip(words.last()).map(|(first, last)| first.start..last.range().end);
+        let code = range.and_then(|range| typed.get(range));
+        debug_assert!(code.is_some(), "a statement has at least its keyword");
         format!("{{% {} %}}", code.unwrap_or_default())
     };
     let mut kept: Vec<(String, &str)> = Vec::new();
@@ -183,54 +187,54 @@ fn probe(typed: &str, earlier: &[Tag<'_>], open: &Tag<'_>, expression: &str) -> 
     kept.into_iter().map(|(start, _)| start).chain([format!("{{{{ {expression} }}}}"), ends]).collect()
 }
 
-fn offers(projects: &[Checked], kind: ItemKind) -> Vec<Choice> {
-    let mut choices = Vec::new();
+fn checker_candidates(projects: &[CheckedProject], kind: ItemKind) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
     for checked in projects {
         let declarations = checked.declarations();
         for (name, (at, holding)) in &checked.index.offers {
             let of_declaration = at.and_then(|at| checked.index.values.get(&at)).into_iter().flatten();
-            let held: Vec<_> = holding.as_ref().map_or_else(|| of_declaration.collect(), |held| vec![held]);
+            let inferred: Vec<_> =
+                holding.as_ref().map_or_else(|| of_declaration.collect(), |inferred| vec![inferred]);
             let card = hover::built_in(name).filter(|_| at.is_none() && kind != ItemKind::Field);
             let declared = at.and_then(|at| declarations.get(&at).copied());
-            choices.push(
-                Choice::new(name, kind)
-                    .about(card.unwrap_or_else(|| hover::describe(checked, name, declared, &held))),
-            );
+            let card = card.unwrap_or_else(|| hover::describe(checked, name, declared, &inferred));
+            candidates.push(Candidate::new(name, kind).with_card(card));
         }
     }
-    choices
+    candidates
 }
 
-fn names(projects: &[Checked], arguments: Vec<Choice>) -> Vec<Choice> {
-    let mut choices = offers(projects, ItemKind::Variable);
-    // The checker never came here, as in a declaration that has no name yet.
-    if choices.is_empty() {
-        choices = declared(projects, |value| matches!(value.kind, Kind::Const | Kind::Input | Kind::Source));
+fn names(projects: &[CheckedProject], arguments: Vec<Candidate>) -> Vec<Candidate> {
+    let mut candidates = checker_candidates(projects, ItemKind::Variable);
+    // The checker never reached the cursor, as in a declaration that has no name yet.
+    if candidates.is_empty() {
+        candidates =
+            declared(projects, |value| matches!(value.kind, Kind::Const | Kind::Input | Kind::Source));
     }
     let everywhere = BUILT_IN.iter().filter(|(name, ..)| !matches!(*name, "loop" | "tools"));
-    choices.extend(everywhere.map(|(name, heading, about)| {
+    candidates.extend(everywhere.map(|(name, heading, about)| {
         let kind = if heading.contains('(') { ItemKind::Function } else { ItemKind::Variable };
-        Choice::new(*name, kind).about(hover::Card::new(*heading, about))
+        Candidate::new(*name, kind).with_card(hover::HoverCard::new(*heading, about))
     }));
-    choices.extend(Choice::words(["true", "false", "none", "not"], ItemKind::Keyword));
-    arguments.into_iter().chain(choices).collect()
+    candidates.extend(Candidate::words(["true", "false", "none", "not"], ItemKind::Keyword));
+    arguments.into_iter().chain(candidates).collect()
 }
 
 /// The named arguments of the filter whose call the cursor is in.
-fn arguments(tag: &Tag<'_>) -> Vec<Choice> {
+fn arguments(tag: &TemplateTag<'_>) -> Vec<Candidate> {
     let starts_argument = tag.words.last().is_some_and(|word| matches!(word.text, "(" | ","));
     let call =
-        open_call(&tag.words).filter(|(open, _)| starts_argument && tag.usage(open - 1) == Usage::Filter);
+        open_call(&tag.words).filter(|(open, _)| starts_argument && tag.usage(open - 1) == NameUsage::Filter);
     let name = call.map_or("", |(_, name)| name);
     let params =
         FILTERS.iter().filter(|filter| filter.names.contains(&name)).flat_map(|filter| filter.params);
     let names = params.filter(|param| param.takes != Takes::Clock).map(|param| param.name);
-    let choice =
-        |name: &str| Choice { text: Some(format!("{name}=")), ..Choice::new(name, ItemKind::Property) };
-    names.chain((name == "map").then_some("attribute")).map(choice).collect()
+    let candidate =
+        |name: &str| Candidate { text: Some(format!("{name}=")), ..Candidate::new(name, ItemKind::Property) };
+    names.chain((name == "map").then_some("attribute")).map(candidate).collect()
 }
 
-fn filter_names(filter: &Signature) -> impl Iterator<Item = Choice> {
+fn filter_names(filter: &Signature) -> impl Iterator<Item = Candidate> {
     let names = filter.names.iter().filter(|name| name.starts_with(char::is_alphabetic));
-    names.map(|name| Choice::new(*name, ItemKind::Function).about(hover::of_filter(filter)))
+    names.map(|name| Candidate::new(*name, ItemKind::Function).with_card(hover::of_filter(filter)))
 }

@@ -1,4 +1,4 @@
-//! What changed between two previews, block by block and word by word.
+//! The diff of two previews, by block and by word.
 
 use std::time::Duration;
 
@@ -9,29 +9,29 @@ use similar::{ChangeTag, TextDiff};
 use super::preview::Preview;
 use crate::tooling::report::explain::{Earlier, Owner, Text};
 
-/// After this long a comparison settles for a coarser answer, as two texts may be large and unlike.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// The time after which the diff falls back to a coarser result, as two texts may be large and very different.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// Bytes of unchanged text shown on each side of a change.
-const CONTEXT: usize = 160;
+const CONTEXT_BYTES: usize = 160;
 
 #[derive(Serialize)]
-pub(super) struct Changes {
+pub(super) struct PreviewDiff {
     since: u64,
     summary: String,
-    items: Vec<Change>,
+    items: Vec<OwnerDiff>,
 }
 
 #[derive(Serialize)]
-struct Change {
+struct OwnerDiff {
     #[serde(flatten)]
     owner: Owner,
     how: &'static str,
-    edits: Vec<(Edit, String)>,
+    edits: Vec<(EditKind, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Edit {
+enum EditKind {
     Same,
     Added,
     Removed,
@@ -39,35 +39,39 @@ enum Edit {
     Skipped,
 }
 
-/// None if the two are the same, cache marks included.
-pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<Changes> {
-    let (old, new) = (&earlier.explanation, &now.explanation);
-    let marks = |text: &Text| -> Vec<_> {
+/// Returns `None` if the previews are equal, cache breakpoints included.
+pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
+    let old = &earlier.explanation;
+    let new = &now.explanation;
+    let breakpoints = |text: &Text| -> Vec<_> {
         let marked = text.passages.iter().filter_map(|(passage, _)| Some((passage.cache.clone()?, passage)));
         marked.map(|(lifetime, passage)| (lifetime, passage.place, passage.text.len())).collect()
     };
     let summary = match new.difference(&Earlier::of(old)) {
         Some(difference) => difference.to_string(),
-        None if marks(&old.text) == marks(&new.text) => return None,
+        None if breakpoints(&old.text) == breakpoints(&new.text) => return None,
         None => "the text is the same, but the cache marks have changed".to_owned(),
     };
-    let (old, new) = (texts(&old.text), texts(&new.text));
-    let gone = old.keys().filter(|owner| !new.contains_key(*owner));
+    let old = texts_by_owner(&old.text);
+    let new = texts_by_owner(&new.text);
+    let removed = old.keys().filter(|owner| !new.contains_key(*owner));
     let change = |owner: &&Owner| {
         let (how, edits) = match (old.get(owner), new.get(owner)) {
-            (Some(old), Some(new)) if old != new => ("changed", edits(old, new)),
-            (None, Some(new)) => ("added", vec![(Edit::Added, new.clone())]),
-            (Some(old), None) => ("removed", vec![(Edit::Removed, old.clone())]),
+            (Some(old), Some(new)) if old != new => ("changed", word_edits(old, new)),
+            (None, Some(new)) => ("added", vec![(EditKind::Added, new.clone())]),
+            (Some(old), None) => ("removed", vec![(EditKind::Removed, old.clone())]),
             _ => return None,
         };
-        Some(Change { owner: (*owner).clone(), how, edits })
+        Some(OwnerDiff { owner: (*owner).clone(), how, edits })
     };
-    Some(Changes { since: earlier.id, summary, items: new.keys().chain(gone).filter_map(change).collect() })
+    let items = new.keys().chain(removed).filter_map(change).collect();
+    Some(PreviewDiff { since: earlier.id, summary, items })
 }
 
-/// All the text of each owner. A line break stands for whatever lies between two places where it writes.
-fn texts(text: &Text) -> IndexMap<&Owner, String> {
-    let (mut texts, mut last) = (IndexMap::<_, String>::new(), None);
+/// The whole text of each owner. A line break separates the stretches that are not adjacent in the request.
+fn texts_by_owner(text: &Text) -> IndexMap<&Owner, String> {
+    let mut texts = IndexMap::<_, String>::new();
+    let mut last = None;
     for (passage, stretch, origin) in text.stretches() {
         let here = origin.owner.as_ref().map(|owner| (owner, std::ptr::from_ref(passage)));
         if let Some((owner, _)) = here {
@@ -80,9 +84,10 @@ fn texts(text: &Text) -> IndexMap<&Owner, String> {
     texts
 }
 
-fn edits(old: &str, new: &str) -> Vec<(Edit, String)> {
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_words(old, new);
-    let (mut edits, mut pending) = (Vec::new(), [String::new(), String::new(), String::new()]);
+fn word_edits(old: &str, new: &str) -> Vec<(EditKind, String)> {
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_words(old, new);
+    let mut edits = Vec::new();
+    let mut pending = [String::new(), String::new(), String::new()];
     for change in diff.iter_all_changes() {
         let [removed, added, same] = &mut pending;
         if change.tag() == ChangeTag::Equal {
@@ -103,18 +108,17 @@ fn edits(old: &str, new: &str) -> Vec<(Edit, String)> {
     edits
 }
 
-/// Writes one change and the unchanged text after it, of which only what is near a change is kept.
-fn flush(edits: &mut Vec<(Edit, String)>, [removed, added, same]: [String; 3], is_last: bool) {
-    edits.extend(
-        [(Edit::Removed, removed), (Edit::Added, added)].into_iter().filter(|(_, text)| !text.is_empty()),
-    );
-    let head = if edits.is_empty() { 0 } else { same.floor_char_boundary(CONTEXT) };
+/// Appends one change and the unchanged text after it, which is cut down to the context around changes.
+fn flush(edits: &mut Vec<(EditKind, String)>, [removed, added, same]: [String; 3], is_last: bool) {
+    let changed = [(EditKind::Removed, removed), (EditKind::Added, added)];
+    edits.extend(changed.into_iter().filter(|(_, text)| !text.is_empty()));
+    let head = if edits.is_empty() { 0 } else { same.floor_char_boundary(CONTEXT_BYTES) };
     let tail =
-        if is_last { same.len() } else { same.floor_char_boundary(same.len().saturating_sub(CONTEXT)) };
-    if tail < head + CONTEXT {
-        return edits.push((Edit::Same, same));
+        if is_last { same.len() } else { same.floor_char_boundary(same.len().saturating_sub(CONTEXT_BYTES)) };
+    if tail < head + CONTEXT_BYTES {
+        return edits.push((EditKind::Same, same));
     }
     let [before, after] =
-        [same.split_at(head).0, same.split_at(tail).1].map(|text| (Edit::Same, text.to_owned()));
-    edits.extend([before, (Edit::Skipped, format!("{} bytes that are the same", tail - head)), after]);
+        [same.split_at(head).0, same.split_at(tail).1].map(|text| (EditKind::Same, text.to_owned()));
+    edits.extend([before, (EditKind::Skipped, format!("{} bytes that are the same", tail - head)), after]);
 }

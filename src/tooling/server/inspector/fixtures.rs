@@ -1,4 +1,4 @@
-//! The data on offer: that of each test, and the JSON files in the project's `fixtures` folder.
+//! The fixtures that the page offers: each test's data, and the JSON files in the project's `fixtures` folder.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,18 +11,18 @@ use crate::compiler::suite::Test;
 use crate::engine::{Engine, Origin};
 
 const FOLDER: &str = "fixtures";
-const DEEPEST: usize = 4;
-const MOST_FILES: usize = 1_000;
+const MAX_DEPTH: usize = 4;
+const MAX_FILES: usize = 1_000;
 
 #[derive(Serialize)]
-pub(super) struct Fixture {
+pub(super) struct FixtureItem {
     id: String,
     name: String,
-    /// That of a test. A file suits any.
+    /// The prompt of a test. `None` for a file, which suits any prompt.
     prompt: Option<String>,
 }
 
-pub(super) struct File {
+pub(super) struct FixtureFile {
     pub path: PathBuf,
     /// The page asks often and a fixture may be large, so an edit is noticed by the file's size and time.
     pub version: (u64, Option<SystemTime>),
@@ -32,8 +32,8 @@ pub(super) fn test_id(test: &Test) -> String {
     format!("test:{}", test.name)
 }
 
-/// By path from the project's folder, which is a file's id. A request can name no other file.
-pub(super) fn files(engine: &Engine) -> BTreeMap<String, File> {
+/// The fixture files by id, which is the path from the project's folder. A request can name no other file.
+pub(super) fn files(engine: &Engine) -> BTreeMap<String, FixtureFile> {
     let mut files = BTreeMap::new();
     if let Some(path) = engine.path() {
         collect(&Origin::Path(path.to_owned()).folder().join(FOLDER), FOLDER, 0, &mut files);
@@ -41,15 +41,13 @@ pub(super) fn files(engine: &Engine) -> BTreeMap<String, File> {
     files
 }
 
-/// A link is not followed, as it could lead out of the project.
-fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, File>) {
+/// Symbolic links are not followed, as they could lead out of the project.
+fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, FixtureFile>) {
     let Ok(metadata) = path.symlink_metadata() else { return };
-    if metadata.is_file() && name.ends_with(".json") && files.len() < MOST_FILES {
-        files.insert(
-            name.to_owned(),
-            File { path: path.to_owned(), version: (metadata.len(), metadata.modified().ok()) },
-        );
-    } else if metadata.is_dir() && depth <= DEEPEST {
+    if metadata.is_file() && name.ends_with(".json") && files.len() < MAX_FILES {
+        let version = (metadata.len(), metadata.modified().ok());
+        files.insert(name.to_owned(), FixtureFile { path: path.to_owned(), version });
+    } else if metadata.is_dir() && depth <= MAX_DEPTH {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.sort();
@@ -59,12 +57,12 @@ fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, F
     }
 }
 
-pub(super) fn list(tests: &[Test], files: &BTreeMap<String, File>) -> Vec<Fixture> {
-    let test = |test: &Test| Fixture {
+pub(super) fn list(tests: &[Test], files: &BTreeMap<String, FixtureFile>) -> Vec<FixtureItem> {
+    let test = |test: &Test| FixtureItem {
         id: test_id(test),
         name: test.name.clone(),
         prompt: Some(test.prompt.clone()),
     };
-    let file = |name: &String| Fixture { id: name.clone(), name: name.clone(), prompt: None };
+    let file = |name: &String| FixtureItem { id: name.clone(), name: name.clone(), prompt: None };
     tests.iter().map(test).chain(files.keys().map(file)).collect()
 }

@@ -1,10 +1,10 @@
-//! The inspector: a page, and the routes that it calls. They are the page's own, and no part of the API.
+//! The inspector: a web page, and its private routes, which are not part of the API.
 //!
-//! The page's files hold no data, so they are served without the token, which a browser cannot send when it
-//! opens an address. The page then asks for the token, and sends it with each call.
+//! The page's assets contain no data, so they are served without the token, which a browser cannot send when it opens
+//! an address. The page then asks for the token, and sends it with each call.
 
+mod assets;
 mod changes;
-mod files;
 mod fixtures;
 mod preview;
 mod project;
@@ -14,33 +14,31 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
-use axum::routing::{get, post};
+use axum::routing::get;
 
-pub(super) use files::is_public;
+pub(super) use assets::is_public;
 
-use super::refusal::json;
-use super::{Answer, Server, Shared, work};
+use super::error::json;
+use super::{ApiResult, HttpServer, ServerState, work};
 
-pub(crate) const PAGE: &str = "/inspector/";
+pub(crate) const INSPECTOR_PATH: &str = "/inspector/";
 
 #[derive(Default)]
 pub(super) struct Inspector {
-    project: project::Reader,
-    previews: preview::Recent,
+    project: project::ProjectCache,
+    previews: preview::RecentPreviews,
 }
 
-pub(super) fn routes() -> Router<Arc<Server>> {
-    files::routes()
+pub(super) fn routes() -> Router<Arc<HttpServer>> {
+    assets::routes()
         .route("/inspector/api/project", get(overview))
-        .route("/inspector/api/data", post(|server, body| work::with_body(server, body, preview::data)))
-        .route(
-            "/inspector/api/preview",
-            post(|server, body| work::with_body(server, body, preview::assemble)),
-        )
-        .route("/inspector/api/body", post(|server, body| work::with_body(server, body, preview::body)))
+        .route("/inspector/api/data", work::post_blocking(preview::data))
+        .route("/inspector/api/preview", work::post_blocking(preview::assemble))
+        .route("/inspector/api/body", work::post_blocking(preview::body))
 }
 
-async fn overview(State(server): Shared) -> Answer {
-    let read = |server: &Server| server.inspector.project.read(&server.engine).overview(&server.engine);
-    work::on_a_thread(server, move |server| Ok(json(&read(server)))).await
+async fn overview(State(server): ServerState) -> ApiResult {
+    let read =
+        |server: &HttpServer| server.inspector.project.snapshot(&server.engine).overview(&server.engine);
+    work::blocking(server, move |server| Ok(json(&read(server)))).await
 }

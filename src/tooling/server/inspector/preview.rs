@@ -1,16 +1,16 @@
 //! Assembles a prompt from a fixture or from edited data, and explains it.
 
-use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
-use super::project::Project;
-use super::{Answer, changes, fixtures, sample};
+use super::project::CompiledProject;
+use super::{ApiResult, changes, fixtures, sample};
 use crate::disk;
 use crate::engine::Options;
 use crate::plan::Api;
@@ -19,34 +19,35 @@ use crate::runtime::error::Error;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::Tape;
 use crate::runtime::time::parse_timestamp;
+use crate::tooling::json_input;
 use crate::tooling::limits::REQUEST_BYTES;
 use crate::tooling::report::explain::{Explanation, Passage, Place, Stretch, Text};
-use crate::tooling::server::Server;
-use crate::tooling::server::refusal::{Code, Refusal, json};
+use crate::tooling::server::HttpServer;
+use crate::tooling::server::error::{ApiError, ErrorCode, json, not_found};
 
-/// The id of the data that is made up from the types.
+/// The fixture id of the sample data, which is generated from the types.
 const SAMPLE: &str = "sample";
-/// Previews kept to compare with and to make bodies of.
-const KEPT: usize = 16;
+/// The number of previews that are kept, for diffs and for provider bodies.
+const MAX_PREVIEWS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Choice {
+pub(super) struct PreviewRequest {
     prompt: String,
     fixture: String,
-    /// JSON text in place of the fixture's.
+    /// JSON text that overrides the fixture.
     data: Option<String>,
-    /// A time in place of the test's.
+    /// A time that overrides the test's.
     now: Option<String>,
-    /// The time for data that has none.
+    /// The time to use if neither `now` nor a test gives a time.
     clock: String,
-    /// Whether to make up the values that the data lacks.
+    /// Whether to fill in missing values with samples.
     #[serde(default)]
     complete: bool,
     /// Whether to use the server's own engine, whose drivers run.
     #[serde(default)]
     live: bool,
-    /// Earlier previews, the latest first. The changes are those since the first that differs.
+    /// The ids of earlier previews, latest first. The diff is against the first preview that differs.
     #[serde(default)]
     since: Vec<u64>,
 }
@@ -64,18 +65,18 @@ pub(super) struct Preview {
     pub explanation: Explanation,
 }
 
-/// The previews that were last made or used, the latest first, and the last id given.
+/// An LRU list of previews, most recently used first, and the last id issued.
 #[derive(Default)]
-pub(super) struct Recent(Mutex<(VecDeque<Arc<Preview>>, u64)>);
+pub(super) struct RecentPreviews(Mutex<(VecDeque<Arc<Preview>>, u64)>);
 
-impl Recent {
+impl RecentPreviews {
     fn add(&self, assembly: Assembly, explanation: Explanation) -> Arc<Preview> {
         let (previews, last_id) = &mut *self.0.lock();
-        // By the clock, so that a page which outlives a server cannot mistake the next one's previews for its own.
+        // Ids follow the clock, so that a page left open across a restart cannot take new previews for its old ones.
         *last_id = (*last_id + 1).max(Timestamp::now().as_millisecond().unsigned_abs());
         let preview = Arc::new(Preview { id: *last_id, assembly, explanation });
         previews.push_front(preview.clone());
-        previews.truncate(KEPT);
+        previews.truncate(MAX_PREVIEWS);
         preview
     }
 
@@ -87,68 +88,68 @@ impl Recent {
     }
 }
 
-fn time(text: &str) -> Result<SystemTime, Refusal> {
-    let message =
-        || format!("{} is not a time with its offset, such as `2026-07-25T14:00:00Z`", quoted(text));
-    parse_timestamp(text.trim())
-        .and_then(|at| at.try_into().ok())
-        .ok_or_else(|| Refusal::new(Code::Data, message()))
+fn parse_time(text: &str) -> Result<SystemTime, ApiError> {
+    parse_timestamp(text.trim()).and_then(|at| at.try_into().ok()).ok_or_else(|| {
+        let message =
+            format!("{} is not a time with its offset, such as `2026-07-25T14:00:00Z`", quoted(text));
+        ApiError::new(ErrorCode::Data, message)
+    })
 }
 
-fn show_time(at: SystemTime) -> String {
+fn format_time(at: SystemTime) -> String {
     Timestamp::try_from(at).unwrap_or_default().to_string()
 }
 
-impl Choice {
-    fn read(&self, server: &Server, project: &Project) -> Result<(Map<String, Json>, SystemTime), Refusal> {
+impl PreviewRequest {
+    fn data_and_time(
+        &self,
+        server: &HttpServer,
+        project: &CompiledProject,
+    ) -> Result<(Map<String, Json>, SystemTime), ApiError> {
         let test = project.tests.iter().find(|test| fixtures::test_id(test) == self.fixture);
         let now = match (&self.now, test) {
             (None, Some(test)) => test.now,
-            (now, _) => time(now.as_ref().unwrap_or(&self.clock))?,
+            (now, _) => parse_time(now.as_ref().unwrap_or(&self.clock))?,
         };
         let mut data = match (&self.data, test) {
-            (Some(text), _) => {
-                crate::tooling::json_input::object("the editor", Ok(text.clone().into_bytes()))?
-            }
+            (Some(text), _) => json_input::request_map("the editor", Ok(text.clone().into_bytes()))?,
             (None, Some(test)) => test.data()?,
             (None, None) if self.fixture == SAMPLE => Map::new(),
             (None, None) => {
-                let unknown =
-                    || Refusal::new(Code::NotFound, format!("unknown fixture {}", quoted(&self.fixture)));
+                let unknown = || not_found(format!("unknown fixture {}", quoted(&self.fixture)));
                 let file = fixtures::files(&server.engine).remove(&self.fixture).ok_or_else(unknown)?;
-                crate::tooling::json_input::object(
-                    &quoted(&self.fixture),
-                    disk::read(&file.path, REQUEST_BYTES),
-                )?
+                json_input::request_map(&quoted(&self.fixture), disk::read(&file.path, REQUEST_BYTES))?
             }
         };
-        let (plan, is_sample) =
-            (&project.offline.program().plan, self.fixture == SAMPLE && self.data.is_none());
+        let plan = &project.offline.program().plan;
+        let is_sample = self.fixture == SAMPLE && self.data.is_none();
         if let Some(prompt) = plan.prompts.get(&self.prompt).filter(|_| is_sample || self.complete) {
-            sample::complete(&mut data, plan, prompt, &show_time(now), self.live);
+            sample::fill_missing(&mut data, plan, prompt, &format_time(now), self.live);
         }
         Ok((data, now))
     }
 }
 
-/// The data as text to edit.
-pub(super) fn data(server: &Server, choice: Choice) -> Answer {
-    let (data, now) = choice.read(server, &*server.inspector.project.read(&server.engine).good.clone()?)?;
-    Ok(json(&json!({"text": format!("{:#}\n", Json::Object(data)), "now": show_time(now)})))
+/// Responds with the chosen data as editable text.
+pub(super) fn data(server: &HttpServer, request: PreviewRequest) -> ApiResult {
+    let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
+    let (data, now) = request.data_and_time(server, &project)?;
+    Ok(json(&json!({"text": format!("{:#}\n", Json::Object(data)), "now": format_time(now)})))
 }
 
-pub(super) fn assemble(server: &Server, choice: Choice) -> Answer {
-    let project = server.inspector.project.read(&server.engine).good.clone()?;
-    let (data, now) = choice.read(server, &project)?;
-    let engine = if choice.live { &server.engine } else { &project.offline };
-    let (run, options) = (engine.run_at(now), Options { is_detailed: true, ..Options::default() });
-    let data = Tape::of(&data).map_err(|error| Refusal::new(Code::Data, error.to_string()))?;
-    let assembly = server.workers.block_on(run.assemble_with(&choice.prompt, data, options))?;
-    let debug_info = project.debug_info.as_ref().filter(|_| !choice.live || assembly.plan == project.hash);
+pub(super) fn assemble(server: &HttpServer, request: PreviewRequest) -> ApiResult {
+    let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
+    let (data, now) = request.data_and_time(server, &project)?;
+    let engine = if request.live { &server.engine } else { &project.offline };
+    let run = engine.run_at(now);
+    let options = Options { is_detailed: true, ..Options::default() };
+    let data = Tape::of(&data).map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
+    let assembly = server.workers.block_on(run.assemble_with(&request.prompt, data, options))?;
+    let debug_info = project.debug_info.as_ref().filter(|_| !request.live || assembly.plan == project.hash);
     let explanation = Explanation::new(&assembly, engine.counters(), debug_info)?;
 
     let earlier: Vec<_> =
-        choice.since.iter().take(KEPT).filter_map(|id| server.inspector.previews.get(*id)).collect();
+        request.since.iter().take(MAX_PREVIEWS).filter_map(|id| server.inspector.previews.get(*id)).collect();
     let preview = server.inspector.previews.add(assembly, explanation);
     let Preview { id, assembly, explanation: Explanation { report, text, .. } } = &*preview;
     Ok(json(&json!({
@@ -161,17 +162,17 @@ pub(super) fn assemble(server: &Server, choice: Choice) -> Answer {
     })))
 }
 
-pub(super) fn body(server: &Server, request: BodyRequest) -> Answer {
+pub(super) fn body(server: &HttpServer, request: BodyRequest) -> ApiResult {
     let preview = server.inspector.previews.get(request.preview);
-    let preview = preview.ok_or_else(|| Refusal::new(Code::NotFound, "that preview is no longer kept"))?;
-    let request = with_stand_ins(&preview.assembly, request.format)?;
-    Ok(json(
-        &json!({"json": format!("{:#}", request.body), "headers": request.headers, "warnings": request.warnings}),
-    ))
+    let preview = preview.ok_or_else(|| not_found("that preview is no longer kept"))?;
+    let request = request_with_placeholders(&preview.assembly, request.format)?;
+    let body = format!("{:#}", request.body);
+    Ok(json(&json!({"json": body, "headers": request.headers, "warnings": request.warnings})))
 }
 
-/// A prompt whose host makes the call names no model, and its author still wants to see a body.
-fn with_stand_ins(assembly: &Assembly, api: Api) -> Result<Request, Error> {
+/// Builds the provider's request, with placeholders for missing model settings. A prompt whose host makes the call
+/// names no model, but its author still wants to see a body.
+fn request_with_placeholders(assembly: &Assembly, api: Api) -> Result<Request, Error> {
     assembly.request(api).or_else(|_| {
         let mut assembly = assembly.clone();
         let (_, model) = assembly.model.get_or_insert_default();
@@ -186,34 +187,33 @@ fn with_stand_ins(assembly: &Assembly, api: Api) -> Result<Request, Error> {
 }
 
 #[derive(Serialize)]
-struct ShownStretch<'a> {
+struct StretchView<'a> {
     text: &'a str,
     origin: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     was: Option<&'a str>,
 }
 
-/// The tools, and then each message.
+/// The page's sections: the tools, and then each message.
 fn sections(text: &Text) -> Vec<Json> {
-    type Cut = (Passage, Vec<Stretch>);
-    let message = |(passage, _): &Cut| match passage.place {
+    type SplitPassage = (Passage, Vec<Stretch>);
+    let message = |(passage, _): &SplitPassage| match passage.place {
         Place::Part { message, .. } => Some(message),
         Place::Tool { .. } => None,
     };
-    let passage = |(passage, stretches): &Cut| {
-        let shown = stretches.iter().map(|stretch| ShownStretch {
+    let passage = |(passage, stretches): &SplitPassage| {
+        let views = stretches.iter().map(|stretch| StretchView {
             text: stretch.of(passage),
             origin: stretch.origin,
             was: stretch.was.as_deref(),
         });
-        json!({"label": passage.label, "is_schema": passage.is_schema(), "cache": passage.cache, "stretches": shown.collect::<Vec<_>>()})
+        json!({"label": passage.label, "is_schema": passage.is_schema(), "cache": passage.cache, "stretches": views.collect::<Vec<_>>()})
     };
-    let section = |passages: &[Cut]| {
+    let section = |passages: &[SplitPassage]| {
         let first = passages.first()?;
         let history = message(first).and_then(|message| text.replayed.get(&message));
-        Some(
-            json!({"role": first.0.role, "history": history, "passages": passages.iter().map(passage).collect::<Vec<_>>()}),
-        )
+        let passages: Vec<_> = passages.iter().map(passage).collect();
+        Some(json!({"role": first.0.role, "history": history, "passages": passages}))
     };
     text.passages.chunk_by(|a, b| message(a) == message(b)).filter_map(section).collect()
 }

@@ -1,17 +1,17 @@
-//! Data made up from the types, so that a prompt can be seen before it has a fixture.
+//! Sample data generated from the types, so that a prompt can be previewed before it has a fixture.
 
 use serde_json::{Map, Value as Json, json};
 
 use crate::plan::{Definition, Driver, Plan, Prompt, Type};
 
-/// Below this depth, whatever may be empty is, which ends a type that holds itself.
+/// From this depth on, optionals, lists and maps are left empty, which terminates a recursive type.
 const FULL_DEPTH: usize = 5;
-/// Values in one input, however its records multiply.
-const MOST_VALUES: usize = 2_000;
+/// The limit on the values in one input, however its records multiply.
+const MAX_VALUES: usize = 2_000;
 
-/// Adds a value for each input and source that the prompt reaches and `data` lacks, unless it has a default or is
-/// computed. If sources are to run, they get none, and the inputs that they read do.
-pub(super) fn complete(
+/// Adds a sample for each input and source that the prompt reaches and `data` lacks, unless it has a default or is
+/// computed. If `sources_run`, sources get no sample, and the inputs that they read do.
+pub(super) fn fill_missing(
     data: &mut Map<String, Json>,
     plan: &Plan,
     prompt: &Prompt,
@@ -40,10 +40,10 @@ struct Sampler<'a> {
 impl Sampler<'_> {
     fn value(&mut self, name: &str, ty: &Type, depth: usize) -> Json {
         self.values += 1;
-        let is_full = depth < FULL_DEPTH && self.values < MOST_VALUES / 2;
+        let may_nest = depth < FULL_DEPTH && self.values < MAX_VALUES / 2;
         match ty {
-            _ if self.values > MOST_VALUES || depth > crate::tooling::limits::NESTING => Json::Null,
-            // It must also do as a tool's name, or in a URL.
+            _ if self.values > MAX_VALUES || depth > crate::tooling::limits::NESTING => Json::Null,
+            // The text must also be valid as a tool's name, and in a URL.
             Type::String => format!("example_{name}").into(),
             Type::Int => 1.into(),
             Type::Float => 0.5.into(),
@@ -53,11 +53,11 @@ impl Sampler<'_> {
             Type::Json => json!({}),
             Type::Media => "https://example.com/image.png".into(),
             Type::Messages => json!([{"role": "user", "content": "Hello."}]),
-            Type::Optional(inner) if is_full => self.value(name, inner, depth + 1),
+            Type::Optional(inner) if may_nest => self.value(name, inner, depth + 1),
             Type::Optional(_) => Json::Null,
-            Type::List(item) => is_full.then(|| self.value(name, item, depth + 1)).into_iter().collect(),
+            Type::List(item) => may_nest.then(|| self.value(name, item, depth + 1)).into_iter().collect(),
             Type::Map(item) => {
-                is_full.then(|| ("key", self.value(name, item, depth + 1))).into_iter().collect()
+                may_nest.then(|| ("key", self.value(name, item, depth + 1))).into_iter().collect()
             }
             Type::Named(named) => match self.plan.types.get(named) {
                 Some(Definition::Record(fields)) => {

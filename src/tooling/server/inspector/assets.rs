@@ -1,4 +1,4 @@
-//! The page's files, which are built into the binary.
+//! The page's static assets, which are embedded in the binary.
 
 use std::sync::Arc;
 
@@ -9,15 +9,16 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 
-use super::{Answer, PAGE};
+use super::{ApiResult, INSPECTOR_PATH};
 use crate::runtime::suggest::quoted;
-use crate::tooling::server::Server;
-use crate::tooling::server::refusal::{Code, Refusal};
+use crate::tooling::server::HttpServer;
+use crate::tooling::server::error::not_found;
 
-const FILE: &str = "/inspector/{file}";
-const SHORTCUTS: [&str; 2] = ["/", "/inspector"];
+const ASSET_ROUTE: &str = "/inspector/{file}";
+const REDIRECTS: [&str; 2] = ["/", "/inspector"];
 
-/// Only our own files load, and the browser itself refuses to read any string as markup or as a script.
+/// The content security policy: only these assets load, and the browser refuses to read any string as markup or as a
+/// script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
@@ -26,7 +27,7 @@ macro_rules! embed {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = embed! {
+const ASSETS: &[(&str, &str)] = embed! {
     "index.html" "icon.svg"
     "cost.css" "layout.css" "sidebar.css" "theme.css" "transcript.css"
     "address.js" "api.js" "bills.js" "body.js" "changes.js" "chart.js" "cost.js" "dom.js" "editor.js" "format.js"
@@ -34,24 +35,25 @@ const FILES: &[(&str, &str)] = embed! {
     "tabs.js" "theme.js" "tooltip.js" "transcript.js"
 };
 
-/// Whether a route, by its pattern, needs no token.
+/// Whether a route pattern is served without the token.
 pub(in crate::tooling::server) fn is_public(route: &str) -> bool {
-    [PAGE, FILE].contains(&route) || SHORTCUTS.contains(&route)
+    [INSPECTOR_PATH, ASSET_ROUTE].contains(&route) || REDIRECTS.contains(&route)
 }
 
-pub(super) fn routes() -> Router<Arc<Server>> {
+pub(super) fn routes() -> Router<Arc<HttpServer>> {
     let by_name =
-        async |name: Result<Path<String>, PathRejection>| file(name.as_ref().map_or("", |name| name));
-    let router = Router::new().route(PAGE, get(async || file("index.html"))).route(FILE, get(by_name));
-    // Relative, so that it holds under a proxy's prefix.
-    let redirect = async || Redirect::temporary(PAGE.trim_start_matches('/'));
-    SHORTCUTS.into_iter().fold(router, |router, path| router.route(path, get(redirect)))
+        async |name: Result<Path<String>, PathRejection>| asset(name.as_ref().map_or("", |name| name));
+    let router = Router::new()
+        .route(INSPECTOR_PATH, get(async || asset("index.html")))
+        .route(ASSET_ROUTE, get(by_name));
+    // The redirect is relative, so that it works under a proxy's path prefix.
+    let redirect = async || Redirect::temporary(INSPECTOR_PATH.trim_start_matches('/'));
+    REDIRECTS.into_iter().fold(router, |router, path| router.route(path, get(redirect)))
 }
 
-fn file(name: &str) -> Answer {
-    let found = FILES.iter().find(|(own, _)| *own == name);
-    let (_, text) = found
-        .ok_or_else(|| Refusal::new(Code::NotFound, format!("the inspector has no file {}", quoted(name))))?;
+fn asset(name: &str) -> ApiResult {
+    let found = ASSETS.iter().find(|(known, _)| *known == name);
+    let (_, text) = found.ok_or_else(|| not_found(format!("the inspector has no file {}", quoted(name))))?;
     let content_type = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

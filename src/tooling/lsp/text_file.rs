@@ -1,4 +1,4 @@
-//! A file's text as the compiler sees it, and the editor's lines and columns in it.
+//! A file's text as the compiler sees it, and the conversion between byte offsets and the editor's positions.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -7,23 +7,23 @@ use std::sync::Arc;
 
 use gen_lsp_types::{self as lsp, Position};
 
-/// What a column counts.
+/// The unit in which columns are counted.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Encoding {
+pub(super) enum PositionEncoding {
     Utf8,
     #[default]
     Utf16,
 }
 
-impl Encoding {
+impl PositionEncoding {
     pub fn width(self, c: char) -> usize {
         match self {
-            Encoding::Utf8 => c.len_utf8(),
-            Encoding::Utf16 => c.len_utf16(),
+            PositionEncoding::Utf8 => c.len_utf8(),
+            PositionEncoding::Utf16 => c.len_utf16(),
         }
     }
 
-    /// The offset of a column in the line that `text` starts with. One past the end is at the end.
+    /// The offset of a column in the first line of `text`. A column past the line's end is clamped.
     pub fn offset_in_line(self, text: &str, column: usize) -> usize {
         let mut width = 0;
         let is_past = |(_, c): &(usize, char)| {
@@ -34,32 +34,33 @@ impl Encoding {
     }
 }
 
-pub(super) struct Source {
-    /// With its links resolved.
+pub(super) struct TextFile {
+    /// The path, with symbolic links resolved.
     pub path: PathBuf,
-    /// Without a BOM, and with LF for CRLF.
+    /// The text, without a BOM and with LF for CRLF.
     pub text: Arc<str>,
-    encoding: Encoding,
+    encoding: PositionEncoding,
     /// The columns that a BOM takes, if the editor holds one as text.
-    bom: usize,
-    lines: OnceCell<Lines>,
+    bom_columns: usize,
+    lines: OnceCell<LineIndex>,
 }
 
-struct Lines {
+struct LineIndex {
     starts: Vec<usize>,
     /// The end of each char that has more bytes than columns, and the sum of those extra bytes so far.
     wide: Vec<(usize, usize)>,
 }
 
-impl Source {
-    pub fn new(path: PathBuf, text: Arc<str>, encoding: Encoding, has_bom: bool) -> Source {
-        let bom = if has_bom { encoding.width('\u{feff}') } else { 0 };
-        Source { path, text, encoding, bom, lines: OnceCell::new() }
+impl TextFile {
+    pub fn new(path: PathBuf, text: Arc<str>, encoding: PositionEncoding, has_bom: bool) -> TextFile {
+        let bom_columns = if has_bom { encoding.width('\u{feff}') } else { 0 };
+        TextFile { path, text, encoding, bom_columns, lines: OnceCell::new() }
     }
 
-    fn lines(&self) -> &Lines {
+    fn lines(&self) -> &LineIndex {
         self.lines.get_or_init(|| {
-            let (mut lines, mut extra) = (Lines { starts: vec![0], wide: Vec::new() }, 0);
+            let mut lines = LineIndex { starts: vec![0], wide: Vec::new() };
+            let mut extra = 0;
             for (offset, c) in self.text.char_indices() {
                 if matches!(c, '\n' | '\r') {
                     lines.starts.push(offset + 1);
@@ -77,7 +78,8 @@ impl Source {
     }
 
     pub fn position(&self, offset: usize) -> Position {
-        let (Lines { starts, wide }, offset) = (self.lines(), self.text.floor_char_boundary(offset));
+        let LineIndex { starts, wide } = self.lines();
+        let offset = self.text.floor_char_boundary(offset);
         let columns_to = |offset: usize| {
             let passed = wide.partition_point(|(end, _)| *end <= offset).checked_sub(1);
             offset - passed.and_then(|last| wide.get(last)).map_or(0, |(_, extra)| *extra)
@@ -85,7 +87,7 @@ impl Source {
         let line = starts.partition_point(|start| *start <= offset) - 1;
         let column = columns_to(offset) - columns_to(starts.get(line).copied().unwrap_or(0));
         let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
-        Position::new(number(line), number(column + if line == 0 { self.bom } else { 0 }))
+        Position::new(number(line), number(column + if line == 0 { self.bom_columns } else { 0 }))
     }
 
     pub fn range(&self, range: Range<usize>) -> lsp::Range {
@@ -94,7 +96,8 @@ impl Source {
 
     pub fn offset(&self, position: Position) -> usize {
         let Some(start) = self.lines().starts.get(position.line as usize) else { return self.text.len() };
-        let column = (position.character as usize).saturating_sub(if *start == 0 { self.bom } else { 0 });
+        let column =
+            (position.character as usize).saturating_sub(if *start == 0 { self.bom_columns } else { 0 });
         start + self.encoding.offset_in_line(self.slice(*start..self.text.len()), column)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::offline::Offline;
+use super::offline::OfflineEngine;
 use super::{expect, snapshots};
 use crate::compiler::diagnostic::Span;
 use crate::compiler::suite::{Expectation, Test};
@@ -12,38 +12,39 @@ use crate::runtime::error::Error;
 use crate::runtime::suggest::quoted;
 use crate::tooling::cli::text_diff;
 
-pub(super) struct Runner<'a> {
-    pub offline: Offline,
+pub(super) struct TestRunner<'a> {
+    pub offline: OfflineEngine,
     /// The project's folder.
     pub folder: &'a Path,
     pub update: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Verdict {
-    /// Each with the place of what was expected. The test has passed if there is none.
-    pub faults: Vec<(Span, String)>,
+pub(super) struct TestOutcome {
+    /// Each failure's message, with the span of its expectation. Empty if the test passed.
+    pub failures: Vec<(Span, String)>,
     pub wrote_snapshot: bool,
-    pub shown: Vec<String>,
+    pub shown_blocks: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-impl Runner<'_> {
-    pub fn run(&self, test: &Test) -> Verdict {
-        let faults = match self.offline.assemble(test) {
-            Ok(Ok(assembly)) => return self.judge(test, &assembly),
-            Ok(Err(error)) => Vec::from_iter(unexpected(test, &error)),
+impl TestRunner<'_> {
+    pub fn run(&self, test: &Test) -> TestOutcome {
+        let failures = match self.offline.assemble(test) {
+            Ok(Ok(assembly)) => return self.check_expectations(test, &assembly),
+            Ok(Err(error)) => Vec::from_iter(check_error(test, &error)),
             Err(error) => vec![(test.at, error.to_string())],
         };
-        Verdict { faults, ..Verdict::default() }
+        TestOutcome { failures, ..TestOutcome::default() }
     }
 
-    fn judge(&self, test: &Test, assembly: &Assembly) -> Verdict {
-        let (mut faults, mut snapshot) = (Vec::new(), None);
+    fn check_expectations(&self, test: &Test, assembly: &Assembly) -> TestOutcome {
+        let mut failures = Vec::new();
+        let mut snapshot = None;
         for (expectation, at) in &test.expectations {
-            let fault = match expectation {
+            let failure = match expectation {
                 Expectation::Has(subject, name, is_wanted) => {
-                    expect::presence(assembly, *subject, name, *is_wanted)
+                    expect::check(assembly, *subject, name, *is_wanted)
                 }
                 Expectation::Fails(_) => Some("the assembly did not fail".to_owned()),
                 Expectation::Snapshot(path) => {
@@ -51,26 +52,26 @@ impl Runner<'_> {
                     None
                 }
             };
-            faults.extend(fault.map(|fault| (*at, fault)));
+            failures.extend(failure.map(|failure| (*at, failure)));
         }
         // A request that is known to be wrong is not recorded as right.
-        let may_write = self.update && faults.is_empty();
+        let may_write = self.update && failures.is_empty();
         let wrote_snapshot = snapshot.is_some_and(|(file, at)| {
-            let wrote = compare(&file, &snapshots::text(assembly), may_write);
-            wrote.map_err(|fault| faults.push((at, fault))).unwrap_or(false)
+            let wrote = check_snapshot(&file, &snapshots::text(assembly), may_write);
+            wrote.map_err(|failure| failures.push((at, failure))).unwrap_or(false)
         });
         // A test that makes a source fail has asked for the warnings that follow.
-        let is_quiet = faults.is_empty() && !test.unavailable.is_empty();
-        Verdict {
-            faults,
+        let is_quiet = failures.is_empty() && !test.unavailable.is_empty();
+        TestOutcome {
+            failures,
             wrote_snapshot,
-            shown: expect::shown(assembly).into_iter().map(str::to_owned).collect(),
+            shown_blocks: expect::shown_blocks(assembly).into_iter().map(str::to_owned).collect(),
             warnings: if is_quiet { Vec::new() } else { assembly.warnings.clone() },
         }
     }
 }
 
-fn unexpected(test: &Test, error: &Error) -> Option<(Span, String)> {
+fn check_error(test: &Test, error: &Error) -> Option<(Span, String)> {
     match test.expectations.last() {
         Some((Expectation::Fails(text), _)) if error.to_string().contains(text) => None,
         Some((Expectation::Fails(text), at)) => {
@@ -81,7 +82,7 @@ fn unexpected(test: &Test, error: &Error) -> Option<(Span, String)> {
 }
 
 /// Returns whether the file was written.
-fn compare(file: &Path, actual: &str, may_write: bool) -> Result<bool, String> {
+fn check_snapshot(file: &Path, actual: &str, may_write: bool) -> Result<bool, String> {
     let name = disk::shown(file);
     match snapshots::read(file) {
         Ok(Some(stored)) if stored == actual => Ok(false),
@@ -91,6 +92,6 @@ fn compare(file: &Path, actual: &str, may_write: bool) -> Result<bool, String> {
             text_diff::unified(&stored, actual)
         )),
         Ok(None) => Err(format!("there is no snapshot `{name}` yet; run with `--update` to write it")),
-        Err(fault) => Err(fault),
+        Err(failure) => Err(failure),
     }
 }
