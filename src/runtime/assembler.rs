@@ -8,20 +8,19 @@ use serde::Serialize;
 use super::assemble::{AssemblyJob, KnownValue, Program};
 use super::assembly::{Assembly, SourceReport, SourceStatus};
 use super::conversation::ConversationState;
-use super::data::{self, Data};
+use super::data::{self, ValidatedData};
 use super::error::{BoxError, Error};
 use super::template::{ValidatedValue, timestamp_of};
-use super::tokens::{self, Counters};
-use crate::plan::Counter;
+use super::tokens::{self, CachedCounters};
 
 type HostCounter = Arc<dyn Fn(&str) -> Result<usize, BoxError> + Send + Sync>;
 
-/// Assembles the prompts of a built plan, as a pure function of what it is given.
+/// Assembles the prompts of a built plan, as a pure function of its arguments.
 ///
-/// It runs no source, so the data must give the value of each one that a prompt needs.
+/// An assembler runs no source, so the data must give the value of each source that a prompt needs.
 pub struct Assembler {
     program: Program,
-    counters: Counters,
+    counters: CachedCounters,
     host_counter: Option<HostCounter>,
 }
 
@@ -39,7 +38,7 @@ impl Assembler {
     pub fn from_plan(json: &str) -> Result<Assembler, Error> {
         Ok(Assembler {
             program: Program::from_json(json)?,
-            counters: Counters::default(),
+            counters: CachedCounters::default(),
             host_counter: None,
         })
     }
@@ -56,7 +55,7 @@ impl Assembler {
 
     /// Assembles a prompt from `data`, which is an object of inputs and sources' values, or `()` for none.
     ///
-    /// Templates see `now` as the time. With a `state`, the request extends the one that it was returned with.
+    /// Templates see `now` as the time. With a `state`, the request extends the request that returned the state.
     pub fn assemble(
         &self,
         prompt: &str,
@@ -64,11 +63,15 @@ impl Assembler {
         now: SystemTime,
         state: Option<&ConversationState>,
     ) -> Result<Outcome, Error> {
-        let (name, prompt) = (prompt, self.program.prompt(prompt)?);
+        let name = prompt;
+        let prompt = self.program.prompt(name)?;
         let tape = data::tape(data::DATA, data)?;
-        let named = data::object(data::DATA, &tape)?;
-        let reach = self.program.reach(name, prompt, |source| named.contains_key(source));
-        let data = Data::<ValidatedValue>::read(&self.program.plan, &tape, &named, &reach.inputs)?;
+        let entries = data::object(data::DATA, &tape)?;
+        let reach = self.program.reach(name, prompt, |source| entries.contains_key(source));
+        let data = ValidatedData::<ValidatedValue>::read(&self.program.plan, &tape, &entries, &reach.inputs)?;
+        let by_host = |text: &str| {
+            tokens::host_count(&prompt.counter, self.host_counter.as_ref().map(|count| count(text)))
+        };
         let job = AssemblyJob {
             program: &self.program,
             name,
@@ -77,7 +80,7 @@ impl Assembler {
             is_degraded: &|_| false,
             now: &timestamp_of(now)?,
             host_tools: &data.host_tools,
-            count_tokens: &|text| self.count_tokens(&prompt.counter, text),
+            count_tokens: &|text| self.counters.count(&prompt.counter, text, || by_host(text)),
             conversation: state.map(|state| &*state.0),
             is_detailed: false,
         };
@@ -92,12 +95,6 @@ impl Assembler {
         assembly.sources = reach.sources.iter().map(report).collect();
         assembly.warnings.splice(0..0, data.warnings);
         Ok(Outcome::Assembled(Box::new(assembly)))
-    }
-
-    fn count_tokens(&self, counter: &Counter, text: &str) -> Result<usize, Error> {
-        self.counters.count(counter, text, || {
-            tokens::by_host(counter, self.host_counter.as_ref().map(|count| count(text)))
-        })
     }
 }
 

@@ -51,7 +51,7 @@ pub struct Assembly {
     pub plan: String,
     #[serde(skip)]
     pub(crate) model: Option<(String, Model)>,
-    /// The engine's record of what went into it, which the runtime knows nothing of.
+    /// The engine's trace of this assembly. Its type is erased, since the runtime must not depend on the engine.
     #[serde(skip)]
     pub(crate) provenance: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -133,16 +133,17 @@ pub struct BudgetReport {
 pub struct Request {
     /// The JSON to send.
     pub body: Json,
-    /// The headers that it needs, beside the content type and the API key.
+    /// The headers to send, beside the content type and the API key.
     pub headers: Vec<(String, String)>,
-    /// What the provider could not take, and what was done about it.
+    /// A warning for each thing that the provider could not take, saying what was done instead.
     pub warnings: Vec<String>,
 }
 
 impl Assembly {
-    /// The request for a provider. It fails, naming the cause, where the provider is known to refuse.
+    /// Builds the request for a provider. Fails, naming the cause, where the provider is known to refuse.
     pub fn request(&self, api: Api) -> Result<Request, Error> {
-        let (mut tools, mut warnings) = (Vec::<Tool>::new(), Vec::new());
+        let mut tools = Vec::<Tool>::new();
+        let mut warnings = Vec::new();
         for tool in &self.tools {
             if tool.description.is_some() || tool.schema.is_some() {
                 tools.push(tool.clone());
@@ -152,7 +153,8 @@ impl Assembly {
                 "tool `{}` is left out: the host must supply it, in the data's `tools`",
                 tool.name
             ));
-            // Its mark moves back. Of two that meet, the earlier is the longer.
+            // The tool's cache mark moves to the previous tool, unless that has a mark: an earlier mark lives
+            // longer.
             if let Some(last) = tools.last_mut().filter(|last| last.cache.is_none()) {
                 last.cache.clone_from(&tool.cache);
             }
@@ -171,13 +173,13 @@ impl Assembly {
         Ok(Request { body: body.json, headers: body.headers, warnings })
     }
 
-    /// Only a conversation's state can show that thinking was signed under this very prefix.
+    /// Whether signed thinking may be stale. Only a conversation state can show that its prefix is unchanged.
     pub(crate) fn has_stale_thinking(&self) -> bool {
         self.state.as_ref().is_none_or(|state| state.0.has_stale_thinking)
     }
 
-    /// What was cut, in words, for the formats that have no room for the reports.
-    pub(crate) fn cuts(&self) -> Vec<String> {
+    /// A sentence for each cut, for output formats that have no room for the reports.
+    pub(crate) fn cut_warnings(&self) -> Vec<String> {
         let blocks = self.blocks.iter().filter(|block| block.status.is_cut());
         let history = self.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
         blocks

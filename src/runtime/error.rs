@@ -5,16 +5,16 @@ use std::sync::Arc;
 /// Any error that a host's function returns.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// What went wrong. Its `Display` form names the file or the value at fault, and the cause.
+/// An error from promptplan. The `Display` form names the file or the value at fault, and the cause.
 #[derive(Clone)]
 pub struct Error(Box<ErrorData>);
 
-/// Boxed, since every `Result` would otherwise be this large.
+/// The fields of an [`Error`], boxed to keep every `Result` small.
 #[derive(Clone)]
 struct ErrorData {
     kind: ErrorKind,
     message: String,
-    is_placed: bool,
+    names_section: bool,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     details: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -53,13 +53,16 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Box::new(ErrorData {
-            kind,
-            message: message.into(),
-            is_placed: false,
-            cause: None,
-            details: None,
-        }))
+        let message = message.into();
+        Error(Box::new(ErrorData { kind, message, names_section: false, cause: None, details: None }))
+    }
+
+    pub(crate) fn data(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn render(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Render, message)
     }
 
     /// An error that a host's function returned.
@@ -75,37 +78,38 @@ impl Error {
     pub(crate) fn from_hook(hook: &str, cause: BoxError) -> Error {
         let error = Error::from_host(ErrorKind::Setup, cause);
         let message = format!("{error} (in the host's {hook})");
-        error.reworded(message)
+        error.with_message(message)
     }
 
-    /// The same cause as an error of another kind, with `context` before it.
-    pub(crate) fn within(mut self, kind: ErrorKind, context: impl fmt::Display) -> Error {
-        (self.0.kind, self.0.message) = (kind, format!("{context}: {self}"));
+    /// Changes the error's kind, and puts `context` before its message.
+    pub(crate) fn with_context(mut self, kind: ErrorKind, context: impl fmt::Display) -> Error {
+        self.0.kind = kind;
+        self.0.message = format!("{context}: {self}");
         self
     }
 
-    pub(crate) fn reworded(mut self, message: String) -> Error {
+    pub(crate) fn with_message(mut self, message: String) -> Error {
         self.0.message = message;
         self
     }
 
-    /// Names the block that it happened in, unless one inside that block has been named.
+    /// Adds the name of the section that failed, unless a section inside it is already named.
     pub(crate) fn in_section(mut self, section: impl FnOnce() -> String) -> Error {
         match self.kind() {
-            kind @ (ErrorKind::Render | ErrorKind::Budget) if !self.0.is_placed => {
-                self.0.is_placed = true;
-                self.within(kind, section())
+            kind @ (ErrorKind::Render | ErrorKind::Budget) if !self.0.names_section => {
+                self.0.names_section = true;
+                self.with_context(kind, section())
             }
             _ => self,
         }
     }
 
-    /// Which kind it is.
+    /// The error's kind.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// Attaches what a higher layer knows of the error, such as a compiler's diagnostics.
+    /// Attaches a higher layer's data, such as the compiler's diagnostics.
     pub(crate) fn with_details(mut self, details: impl Any + Send + Sync) -> Error {
         self.0.details = Some(Arc::new(details));
         self
@@ -122,7 +126,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// Readable, since this is what `main` and `unwrap` print.
+/// Prints the message rather than the fields, since `main` and `unwrap` show this form.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.0.kind, self.0.message)

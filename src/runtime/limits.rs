@@ -1,4 +1,4 @@
-//! The bounds on data and on an assembly, and the plan's.
+//! The limits on data and on an assembly. The plan's limits are re-exported here.
 
 pub(crate) use crate::plan::limits::*;
 
@@ -10,11 +10,11 @@ pub(crate) const VALUE_BYTES: usize = 16 * MIB;
 pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
 /// Values and keys in one JSON text. Each takes time and memory of its own, so bytes alone bound too little.
 const JSON_ITEMS: usize = 4_000_000;
-/// How many times its size as JSON the data of one request, or a source's result, may take in memory.
+/// The greatest ratio of memory to JSON size, for the data of one request or a source's result.
 pub(crate) const DATA_MEMORY_RATIO: usize = 18;
 /// Bytes of memory that such data may take, however small its JSON is.
 pub(crate) const DATA_MEMORY_FLOOR: usize = 16 * MIB;
-/// Bytes that the JSON in a history's tool calls and results may take on top: a million tokens of rows take this.
+/// Extra bytes of memory for the JSON in a history's tool calls and results: enough for a million tokens of rows.
 pub(crate) const HISTORY_TREE_FLOOR: usize = 80 * MIB;
 /// Items in a list that a template makes.
 pub(crate) const LIST_ITEMS: usize = 1_000_000;
@@ -26,7 +26,7 @@ pub(crate) const TEMPLATE_STEPS: u64 = 20_000_000;
 pub(crate) const ASSEMBLY_STEPS: u64 = 50_000_000;
 /// Blocks in one assembled prompt, each repetition counted.
 pub(crate) const RENDERED_BLOCKS: usize = 50_000;
-/// Texts and values that one template puts out, each repetition counted.
+/// Texts and values that one template emits, each repetition counted.
 pub(crate) const TEMPLATE_PIECES: usize = 1_000_000;
 /// Messages of histories in one request, and their parts, once the budget has cut.
 pub(crate) const HISTORY_ITEMS: usize = 50_000;
@@ -35,7 +35,7 @@ pub(crate) const CACHE_MARKS: usize = 4;
 /// Tool calls in one turn of a history, which are matched to their results one by one.
 pub(crate) const OPEN_CALLS: usize = 1024;
 
-/// Refuses JSON that would take gigabytes once parsed. The error completes a sentence about it.
+/// Refuses JSON that would take gigabytes once parsed. The error is a clause for the caller's message.
 pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
     if json.len() <= JSON_ITEMS {
         return Ok(());
@@ -47,14 +47,13 @@ pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// Completes a sentence about data that is past [`DATA_MEMORY_RATIO`].
+/// The end of the message for data that exceeds [`DATA_MEMORY_RATIO`].
 pub(crate) fn too_dense() -> String {
     format!(
         "holds so many small values that it would take more than the limit of {DATA_MEMORY_RATIO} times its size in memory"
     )
 }
 
-/// A limit in the words that messages use.
 pub(crate) fn mebibytes(bytes: usize) -> String {
     format!("{} MiB", bytes / MIB)
 }

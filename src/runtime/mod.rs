@@ -1,6 +1,6 @@
 //! The pure runtime: a plan, values, a time and a conversation's state give an assembly.
 //!
-//! It does no I/O, reads no clock and starts no thread, so it also builds for WebAssembly.
+//! The runtime does no I/O, reads no clock and starts no thread, so it also builds for WebAssembly.
 
 // The engine and the tools use parts of this layer that `Assembler` does not.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]

@@ -6,21 +6,22 @@ const LISTED_NAMES: usize = 12;
 
 /// The candidate that `word` is most likely a misspelling of.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |name: &str| name.to_lowercase().replace('-', "_");
+    let normalise = |name: &str| name.to_lowercase().replace('-', "_");
     if word.len() > LONGEST_NAME {
         return None;
     }
-    let (wanted, tolerance) = (plain(word), word.chars().count().div_ceil(4).min(3));
+    let wanted = normalise(word);
+    let tolerance = word.chars().count().div_ceil(4).min(3);
     candidates
         .into_iter()
         .filter(|candidate| *candidate != word && candidate.len().abs_diff(word.len()) <= tolerance * 4)
-        .map(|candidate| (strsim::osa_distance(&wanted, &plain(candidate)), candidate))
+        .map(|candidate| (strsim::osa_distance(&wanted, &normalise(candidate)), candidate))
         .filter(|(distance, _)| *distance <= tolerance && *distance < word.chars().count())
         .min()
         .map(|(_, candidate)| candidate)
 }
 
-/// Help for an unknown `word`: the nearest of the `plural`, or else what there is to choose from.
+/// Help for an unknown `word`: the nearest candidate, or else a list of all. `plural` names their kind.
 pub(crate) fn help<'a>(word: &str, plural: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let candidates: Vec<_> = candidates.into_iter().collect();
     match nearest(word, candidates.iter().copied()) {
@@ -30,8 +31,8 @@ pub(crate) fn help<'a>(word: &str, plural: &str, candidates: impl IntoIterator<I
     }
 }
 
-/// The word that a help of ours suggests, if it does.
-pub(crate) fn meant(help: &str) -> Option<&str> {
+/// The name in a "did you mean" that [`help`] wrote.
+pub(crate) fn suggested_name(help: &str) -> Option<&str> {
     help.strip_prefix("did you mean `")?.strip_suffix("`?")
 }
 
@@ -47,7 +48,7 @@ pub(crate) fn list<S: AsRef<str>>(names: &[S]) -> String {
     }
 }
 
-/// Text in backticks, cut short and on one line, so that it cannot garble a message.
+/// Puts text in backticks, truncated and on one line, so that it cannot garble a message.
 pub(crate) fn quoted(text: &str) -> String {
     let mut out = String::from("`");
     for (count, c) in text.chars().enumerate() {
@@ -63,7 +64,7 @@ pub(crate) fn quoted(text: &str) -> String {
     out + "`"
 }
 
-/// Another program's words, as one line that cannot act on a terminal.
+/// Flattens another program's message to one line with no control characters, so it cannot act on a terminal.
 pub(crate) fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(" ")

@@ -45,7 +45,6 @@ pub(crate) fn format_age(duration: SignedDuration) -> String {
     format!("{}{unit}", nanos / size)
 }
 
-/// Writes a setting's duration.
 pub(crate) fn format_millis(millis: u64) -> String {
     format_duration(SignedDuration::from_millis(i64::try_from(millis).unwrap_or(i64::MAX)))
 }

@@ -1,38 +1,38 @@
-//! Sums up what became of each block, over its uses and repetitions.
+//! Totals the status and the size of each block, over its uses and repetitions.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use super::Program;
-use super::outline::{DetachedText, Reason};
+use super::origins::{DetachedText, StatusReason};
 use crate::plan::{Node, NodeId, Section, SectionKind};
 use crate::runtime::assembly::BlockReport;
 use crate::runtime::block_status::BlockStatus;
-use crate::runtime::conversation::{FrozenBlock, HeldBlock};
+use crate::runtime::conversation::{FrozenBlock, FrozenReport};
 
 #[derive(Default)]
 pub(super) struct BlockReports<'a> {
-    blocks: IndexMap<&'a str, Block, RandomState>,
-    pub reasons: IndexMap<NodeId, Reason, RandomState>,
-    pub asides: Vec<DetachedText>,
+    blocks: IndexMap<&'a str, BlockTotal, RandomState>,
+    pub reasons: IndexMap<NodeId, StatusReason, RandomState>,
+    pub detached: Vec<DetachedText>,
     pub warnings: Vec<String>,
 }
 
 #[derive(Default)]
-struct Block {
+struct BlockTotal {
     status: Option<BlockStatus>,
     bytes: usize,
 }
 
-impl Block {
+impl BlockTotal {
     fn add(&mut self, status: BlockStatus, bytes: usize) {
         self.status = Some(self.status.map_or(status, |earlier| combine(earlier, status)));
         self.bytes = self.bytes.saturating_add(bytes);
     }
 }
 
-/// The status of a block that has both.
+/// The overall status of a block, from the statuses of two of its uses.
 fn combine(a: BlockStatus, b: BlockStatus) -> BlockStatus {
     use BlockStatus::{Clipped, Dropped, Empty, Failed, Off, Shortened, Shown};
     let rank =
@@ -58,7 +58,7 @@ impl<'a> BlockReports<'a> {
     }
 
     /// Gives a block its place in the list, before its status is known.
-    pub fn meet(&mut self, section: &'a Section) {
+    pub fn register(&mut self, section: &'a Section) {
         if !matches!(section.kind, SectionKind::Message { .. }) {
             self.blocks.entry(&section.name).or_default();
         }
@@ -69,27 +69,29 @@ impl<'a> BlockReports<'a> {
             return self.blocks.entry(&section.name).or_default().add(status, bytes);
         }
         // A message has no name to be listed under, and no cut may go unreported.
-        let fate = match status {
+        let outcome = match status {
             BlockStatus::Shortened => "was shortened to fit",
             BlockStatus::Clipped => "was clipped to fit",
             BlockStatus::Dropped => "was dropped to fit",
             BlockStatus::Failed => "is left out, as it reads a source that failed",
             BlockStatus::Shown | BlockStatus::Empty | BlockStatus::Off => return,
         };
-        self.warn(format!("{} {fate}", describe(section)));
+        self.warn(format!("{} {outcome}", describe(section)));
     }
 
-    /// Counts the blocks of a held text as they were when it was sent, and gives their receipts.
-    pub fn add_held<'h>(&mut self, held: &'h FrozenBlock) -> Vec<(&'h str, Json)> {
+    /// Adds the reports that were stored with a frozen text, and returns their receipts.
+    pub fn add_frozen<'h>(&mut self, frozen: &'h FrozenBlock) -> Vec<(&'h str, Json)> {
         let mut receipts = Vec::new();
-        for HeldBlock { name, status, bytes, receipts: texts } in &held.blocks {
-            self.blocks.get_mut(name.as_str()).into_iter().for_each(|block| block.add(*status, *bytes));
+        for FrozenReport { name, status, bytes, receipts: texts } in &frozen.blocks {
+            if let Some(block) = self.blocks.get_mut(name.as_str()) {
+                block.add(*status, *bytes);
+            }
             receipts.extend(texts.iter().filter_map(|text| Some((name.as_str(), text.parse().ok()?))));
         }
         receipts
     }
 
-    pub fn blame(&mut self, node: NodeId, reason: Reason) {
+    pub fn set_reason(&mut self, node: NodeId, reason: StatusReason) {
         self.reasons.entry(node).or_insert(reason);
     }
 
@@ -99,21 +101,21 @@ impl<'a> BlockReports<'a> {
         }
     }
 
-    /// Gives a status to all that is in `nodes`, none of which is evaluated, and counts it.
+    /// Gives `status` to every section under `nodes`, which are not evaluated. Returns the number of nodes visited.
     pub fn skip(
         &mut self,
         program: &'a Program,
         nodes: &[NodeId],
         status: BlockStatus,
-        reason: Reason,
+        reason: StatusReason,
     ) -> u64 {
         let mut count = nodes.len() as u64;
         for (id, node) in nodes.iter().filter_map(|id| Some((*id, program.node(*id).ok()?))) {
             match node {
                 Node::Section(section) => {
                     self.add(section, status, 0);
-                    self.blame(id, reason);
-                    count += self.skip(program, &section.items, status, Reason::Inside);
+                    self.set_reason(id, reason);
+                    count += self.skip(program, &section.items, status, StatusReason::Inside);
                 }
                 Node::Otherwise(items) => count += self.skip(program, items, status, reason),
                 _ => {}
@@ -123,7 +125,7 @@ impl<'a> BlockReports<'a> {
     }
 
     pub fn reports(&self) -> Vec<BlockReport> {
-        let report = |(name, block): (&&str, &Block)| BlockReport {
+        let report = |(name, block): (&&str, &BlockTotal)| BlockReport {
             name: (*name).to_owned(),
             status: block.status.unwrap_or(BlockStatus::Empty),
             bytes: block.bytes,

@@ -1,16 +1,16 @@
-//! Makes messages of a run of pieces, and places the cache marks.
+//! Builds the messages from the laid-out pieces, and places the cache marks.
 
 use std::collections::HashSet;
 
 use super::AssemblyJob;
 use super::block_reports::BlockReports;
-use super::budget::Fitted;
-use super::history::Prepared;
-use super::layout::{By, Piece};
-use super::outline::{Origin, Outline, Reason};
+use super::budget::FittedPrompt;
+use super::history::PreparedMessage;
+use super::layout::{LayoutPiece, TextProducer};
+use super::origins::{OriginMap, SpanOrigin, StatusReason};
 use super::print::too_large;
-use super::tree::Instance;
-use super::writer::Writer;
+use super::tree::SectionInstance;
+use super::writer::MessageWriter;
 use crate::plan::{Level, SectionKind, Speaker, Unit};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
@@ -21,27 +21,29 @@ use crate::runtime::providers;
 
 pub(super) fn build<'a>(
     job: AssemblyJob<'a>,
-    fitted: &Fitted<'_, 'a>,
+    fitted: &FittedPrompt<'_, 'a>,
     mut block_reports: BlockReports<'a>,
-) -> Result<(Assembly, Outline), Error> {
-    let (mut writer, mut assembly, mut lowest) = (Writer::default(), Assembly::default(), Level::AUTHOR);
+) -> Result<(Assembly, OriginMap), Error> {
+    let mut writer = MessageWriter::default();
+    let mut assembly = Assembly::default();
+    let mut lowest = Level::AUTHOR;
     let mut stored = Vec::new();
     let mut history_items = 0;
-    writer.spans.reserve(fitted.pieces.iter().filter_map(Piece::text).count());
-    for (index, piece) in fitted.pieces.iter().enumerate() {
+    writer.spans.reserve(fitted.pieces.iter().filter_map(LayoutPiece::text).count());
+    let mut pieces = fitted.pieces.iter();
+    while let Some(piece) = pieces.next() {
         match piece {
-            Piece::Open(instance, role) => {
-                check_place(&writer.messages, *role)?;
+            LayoutPiece::Open(instance, role) => {
+                check_no_open_call(&writer.messages, *role)?;
                 if matches!(instance.section.kind, SectionKind::Message { durable: true, .. }) {
-                    let pieces = fitted.pieces.get(index + 1..).unwrap_or_default();
-                    assembly.durable.push(durable_message(*role, pieces));
+                    assembly.durable.push(durable_message(*role, pieces.as_slice()));
                 }
             }
-            Piece::Tool(tool, level) => {
+            LayoutPiece::Tool(tool, level) => {
                 lowest = lowest.max(*level);
                 assembly.tools.push((*tool).clone());
             }
-            Piece::History(replay) => {
+            LayoutPiece::History(replay) => {
                 history_items += replay.kept_items(fitted.dropped_turns(replay));
                 if history_items > HISTORY_ITEMS {
                     let message = format!(
@@ -51,23 +53,23 @@ pub(super) fn build<'a>(
                     return Err(Error::new(ErrorKind::Budget, message));
                 }
                 for prepared in replay.kept(fitted.dropped_turns(replay)) {
-                    let Prepared { index, message, level, warnings, shown, asides, .. } = prepared?;
+                    let PreparedMessage { index, message, level, warnings, shown, detached, .. } = prepared?;
                     stored.extend_from_slice(shown);
-                    block_reports.asides.extend_from_slice(asides);
+                    block_reports.detached.extend_from_slice(detached);
                     warnings.iter().for_each(|warning| block_reports.warn(warning.clone()));
                     if let Some(message) = message {
-                        let origin = Origin::History { node: replay.node, index: *index };
+                        let origin = SpanOrigin::History { node: replay.node, index: *index };
                         writer.message(message.clone(), origin, *level);
                     }
                 }
             }
-            Piece::Mark(seconds) => writer.mark(&mut assembly.tools, *seconds),
-            Piece::Fate(instance, status, bytes) => {
+            LayoutPiece::Mark(seconds) => writer.mark(&mut assembly.tools, *seconds),
+            LayoutPiece::Status(instance, status, bytes) => {
                 if status.is_cut() {
-                    block_reports.blame(instance.node, why_cut(instance, fitted));
+                    block_reports.set_reason(instance.node, cut_reason(instance, fitted));
                 }
-                let receipts = match instance.held.filter(|_| !status.is_cut()) {
-                    Some(held) => block_reports.add_held(held),
+                let receipts = match instance.frozen.filter(|_| !status.is_cut()) {
+                    Some(frozen) => block_reports.add_frozen(frozen),
                     None => {
                         block_reports.add(instance.section, *status, *bytes);
                         let receipts = instance.receipts().iter().filter(|_| fitted.is_whole(instance));
@@ -78,57 +80,54 @@ pub(super) fn build<'a>(
                     assembly.receipts.entry(name.to_owned()).or_default().push(receipt);
                 }
             }
-            Piece::Text(..) | Piece::Media(..) | Piece::Separator(_) | Piece::Close => {}
+            LayoutPiece::Text(..)
+            | LayoutPiece::Media(..)
+            | LayoutPiece::Separator(_)
+            | LayoutPiece::Close => {}
         }
         writer.write(piece);
-        if matches!(piece, Piece::Open(..) | Piece::Mark(_)) {
-            writer.expect(fitted.pieces.get(index + 1..).unwrap_or_default());
+        if matches!(piece, LayoutPiece::Open(..) | LayoutPiece::Mark(_)) {
+            writer.reserve_text(pieces.as_slice());
         }
     }
-    let lowest = lowest.max(writer.lowest());
+    let lowest = lowest.max(writer.lowest_level());
     assembly.messages = writer.messages;
     assembly.budget = fitted.report.clone();
-    check_whole(&mut assembly)?;
+    check_totals(&mut assembly)?;
     assembly.trust = job.program.plan.level_name(lowest).to_owned();
-    (assembly.blocks, assembly.warnings) = (block_reports.reports(), block_reports.warnings);
-    Ok((
-        assembly,
-        Outline {
-            spans: writer.spans,
-            reasons: block_reports.reasons.into_iter().collect(),
-            marks: writer.marks,
-            stored,
-            asides: block_reports.asides,
-        },
-    ))
+    assembly.blocks = block_reports.reports();
+    assembly.warnings = block_reports.warnings;
+    let reasons = block_reports.reasons.into_iter().collect();
+    let detached = block_reports.detached;
+    Ok((assembly, OriginMap { spans: writer.spans, reasons, marks: writer.marks, stored, detached }))
 }
 
-fn why_cut(instance: &Instance<'_>, fitted: &Fitted<'_, '_>) -> Reason {
+fn cut_reason(instance: &SectionInstance<'_>, fitted: &FittedPrompt<'_, '_>) -> StatusReason {
     let first_form = instance.forms().first().map(|form| form.status);
     let is_whole_alone = instance.section.limits.is_empty() || first_form == Some(BlockStatus::Shown);
     match (fitted.has_cut(instance), is_whole_alone) {
-        (true, _) => Reason::Budget,
-        (false, false) => Reason::Size,
-        (false, true) => Reason::Inside,
+        (true, _) => StatusReason::Budget,
+        (false, false) => StatusReason::Size,
+        (false, true) => StatusReason::Inside,
     }
 }
 
-fn check_place(before: &[Message], role: Speaker) -> Result<(), Error> {
+fn check_no_open_call(before: &[Message], role: Speaker) -> Result<(), Error> {
     let follows_call = before
         .last()
         .is_some_and(|last| last.has_tool_call() || last.has_tool_result() || last.role == Role::Assistant);
     if follows_call && providers::ends_with_open_call(before) {
-        let role = Role::from(role).name();
-        let message = format!(
-            "the history ends with a tool call that has no result, so a `{role}` message cannot follow it"
-        );
-        return Err(Error::new(ErrorKind::Data, message));
+        return Err(Error::data(format!(
+            "the history ends with a tool call that has no result, so a `{}` message cannot follow it",
+            Role::from(role).name()
+        )));
     }
     Ok(())
 }
 
-pub(super) fn check_whole(assembly: &mut Assembly) -> Result<(), Error> {
-    let (mut bytes, mut has_media) = (0, false);
+pub(super) fn check_totals(assembly: &mut Assembly) -> Result<(), Error> {
+    let mut bytes = 0;
+    let mut has_media = false;
     for message in &assembly.messages {
         message.for_each_counted(&mut |counted| match counted {
             TokenCountable::Text(text) => bytes += text.len(),
@@ -140,35 +139,37 @@ pub(super) fn check_whole(assembly: &mut Assembly) -> Result<(), Error> {
     }
     let mut names = HashSet::new();
     match assembly.tools.iter().find(|tool| !names.insert(&tool.name)) {
-        Some(tool) => Err(Error::new(ErrorKind::Data, format!("two tools are named `{}`", tool.name))),
+        Some(tool) => Err(Error::data(format!("two tools are named `{}`", tool.name))),
         None if bytes > PROMPT_BYTES => Err(too_large()),
         None => Ok(()),
     }
 }
 
-/// One part for each block, such that a replay gives the parts that were sent. Marks are not stored.
-fn durable_message(role: Speaker, pieces: &[Piece<'_, '_>]) -> Message {
+/// A durable message as stored: a part per block, so that a replay gives what was sent, and no cache marks.
+fn durable_message(role: Speaker, pieces: &[LayoutPiece<'_, '_>]) -> Message {
     // Frames and separators go with the block after them, unless the text ends first.
-    let (mut parts, mut loose, mut form) = (Vec::<Part>::new(), String::new(), Form::Any);
+    let mut parts = Vec::<Part>::new();
+    let mut pending = String::new();
+    let mut form = Form::Any;
     for piece in pieces {
-        loose.push_str(piece.text().unwrap_or_default());
-        if let Piece::Media(..) | Piece::Mark(_) | Piece::Close = piece
+        pending.push_str(piece.text().unwrap_or_default());
+        if let LayoutPiece::Media(..) | LayoutPiece::Mark(_) | LayoutPiece::Close = piece
             && let Some(Part { kind: PartKind::Rendered { text, .. }, .. }) = parts.last_mut()
         {
-            text.push_str(&std::mem::take(&mut loose));
-            form = if matches!(piece, Piece::Mark(_)) { Form::Apart } else { Form::Any };
+            text.push_str(&std::mem::take(&mut pending));
+            form = if matches!(piece, LayoutPiece::Mark(_)) { Form::Apart } else { Form::Any };
         }
         match piece {
-            Piece::Text(_, By::Body(instance)) => {
-                let name = instance.held.and_then(|held| held.first_block.as_ref());
+            LayoutPiece::Text(_, TextProducer::Body(instance)) => {
+                let name = instance.frozen.and_then(|frozen| frozen.first_block.as_ref());
                 let name = name.unwrap_or(&instance.section.name).clone();
-                let text = std::mem::take(&mut loose);
+                let text = std::mem::take(&mut pending);
                 let mut part = Part::new(PartKind::Rendered { name, text });
                 part.native.form = std::mem::take(&mut form);
                 parts.push(part);
             }
-            Piece::Media(media, _) => parts.push(Part::new(PartKind::Media((*media).clone()))),
-            Piece::Close => break,
+            LayoutPiece::Media(media, _) => parts.push(Part::new(PartKind::Media((*media).clone()))),
+            LayoutPiece::Close => break,
             _ => {}
         }
     }

@@ -1,98 +1,110 @@
-//! Finds the values that templates read, and notes those that are not there yet.
+//! Evaluates templates: resolves the names that they read, and records the values that are missing.
 
 use smallvec::SmallVec;
 
-use super::expand::{Expander, Mode};
-use super::print::Rendered;
-use super::{AssemblyJob, KnownValue, Needs};
+use super::expand::{ExpandMode, Expander};
+use super::print::RenderedText;
+use super::program::damaged;
+use super::{AssemblyJob, KnownValue, MissingValues};
 use crate::plan::{EscapePolicy, NOW, NodeId, TOOLS, TemplateId};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::limits::ASSEMBLY_STEPS;
 use crate::runtime::template::{EmittedPiece, Value};
 
-/// Why something cannot be evaluated.
-pub(super) enum Halt {
-    /// A value is not there yet, and has been asked for.
-    Waiting,
+/// The reason why an evaluation stopped.
+pub(super) enum EvalStop {
+    /// A value is missing, and has been added to [`EvalContext::needs`].
+    Missing,
     Omitted,
     Failed(Error),
 }
 
-impl From<Error> for Halt {
-    fn from(error: Error) -> Halt {
-        Halt::Failed(error)
+impl From<Error> for EvalStop {
+    fn from(error: Error) -> EvalStop {
+        EvalStop::Failed(error)
     }
 }
 
-/// The values that some templates read. There are seldom many.
-pub(super) type Reads = SmallVec<[Value; 2]>;
+/// The values of the names that templates read. There are seldom many.
+pub(super) type ReadValues = SmallVec<[Value; 2]>;
 
-/// A param or an item.
-pub(super) enum Slot {
-    /// Not evaluated until it is read, so that a block which is off fetches nothing for its params.
-    Unread(TemplateId),
-    Filled {
+/// The binding of a param, or of the item of an `each`.
+pub(super) enum Binding {
+    /// An expression evaluated at its first read, so that a block which is off fetches nothing for its params.
+    Lazy(TemplateId),
+    Bound {
         value: Value,
-        /// Whether it was made from a stale value, or from one that stands in for a failure.
+        /// Whether the value was computed from a degraded value.
         is_degraded: bool,
     },
 }
 
-pub(super) struct Context<'a> {
+pub(super) struct EvalContext<'a> {
     pub job: AssemblyJob<'a>,
-    pub slots: Vec<(&'a str, Slot)>,
-    pub needs: Needs,
+    pub bindings: Vec<(&'a str, Binding)>,
+    pub needs: MissingValues,
     /// The names of the tools on offer, and whether a degraded value decided them.
     tools: Option<(Value, bool)>,
-    /// How often a stale value, or one that stands in for a failure, has been read in a conversation.
+    /// The number of reads of degraded values so far. Counted only in a conversation.
     pub degraded_reads: usize,
     may_read_tools: bool,
     pub steps: u64,
-    /// Room for what a template puts out.
+    /// A reusable buffer for a template's output.
     emitted: Vec<EmittedPiece>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(job: AssemblyJob<'a>, mode: Mode) -> Self {
-        let may_read_tools = mode != Mode::ToolNames;
-        let (slots, needs, emitted) = Default::default();
-        Context { job, slots, needs, tools: None, degraded_reads: 0, may_read_tools, steps: 0, emitted }
+impl<'a> EvalContext<'a> {
+    pub fn new(job: AssemblyJob<'a>, mode: ExpandMode) -> Self {
+        EvalContext {
+            job,
+            bindings: Vec::new(),
+            needs: MissingValues::default(),
+            tools: None,
+            degraded_reads: 0,
+            may_read_tools: mode != ExpandMode::ToolNames,
+            steps: 0,
+            emitted: Vec::new(),
+        }
     }
 
-    /// Asks at once for all that a section's own templates read, so that it is fetched side by side.
-    pub fn require(&mut self, section: NodeId) -> Result<Reads, Halt> {
-        self.readable(self.job.program.reads(section))
+    /// Resolves every name that a section's own templates read, so that missing values are fetched concurrently.
+    pub fn require(&mut self, section: NodeId) -> Result<ReadValues, EvalStop> {
+        self.readable_values(self.job.program.reads(section))
     }
 
-    /// The same, for any templates.
-    pub fn require_all(&mut self, templates: impl IntoIterator<Item = TemplateId>) -> Result<(), Halt> {
+    /// Like [`Self::require`], for any templates.
+    pub fn require_all(&mut self, templates: impl IntoIterator<Item = TemplateId>) -> Result<(), EvalStop> {
         let mut reads = Vec::new();
         for id in templates {
             reads.extend(&self.job.program.template(id)?.reads);
         }
-        self.readable(reads).map(drop)
+        self.readable_values(reads).map(drop)
     }
 
-    fn readable(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Reads, Halt> {
+    fn readable_values(
+        &mut self,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<ReadValues, EvalStop> {
         let may_read_tools = self.may_read_tools;
         self.values(names.into_iter().filter(|name| may_read_tools || *name != TOOLS))
     }
 
-    fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<Reads, Halt> {
-        let (mut values, mut waiting) = (Reads::new(), false);
+    fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<ReadValues, EvalStop> {
+        let mut values = ReadValues::new();
+        let mut is_missing = false;
         for name in names {
             match self.value(name) {
                 Ok(value) => values.push(value),
-                Err(Halt::Waiting) => waiting = true,
-                Err(halt) => return Err(halt),
+                Err(EvalStop::Missing) => is_missing = true,
+                Err(stop) => return Err(stop),
             }
         }
-        if waiting { Err(Halt::Waiting) } else { Ok(values) }
+        if is_missing { Err(EvalStop::Missing) } else { Ok(values) }
     }
 
-    fn value(&mut self, name: &str) -> Result<Value, Halt> {
-        if let Some(index) = self.slots.iter().rposition(|(slot, _)| *slot == name) {
-            return self.slot(index);
+    fn value(&mut self, name: &str) -> Result<Value, EvalStop> {
+        if let Some(index) = self.bindings.iter().rposition(|(slot, _)| *slot == name) {
+            return self.read_binding(index);
         }
         match (name, self.job.program.constant(name)) {
             (NOW, _) => Ok(self.job.now.clone()),
@@ -102,15 +114,15 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn live_value(&mut self, name: &str) -> Result<Value, Halt> {
+    fn live_value(&mut self, name: &str) -> Result<Value, EvalStop> {
         let Some(known) = (self.job.values)(name) else {
             self.need(name);
-            return Err(Halt::Waiting);
+            return Err(EvalStop::Missing);
         };
         self.degraded_reads += usize::from(self.job.conversation.is_some() && (self.job.is_degraded)(name));
         match known {
             KnownValue::Value(value) => Ok(value),
-            KnownValue::Omitted => Err(Halt::Omitted),
+            KnownValue::Omitted => Err(EvalStop::Omitted),
         }
     }
 
@@ -120,32 +132,33 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn slot(&mut self, index: usize) -> Result<Value, Halt> {
-        let id = match self.slots.get(index) {
-            Some((_, Slot::Filled { value, is_degraded })) => {
+    fn read_binding(&mut self, index: usize) -> Result<Value, EvalStop> {
+        let id = match self.bindings.get(index) {
+            Some((_, Binding::Bound { value, is_degraded })) => {
                 self.degraded_reads += usize::from(*is_degraded);
                 return Ok(value.clone());
             }
-            Some((_, Slot::Unread(id))) => *id,
-            None => return Ok(Value::from(())),
+            Some((_, Binding::Lazy(id))) => *id,
+            None => return Err(damaged("a binding is missing").into()),
         };
         // A param sees only what was bound before it.
-        let mut later = self.slots.split_off(index);
+        let mut later = self.bindings.split_off(index);
         let degraded_before = self.degraded_reads;
         let value = self.evaluate(id);
         if let (Ok(value), Some((_, slot))) = (&value, later.first_mut()) {
-            *slot = Slot::Filled { value: value.clone(), is_degraded: self.degraded_reads > degraded_before };
+            *slot =
+                Binding::Bound { value: value.clone(), is_degraded: self.degraded_reads > degraded_before };
         }
-        self.slots.append(&mut later);
+        self.bindings.append(&mut later);
         value
     }
 
-    fn tools(&mut self) -> Result<Value, Halt> {
+    fn tools(&mut self) -> Result<Value, EvalStop> {
         if !self.may_read_tools {
-            return Err(Error::new(ErrorKind::Render, "`tools` cannot decide which tools are offered").into());
+            return Err(Error::render("`tools` cannot decide which tools are offered").into());
         }
         if self.tools.is_none() {
-            let mut finder = Expander::new(self.job, Mode::ToolNames);
+            let mut finder = Expander::new(self.job, ExpandMode::ToolNames);
             let items = finder.prompt()?;
             finder.context.needs.names.iter().for_each(|name| self.need(name));
             if finder.context.needs.names.is_empty() {
@@ -153,7 +166,7 @@ impl<'a> Context<'a> {
             }
         }
         self.needs.may_grow |= self.tools.is_none();
-        let (names, is_degraded) = self.tools.clone().ok_or(Halt::Waiting)?;
+        let (names, is_degraded) = self.tools.clone().ok_or(EvalStop::Missing)?;
         self.degraded_reads += usize::from(is_degraded);
         Ok(names)
     }
@@ -163,35 +176,35 @@ impl<'a> Context<'a> {
         if self.steps > ASSEMBLY_STEPS {
             let message =
                 format!("the prompt's templates take more than the limit of {ASSEMBLY_STEPS} steps");
-            return Err(Error::new(ErrorKind::Render, message));
+            return Err(Error::render(message));
         }
         Ok(())
     }
 
-    pub fn evaluate(&mut self, id: TemplateId) -> Result<Value, Halt> {
+    pub fn evaluate(&mut self, id: TemplateId) -> Result<Value, EvalStop> {
         let values = self.values(&self.job.program.template(id)?.reads)?;
         let (value, steps) = self.job.program.evaluate(id, &values)?;
         self.charge(steps)?;
         Ok(value)
     }
 
-    /// An expression's value, and how the text in it is to be treated.
-    pub fn evaluate_data(&mut self, id: TemplateId) -> Result<(Value, &'a EscapePolicy), Halt> {
+    /// An expression's value, and the escape policy for the text in it.
+    pub fn evaluate_data(&mut self, id: TemplateId) -> Result<(Value, &'a EscapePolicy), EvalStop> {
         Ok((self.evaluate(id)?, self.job.program.escape_policy(id)?))
     }
 
-    /// Evaluates something that decides what else is evaluated.
-    pub fn decide(&mut self, id: TemplateId) -> Result<Value, Halt> {
+    /// Evaluates a condition or an `each` list, whose value decides what else is evaluated.
+    pub fn decide(&mut self, id: TemplateId) -> Result<Value, EvalStop> {
         let value = self.evaluate(id);
-        self.needs.may_grow |= matches!(value, Err(Halt::Waiting));
+        self.needs.may_grow |= matches!(value, Err(EvalStop::Missing));
         value
     }
 
-    pub fn is_on(&mut self, when: Option<TemplateId>) -> Result<bool, Halt> {
+    pub fn is_on(&mut self, when: Option<TemplateId>) -> Result<bool, EvalStop> {
         when.map_or(Ok(true), |when| Ok(self.decide(when)?.is_true()))
     }
 
-    pub fn render(&mut self, id: TemplateId) -> Result<Rendered, Halt> {
+    pub fn render(&mut self, id: TemplateId) -> Result<RenderedText, EvalStop> {
         let values = self.values(&self.job.program.template(id)?.reads)?;
         let steps = self.job.program.run(id, &values, &mut self.emitted)?;
         self.charge(steps)?;

@@ -4,116 +4,111 @@ use std::sync::Arc;
 
 use super::AssemblyJob;
 use super::block_reports::{BlockReports, describe};
-use super::context::{Context, Halt, Slot};
-use super::history::{Replay, weight};
-use super::hold::{Holds, Renewed};
+use super::context::{Binding, EvalContext, EvalStop};
+use super::freeze::{FreezeTracker, RerenderedBlock};
+use super::history::{HistoryReplay, counted_bytes};
 use super::layout::Layout;
-use super::outline::Reason;
-use super::print::{guard_strings, too_large};
-use super::reuse::Renders;
-use super::tree::{Instance, Item, Texts};
+use super::origins::StatusReason;
+use super::print::{RenderedText, guard_strings, too_large};
+use super::reuse::RenderShard;
+use super::tree::{RenderedSection, SectionForm, SectionInstance, TreeItem};
 use crate::plan::{History, Node, NodeId, Section, SectionKind, TemplateId};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::FrozenBlock;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::guard::{End, is_line_break};
 use crate::runtime::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
 use crate::runtime::template::ValueExt;
 
 pub(super) const BLANK_LINE: &str = "\n\n";
-/// What it costs to pass a node. One that is off is no instance, but an `each` can repeat it without end.
+/// The steps charged per node. A node that is off makes no instance, but an `each` can repeat it endlessly.
 const NODE_STEPS: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(super) enum ExpandMode {
     Render,
-    /// Finds what is needed, and renders only what an `otherwise` depends on.
-    Survey,
+    /// Finds the missing values, and renders only what an `otherwise` depends on.
+    FindMissing,
     /// Finds which tools are on offer.
     ToolNames,
 }
 
-type Placed<'a> = (NodeId, &'a Section);
-/// Why a section has no instance.
-type Absence = (BlockStatus, Reason);
+type SectionNode<'a> = (NodeId, &'a Section);
+/// The status of a section that has no instance, and the reason.
+type Absence = (BlockStatus, StatusReason);
 
-/// What a node inherits from those around it.
+/// The settings that a node inherits from its ancestors.
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub(super) struct Inherited<'a> {
     separator: &'a str,
-    /// What follows the node's text.
+    /// The kind of text that follows the node, which the guard must know.
     end: End,
-    renders: bool,
-    /// Whether an `otherwise` depends on what becomes of it.
+    must_render: bool,
+    /// Whether an `otherwise` depends on the node's outcome.
     has_fallback: bool,
 }
 
 pub(super) struct Expander<'a> {
-    pub context: Context<'a>,
-    pub mode: Mode,
+    pub context: EvalContext<'a>,
+    pub mode: ExpandMode,
     pub block_reports: BlockReports<'a>,
-    pub holds: Holds,
-    pub renders: Renders,
-    /// Tells the repetitions of a node apart.
+    pub freezes: FreezeTracker,
+    pub renders: RenderShard,
+    /// A hash of the indexes of the enclosing `each` loops, which tells the repetitions of a node apart.
     pub repetition: usize,
     pub instances: usize,
-    /// How many times something has had to wait for a value.
-    waits: usize,
+    /// The number of nodes that have stopped at a missing value.
+    missing_reads: usize,
     bytes: usize,
     has_history: bool,
 }
 
-impl Setting<'_> {
-    /// The setting of something that is joined to a next thing, unless it is the last.
-    fn followed(self, is_last: bool) -> Self {
-        match is_last {
-            true => self,
-            false => Setting {
-                end: if self.separator.starts_with(is_line_break) { End::Line } else { End::Open },
-                ..self
-            },
-        }
+impl Inherited<'_> {
+    /// The settings for a node that the separator follows, unless the node `is_last`.
+    fn before_separator(self, is_last: bool) -> Self {
+        let end = if self.separator.starts_with(is_line_break) { End::Line } else { End::Open };
+        if is_last { self } else { Inherited { end, ..self } }
     }
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(job: AssemblyJob<'a>, mode: Mode) -> Self {
+    pub fn new(job: AssemblyJob<'a>, mode: ExpandMode) -> Self {
         Expander {
-            context: Context::new(job, mode),
+            context: EvalContext::new(job, mode),
             mode,
             block_reports: BlockReports::default(),
-            holds: Holds::default(),
-            renders: Renders::default(),
+            freezes: FreezeTracker::default(),
+            renders: RenderShard::default(),
             repetition: 0,
             instances: 0,
-            waits: 0,
+            missing_reads: 0,
             bytes: 0,
             has_history: false,
         }
     }
 
-    pub fn prompt(&mut self) -> Result<Vec<Item<'a>>, Error> {
-        self.top(&self.context.job.prompt.items)
+    pub fn prompt(&mut self) -> Result<Vec<TreeItem<'a>>, Error> {
+        self.expand(&self.context.job.prompt.items)
     }
 
-    pub fn top(&mut self, nodes: &[NodeId]) -> Result<Vec<Item<'a>>, Error> {
+    pub fn expand(&mut self, nodes: &[NodeId]) -> Result<Vec<TreeItem<'a>>, Error> {
         let separator = self.context.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE);
         let mut items = Vec::new();
-        self.nodes(
-            nodes,
-            Setting { separator, end: End::Line, renders: self.mode == Mode::Render, has_fallback: false },
-            &mut items,
-        )?;
+        let must_render = self.mode == ExpandMode::Render;
+        let inherited = Inherited { separator, end: End::Line, must_render, has_fallback: false };
+        self.nodes(nodes, inherited, &mut items)?;
         Ok(items)
     }
 
     fn nodes(
         &mut self,
         nodes: &[NodeId],
-        setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
+        inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
     ) -> Result<(), Error> {
-        let (program, waits) = (self.context.job.program, self.waits);
+        let program = self.context.job.program;
+        let only_tools = self.mode == ExpandMode::ToolNames;
+        let missing_before = self.missing_reads;
         self.context.charge(NODE_STEPS * nodes.len() as u64)?;
         out.reserve(nodes.len());
         let last = |is: fn(&Node) -> bool| nodes.iter().rposition(|id| program.node(*id).is_ok_and(is));
@@ -121,23 +116,27 @@ impl<'a> Expander<'a> {
         // A fallback never follows the text that it stands in for.
         let last_text = last(|node| matches!(node, Node::Section(_))).unwrap_or(0);
         for (index, id) in nodes.iter().enumerate() {
-            if self.mode == Mode::Render && !self.context.needs.names.is_empty() {
+            if self.mode == ExpandMode::Render && !self.context.needs.names.is_empty() {
                 break;
             }
-            let has_fallback = setting.has_fallback || last_fallback.is_some_and(|fallback| index < fallback);
-            let renders = setting.renders || has_fallback;
-            let setting = Setting { renders, has_fallback, ..setting.followed(index >= last_text) };
+            let has_fallback =
+                inherited.has_fallback || last_fallback.is_some_and(|fallback| index < fallback);
+            let must_render = inherited.must_render || has_fallback;
+            let inherited =
+                Inherited { must_render, has_fallback, ..inherited.before_separator(index >= last_text) };
             let done = match program.node(*id)? {
-                Node::Section(section) if self.mode == Mode::ToolNames && !self.holds_tools(section) => {
-                    Ok(())
+                Node::Section(section) if only_tools && !self.contains_tools(section) => Ok(()),
+                Node::Section(section) => {
+                    self.section((*id, section), inherited, out).map_err(EvalStop::Failed)
                 }
-                Node::Section(section) => self.section((*id, section), setting, out).map_err(Halt::Failed),
                 Node::Tool(tool) => self.tool(tool, out),
                 Node::ToolsFrom(list) => self.tools_from(*list, out),
-                _ if self.mode == Mode::ToolNames => Ok(()),
-                Node::Otherwise(fallback) => self.fallback(fallback, self.waits > waits, setting, out),
+                _ if only_tools => Ok(()),
+                Node::Otherwise(fallback) => {
+                    self.fallback(fallback, self.missing_reads > missing_before, inherited, out)
+                }
                 Node::Mark(seconds) => {
-                    out.push(Item::Mark(*seconds));
+                    out.push(TreeItem::Mark(*seconds));
                     Ok(())
                 }
                 Node::Attach(media) => self.attach(*media, out),
@@ -145,9 +144,9 @@ impl<'a> Expander<'a> {
             };
             match done {
                 Ok(()) => {}
-                Err(Halt::Waiting) => self.waits += 1,
-                Err(Halt::Omitted) => self.block_reports.warn(omitted(program.node(*id)?)),
-                Err(Halt::Failed(error)) => return Err(error),
+                Err(EvalStop::Missing) => self.missing_reads += 1,
+                Err(EvalStop::Omitted) => self.block_reports.warn(omitted_warning(program.node(*id)?)),
+                Err(EvalStop::Failed(error)) => return Err(error),
             }
         }
         Ok(())
@@ -157,212 +156,215 @@ impl<'a> Expander<'a> {
         &mut self,
         nodes: &[NodeId],
         undecided: bool,
-        setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
-    ) -> Result<(), Halt> {
-        if out.iter().any(Item::leaves_trace) {
-            return Ok(self.skip(nodes, BlockStatus::Off, Reason::Fallback)?);
+        inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
+    ) -> Result<(), EvalStop> {
+        if out.iter().any(TreeItem::has_content) {
+            return Ok(self.skip(nodes, BlockStatus::Off, StatusReason::Fallback)?);
         }
         if undecided {
             self.context.needs.may_grow = true;
-            return Err(Halt::Waiting);
+            return Err(EvalStop::Missing);
         }
-        Ok(self.nodes(nodes, setting, out)?)
+        Ok(self.nodes(nodes, inherited, out)?)
     }
 
-    fn attach(&mut self, expression: TemplateId, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+    fn attach(&mut self, expression: TemplateId, out: &mut Vec<TreeItem<'a>>) -> Result<(), EvalStop> {
         let (value, escape_policy) = self.context.evaluate_data(expression)?;
-        for mut media in
-            [value.clone()].iter().chain(value.items().iter()).filter_map(ValueExt::media).cloned()
-        {
-            guard_strings(
-                &self.context.job.program.guard,
-                media.text_mut().map(|text| (escape_policy, text)).collect(),
-            )?;
-            self.count(media.bytes())?;
-            out.push(Item::Media(Box::new(media), escape_policy.level));
+        for mut media in std::iter::once(&value).chain(&*value.items()).filter_map(ValueExt::media).cloned() {
+            let strings = media.text_mut().map(|text| (escape_policy, text)).collect();
+            guard_strings(&self.context.job.program.guard, strings)?;
+            self.count_bytes(media.bytes())?;
+            out.push(TreeItem::Media(Box::new(media), escape_policy.level));
         }
         Ok(())
     }
 
-    fn history(&mut self, id: NodeId, history: &'a History, out: &mut Vec<Item<'a>>) -> Result<(), Halt> {
+    fn history(
+        &mut self,
+        id: NodeId,
+        history: &'a History,
+        out: &mut Vec<TreeItem<'a>>,
+    ) -> Result<(), EvalStop> {
         if self.context.is_on(history.when)? {
             let messages = self.context.evaluate(history.messages)?;
-            // One is bounded as a value is, and a budget may spare us from ever reading most of it.
+            // The first history is not counted: the limit on values bounds it, and a budget may drop it unread.
             if std::mem::replace(&mut self.has_history, true) {
                 let all = messages.messages().into_iter().flat_map(|list| list.iter());
-                self.count(all.map(|message| weight(&message)).sum())?;
+                self.count_bytes(all.map(|message| counted_bytes(&message)).sum())?;
             }
-            out.push(Item::History(Box::new(Replay::new(self.context.job, id, history, messages)?)));
+            let replay = HistoryReplay::new(self.context.job, id, history, messages)?;
+            out.push(TreeItem::History(Box::new(replay)));
         }
         Ok(())
     }
 
     fn section(
         &mut self,
-        (node, section): Placed<'a>,
-        setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
+        (node, section): SectionNode<'a>,
+        inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
     ) -> Result<(), Error> {
-        self.block_reports.meet(section);
-        let (job, first) = (self.context.job, self.instances);
-        let hold = section
-            .update
-            .filter(|_| job.conversation.is_some())
-            .map(|update| (self.holds.key(job, section), update));
-        if let Some(held) = hold.as_ref().and_then(|(key, update)| job.held(key, *update)) {
-            return self.held((node, section), held, setting, out);
+        self.block_reports.register(section);
+        let job = self.context.job;
+        let first = self.instances;
+        let update = section.update.filter(|_| job.conversation.is_some());
+        let freeze = update.map(|update| (self.freezes.key(job, section), update));
+        if let Some(frozen) = freeze.as_ref().and_then(|(key, update)| job.frozen(key, *update)) {
+            return self.frozen((node, section), frozen, inherited, out);
         }
-        let (outer, outer_params) = (self.context.slots.len(), self.holds.params.len());
-        self.holds.params.extend(section.params.iter().map(|(_, value)| *value));
-        self.context
-            .slots
-            .extend(section.params.iter().map(|(slot, value)| (slot.as_str(), Slot::Unread(*value))));
+        let outer = self.context.bindings.len();
+        let outer_params = self.freezes.params.len();
+        self.freezes.params.extend(section.params.iter().map(|(_, value)| *value));
+        let params = section.params.iter().map(|(slot, value)| (slot.as_str(), Binding::Lazy(*value)));
+        self.context.bindings.extend(params);
         let degraded_before = self.context.degraded_reads;
-        let done = self.repetitions((node, section), setting, out);
-        self.context.slots.truncate(outer);
-        self.holds.params.truncate(outer_params);
-        if let Some((key, _)) = hold {
+        let done = self.repetitions((node, section), inherited, out);
+        self.context.bindings.truncate(outer);
+        self.freezes.params.truncate(outer_params);
+        if let Some((key, _)) = freeze {
             let is_degraded = self.context.degraded_reads > degraded_before;
-            self.holds.renewed.push(Renewed { key, instances: first..self.instances, is_degraded });
+            let instances = first..self.instances;
+            self.freezes.rerendered.push(RerenderedBlock { key, instances, is_degraded });
         }
         self.record_absence((node, section), done)
     }
 
-    /// Stands in for all its repetitions, and reads nothing.
-    fn held(
+    /// Emits a section's frozen text in place of all its repetitions, and evaluates nothing.
+    fn frozen(
         &mut self,
-        (node, section): Placed<'a>,
-        held: &'a FrozenBlock,
-        setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
+        (node, section): SectionNode<'a>,
+        frozen: &'a FrozenBlock,
+        inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
     ) -> Result<(), Error> {
-        self.record_absence((node, section), Ok(Some((BlockStatus::Off, Reason::Held))))?;
-        if !held.text.is_empty() {
-            self.count(held.text.len())?;
-            let empty = Instance::new((node, section), self.count_instance()?, setting.separator);
-            let forms = vec![self.context.job.held_form(held)];
-            out.push(Item::Section(Instance {
-                texts: Some(Arc::new(Texts { forms, ..Texts::default() })),
-                held: Some(held),
-                ..empty
-            }));
+        self.record_absence((node, section), Ok(Some((BlockStatus::Off, StatusReason::Frozen))))?;
+        if !frozen.text.is_empty() {
+            self.count_bytes(frozen.text.len())?;
+            let mut instance =
+                SectionInstance::new((node, section), self.count_instance()?, inherited.separator);
+            let level = self.context.job.program.plan.level_named(&frozen.trust);
+            let rendered = RenderedText { level, ..RenderedText::trusted(&frozen.text) };
+            let forms = vec![SectionForm { rendered, status: BlockStatus::Shown }];
+            instance.texts = Some(Arc::new(RenderedSection { forms, ..RenderedSection::default() }));
+            instance.frozen = Some(frozen);
+            out.push(TreeItem::Section(instance));
         }
         Ok(())
     }
 
-    /// Accounts for a section that did not get as far as an instance.
+    /// Records the status of a section that produced no instance.
     fn record_absence(
         &mut self,
-        (node, section): Placed<'a>,
-        done: Result<Option<Absence>, Halt>,
+        (node, section): SectionNode<'a>,
+        done: Result<Option<Absence>, EvalStop>,
     ) -> Result<(), Error> {
         let (status, reason) = match done {
             Ok(None) => return Ok(()),
             Ok(Some(absence)) => absence,
-            Err(Halt::Omitted) => (BlockStatus::Failed, Reason::Omitted),
-            Err(Halt::Waiting) => {
-                self.waits += 1;
+            Err(EvalStop::Omitted) => (BlockStatus::Failed, StatusReason::Omitted),
+            Err(EvalStop::Missing) => {
+                self.missing_reads += 1;
                 return Ok(());
             }
-            Err(Halt::Failed(error)) => return Err(error.in_section(|| describe(section))),
+            Err(EvalStop::Failed(error)) => return Err(error.in_section(|| describe(section))),
         };
-        if self.mode == Mode::Render {
+        if self.mode == ExpandMode::Render {
             self.block_reports.add(section, status, 0);
-            self.block_reports.blame(node, reason);
-            self.skip(&section.items, status, Reason::Inside)?;
+            self.block_reports.set_reason(node, reason);
+            self.skip(&section.items, status, StatusReason::Inside)?;
         }
         Ok(())
     }
 
-    fn skip(&mut self, nodes: &[NodeId], status: BlockStatus, reason: Reason) -> Result<(), Error> {
+    fn skip(&mut self, nodes: &[NodeId], status: BlockStatus, reason: StatusReason) -> Result<(), Error> {
         let skipped = self.block_reports.skip(self.context.job.program, nodes, status, reason);
         self.context.charge(NODE_STEPS * skipped)
     }
 
     fn repetitions(
         &mut self,
-        (node, section): Placed<'a>,
-        setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
-    ) -> Result<Option<Absence>, Halt> {
-        let off = |when: Option<TemplateId>| when.map(|when| (BlockStatus::Off, Reason::When(when)));
+        (node, section): SectionNode<'a>,
+        inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
+    ) -> Result<Option<Absence>, EvalStop> {
+        let off = |when: Option<TemplateId>| when.map(|when| (BlockStatus::Off, StatusReason::When(when)));
         if !self.context.is_on(section.when)? {
             return Ok(off(section.when));
         }
-        let Some(each) = &section.each else { return self.instance((node, section), setting, out) };
+        let Some(each) = &section.each else { return self.instance((node, section), inherited, out) };
         let degraded_before = self.context.degraded_reads;
         let list = self.context.decide(each.items)?;
         let is_degraded = self.context.degraded_reads > degraded_before;
         let items = list.items();
         let between =
-            Setting { separator: section.separator.as_deref().unwrap_or(setting.separator), ..setting };
+            Inherited { separator: section.separator.as_deref().unwrap_or(inherited.separator), ..inherited };
         let outer = self.repetition;
         for (index, item) in items.iter().enumerate() {
             self.repetition = outer.wrapping_mul(1_000_003).wrapping_add(index + 1);
-            self.context.slots.push((&each.slot, Slot::Filled { value: item.clone(), is_degraded }));
-            self.holds.items.push(item.clone());
+            self.context.bindings.push((&each.slot, Binding::Bound { value: item.clone(), is_degraded }));
+            self.freezes.items.push(item.clone());
+            let inherited = between.before_separator(index + 1 == items.len());
             let done = self.context.is_on(each.when).and_then(|is_on| match is_on {
-                true => self.instance((node, section), between.followed(index + 1 == items.len()), out),
+                true => self.instance((node, section), inherited, out),
                 false => Ok(self.count_instance().map(|_| off(each.when))?),
             });
-            self.context.slots.pop();
-            self.holds.items.pop();
+            self.context.bindings.pop();
+            self.freezes.items.pop();
             self.record_absence((node, section), done)?;
         }
         self.repetition = outer;
-        Ok(items.is_empty().then_some((BlockStatus::Empty, Reason::NoItems)))
+        Ok(items.is_empty().then_some((BlockStatus::Empty, StatusReason::NoItems)))
     }
 
     fn count_instance(&mut self) -> Result<usize, Error> {
         self.instances += 1;
         if self.instances > RENDERED_BLOCKS {
-            return Err(Error::new(
-                ErrorKind::Render,
-                format!("the prompt has more than the limit of {RENDERED_BLOCKS} blocks"),
-            ));
+            return Err(Error::render(format!(
+                "the prompt has more than the limit of {RENDERED_BLOCKS} blocks"
+            )));
         }
         Ok(self.instances - 1)
     }
 
-    pub fn count(&mut self, bytes: usize) -> Result<(), Error> {
+    pub fn count_bytes(&mut self, bytes: usize) -> Result<(), Error> {
         self.bytes += bytes;
         if self.bytes > PROMPT_BYTES { Err(too_large()) } else { Ok(()) }
     }
 
     fn instance(
         &mut self,
-        (node, section): Placed<'a>,
-        mut setting: Setting<'a>,
-        out: &mut Vec<Item<'a>>,
-    ) -> Result<Option<Absence>, Halt> {
+        (node, section): SectionNode<'a>,
+        mut inherited: Inherited<'a>,
+        out: &mut Vec<TreeItem<'a>>,
+    ) -> Result<Option<Absence>, EvalStop> {
         if matches!(section.kind, SectionKind::Message { .. }) {
-            setting.end = End::Line;
+            inherited.end = End::Line;
         }
         let values = match self.context.require(node) {
-            Err(Halt::Waiting) => None,
+            Err(EvalStop::Missing) => None,
             required => Some(required?),
         };
-        let separator = section.separator.as_deref().unwrap_or(setting.separator);
-        let mut instance = Instance::new((node, section), self.count_instance()?, separator);
-        // What a custom frame's `close` completes is found when the parts are joined.
-        let end = if section.frame.is_some() { End::Line } else { setting.end };
-        self.nodes(&section.items, Setting { separator, end, ..setting }, &mut instance.items)?;
-        let values = values.ok_or(Halt::Waiting)?;
-        if setting.renders {
-            let texts = self.texts(&mut instance, values, setting.end)?;
-            self.count(texts.bytes())?;
+        let separator = section.separator.as_deref().unwrap_or(inherited.separator);
+        let mut instance = SectionInstance::new((node, section), self.count_instance()?, separator);
+        // A delimiter that a custom frame's `close` completes is found later, when the pieces are joined.
+        let end = if section.frame.is_some() { End::Line } else { inherited.end };
+        self.nodes(&section.items, Inherited { separator, end, ..inherited }, &mut instance.items)?;
+        let values = values.ok_or(EvalStop::Missing)?;
+        if inherited.must_render {
+            let texts = self.render_cached(&mut instance, values, inherited.end)?;
+            self.count_bytes(texts.bytes())?;
             instance.texts = Some(texts);
         }
-        if setting.has_fallback && section.body.is_none() && !section.limits.is_empty() {
+        if inherited.has_fallback && section.body.is_none() && !section.limits.is_empty() {
             instance.is_oversized = Layout::uncut(self.context.job).leaves_nothing(&instance);
         }
-        out.push(Item::Section(instance));
+        out.push(TreeItem::Section(instance));
         Ok(None)
     }
 }
 
-fn omitted(node: &Node) -> String {
+fn omitted_warning(node: &Node) -> String {
     let what = match node {
         Node::Tool(tool) => format!("tool `{}`", tool.name),
         Node::ToolsFrom(_) => "a list of tools".to_owned(),

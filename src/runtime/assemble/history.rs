@@ -1,6 +1,6 @@
 //! Replays a history: checks it, guards it and renders its stored blocks.
 //!
-//! A message is prepared only when it is first looked at, so trimming never pays for those that it drops.
+//! Messages are prepared lazily, so those that a budget drops cost nothing.
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
@@ -8,60 +8,60 @@ use std::ops::Range;
 
 use super::AssemblyJob;
 use super::block_reports::describe;
-use super::context::Slot;
-use super::expand::{BLANK_LINE, Expander, Mode};
-use super::layout::{self, Layout, text_of};
-use super::outline::{DetachedOwner, DetachedText};
+use super::context::Binding;
+use super::expand::{BLANK_LINE, ExpandMode, Expander};
+use super::layout::{Layout, LayoutPiece, text_of};
+use super::origins::{DetachedOwner, DetachedText};
 use super::print::guard_strings;
 use crate::plan::{Accepted, EscapePolicy, History, Level, NodeId, Unit};
 use crate::runtime::conversation::{Fingerprint, StoredBlocks};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::guard::{Guard, Note};
 use crate::runtime::message::{Form, Message, MessageList, Part, PartKind, Role, TextOrigin, TokenCountable};
 use crate::runtime::providers;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt, validate_input};
 
-pub(super) struct Replay<'a> {
-    job: AssemblyJob<'a>,
+pub(super) struct HistoryReplay<'a> {
+    pub job: AssemblyJob<'a>,
     pub node: NodeId,
     pub spec: &'a History,
     pub name: &'a str,
     value: Value,
-    /// How many system messages it starts with. They belong to no turn, and are never dropped.
+    /// The number of leading system messages, which belong to no turn and are never dropped.
     preamble: usize,
-    /// Where each turn starts. Whatever comes before the first user message counts as a turn.
+    /// The index at which each turn starts. Any messages before the first user message count as a turn.
     turns: Vec<usize>,
-    prepared: Vec<OnceCell<Box<Prepared>>>,
-    /// The steps and the bytes that its stored blocks have taken, which share the limits of one prompt.
+    prepared: Vec<OnceCell<Box<PreparedMessage>>>,
+    /// The steps and the bytes that stored blocks have taken so far, which share the limits of one prompt.
     spent: Cell<(u64, usize)>,
 }
 
-pub(super) struct Prepared {
+#[derive(Default)]
+pub(super) struct PreparedMessage {
     pub index: usize,
-    /// None if it held only stored blocks, and they left no trace.
+    /// The guarded message, or `None` if it held only stored blocks and all were empty.
     pub message: Option<Message>,
     pub level: Level,
     pub warnings: Vec<String>,
-    /// What its stored blocks rendered to.
     pub blocks: StoredBlocks,
-    /// The blocks whose stored parts left a trace.
+    /// The names of the stored blocks that were not empty.
     pub shown: Vec<String>,
-    pub asides: Vec<DetachedText>,
+    pub detached: Vec<DetachedText>,
     size: OnceCell<usize>,
 }
 
-/// How a message is prepared.
-pub(super) struct Rules<'r> {
+/// The guard and the escape policies with which a message is prepared.
+pub(super) struct ReplayRules<'r> {
     pub guard: &'r Guard,
     pub user_text: &'r EscapePolicy,
     pub tool_results: &'r EscapePolicy,
-    /// Stored blocks that are not rendered again.
+    /// Texts of stored blocks from an earlier request, which are not rendered again.
     pub blocks: &'r StoredBlocks,
 }
 
 /// The bytes that a message counts as, in the limit on a prompt's text.
-pub(super) fn weight(message: &Message) -> usize {
+pub(super) fn counted_bytes(message: &Message) -> usize {
     const PART_BYTES: usize = 64;
     let mut bytes = PART_BYTES * (1 + message.content.len());
     message.for_each_counted(&mut |counted| match counted {
@@ -84,47 +84,29 @@ fn guard_message(
     guard_strings(guard, strings.collect())
 }
 
-fn bad_data(cause: String) -> Error {
-    Error::new(ErrorKind::Data, cause)
-}
-
-impl<'a> Replay<'a> {
+impl<'a> HistoryReplay<'a> {
     pub fn new(job: AssemblyJob<'a>, node: NodeId, spec: &'a History, value: Value) -> Result<Self, Error> {
         let name = job.program.template(spec.messages)?.source().unwrap_or("history");
         let messages = value.messages().unwrap_or(MessageList::EMPTY);
-        providers::check_pairs(name, messages.outlines()).map_err(bad_data)?;
+        providers::check_pairs(name, messages.outlines()).map_err(Error::data)?;
         let preamble = messages.outlines().take_while(|message| message.role == Role::System).count();
-        let starts_turn = |(index, message): &(usize, &Message)| {
-            *index == preamble || (message.role == Role::User && !message.has_tool_result())
+        let starts_turn = |(index, message): (usize, &Message)| {
+            (index == preamble || (message.role == Role::User && !message.has_tool_result())).then_some(index)
         };
-        let turns = messages
-            .outlines()
-            .enumerate()
-            .skip(preamble)
-            .filter(starts_turn)
-            .map(|(index, _)| index)
-            .collect();
+        let turns = messages.outlines().enumerate().skip(preamble).filter_map(starts_turn).collect();
         let prepared = (0..messages.len()).map(|_| OnceCell::new()).collect();
-        let replay = Replay {
-            job,
-            node,
-            spec,
-            name,
-            value: value.clone(),
-            preamble,
-            turns,
-            prepared,
-            spent: Cell::default(),
-        };
-        messages.outlines().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
+        let replay =
+            HistoryReplay { job, node, spec, name, value, preamble, turns, prepared, spent: Cell::default() };
+        replay.list().outlines().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
         Ok(replay)
     }
 
     fn check(&self, index: usize, message: &Message) -> Result<(), Error> {
-        let (name, level) = (self.name, self.spec.user_text.level);
+        let name = self.name;
+        let level = self.spec.user_text.level;
         if message.role == Role::System && level.is_guarded() {
             let level = self.job.program.plan.level_name(level);
-            return Err(bad_data(format!(
+            return Err(Error::data(format!(
                 "`{name}[{index}]` is a system message, which only an `operator` history may hold; this one is `{level}`"
             )));
         }
@@ -135,7 +117,7 @@ impl<'a> Replay<'a> {
         }
         match self.spec.floor {
             Some(floor) if message.has_tool_result() && self.spec.tool_results.level > floor => {
-                Err(bad_data(format!(
+                Err(Error::data(format!(
                     "`{name}[{index}]` holds a tool result, which is below the `min-trust` of `{}`",
                     self.job.program.plan.level_name(floor)
                 )))
@@ -146,8 +128,9 @@ impl<'a> Replay<'a> {
 
     fn accepted(&self, index: usize, block: &str) -> Result<&'a Accepted, Error> {
         self.spec.accepts.get(block).ok_or_else(|| {
-            let (name, block) = (self.name, quoted(block));
-            bad_data(format!(
+            let name = self.name;
+            let block = quoted(block);
+            Error::data(format!(
                 "`{name}[{index}]` holds the block {block}, which the history does not `accept`"
             ))
         })
@@ -161,49 +144,52 @@ impl<'a> Replay<'a> {
         self.prepared.len()
     }
 
-    pub fn guard(&self) -> &'a Guard {
-        &self.job.program.guard
+    fn list(&self) -> &MessageList {
+        self.value.messages().unwrap_or(MessageList::EMPTY)
     }
 
     pub fn message(&self, index: usize) -> Option<Message> {
-        self.value.messages()?.get(index).map(Cow::into_owned)
+        self.list().get(index).map(Cow::into_owned)
     }
 
     pub fn turns(&self) -> usize {
         self.turns.len()
     }
 
-    fn start(&self, dropped_turns: usize) -> usize {
+    fn first_kept(&self, dropped_turns: usize) -> usize {
         self.turns.get(dropped_turns).copied().unwrap_or(self.preamble)
     }
 
     pub fn dropped_messages(&self, dropped_turns: usize) -> usize {
-        self.start(dropped_turns) - self.preamble
+        self.first_kept(dropped_turns) - self.preamble
     }
 
     /// The messages that are left without the oldest `dropped_turns`.
-    pub fn kept(&self, dropped_turns: usize) -> impl DoubleEndedIterator<Item = Result<&Prepared, Error>> {
+    pub fn kept(
+        &self,
+        dropped_turns: usize,
+    ) -> impl DoubleEndedIterator<Item = Result<&PreparedMessage, Error>> {
         self.kept_ranges(dropped_turns).into_iter().flatten().map(|index| self.prepared(index))
     }
 
-    /// How many messages and parts are left without the oldest `dropped_turns`.
+    /// The number of messages and parts that are left without the oldest `dropped_turns`.
     pub fn kept_items(&self, dropped_turns: usize) -> usize {
         let [preamble, rest] = self.kept_ranges(dropped_turns);
-        let outlines = self.value.messages().unwrap_or(MessageList::EMPTY).outlines().enumerate();
-        let kept = outlines.filter(|(index, _)| preamble.contains(index) || rest.contains(index));
-        // The outline of a plain message leaves out its one part.
+        let messages = self.list().outlines().enumerate();
+        let kept = messages.filter(|(index, _)| preamble.contains(index) || rest.contains(index));
+        // The skeleton of a plain message leaves out its one part.
         kept.map(|(_, message)| 1 + message.content.len().max(1)).sum()
     }
 
     pub fn kept_ranges(&self, dropped_turns: usize) -> [Range<usize>; 2] {
-        [0..self.preamble, self.start(dropped_turns)..self.len()]
+        [0..self.preamble, self.first_kept(dropped_turns)..self.len()]
     }
 
-    /// Counts from the newest message, and stops once it is past `cap`.
+    /// The size of the kept messages. Counts from the newest, and stops once the total is past `cap`.
     pub fn size(&self, dropped_turns: usize, unit: Unit, cap: usize) -> Result<usize, Error> {
         let mut total = 0;
         for prepared in self.kept(dropped_turns).rev() {
-            let Prepared { message: Some(message), size, .. } = prepared? else { continue };
+            let PreparedMessage { message: Some(message), size, .. } = prepared? else { continue };
             total += match size.get() {
                 Some(size) => *size,
                 None => {
@@ -218,30 +204,36 @@ impl<'a> Replay<'a> {
         Ok(total)
     }
 
-    pub fn prepared(&self, index: usize) -> Result<&Prepared, Error> {
-        let missing = || bad_data(format!("`{}[{index}]` is missing", self.name));
+    pub fn prepared(&self, index: usize) -> Result<&PreparedMessage, Error> {
+        let missing = || Error::data(format!("`{}[{index}]` is missing", self.name));
         let cell = self.prepared.get(index).ok_or_else(missing)?;
         if let Some(prepared) = cell.get() {
             return Ok(prepared);
         }
         let History { user_text, tool_results, .. } = self.spec;
-        let rules = Rules { guard: self.guard(), user_text, tool_results, blocks: &StoredBlocks::new() };
+        let guard = &self.job.program.guard;
+        let rules = ReplayRules { guard, user_text, tool_results, blocks: &StoredBlocks::new() };
         let prepared = self.prepare(index, self.message(index).ok_or_else(missing)?, &rules)?;
         Ok(cell.get_or_init(|| Box::new(prepared)))
     }
 
-    /// Whether a message, sent under `earlier` rules, holds a key that the present guard would have escaped.
-    pub fn holds_unescaped_key(&self, index: usize, earlier: &Rules<'_>) -> Result<bool, Error> {
+    /// Whether a message, sent under `earlier` rules, holds a delimiter that the current guard would have escaped.
+    pub fn has_unescaped_delimiter(&self, index: usize, earlier: &ReplayRules<'_>) -> Result<bool, Error> {
         let Some(mut sent) = self.message(index) else { return Ok(false) };
         guard_message(&mut sent, earlier.guard, earlier.user_text, earlier.tool_results)?;
         let [user_text, tool_results] = [&self.spec.user_text, &self.spec.tool_results]
             .map(|present| EscapePolicy { rules: Vec::new(), ..present.clone() });
         let mut guarded = sent.clone();
-        guard_message(&mut guarded, self.guard(), &user_text, &tool_results)?;
+        guard_message(&mut guarded, &self.job.program.guard, &user_text, &tool_results)?;
         Ok(guarded != sent)
     }
 
-    pub fn prepare(&self, index: usize, mut message: Message, rules: &Rules<'_>) -> Result<Prepared, Error> {
+    pub fn prepare(
+        &self,
+        index: usize,
+        mut message: Message,
+        rules: &ReplayRules<'_>,
+    ) -> Result<PreparedMessage, Error> {
         let spec = self.spec;
         let mut level = if message.role == Role::Assistant { spec.assistant } else { spec.user_text.level };
         if message.has_tool_result() {
@@ -256,42 +248,42 @@ impl<'a> Replay<'a> {
             (escape_policy, text)
         });
         guard_strings(rules.guard, strings.collect())?;
-        let (warnings, blocks, shown, asides, size) = Default::default();
-        let mut prepared = Prepared { index, message: None, level, warnings, blocks, shown, asides, size };
+        let mut prepared = PreparedMessage { index, level, ..PreparedMessage::default() };
         let is_stored = |part: &Part| matches!(part.kind, PartKind::Rendered { .. } | PartKind::Block { .. });
         if message.content.iter().any(is_stored) {
             message.content = self.stored_parts(message.content, rules.blocks, &mut prepared)?;
-            // It is written as the prompt's own messages are, which is how it was first sent.
+            // The message takes the form of the prompt's own messages, as when it was first sent.
             message.native.form = Form::Any;
             if message.content.is_empty() {
                 return Ok(prepared);
             }
         }
-        Ok(Prepared { message: Some(message), ..prepared })
+        Ok(PreparedMessage { message: Some(message), ..prepared })
     }
 
-    /// Turns stored parts into text. Rendered ones that follow each other were one text when they were sent.
+    /// Turns stored parts into text. Adjacent rendered parts are merged, since they were one text when first sent.
     fn stored_parts(
         &self,
         parts: Vec<Part>,
         earlier: &StoredBlocks,
-        prepared: &mut Prepared,
+        prepared: &mut PreparedMessage,
     ) -> Result<Vec<Part>, Error> {
-        let (index, mut out, mut follows_rendered) = (prepared.index, Vec::<Part>::new(), false);
+        let mut out = Vec::<Part>::new();
+        let mut follows_rendered = false;
         for (place, part) in parts.into_iter().enumerate() {
-            let continues =
-                std::mem::replace(&mut follows_rendered, matches!(part.kind, PartKind::Rendered { .. }))
-                    && part.native.form != Form::Apart;
+            let is_rendered = matches!(part.kind, PartKind::Rendered { .. });
+            let continues = follows_rendered && is_rendered && part.native.form != Form::Apart;
+            follows_rendered = is_rendered;
             let (block, text) = match &part.kind {
                 PartKind::Rendered { name, text } => (name, text.clone()),
                 PartKind::Block { name, args } => {
                     let Fingerprint(key) = Fingerprint::of(&(name, args));
                     let text = match earlier.get(&key) {
                         Some(text) => {
-                            self.note(prepared, place, text, &[]);
+                            self.record_detached(prepared, place, text, &[]);
                             text.clone()
                         }
-                        None => self.render_stored((index, place), name, args, prepared)?,
+                        None => self.render_stored(place, name, args, prepared)?,
                     };
                     prepared.blocks.insert(key, text.clone());
                     (name, text)
@@ -301,9 +293,9 @@ impl<'a> Replay<'a> {
                     continue;
                 }
             };
-            prepared.level = self.accepted(index, block)?.level.max(prepared.level);
+            prepared.level = self.accepted(prepared.index, block)?.level.max(prepared.level);
             prepared.shown.extend((!text.is_empty()).then(|| block.clone()));
-            match out.last_mut().filter(|_| continues && follows_rendered) {
+            match out.last_mut().filter(|_| continues) {
                 Some(Part { kind: PartKind::Text { text: earlier }, cache: cache @ None, .. }) => {
                     earlier.push_str(&text);
                     *cache = part.cache;
@@ -315,55 +307,55 @@ impl<'a> Replay<'a> {
         Ok(out)
     }
 
-    fn note(&self, prepared: &mut Prepared, part: usize, text: &str, notes: &[Note]) {
+    fn record_detached(&self, prepared: &mut PreparedMessage, part: usize, text: &str, notes: &[Note]) {
         if self.job.is_detailed {
-            let holder = DetachedOwner::Stored { history: self.node, index: prepared.index, part };
-            prepared.asides.push(DetachedText { holder, text: text.to_owned(), notes: notes.to_vec() });
+            let owner = DetachedOwner::Stored { history: self.node, index: prepared.index, part };
+            prepared.detached.push(DetachedText { owner, text: text.to_owned(), notes: notes.to_vec() });
         }
     }
 
     fn render_stored(
         &self,
-        (index, part): (usize, usize),
+        part: usize,
         block: &str,
         args: &serde_json::Map<String, serde_json::Value>,
-        prepared: &mut Prepared,
+        prepared: &mut PreparedMessage,
     ) -> Result<String, Error> {
-        let (accepted, place) = (self.accepted(index, block)?, format!("{}[{index}]", self.name));
+        let accepted = self.accepted(prepared.index, block)?;
+        let place = format!("{}[{}]", self.name, prepared.index);
         let Some(node) = accepted.node else {
-            return Err(bad_data(format!(
+            return Err(Error::data(format!(
                 "`{place}`: block `{block}` reads live values, so only its rendered text can be stored"
             )));
         };
-        let mut expander = Expander::new(AssemblyJob { conversation: None, ..self.job }, Mode::Render);
+        let mut expander = Expander::new(AssemblyJob { conversation: None, ..self.job }, ExpandMode::Render);
         for param in &accepted.params {
             let place = format!("{place}.args.{}", param.name);
             let json = match args.get(&param.name).or(param.default.as_ref()) {
                 Some(json) => json,
                 None if param.ty.is_optional() => &serde_json::Value::Null,
-                None => return Err(bad_data(format!("`{place}` is missing: block `{block}` needs it"))),
+                None => return Err(Error::data(format!("`{place}` is missing: block `{block}` needs it"))),
             };
-            let value = validate_input(&place, json, &param.ty, &self.job.program.plan.types)
-                .map_err(bad_data)?
-                .value;
-            expander.context.slots.push((&param.slot, Slot::Filled { value, is_degraded: false }));
+            let types = &self.job.program.plan.types;
+            let value = validate_input(&place, json, &param.ty, types).map_err(Error::data)?.value;
+            expander.context.bindings.push((&param.slot, Binding::Bound { value, is_degraded: false }));
         }
         let (steps, bytes) = self.spent.get();
         expander.context.charge(steps)?;
-        expander.count(bytes)?;
-        let items = expander.top(&[node])?;
+        expander.count_bytes(bytes)?;
+        let items = expander.expand(&[node])?;
         let layout = Layout::uncut(self.job);
         let mut pieces = layout.items(&items, self.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE))?;
-        layout.seal(&mut pieces)?;
+        layout.guard_joins(&mut pieces)?;
         for piece in &pieces {
-            let notes =
-                if let layout::Piece::Text(rendered, _) = piece { rendered.text.notes() } else { &[] };
-            self.note(prepared, part, piece.text().unwrap_or_default(), notes);
-            if let layout::Piece::Fate(instance, status, _) = piece
+            let notes = if let LayoutPiece::Text(rendered, _) = piece { rendered.text.notes() } else { &[] };
+            self.record_detached(prepared, part, piece.text().unwrap_or_default(), notes);
+            if let LayoutPiece::Status(instance, status, _) = piece
                 && status.is_cut()
             {
-                let (what, fate) = (describe(instance.section), status.name());
-                prepared.warnings.push(format!("`{}`: the stored {what} was {fate} to fit", self.name));
+                let what = describe(instance.section);
+                let status = status.name();
+                prepared.warnings.push(format!("`{}`: the stored {what} was {status} to fit", self.name));
             }
         }
         let text = text_of(&pieces);

@@ -1,199 +1,207 @@
-//! Joins blocks into one flat run of pieces, leaving out what has been cut.
+//! Joins the tree into a flat list of pieces, leaving out what has been cut.
 
 use std::borrow::Cow;
 
 use super::AssemblyJob;
 use super::block_reports::describe;
-use super::fit::overflow_error;
-use super::history::Replay;
+use super::fit_body::overflow_error;
+use super::history::HistoryReplay;
 use super::measure::greatest;
-use super::outline::Origin;
-use super::print::{Rendered, too_large};
-use super::tree::{Form, Instance, Item, visit};
-use crate::plan::{Level, Limit, Overflow, Section, SectionKind, Speaker};
+use super::origins::SpanOrigin;
+use super::print::{RenderedText, too_large};
+use super::tree::{SectionForm, SectionInstance, TreeItem, visit};
+use crate::plan::{Level, Overflow, Section, SectionKind, Speaker};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::Error;
-use crate::runtime::guard::{End, TaintedText, is_line_break};
+use crate::runtime::guard::{End, is_line_break};
 use crate::runtime::limits::PROMPT_BYTES;
 use crate::runtime::message::{Media, Tool};
 
 #[derive(Clone)]
-pub(super) enum Piece<'t, 'a> {
-    Text(Cow<'t, Rendered>, By<'t, 'a>),
+pub(super) enum LayoutPiece<'t, 'a> {
+    Text(Cow<'t, RenderedText>, TextProducer<'t, 'a>),
     Separator(&'a str),
     Mark(u64),
     Media(&'t Media, Level),
     Tool(&'t Tool, Level),
-    History(&'t Replay<'a>),
-    Open(&'t Instance<'a>, Speaker),
+    History(&'t HistoryReplay<'a>),
+    Open(&'t SectionInstance<'a>, Speaker),
     Close,
-    /// What became of an instance, and its size.
-    Fate(&'t Instance<'a>, BlockStatus, usize),
+    /// The final status of an instance, and its size in bytes.
+    Status(&'t SectionInstance<'a>, BlockStatus, usize),
 }
 
-/// What wrote a text.
+/// The producer of a piece of text.
 #[derive(Clone, Copy)]
-pub(super) enum By<'t, 'a> {
-    Body(&'t Instance<'a>),
+pub(super) enum TextProducer<'t, 'a> {
+    Body(&'t SectionInstance<'a>),
     /// The frame of a section of items.
-    Frame(&'t Instance<'a>),
-    /// A separator that the guard has been over.
+    Frame(&'t SectionInstance<'a>),
+    /// A separator that has been through the guard.
     Separator,
-    /// Our own words around an update of this block.
+    /// The wrapper around an update of the named block.
     Update(&'t str),
 }
 
-impl By<'_, '_> {
-    pub fn origin(self) -> Origin {
+impl TextProducer<'_, '_> {
+    pub fn origin(self) -> SpanOrigin {
         match self {
-            By::Body(instance) => Origin::Body(instance.node),
-            By::Frame(instance) => Origin::Frame(instance.node),
-            By::Separator => Origin::Separator,
-            By::Update(name) => Origin::Update(name.to_owned()),
+            TextProducer::Body(instance) => SpanOrigin::Body(instance.node),
+            TextProducer::Frame(instance) => SpanOrigin::Frame(instance.node),
+            TextProducer::Separator => SpanOrigin::Separator,
+            TextProducer::Update(name) => SpanOrigin::Update(name.to_owned()),
         }
     }
 }
 
-type Pieces<'t, 'a> = Vec<Piece<'t, 'a>>;
+type PieceList<'t, 'a> = Vec<LayoutPiece<'t, 'a>>;
 
-impl<'t, 'a> Piece<'t, 'a> {
-    /// The instance whose text or fate it is.
-    pub fn instance(&self) -> Option<&'t Instance<'a>> {
+impl<'t, 'a> LayoutPiece<'t, 'a> {
+    /// The instance that this text or status belongs to.
+    pub fn instance(&self) -> Option<&'t SectionInstance<'a>> {
         match self {
-            Piece::Text(_, By::Body(instance) | By::Frame(instance)) | Piece::Fate(instance, ..) => {
-                Some(instance)
-            }
+            LayoutPiece::Text(_, TextProducer::Body(instance) | TextProducer::Frame(instance))
+            | LayoutPiece::Status(instance, ..) => Some(instance),
             _ => None,
         }
     }
 
     pub fn media(&self) -> Option<&'t Media> {
         match self {
-            Piece::Media(media, _) => Some(media),
+            LayoutPiece::Media(media, _) => Some(media),
             _ => None,
         }
     }
 
     pub fn text(&self) -> Option<&str> {
         match self {
-            Piece::Text(rendered, _) => Some(rendered.text.as_str()),
-            Piece::Separator(text) => Some(text),
+            LayoutPiece::Text(rendered, _) => Some(rendered.text.as_str()),
+            LayoutPiece::Separator(text) => Some(text),
             _ => None,
         }
     }
 }
 
-pub(super) fn text_of(pieces: &[Piece<'_, '_>]) -> String {
-    pieces.iter().filter_map(Piece::text).collect()
+pub(super) fn text_of(pieces: &[LayoutPiece<'_, '_>]) -> String {
+    pieces.iter().filter_map(LayoutPiece::text).collect()
 }
 
-fn bytes_of(pieces: &[Piece<'_, '_>]) -> usize {
-    pieces.iter().filter_map(Piece::text).map(str::len).sum()
+fn bytes_of(pieces: &[LayoutPiece<'_, '_>]) -> usize {
+    pieces.iter().filter_map(LayoutPiece::text).map(str::len).sum()
 }
 
-pub(super) struct Layout<'a> {
-    job: AssemblyJob<'a>,
+pub(super) struct Layout<'c, 'a> {
+    pub job: AssemblyJob<'a>,
     /// By instance, how many times the budget has cut it.
-    pub cuts: Vec<usize>,
+    pub cuts: &'c [usize],
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Layout<'_, 'a> {
     pub fn uncut(job: AssemblyJob<'a>) -> Self {
-        Layout { job, cuts: Vec::new() }
+        Layout { job, cuts: &[] }
     }
 
-    pub fn items<'t>(&self, items: &'t [Item<'a>], separator: &'a str) -> Result<Pieces<'t, 'a>, Error> {
+    pub fn items<'t>(
+        &self,
+        items: &'t [TreeItem<'a>],
+        separator: &'a str,
+    ) -> Result<PieceList<'t, 'a>, Error> {
         let mut out = Vec::with_capacity(3 * self.cuts.len() + 8);
         self.join(items, separator, &mut out, |_| {})?;
         Ok(out)
     }
 
-    /// Puts a separator before the text of each item that follows some, after any marks that the item starts with.
-    /// `ended` is told where each item ends.
+    /// Lays out `items`, with a separator between their texts. The separator goes after any marks that an item
+    /// starts with. `ended` is called with the end of each item in `out`.
     fn join<'t>(
         &self,
-        items: &'t [Item<'a>],
+        items: &'t [TreeItem<'a>],
         separator: &'a str,
-        out: &mut Pieces<'t, 'a>,
+        out: &mut PieceList<'t, 'a>,
         mut ended: impl FnMut(usize),
     ) -> Result<(), Error> {
         let mut previous = None::<&Section>;
         for item in items {
             let start = out.len();
-            self.item(item, out)?;
+            match item {
+                TreeItem::Section(instance) => self
+                    .instance(instance, out)
+                    .map_err(|error| error.in_section(|| describe(instance.section)))?,
+                TreeItem::Mark(seconds) => out.push(LayoutPiece::Mark(*seconds)),
+                TreeItem::Media(media, level) => out.push(LayoutPiece::Media(media, *level)),
+                TreeItem::Tool(tool, level) => out.push(LayoutPiece::Tool(tool, *level)),
+                TreeItem::History(replay) => out.push(LayoutPiece::History(replay)),
+            }
             let mut own = out.iter().enumerate().skip(start);
-            let first = own.find(|(_, piece)| matches!(piece, Piece::Text(..) | Piece::Open(..)));
-            if let (Item::Section(instance), Some((first, Piece::Text(..)))) = (item, first)
+            let first = own.find(|(_, piece)| matches!(piece, LayoutPiece::Text(..) | LayoutPiece::Open(..)));
+            if let (TreeItem::Section(instance), Some((first, LayoutPiece::Text(..)))) = (item, first)
                 && let Some(before) = previous.replace(instance.section)
             {
                 let is_repetition = std::ptr::eq(before, instance.section);
-                out.insert(
-                    first,
-                    Piece::Separator(if is_repetition { instance.separator } else { separator }),
-                );
+                let separator = if is_repetition { instance.separator } else { separator };
+                out.insert(first, LayoutPiece::Separator(separator));
             }
             ended(out.len());
         }
         Ok(())
     }
 
-    fn item<'t>(&self, item: &'t Item<'a>, out: &mut Pieces<'t, 'a>) -> Result<(), Error> {
-        match item {
-            Item::Section(instance) => self
-                .instance(instance, out)
-                .map_err(|error| error.in_section(|| describe(instance.section)))?,
-            Item::Mark(seconds) => out.push(Piece::Mark(*seconds)),
-            Item::Media(media, level) => out.push(Piece::Media(media, *level)),
-            Item::Tool(tool, level) => out.push(Piece::Tool(tool, *level)),
-            Item::History(replay) => out.push(Piece::History(replay)),
-        }
-        Ok(())
-    }
-
-    fn instance<'t>(&self, instance: &'t Instance<'a>, out: &mut Pieces<'t, 'a>) -> Result<(), Error> {
-        let (start, cuts) = (out.len(), self.cuts.get(instance.id).copied().unwrap_or(0));
+    fn instance<'t>(
+        &self,
+        instance: &'t SectionInstance<'a>,
+        out: &mut PieceList<'t, 'a>,
+    ) -> Result<(), Error> {
+        let start = out.len();
+        let cuts = self.cuts.get(instance.id).copied().unwrap_or(0);
         let status = match (instance.has_body(), cuts) {
             _ if instance.is_empty() && cuts == 0 => {
                 self.join(&instance.items, instance.separator, out, |_| {})?;
                 BlockStatus::Empty
             }
             (true, _) if cuts < instance.forms().len() => {
-                let status = alone(instance, instance.forms().get(cuts), out);
+                let status = push_form(instance, instance.forms().get(cuts), out);
                 self.join(&instance.items, instance.separator, out, |_| {})?;
                 status
             }
-            (true, _) => instead_of_items(instance, None, out),
+            (true, _) => replace_items(instance, None, out),
             (false, 0) => self.group(instance, out)?,
-            (false, _) => instead_of_items(instance, instance.forms().get(cuts - 1), out),
+            (false, _) => replace_items(instance, instance.forms().get(cuts - 1), out),
         };
         if let SectionKind::Message { role, .. } = instance.section.kind
             && has_content(out, start)
         {
-            self.seal(out.get_mut(start..).unwrap_or_default())?;
-            out.insert(start, Piece::Open(instance, role));
-            out.push(Piece::Close);
+            self.guard_joins(out.split_at_mut(start).1)?;
+            out.insert(start, LayoutPiece::Open(instance, role));
+            out.push(LayoutPiece::Close);
         }
-        out.push(Piece::Fate(instance, status, bytes_of(out.get(start..).unwrap_or_default())));
+        out.push(LayoutPiece::Status(instance, status, bytes_of(out.split_at(start).1)));
         Ok(())
     }
 
-    /// An error is left for the final layout to report.
-    pub fn leaves_nothing(&self, instance: &Instance<'a>) -> bool {
+    /// Whether an instance lays out to nothing. An error is left for the final layout to report.
+    pub fn leaves_nothing(&self, instance: &SectionInstance<'a>) -> bool {
         let mut pieces = Vec::new();
         self.instance(instance, &mut pieces).is_ok() && !has_content(&pieces, 0)
     }
 
-    /// A section of items, fitted to its size.
-    fn group<'t>(&self, instance: &'t Instance<'a>, out: &mut Pieces<'t, 'a>) -> Result<BlockStatus, Error> {
-        let (section, items, start) = (instance.section, instance.items.as_slice(), out.len());
-        let (is_sized, mut ends) = (!section.limits.is_empty(), Vec::new());
+    /// Lays out a section that has items rather than a body, and fits it to its size limit.
+    fn group<'t>(
+        &self,
+        instance: &'t SectionInstance<'a>,
+        out: &mut PieceList<'t, 'a>,
+    ) -> Result<BlockStatus, Error> {
+        let SectionInstance { section, items, .. } = instance;
+        let start = out.len();
+        let is_sized = !section.limits.is_empty();
+        let mut ends = Vec::new();
         self.join(items, instance.separator, out, |end| ends.extend(is_sized.then_some(end)))?;
-        let end_of =
-            |count: usize| count.checked_sub(1).and_then(|last| ends.get(last).copied()).unwrap_or(start);
+        // The length of `out` after the first `count` items.
+        let end_of = |count: usize| ends.split_at(count).0.last().copied().unwrap_or(start);
         let excess_of = |count: usize| {
-            let mut first = out.get(start..end_of(count)).unwrap_or_default().to_vec();
-            self.frame(instance, &mut first, 0)?;
-            self.excess(&section.limits, first)
+            let mut kept = out.split_at(end_of(count)).0.split_at(start).1.to_vec();
+            self.frame(instance, &mut kept, 0)?;
+            self.guard_joins(&mut kept)?;
+            self.job.excess(&section.limits, &text_of(&kept))
         };
         let excess = if is_sized { excess_of(items.len())? } else { None };
         let (count, status) = match (excess, instance.forms().first(), section.overflow) {
@@ -208,68 +216,59 @@ impl<'a> Layout<'a> {
             }
             (_, form, _) => {
                 out.truncate(start);
-                return Ok(instead_of_items(instance, form, out));
+                return Ok(replace_items(instance, form, out));
             }
         };
         self.frame(instance, out, start)?;
         let status = if has_content(out, start) { status } else { BlockStatus::Dropped };
-        drop_items(items.get(count..).unwrap_or_default(), out);
+        drop_items(items.split_at(count).1, out);
         Ok(status)
-    }
-
-    fn excess(&self, limits: &[Limit], mut pieces: Pieces<'_, 'a>) -> Result<Option<(Limit, usize)>, Error> {
-        self.seal(&mut pieces)?;
-        self.job.excess(limits, &text_of(&pieces))
     }
 
     /// Frames the text of the pieces from `start` on.
     fn frame<'t>(
         &self,
-        instance: &'t Instance<'a>,
-        pieces: &mut Pieces<'t, 'a>,
+        instance: &'t SectionInstance<'a>,
+        pieces: &mut PieceList<'t, 'a>,
         start: usize,
     ) -> Result<(), Error> {
-        let (own, is_text) =
-            (pieces.get(start..).unwrap_or_default(), |piece: &Piece<'_, '_>| piece.text().is_some());
+        let (_, own) = pieces.split_at(start);
+        let is_text = |piece: &LayoutPiece<'_, '_>| piece.text().is_some();
         let ends = own.iter().position(is_text).zip(own.iter().rposition(is_text));
-        let edges =
-            instance.edges.as_ref().and_then(|edges| edges.around(own.iter().filter_map(Piece::text)));
-        if let Some(((first, last), [open, close])) = ends.zip(edges) {
+        let frame =
+            instance.frame.as_ref().and_then(|frame| frame.around(own.iter().filter_map(LayoutPiece::text)));
+        if let Some(((first, last), [open, close])) = ends.zip(frame) {
             for (at, mut edge) in [(last + 1, close), (first, open)] {
                 self.job.program.guard.neutralise(&mut edge.to_mut().text, End::Line)?;
-                pieces.insert(start + at, Piece::Text(edge, By::Frame(instance)));
+                pieces.insert(start + at, LayoutPiece::Text(edge, TextProducer::Frame(instance)));
             }
         }
         Ok(())
     }
 
-    /// Guards the joins, where each block's own guarding cannot have settled them.
-    pub fn seal(&self, pieces: &mut [Piece<'_, 'a>]) -> Result<(), Error> {
+    /// Guards the joins between pieces, where a delimiter could form that guarding each block alone would miss.
+    pub fn guard_joins(&self, pieces: &mut [LayoutPiece<'_, 'a>]) -> Result<(), Error> {
         if bytes_of(pieces) > PROMPT_BYTES {
             return Err(too_large());
         }
         let guard = &self.job.program.guard;
-        let mut texts = pieces.iter().filter_map(Piece::text).filter(|text| !text.is_empty());
+        let mut texts = pieces.iter().filter_map(LayoutPiece::text).filter(|text| !text.is_empty());
         let mut left = texts.next().unwrap_or_default();
         if !texts.any(|right| guard.spans_lines() || can_bridge(std::mem::replace(&mut left, right), right)) {
             return Ok(());
         }
-        let marked = |piece: &Piece<'_, '_>| match piece {
-            Piece::Text(rendered, _) => rendered.text.clone(),
-            other => {
-                let mut text = TaintedText::default();
-                text.push_trusted(other.text().unwrap_or_default());
-                text
-            }
+        let tainted = |piece: &LayoutPiece<'_, '_>| match piece {
+            LayoutPiece::Text(rendered, _) => rendered.text.clone(),
+            other => RenderedText::trusted(other.text().unwrap_or_default()).text,
         };
-        let mut parts: Vec<_> = pieces.iter().map(marked).collect();
+        let mut parts: Vec<_> = pieces.iter().map(tainted).collect();
         if guard.neutralise_joined(&mut parts)? > 0 {
             for (piece, text) in pieces.iter_mut().zip(parts) {
                 match piece {
-                    Piece::Text(rendered, _) => rendered.to_mut().text = text,
-                    Piece::Separator(_) => {
-                        *piece =
-                            Piece::Text(Cow::Owned(Rendered { text, level: Level::AUTHOR }), By::Separator)
+                    LayoutPiece::Text(rendered, _) => rendered.to_mut().text = text,
+                    LayoutPiece::Separator(_) => {
+                        let rendered = RenderedText { text, level: Level::AUTHOR };
+                        *piece = LayoutPiece::Text(Cow::Owned(rendered), TextProducer::Separator);
                     }
                     _ => {}
                 }
@@ -279,44 +278,45 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Whether a key could start in `left` and go on in `right`. Only a closing tag can span a line break.
+/// Whether a delimiter could start in `left` and go on in `right`. Only a closing tag can span a line break.
 fn can_bridge(left: &str, right: &str) -> bool {
     let may_start_tag = |c: char| matches!(c, '<' | '/') || !c.is_ascii() || c.is_control();
     !(left.ends_with(is_line_break) || right.starts_with(is_line_break))
         || left.trim_end().ends_with(may_start_tag)
 }
 
-fn has_content(pieces: &[Piece<'_, '_>], start: usize) -> bool {
-    pieces.iter().skip(start).any(|piece| !matches!(piece, Piece::Mark(_) | Piece::Fate(..)))
+fn has_content(pieces: &[LayoutPiece<'_, '_>], start: usize) -> bool {
+    pieces.iter().skip(start).any(|piece| !matches!(piece, LayoutPiece::Mark(_) | LayoutPiece::Status(..)))
 }
 
-fn alone<'t, 'a>(
-    instance: &'t Instance<'a>,
-    form: Option<&'t Form>,
-    out: &mut Pieces<'t, 'a>,
+fn push_form<'t, 'a>(
+    instance: &'t SectionInstance<'a>,
+    form: Option<&'t SectionForm>,
+    out: &mut PieceList<'t, 'a>,
 ) -> BlockStatus {
-    out.extend(form.map(|form| Piece::Text(Cow::Borrowed(&form.rendered), By::Body(instance))));
-    form.map_or(BlockStatus::Dropped, |form| form.status)
+    let Some(form) = form else { return BlockStatus::Dropped };
+    out.push(LayoutPiece::Text(Cow::Borrowed(&form.rendered), TextProducer::Body(instance)));
+    form.status
 }
 
-fn instead_of_items<'t, 'a>(
-    instance: &'t Instance<'a>,
-    form: Option<&'t Form>,
-    out: &mut Pieces<'t, 'a>,
+fn replace_items<'t, 'a>(
+    instance: &'t SectionInstance<'a>,
+    form: Option<&'t SectionForm>,
+    out: &mut PieceList<'t, 'a>,
 ) -> BlockStatus {
-    let status = alone(instance, form, out);
+    let status = push_form(instance, form, out);
     drop_items(&instance.items, out);
     status
 }
 
-/// Adds what is left of items that are cut: their fates, and their marks, which move back.
-fn drop_items<'t, 'a>(items: &'t [Item<'a>], pieces: &mut Pieces<'t, 'a>) {
+/// Adds what remains of dropped items: their statuses, and their cache marks, which move to the preceding text.
+fn drop_items<'t, 'a>(items: &'t [TreeItem<'a>], pieces: &mut PieceList<'t, 'a>) {
     visit(items, &mut |item| match item {
-        Item::Section(instance) if instance.is_empty() => {
-            pieces.push(Piece::Fate(instance, BlockStatus::Empty, 0))
+        TreeItem::Section(instance) => {
+            let status = if instance.is_empty() { BlockStatus::Empty } else { BlockStatus::Dropped };
+            pieces.push(LayoutPiece::Status(instance, status, 0));
         }
-        Item::Section(instance) => pieces.push(Piece::Fate(instance, BlockStatus::Dropped, 0)),
-        Item::Mark(seconds) => pieces.push(Piece::Mark(*seconds)),
+        TreeItem::Mark(seconds) => pieces.push(LayoutPiece::Mark(*seconds)),
         _ => {}
     });
 }

@@ -5,13 +5,10 @@ use crate::plan::{Counter, Limit, Unit};
 use crate::runtime::error::Error;
 use crate::runtime::message::{Media, Message, TokenCountable, Tool};
 
-/// The prompt's token counter.
-pub(crate) type CountTokens<'a> = &'a (dyn Fn(&str) -> Result<usize, Error> + Sync);
-
-/// An estimate also allows for the role and the markers around each message.
+/// Tokens that an estimate adds per message, for the role and the markers around it.
 const ESTIMATED_ENVELOPE: usize = 8;
 
-/// No counter can see into media, so it gets a flat guess: a large image, or a document of a few dense pages.
+/// A flat guess at media's tokens, which no counter can see into: a large image, or a few dense pages.
 fn media_tokens(media: &Media) -> usize {
     if media.is_image() { 2_000 } else { 10_000.max(media.bytes() / 10) }
 }
@@ -37,7 +34,7 @@ impl AssemblyJob<'_> {
         Ok(None)
     }
 
-    /// `size` measures a text in `unit`.
+    /// A message's size in `unit`, where `size` measures each text.
     pub(crate) fn message_size(
         &self,
         unit: Unit,
@@ -45,30 +42,27 @@ impl AssemblyJob<'_> {
         size: impl Fn(&str) -> Result<usize, Error>,
     ) -> Result<usize, Error> {
         let is_estimate = unit == Unit::Tokens && self.prompt.counter == Counter::Estimate;
-        let (mut total, mut failure) = (if is_estimate { ESTIMATED_ENVELOPE } else { 0 }, None);
+        let mut total = if is_estimate { ESTIMATED_ENVELOPE } else { 0 };
+        let mut last_error = None;
         message.for_each_counted(&mut |counted| match counted {
             TokenCountable::Text(text) => match size(text) {
                 Ok(size) => total += size,
-                Err(error) => failure = Some(error),
+                Err(error) => last_error = Some(error),
             },
             TokenCountable::Media(media) if unit == Unit::Tokens => total += media_tokens(media),
             TokenCountable::Media(_) => {}
         });
-        failure.map_or(Ok(total), Err)
+        last_error.map_or(Ok(total), Err)
     }
 }
 
 pub(crate) fn tool_size(tool: &Tool, size: impl Fn(&str) -> Result<usize, Error>) -> Result<usize, Error> {
     let schema = tool.schema.as_ref().map(ToString::to_string);
-    [Some(&tool.name), tool.description.as_ref(), schema.as_ref()]
-        .into_iter()
-        .flatten()
-        .map(|text| size(text))
-        .sum()
+    std::iter::once(&tool.name).chain(&tool.description).chain(&schema).map(|text| size(text)).sum()
 }
 
-/// The greatest `n` up to `most` that `fits`, if zero does. The search starts small, as measuring costs
-/// more for more. It assumes that all below a fitting `n` fit; if not, it still returns one that does.
+/// The greatest `n` up to `most` that `fits`, or `None` if zero does not. The search gallops up from zero, since a
+/// larger `n` costs more to measure. If `fits` is not monotonic, the result still fits.
 pub(super) fn greatest(
     most: usize,
     mut fits: impl FnMut(usize) -> Result<bool, Error>,
@@ -76,7 +70,8 @@ pub(super) fn greatest(
     if !fits(0)? {
         return Ok(None);
     }
-    let (mut good, mut bad) = (0, None);
+    let mut good = 0;
+    let mut bad = None;
     while good < most && bad != Some(good + 1) {
         let probe = bad.map_or((2 * good + 1).min(most), |bad| usize::midpoint(good, bad));
         if fits(probe)? { good = probe } else { bad = Some(probe) }

@@ -1,28 +1,35 @@
-//! Turns the pieces that a template has put out into text, applying each value's rules.
+//! Turns the pieces that a template has emitted into text, applying each value's escape rules.
 
 use std::borrow::Cow;
 
-use super::Program;
+use super::program::{Program, damaged};
 use crate::plan::{EscapePolicy, Form, Level, Piece, Print, Step, TemplateId};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::guard::{self, Encoding, End, Guard, Note, TaintedText, TooLarge, Unguardable};
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{EmittedPiece, Value, ValueExt, write_json};
 
-/// Text whose rules have been applied, and the lowest level of what is in it.
+/// Text with its escape rules applied, and the lowest trust level in it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Rendered {
+pub(super) struct RenderedText {
     pub text: TaintedText,
     pub level: Level,
 }
 
-impl Rendered {
-    fn push(&mut self, print: &Print, text: &str, encoding: Encoding) {
+impl RenderedText {
+    /// Text at the `author` level, which the guard leaves alone.
+    pub fn trusted(text: &str) -> RenderedText {
+        let mut rendered = RenderedText { text: TaintedText::default(), level: Level::AUTHOR };
+        rendered.text.push_trusted(text);
+        rendered
+    }
+
+    fn push(&mut self, escape_policy: &EscapePolicy, text: &str, encoding: Encoding) {
         if !text.is_empty() {
-            self.level = self.level.max(print.escape_policy.level);
+            self.level = self.level.max(escape_policy.level);
         }
-        match print.escape_policy.is_guarded() {
+        match escape_policy.is_guarded() {
             true => self.text.push_value(text, encoding),
             false => self.text.push_trusted(text),
         }
@@ -30,20 +37,20 @@ impl Rendered {
 }
 
 fn missing_piece() -> Error {
-    Error::new(ErrorKind::Plan, "the plan is damaged: a template lacks a piece")
+    damaged("a template lacks a piece")
 }
 
-/// A stretch of a driver's template.
+/// One piece of a driver's rendered template.
 #[derive(Debug)]
-pub(crate) struct Segment {
+pub(crate) struct DriverSegment {
     pub text: String,
-    /// Whether it is text from below `operator`.
+    /// Whether the text's trust level is below `operator`.
     pub is_data: bool,
     pub is_json: bool,
 }
 
 pub(super) fn too_large() -> Error {
-    Error::new(ErrorKind::Render, format!("the text is larger than the limit of {}", mebibytes(PROMPT_BYTES)))
+    Error::render(format!("the text is larger than the limit of {}", mebibytes(PROMPT_BYTES)))
 }
 
 impl From<TooLarge> for Error {
@@ -55,7 +62,7 @@ impl From<TooLarge> for Error {
 impl From<Unguardable> for Error {
     fn from(_: Unguardable) -> Error {
         let message = "a value holds a protected delimiter, and cannot be escaped: the project also protects both an escape's characters and U+FFFD";
-        Error::new(ErrorKind::Render, message)
+        Error::render(message)
     }
 }
 
@@ -64,13 +71,11 @@ impl Program {
         self.template(id)?.pieces.get(index).ok_or_else(missing_piece)
     }
 
-    /// How the text in an expression's value is to be treated.
+    /// The escape policy for the text in an expression's value.
     pub(super) fn escape_policy(&self, id: TemplateId) -> Result<&EscapePolicy, Error> {
         match self.piece(id, 0)? {
             Piece::Print(print) => Ok(&print.escape_policy),
-            Piece::Text(_) => {
-                Err(Error::new(ErrorKind::Plan, "the plan is damaged: text stands for an expression"))
-            }
+            Piece::Text(_) => Err(damaged("text stands for an expression")),
         }
     }
 
@@ -79,7 +84,7 @@ impl Program {
         id: TemplateId,
         emitted: &[EmittedPiece],
         is_detailed: bool,
-    ) -> Result<Rendered, Error> {
+    ) -> Result<RenderedText, Error> {
         let pieces = &self.template(id)?.pieces;
         let length = |(index, value): &EmittedPiece| match pieces.get(*index) {
             Some(Piece::Text(text)) => text.len(),
@@ -87,19 +92,21 @@ impl Program {
         };
         let bytes = emitted.iter().map(length).sum::<usize>().min(PROMPT_BYTES);
         let mut out =
-            Rendered { text: TaintedText::with_capacity(bytes, emitted.len() / 2), level: Level::AUTHOR };
+            RenderedText { text: TaintedText::with_capacity(bytes, emitted.len() / 2), level: Level::AUTHOR };
         for (index, value) in emitted {
-            let (piece, start) = (pieces.get(*index).ok_or_else(missing_piece)?, out.text.len());
+            let piece = pieces.get(*index).ok_or_else(missing_piece)?;
+            let start = out.text.len();
             match piece {
                 Piece::Text(text) => out.text.push_trusted(text),
                 Piece::Print(print) => match value.as_str().filter(|_| print.is_unchanged()) {
-                    Some(text) => out.push(print, text, Encoding::Text),
+                    Some(text) => out.push(&print.escape_policy, text, Encoding::Text),
                     None => {
-                        // Escaped for its place, JSON is JSON no longer.
+                        // JSON that is escaped for its placement is no longer JSON.
                         let is_json = print.form == Form::Json && print.placement.is_empty();
+                        let encoding = if is_json { Encoding::Json } else { Encoding::Text };
                         let text = printed(print, value)?;
                         let placed = guard::apply(&print.placement, &text)?;
-                        out.push(print, &placed, if is_json { Encoding::Json } else { Encoding::Text });
+                        out.push(&print.escape_policy, &placed, encoding);
                     }
                 },
             }
@@ -117,23 +124,24 @@ impl Program {
         Ok(out)
     }
 
-    /// A driver's template, with its data kept apart for the driver to encode.
-    pub fn segments(&self, id: TemplateId, emitted: &[EmittedPiece]) -> Result<Vec<Segment>, Error> {
-        let (mut segments, mut bytes) = (Vec::new(), 0);
+    /// Renders a driver's template, with the data kept apart for the driver to encode.
+    pub fn segments(&self, id: TemplateId, emitted: &[EmittedPiece]) -> Result<Vec<DriverSegment>, Error> {
+        let mut segments = Vec::new();
+        let mut bytes = 0;
         for (index, value) in emitted {
-            let (text, is_data, is_json) = match self.piece(id, *index)? {
-                Piece::Text(text) => (text.clone(), false, false),
-                Piece::Print(print) => (
-                    unescaped(print, value)?,
-                    print.escape_policy.level.is_guarded(),
-                    print.form == Form::Json,
-                ),
+            let segment = match self.piece(id, *index)? {
+                Piece::Text(text) => DriverSegment { text: text.clone(), is_data: false, is_json: false },
+                Piece::Print(print) => DriverSegment {
+                    text: unescaped(print, value)?,
+                    is_data: print.escape_policy.level.is_guarded(),
+                    is_json: print.form == Form::Json,
+                },
             };
-            bytes += text.len();
+            bytes += segment.text.len();
             if bytes > PROMPT_BYTES {
                 return Err(too_large());
             }
-            segments.push(Segment { text, is_data, is_json });
+            segments.push(segment);
         }
         Ok(segments)
     }
@@ -143,14 +151,10 @@ impl Program {
 pub(super) fn guard_strings(guard: &Guard, strings: Vec<(&EscapePolicy, &mut String)>) -> Result<(), Error> {
     let mut parts = Vec::with_capacity(strings.len());
     for (escape_policy, text) in &strings {
-        let (mut part, escaped) = (TaintedText::default(), escape(escape_policy, Cow::Borrowed(text))?);
-        if escape_policy.is_guarded() {
-            part.push_value(&escaped, Encoding::Text)
-        } else {
-            part.push_trusted(&escaped)
-        }
-        guard.neutralise(&mut part, End::Line)?;
-        parts.push(part);
+        let mut part = RenderedText::default();
+        part.push(escape_policy, &escape(escape_policy, Cow::Borrowed(text))?, Encoding::Text);
+        guard.neutralise(&mut part.text, End::Line)?;
+        parts.push(part.text);
     }
     if parts.len() > 1 {
         guard.neutralise_joined(&mut parts)?;
@@ -181,7 +185,7 @@ fn unescaped(print: &Print, value: &Value) -> Result<String, Error> {
 
 fn text_of<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
     let message = || format!("{} is not a finite number, so it cannot be printed", quoted(&print.source));
-    value.text().ok_or_else(|| Error::new(ErrorKind::Render, message()))
+    value.text().ok_or_else(|| Error::render(message()))
 }
 
 fn escape<'t>(escape_policy: &EscapePolicy, text: Cow<'t, str>) -> Result<Cow<'t, str>, Error> {
@@ -220,6 +224,5 @@ fn json(escape_policy: &EscapePolicy, value: &Value, indent: &Value) -> Result<S
         Ok(())
     };
     let strings = if escape_policy.rules.is_empty() { None } else { Some(&write as _) };
-    write_json(value, indent.as_usize().unwrap_or(0), strings)
-        .map_err(|cause| Error::new(ErrorKind::Render, cause))
+    write_json(value, indent.as_usize().unwrap_or(0), strings).map_err(Error::render)
 }

@@ -1,4 +1,4 @@
-//! A plan with all that can be worked out before the first request.
+//! A loaded plan, with everything that can be computed before the first request.
 
 use std::sync::Arc;
 
@@ -13,35 +13,34 @@ use crate::runtime::guard::Guard;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::{self, EmittedPiece, Value, validate_input};
 
-/// A plan that is ready to run.
 pub(crate) struct Program {
     pub plan: Plan,
     pub hash: String,
     pub guard: Guard,
-    /// The sources and the inputs. A request keeps what it knows of each by its place here.
+    /// The inputs (`None`) and the sources. A request keeps its state for each under the same index.
     pub live: IndexMap<String, Option<LiveSource>, RandomState>,
     consts: HashMap<String, Value>,
     /// By node, the names that a section's own templates read, each once.
     reads: Vec<Vec<String>>,
-    /// By prompt, what it can reach when no source is given.
+    /// By prompt, the reachable values when the caller gives no source.
     reaches: HashMap<String, Arc<ReachableValues>>,
-    /// By prompt. What is on it changes no result.
+    /// By prompt, the cache of rendered sections. Its content never changes a result.
     pub(super) render_caches: HashMap<String, RenderCache>,
 }
 
 pub(crate) struct LiveSource {
     pub source: Source,
-    /// Stands for its whole definition.
+    /// A hash of the source's whole definition.
     pub digest: blake3::Hash,
-    /// Whether another source reads it, directly or through an asked prompt.
+    /// Whether another source reads this source, directly or through an `ask` prompt.
     pub has_readers: bool,
 }
 
-/// The inputs and the sources that some names lead to, each sorted.
+/// The inputs and the sources that some names depend on, transitively. Each list is sorted.
 pub(crate) struct ReachableValues {
     pub inputs: Vec<String>,
     pub sources: Vec<String>,
-    /// The sources that lead to something else.
+    /// The sources that read other values.
     readers: Vec<String>,
 }
 
@@ -58,7 +57,7 @@ impl ReachableValues {
     }
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Plan, format!("the plan is damaged: {cause}"))
 }
 
@@ -80,49 +79,29 @@ impl Program {
         let reads_of = |node: &Node| {
             let Node::Section(section) = node else { return Vec::new() };
             let templates = section.templates().filter_map(|id| plan.templates.get(id.0));
-            templates
-                .flat_map(|template| &template.reads)
-                .collect::<IndexSet<_>>()
-                .into_iter()
-                .cloned()
-                .collect()
+            let names: IndexSet<_> = templates.flat_map(|template| &template.reads).collect();
+            names.into_iter().cloned().collect()
         };
         let reads = plan.nodes.iter().map(reads_of).collect();
         let reach = |prompt: &Prompt| Arc::new(ReachableValues::new(&plan, &prompt.reads, |_| false));
         let reaches = plan.prompts.iter().map(|(name, prompt)| (name.clone(), reach(prompt))).collect();
-        let read_by_sources: HashSet<_> = plan
-            .sources
-            .values()
-            .flat_map(|source| {
-                source.reads.iter().chain(source.asked(&plan).into_iter().flat_map(|prompt| &prompt.reads))
-            })
-            .collect();
+        let mut read_by_sources = HashSet::default();
+        for source in plan.sources.values() {
+            read_by_sources.extend(&source.reads);
+            read_by_sources.extend(source.asked(&plan).into_iter().flat_map(|prompt| &prompt.reads));
+        }
         let sources = plan.sources.iter().map(|(name, source)| {
             let digest = blake3::hash(source.fingerprint.as_bytes());
-            (
-                name.clone(),
-                Some(LiveSource {
-                    source: source.clone(),
-                    digest,
-                    has_readers: read_by_sources.contains(name),
-                }),
-            )
+            let has_readers = read_by_sources.contains(name);
+            (name.clone(), Some(LiveSource { source: source.clone(), digest, has_readers }))
         });
         let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
         let render_caches = plan.prompts.keys().map(|name| (name.clone(), RenderCache::default())).collect();
-        Ok(Program {
-            guard: Guard::new(&plan.delimiters),
-            plan,
-            hash,
-            live,
-            consts,
-            reads,
-            reaches,
-            render_caches,
-        })
+        let guard = Guard::new(&plan.delimiters);
+        Ok(Program { plan, hash, guard, live, consts, reads, reaches, render_caches })
     }
 
-    /// What a prompt can reach, without looking behind the sources that are `given`.
+    /// The values that a prompt can reach, without the dependencies of the sources that are `given`.
     pub fn reach(&self, name: &str, prompt: &Prompt, given: impl Fn(&str) -> bool) -> Arc<ReachableValues> {
         match self.reaches.get(name).filter(|whole| !whole.readers.iter().any(|source| given(source))) {
             Some(whole) => whole.clone(),
@@ -164,13 +143,12 @@ impl Program {
         values: &[Value],
         emitted: &mut Vec<EmittedPiece>,
     ) -> Result<u64, Error> {
-        template::run(self.template(id)?, values, emitted)
-            .map_err(|cause| Error::new(ErrorKind::Render, cause))
+        template::run(self.template(id)?, values, emitted).map_err(Error::render)
     }
 
     /// The value of an expression, and the steps that it took.
     pub fn evaluate(&self, id: TemplateId, values: &[Value]) -> Result<(Value, u64), Error> {
-        template::evaluate(self.template(id)?, values).map_err(|cause| Error::new(ErrorKind::Render, cause))
+        template::evaluate(self.template(id)?, values).map_err(Error::render)
     }
 
     /// Whether an expression is nothing but the one name that it reads.

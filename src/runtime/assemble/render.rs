@@ -2,57 +2,54 @@
 
 use std::sync::Arc;
 
-use super::context::{Halt, Reads};
+use super::context::{EvalStop, ReadValues};
 use super::expand::Expander;
-use super::fit::Finisher;
-use super::print::Rendered;
-use super::reuse::{Place, Render};
-use super::tree::{Edges, Instance, Item, Texts};
+use super::fit_body::BodyFitter;
+use super::print::RenderedText;
+use super::reuse::RenderKey;
+use super::tree::{RenderedFrame, RenderedSection, SectionInstance, TreeItem};
 use crate::plan::{Frame, Section, TemplateId};
 use crate::runtime::block_status::BlockStatus;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::guard::End;
 use crate::runtime::template::{Value, ValueExt, to_json_value};
 
 impl<'a> Expander<'a> {
-    /// A body depends on nothing but the `values` that it reads, so it is rendered again only when they change.
-    pub fn texts(
+    /// Renders an instance, or reuses the cached result. A body depends only on the `values` that it reads.
+    pub fn render_cached(
         &mut self,
-        instance: &mut Instance<'a>,
-        values: Reads,
+        instance: &mut SectionInstance<'a>,
+        values: ReadValues,
         end: End,
-    ) -> Result<Arc<Texts>, Halt> {
+    ) -> Result<Arc<RenderedSection>, EvalStop> {
         if instance.section.body.is_none() || self.context.job.is_detailed {
             return self.render(instance, end).map(Arc::new);
         }
-        let (place, before) = (Place(instance.node, self.repetition), self.context.steps);
-        if let Some(Render { texts, steps }) = self.renders.get(place, &values, end) {
-            self.context.charge(steps)?;
-            return Ok(texts);
+        let key = RenderKey(instance.node, self.repetition);
+        if let Some(cached) = self.renders.get(key, &values, end) {
+            self.context.charge(cached.steps)?;
+            return Ok(cached.texts.clone());
         }
+        let steps_before = self.context.steps;
         let texts = Arc::new(self.render(instance, end)?);
-        self.renders.put(
-            place,
-            values,
-            end,
-            Render { texts: texts.clone(), steps: self.context.steps - before },
-        );
+        self.renders.put(key, values, end, texts.clone(), self.context.steps - steps_before);
         Ok(texts)
     }
 
-    /// Nothing else of an empty section is evaluated, so its header may rely on there being an item.
-    fn render(&mut self, instance: &mut Instance<'a>, end: End) -> Result<Texts, Halt> {
+    /// Renders an instance. An empty section's frame is not evaluated, so a header may rely on a first item.
+    fn render(&mut self, instance: &mut SectionInstance<'a>, end: End) -> Result<RenderedSection, EvalStop> {
         let section = instance.section;
         let body = section.body.map(|body| self.body(section, body)).transpose()?;
-        if body.as_ref().map_or(!instance.items.iter().any(Item::leaves_trace), |body| body.text.is_empty()) {
-            return Ok(Texts { is_empty: true, ..Texts::default() });
+        let has_no_items = !instance.items.iter().any(TreeItem::has_content);
+        if body.as_ref().map_or(has_no_items, |body| body.text.is_empty()) {
+            return Ok(RenderedSection { is_empty: true, ..RenderedSection::default() });
         }
-        let edges = match &section.frame {
+        let frame = match &section.frame {
             Some(Frame::Around { open, close }) => {
-                Edges::Around(self.context.render(*open)?, self.context.render(*close)?)
+                RenderedFrame::Around(self.context.render(*open)?, self.context.render(*close)?)
             }
-            Some(Frame::Fence(language)) => Edges::Fence(language),
-            None => Edges::None,
+            Some(Frame::Fence(language)) => RenderedFrame::Fence(language),
+            None => RenderedFrame::None,
         };
         let first = if body.is_some() { BlockStatus::Shown } else { BlockStatus::Shortened };
         let mut bodies: Vec<_> = body.into_iter().collect();
@@ -60,24 +57,24 @@ impl<'a> Expander<'a> {
             bodies.push(self.body(section, *shorter)?);
         }
         let may_vanish = bodies.iter().any(|body| body.text.is_empty());
-        let forms = Finisher { job: self.context.job, section, edges: &edges, end }.forms(bodies, first)?;
+        let forms = BodyFitter { job: self.context.job, section, frame: &frame, end }.forms(bodies, first)?;
         if section.body.is_none() && section.frame.is_some() {
-            instance.edges = Some(Box::new(edges));
+            instance.frame = Some(Box::new(frame));
         }
         let listed = section.receipt.map(|receipt| self.context.evaluate(receipt)).transpose()?;
         let receipts = listed.iter().flat_map(|list| list.items().into_owned());
         let receipts = receipts.map(|item| self.receipt(&item)).collect::<Result<_, _>>()?;
-        Ok(Texts { forms, receipts, may_vanish, is_empty: false })
+        Ok(RenderedSection { forms, receipts, may_vanish, is_empty: false })
     }
 
-    /// Each byte is a step, since a receipt is a copy and is no part of the prompt's text.
+    /// Converts a receipt to JSON, at a step per byte, since the limit on text does not cover receipts.
     fn receipt(&mut self, item: &Value) -> Result<serde_json::Value, Error> {
-        let json = to_json_value(item).map_err(|cause| Error::new(ErrorKind::Render, cause))?;
+        let json = to_json_value(item).map_err(Error::render)?;
         self.context.charge(json.to_string().len() as u64)?;
         Ok(json)
     }
 
-    fn body(&mut self, section: &Section, template: TemplateId) -> Result<Rendered, Halt> {
+    fn body(&mut self, section: &Section, template: TemplateId) -> Result<RenderedText, EvalStop> {
         let mut body = self.context.render(template)?;
         if !section.untrimmed {
             body.text.trim();

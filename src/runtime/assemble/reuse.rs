@@ -1,4 +1,4 @@
-//! Keeps what the blocks of a prompt's last assembly rendered to, for those whose values are the same next time.
+//! The render cache, which reuses the blocks of a prompt's last assembly while their values are unchanged.
 
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -6,87 +6,87 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::HashMap;
 
-use super::context::Reads;
-use super::tree::Texts;
+use super::context::ReadValues;
+use super::tree::RenderedSection;
 use crate::plan::NodeId;
 use crate::runtime::guard::End;
 use crate::runtime::template::{Value, are_same};
 
-/// Threads beyond this many share places.
-const PLACES: usize = 16;
-/// A prompt with more text than this keeps the first of it.
+/// Threads beyond this many share shards.
+const SHARDS: usize = 16;
+/// Bytes cached per shard. A larger prompt has only its first blocks cached.
 const MOST_BYTES: usize = 4 * 1024 * 1024;
 
-/// One prompt's renders, in a set for each thread. An assembly takes the whole set, so none waits for another, and
-/// memory is freed by the thread that allocated it, which glibc needs in order to scale.
+/// One prompt's cache, with a shard for each thread. An assembly takes the whole shard, so none waits for another,
+/// and memory is freed by the thread that allocated it, which glibc needs in order to scale.
 #[derive(Default)]
-pub(super) struct RenderCache([Mutex<Renders>; PLACES]);
+pub(super) struct RenderCache([Mutex<RenderShard>; SHARDS]);
 
 impl RenderCache {
-    fn swap(&self, renders: Renders) -> Renders {
+    fn swap(&self, renders: RenderShard) -> RenderShard {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-        let place = self.0.get(THREAD.try_with(|thread| thread % PLACES).unwrap_or(0));
-        place.map(|place| std::mem::replace(&mut *place.lock(), renders)).unwrap_or_default()
+        let shard = self.0.get(THREAD.try_with(|thread| thread % SHARDS).unwrap_or(0));
+        shard.map(|shard| std::mem::replace(&mut *shard.lock(), renders)).unwrap_or_default()
     }
 
-    pub fn take(&self) -> Renders {
-        let renders = self.swap(Renders::default());
-        Renders { round: renders.round.wrapping_add(1), bytes: 0, ..renders }
+    pub fn take(&self) -> RenderShard {
+        let renders = self.swap(RenderShard::default());
+        RenderShard { generation: renders.generation.wrapping_add(1), bytes: 0, ..renders }
     }
 
-    /// Lets go of all that a complete assembly did not use, so values are not held for long.
-    pub fn put_back(&self, mut renders: Renders, is_complete: bool) {
-        renders.entries.retain(|_, entry| !is_complete || entry.round == renders.round);
+    /// Puts a shard back. A complete assembly evicts unused entries, so that values are not kept for long.
+    pub fn put_back(&self, mut renders: RenderShard, is_complete: bool) {
+        renders.entries.retain(|_, entry| !is_complete || entry.generation == renders.generation);
         self.swap(renders);
     }
 }
 
 #[derive(Default)]
-pub(super) struct Renders {
-    entries: HashMap<Place, Entry>,
-    round: u64,
+pub(super) struct RenderShard {
+    entries: HashMap<RenderKey, CachedRender>,
+    generation: u64,
     bytes: usize,
 }
 
-/// A node, and a number for which repetition of it. Two that share a number only evict each other.
+/// A node, and the hash of its repetition. Repetitions whose hashes collide only evict each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place(pub NodeId, pub usize);
+pub(super) struct RenderKey(pub NodeId, pub usize);
 
-struct Entry {
-    values: Reads,
+pub(super) struct CachedRender {
+    values: ReadValues,
     end: End,
-    render: Render,
-    round: u64,
-}
-
-#[derive(Clone)]
-pub(super) struct Render {
-    pub texts: Arc<Texts>,
-    /// Counted again at each reuse, so that a limit does not depend on earlier requests.
+    generation: u64,
+    pub texts: Arc<RenderedSection>,
+    /// The steps that rendering took. Each reuse is charged them, so that a limit does not depend on earlier requests.
     pub steps: u64,
 }
 
-impl Renders {
+impl RenderShard {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn get(&mut self, place: Place, values: &[Value], end: End) -> Option<Render> {
-        let entry = self
-            .entries
-            .get_mut(&place)
-            .filter(|entry| entry.end == end && are_same(&entry.values, values))?;
-        entry.round = self.round;
-        self.bytes += entry.render.texts.bytes();
-        Some(entry.render.clone())
+    pub fn get(&mut self, key: RenderKey, values: &[Value], end: End) -> Option<&CachedRender> {
+        let entry = self.entries.get_mut(&key);
+        let entry = entry.filter(|entry| entry.end == end && are_same(&entry.values, values))?;
+        entry.generation = self.generation;
+        self.bytes += entry.texts.bytes();
+        Some(entry)
     }
 
-    pub fn put(&mut self, place: Place, values: Reads, end: End, render: Render) {
+    pub fn put(
+        &mut self,
+        key: RenderKey,
+        values: ReadValues,
+        end: End,
+        texts: Arc<RenderedSection>,
+        steps: u64,
+    ) {
         // An entry costs something even with no text.
-        self.bytes += render.texts.bytes() + size_of::<Entry>();
+        self.bytes += texts.bytes() + size_of::<CachedRender>();
         if self.bytes <= MOST_BYTES {
-            self.entries.insert(place, Entry { values, end, render, round: self.round });
+            self.entries.insert(key, CachedRender { values, end, generation: self.generation, texts, steps });
         }
     }
 }

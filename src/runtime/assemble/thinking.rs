@@ -7,7 +7,7 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Message;
 use crate::runtime::providers;
 
-/// Fails, or says once that thinking will be lost. The request's body is what carries that out.
+/// Fails, or warns once, if signed thinking is stale. Building the request body is what drops the thinking.
 pub(super) fn check(assembly: &mut Assembly) -> Result<(), Error> {
     let Some((name, model)) = assembly.model.as_ref().filter(|(_, model)| providers::binds_thinking(model))
     else {

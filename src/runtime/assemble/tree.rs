@@ -5,83 +5,79 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::history::Replay;
-use super::print::Rendered;
+use super::history::HistoryReplay;
+use super::print::RenderedText;
 use crate::plan::{Level, NodeId, Section};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::FrozenBlock;
-use crate::runtime::guard::{TaintedText, most_backticks};
+use crate::runtime::guard::most_backticks;
 use crate::runtime::message::{Media, Tool};
 
-pub(super) enum Item<'a> {
-    Section(Instance<'a>),
+pub(super) enum TreeItem<'a> {
+    Section(SectionInstance<'a>),
     Mark(u64),
     Media(Box<Media>, Level),
     Tool(Box<Tool>, Level),
-    History(Box<Replay<'a>>),
+    History(Box<HistoryReplay<'a>>),
 }
 
 /// One repetition of a block, a group or a message.
-pub(super) struct Instance<'a> {
+pub(super) struct SectionInstance<'a> {
     pub node: NodeId,
     pub section: &'a Section,
-    /// Its number in the prompt, by which the budget cuts it.
+    /// The instance's number in prompt order, by which the budget cuts it.
     pub id: usize,
-    /// None until it is rendered.
-    pub texts: Option<Arc<Texts>>,
-    pub items: Vec<Item<'a>>,
-    /// The frame for its items. A body's is in its forms.
-    pub edges: Option<Box<Edges<'a>>>,
+    /// The rendered templates, or `None` until they are rendered.
+    pub texts: Option<Arc<RenderedSection>>,
+    pub items: Vec<TreeItem<'a>>,
+    /// The frame around `items`. A body's frame is part of each form instead.
+    pub frame: Option<Box<RenderedFrame<'a>>>,
     pub separator: &'a str,
-    /// Whether its own size leaves nothing of its items. Known only where an `otherwise` depends on it.
+    /// Whether the size limit leaves nothing of the items. Computed only where an `otherwise` depends on it.
     pub is_oversized: bool,
-    /// The text of an earlier request, which is then its only form.
-    pub held: Option<&'a FrozenBlock>,
+    /// The frozen text from an earlier request, which is then the only form.
+    pub frozen: Option<&'a FrozenBlock>,
 }
 
-/// What an instance's own templates render to.
+/// The output of an instance's own templates.
 #[derive(Default)]
-pub(super) struct Texts {
-    /// Framed and guarded, from the fullest that fits its size to the shortest. Without a body, these stand in
-    /// for its items.
-    pub forms: Vec<Form>,
+pub(super) struct RenderedSection {
+    /// The forms that fit the size limit, fullest first. In a section with no body, they can replace its items.
+    pub forms: Vec<SectionForm>,
     pub receipts: Vec<Json>,
     /// Whether a `shorter` form is empty, and so fits any size.
     pub may_vanish: bool,
-    /// Whether it had nothing to say, rather than no room to say it in.
+    /// Whether the section had no content, as opposed to no room for it.
     pub is_empty: bool,
 }
 
-impl Texts {
+impl RenderedSection {
     pub fn bytes(&self) -> usize {
         self.forms.iter().map(|form| form.rendered.text.len()).sum()
     }
 }
 
-pub(super) struct Form {
-    pub rendered: Rendered,
+/// One version of a section's text, framed and guarded: its body, a `shorter` form, or a clipped form.
+pub(super) struct SectionForm {
+    pub rendered: RenderedText,
     pub status: BlockStatus,
 }
 
-/// A frame with its values in.
-pub(super) enum Edges<'a> {
+/// A section's frame, with its templates rendered.
+pub(super) enum RenderedFrame<'a> {
     None,
-    Around(Rendered, Rendered),
+    Around(RenderedText, RenderedText),
     Fence(&'a str),
 }
 
-impl Edges<'_> {
-    /// What goes before and after a body that is made of these texts.
-    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<[Cow<'_, Rendered>; 2]> {
-        let fixed = |text: &str| {
-            let mut marked = TaintedText::default();
-            marked.push_trusted(text);
-            Cow::Owned(Rendered { text: marked, level: Level::AUTHOR })
-        };
+impl RenderedFrame<'_> {
+    /// The opening and closing text for a body that is made of the given texts.
+    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<[Cow<'_, RenderedText>; 2]> {
+        let fixed = |text: &str| Cow::Owned(RenderedText::trusted(text));
         match self {
-            Edges::None => None,
-            Edges::Around(open, close) => Some([open, close].map(Cow::Borrowed)),
-            Edges::Fence(language) => {
+            RenderedFrame::None => None,
+            RenderedFrame::Around(open, close) => Some([open, close].map(Cow::Borrowed)),
+            RenderedFrame::Fence(language) => {
                 let fence = "`".repeat(most_backticks(body).max(2) + 1);
                 Some([fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))])
             }
@@ -89,35 +85,35 @@ impl Edges<'_> {
     }
 }
 
-impl Item<'_> {
-    /// Whether it adds anything to the request.
-    pub fn leaves_trace(&self) -> bool {
+impl TreeItem<'_> {
+    /// Whether the item adds anything to the request.
+    pub fn has_content(&self) -> bool {
         match self {
-            Item::Section(instance) if instance.is_oversized => false,
-            Item::Section(instance) if instance.has_body() && !instance.is_empty() => {
+            TreeItem::Section(instance) if instance.is_oversized => false,
+            TreeItem::Section(instance) if instance.has_body() && !instance.is_empty() => {
                 !instance.forms().is_empty()
             }
-            Item::Section(instance) => instance.items.iter().any(Item::leaves_trace),
-            Item::Mark(_) => false,
-            Item::Media(..) | Item::Tool(..) => true,
-            Item::History(replay) => !replay.is_empty(),
+            TreeItem::Section(instance) => instance.items.iter().any(TreeItem::has_content),
+            TreeItem::Mark(_) => false,
+            TreeItem::Media(..) | TreeItem::Tool(..) => true,
+            TreeItem::History(replay) => !replay.is_empty(),
         }
     }
 }
 
-impl<'a> Instance<'a> {
-    /// One that has nothing to say yet.
+impl<'a> SectionInstance<'a> {
+    /// An instance with no content yet.
     pub fn new((node, section): (NodeId, &'a Section), id: usize, separator: &'a str) -> Self {
-        Instance {
+        SectionInstance {
             node,
             section,
             id,
             items: Vec::new(),
-            edges: None,
+            frame: None,
             separator,
             is_oversized: false,
             texts: None,
-            held: None,
+            frozen: None,
         }
     }
 
@@ -125,7 +121,7 @@ impl<'a> Instance<'a> {
         self.texts.as_ref().is_none_or(|texts| texts.is_empty)
     }
 
-    pub fn forms(&self) -> &[Form] {
+    pub fn forms(&self) -> &[SectionForm] {
         self.texts.as_ref().map_or(&[], |texts| &texts.forms)
     }
 
@@ -138,20 +134,20 @@ impl<'a> Instance<'a> {
     }
 
     pub fn has_body(&self) -> bool {
-        self.section.body.is_some() || self.held.is_some()
+        self.section.body.is_some() || self.frozen.is_some()
     }
 
-    /// How many times the budget can cut it, the last time to nothing.
-    pub fn cuts(&self) -> usize {
+    /// The number of times that the budget can cut the instance. The last cut drops it.
+    pub fn max_cuts(&self) -> usize {
         self.forms().len() + usize::from(!self.has_body())
     }
 }
 
 /// Visits every item, in the order of the prompt.
-pub(super) fn visit<'t, 'a>(items: &'t [Item<'a>], each: &mut impl FnMut(&'t Item<'a>)) {
+pub(super) fn visit<'t, 'a>(items: &'t [TreeItem<'a>], each: &mut impl FnMut(&'t TreeItem<'a>)) {
     for item in items {
         each(item);
-        if let Item::Section(instance) = item {
+        if let TreeItem::Section(instance) = item {
             visit(&instance.items, each);
         }
     }

@@ -1,44 +1,51 @@
-//! Gathers text and media into messages, and keeps track of where each stretch came from.
+//! Gathers text and media into messages, and records the origin of each span.
 
-use super::layout::{By, Piece};
-use super::outline::{Extent, Origin, Span};
-use super::print::Rendered;
+use super::layout::LayoutPiece;
+use super::origins::{MessageSpan, SpanExtent, SpanOrigin};
+use super::print::RenderedText;
 use crate::plan::Level;
-use crate::runtime::conversation::{Lifetime, Mark};
+use crate::runtime::conversation::{MarkSeconds, PlacedMark};
 use crate::runtime::message::{Message, Part, PartKind, Role, Tool};
 use crate::runtime::time::{format_lifetime, parse_duration};
 
 #[derive(Default)]
-pub(super) struct Writer {
+pub(super) struct MessageWriter {
     pub messages: Vec<Message>,
-    pub spans: Vec<Span>,
-    pub marks: Vec<Option<Mark>>,
-    /// Whether more text goes into the last part.
+    pub spans: Vec<MessageSpan>,
+    pub marks: Vec<Option<PlacedMark>>,
+    /// Whether more text is appended to the last part, rather than starting a new part.
     in_text: bool,
-    /// The bytes that the next text part will come to, where that is known.
-    expected: usize,
+    /// The capacity for the next text part, where its size is known.
+    next_capacity: usize,
 }
 
-impl Writer {
-    /// Writes what the prompt adds itself. Histories, tools and marks are left to the caller.
-    pub fn write(&mut self, piece: &Piece<'_, '_>) {
+impl MessageWriter {
+    /// Writes one of the prompt's own pieces. Histories, tools and cache marks are left to the caller.
+    pub fn write(&mut self, piece: &LayoutPiece<'_, '_>) {
         match piece {
-            Piece::Open(_, role) => self.open((*role).into()),
-            Piece::Text(rendered, by) => self.rendered(rendered, by.origin()),
-            Piece::Separator(text) => self.text(text, By::Separator.origin(), Level::AUTHOR),
-            Piece::Media(media, level) => {
-                self.part(Part::new(PartKind::Media((*media).clone())), Origin::Attachment, *level)
+            LayoutPiece::Open(_, role) => self.open((*role).into()),
+            LayoutPiece::Text(rendered, by) => self.rendered(rendered, by.origin()),
+            LayoutPiece::Separator(text) => self.text(text, SpanOrigin::Separator, Level::AUTHOR),
+            LayoutPiece::Media(media, level) => {
+                let Some(Message { content: parts, .. }) = self.messages.last_mut() else { return };
+                let extent = SpanExtent::Part(parts.len());
+                parts.push(Part::new(PartKind::Media((*media).clone())));
+                self.in_text = false;
+                self.span(extent, SpanOrigin::Attachment, *level);
             }
-            Piece::Fate(..) => {}
-            Piece::Mark(_) | Piece::Tool(..) | Piece::History(_) | Piece::Close => self.in_text = false,
+            LayoutPiece::Status(..) => {}
+            LayoutPiece::Mark(_) | LayoutPiece::Tool(..) | LayoutPiece::History(_) | LayoutPiece::Close => {
+                self.in_text = false
+            }
         }
     }
 
-    /// Makes room for the text that `pieces` start with.
-    pub fn expect(&mut self, pieces: &[Piece<'_, '_>]) {
-        let run =
-            pieces.iter().take_while(|piece| piece.text().is_some() || matches!(piece, Piece::Fate(..)));
-        self.expected = run.filter_map(Piece::text).map(str::len).sum();
+    /// Reserves capacity for the text that `pieces` start with.
+    pub fn reserve_text(&mut self, pieces: &[LayoutPiece<'_, '_>]) {
+        let run = pieces
+            .iter()
+            .take_while(|piece| piece.text().is_some() || matches!(piece, LayoutPiece::Status(..)));
+        self.next_capacity = run.filter_map(LayoutPiece::text).map(str::len).sum();
     }
 
     pub fn open(&mut self, role: Role) {
@@ -46,13 +53,13 @@ impl Writer {
         self.in_text = false;
     }
 
-    pub fn message(&mut self, message: Message, origin: Origin, level: Level) {
+    pub fn message(&mut self, message: Message, origin: SpanOrigin, level: Level) {
         self.messages.push(message);
         self.in_text = false;
-        self.span(Extent::Message, origin, level);
+        self.span(SpanExtent::Message, origin, level);
     }
 
-    pub fn rendered(&mut self, rendered: &Rendered, origin: Origin) {
+    fn rendered(&mut self, rendered: &RenderedText, origin: SpanOrigin) {
         if !rendered.text.is_empty() {
             self.text(rendered.text.as_str(), origin, rendered.level);
             if let (Some(span), notes @ [_, ..]) = (self.spans.last_mut(), rendered.text.notes()) {
@@ -61,7 +68,7 @@ impl Writer {
         }
     }
 
-    pub fn text(&mut self, more: &str, origin: Origin, level: Level) {
+    fn text(&mut self, more: &str, origin: SpanOrigin, level: Level) {
         let Some(Message { content: parts, .. }) = self.messages.last_mut().filter(|_| !more.is_empty())
         else {
             return;
@@ -72,62 +79,54 @@ impl Writer {
                 text.len()
             }
             _ => {
-                parts.push(Part::text(String::with_capacity(std::mem::take(&mut self.expected)) + more));
+                parts.push(Part::text(String::with_capacity(std::mem::take(&mut self.next_capacity)) + more));
                 more.len()
             }
         };
-        let extent = Extent::Text { part: parts.len() - 1, range: end - more.len()..end };
+        let extent = SpanExtent::Text { part: parts.len() - 1, range: end - more.len()..end };
         self.in_text = true;
         self.span(extent, origin, level);
     }
 
-    fn part(&mut self, part: Part, origin: Origin, level: Level) {
-        let Some(Message { content: parts, .. }) = self.messages.last_mut() else { return };
-        let extent = Extent::Part(parts.len());
-        parts.push(part);
-        self.in_text = false;
-        self.span(extent, origin, level);
-    }
-
-    fn span(&mut self, extent: Extent, origin: Origin, level: Level) {
+    fn span(&mut self, extent: SpanExtent, origin: SpanOrigin, level: Level) {
         let message = self.messages.len().saturating_sub(1);
-        self.spans.push(Span { message, extent, origin, level, notes: Vec::new() });
+        self.spans.push(MessageSpan { message, extent, origin, level, notes: Vec::new() });
     }
 
-    /// Takes back the last message.
     pub fn pop(&mut self) {
         self.messages.pop();
         self.spans.truncate(self.spans.partition_point(|span| span.message < self.messages.len()));
     }
 
-    pub fn lowest(&self) -> Level {
+    pub fn lowest_level(&self) -> Level {
         self.spans.iter().map(|span| span.level).max().unwrap_or_default()
     }
 
-    /// Marks all that has been written.
+    /// Puts a cache mark (a cache breakpoint) after everything written so far.
     pub fn mark(&mut self, tools: &mut [Tool], seconds: u64) {
-        match self.find_mark(self.messages.len(), tools, seconds) {
-            Some(mark) => drop(self.set_mark(tools, mark)),
-            None => self.marks.push(None),
+        if let Some(mark) = self.find_mark(self.messages.len(), tools, seconds) {
+            self.set_mark(tools, mark);
+        } else {
+            self.marks.push(None);
         }
     }
 
-    /// A mark on the last thing in the tools and the first `end` messages that can take one.
-    pub fn find_mark(&self, end: usize, tools: &[Tool], seconds: u64) -> Option<Mark> {
+    /// A mark on the last part in the first `end` messages that accepts one, or else on the last tool.
+    pub fn find_mark(&self, end: usize, tools: &[Tool], seconds: u64) -> Option<PlacedMark> {
         let mut messages = self.messages.iter().enumerate().take(end).rev();
         let part = messages
             .find_map(|(at, message)| Some((Some(at), message.content.iter().rposition(Part::takes_mark)?)));
         let (message, index) = part.or(tools.len().checked_sub(1).map(|last| (None, last)))?;
-        Some(Mark { message, index, lifetime: seconds.try_into().unwrap_or(Lifetime::MAX) })
+        Some(PlacedMark { message, index, lifetime: seconds.try_into().unwrap_or(MarkSeconds::MAX) })
     }
 
-    /// Marks that meet become the longer one. Returns whether it is the first at its place.
-    pub fn set_mark(&mut self, tools: &mut [Tool], mark: Mark) -> bool {
+    /// Sets a mark, and returns whether its position had none. If it had, the longer lifetime wins.
+    pub fn set_mark(&mut self, tools: &mut [Tool], mark: PlacedMark) -> bool {
         let cache = match mark.message {
-            Some(at) => self
-                .messages
-                .get_mut(at)
-                .and_then(|message| Some(&mut message.content.get_mut(mark.index)?.cache)),
+            Some(at) => {
+                let part = self.messages.get_mut(at).and_then(|message| message.content.get_mut(mark.index));
+                part.map(|part| &mut part.cache)
+            }
             None => tools.get_mut(mark.index).map(|tool| &mut tool.cache),
         };
         let Some(cache) = cache else { return false };

@@ -1,10 +1,10 @@
-//! A state as JSON: versioned, and sealed with a hash so that damage is noticed.
+//! The JSON form of a conversation state, with a format version and a hash that reveals damage.
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Transcript;
-use crate::runtime::limits::{STATE_BYTES, mebibytes};
+use crate::runtime::limits::{STATE_BYTES, check_json_items, mebibytes};
 use crate::runtime::suggest::one_line;
 
 /// The newest format that this build reads, and the one that it writes.
@@ -34,7 +34,7 @@ fn hash_of(content: &mut Json) -> String {
     blake3::hash(content.to_string().as_bytes()).to_hex().to_string()
 }
 
-pub(super) fn seal(transcript: &Transcript) -> Json {
+pub(super) fn to_json(transcript: &Transcript) -> Json {
     // Serialising plain data with string keys cannot fail.
     let mut content = serde_json::to_value(transcript).unwrap_or_default();
     let hash = hash_of(&mut content);
@@ -46,8 +46,8 @@ pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {
         "" => Err(damaged("it is empty")),
         text if text.len() > STATE_BYTES => Err(StateError::TooLarge),
         text => {
-            crate::runtime::limits::check_json_items(text.as_bytes()).map_err(damaged)?;
-            open(serde_json::from_str(text).map_err(damaged)?)
+            check_json_items(text.as_bytes()).map_err(damaged)?;
+            from_json(serde_json::from_str(text).map_err(damaged)?)
         }
     }
 }
@@ -57,17 +57,16 @@ fn restore_integers(json: &mut Json) {
     match json {
         Json::Array(items) => items.iter_mut().for_each(restore_integers),
         Json::Object(fields) => fields.values_mut().for_each(restore_integers),
-        _ => {
-            if let Some(number) =
-                json.as_f64().filter(|number| json.is_f64() && *number == (*number as u64) as f64)
-            {
-                *json = (number as u64).into();
+        Json::Number(number) if number.is_f64() => {
+            if let Some(float) = number.as_f64().filter(|float| *float == (*float as u64) as f64) {
+                *number = (float as u64).into();
             }
         }
+        _ => {}
     }
 }
 
-pub(super) fn open(mut json: Json) -> Result<Transcript, StateError> {
+pub(super) fn from_json(mut json: Json) -> Result<Transcript, StateError> {
     restore_integers(&mut json);
     let Json::Object(mut fields) = json else { return Err(StateError::NotAState) };
     if fields.is_empty() {

@@ -1,4 +1,4 @@
-//! What a host keeps between the requests of one conversation, and what it is told about each.
+//! The state that a host keeps between the requests of a conversation, and the report on each request.
 
 mod file;
 mod report;
@@ -11,9 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use report::{BlockUpdate, BreakCause, Change, PrefixReport, PrefixStatus};
 pub(crate) use transcript::*;
 
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 
-/// What promptplan has added to one conversation so far, so that each request can extend the one before.
+/// A record of what promptplan has added to a conversation, so that each request can extend the previous request.
 ///
 /// The default is a new conversation, as is the JSON `{}`. Store it beside the history, and treat its JSON as
 /// opaque. It holds rendered text that is sent as it is, so it must never come from anyone but the host.
@@ -21,29 +21,26 @@ use crate::runtime::error::{Error, ErrorKind};
 pub struct ConversationState(pub(crate) Arc<Transcript>);
 
 impl ConversationState {
-    /// Reads a stored state. One that is damaged, or newer than this release, is an error.
+    /// Reads a stored state. Fails if the state is damaged, or newer than this release.
     pub fn from_json(text: &str) -> Result<ConversationState, Error> {
-        ConversationState::from_read(file::from_text(text))
+        let transcript = file::from_text(text).map_err(|cause| Error::data(cause.to_string()))?;
+        Ok(ConversationState(Arc::new(transcript)))
     }
 
     /// The state as JSON, to be stored. White space and the order of keys may change in storage.
     pub fn to_json(&self) -> String {
-        file::seal(&self.0).to_string()
+        file::to_json(&self.0).to_string()
     }
 
     pub(crate) fn from_value(json: serde_json::Value) -> Result<ConversationState, Error> {
-        ConversationState::from_read(file::open(json))
-    }
-
-    fn from_read(read: Result<Transcript, file::StateError>) -> Result<ConversationState, Error> {
-        let transcript = read.map_err(|cause| Error::new(ErrorKind::Data, cause.to_string()))?;
+        let transcript = file::from_json(json).map_err(|cause| Error::data(cause.to_string()))?;
         Ok(ConversationState(Arc::new(transcript)))
     }
 }
 
 impl Serialize for ConversationState {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        file::seal(&self.0).serialize(serializer)
+        file::to_json(&self.0).serialize(serializer)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a host is told of each request of a conversation.
+//! The report that a host gets on each request of a conversation.
 
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! The content of a conversation's state: enough to write the last request again, given the history.
 //!
-//! It holds only strings, small whole numbers and flags, so that no JSON store can alter a byte of a prompt.
+//! A transcript holds only strings, small integers and flags, so that no JSON store can alter a byte of a prompt.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,22 +18,23 @@ pub(crate) struct Transcript {
     pub model: String,
     pub tools: Vec<(String, Fingerprint)>,
     /// The last request's messages. There are none before the first request.
-    pub entries: Vec<Entry>,
-    /// Each way in which a history has been escaped. A reload may change it, but not for what was sent.
-    pub escapings: Vec<Escaping>,
-    /// The delimiters that its own texts are safe under, unless they are those of the last escaping.
+    pub entries: Vec<TranscriptEntry>,
+    /// Every escaping used so far. A reload may change the escaping, but not for messages already sent.
+    pub escapings: Vec<HistoryEscaping>,
+    /// The delimiters that added and frozen texts were guarded against, if they differ from the last escaping's.
     #[serde(skip_serializing_if = "is_default")]
     pub delimiters: Option<Delimiters>,
     /// The cache marks before the conversation's own history, which stay where they are.
-    pub marks: Vec<Mark>,
+    pub marks: Vec<PlacedMark>,
     /// The last of the marks that move to the end with each request.
     #[serde(skip_serializing_if = "is_default")]
-    pub last_mark: Option<Mark>,
-    /// What the model has been told, as it stands after all updates.
-    pub told: Vec<SentBlock>,
+    pub last_mark: Option<PlacedMark>,
+    /// The blocks that the model has been sent, with all updates applied.
+    #[serde(rename = "told")]
+    pub sent_blocks: Vec<SentBlock>,
     /// The text of blocks with an `update` setting.
-    #[serde(skip_serializing_if = "is_default")]
-    pub held: BTreeMap<String, FrozenBlock>,
+    #[serde(rename = "held", skip_serializing_if = "is_default")]
+    pub frozen: BTreeMap<String, FrozenBlock>,
     /// Whether the history holds thinking that was signed under some other prefix.
     #[serde(skip_serializing_if = "is_default")]
     pub has_stale_thinking: bool,
@@ -53,20 +54,20 @@ impl Fingerprint {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Entry {
-    Added(Added),
-    Replayed(Replayed),
+pub(crate) enum TranscriptEntry {
+    Added(AddedMessage),
+    Replayed(SentRange),
 }
 
 /// A message that the prompt added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Added {
+pub(crate) struct AddedMessage {
     pub role: Speaker,
     pub parts: Vec<AddedPart>,
-    /// The name of the lowest level of its text.
+    /// The name of the lowest trust level in the message.
     pub trust: String,
-    /// It is part of an exchange that the prompt wrote, so a real message with the same words is no copy of it.
+    /// Whether the message is a few-shot example, so that a real message with the same words is not its copy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_example: bool,
 }
@@ -82,28 +83,28 @@ fn media<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Media, D::
     Media::from_json(&serde_json::Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
-/// A run of a history's messages. The host keeps their text.
+/// Consecutive messages of a history that were sent. The host keeps their text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Replayed {
-    /// Which of the prompt's histories.
+pub(crate) struct SentRange {
+    /// An index into the prompt's histories.
     pub history: usize,
     pub start: usize,
-    /// Of each message as it was sent.
+    /// The fingerprint of each message as sent.
     pub messages: Vec<Fingerprint>,
-    /// Which of the `escapings`.
+    /// An index into [`Transcript::escapings`].
     pub escaping: usize,
-    /// What their stored blocks rendered to, by a fingerprint of the name and the arguments.
+    /// The rendered text of the messages' stored blocks, by a fingerprint of the name and the arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocks: StoredBlocks,
-    /// They are the host's copies of messages that the prompt added, and are not sent twice.
+    /// Whether the messages are the host's copies of messages that the prompt added, and so are not sent twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub are_copies: bool,
 }
 
 pub(crate) type StoredBlocks = BTreeMap<String, String>;
 
-impl Replayed {
+impl SentRange {
     pub fn range(&self) -> Range<usize> {
         self.start..self.start.saturating_add(self.messages.len())
     }
@@ -111,67 +112,67 @@ impl Replayed {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Escaping {
+pub(crate) struct HistoryEscaping {
     pub delimiters: Delimiters,
-    pub user_text: Protection,
-    pub tool_results: Protection,
+    pub user_text: TextEscaping,
+    pub tool_results: TextEscaping,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Protection {
+pub(crate) struct TextEscaping {
     pub is_guarded: bool,
     pub rules: Vec<Step>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Mark {
-    /// None for a tool.
+pub(crate) struct PlacedMark {
+    /// The message's index, or `None` for a mark on a tool.
     pub message: Option<usize>,
-    /// The part's place in its message, or the tool's among the tools.
+    /// The index of the part in the message, or of the tool.
     pub index: usize,
-    pub lifetime: Lifetime,
+    pub lifetime: MarkSeconds,
 }
 
-/// Seconds, capped where every JSON reader still keeps a number exact.
-pub(crate) type Lifetime = u32;
+/// A cache mark's lifetime in seconds, small enough for every JSON reader to keep exact.
+pub(crate) type MarkSeconds = u32;
 
-/// The smallest piece of a prompt that is updated on its own.
+/// A record of one sent unit: the smallest part of a prompt that is updated on its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SentBlock {
     pub role: Speaker,
     pub name: String,
     pub fingerprint: Fingerprint,
-    /// Its first words, by which a notice names it. None if it needs no notice when it goes.
+    /// The first words, which a withdrawal notice quotes. `None` for a unit that is never withdrawn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opening: Option<String>,
 }
 
-/// A block as it was last sent.
+/// A block with an `update` setting, as last sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FrozenBlock {
-    /// Empty if it has been withdrawn.
+    /// The text sent, or nothing if the block has been withdrawn.
     pub text: String,
     pub trust: String,
     /// When this text was first sent, in RFC 3339.
     pub since: String,
-    /// The first block with text in it. A durable message stores the text under that name, which `accept` knows.
+    /// The first block with text. A durable message stores the text under this name, which `accept` knows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_block: Option<String>,
-    /// It and the blocks inside it.
-    pub blocks: Vec<HeldBlock>,
+    /// The reports on this block and the blocks inside it.
+    pub blocks: Vec<FrozenReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct HeldBlock {
+pub(crate) struct FrozenReport {
     pub name: String,
     pub status: BlockStatus,
     pub bytes: usize,
-    /// Each as JSON text.
+    /// The receipts, each as JSON text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub receipts: Vec<String>,
 }
@@ -181,7 +182,7 @@ impl Transcript {
         self.entries.is_empty()
     }
 
-    /// The delimiters that the added and held texts are safe under, if the state says.
+    /// The delimiters that the added and frozen texts were guarded against, if the state records them.
     pub fn guarded_by(&self) -> Option<&Delimiters> {
         self.delimiters.as_ref().or(self.escapings.last().map(|escaping| &escaping.delimiters))
     }
@@ -191,27 +192,27 @@ impl Transcript {
         self.delimiters = (!is_implied).then(|| delimiters.clone());
     }
 
-    pub fn replays(&self) -> impl Iterator<Item = &Replayed> {
+    pub fn replays(&self) -> impl Iterator<Item = &SentRange> {
         self.entries.iter().filter_map(|entry| match entry {
-            Entry::Replayed(replayed) => Some(replayed),
-            Entry::Added(_) => None,
+            TranscriptEntry::Replayed(replayed) => Some(replayed),
+            TranscriptEntry::Added(_) => None,
         })
     }
 
-    /// How many messages of a history have been dealt with, those that a budget dropped included.
-    pub fn seen(&self, history: usize) -> usize {
-        let ends = self.replays().filter(|run| run.history == history).map(|run| run.range().end);
-        ends.max().unwrap_or(0)
+    /// The number of a history's messages that were sent, or dropped by a budget.
+    pub fn consumed(&self, history: usize) -> usize {
+        let ranges = self.replays().filter(|sent| sent.history == history);
+        ranges.map(|sent| sent.range().end).max().unwrap_or(0)
     }
 
-    /// A message can be replayed only once, so a small state cannot ask for a vast request.
+    /// Checks the ranges. No message may be replayed twice, or a small state could ask for a vast request.
     pub(super) fn validate(&self) -> Result<(), &'static str> {
         let mut ends = BTreeMap::new();
-        for run in self.replays() {
-            if ends.insert(run.history, run.range().end).is_some_and(|end| run.start < end) {
+        for replayed in self.replays() {
+            if ends.insert(replayed.history, replayed.range().end).is_some_and(|end| replayed.start < end) {
                 return Err("it replays a message twice");
             }
-            if run.escaping >= self.escapings.len() {
+            if replayed.escaping >= self.escapings.len() {
                 return Err("it lacks the escaping of some messages");
             }
         }

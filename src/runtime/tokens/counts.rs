@@ -1,4 +1,4 @@
-//! Remembers the counts of recent texts, as most of a request is the same as in the one before.
+//! A cache of token counts, since most of a request's text was also in the previous request.
 
 use parking_lot::Mutex;
 use std::hash::BuildHasher;
@@ -6,32 +6,32 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-/// A shorter text is counted faster than it is found.
+/// Shorter texts are faster to count than to look up.
 const LEAST_BYTES: usize = 32;
 const SHARDS: usize = 16;
-/// Of text in one generation of one shard: 16 MiB in all.
+/// Bytes of text in one generation of one shard, which makes 16 MiB in all.
 const GENERATION_BYTES: usize = 512 * 1024;
-/// What an entry costs beside its text.
+/// The overhead of an entry, beside its text.
 const ENTRY_BYTES: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Counts {
-    shards: [Mutex<Shard>; SHARDS],
+pub(super) struct CountCache {
+    shards: [Mutex<CountShard>; SHARDS],
     hasher: RandomState,
 }
 
-/// What is not used during one whole generation is forgotten.
+/// A two-generation cache: an entry that goes unused for a whole generation is evicted.
 #[derive(Default)]
-struct Shard {
+struct CountShard {
     young: HashMap<Box<str>, usize>,
     old: HashMap<Box<str>, usize>,
     young_bytes: usize,
 }
 
-impl Counts {
+impl CountCache {
     pub fn get_or<E>(&self, text: &str, count: impl FnOnce() -> Result<usize, E>) -> Result<usize, E> {
-        let is_worth_it = (LEAST_BYTES..=GENERATION_BYTES / 2).contains(&text.len());
-        let shard = is_worth_it.then(|| self.shards.get(self.hasher.hash_one(text) as usize % SHARDS));
+        let is_cacheable = (LEAST_BYTES..=GENERATION_BYTES / 2).contains(&text.len());
+        let shard = is_cacheable.then(|| self.shards.get(self.hasher.hash_one(text) as usize % SHARDS));
         let Some(shard) = shard.flatten() else { return count() };
         if let Some(known) = shard.lock().get(text) {
             return Ok(known);
@@ -42,7 +42,7 @@ impl Counts {
     }
 }
 
-impl Shard {
+impl CountShard {
     fn get(&mut self, text: &str) -> Option<usize> {
         if let Some(count) = self.young.get(text) {
             return Some(*count);
@@ -54,7 +54,8 @@ impl Shard {
 
     fn put(&mut self, text: Box<str>, count: usize) {
         if self.young_bytes > GENERATION_BYTES {
-            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
+            self.old = std::mem::take(&mut self.young);
+            self.young_bytes = 0;
         }
         self.young_bytes += text.len() + ENTRY_BYTES;
         self.young.insert(text, count);
@@ -67,7 +68,8 @@ mod tests {
 
     #[test]
     fn a_text_in_use_is_counted_once_and_others_are_forgotten() {
-        let (counts, mut counted) = (Counts::default(), Vec::new());
+        let counts = CountCache::default();
+        let mut counted = Vec::new();
         let text = |number: usize| format!("{number:>10000}");
         for number in (1..4_000).flat_map(|other| [0, other]).chain([1]) {
             let count = || {

@@ -11,9 +11,11 @@ const FOLLOWERS: [&str; 26] = [
     "acdeikmnorstuy", "aehiopstu", "aehiorstwy", "bceilmnrst", "aei", "ahio", "", "o", "",
 ];
 
-/// Letters are cheap while they read like an English word, and dear once they do not.
+/// Estimates a text's tokens. Letters cost little while they read like an English word, and much more otherwise.
 pub(super) fn count(text: &str) -> usize {
-    let (mut twelfths, mut previous, mut letters) = (0, '\n', 0_usize);
+    let mut twelfths = 0;
+    let mut previous = '\n';
+    let mut letters = 0_usize;
     for c in text.chars() {
         letters = if c.is_ascii_alphabetic() { letters + 1 } else { 0 };
         twelfths += match c {
@@ -25,7 +27,7 @@ pub(super) fn count(text: &str) -> usize {
             ' ' if previous == ' ' => 3,
             ' ' => 0,
             // A space joins the word after it, but not always a digit or a sign.
-            _ => WHOLE * (alone(c) + usize::from(previous == ' ' && letters == 0)),
+            _ => WHOLE * (char_tokens(c) + usize::from(previous == ' ' && letters == 0)),
         };
         previous = c;
     }
@@ -37,8 +39,8 @@ fn is_common_pair(first: char, second: char) -> bool {
     FOLLOWERS.get(index).is_some_and(|followers| followers.chars().any(|follower| follower == second))
 }
 
-/// A token for each byte, but for the scripts that every tokenizer has seen much of.
-fn alone(c: char) -> usize {
+/// The tokens of a lone character: one per byte, or fewer in scripts that every tokenizer knows well.
+fn char_tokens(c: char) -> usize {
     match c {
         // Cyrillic.
         '\u{400}'..='\u{45F}' => 1,

@@ -3,44 +3,45 @@
 //! Most of prose is plain words that are one token each. Those are found without the encoding's regular
 //! expression, and a piece that is a token needs no merging. The rest takes the general path.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::LazyLock;
 
 use bpe_openai::Tokenizer;
 
-pub(super) static O200K: LazyLock<Encoding> = LazyLock::new(|| Encoding::new(bpe_openai::o200k_base()));
-pub(super) static CL100K: LazyLock<Encoding> = LazyLock::new(|| Encoding::new(bpe_openai::cl100k_base()));
+pub(super) static O200K: LazyLock<OpenAiEncoding> =
+    LazyLock::new(|| OpenAiEncoding::new(bpe_openai::o200k_base()));
+pub(super) static CL100K: LazyLock<OpenAiEncoding> =
+    LazyLock::new(|| OpenAiEncoding::new(bpe_openai::cl100k_base()));
 
-pub(super) struct Encoding {
+pub(super) struct OpenAiEncoding {
     tokenizer: &'static Tokenizer,
     /// The short ASCII tokens, by [`key`].
-    words: HashSet<u128, BuildHasherDefault<Mixer>>,
+    words: foldhash::HashSet<u128>,
 }
 
-impl Encoding {
-    fn new(tokenizer: &'static Tokenizer) -> Encoding {
+impl OpenAiEncoding {
+    fn new(tokenizer: &'static Tokenizer) -> OpenAiEncoding {
         let tokens = (0..).take(tokenizer.bpe.num_tokens()).map(|id| tokenizer.bpe.token_bytes(id));
         let words = tokens.filter(|token| token.is_ascii()).filter_map(key).collect();
-        Encoding { tokenizer, words }
+        OpenAiEncoding { tokenizer, words }
     }
 
     pub fn count(&self, text: &str) -> usize {
-        let (mut rest, mut total) = (text, 0);
+        let mut rest = text;
+        let mut total = 0;
         // Where a piece ends depends only on the text from its start.
         while let Some(length) =
             plain_piece(rest.as_bytes()).or_else(|| self.tokenizer.split(rest).next().map(str::len))
             && let Some((piece, after)) = rest.split_at_checked(length)
         {
-            let is_one = length == 1 || key(piece.as_bytes()).is_some_and(|key| self.words.contains(&key));
-            total += if is_one { 1 } else { self.tokenizer.bpe.count(piece.as_bytes()) };
+            let is_token = length == 1 || key(piece.as_bytes()).is_some_and(|key| self.words.contains(&key));
+            total += if is_token { 1 } else { self.tokenizer.bpe.count(piece.as_bytes()) };
             rest = after;
         }
         total
     }
 }
 
-/// The length of the first piece, where both encodings plainly agree on it: a word, or a stop before a space.
+/// The length of the first piece, where both encodings plainly agree: a word, or `.` or `,` before a space.
 fn plain_piece(text: &[u8]) -> Option<usize> {
     let start = match text {
         [b'.' | b',', b' ', ..] => return Some(1),
@@ -56,30 +57,6 @@ fn plain_piece(text: &[u8]) -> Option<usize> {
 /// A short piece's bytes after a leading 1, so that no two pieces share a key.
 fn key(piece: &[u8]) -> Option<u128> {
     (piece.len() < size_of::<u128>()).then(|| piece.iter().fold(1, |key, byte| key << 8 | u128::from(*byte)))
-}
-
-/// Data never adds to the set, so its hash need not resist chosen keys.
-#[derive(Default)]
-struct Mixer(u64);
-
-impl Hasher for Mixer {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_u64(u64::from(*byte)));
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * 0x9E37_79B9_7F4A_7C15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn write_u128(&mut self, key: u128) {
-        self.write_u64(key as u64);
-        self.write_u64((key >> 64) as u64);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }
 
 #[cfg(test)]

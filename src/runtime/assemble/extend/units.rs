@@ -1,59 +1,61 @@
 //! Splits a prompt's own messages into the units that are updated one by one.
 
-use super::super::layout::{Piece, text_of};
-use super::super::tree::{Instance, Item};
+use super::super::layout::{LayoutPiece, text_of};
+use super::super::tree::{SectionInstance, TreeItem};
 use crate::plan::{SectionKind, Speaker};
 use crate::runtime::conversation::{Fingerprint, SentBlock};
 
-/// A message that the prompt adds.
-pub(super) struct Own<'p, 't, 'a> {
-    pub instance: &'t Instance<'a>,
+/// A message that the prompt itself adds, as opposed to a history's.
+pub(super) struct OwnMessage<'p, 't, 'a> {
+    pub instance: &'t SectionInstance<'a>,
     pub role: Speaker,
-    /// What is between its `Open` and its `Close`.
-    pub pieces: &'p [Piece<'t, 'a>],
-    /// Whether it comes after the conversation's history.
+    /// The pieces between the message's `Open` and `Close`.
+    pub pieces: &'p [LayoutPiece<'t, 'a>],
+    /// Whether the message comes after the prompt's head; see [`head_length`].
     pub is_tail: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum UnitKind {
     /// Context, which a framed update replaces or withdraws.
     Block,
-    /// Something that the user says. It is sent as it is, and stays said.
+    /// Words of the user, which are sent with no wrapper and never withdrawn.
     Speech,
     Attachment,
 }
 
-pub(super) struct Unit<'p, 't, 'a> {
-    pub kind: Kind,
-    /// Which of the own messages it is in.
+pub(super) struct UpdateUnit<'p, 't, 'a> {
+    pub kind: UnitKind,
+    /// The index of the unit's message among the prompt's own.
     pub message: usize,
-    pub pieces: &'p [Piece<'t, 'a>],
-    pub told: SentBlock,
+    pub pieces: &'p [LayoutPiece<'t, 'a>],
+    pub sent: SentBlock,
 }
 
-/// Where the prompt's head ends: at its last history or, without one, after its last system message.
-pub(super) fn head_length(pieces: &[Piece<'_, '_>]) -> usize {
+/// The length of the prompt's head, which ends at the last history, or else after the last system message.
+pub(super) fn head_length(pieces: &[LayoutPiece<'_, '_>]) -> usize {
     let after_system = || {
-        let last = pieces.iter().rposition(|piece| matches!(piece, Piece::Open(_, Speaker::System)));
+        let last = pieces.iter().rposition(|piece| matches!(piece, LayoutPiece::Open(_, Speaker::System)));
         let mut later = pieces.iter().enumerate().skip(last.map_or(0, |last| last + 1));
-        later.find(|(_, piece)| matches!(piece, Piece::Open(..))).map_or(pieces.len(), |(index, _)| index)
+        later
+            .find(|(_, piece)| matches!(piece, LayoutPiece::Open(..)))
+            .map_or(pieces.len(), |(index, _)| index)
     };
-    pieces.iter().rposition(|piece| matches!(piece, Piece::History(_))).unwrap_or_else(after_system)
+    pieces.iter().rposition(|piece| matches!(piece, LayoutPiece::History(_))).unwrap_or_else(after_system)
 }
 
-pub(super) fn own_messages<'p, 't, 'a>(pieces: &'p [Piece<'t, 'a>]) -> Vec<Own<'p, 't, 'a>> {
+pub(super) fn own_messages<'p, 't, 'a>(pieces: &'p [LayoutPiece<'t, 'a>]) -> Vec<OwnMessage<'p, 't, 'a>> {
     let head = head_length(pieces);
-    let own = |(index, piece): (usize, &Piece<'t, 'a>)| {
-        let Piece::Open(instance, role) = piece else { return None };
-        let pieces = pieces.get(index + 1..)?.split(|piece| matches!(piece, Piece::Close)).next()?;
-        Some(Own { instance, role: *role, pieces, is_tail: index >= head })
+    let own = |(index, piece): (usize, &LayoutPiece<'t, 'a>)| {
+        let LayoutPiece::Open(instance, role) = piece else { return None };
+        let pieces = pieces.get(index + 1..)?.split(|piece| matches!(piece, LayoutPiece::Close)).next()?;
+        Some(OwnMessage { instance, role: *role, pieces, is_tail: index >= head })
     };
     pieces.iter().enumerate().filter_map(own).collect()
 }
 
-impl<'p, 't, 'a> Own<'p, 't, 'a> {
-    /// A durable message records an event, so it has no state to keep up to date.
+impl<'p, 't, 'a> OwnMessage<'p, 't, 'a> {
+    /// Whether the message is a durable record of an event, and so has no state to keep up to date.
     pub fn is_event(&self) -> bool {
         self.is_tail && self.is_durable()
     }
@@ -67,59 +69,51 @@ impl<'p, 't, 'a> Own<'p, 't, 'a> {
         self.is_tail && self.role == Speaker::User && (section.body.is_some() || section.frame.is_some())
     }
 
-    pub fn units(&self, message: usize) -> Vec<Unit<'p, 't, 'a>> {
-        let unit = |kind, name: &str, pieces: &'p [Piece<'t, 'a>]| {
+    pub fn units(&self, message: usize) -> Vec<UpdateUnit<'p, 't, 'a>> {
+        let unit = |kind, name: &str, pieces: &'p [LayoutPiece<'t, 'a>]| {
             let text = text_of(pieces);
-            let opening = (kind == Kind::Block).then(|| opening(&text));
+            let opening = (kind == UnitKind::Block).then(|| opening(&text));
             let media: Vec<_> =
-                pieces.iter().filter_map(Piece::media).filter(|_| kind != Kind::Block).collect();
+                pieces.iter().filter_map(LayoutPiece::media).filter(|_| kind != UnitKind::Block).collect();
             let fingerprint = Fingerprint::of(&(text, media));
-            Unit {
-                kind,
-                message,
-                pieces,
-                told: SentBlock { role: self.role, name: name.to_owned(), fingerprint, opening },
-            }
+            let sent = SentBlock { role: self.role, name: name.to_owned(), fingerprint, opening };
+            UpdateUnit { kind, message, pieces, sent }
         };
         if self.is_event() {
             return Vec::new();
         }
         if self.is_speech() {
-            return vec![unit(Kind::Speech, &self.instance.section.name, self.pieces)];
+            return vec![unit(UnitKind::Speech, &self.instance.section.name, self.pieces)];
         }
         let mut starts = vec![self.instance];
         if self.instance.section.frame.is_none() {
             add_starts(&self.instance.items, &mut starts);
         }
         // Instances are numbered in the order of the prompt, each before those inside it.
-        let mut runs: Vec<(&Instance<'_>, usize, usize)> = Vec::new();
-        for (index, piece) in
-            self.pieces.iter().enumerate().filter(|(_, piece)| matches!(piece, Piece::Text(..)))
-        {
-            let Some(id) = piece.instance().map(|instance| instance.id) else { continue };
-            let Some(start) = starts.get(starts.partition_point(|start| start.id <= id).saturating_sub(1))
-            else {
-                continue;
-            };
-            match runs.last_mut() {
+        let mut ranges: Vec<(&SectionInstance<'_>, usize, usize)> = Vec::new();
+        for (index, piece) in self.pieces.iter().enumerate() {
+            let (LayoutPiece::Text(..), Some(instance)) = (piece, piece.instance()) else { continue };
+            let position = starts.partition_point(|start| start.id <= instance.id).saturating_sub(1);
+            let Some(start) = starts.get(position) else { continue };
+            match ranges.last_mut() {
                 Some((owner, _, last)) if owner.id == start.id => *last = index,
-                _ => runs.push((start, index, index)),
+                _ => ranges.push((start, index, index)),
             }
         }
-        let blocks = runs.into_iter().filter_map(|(owner, first, last)| {
-            Some(unit(Kind::Block, &owner.section.name, self.pieces.get(first..=last)?))
+        let blocks = ranges.into_iter().filter_map(|(owner, first, last)| {
+            Some(unit(UnitKind::Block, &owner.section.name, self.pieces.get(first..=last)?))
         });
         let media = self.pieces.iter().filter(|piece| piece.media().is_some());
-        blocks
-            .chain(media.map(|piece| unit(Kind::Attachment, "attachment", std::slice::from_ref(piece))))
-            .collect()
+        let attachments =
+            media.map(|piece| unit(UnitKind::Attachment, "attachment", std::slice::from_ref(piece)));
+        blocks.chain(attachments).collect()
     }
 }
 
-/// A frame must go with all that it covers, and a list is replaced whole. Other groups are looked into.
-fn add_starts<'t, 'a>(items: &'t [Item<'a>], starts: &mut Vec<&'t Instance<'a>>) {
+/// Collects the instances that start a unit. A group is split unless it is framed, repeated or frozen.
+fn add_starts<'t, 'a>(items: &'t [TreeItem<'a>], starts: &mut Vec<&'t SectionInstance<'a>>) {
     for item in items {
-        let Item::Section(instance) = item else { continue };
+        let TreeItem::Section(instance) = item else { continue };
         if starts.last().is_none_or(|last| last.node != instance.node) {
             starts.push(instance);
         }
@@ -130,7 +124,7 @@ fn add_starts<'t, 'a>(items: &'t [Item<'a>], starts: &mut Vec<&'t Instance<'a>>)
     }
 }
 
-/// The first words of a text, which are its label if it has one. Never all of it: it is to be named, not restated.
+/// The first words of a text, which are its label if it has one. Never the whole text, which must not be restated.
 fn opening(text: &str) -> String {
     const MOST_CHARS: usize = 48;
     let line =

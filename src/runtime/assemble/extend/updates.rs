@@ -1,98 +1,103 @@
-//! Compares what the model has been told with what holds now, and words the difference.
+//! Compares the blocks that the model has been sent with the current blocks, and writes the difference as updates.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::super::layout::{By, Piece};
-use super::super::print::Rendered;
-use super::units::{Kind, Unit};
-use crate::plan::Level;
+use super::super::layout::{LayoutPiece, TextProducer};
+use super::super::print::RenderedText;
+use super::units::{UnitKind, UpdateUnit};
 use crate::runtime::conversation::{BlockUpdate, Change, SentBlock};
 use crate::runtime::error::Error;
-use crate::runtime::guard::{Encoding, End, Guard, TaintedText, UPDATE_TAG};
+use crate::runtime::guard::{Encoding, End, Guard, UPDATE_TAG};
 
-pub(super) struct Update<'u, 't, 'a> {
-    pub told: &'u SentBlock,
+pub(super) struct PendingUpdate<'u, 't, 'a> {
+    pub sent: &'u SentBlock,
     pub change: Change,
-    pub kind: Kind,
-    /// Which of the prompt's own messages it is in, unless it is withdrawn.
+    pub kind: UnitKind,
+    /// The index of the block's message among the prompt's own, or `None` for a withdrawal.
     pub message: Option<usize>,
-    pub pieces: &'u [Piece<'t, 'a>],
+    pub pieces: &'u [LayoutPiece<'t, 'a>],
 }
 
-/// Withdrawals come first, so that none can be read as taking back a new text.
+/// The updates that turn `before` into `now`. Withdrawals come first, so that none seems to take back a new text.
 pub(super) fn between<'u, 't, 'a>(
     before: &'u [SentBlock],
-    now: &'u [Unit<'_, 't, 'a>],
-) -> Vec<Update<'u, 't, 'a>> {
-    let name = |told: &'u SentBlock| (told.role, told.name.as_str());
-    let identity = |told: &'u SentBlock| (name(told), &told.fingerprint);
-    let (mut unmatched, mut uses) = (HashMap::<_, usize>::new(), HashMap::<_, (usize, usize)>::new());
+    now: &'u [UpdateUnit<'_, 't, 'a>],
+) -> Vec<PendingUpdate<'u, 't, 'a>> {
+    let name = |sent: &'u SentBlock| (sent.role, sent.name.as_str());
+    let identity = |sent: &'u SentBlock| (name(sent), &sent.fingerprint);
+    let mut unmatched = HashMap::<_, usize>::new();
+    let mut uses = HashMap::<_, (usize, usize)>::new();
     // Speech and attachments neither replace a block of the same name nor are replaced by one.
-    let weight = |told: &SentBlock| if told.opening.is_some() { 1 } else { 2 };
-    for told in before {
-        *unmatched.entry(identity(told)).or_default() += 1;
-        uses.entry(name(told)).or_default().0 += weight(told);
+    let weight = |sent: &SentBlock| if sent.opening.is_some() { 1 } else { 2 };
+    for sent in before {
+        *unmatched.entry(identity(sent)).or_default() += 1;
+        uses.entry(name(sent)).or_default().0 += weight(sent);
     }
-    now.iter().for_each(|unit| uses.entry(name(&unit.told)).or_default().1 += weight(&unit.told));
+    now.iter().for_each(|unit| uses.entry(name(&unit.sent)).or_default().1 += weight(&unit.sent));
     let mut take =
-        |told| unmatched.get_mut(&identity(told)).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+        |sent| unmatched.get_mut(&identity(sent)).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
     // Where a name has several uses, an update could not say which of them it replaces.
-    let is_sole = |told| uses.get(&name(told)) == Some(&(1, 1));
+    let is_sole = |sent| uses.get(&name(sent)) == Some(&(1, 1));
 
-    let are_unchanged: Vec<_> = now.iter().map(|unit| take(&unit.told)).collect();
+    let are_unchanged: Vec<_> = now.iter().map(|unit| take(&unit.sent)).collect();
     let gone: Vec<_> =
-        before.iter().filter(|told| take(told) && told.opening.is_some() && !is_sole(told)).collect();
+        before.iter().filter(|sent| take(sent) && sent.opening.is_some() && !is_sole(sent)).collect();
     // A notice takes back every use of its block that starts with those words, so any that still holds is restated.
-    let noticed: HashSet<_> = gone.iter().map(|told| (name(told), &told.opening)).collect();
+    let noticed: HashSet<_> = gone.iter().map(|sent| (name(sent), &sent.opening)).collect();
     let changed = now.iter().zip(are_unchanged).filter_map(|(unit, is_unchanged)| {
-        (!is_unchanged || noticed.contains(&(name(&unit.told), &unit.told.opening))).then_some(unit)
+        (!is_unchanged || noticed.contains(&(name(&unit.sent), &unit.sent.opening))).then_some(unit)
     });
-    let withdrawn =
-        |told| Update { told, change: Change::Withdrawn, kind: Kind::Block, message: None, pieces: &[] };
-    let sent = |unit: &'u Unit<'_, 't, 'a>| Update {
-        told: &unit.told,
-        change: if is_sole(&unit.told) { Change::Replaced } else { Change::Added },
+    let withdrawn = |sent| PendingUpdate {
+        sent,
+        change: Change::Withdrawn,
+        kind: UnitKind::Block,
+        message: None,
+        pieces: &[],
+    };
+    let to_update = |unit: &'u UpdateUnit<'_, 't, 'a>| PendingUpdate {
+        sent: &unit.sent,
+        change: if is_sole(&unit.sent) { Change::Replaced } else { Change::Added },
         kind: unit.kind,
         message: Some(unit.message),
         pieces: unit.pieces,
     };
-    gone.into_iter().map(withdrawn).chain(changed.map(sent)).collect()
+    gone.into_iter().map(withdrawn).chain(changed.map(to_update)).collect()
 }
 
-impl<'u, 'a> Update<'u, 'u, 'a> {
+impl<'u, 'a> PendingUpdate<'u, 'u, 'a> {
     pub fn report(&self) -> Option<BlockUpdate> {
-        (self.kind == Kind::Block).then(|| BlockUpdate { name: self.told.name.clone(), change: self.change })
+        (self.kind == UnitKind::Block)
+            .then(|| BlockUpdate { name: self.sent.name.clone(), change: self.change })
     }
 
     /// Adds the update to the pieces of a message.
-    pub fn write(&self, guard: &Guard, out: &mut Vec<Piece<'u, 'a>>) -> Result<(), Error> {
-        if self.kind == Kind::Attachment {
+    pub fn write(&self, guard: &Guard, out: &mut Vec<LayoutPiece<'u, 'a>>) -> Result<(), Error> {
+        if self.kind == UnitKind::Attachment {
             out.extend_from_slice(self.pieces);
             return Ok(());
         }
-        if matches!(out.last(), Some(Piece::Text(..))) {
-            out.push(Piece::Separator("\n\n"));
+        if matches!(out.last(), Some(LayoutPiece::Text(..))) {
+            out.push(LayoutPiece::Separator("\n\n"));
         }
-        let name = self.told.name.as_str();
+        let name = self.sent.name.as_str();
         let status = match self.change {
             Change::Added => "new",
             Change::Replaced => "replaces its earlier text",
             Change::Withdrawn => "withdrawn",
         };
-        let [mut open, mut close] = [TaintedText::default(), TaintedText::default()];
-        open.push_trusted(&format!("<{UPDATE_TAG} block=\"{name}\" status=\"{status}\">\n"));
+        let mut open =
+            RenderedText::trusted(&format!("<{UPDATE_TAG} block=\"{name}\" status=\"{status}\">\n"));
         if self.change == Change::Withdrawn {
-            open.push_trusted("The earlier text that starts with \"");
-            open.push_value(self.told.opening.as_deref().unwrap_or_default(), Encoding::Text);
-            open.push_trusted("\" no longer applies.");
-            guard.neutralise(&mut open, End::Line)?;
+            open.text.push_trusted("The earlier text that starts with \"");
+            open.text.push_value(self.sent.opening.as_deref().unwrap_or_default(), Encoding::Text);
+            open.text.push_trusted("\" no longer applies.");
+            guard.neutralise(&mut open.text, End::Line)?;
         }
-        close.push_trusted(&format!("\n</{UPDATE_TAG}>"));
-        let edge = |text| Piece::Text(Cow::Owned(Rendered { text, level: Level::AUTHOR }), By::Update(name));
-        out.push(edge(open));
+        let wrapper = |rendered| LayoutPiece::Text(Cow::Owned(rendered), TextProducer::Update(name));
+        out.push(wrapper(open));
         out.extend(self.pieces.iter().filter(|piece| piece.text().is_some()).cloned());
-        out.push(edge(close));
+        out.push(wrapper(RenderedText::trusted(&format!("\n</{UPDATE_TAG}>"))));
         Ok(())
     }
 }

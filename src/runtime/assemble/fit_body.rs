@@ -1,37 +1,34 @@
-//! Frames and guards one body, and fits it to its size.
+//! Frames and guards one body, and fits it to its section's size limit.
 
 use unicode_segmentation::GraphemeCursor;
 
 use super::AssemblyJob;
 use super::measure::greatest;
-use super::print::Rendered;
-use super::tree::{Edges, Form};
+use super::print::RenderedText;
+use super::tree::{RenderedFrame, SectionForm};
 use crate::plan::{Limit, Overflow, Section};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::{End, TaintedText};
 
-/// What a body is finished with.
-pub(super) struct Finisher<'f, 'a> {
+pub(super) struct BodyFitter<'f, 'a> {
     pub job: AssemblyJob<'a>,
     pub section: &'a Section,
-    pub edges: &'f Edges<'a>,
+    pub frame: &'f RenderedFrame<'a>,
     pub end: End,
 }
 
 pub(super) fn overflow_error((limit, size): (Limit, usize)) -> Error {
     let unit = limit.unit.name();
-    Error::new(
-        ErrorKind::Budget,
-        format!("it takes {size} {unit}, more than its `max-{unit}` of {}", limit.most),
-    )
+    let message = format!("it takes {size} {unit}, more than its `max-{unit}` of {}", limit.most);
+    Error::new(ErrorKind::Budget, message)
 }
 
-impl Finisher<'_, '_> {
-    /// The guard sees the frame too, as a value may finish a key that the frame starts.
-    fn finish(&self, body: Rendered) -> Result<Rendered, Error> {
-        let mut whole = match self.edges.around([body.text.as_str()]) {
-            Some([open, close]) => Rendered {
+impl BodyFitter<'_, '_> {
+    /// The guard sees the frame too, as a value may finish a delimiter that the frame starts.
+    fn frame_and_guard(&self, body: RenderedText) -> Result<RenderedText, Error> {
+        let mut whole = match self.frame.around([body.text.as_str()]) {
+            Some([open, close]) => RenderedText {
                 level: open.level.max(body.level).max(close.level),
                 text: TaintedText::concat([&open.text, &body.text, &close.text]),
             },
@@ -41,21 +38,22 @@ impl Finisher<'_, '_> {
         Ok(whole)
     }
 
-    /// The bodies that fit, finished; if none does, what `overflow` says. `first` is the status of the first.
-    pub fn forms(&self, bodies: Vec<Rendered>, first: BlockStatus) -> Result<Vec<Form>, Error> {
+    /// The forms of the bodies that fit. If none fits, `overflow` decides. `first` is the first body's status.
+    pub fn forms(&self, bodies: Vec<RenderedText>, first: BlockStatus) -> Result<Vec<SectionForm>, Error> {
         let limits = &self.section.limits;
         let last = bodies.last().filter(|_| !limits.is_empty()).cloned();
-        let (mut forms, mut excess) = (Vec::new(), None);
+        let mut forms = Vec::new();
+        let mut excess = None;
         for (index, body) in bodies.into_iter().enumerate() {
             // A shorter form that is empty is a way of saying "leave it out".
             if body.text.is_empty() {
                 return Ok(forms);
             }
-            let rendered = self.finish(body)?;
+            let rendered = self.frame_and_guard(body)?;
             excess = self.job.excess(limits, rendered.text.as_str())?;
             if excess.is_none() {
-                forms
-                    .push(Form { rendered, status: if index == 0 { first } else { BlockStatus::Shortened } });
+                let status = if index == 0 { first } else { BlockStatus::Shortened };
+                forms.push(SectionForm { rendered, status });
             }
         }
         match (excess.zip(last).filter(|_| forms.is_empty()), self.section.overflow) {
@@ -65,16 +63,16 @@ impl Finisher<'_, '_> {
         }
     }
 
-    /// Gives nothing if even the frame and the ellipsis are too large.
-    fn clip(&self, body: &Rendered) -> Result<Option<Form>, Error> {
+    /// Truncates a body to fit. Returns `None` if even the frame and the ellipsis are too large.
+    fn clip(&self, body: &RenderedText) -> Result<Option<SectionForm>, Error> {
         let clipped = |end: usize| {
             let mut text = body.text.prefix(cut_point(body.text.as_str(), end));
             text.push_trusted("…");
-            self.finish(Rendered { text, level: body.level })
+            self.frame_and_guard(RenderedText { text, level: body.level })
         };
         let fits = |end| Ok(self.job.excess(&self.section.limits, clipped(end)?.text.as_str())?.is_none());
         let end = greatest(body.text.len().saturating_sub(1), fits)?;
-        end.map(|end| Ok(Form { rendered: clipped(end)?, status: BlockStatus::Clipped })).transpose()
+        end.map(|end| Ok(SectionForm { rendered: clipped(end)?, status: BlockStatus::Clipped })).transpose()
     }
 }
 
@@ -93,7 +91,7 @@ fn cut_point(text: &str, end: usize) -> usize {
 
 /// The length of the entity or the backslash escape that starts at `start`, or 0.
 fn escape_length(text: &str, start: usize) -> usize {
-    let (before, rest) = text.as_bytes().split_at_checked(start).unwrap_or_default();
+    let (before, rest) = text.as_bytes().split_at(start);
     match rest {
         [b'&', name @ ..] => {
             let length =
@@ -101,11 +99,7 @@ fn escape_length(text: &str, start: usize) -> usize {
             if length > 0 && name.get(length) == Some(&b';') { length + 2 } else { 0 }
         }
         [b'\\', ..] if before.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1 => 0,
-        [b'\\', b'u', digits @ ..]
-            if digits.iter().take(4).filter(|byte| byte.is_ascii_hexdigit()).count() == 4 =>
-        {
-            6
-        }
+        [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
         [b'\\', next, ..] if next.is_ascii() => 2,
         _ => 0,
     }

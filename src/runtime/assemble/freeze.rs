@@ -1,43 +1,37 @@
-//! Keeps the text of blocks with an `update` setting from one request of a conversation to the next.
+//! Frozen blocks: a block with an `update` setting keeps its text from one request of a conversation to the next.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use jiff::Timestamp;
-
 use super::AssemblyJob;
-use super::budget::Fitted;
-use super::layout::{By, Piece, text_of};
-use super::print::Rendered;
-use super::tree::Form;
+use super::budget::FittedPrompt;
+use super::layout::{LayoutPiece, TextProducer, text_of};
 use crate::plan::{Level, Lifetime, Node, Section, TemplateId};
-use crate::runtime::block_status::BlockStatus;
-use crate::runtime::conversation::{Fingerprint, FrozenBlock, HeldBlock, Transcript};
-use crate::runtime::guard::TaintedText;
+use crate::runtime::conversation::{Fingerprint, FrozenBlock, FrozenReport, Transcript};
 use crate::runtime::template::{Value, ValueExt, to_json_value};
 use crate::runtime::time::parse_timestamp;
 
-/// The blocks with an `update` setting that one expansion has met.
+/// Tracks the blocks with an `update` setting during one expansion.
 #[derive(Default)]
-pub(super) struct Holds {
-    /// The items of the `each`es around the node being expanded.
+pub(super) struct FreezeTracker {
+    /// The current items of the enclosing `each` loops.
     pub items: Vec<Value>,
-    /// The expressions for the params of the sections around it.
+    /// The expressions for the params of the enclosing sections.
     pub params: Vec<TemplateId>,
     uses: HashMap<String, usize>,
-    pub renewed: Vec<Renewed>,
+    pub rerendered: Vec<RerenderedBlock>,
 }
 
 /// One use of a block with an `update` setting that was rendered anew.
-pub(super) struct Renewed {
+pub(super) struct RerenderedBlock {
     pub key: String,
     pub instances: Range<usize>,
-    /// Whether it read a stale or failed source. Holding such text would make an outage last.
+    /// Whether the block read a degraded value. Freezing such text would make an outage last.
     pub is_degraded: bool,
 }
 
-impl Holds {
-    /// Names one use of a block, in a way that a reload or a missing neighbour is unlikely to change.
+impl FreezeTracker {
+    /// The key for one use of a block, which a reload or a missing neighbour is unlikely to change.
     pub fn key(&mut self, job: AssemblyJob<'_>, section: &Section) -> String {
         let source = |id| job.program.template(id).ok()?.source();
         // A param may be passed down from a group, and only that group's `use` then tells two uses apart.
@@ -59,33 +53,22 @@ impl Holds {
 }
 
 impl<'a> AssemblyJob<'a> {
-    fn time(self) -> Option<Timestamp> {
-        parse_timestamp(&self.now.text()?)
-    }
-
-    /// The text that the conversation still holds for a block.
-    pub(super) fn held(self, key: &str, update: Lifetime) -> Option<&'a FrozenBlock> {
-        let held = self.conversation?.held.get(key)?;
+    /// The frozen text for a block, unless it has expired.
+    pub(super) fn frozen(self, key: &str, update: Lifetime) -> Option<&'a FrozenBlock> {
+        let frozen = self.conversation?.frozen.get(key)?;
         let is_in_force = match update {
             Lifetime::Forever => true,
-            // The distance either way, so that a clock set back cannot hold it for longer.
+            // The absolute age, so that a clock set back cannot prolong the freeze.
             Lifetime::Millis(least) => {
-                let age = self.time()?.duration_since(parse_timestamp(&held.since)?);
+                let age = parse_timestamp(&self.now.text()?)?.duration_since(parse_timestamp(&frozen.since)?);
                 age.as_millis().unsigned_abs() < u128::from(least)
             }
         };
-        is_in_force.then_some(held)
-    }
-
-    pub(super) fn held_form(self, held: &FrozenBlock) -> Form {
-        let mut text = TaintedText::default();
-        text.push_trusted(&held.text);
-        let level = self.program.plan.level_named(&held.trust);
-        Form { rendered: Rendered { text, level }, status: BlockStatus::Shown }
+        is_in_force.then_some(frozen)
     }
 
     /// Whether a reload has taken a block's `update` away. Its old text must not return if the setting does.
-    fn is_released(self, key: &str) -> bool {
+    fn is_unfrozen(self, key: &str) -> bool {
         let name = key.split(' ').next().unwrap_or(key);
         let uses = self.program.plan.nodes.iter().filter_map(|node| match node {
             Node::Section(section) if section.name == name => Some(section.update.is_none()),
@@ -94,21 +77,24 @@ impl<'a> AssemblyJob<'a> {
         uses.min().unwrap_or(false)
     }
 
-    /// Adds what was sent for each block that was rendered anew. An unchanged text keeps its time.
-    pub(super) fn hold(
+    /// The frozen blocks of `last`, updated with `rerendered`. Unchanged text keeps its time.
+    pub(super) fn freeze(
         self,
         last: &Transcript,
-        renewed: Vec<Renewed>,
-        fitted: &Fitted<'_, 'a>,
+        rerendered: Vec<RerenderedBlock>,
+        fitted: &FittedPrompt<'_, 'a>,
     ) -> BTreeMap<String, FrozenBlock> {
-        let (mut all, mut rest) = (last.held.clone(), fitted.pieces.as_slice());
-        all.retain(|key, _| !self.is_released(key));
-        for Renewed { key, instances: ids, is_degraded } in renewed {
-            let is_inside = |piece: &Piece<'_, '_>| piece.instance().is_some_and(|own| ids.contains(&own.id));
+        let mut all = last.frozen.clone();
+        let mut rest = fitted.pieces.as_slice();
+        all.retain(|key, _| !self.is_unfrozen(key));
+        for RerenderedBlock { key, instances: ids, is_degraded } in rerendered {
+            let is_inside =
+                |piece: &LayoutPiece<'_, '_>| piece.instance().is_some_and(|own| ids.contains(&own.id));
             // Pieces come in the order of their instances, so no later block needs those taken here.
             let later =
                 rest.iter().position(|piece| piece.instance().is_some_and(|other| other.id >= ids.end));
-            let own = rest.split_off(..later.unwrap_or(rest.len())).unwrap_or_default();
+            let own;
+            (own, rest) = rest.split_at(later.unwrap_or(rest.len()));
             if is_degraded {
                 all.remove(&key);
                 continue;
@@ -118,36 +104,39 @@ impl<'a> AssemblyJob<'a> {
             if all.get(&key).map_or(text.is_empty(), |earlier| earlier.text == text) {
                 continue;
             }
-            let (mut level, mut blocks) = (Level::AUTHOR, Vec::new());
+            let mut level = Level::AUTHOR;
+            let mut blocks = Vec::new();
+            let mut first_block = None;
             for piece in own.iter().filter(|piece| is_inside(piece)) {
                 match piece {
-                    Piece::Text(rendered, _) => level = level.max(rendered.level),
-                    Piece::Fate(instance, status, bytes) => {
+                    LayoutPiece::Text(rendered, producer) => {
+                        level = level.max(rendered.level);
+                        if let TextProducer::Body(instance) = producer {
+                            first_block.get_or_insert_with(|| instance.section.name.clone());
+                        }
+                    }
+                    LayoutPiece::Status(instance, status, bytes) => {
                         let receipts = instance.receipts().iter().filter(|_| fitted.is_whole(instance));
                         let receipts = receipts.map(ToString::to_string).collect();
                         let name = instance.section.name.clone();
-                        blocks.push(HeldBlock { name, status: *status, bytes: *bytes, receipts });
+                        blocks.push(FrozenReport { name, status: *status, bytes: *bytes, receipts });
                     }
                     _ => {}
                 }
             }
-            let first_block = own.iter().filter(|piece| is_inside(piece)).find_map(|piece| match piece {
-                Piece::Text(_, By::Body(instance)) => Some(instance.section.name.clone()),
-                _ => None,
-            });
-            let (trust, since) = (self.program.plan.level_name(level).to_owned(), self.now.to_string());
-            all.insert(key, FrozenBlock { text, trust, since, first_block, blocks });
+            let trust = self.program.plan.level_name(level).to_owned();
+            all.insert(key, FrozenBlock { text, trust, since: self.now.to_string(), first_block, blocks });
         }
         all
     }
 }
 
-/// From the first text that `belongs` to the last, with the separators between them.
+/// The pieces from the first text that `belongs` to the last, with the separators between them.
 fn between_texts<'p, 't, 'a>(
-    pieces: &'p [Piece<'t, 'a>],
-    belongs: impl Fn(&Piece<'t, 'a>) -> bool,
-) -> &'p [Piece<'t, 'a>] {
-    let is_text = |piece: &Piece<'t, 'a>| matches!(piece, Piece::Text(..)) && belongs(piece);
+    pieces: &'p [LayoutPiece<'t, 'a>],
+    belongs: impl Fn(&LayoutPiece<'t, 'a>) -> bool,
+) -> &'p [LayoutPiece<'t, 'a>] {
+    let is_text = |piece: &LayoutPiece<'t, 'a>| matches!(piece, LayoutPiece::Text(..)) && belongs(piece);
     let ends = pieces.iter().position(is_text).zip(pieces.iter().rposition(is_text));
     ends.and_then(|(first, last)| pieces.get(first..=last)).unwrap_or_default()
 }
