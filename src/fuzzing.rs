@@ -11,11 +11,11 @@ use crate::Engine;
 use crate::Error;
 use crate::ErrorKind;
 use crate::compiler::check::signatures::{FILTERS, TESTS};
-use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
-use crate::compiler::load::Files;
+use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
+use crate::compiler::load::FileLoader;
 use crate::compiler::syntax::{self, Declarations, Literal, Node, Scalar, Text};
 use crate::plan::{Delimiters, Plan, TemplateId};
-use crate::runtime::guard::{self, Encoding, End, Note, TaintedText};
+use crate::runtime::guard::{self, ProvenanceNote, TaintedText, TextEnd, ValueEncoding};
 
 /// A diagnostic.
 #[derive(Debug)]
@@ -26,13 +26,13 @@ pub struct Finding {
     pub spans: Vec<(usize, Range<usize>)>,
 }
 
-fn findings(problems: Vec<Problem>) -> Vec<Finding> {
-    let finding = |problem: Problem| {
-        let spans = problem.notes.iter().map(|(span, _)| *span).chain([problem.span]);
+fn findings(diagnostics: Vec<RawDiagnostic>) -> Vec<Finding> {
+    let finding = |diagnostic: RawDiagnostic| {
+        let spans = diagnostic.notes.iter().map(|(span, _)| *span).chain([diagnostic.span]);
         let spans = spans.map(|span| (span.file.0, span.start..span.end)).collect();
-        Finding { code: problem.code.name(), message: problem.message, spans }
+        Finding { code: diagnostic.code.name(), message: diagnostic.message, spans }
     };
-    problems.into_iter().map(finding).collect()
+    diagnostics.into_iter().map(finding).collect()
 }
 
 /// What a word is to its node.
@@ -93,7 +93,7 @@ pub fn parse_kdl(text: &str) -> (Vec<Word>, Vec<Finding>) {
     }
     let (document, mut words) = (syntax::parse(FileId(0), text), Vec::new());
     add(&document.nodes, 0, &mut words);
-    (words, findings(document.problems))
+    (words, findings(document.diagnostics))
 }
 
 /// What `promptplan fmt` writes.
@@ -104,13 +104,13 @@ pub fn format_kdl(text: &str) -> Result<String, Vec<Finding>> {
 /// Files that are named by their index.
 struct Numbered<'a>(&'a [String]);
 
-impl Files for Numbered<'_> {
-    fn named(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), Problem> {
+impl FileLoader for Numbered<'_> {
+    fn load(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic> {
         let file = path.parse().ok().and_then(|index| Some((FileId(index), self.0.get(index)?[..].into())));
-        file.ok_or_else(|| Problem::new(Code::Unreadable, at, "there is no such file"))
+        file.ok_or_else(|| RawDiagnostic::new(Code::Unreadable, at, "there is no such file"))
     }
 
-    fn resolve(&self, path: &str, _: Span) -> Result<String, Problem> {
+    fn resolve(&self, path: &str, _: Span) -> Result<String, RawDiagnostic> {
         Ok(path.to_owned())
     }
 
@@ -127,11 +127,11 @@ impl Files for Numbered<'_> {
 pub fn build(files: &[String]) -> Result<String, Vec<Finding>> {
     let compile = || {
         let declarations = Declarations::of_file(FileId(0), files.first().map_or("", String::as_str));
-        let (plan, _, _, mut problems) =
+        let (plan, _, _, mut diagnostics) =
             crate::compiler::check::check(&declarations, &mut Numbered(files), None);
-        problems.extend(declarations.problems);
-        problems.retain(Problem::is_error);
-        if problems.is_empty() { Ok(plan) } else { Err(findings(problems)) }
+        diagnostics.extend(declarations.diagnostics);
+        diagnostics.retain(RawDiagnostic::is_error);
+        if diagnostics.is_empty() { Ok(plan) } else { Err(findings(diagnostics)) }
     };
     let plan = crate::compiler::on_large_stack(compile).unwrap_or(Err(Vec::new()))?;
     let built = plan.to_json();
@@ -178,7 +178,7 @@ impl Guard {
     pub fn neutralise(&self, texts: &mut [Pieces], is_open: bool) -> Option<usize> {
         let mut parts: Vec<_> = texts.iter().map(marked).collect();
         let count = match parts.as_mut_slice() {
-            [only] => self.0.neutralise(only, if is_open { End::Open } else { End::Line }),
+            [only] => self.0.neutralise(only, if is_open { TextEnd::Open } else { TextEnd::Line }),
             parts => self.0.neutralise_joined(parts),
         }
         .ok()?;
@@ -198,10 +198,15 @@ fn marked(pieces: &Pieces) -> TaintedText {
         let start = marked.len();
         match writer {
             Writer::Author => marked.push_trusted(text),
-            Writer::Value => marked.push_value(text, Encoding::Text),
-            Writer::JsonValue => marked.push_value(text, Encoding::Json),
+            Writer::Value => marked.push_value(text, ValueEncoding::Text),
+            Writer::JsonValue => marked.push_value(text, ValueEncoding::Json),
         }
-        marked.note(Note { range: start..marked.len(), template: TemplateId(0), piece, unescaped: None });
+        marked.note(ProvenanceNote {
+            range: start..marked.len(),
+            template: TemplateId(0),
+            piece,
+            unescaped: None,
+        });
     }
     marked
 }

@@ -16,7 +16,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::check::{DebugInfo, Index};
+use self::check::{DebugInfo, SymbolIndex};
 use self::diagnostic::{Code, Diagnostic, FileId, RawDiagnostic, Severity};
 use self::load::{Project, UnsavedBuffers};
 use self::suite::TestSuite;
@@ -105,7 +105,7 @@ impl ParsedFiles {
 pub(crate) fn analyse(
     project: &mut Project,
     parsed: &mut ParsedFiles,
-    index: Option<&mut Index>,
+    index: Option<&mut SymbolIndex>,
     fixtures: FixturePolicy,
 ) -> Analysis {
     let mut analysis = on_large_stack(|| parse_and_check(project, parsed, index)).unwrap_or_else(|cause| {
@@ -140,7 +140,11 @@ fn dedup_and_sort(diagnostics: &mut Vec<RawDiagnostic>) {
     diagnostics.iter_mut().for_each(RawDiagnostic::escape_controls);
 }
 
-fn parse_and_check(project: &mut Project, parsed: &mut ParsedFiles, index: Option<&mut Index>) -> Analysis {
+fn parse_and_check(
+    project: &mut Project,
+    parsed: &mut ParsedFiles,
+    index: Option<&mut SymbolIndex>,
+) -> Analysis {
     let mut declarations = parse_all(project, parsed);
     let mut diagnostics = std::mem::take(&mut project.diagnostics);
     declarations.files_are_missing = !diagnostics.is_empty();

@@ -38,7 +38,7 @@ pub struct Builder {
     #[cfg(feature = "redis")]
     shared_cache: Option<(String, String)>,
     pub(crate) reloading: ReloadOptions,
-    pub(super) ledger: ledger::Settings,
+    pub(super) ledger: ledger::LedgerSettings,
 }
 
 fn parse_arguments<A: DeserializeOwned>(args: Json) -> Result<A, String> {
@@ -60,7 +60,7 @@ impl Builder {
             #[cfg(feature = "redis")]
             shared_cache: None,
             reloading: ReloadOptions::default(),
-            ledger: ledger::Settings::default(),
+            ledger: ledger::LedgerSettings::default(),
         }
     }
 

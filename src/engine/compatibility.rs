@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::EngineCore;
 use crate::plan::{
-    Accepted, Counter, Definition, Driver, History, Input, Node, Plan, Prompt, Source, StoredParam, Type,
+    AcceptedBlock, Counter, Definition, Driver, History, Input, Node, Plan, Prompt, Source, StoredParam, Type,
 };
 
 /// A capability that a plan may require of the process that runs it.
@@ -108,7 +108,7 @@ impl HostCapabilities<'_> {
         while let Some(name) = pending.pop() {
             let Some(source) = plan.sources.get(name).filter(|_| seen.insert(name)) else { continue };
             needs.extend(self.missing_capability(plan, name, source));
-            if let Some(asked) = source.asked(plan) {
+            if let Some(asked) = source.asked_prompt(plan) {
                 let is_argument = |name: &str| source.args.iter().any(|arg| arg.name == name);
                 pending.extend(plan.reach(&asked.reads, is_argument));
             }
@@ -135,7 +135,7 @@ impl HostCapabilities<'_> {
                 headers.flat_map(|value| &value.reads).find_map(|name| unset(plan.secrets.get(name)?))
             }
             _ => {
-                let model = source.asked(plan)?.model.as_ref()?;
+                let model = source.asked_prompt(plan)?.model.as_ref()?;
                 let is_missing =
                     plan.models.get(model)?.api.is_none() && !self.has(HostCapability::Model(model));
                 is_missing.then(|| format!("the host's model `{model}`"))
@@ -190,7 +190,7 @@ fn changed_histories(
             .iter()
             .filter(|other| is_the_only_one || other.user_text.origins == history.user_text.origins);
         for (block, stored) in replaced.flat_map(|other| &other.accepts) {
-            let fits = |accepted: &Accepted| {
+            let fits = |accepted: &AcceptedBlock| {
                 let takes = |param: &StoredParam| {
                     let given = stored.params.iter().find(|given| given.name == param.name);
                     let is_absent = given.is_none_or(|given| given.default.is_some());

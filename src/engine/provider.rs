@@ -66,7 +66,7 @@ impl Run {
         if let Some(variable) = secrets.redact_json(&mut json) {
             warnings.push(format!("the answer held the secret in `{variable}`, which is redacted"));
         }
-        let providers::Answer { text, usage, cut_short, refusal, message } =
+        let providers::ProviderAnswer { text, usage, cut_short, refusal, message } =
             providers::read_answer(api, &json).map_err(failed)?;
         match refusal {
             Some(refusal) => Err(failed(format!("it refused: {refusal}"))),

@@ -9,7 +9,7 @@ use tracing::Span;
 use tracing::field::Empty;
 
 use super::{Builder, Engine, Run};
-use crate::engine::ledger::{Entry, Query, Report, ReportedUsage, Request};
+use crate::engine::ledger::{Entry, Report, ReportQuery, ReportedUsage, RequestSnapshot};
 use crate::engine::limits::RUN_ID_BYTES;
 use crate::engine::trace::RunStamp;
 use crate::plan::Api;
@@ -60,7 +60,7 @@ impl Engine {
         })?;
         let used = ReportedUsage::read(&json)?;
         let ledger = &self.core.ledger;
-        let request = Request::new(assembly, None, ledger.keeps_text)?;
+        let request = RequestSnapshot::new(assembly, None, ledger.keeps_text)?;
         let entry = ledger.record(request, used, self.core.sources.millis()?)?;
         let api = assembly.model.as_ref().and_then(|(_, model)| model.api);
         record_in_span(&call_span(api.or(used.api)), &entry);
@@ -69,10 +69,10 @@ impl Engine {
 
     /// The cost of the recorded requests: in total, over time, by run, by cause and by block.
     pub fn cache_report(&self) -> Result<Report, Error> {
-        self.cache_report_on(&Query::default())
+        self.cache_report_on(&ReportQuery::default())
     }
 
-    pub(crate) fn cache_report_on(&self, query: &Query) -> Result<Report, Error> {
+    pub(crate) fn cache_report_on(&self, query: &ReportQuery) -> Result<Report, Error> {
         self.core.ledger.report(query)
     }
 
@@ -80,7 +80,7 @@ impl Engine {
     #[cfg(feature = "cli")]
     pub(crate) fn store_pending(&self, id: &str, assembly: &Assembly, api: Option<Api>) -> Result<(), Error> {
         let ledger = &self.core.ledger;
-        ledger.store_pending(id, Request::new(assembly, api, ledger.keeps_text)?)
+        ledger.store_pending(id, RequestSnapshot::new(assembly, api, ledger.keeps_text)?)
     }
 
     #[cfg(feature = "server")]
@@ -146,7 +146,7 @@ impl super::EngineCore {
         span: &Span,
     ) -> Option<String> {
         let core = self.clone();
-        let request = Request::new(assembly, None, self.ledger.keeps_text);
+        let request = RequestSnapshot::new(assembly, None, self.ledger.keeps_text);
         let record = move || core.ledger.record(request?, used, core.sources.millis()?);
         let recorded = tokio::task::spawn_blocking(record).await.map_err(|error| error.to_string());
         let recorded = recorded.and_then(|entry| entry.map_err(|error| error.to_string()));
@@ -185,7 +185,7 @@ fn record_in_span(span: &Span, entry: &Entry) {
     let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
     span.record("gen_ai.request.model", entry.model.as_deref())
         .record("gen_ai.prompt.name", entry.prompt.as_str())
-        .record("gen_ai.usage.input_tokens", count(entry.usage.prompt()))
+        .record("gen_ai.usage.input_tokens", count(entry.usage.prompt_tokens()))
         .record("gen_ai.usage.output_tokens", count(entry.usage.output))
         .record("gen_ai.usage.cache_read.input_tokens", count(entry.usage.cache_read))
         .record("gen_ai.usage.cache_write.input_tokens", count(entry.usage.cache_write))

@@ -97,12 +97,13 @@ impl PlanOrigin {
             }
             PlanOrigin::Path(path) if PlanOrigin::is_project(path) => compile(path),
             PlanOrigin::Path(path) => {
-                let text =
-                    disk::read(path, PLAN_BYTES).map_err(|error| disk::cause(&error)).and_then(disk::decode);
+                let text = disk::read(path, PLAN_BYTES)
+                    .map_err(|error| disk::describe_error(&error))
+                    .and_then(disk::decode_utf8);
                 let text = text.map_err(|cause| Error::new(ErrorKind::Plan, cause));
                 let program = text.and_then(|text| Program::from_json(&text));
-                let context = format!("cannot load `{}`", disk::shown(path));
-                let in_file = |error: Error| error.within(ErrorKind::Plan, context);
+                let context = format!("cannot load `{}`", disk::display_path(path));
+                let in_file = |error: Error| error.with_context(ErrorKind::Plan, context);
                 LoadedPlan { program: program.map_err(in_file), consulted: BTreeSet::from([path.clone()]) }
             }
         }
@@ -121,7 +122,7 @@ fn compile(path: &Path) -> LoadedPlan {
 
 #[cfg(not(feature = "compiler"))]
 fn compile(path: &Path) -> LoadedPlan {
-    let path = disk::shown(path);
+    let path = disk::display_path(path);
     let message = format!("cannot load `{path}`: without the `compiler` feature, only a built plan can be");
     LoadedPlan { program: Err(Error::new(ErrorKind::Setup, message)), consulted: BTreeSet::new() }
 }

@@ -17,16 +17,16 @@ use super::{Engine, EngineCore, executor};
 use crate::engine::sources::{GivenValues, Resolver, RunCache, Secrets, SharedValue, ValuePool};
 use crate::engine::trace::AssemblyTrace;
 use crate::plan::{Plan, Prompt};
-use crate::runtime::assemble::{AssemblyJob, KnownValue, Needs, Program, ReachableValues};
+use crate::runtime::assemble::{AssemblyJob, KnownValue, MissingValues, Program, ReachableValues};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::ConversationState;
-use crate::runtime::data::{self, DATA, Named};
+use crate::runtime::data::{self, DATA, DataEntries};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{Value, timestamp_of, to_json_value};
 
-pub(super) type RequestData = data::Data<Arc<SharedValue>>;
+pub(super) type RequestData = data::ValidatedData<Arc<SharedValue>>;
 
 /// One piece of work, such as a tool loop. It pins the plan, the clock and each source's value, so that all
 /// its requests start with the same bytes. Clones are the same run.
@@ -174,7 +174,7 @@ impl Run {
     fn validate_data(
         &self,
         tape: Tape,
-        reach: impl FnOnce(&Named<'_>) -> Arc<ReachableValues>,
+        reach: impl FnOnce(&DataEntries<'_>) -> Arc<ReachableValues>,
     ) -> Result<RequestData, Error> {
         let named = data::object(DATA, &tape)?;
         RequestData::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
@@ -258,7 +258,7 @@ async fn fetch_needs(job: AssemblyJob<'_>, resolver: &Resolver<'_>) -> Result<()
     let mut fetches = FuturesUnordered::new();
     let mut started = HashSet::new();
     loop {
-        let Needs { names: mut waiting, may_grow } = job.needs()?;
+        let MissingValues { names: mut waiting, may_grow } = job.needs()?;
         if waiting.is_empty() {
             return Ok(());
         }

@@ -121,7 +121,7 @@ impl Run {
         let schema = assembly.output.clone();
         let warnings = assembly.warnings.clone();
         let in_model = |error: Error| {
-            self.secrets().redact_error(error.clone()).within(error.kind(), format!("model `{name}`"))
+            self.secrets().redact_error(error.clone()).with_context(error.kind(), format!("model `{name}`"))
         };
         let host_function = self.state.core.models.get(&name);
         let mut answer = match host_function {
@@ -140,7 +140,7 @@ impl Run {
                 return Err(in_model(cut_off_error()));
             }
             let check = |json| to_json_value(&validate_input("answer", &json, ty, &self.plan().types)?.value);
-            let as_requested = || providers::read_typed(&answer.text, &schema).and_then(check);
+            let as_requested = || providers::parse_typed_answer(&answer.text, &schema).and_then(check);
             // A host's function may return the bare value, or a provider's answer to the assembly's request.
             let checked = match host_function.and_then(|_| serde_json::from_str(&answer.text).ok()) {
                 Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::Run;
 use crate::plan::Counter;
 use crate::runtime::error::{BoxError, Error};
-use crate::runtime::tokens::{Counters, by_host, unusable};
+use crate::runtime::tokens::{CachedCounters, counter_error, host_count};
 
 pub(super) type HostCounter = Arc<dyn Fn(&Run, &str) -> Result<usize, BoxError> + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct TokenCounters {
-    counters: Counters,
+    counters: CachedCounters,
     host: Option<HostCounter>,
     root: PathBuf,
     #[cfg(feature = "tokenizer-json")]
@@ -31,14 +31,16 @@ impl TokenCounters {
     /// The host's counter can be called only in a `run`.
     pub fn count(&self, counter: &Counter, text: &str, run: Option<&Run>) -> Result<usize, Error> {
         self.counters.count(counter, text, || match counter {
-            Counter::File(path) => self.count_with_file(path, text).map_err(|cause| unusable(counter, cause)),
-            _ => by_host(counter, self.host.as_ref().zip(run).map(|(count, run)| count(run, text))),
+            Counter::File(path) => {
+                self.count_with_file(path, text).map_err(|cause| counter_error(counter, cause))
+            }
+            _ => host_count(counter, self.host.as_ref().zip(run).map(|(count, run)| count(run, text))),
         })
     }
 
     #[cfg(not(feature = "tokenizer-json"))]
     fn count_with_file(&self, path: &str, _: &str) -> Result<usize, String> {
-        let file = crate::disk::shown(&self.root.join(path));
+        let file = crate::disk::display_path(&self.root.join(path));
         Err(format!("this build lacks the `tokenizer-json` feature, which reads `{file}`"))
     }
 
@@ -56,7 +58,7 @@ impl TokenCounters {
     #[cfg(feature = "tokenizer-json")]
     fn load(&self, path: &str) -> Result<tokenizers::Tokenizer, String> {
         let bytes = crate::disk::read(&self.root.join(path), crate::engine::limits::PLAN_BYTES);
-        let text = crate::disk::decode(bytes.map_err(|error| crate::disk::cause(&error))?)?;
+        let text = crate::disk::decode_utf8(bytes.map_err(|error| crate::disk::describe_error(&error))?)?;
         let mut tokenizer = tokenizers::Tokenizer::from_bytes(text).map_err(|error| error.to_string())?;
         // A file may ask for every input to be cut or padded to one length, which would falsify the count.
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| error.to_string())?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::sources::{RequestValues, SourceTimes};
 use crate::plan::{Node, NodeId, Section};
 use crate::runtime::assemble::Program;
-use crate::runtime::assemble::outline::Outline;
+use crate::runtime::assemble::origins::OriginMap;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::template::Value;
 
@@ -19,7 +19,7 @@ pub(crate) struct AssemblyTrace {
     /// The inputs, and the sources that were needed.
     pub values: RequestValues,
     pub now: Value,
-    pub outline: Outline,
+    pub outline: OriginMap,
     /// The age and fetch time of each source. Empty unless the assembly is detailed.
     pub times: BTreeMap<String, SourceTimes>,
     pub stamp: RunStamp,

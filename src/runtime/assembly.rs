@@ -160,7 +160,7 @@ impl Assembly {
             }
         }
         let undeclared = Model::default();
-        let request = providers::Request {
+        let request = providers::RequestInput {
             model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
             messages: &self.messages,
             tools: &tools,
@@ -168,7 +168,8 @@ impl Assembly {
             is_repeated: self.state.is_some(),
             has_stale_thinking: self.has_stale_thinking(),
         };
-        let body = providers::body(api, &request).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
+        let body =
+            providers::build_body(api, &request).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
         warnings.extend(body.warnings);
         Ok(Request { body: body.json, headers: body.headers, warnings })
     }

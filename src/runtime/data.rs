@@ -11,7 +11,7 @@ use crate::plan::{Plan, TOOLS, Type, is_tool_name};
 use crate::runtime::error::Error;
 use crate::runtime::message::Tool;
 use crate::runtime::suggest::{self, quoted};
-use crate::runtime::template::tape::{Item, Tape, View};
+use crate::runtime::template::tape::{JsonView, Tape, TapeValue};
 use crate::runtime::template::{ValidatedValue, Validator, validate_input};
 
 /// The data of one request, checked against the plan. Each value is held as a `V`.
@@ -30,13 +30,13 @@ pub(crate) fn tape(what: &str, value: impl Serialize) -> Result<Tape, Error> {
 }
 
 /// The entries of the caller's object.
-pub(crate) type DataEntries<'t> = IndexMap<&'t str, Item<'t>, RandomState>;
+pub(crate) type DataEntries<'t> = IndexMap<&'t str, TapeValue<'t>, RandomState>;
 
 /// The entries of the object on `tape`. `()` and `None` count as an empty object.
 pub(crate) fn object<'t>(what: &str, tape: &'t Tape) -> Result<DataEntries<'t>, Error> {
     match tape.root().view() {
-        View::Object(fields) => Ok(fields.collect()),
-        View::Null => Ok(DataEntries::default()),
+        JsonView::Object(fields) => Ok(fields.collect()),
+        JsonView::Null => Ok(DataEntries::default()),
         _ => Err(Error::data(format!("{what} must be a JSON object"))),
     }
 }
@@ -71,7 +71,7 @@ impl<V: From<ValidatedValue>> ValidatedData<V> {
             let read = match (item, &input.default) {
                 (_, Some(default)) if is_absent => validate_input(name, default, ty, &plan.types),
                 (None, _) if !ty.is_optional() => Err(missing_input(name, ty, entries, wanted)),
-                _ => validator.validate_input(name, item.unwrap_or(Item::NULL), ty),
+                _ => validator.validate_input(name, item.unwrap_or(TapeValue::NULL), ty),
             };
             keep(name, read);
         }

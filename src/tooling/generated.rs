@@ -8,8 +8,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS};
-use crate::compiler::diagnostic::{Code, Listing};
-use crate::compiler::syntax::Kind;
+use crate::compiler::diagnostic::{Code, DiagnosticList};
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::nodes::{DECLARATIONS, SECTION};
 use crate::compiler::syntax::settings::{Setting, Shape};
 use crate::plan::PlanFile;
@@ -37,7 +37,7 @@ fn schema<T: JsonSchema>() -> String {
 fn schemas_are_current() {
     assert_current("schema/plan.schema.json", &schema::<PlanFile<'_>>());
     assert_current("schema/assembly.schema.json", &schema::<Assembly>());
-    assert_current("schema/diagnostics.schema.json", &schema::<Listing<'_>>());
+    assert_current("schema/diagnostics.schema.json", &schema::<DiagnosticList<'_>>());
     assert_current("schema/language.json", &pretty_json(&language()));
 }
 
@@ -59,14 +59,14 @@ fn shape_text(shape: Shape) -> String {
 /// The table of nodes, for editors and other tools.
 fn language() -> Json {
     let setting = |setting: &Setting| json!({"name": setting.name, "value": shape_text(setting.shape), "about": setting.about});
-    let id = |kind: &Kind| format!("{kind:?}");
-    let node = |kind: &Kind| {
+    let id = |kind: &ElementKind| format!("{kind:?}");
+    let node = |kind: &ElementKind| {
         let spec = kind.spec();
         let settings: Vec<_> = spec.settings().map(setting).collect();
         let children: Vec<_> = spec.children.iter().map(id).collect();
         json!({"name": spec.name, "usage": spec.usage(), "about": spec.about, "settings": settings, "children": children})
     };
-    let nodes: serde_json::Map<_, _> = Kind::ALL.iter().map(|kind| (id(kind), node(kind))).collect();
+    let nodes: serde_json::Map<_, _> = ElementKind::ALL.iter().map(|kind| (id(kind), node(kind))).collect();
     json!({"declarations": DECLARATIONS.iter().map(id).collect::<Vec<_>>(), "nodes": nodes})
 }
 
@@ -89,13 +89,13 @@ fn reference() -> String {
         "{NOTICE}\n# Reference\n\nEvery node, setting, filter and test. [The language](language.md) explains how they fit together.\n\n"
     );
     out += "## Nodes\n\nA setting is written `key=value`, or as a child node `key value`. Every declaration also takes `about`, a note for\npeople that never reaches a prompt.\n";
-    for kind in Kind::ALL {
+    for kind in ElementKind::ALL {
         let spec = kind.spec();
-        let parents = Kind::ALL.iter().filter(|parent| parent.spec().children.contains(kind));
+        let parents = ElementKind::ALL.iter().filter(|parent| parent.spec().children.contains(kind));
         let parents: Vec<_> = parents.map(|parent| format!("`{}`", parent.spec().name)).collect();
         let location = match kind {
             _ if DECLARATIONS.contains(kind) => String::new(),
-            Kind::Field => " In `type`.".to_owned(),
+            ElementKind::Field => " In `type`.".to_owned(),
             _ => format!(" In {}.", parents.join(", ")),
         };
         let is_section = spec.settings.contains(&SECTION);

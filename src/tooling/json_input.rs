@@ -8,14 +8,14 @@ use crate::compiler::suite::{Fixture, Test};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::quoted;
-use crate::runtime::template::tape::{Tape, View};
+use crate::runtime::template::tape::{JsonView, Tape};
 use crate::tooling::limits::{NESTING, check_json_items};
 
 const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";
 
 /// The error is a clause ("it is empty") that follows the name of the input in a message.
 fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
-    let text = bytes.map_err(|error| disk::cause(&error)).and_then(disk::decode)?;
+    let text = bytes.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8)?;
     check_json_items(text.as_bytes())?;
     serde_json::from_str(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
@@ -44,7 +44,7 @@ fn unreadable(origin: &str, cause: &str) -> Error {
 pub(crate) fn request_data(origin: &str, bytes: io::Result<Vec<u8>>) -> Result<Tape, Error> {
     let is_blank = bytes.as_ref().is_ok_and(|bytes| bytes.trim_ascii().is_empty());
     match parse(bytes) {
-        Ok(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
+        Ok(tape) if matches!(tape.root().view(), JsonView::Object(_)) => Ok(tape),
         Ok(_) => Err(unreadable(origin, NOT_AN_OBJECT)),
         Err(cause) if is_blank => Err(unreadable(origin, &format!("{cause}; write `{{}}` for no inputs"))),
         Err(cause) => Err(unreadable(origin, &cause)),

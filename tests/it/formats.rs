@@ -232,7 +232,12 @@ fn the_conversation_goes_on_under_a_newer_plan_or_its_project_compiled_anew() {
         let Value::Object(mut next) = read("conversation.json")["next"].take() else { panic!("no request") };
         let (now, data) = (next.remove("now").unwrap(), data(&next.remove("data").unwrap()));
         let copy = copied(&["state.json"]).with("data.json", data.to_string());
-        let render = ["render", path.to_str().unwrap(), "turn", "--data=data.json", "--state=state.json", "--now"];
-        assert_holds(&json_of(&copy, &[&render[..], &[now.as_str().unwrap()]].concat()), &next.into(), "next");
+        let render =
+            ["render", path.to_str().unwrap(), "turn", "--data=data.json", "--state=state.json", "--now"];
+        assert_holds(
+            &json_of(&copy, &[&render[..], &[now.as_str().unwrap()]].concat()),
+            &next.into(),
+            "next",
+        );
     }
 }

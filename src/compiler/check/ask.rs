@@ -8,7 +8,7 @@ use super::sources::FetchDraft;
 use super::taint::Taint;
 use super::ty::Ty;
 use super::values::GlobalValue;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::Element;
 use crate::compiler::syntax::settings::MODEL;
 use crate::plan::{Driver, EscapePolicy};
@@ -21,7 +21,7 @@ impl<'a> Checker<'a> {
         let Some(element) = self.resolve_name(Namespace::Prompt, name) else { return Driver::Host };
         let Some(asked) = self.check_prompt(element, name.span()) else { return Driver::Host };
         let what = format!("prompt `{}`", name.as_str());
-        if !element.has(&MODEL) && !element.damaged {
+        if !element.has(&MODEL) && !element.has_errors {
             let message = format!("{what} names no model to ask");
             self.error_with_help(Code::Missing, name.span(), message, "add `model=NAME` to it");
         }
@@ -33,8 +33,8 @@ impl<'a> Checker<'a> {
             self.mention_of(Namespace::Value, key.as_str(), key.inner());
             if !known.contains(&key.as_str()) {
                 let message = format!("{what} reads no input {}", quoted(key.as_str()));
-                let problem = Problem::new(Code::UnknownName, key.span(), message);
-                self.report_with_choices(problem, key.as_str(), "values that it reads", &known);
+                let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
+                self.report_with_choices(diagnostic, key.as_str(), "values that it reads", &known);
             }
         }
         for read in &reached {

@@ -7,7 +7,7 @@ use super::sections::UseSite;
 use super::trust::TrustContext;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::TemplateId;
 use crate::runtime::suggest::quoted;
 
@@ -15,13 +15,16 @@ pub(super) static BODIES: [&Setting; 3] = [&s::TEXT, &s::TEMPLATE, &s::FILE];
 
 impl<'a> Checker<'a> {
     pub(super) fn check_body(&mut self, element: &Element, site: &UseSite<'a>) -> Option<TemplateId> {
-        let uses = element.children.iter().find(|child| matches!(child.kind, Kind::Use | Kind::Otherwise));
+        let uses = element
+            .children
+            .iter()
+            .find(|child| matches!(child.kind, ElementKind::Use | ElementKind::Otherwise));
         let bodies = BODIES.into_iter().filter_map(|setting| element.key(setting));
         let mut given: Vec<_> = bodies.chain(uses.map(|usage| usage.keyword.span())).collect();
         let help = "choose one of `text`, `template`, `file` and, in a message, `use`";
         self.refuse_multiple(&mut given, "there can be only one body", Some(help));
-        let needs_body = element.kind != Kind::Group && element.child(Kind::Attach).is_none();
-        if given.is_empty() && needs_body && !element.damaged {
+        let needs_body = element.kind != ElementKind::Group && element.child(ElementKind::Attach).is_none();
+        if given.is_empty() && needs_body && !element.has_errors {
             let message = format!("{} has no body", quoted(element.name().as_str()));
             let help = "give it `text=\"…\"`, `template=\"FILE\"` or `file=\"FILE\"`";
             self.error_with_help(Code::Missing, element.name().span(), message, help);
@@ -41,8 +44,8 @@ impl<'a> Checker<'a> {
     }
 
     fn load_file(&mut self, path: &Text, is_template: bool) -> Option<Text> {
-        let loaded = self.files.named(path.as_str(), path.span());
-        let (file, text) = loaded.map_err(|problem| self.report(problem)).ok()?;
+        let loaded = self.files.load(path.as_str(), path.span());
+        let (file, text) = loaded.map_err(|diagnostic| self.report(diagnostic)).ok()?;
         self.mention_file(path.span(), file, is_template);
         Some(Text::whole_file(file, text))
     }

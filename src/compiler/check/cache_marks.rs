@@ -2,7 +2,7 @@
 
 use super::Checker;
 use super::sections::UseSite;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::limits::CACHE_MARKS;
 use crate::compiler::syntax::Element;
 use crate::plan::{Node, NodeId};
@@ -63,9 +63,9 @@ impl<'a> Checker<'a> {
         {
             let message =
                 format!("a `{}` cache mark cannot follow a `{}` one", lifetime(later), lifetime(earlier));
-            let problem =
-                Problem::new(Code::CacheMarks, later.span, message).note(earlier.span, "the shorter one");
-            self.report(problem.help("put what lasts longest first"));
+            let diagnostic = RawDiagnostic::new(Code::CacheMarks, later.span, message)
+                .note(earlier.span, "the shorter one");
+            self.report(diagnostic.help("put what lasts longest first"));
         }
         for (index, read) in self.pass.reads.clone().into_iter().enumerate() {
             // Tools come first in every request, wherever they are written.
@@ -74,8 +74,10 @@ impl<'a> Checker<'a> {
             if let (Some(why), Some(mark)) = (read.volatile, mark) {
                 let message = format!("this comes before a cache mark, and {why} with each request");
                 let help = "move it after the last mark, or write `allow volatile-prefix reason=\"…\"`";
-                let problem = Problem::new(Code::VolatilePrefix, read.span, message);
-                self.report(problem.note(mark.span, "this mark will miss the provider's cache").help(help));
+                let diagnostic = RawDiagnostic::new(Code::VolatilePrefix, read.span, message);
+                self.report(
+                    diagnostic.note(mark.span, "this mark will miss the provider's cache").help(help),
+                );
             }
         }
     }

@@ -8,9 +8,9 @@ use super::names::Namespace;
 use super::scope::Scope;
 use super::sources::FetchDraft;
 use crate::compiler::credentials;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind, Scalar, Text};
+use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{
     Driver, EscapePolicy, Expression, Http, Statement, Template, TemplateId, Type, closes_authority,
 };
@@ -39,7 +39,9 @@ impl<'a> Checker<'a> {
     ) -> Driver {
         let settings =
             [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
-        let nodes = [Kind::Exec, Kind::Http, Kind::Ask].into_iter().filter_map(|kind| source.child(kind));
+        let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Ask]
+            .into_iter()
+            .filter_map(|kind| source.child(kind));
         let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
         self.refuse_multiple(&mut written, "a source can have only one driver", None);
         let start = self.pass.reads.len();
@@ -49,11 +51,11 @@ impl<'a> Checker<'a> {
             self.file_driver(path, fetch)
         } else if let Some(variable) = source.text(&s::ENV) {
             self.env_driver(variable)
-        } else if let Some(exec) = source.child(Kind::Exec) {
+        } else if let Some(exec) = source.child(ElementKind::Exec) {
             self.exec_driver(exec, fetch)
-        } else if let Some(http) = source.child(Kind::Http) {
+        } else if let Some(http) = source.child(ElementKind::Http) {
             Driver::Http(self.http_driver(http, fetch))
-        } else if let Some(ask) = source.child(Kind::Ask) {
+        } else if let Some(ask) = source.child(ElementKind::Ask) {
             if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
                 self.answer_type(written);
             }
@@ -131,14 +133,15 @@ impl<'a> Checker<'a> {
     }
 
     fn env_driver(&mut self, variable: &Text) -> Driver {
-        let holds_variable =
-            |value: &&Element| value.kind == Kind::Secret && value.str(&s::ENV) == Some(variable.as_str());
+        let holds_variable = |value: &&Element| {
+            value.kind == ElementKind::Secret && value.str(&s::ENV) == Some(variable.as_str())
+        };
         let message = format!("{} holds a secret, so no source can read it", quoted(variable.as_str()));
-        let problem = Problem::new(Code::Secret, variable.span(), message);
+        let diagnostic = RawDiagnostic::new(Code::Secret, variable.span(), message);
         if let Some(secret) = self.names.all(Namespace::Value).into_iter().find(holds_variable) {
-            self.report(problem.note(secret.name().span(), "the secret is declared here"));
+            self.report(diagnostic.note(secret.name().span(), "the secret is declared here"));
         } else if self.plan.secret_variables().any(|secret| secret == variable.as_str()) {
-            self.report(problem);
+            self.report(diagnostic);
         }
         Driver::Env(self.env_variable(variable))
     }
@@ -146,10 +149,10 @@ impl<'a> Checker<'a> {
     fn file_driver(&mut self, path: &Text, fetch: &mut FetchDraft) -> Driver {
         let draft = self.driver_draft(path, &fetch.scope);
         self.refuse_empty(&draft, path, "a path");
-        if let Err(problem) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
+        if let Err(diagnostic) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
             let message = format!("{} is outside the project", quoted(path.as_str()));
             let help = "`import` its folder, or start the path with a value that the operator gives";
-            self.report(Problem { message, ..problem }.help(help));
+            self.report(RawDiagnostic { message, ..diagnostic }.help(help));
         }
         let folder = self.declaring_folder(path.span());
         Driver::File { folder, path: self.finish_driver(draft, path.span(), fetch) }
@@ -266,8 +269,9 @@ impl<'a> Checker<'a> {
         if pointer.is_empty() || pointer.starts_with('/') {
             self.refuse_template(written, "`select`");
         } else {
-            let problem = Problem::new(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`");
-            self.report_typo(problem, &format!("/{}", pointer.replace('.', "/")));
+            let diagnostic =
+                RawDiagnostic::new(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`");
+            self.report_typo(diagnostic, &format!("/{}", pointer.replace('.', "/")));
         }
         pointer.to_owned()
     }
@@ -276,8 +280,8 @@ impl<'a> Checker<'a> {
         let method = written.as_str().to_ascii_uppercase();
         if !METHODS.contains(&method.as_str()) {
             let message = format!("unknown method {}", quoted(written.as_str()));
-            let problem = Problem::new(Code::InvalidValue, written.span(), message);
-            self.report_with_choices(problem, &method, "methods", &METHODS);
+            let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
+            self.report_with_choices(diagnostic, &method, "methods", &METHODS);
         }
         method
     }

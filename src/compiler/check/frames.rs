@@ -6,29 +6,32 @@ use super::scope::Scope;
 use super::trust::TrustContext;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::{CLOSE, FENCE, HEADER, OPEN, TAG};
-use crate::compiler::syntax::{Element, Kind, Text};
-use crate::plan::{Frame, Key, Step};
+use crate::compiler::syntax::{Element, ElementKind, Text};
+use crate::plan::{EscapeStep, Frame, ProtectedKey};
 use crate::runtime::guard;
 use crate::runtime::suggest::quoted;
 
-const IN_ATTRIBUTE: &[Step] = &[Step::Line, Step::Xml];
-const IN_HEADER: &[Step] = &[Step::Line, Step::Brackets];
+const IN_ATTRIBUTE: &[EscapeStep] = &[EscapeStep::Line, EscapeStep::Xml];
+const IN_HEADER: &[EscapeStep] = &[EscapeStep::Line, EscapeStep::Brackets];
 
 /// The spans of an element's frame settings, valid or not.
 pub(super) fn frame_settings(element: &Element) -> Vec<Span> {
-    let custom = element.child(Kind::Frame).map(|frame| frame.keyword.span());
+    let custom = element.child(ElementKind::Frame).map(|frame| frame.keyword.span());
     [&TAG, &HEADER, &FENCE].into_iter().filter_map(|setting| element.key(setting)).chain(custom).collect()
 }
 
 impl Checker<'_> {
     pub(super) fn declare_protected(&mut self) {
         for element in &self.declarations.elements {
-            for text in element.words().filter(|_| matches!(element.kind, Kind::Protect | Kind::Unprotect)) {
+            for text in element
+                .words()
+                .filter(|_| matches!(element.kind, ElementKind::Protect | ElementKind::Unprotect))
+            {
                 let key = text.as_str().trim().to_owned();
                 if key.is_empty() {
                     self.error(Code::InvalidValue, text.span(), "a key cannot be blank");
-                } else if element.kind == Kind::Protect {
-                    self.plan.delimiters.keys.insert(Key::Literal(key));
+                } else if element.kind == ElementKind::Protect {
+                    self.plan.delimiters.keys.insert(ProtectedKey::Literal(key));
                 } else {
                     self.plan.delimiters.unprotected.insert(key);
                 }
@@ -39,7 +42,7 @@ impl Checker<'_> {
     /// Protects the tags and labels in a text by the author. `fixed` holds the stretches between its prints.
     pub(super) fn protect_keys_in<S: AsRef<str>>(&mut self, fixed: &[S]) {
         let fixed: Vec<_> = fixed.iter().map(AsRef::as_ref).collect();
-        self.plan.delimiters.keys.extend(guard::keys_in(&fixed));
+        self.plan.delimiters.keys.extend(guard::discover_keys(&fixed));
     }
 
     pub(super) fn check_frame(
@@ -61,7 +64,7 @@ impl Checker<'_> {
             }
             return Some(Frame::Fence(language.as_str().to_owned()));
         } else {
-            self.custom_frame(element.child(Kind::Frame)?, scope)
+            self.custom_frame(element.child(ElementKind::Frame)?, scope)
         };
         let [open, close] = [open, close].map(|draft| {
             self.finish_template(draft, element.keyword.span(), |this, printed| {
@@ -73,7 +76,7 @@ impl Checker<'_> {
 
     fn tag_frame(&mut self, element: &Element, name: &Text, scope: &Scope) -> (TemplateDraft, TemplateDraft) {
         self.check_xml_name(name, "a tag");
-        self.plan.delimiters.keys.insert(Key::Tag(name.as_str().to_owned()));
+        self.plan.delimiters.keys.insert(ProtectedKey::Tag(name.as_str().to_owned()));
         let mut open = TemplateLowering::new(self, scope, name);
         open.push_text(&format!("<{}", name.as_str()));
         for (attribute, value) in element.uses(&TAG).flat_map(|given| &given.pairs) {
@@ -117,14 +120,14 @@ impl Checker<'_> {
         let label = key.strip_prefix('[').unwrap_or(key);
         let label = label.strip_suffix(']').filter(|_| draft.is_fixed()).unwrap_or(label);
         if self.check_opening(header, &draft, label, "a header") {
-            self.plan.delimiters.keys.insert(Key::Label(key.to_owned()));
+            self.plan.delimiters.keys.insert(ProtectedKey::Label(key.to_owned()));
         }
         self.plan.delimiters.any_label = true;
         draft
     }
 
     fn custom_frame(&mut self, frame: &Element, scope: &Scope) -> (TemplateDraft, TemplateDraft) {
-        if !frame.has(&OPEN) && !frame.damaged {
+        if !frame.has(&OPEN) && !frame.has_errors {
             let help = "write `frame open=\"…\" close=\"…\"`";
             self.error_with_help(Code::Missing, frame.keyword.span(), "this frame lacks its `open`", help);
         }
@@ -137,11 +140,11 @@ impl Checker<'_> {
     fn custom_edge(&mut self, edge: Option<&Text>, scope: &Scope, is_key: bool) -> TemplateDraft {
         let Some(edge) = edge else { return TemplateDraft::default() };
         let mut lowering = TemplateLowering::new(self, scope, edge);
-        lowering.push_template(edge, &[Step::Line]);
+        lowering.push_template(edge, &[EscapeStep::Line]);
         let draft = lowering.draft;
         let opening = draft.opening();
         if is_key && self.check_opening(edge, &draft, &opening, "a frame") {
-            self.plan.delimiters.keys.insert(Key::Literal(opening.trim().to_owned()));
+            self.plan.delimiters.keys.insert(ProtectedKey::Literal(opening.trim().to_owned()));
         }
         draft
     }

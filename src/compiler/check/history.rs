@@ -10,10 +10,10 @@ use super::sections::{ParentKind, UseSite};
 use super::taint::{Taint, TrustSettings};
 use super::trust::TrustContext;
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem};
+use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::settings::{ACCEPT, PRIORITY, STEP, WHEN};
-use crate::compiler::syntax::{Element, Kind, Text};
-use crate::plan::{Accepted, EscapePolicy, History, Level, Node, NodeId, Speaker, Type};
+use crate::compiler::syntax::{Element, ElementKind, Text};
+use crate::plan::{AcceptedBlock, EscapePolicy, History, Level, Node, NodeId, Speaker, Type};
 use crate::runtime::suggest::quoted;
 
 impl<'a> Checker<'a> {
@@ -22,10 +22,10 @@ impl<'a> Checker<'a> {
         self.pass.marks.content += 1;
         if let Some(at) = site.cuttable_at {
             let message = "a history cannot be cut as part of a group";
-            let problem = Problem::new(Code::Conflict, element.keyword.span(), message)
+            let diagnostic = RawDiagnostic::new(Code::Conflict, element.keyword.span(), message)
                 .note(at, "this would cut it")
                 .help("give the `history` a `priority` of its own");
-            self.report(problem);
+            self.report(diagnostic);
         }
         self.check_history_effects(element);
         let mut scope = site.scope.clone();
@@ -39,8 +39,10 @@ impl<'a> Checker<'a> {
         let trust = TrustContext { framed: true, ..site.trust.clone() };
         let user_text = self.check_print(&checked.printed(taint.clone()), &trust);
 
-        let results =
-            element.child(Kind::ToolResults).map(|results| self.trust_settings(results)).unwrap_or_default();
+        let results = element
+            .child(ElementKind::ToolResults)
+            .map(|results| self.trust_settings(results))
+            .unwrap_or_default();
         let rules = [results.rules, trust.escaping.rules.clone()].concat();
         let escaping =
             TrustSettings { level: None, rules, waiver: results.waiver.or(trust.escaping.waiver.clone()) };
@@ -67,13 +69,17 @@ impl<'a> Checker<'a> {
         Some(self.add_node(Node::History(Box::new(history)), element.keyword.span()))
     }
 
-    fn accepted_blocks(&mut self, history: &'a Element, site: &UseSite<'a>) -> BTreeMap<String, Accepted> {
+    fn accepted_blocks(
+        &mut self,
+        history: &'a Element,
+        site: &UseSite<'a>,
+    ) -> BTreeMap<String, AcceptedBlock> {
         let mut accepts = BTreeMap::new();
         for name in history.texts(&ACCEPT) {
             // A durable message with a body of its own is stored under its role, which a block may share.
             let is_role = ["system", "user", "assistant"].contains(&name.as_str());
             let mut accepted = if is_role && self.names.get(Namespace::Section, name.as_str()).is_none() {
-                Accepted { level: Level::AUTHOR, node: None, params: Vec::new() }
+                AcceptedBlock { level: Level::AUTHOR, node: None, params: Vec::new() }
             } else {
                 let Some(block) = self.resolve_name(Namespace::Section, name) else { continue };
                 self.accept_block(block, name, site)
@@ -86,7 +92,7 @@ impl<'a> Checker<'a> {
         accepts
     }
 
-    fn accept_block(&mut self, block: &'a Element, name: &Text, from: &UseSite<'a>) -> Accepted {
+    fn accept_block(&mut self, block: &'a Element, name: &Text, from: &UseSite<'a>) -> AcceptedBlock {
         let trust = TrustContext { used_at: Some(name.span()), ..from.trust.clone() };
         let scope = Scope { offers: from.scope.offers.clone(), slots: from.scope.slots, ..Scope::default() };
         let mut site =
@@ -99,24 +105,24 @@ impl<'a> Checker<'a> {
             this.bind_own_params(block, &mut site.scope);
             this.declared_section(block, site, Vec::new());
         });
-        let is_const = |name| self.names.value_kind(name) == Some(Kind::Const);
+        let is_const = |name| self.names.value_kind(name) == Some(ElementKind::Const);
         if let Some(read) = dry_run.reads.iter().find(|read| !is_const(&read.name)) {
             let message =
                 format!("`{}` is accepted in a history, so it cannot read `{}`", name.as_str(), read.name);
             let help = "a stored block must replay the same bytes: it may read only its params and consts";
-            let problem =
-                Problem::new(Code::Conflict, read.span, message).note(name.span(), "it is accepted here");
-            self.unstorable_blocks.push((block.name().as_str(), problem.help(help)));
+            let diagnostic = RawDiagnostic::new(Code::Conflict, read.span, message)
+                .note(name.span(), "it is accepted here");
+            self.unstorable_blocks.push((block.name().as_str(), diagnostic.help(help)));
             if !was_used {
                 self.used.remove(&block.name().span());
             }
             self.check_floor_of_stored(name, dry_run.lowest, &site.trust);
-            return Accepted { level: dry_run.lowest, node: None, params: Vec::new() };
+            return AcceptedBlock { level: dry_run.lowest, node: None, params: Vec::new() };
         }
         self.in_declaration(block, |this| {
             let params = this.bind_own_params(block, &mut site.scope);
             let node = Some(this.declared_section(block, site, Vec::new()));
-            Accepted { level: dry_run.lowest, node, params }
+            AcceptedBlock { level: dry_run.lowest, node, params }
         })
     }
 
@@ -127,16 +133,16 @@ impl<'a> Checker<'a> {
             let floor = self.plan.level_name(floor);
             let message =
                 format!("{} holds `{own}` text, below the `min-trust` of `{floor}`", quoted(name.as_str()));
-            let problem = Problem::new(Code::MinTrust, name.span(), message);
-            self.report(problem.note(written, "the floor is set here"));
+            let diagnostic = RawDiagnostic::new(Code::MinTrust, name.span(), message);
+            self.report(diagnostic.note(written, "the floor is set here"));
         }
     }
 
     /// Reports accepted blocks that cannot be replayed. Durable ones are stored as text, so are exempt.
     pub(super) fn check_stored_blocks(&mut self) {
-        for (name, problem) in self.unstorable_blocks.drain(..) {
+        for (name, diagnostic) in self.unstorable_blocks.drain(..) {
             if !self.durable.contains(name) {
-                self.problems.push(problem);
+                self.diagnostics.push(diagnostic);
             }
         }
     }

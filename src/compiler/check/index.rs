@@ -12,7 +12,7 @@ use super::lowering::TemplateLowering;
 use super::names::Namespace;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{FileId, Span};
-use crate::compiler::syntax::{Kind, Text};
+use crate::compiler::syntax::{ElementKind, Text};
 
 /// A placeholder that no value can be called. Written as a name or a field, it requests completions there.
 pub(crate) const CURSOR: &str = "_cursor";
@@ -163,7 +163,7 @@ impl TemplateLowering<'_, '_> {
 
     fn complete_names(&mut self) {
         for value in self.checker.names.all(Namespace::Value) {
-            if value.kind != Kind::Secret || self.scope.may_read_secrets {
+            if value.kind != ElementKind::Secret || self.scope.may_read_secrets {
                 self.checker.add_completion(value.name().as_str(), Some(value.name().inner()), &Ty::Unknown);
             }
         }

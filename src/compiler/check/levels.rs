@@ -6,20 +6,20 @@ use super::Checker;
 use super::names::Namespace;
 use super::pass::cycle_error;
 use super::taint::TrustSettings;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
-use crate::compiler::syntax::{Element, Kind, Text};
-use crate::plan::{Allowance, BUILT_IN_LEVELS, Checks, Level, Step};
+use crate::compiler::syntax::{Element, ElementKind, Text};
+use crate::plan::{Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
 use crate::runtime::suggest::{self, quoted};
 
 const WAIVER: &str = "none";
-const BUILT_IN_RULES: [(&str, Step); 5] = [
-    ("line", Step::Line),
-    ("quote", Step::Quote),
-    ("xml", Step::Xml),
-    ("lt", Step::Lt),
-    ("datamark", Step::Datamark),
+const BUILT_IN_RULES: [(&str, EscapeStep); 5] = [
+    ("line", EscapeStep::Line),
+    ("quote", EscapeStep::Quote),
+    ("xml", EscapeStep::Xml),
+    ("lt", EscapeStep::Lt),
+    ("datamark", EscapeStep::Datamark),
 ];
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The steps of a rule. `open` is the stack of rules being expanded, for cycle detection.
-    fn resolve_rule(&mut self, name: &Text, open: &mut Vec<&'a str>) -> Option<Rc<[Step]>> {
+    fn resolve_rule(&mut self, name: &Text, open: &mut Vec<&'a str>) -> Option<Rc<[EscapeStep]>> {
         self.mention_of(Namespace::Rule, name.as_str(), name.inner());
         if let Some(steps) = self.rules.get(name.as_str()) {
             return Some(steps.clone());
@@ -63,23 +63,26 @@ impl<'a> Checker<'a> {
             return None;
         }
         open.push(element.name().as_str());
-        let steps: Rc<[Step]> = self.rule_steps(element, open).into();
+        let steps: Rc<[EscapeStep]> = self.rule_steps(element, open).into();
         open.pop();
         self.rules.insert(name.as_str().to_owned(), steps.clone());
         Some(steps)
     }
 
-    fn rule_steps(&mut self, rule: &'a Element, open: &mut Vec<&'a str>) -> Vec<Step> {
+    fn rule_steps(&mut self, rule: &'a Element, open: &mut Vec<&'a str>) -> Vec<EscapeStep> {
         let mut steps = Vec::new();
         for step in &rule.children {
             match (step.kind, step.word(0), step.word(1)) {
-                (Kind::Replace, Some(from), _) if from.as_str().is_empty() => {
+                (ElementKind::Replace, Some(from), _) if from.as_str().is_empty() => {
                     self.error(Code::InvalidValue, from.span(), "the text to replace is empty");
                 }
-                (Kind::Replace, Some(from), Some(to)) => {
-                    steps.push(Step::Replace { from: from.as_str().to_owned(), to: to.as_str().to_owned() });
+                (ElementKind::Replace, Some(from), Some(to)) => {
+                    steps.push(EscapeStep::Replace {
+                        from: from.as_str().to_owned(),
+                        to: to.as_str().to_owned(),
+                    });
                 }
-                (Kind::UseRule, ..) => {
+                (ElementKind::UseRule, ..) => {
                     for name in step.words() {
                         add_once(&mut steps, &self.resolve_rule(name, open).unwrap_or_default());
                     }
@@ -87,7 +90,7 @@ impl<'a> Checker<'a> {
                 _ => {}
             }
         }
-        if rule.children.is_empty() && !rule.damaged {
+        if rule.children.is_empty() && !rule.has_errors {
             let help = "give it `replace OLD NEW` or `use RULE`";
             self.error_with_help(Code::Missing, rule.name().span(), "this rule has no steps", help);
         }
@@ -118,7 +121,7 @@ impl<'a> Checker<'a> {
         let levels = self.plan.levels.iter().zip(&self.levels);
         let framed_levels = levels.filter(|(_, rules)| rules.framed).map(|(name, _)| name.clone()).collect();
         let allowances = self.declarations.walk().flat_map(|(place, element)| {
-            element.all(Kind::Allow).map(move |allow| Allowance {
+            element.all(ElementKind::Allow).map(move |allow| Allowance {
                 place: place.clone(),
                 code: allow.name().as_str().to_owned(),
                 reason: allow.str(&REASON).unwrap_or_default().to_owned(),
@@ -159,13 +162,13 @@ impl<'a> Checker<'a> {
                 self.error(Code::Conflict, above.span(), message);
             }
             _ if self.level_named(name).is_some() => {}
-            None if level.damaged => {}
+            None if level.has_errors => {}
             None => {
                 let message = format!("the new level {} does not say where it stands", quoted(name));
-                let problem = Problem::new(Code::Missing, span, message);
+                let diagnostic = RawDiagnostic::new(Code::Missing, span, message);
                 match suggest::nearest(name, BUILT_IN_LEVELS) {
-                    Some(near) => self.report_typo(problem, near),
-                    None => self.report(problem.help("add `below=LEVEL`")),
+                    Some(near) => self.report_typo(diagnostic, near),
+                    None => self.report(diagnostic.help("add `below=LEVEL`")),
                 }
             }
             Some(above) if self.names.get(Namespace::Level, above.as_str()).is_none() => {
@@ -242,7 +245,7 @@ impl<'a> Checker<'a> {
 }
 
 /// Appends the steps of `rule` that `steps` lacks: rules accumulate, and each step applies once.
-pub(super) fn add_once(steps: &mut Vec<Step>, rule: &[Step]) {
+pub(super) fn add_once(steps: &mut Vec<EscapeStep>, rule: &[EscapeStep]) {
     let new: Vec<_> = rule.iter().filter(|step| !steps.contains(step)).cloned().collect();
     steps.extend(new);
 }

@@ -7,12 +7,14 @@ use super::Checker;
 use super::expr::TypedExpr;
 use super::scope::{LocalBinding, NarrowingFact, Scope};
 use super::taint::Taint;
-use crate::compiler::diagnostic::{Code, FileId, Problem, Span};
+use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 use crate::compiler::limits::TEMPLATE_DEPTH;
 use crate::compiler::syntax::{Literal, Scalar, Text};
 use crate::compiler::template::ast::{Expr, ExprKind};
 use crate::compiler::template::{self, TemplateError};
-use crate::plan::{Constant, EscapePolicy, Expression, Piece, Print, Statement, Step, Template, TemplateId};
+use crate::plan::{
+    Constant, EscapePolicy, EscapeStep, Expression, Piece, Print, Statement, Template, TemplateId,
+};
 
 /// The state of checking and lowering one template.
 pub(super) struct TemplateLowering<'c, 'a> {
@@ -22,7 +24,7 @@ pub(super) struct TemplateLowering<'c, 'a> {
     pub text: Text,
     pub draft: TemplateDraft,
     /// The escaping steps that the current position needs, as inside an XML attribute.
-    pub placement: &'static [Step],
+    pub placement: &'static [EscapeStep],
     pub loop_depth: usize,
     /// Outer names that a `set` inside a loop has shadowed. The new value ends with the iteration.
     pub set_in_loops: Vec<Rc<LocalBinding>>,
@@ -131,8 +133,8 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
     }
 
     pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<String>) {
-        let problem = Problem { help, ..Problem::new(code, self.span(at), message) };
-        self.checker.report(problem);
+        let diagnostic = RawDiagnostic { help, ..RawDiagnostic::new(code, self.span(at), message) };
+        self.checker.report(diagnostic);
     }
 
     pub fn report_syntax_errors(&mut self, errors: &[TemplateError]) {
@@ -197,9 +199,9 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
 
 /// The bytes that the plan repeats for each print.
 fn policy_bytes(escape_policy: &EscapePolicy) -> usize {
-    let step = |step: &Step| match step {
-        Step::Replace { from, to } => size_of::<Step>() + from.len() + to.len(),
-        _ => size_of::<Step>(),
+    let step = |step: &EscapeStep| match step {
+        EscapeStep::Replace { from, to } => size_of::<EscapeStep>() + from.len() + to.len(),
+        _ => size_of::<EscapeStep>(),
     };
     escape_policy.waiver.as_ref().map_or(0, String::len) + escape_policy.rules.iter().map(step).sum::<usize>()
 }

@@ -41,11 +41,11 @@ pub(crate) use self::{
     index::{CURSOR, ValueInfo},
     models::COUNTERS,
 };
-use crate::compiler::diagnostic::{Code, Problem, Span};
-use crate::compiler::load::Files;
-use crate::compiler::suite::Suite;
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
+use crate::compiler::load::FileLoader;
+use crate::compiler::suite::TestSuite;
 use crate::compiler::syntax::{Declarations, Element};
-use crate::plan::{Plan, Step, Template, TemplateId};
+use crate::plan::{EscapeStep, Plan, Template, TemplateId};
 pub(crate) use debug_info::DebugInfo;
 pub(crate) use index::SymbolIndex;
 pub(crate) use names::Namespace;
@@ -55,9 +55,9 @@ use pass::CheckPass;
 /// Checks a project. The returned plan is meaningless if any problem is an error.
 pub(crate) fn check(
     declarations: &Declarations,
-    files: &mut dyn Files,
+    files: &mut dyn FileLoader,
     index: Option<&mut SymbolIndex>,
-) -> (Plan, DebugInfo, Suite, Vec<Problem>) {
+) -> (Plan, DebugInfo, TestSuite, Vec<RawDiagnostic>) {
     let mut checker = Checker {
         declarations,
         files,
@@ -65,7 +65,7 @@ pub(crate) fn check(
         plan: Plan::default(),
         debug_info: DebugInfo::default(),
         index,
-        problems: Vec::new(),
+        diagnostics: Vec::new(),
         typos: BTreeSet::new(),
         first_unchecked: None,
         levels: Vec::new(),
@@ -104,24 +104,24 @@ pub(crate) fn check(
     checker.record_checks();
     checker.fail_closed();
     checker.finish_index();
-    (checker.plan, checker.debug_info, suite, checker.problems)
+    (checker.plan, checker.debug_info, suite, checker.diagnostics)
 }
 
 struct Checker<'a> {
     declarations: &'a Declarations,
-    files: &'a mut dyn Files,
+    files: &'a mut dyn FileLoader,
     names: SymbolTable<'a>,
     plan: Plan,
     debug_info: DebugInfo,
     index: Option<&'a mut SymbolIndex>,
-    problems: Vec<Problem>,
-    /// The indexes of the `problems` whose help suggests another spelling.
+    diagnostics: Vec<RawDiagnostic>,
+    /// The indexes of the `diagnostics` whose help suggests another spelling.
     typos: BTreeSet<usize>,
     /// The first span that went unchecked because of an error elsewhere.
     first_unchecked: Option<Span>,
 
     levels: Vec<levels::LevelRules>,
-    rules: HashMap<String, Rc<[Step]>>,
+    rules: HashMap<String, Rc<[EscapeStep]>>,
     records: HashMap<String, Rc<[types::RecordField]>>,
     values: HashMap<&'a str, Rc<values::GlobalValue>>,
     prompts: HashMap<&'a str, Rc<prompts::PromptSummary>>,
@@ -136,14 +136,14 @@ struct Checker<'a> {
     /// The blocks that some durable message holds.
     durable: BTreeSet<&'a str>,
     /// Errors for accepted blocks that read more than params and consts. A durable block's error is dropped.
-    unstorable_blocks: Vec<(&'a str, Problem)>,
+    unstorable_blocks: Vec<(&'a str, RawDiagnostic)>,
     pass: CheckPass,
 }
 
 impl Checker<'_> {
-    fn report(&mut self, problem: Problem) {
-        if self.pass.mode.reports() && !self.pass.allowed.contains(&problem.code) {
-            self.problems.push(problem);
+    fn report(&mut self, diagnostic: RawDiagnostic) {
+        if self.pass.mode.reports() && !self.pass.allowed.contains(&diagnostic.code) {
+            self.diagnostics.push(diagnostic);
         }
     }
 
@@ -151,13 +151,14 @@ impl Checker<'_> {
     fn refuse_multiple(&mut self, spans: &mut [Span], message: &str, help: Option<&str>) {
         spans.sort();
         if let [first, second, ..] = spans {
-            let problem = Problem::new(Code::Conflict, *second, message).note(*first, "the other is here");
-            self.report(Problem { help: help.map(str::to_owned), ..problem });
+            let diagnostic =
+                RawDiagnostic::new(Code::Conflict, *second, message).note(*first, "the other is here");
+            self.report(RawDiagnostic { help: help.map(str::to_owned), ..diagnostic });
         }
     }
 
     fn has_failed(&self) -> bool {
-        !self.declarations.is_whole() || self.problems.iter().any(Problem::is_error)
+        !self.declarations.is_complete() || self.diagnostics.iter().any(RawDiagnostic::is_error)
     }
 
     /// Records that the code at `at` cannot be checked. Some reported error should explain why.
@@ -175,10 +176,10 @@ impl Checker<'_> {
     }
 
     fn error(&mut self, code: Code, span: Span, message: impl Into<String>) {
-        self.report(Problem::new(code, span, message));
+        self.report(RawDiagnostic::new(code, span, message));
     }
 
     fn error_with_help(&mut self, code: Code, at: Span, message: impl Into<String>, help: impl Into<String>) {
-        self.report(Problem::new(code, at, message).help(help));
+        self.report(RawDiagnostic::new(code, at, message).help(help));
     }
 }

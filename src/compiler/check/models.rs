@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use super::Checker;
 use super::kdl_values::KdlValue;
 use super::names::Namespace;
-use crate::compiler::diagnostic::{Code, Problem};
+use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::settings::{
     API, BASE_URL, CACHE_MINIMUM, ID, INPUT_PRICE, KEY, LONG_WRITE_PRICE, MAX_OUTPUT_TOKENS, MODEL_HEADER,
     OUTPUT_PRICE, READ_PRICE, STALE_THINKING, TOKENIZER, WRITE_PRICE,
 };
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Api, Counter, Model, Price, Type, from_serde_name};
 use crate::runtime::suggest::quoted;
 
@@ -48,7 +48,7 @@ impl Checker<'_> {
     pub(super) fn declare_model(&mut self, element: &Element) {
         let name = element.name();
         let api = Api::ALL.into_iter().find(|api| element.str(&API) == Some(api.name()));
-        if api.is_some() && !element.has(&ID) && !element.damaged {
+        if api.is_some() && !element.has(&ID) && !element.has_errors {
             let message = format!("model `{}` lacks the provider's name for it", name.as_str());
             self.error_with_help(Code::Missing, name.span(), message, "add `id=\"…\"`");
         }
@@ -73,7 +73,7 @@ impl Checker<'_> {
             parameters: self.parameters(element).unwrap_or_default(),
             headers: self.model_headers(element),
             stale_thinking: element.str(&STALE_THINKING).and_then(from_serde_name).unwrap_or_default(),
-            price: element.child(Kind::Price).map(price).unwrap_or_default(),
+            price: element.child(ElementKind::Price).map(price).unwrap_or_default(),
             cache_minimum: element.number(&CACHE_MINIMUM),
         };
         self.plan.models.insert(name.as_str().to_owned(), model);
@@ -86,9 +86,9 @@ impl Checker<'_> {
         for (name, value) in self.header_pairs(model, &MODEL_HEADER) {
             if let Some(first) = seen.insert(name.as_str().to_ascii_lowercase(), name.span()) {
                 let message = format!("the header {} is given twice", quoted(name.as_str()));
-                let problem = Problem::new(Code::DuplicateSetting, name.span(), message);
+                let diagnostic = RawDiagnostic::new(Code::DuplicateSetting, name.span(), message);
                 let help = "join the values with a comma";
-                self.report(problem.note(first, "it is first given here").help(help));
+                self.report(diagnostic.note(first, "it is first given here").help(help));
             }
             if value.as_str().contains(|c: char| c.is_ascii_control() && c != '\t') {
                 let message = "a header cannot hold a line break or a control character";
@@ -103,8 +103,8 @@ impl Checker<'_> {
     /// Checks that `key` names a secret. The error never quotes `key`, which may be the API key itself.
     fn check_secret_key(&mut self, key: &Text) -> bool {
         self.mention_of(Namespace::Value, key.as_str(), key.inner());
-        let is_secret = self.names.value_kind(key.as_str()) == Some(Kind::Secret);
-        if !is_secret && !self.declarations.may_be_lost(key.as_str()) {
+        let is_secret = self.names.value_kind(key.as_str()) == Some(ElementKind::Secret);
+        if !is_secret && !self.declarations.may_be_unparsed(key.as_str()) {
             let help = "declare `secret NAME env=VARIABLE`, and write `key=NAME`";
             self.error_with_help(Code::Secret, key.span(), "a model's `key` must name a secret", help);
         }
@@ -112,7 +112,7 @@ impl Checker<'_> {
     }
 
     fn parameters(&mut self, model: &Element) -> Option<serde_json::Map<String, serde_json::Value>> {
-        let given = model.child(Kind::Parameters)?;
+        let given = model.child(ElementKind::Parameters)?;
         let written =
             KdlValue { name: &given.keyword, args: &given.args, pairs: &given.pairs, children: &given.data };
         self.decode_value(written, &Type::Map(Box::new(Type::Json)))?.as_object().cloned()
@@ -136,11 +136,11 @@ impl Checker<'_> {
             let known: Vec<_> =
                 COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]).collect();
             let message = format!("unknown tokenizer {}", quoted(word));
-            let problem = Problem::new(Code::InvalidValue, written.span(), message);
-            self.report_with_choices(problem, word, "tokenizers", &known);
+            let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
+            self.report_with_choices(diagnostic, word, "tokenizers", &known);
             return Counter::Estimate;
         }
-        let path = self.files.resolve(word, written.span()).map_err(|problem| self.report(problem));
+        let path = self.files.resolve(word, written.span()).map_err(|diagnostic| self.report(diagnostic));
         path.map_or(Counter::Estimate, Counter::File)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Checker;
-use crate::compiler::diagnostic::{Code, Problem, Span};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::compiler::template;
 use crate::compiler::template::ast::ExprKind;
 use crate::plan::{NOW, TOOLS};
@@ -26,16 +26,18 @@ pub(crate) enum Namespace {
 }
 
 impl Namespace {
-    pub fn of(kind: Kind) -> Option<Namespace> {
+    pub fn of(kind: ElementKind) -> Option<Namespace> {
         Some(match kind {
-            Kind::Const | Kind::Input | Kind::Secret | Kind::Source => Namespace::Value,
-            Kind::Block | Kind::Group => Namespace::Section,
-            Kind::Type | Kind::Enum => Namespace::Type,
-            Kind::Prompt => Namespace::Prompt,
-            Kind::Tool => Namespace::Tool,
-            Kind::Model => Namespace::Model,
-            Kind::Trust => Namespace::Level,
-            Kind::Escape => Namespace::Rule,
+            ElementKind::Const | ElementKind::Input | ElementKind::Secret | ElementKind::Source => {
+                Namespace::Value
+            }
+            ElementKind::Block | ElementKind::Group => Namespace::Section,
+            ElementKind::Type | ElementKind::Enum => Namespace::Type,
+            ElementKind::Prompt => Namespace::Prompt,
+            ElementKind::Tool => Namespace::Tool,
+            ElementKind::Model => Namespace::Model,
+            ElementKind::Trust => Namespace::Level,
+            ElementKind::Escape => Namespace::Rule,
             _ => return None,
         })
     }
@@ -69,7 +71,7 @@ impl<'a> SymbolTable<'a> {
         self.declared.get(&namespace)?.get(name).copied()
     }
 
-    pub fn value_kind(&self, name: &str) -> Option<Kind> {
+    pub fn value_kind(&self, name: &str) -> Option<ElementKind> {
         self.get(Namespace::Value, name).map(|value| value.kind)
     }
 
@@ -81,12 +83,12 @@ impl<'a> SymbolTable<'a> {
 impl<'a> Checker<'a> {
     pub(super) fn declare_names(&mut self) {
         for element in &self.declarations.elements {
-            if element.kind == Kind::Retired {
+            if element.kind == ElementKind::Retired {
                 self.names.retired.extend(element.words().map(|name| (name.as_str(), name.span())));
             }
-            self.names.asked.extend(element.child(Kind::Ask).map(|ask| ask.name().as_str()));
+            self.names.asked.extend(element.child(ElementKind::Ask).map(|ask| ask.name().as_str()));
             self.names.has_group_of_tools |=
-                element.kind == Kind::Group && element.child(Kind::Tools).is_some();
+                element.kind == ElementKind::Group && element.child(ElementKind::Tools).is_some();
             let Some(namespace) = Namespace::of(element.kind) else { continue };
             let name = element.name();
             self.mention(name.inner(), name.inner());
@@ -104,8 +106,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn report_duplicate(&mut self, name: &Text, first: Span) {
         let message = format!("{} is declared twice", quoted(name.as_str()));
-        let problem = Problem::new(Code::DuplicateName, name.span(), message);
-        self.report(problem.note(first, "it is first declared here"));
+        let diagnostic = RawDiagnostic::new(Code::DuplicateName, name.span(), message);
+        self.report(diagnostic.note(first, "it is first declared here"));
     }
 
     /// Keeps the first item of each name, and reports the others.
@@ -158,14 +160,14 @@ impl<'a> Checker<'a> {
     pub(super) fn report_unknown(&mut self, namespace: Namespace, name: &str, span: Span, also: &[&str]) {
         // Each suggestion compares against every name, and past this count nobody reads them.
         const SUGGESTIONS: usize = 1_000;
-        if self.declarations.may_be_lost(name) {
+        if self.declarations.may_be_unparsed(name) {
             return;
         }
         let (noun, plural) = namespace.nouns();
         let code = if namespace == Namespace::Type { Code::UnknownType } else { Code::UnknownName };
-        let problem = Problem::new(code, span, format!("unknown {noun} {}", quoted(name)));
-        if self.problems.len() >= SUGGESTIONS {
-            return self.report(problem);
+        let diagnostic = RawDiagnostic::new(code, span, format!("unknown {noun} {}", quoted(name)));
+        if self.diagnostics.len() >= SUGGESTIONS {
+            return self.report(diagnostic);
         }
         let declared = self.names.all(namespace).into_iter().map(|element| element.name().as_str());
         let known: Vec<_> =
@@ -174,23 +176,29 @@ impl<'a> Checker<'a> {
             Some(other) if suggest::nearest(name, known.iter().copied()).is_none() => {
                 let keyword = other.keyword.as_str();
                 let help = format!("`{name}` is declared with `{keyword}`, so it cannot be used here");
-                self.report(problem.help(help));
+                self.report(diagnostic.help(help));
             }
-            _ => self.report_with_choices(problem, name, plural, &known),
+            _ => self.report_with_choices(diagnostic, name, plural, &known),
         }
     }
 
     /// Reports an unknown `word`. The help suggests the nearest of the `known` words, or else lists them.
-    pub(super) fn report_with_choices(&mut self, problem: Problem, word: &str, plural: &str, known: &[&str]) {
+    pub(super) fn report_with_choices(
+        &mut self,
+        diagnostic: RawDiagnostic,
+        word: &str,
+        plural: &str,
+        known: &[&str],
+    ) {
         match suggest::nearest(word, known.iter().copied()) {
-            Some(near) => self.report_typo(problem, near),
-            None => self.report(problem.help(suggest::help(word, plural, known.iter().copied()))),
+            Some(near) => self.report_typo(diagnostic, near),
+            None => self.report(diagnostic.help(suggest::help(word, plural, known.iter().copied()))),
         }
     }
 
-    pub(super) fn report_typo(&mut self, problem: Problem, meant: &str) {
-        let before = self.problems.len();
-        self.report(problem.help(format!("did you mean `{meant}`?")));
-        self.typos.extend(before..self.problems.len());
+    pub(super) fn report_typo(&mut self, diagnostic: RawDiagnostic, meant: &str) {
+        let before = self.diagnostics.len();
+        self.report(diagnostic.help(format!("did you mean `{meant}`?")));
+        self.typos.extend(before..self.diagnostics.len());
     }
 }

@@ -5,13 +5,13 @@ use super::bodies::BODIES;
 use super::sections::{LIMITS, ParentKind};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{Driver, NOW, Piece, Source, Ttl};
 
 impl Checker<'_> {
     /// Warns if `element` has `setting`, unless a lost part of the element may give the setting an effect.
     fn warn_no_effect(&mut self, element: &Element, setting: &'static Setting, why: &str) {
-        if let Some(at) = element.key(setting).filter(|_| !element.damaged) {
+        if let Some(at) = element.key(setting).filter(|_| !element.has_errors) {
             self.error(Code::NoEffect, at, format!("`{}` does nothing {why}", setting.name));
         }
     }
@@ -29,7 +29,7 @@ impl Checker<'_> {
         if !has_body && !section.has(&s::SHORTER) {
             self.warn_no_effect(section, &s::TRIM, "without a body: each block trims its own");
         }
-        match section.child(Kind::Each) {
+        match section.child(ElementKind::Each) {
             Some(each) => self.warn_no_effect(each, &s::CONCURRENCY, "outside a source"),
             None if has_body => {
                 self.warn_no_effect(section, &s::SEPARATOR, "beside one body, without `each`")
@@ -46,7 +46,7 @@ impl Checker<'_> {
 
     /// Checks only the prompt's own children: a block or a group may also serve a prompt that has a budget.
     pub(super) fn check_prompt_effects(&mut self, prompt: &Element) {
-        if prompt.child(Kind::Budget).is_none() && !prompt.damaged {
+        if prompt.child(ElementKind::Budget).is_none() && !prompt.has_errors {
             for part in &prompt.children {
                 self.warn_no_effect(part, &s::PRIORITY, "in a prompt without a `budget`");
             }
@@ -82,7 +82,7 @@ impl Checker<'_> {
             Driver::Http(http) => {
                 http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]).collect()
             }
-            _ => source.asked(&self.plan).map_or(Vec::new(), |prompt| self.plan.templates_of(prompt)),
+            _ => source.asked_prompt(&self.plan).map_or(Vec::new(), |prompt| self.plan.templates_of(prompt)),
         };
         let templates = printed.iter().filter_map(|id| self.plan.templates.get(id.0));
         let mut pieces = templates.flat_map(|template| &template.pieces);

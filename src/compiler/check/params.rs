@@ -12,9 +12,9 @@ use super::scope::{LocalBinding, Scope};
 use super::sections::UseSite;
 use super::taint::{TaintOrigin, TaintStage, TrustSettings};
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{DEFAULT, IN, TRUST, WHEN};
-use crate::compiler::syntax::{Element, Kind, Scalar, Text};
+use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{Const, Each, EscapePolicy, Expression, StoredParam, TemplateId, Type};
 use crate::runtime::suggest::{nearest, quoted};
 
@@ -27,9 +27,9 @@ pub(super) struct WhenAndEach {
 
 impl<'a> Checker<'a> {
     pub(super) fn params_of(&mut self, element: &'a Element) -> Vec<&'a Element> {
-        let named = element.all(Kind::Param).chain(element.child(Kind::Each));
+        let named = element.all(ElementKind::Param).chain(element.child(ElementKind::Each));
         let mut params = self.dedup_names(named, |param| param.name());
-        params.retain(|param| param.kind == Kind::Param);
+        params.retain(|param| param.kind == ElementKind::Param);
         for name in params.iter().map(|param| param.name()) {
             self.check_identifier(name);
             self.mention(name.inner(), name.inner());
@@ -102,15 +102,16 @@ impl<'a> Checker<'a> {
 
     /// Checks an argument. Plain words that fail, and are no typo, are usually text without inner quotes.
     fn check_use_argument(&mut self, written: &Scalar, scope: &Scope) -> SettingExpr {
-        let before = self.problems.len();
+        let before = self.diagnostics.len();
         let checked = self.check_expr(written, scope);
         let words = written.text().map(Text::as_str);
         let words = words.filter(|words| words.chars().all(|c| c.is_alphanumeric() || c == ' '));
-        if let Some((words, problem)) = words.zip(self.problems.get_mut(before))
-            && matches!(problem.code, Code::UnknownName | Code::Template)
+        if let Some((words, diagnostic)) = words.zip(self.diagnostics.get_mut(before))
+            && matches!(diagnostic.code, Code::UnknownName | Code::Template)
             && !self.typos.contains(&before)
         {
-            problem.help = Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`"));
+            diagnostic.help =
+                Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`"));
         }
         checked
     }
@@ -118,11 +119,11 @@ impl<'a> Checker<'a> {
     fn report_missing_param(&mut self, param: &Element, (usage, name): (&Element, &Text)) {
         let word = param.name().as_str();
         let misspelt = usage.pairs.iter().any(|(key, _)| nearest(key.as_str(), [word]).is_some());
-        if !usage.damaged && !param.damaged && !misspelt {
+        if !usage.has_errors && !param.has_errors && !misspelt {
             let message = format!("{} needs its param `{word}`", quoted(name.as_str()));
-            let problem = Problem::new(Code::Missing, name.span(), message);
-            let problem = problem.note(param.name().span(), "it is declared here");
-            self.report(problem.help(format!("give it, as in `use {} {word}=\"…\"`", name.as_str())));
+            let diagnostic = RawDiagnostic::new(Code::Missing, name.span(), message);
+            let diagnostic = diagnostic.note(param.name().span(), "it is declared here");
+            self.report(diagnostic.help(format!("give it, as in `use {} {word}=\"…\"`", name.as_str())));
         }
     }
 
@@ -183,11 +184,11 @@ impl<'a> Checker<'a> {
         };
         let level = self.plan.level_name(origin.level);
         let message = format!("{what} is stated to be `{}`, but {by} makes it `{level}`", stated.as_str());
-        let mut problem = Problem::new(Code::TrustLowered, stated.span(), message);
+        let mut diagnostic = RawDiagnostic::new(Code::TrustLowered, stated.span(), message);
         if let Some(first) = origin.hops().first() {
-            problem = problem.note(first.span, format!("the text enters at {}", first.what));
+            diagnostic = diagnostic.note(first.span, format!("the text enters at {}", first.what));
         }
-        self.report(problem.help(format!("it counts as `{level}`; write `trust={level}`")));
+        self.report(diagnostic.help(format!("it counts as `{level}`; write `trust={level}`")));
     }
 
     /// Binds each param to a slot of its declared trust, for a block that no `use` gives arguments.
@@ -212,7 +213,7 @@ impl<'a> Checker<'a> {
     /// Checks `when` and `each`. A `when` that does not read the item comes first, and may narrow the list.
     pub(super) fn when_and_each(&mut self, element: &Element, scope: &mut Scope) -> WhenAndEach {
         let condition = element.value(&WHEN);
-        let each = element.child(Kind::Each);
+        let each = element.child(ElementKind::Each);
         let per_item =
             condition.zip(each).is_some_and(|(when, each)| self.reads_item(when, each.name(), scope));
         let when = condition.filter(|_| !per_item).map(|when| self.add_condition(when, scope));
@@ -220,7 +221,7 @@ impl<'a> Checker<'a> {
 
         let name = each.name();
         self.check_identifier(name);
-        if each.value(&IN).is_none() && !each.damaged {
+        if each.value(&IN).is_none() && !each.has_errors {
             let help = format!("write `each {} in=\"…\"`", name.as_str());
             self.error_with_help(Code::Missing, each.keyword.span(), "`each` lacks its `in`", help);
         }

@@ -4,10 +4,10 @@ use super::Checker;
 use super::cache_marks::CacheMarks;
 use super::debug_info::PieceSpans;
 use super::tools::OfferedTools;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::limits::{EXPANSIONS, NESTING};
 use crate::compiler::syntax::settings::{ABOUT, REASON};
-use crate::compiler::syntax::{Element, Kind, Literal, Scalar, Text};
+use crate::compiler::syntax::{Element, ElementKind, Literal, Scalar, Text};
 use crate::plan::{Level, Node, NodeId, Template, TemplateId};
 use crate::runtime::suggest::{self, quoted};
 
@@ -107,7 +107,7 @@ impl<'a> Checker<'a> {
 
     fn allowances(&mut self, element: &Element) -> Vec<Code> {
         let mut allowed = Vec::new();
-        for allow in element.all(Kind::Allow) {
+        for allow in element.all(ElementKind::Allow) {
             let name = allow.name();
             match Code::warnings().find(|code| code.name() == name.as_str()) {
                 Some(code) => allowed.push(code),
@@ -126,7 +126,7 @@ impl<'a> Checker<'a> {
     /// The `reason` that must stand beside `what`.
     pub(super) fn required_reason(&mut self, element: &Element, at: Span, what: &str) -> String {
         let reason = element.str(&REASON).unwrap_or_default().trim();
-        if reason.is_empty() && !element.damaged {
+        if reason.is_empty() && !element.has_errors {
             let help = "add `reason=\"…\"` beside it, for whoever reviews this";
             self.error_with_help(Code::Missing, at, format!("{what} needs a reason"), help);
         }
@@ -142,11 +142,11 @@ impl<'a> Checker<'a> {
     ) -> Option<T> {
         if let Some(start) = self.resolving.iter().position(|open| std::ptr::eq(*open, element)) {
             let chain = self.resolving.iter().skip(start).map(|open| open.name().as_str());
-            self.problems.push(cycle_error(chain, from));
+            self.diagnostics.push(cycle_error(chain, from));
             return None;
         }
         if self.resolving.len() > 2 * NESTING {
-            self.problems.push(chain_too_long_error(from));
+            self.diagnostics.push(chain_too_long_error(from));
             return None;
         }
         self.resolving.push(element);
@@ -169,7 +169,7 @@ impl<'a> Checker<'a> {
         if before <= EXPANSIONS && self.expansions > EXPANSIONS {
             let message =
                 format!("written out, the project is past the limit of {EXPANSIONS} blocks and includes");
-            self.problems.push(Problem::new(Code::Limit, at, message));
+            self.diagnostics.push(RawDiagnostic::new(Code::Limit, at, message));
         }
         self.expansions <= EXPANSIONS
     }
@@ -198,15 +198,15 @@ impl<'a> Checker<'a> {
 }
 
 /// The error for a cycle in which the first name of `chain` is referenced again at `at`.
-pub(super) fn cycle_error<'a>(chain: impl IntoIterator<Item = &'a str>, at: Span) -> Problem {
+pub(super) fn cycle_error<'a>(chain: impl IntoIterator<Item = &'a str>, at: Span) -> RawDiagnostic {
     let names: Vec<_> = chain.into_iter().map(quoted).collect();
     let first = names.first().cloned().unwrap_or_default();
-    Problem::new(Code::Cycle, at, format!("{first} depends on itself: {} → {first}", names.join(" → ")))
+    RawDiagnostic::new(Code::Cycle, at, format!("{first} depends on itself: {} → {first}", names.join(" → ")))
 }
 
-pub(super) fn chain_too_long_error(at: Span) -> Problem {
+pub(super) fn chain_too_long_error(at: Span) -> RawDiagnostic {
     let message = format!("sources read each other in a chain longer than the limit of {NESTING}");
-    Problem::new(Code::Limit, at, message)
+    RawDiagnostic::new(Code::Limit, at, message)
 }
 
 /// Hashes an element's content, ignoring its layout and its `about`.

@@ -10,7 +10,7 @@ use super::sections::{ParentKind, UseSite};
 use super::tools::OfferedTools;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::{ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Level, Limit, Prompt, Type, Unit};
 
 /// The facts about a prompt that an `ask` source needs.
@@ -41,7 +41,7 @@ impl<'a> Checker<'a> {
 
     /// Collects a prompt's tools in a pass of their own, since text anywhere in the prompt may name them.
     fn find_tools(&mut self, element: &'a Element) -> OfferedTools {
-        if element.child(Kind::Tools).is_none() && !self.names.has_group_of_tools {
+        if element.child(ElementKind::Tools).is_none() && !self.names.has_group_of_tools {
             return OfferedTools::default();
         }
         let expansions = self.expansions;
@@ -62,13 +62,13 @@ impl<'a> Checker<'a> {
         self.check_prompt_effects(element);
         self.protect_keys_in(element.str(&SEPARATOR).as_slice());
         let name = element.name();
-        if self.pass.messages == 0 && !element.damaged {
+        if self.pass.messages == 0 && !element.has_errors {
             let help = "add a `system`, a `user` or a `history`";
             let message = format!("prompt `{}` has no messages", name.as_str());
             self.error_with_help(Code::Missing, name.span(), message, help);
         }
         let model = element.text(&MODEL).and_then(|name| self.resolve_name(Namespace::Model, name));
-        let budget = element.child(Kind::Budget);
+        let budget = element.child(ElementKind::Budget);
         let tokenizer = budget.and_then(|budget| budget.text(&TOKENIZER));
         let output = element.text(&OUTPUT).and_then(|ty| self.answer_type(ty));
         if let Some(ty) = &output {
@@ -89,8 +89,9 @@ impl<'a> Checker<'a> {
 
     /// The inputs and sources among the reads of this pass, from index `start` on.
     pub(super) fn values_read(&self, start: usize) -> BTreeSet<String> {
-        let is_live =
-            |name: &&String| matches!(self.names.value_kind(name), Some(Kind::Input | Kind::Source));
+        let is_live = |name: &&String| {
+            matches!(self.names.value_kind(name), Some(ElementKind::Input | ElementKind::Source))
+        };
         self.pass.reads.iter().skip(start).map(|read| &read.name).filter(is_live).cloned().collect()
     }
 
@@ -108,7 +109,7 @@ impl<'a> Checker<'a> {
             (Some(_), Some(at)) => {
                 self.error(Code::Conflict, at, "a budget is in `tokens` or in `bytes`, not both")
             }
-            (None, None) if !budget.damaged => {
+            (None, None) if !budget.has_errors => {
                 let help = "write `budget tokens=N` or `budget bytes=N`";
                 self.error_with_help(Code::Missing, budget.keyword.span(), "this budget has no size", help);
             }
@@ -121,9 +122,13 @@ impl<'a> Checker<'a> {
     /// Checks unused declarations, in the most permissive context. Groups go first, to narrow their blocks.
     pub(super) fn check_unused(&mut self) {
         let mut unused = self.names.all(Namespace::Section);
-        let usages = unused.iter().flat_map(|group| group.all(Kind::Use).chain(group.all(Kind::Otherwise)));
+        let usages = unused
+            .iter()
+            .flat_map(|group| group.all(ElementKind::Use).chain(group.all(ElementKind::Otherwise)));
         let nested: BTreeSet<_> = usages.flat_map(Element::words).map(|name| name.as_str()).collect();
-        unused.sort_by_key(|element| (element.kind == Kind::Block, nested.contains(element.name().as_str())));
+        unused.sort_by_key(|element| {
+            (element.kind == ElementKind::Block, nested.contains(element.name().as_str()))
+        });
         // After an error, a block may only seem unused, and a `when` around its lost use may narrow it.
         let allowed = if self.has_failed() { vec![Code::Optional] } else { Vec::new() };
         for element in unused.into_iter().chain(self.names.all(Namespace::Tool)) {
@@ -135,7 +140,7 @@ impl<'a> Checker<'a> {
             site.trust.framed = true;
             let pass = CheckPass { allowed: allowed.clone(), ..CheckPass::new(PassMode::ReportOnly) };
             self.run_pass(pass, |this| {
-                if element.kind == Kind::Tool {
+                if element.kind == ElementKind::Tool {
                     return this.check_tool(element, &site);
                 }
                 this.in_declaration(element, |this| {

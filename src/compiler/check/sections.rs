@@ -9,9 +9,9 @@ use super::pass::{PassMode, cycle_error};
 use super::scope::{LocalBinding, Scope};
 use super::tools::OfferedTools;
 use super::trust::TrustContext;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{
     EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type, Unit,
     from_serde_name,
@@ -66,25 +66,28 @@ impl<'a> Checker<'a> {
             if !self.check_parent(child, site) {
                 continue;
             }
-            let is_message =
-                matches!(child.kind, Kind::System | Kind::User | Kind::Assistant | Kind::History);
-            let is_charged = is_message || matches!(child.kind, Kind::Cache | Kind::Attach | Kind::Tools);
+            let is_message = matches!(
+                child.kind,
+                ElementKind::System | ElementKind::User | ElementKind::Assistant | ElementKind::History
+            );
+            let is_charged = is_message
+                || matches!(child.kind, ElementKind::Cache | ElementKind::Attach | ElementKind::Tools);
             match child.kind {
                 _ if is_message && self.pass.mode == PassMode::FindTools => {}
                 _ if is_charged && !self.try_expand(child.keyword.span(), 0, 0) => self.pass.messages += 1,
-                Kind::Use => nodes.extend(self.check_use(child, site)),
-                Kind::Otherwise => {
+                ElementKind::Use => nodes.extend(self.check_use(child, site)),
+                ElementKind::Otherwise => {
                     let at = child.keyword.span();
                     let fallback = self.check_use(child, &UseSite { fallback_at: Some(at), ..site.clone() });
                     nodes.push(self.add_node(Node::Otherwise(fallback), at));
                 }
-                Kind::System => nodes.push(self.check_message(child, Speaker::System, site)),
-                Kind::User => nodes.push(self.check_message(child, Speaker::User, site)),
-                Kind::Assistant => nodes.push(self.check_message(child, Speaker::Assistant, site)),
-                Kind::Cache => nodes.extend(self.cache_mark(child, site)),
-                Kind::Attach => nodes.extend(self.attachment(child, site)),
-                Kind::History => nodes.extend(self.check_history(child, site)),
-                Kind::Tools => nodes.extend(self.check_tools(child, site)),
+                ElementKind::System => nodes.push(self.check_message(child, Speaker::System, site)),
+                ElementKind::User => nodes.push(self.check_message(child, Speaker::User, site)),
+                ElementKind::Assistant => nodes.push(self.check_message(child, Speaker::Assistant, site)),
+                ElementKind::Cache => nodes.extend(self.cache_mark(child, site)),
+                ElementKind::Attach => nodes.extend(self.attachment(child, site)),
+                ElementKind::History => nodes.extend(self.check_history(child, site)),
+                ElementKind::Tools => nodes.extend(self.check_tools(child, site)),
                 _ => {}
             }
         }
@@ -94,37 +97,51 @@ impl<'a> Checker<'a> {
     fn check_parent(&mut self, child: &Element, site: &UseSite<'a>) -> bool {
         let rule = match (child.kind, site.parent) {
             (
-                Kind::System | Kind::User | Kind::Assistant | Kind::History | Kind::Tools,
+                ElementKind::System
+                | ElementKind::User
+                | ElementKind::Assistant
+                | ElementKind::History
+                | ElementKind::Tools,
                 ParentKind::Message(_),
             ) => "cannot be inside a message",
             (
-                Kind::Attach,
+                ElementKind::Attach,
                 ParentKind::Prompt | ParentKind::Message(Speaker::System | Speaker::Assistant),
             ) => "must be inside a `user` message",
-            (Kind::Use | Kind::Otherwise | Kind::Param | Kind::Each | Kind::Frame | Kind::Allow, _) => {
+            (
+                ElementKind::Use
+                | ElementKind::Otherwise
+                | ElementKind::Param
+                | ElementKind::Each
+                | ElementKind::Frame
+                | ElementKind::Allow,
+                _,
+            ) => {
                 return true;
             }
             _ if site.frozen_at.is_some() => "cannot be inside a group with `update`, which keeps only text",
             _ => return true,
         };
         let message = format!("`{}` {rule}", child.kind.spec().name);
-        let mut problem = Problem::new(Code::Conflict, child.keyword.span(), message);
-        problem.notes.extend(site.trust.used_at.map(|at| (at, "its group is used here".to_owned())));
-        self.report(problem);
+        let mut diagnostic = RawDiagnostic::new(Code::Conflict, child.keyword.span(), message);
+        diagnostic.notes.extend(site.trust.used_at.map(|at| (at, "its group is used here".to_owned())));
+        self.report(diagnostic);
         false
     }
 
     fn check_use(&mut self, usage: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
         let found: Vec<_> =
             usage.words().map(|name| (name, self.resolve_name(Namespace::Section, name))).collect();
-        if found.iter().all(|(_, element)| element.is_some_and(|element| !element.damaged)) {
-            let params =
-                found.iter().filter_map(|(_, element)| *element).flat_map(|element| element.all(Kind::Param));
+        if found.iter().all(|(_, element)| element.is_some_and(|element| !element.has_errors)) {
+            let params = found
+                .iter()
+                .filter_map(|(_, element)| *element)
+                .flat_map(|element| element.all(ElementKind::Param));
             let params: Vec<_> = params.map(|param| param.name().as_str()).collect();
             for (key, _) in usage.pairs.iter().filter(|(key, _)| !params.contains(&key.as_str())) {
                 let message = format!("nothing used here has a param {}", quoted(key.as_str()));
-                let problem = Problem::new(Code::UnknownName, key.span(), message);
-                self.report_with_choices(problem, key.as_str(), "params", &params);
+                let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
+                self.report_with_choices(diagnostic, key.as_str(), "params", &params);
             }
         }
         // An unknown name may have been meant to hold the messages.
@@ -141,7 +158,7 @@ impl<'a> Checker<'a> {
     ) -> Option<NodeId> {
         let name = element.name().as_str();
         let at = usage.1.span();
-        if element.kind == Kind::Block && from.parent == ParentKind::Prompt {
+        if element.kind == ElementKind::Block && from.parent == ParentKind::Prompt {
             let help = format!("write `user {{ use {name} }}` or `system {{ use {name} }}`");
             let message = format!("the block `{name}` must be inside a message");
             self.error_with_help(Code::Conflict, at, message, help);
@@ -185,7 +202,7 @@ impl<'a> Checker<'a> {
         }
         site.groups.push(name.as_str());
         site.inherited.extend(site.scope.locals.iter().cloned());
-        let kind = if element.kind == Kind::Block { SectionKind::Block } else { SectionKind::Group };
+        let kind = if element.kind == ElementKind::Block { SectionKind::Block } else { SectionKind::Group };
         let section = Section { name: name.as_str().to_owned(), kind, params, ..Section::default() };
         self.check_section(element, section, site)
     }
@@ -239,7 +256,7 @@ impl<'a> Checker<'a> {
             }
         }
         // The lost part of a damaged element may have been a frame.
-        site.trust.framed |= !frames.is_empty() || element.damaged;
+        site.trust.framed |= !frames.is_empty() || element.has_errors;
         self.raise_floor(element, &mut site.trust);
         let own = self.trust_settings(element);
         let escaping = &mut site.trust.escaping;
@@ -250,9 +267,12 @@ impl<'a> Checker<'a> {
             LIMITS.iter().map(|(setting, _)| *setting).chain([&s::PRIORITY]).find_map(|s| element.key(s));
         site.cuttable_at = cut_at.or(site.cuttable_at);
         if let Some((at, outer)) = element.key(&s::UPDATE).zip(site.frozen_at) {
-            let problem =
-                Problem::new(Code::Conflict, at, "this is inside a group that has an `update` of its own");
-            self.report(problem.note(outer, "the group's text is kept as a whole"));
+            let diagnostic = RawDiagnostic::new(
+                Code::Conflict,
+                at,
+                "this is inside a group that has an `update` of its own",
+            );
+            self.report(diagnostic.note(outer, "the group's text is kept as a whole"));
         }
         site.frozen_at = site.frozen_at.or(element.key(&s::UPDATE));
         site.repeated |= section.each.is_some();

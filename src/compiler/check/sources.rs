@@ -14,9 +14,9 @@ use super::values::GlobalValue;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings as s;
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{
-    Argument, Driver, EscapePolicy, FanOut, Level, Lifetime, OnError, Policy, Source, Ttl, Type,
+    Argument, Driver, EscapePolicy, FanOut, FetchPolicy, Level, Lifetime, OnError, Source, Ttl, Type,
     from_serde_name,
 };
 use crate::runtime::suggest::quoted;
@@ -80,7 +80,7 @@ impl<'a> Checker<'a> {
         if repetition.when.is_some() {
             visible = visible.optional();
         }
-        let concurrency = element.child(Kind::Each).and_then(|each| each.number(&s::CONCURRENCY));
+        let concurrency = element.child(ElementKind::Each).and_then(|each| each.number(&s::CONCURRENCY));
         let each = repetition.each.zip(item).map(|(each, (name, ty))| FanOut {
             name,
             ty: ty.to_plan_type(),
@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
 
     fn check_item(&mut self, element: &Element, item: &Ty) {
         if let Some(items) =
-            element.child(Kind::Each).and_then(|each| each.value(&s::IN)).filter(|_| !item.is_key())
+            element.child(ElementKind::Each).and_then(|each| each.value(&s::IN)).filter(|_| !item.is_key())
         {
             let message =
                 format!("a source's items are the keys of its map, which cannot have type `{item}`");
@@ -143,9 +143,12 @@ impl<'a> Checker<'a> {
     /// Checks the `args`, and the pairs of an `ask`.
     fn add_arguments(&mut self, element: &'a Element, fetch: &mut FetchDraft) {
         let outside = fetch.scope.clone();
-        let each = element.child(Kind::Each).map(Element::name);
-        let plain = element.all(Kind::Args).flat_map(Element::words);
-        let pairs = element.all(Kind::Args).chain(element.child(Kind::Ask)).flat_map(|args| &args.pairs);
+        let each = element.child(ElementKind::Each).map(Element::name);
+        let plain = element.all(ElementKind::Args).flat_map(Element::words);
+        let pairs = element
+            .all(ElementKind::Args)
+            .chain(element.child(ElementKind::Ask))
+            .flat_map(|args| &args.pairs);
         let given = plain.map(|name| (name, None)).chain(pairs.map(|(name, value)| (name, Some(value))));
         for (name, value) in self.dedup_names(given, |(name, _)| name) {
             let checked = match value {
@@ -233,7 +236,7 @@ impl<'a> Checker<'a> {
         ty
     }
 
-    fn fetch_policy(&mut self, element: &Element) -> Policy {
+    fn fetch_policy(&mut self, element: &Element) -> FetchPolicy {
         let lifetime = |setting| match element.str(setting) {
             Some("forever") => Some(Lifetime::Forever),
             _ => element.millis(setting).map(Lifetime::Millis),
@@ -248,7 +251,7 @@ impl<'a> Checker<'a> {
             self.error(Code::InvalidValue, zero.span, "a `timeout` must be a millisecond or more");
         }
         self.check_source_effects(element);
-        Policy {
+        FetchPolicy {
             ttl,
             timeout: element.millis(&s::TIMEOUT).unwrap_or(DEFAULT_TIMEOUT_MILLIS),
             retry_after: element.millis(&s::RETRY_AFTER),

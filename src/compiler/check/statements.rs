@@ -16,7 +16,7 @@ use crate::compiler::limits::LOCAL_NAMES;
 use crate::compiler::syntax::Text;
 use crate::compiler::template::ast::{Expr, Loop, Name, Stmt};
 use crate::compiler::template::{self, TemplateError};
-use crate::plan::{Branch, Expression, ForLoop, Form, LocalId, Piece, Print, Statement, Step};
+use crate::plan::{Branch, EscapeStep, Expression, ForLoop, LocalId, Piece, Print, PrintForm, Statement};
 
 pub(super) type ParsedTemplate = (Vec<Stmt>, Vec<TemplateError>);
 
@@ -40,7 +40,7 @@ fn local_value(id: LocalId, ty: Ty, may_be_absent: bool, source: &str) -> TypedE
 
 impl TemplateLowering<'_, '_> {
     /// Adds a template whose values are escaped for `placement`.
-    pub fn push_template(&mut self, text: &Text, placement: &'static [Step]) {
+    pub fn push_template(&mut self, text: &Text, placement: &'static [EscapeStep]) {
         self.placement = placement;
         // One tag costs as much checking time, and as much room in the plan, as this many bytes of text.
         const TAG_BYTES: usize = 256;
@@ -106,7 +106,7 @@ impl TemplateLowering<'_, '_> {
     fn print(&mut self, expr: &Expr) {
         let value = self.expression(expr);
         let taint = self.printable(&value).map(|ty| ty.scalar_taint()).unwrap_or_default();
-        let (form, lowered) = value.last_filter.clone().unwrap_or((Form::Plain, value.expr.clone()));
+        let (form, lowered) = value.last_filter.clone().unwrap_or((PrintForm::Plain, value.expr.clone()));
         let source = self.snippet(&expr.at);
         let span = self.span(&expr.at);
         let piece = self.draft.template.pieces.len();
@@ -285,11 +285,11 @@ impl TemplateLowering<'_, '_> {
 
     fn include(&mut self, path: &Name) {
         let span = self.span(&path.at);
-        let (file, content) = match self.checker.files.named(&path.text, span) {
+        let (file, content) = match self.checker.files.load(&path.text, span) {
             Ok(found) => found,
-            Err(problem) => {
+            Err(diagnostic) => {
                 self.draft.has_gaps = true;
-                return self.checker.report(problem);
+                return self.checker.report(diagnostic);
             }
         };
         self.checker.mention_file(span, file, true);

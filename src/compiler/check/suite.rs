@@ -8,33 +8,33 @@ use serde_json::{Map, Value as Json};
 use super::Checker;
 use super::kdl_values::KdlValue;
 use super::names::Namespace;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::suite::{
-    Expectation, Fixture, SNAPSHOT_EXTENSION, SNAPSHOTS_EXTENSION, Subject, Suite, Test,
+    Expectation, ExpectationTarget, Fixture, SNAPSHOT_EXTENSION, SNAPSHOTS_EXTENSION, Test, TestSuite,
 };
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Driver, Node, Source};
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
 
 /// For each subject, the setting that expects it in the request and the setting that expects it absent.
-static PRESENCE: [(Subject, &Setting, &Setting); 3] = [
-    (Subject::Block, &s::SHOWS, &s::HIDES),
-    (Subject::Text, &s::CONTAINS, &s::LACKS),
-    (Subject::Tool, &s::OFFERS, &s::WITHHOLDS),
+static PRESENCE: [(ExpectationTarget, &Setting, &Setting); 3] = [
+    (ExpectationTarget::Block, &s::SHOWS, &s::HIDES),
+    (ExpectationTarget::Text, &s::CONTAINS, &s::LACKS),
+    (ExpectationTarget::Tool, &s::OFFERS, &s::WITHHOLDS),
 ];
 
 impl Checker<'_> {
     /// Checks the tests. This must run last, as it reads the plan.
-    pub(super) fn check_tests(&mut self) -> Suite {
-        let declared = self.declarations.elements.iter().filter(|element| element.kind == Kind::Test);
+    pub(super) fn check_tests(&mut self) -> TestSuite {
+        let declared = self.declarations.elements.iter().filter(|element| element.kind == ElementKind::Test);
         let declared = self.dedup_names(declared, |element| element.name());
         let tests: Vec<_> = declared.into_iter().map(|element| self.check_test(element)).collect();
         self.check_snapshots_are_apart(&tests);
         let sections = self.names.all(Namespace::Section).into_iter();
-        let blocks = sections.filter(|section| section.kind == Kind::Block);
-        Suite { tests, blocks: blocks.map(|block| block.name().as_str().to_owned()).collect() }
+        let blocks = sections.filter(|section| section.kind == ElementKind::Block);
+        TestSuite { tests, blocks: blocks.map(|block| block.name().as_str().to_owned()).collect() }
     }
 
     fn check_test(&mut self, element: &Element) -> Test {
@@ -43,7 +43,7 @@ impl Checker<'_> {
             Some(prompt) => {
                 self.resolve_name(Namespace::Prompt, prompt);
             }
-            None if element.damaged => {}
+            None if element.has_errors => {}
             None => {
                 let message = format!("test {} names no prompt", quoted(name.as_str()));
                 self.error_with_help(Code::Missing, name.span(), message, "add `prompt=NAME`");
@@ -62,7 +62,7 @@ impl Checker<'_> {
     }
 
     fn fixture(&mut self, path: &Text) -> Fixture {
-        let text = self.files.named(path.as_str(), path.span()).map(|(file, text)| {
+        let text = self.files.load(path.as_str(), path.span()).map(|(file, text)| {
             self.mention_fixture(path.span(), file, &text);
             text
         });
@@ -81,7 +81,7 @@ impl Checker<'_> {
     }
 
     fn set_values(&mut self, test: &Element) -> Map<String, Json> {
-        let sets = self.dedup_names(test.all(Kind::Set), |set| set.name());
+        let sets = self.dedup_names(test.all(ElementKind::Set), |set| set.name());
         let entry = |set: &Element| Some((set.name().as_str().to_owned(), self.set_value(set)?));
         sets.into_iter().filter_map(entry).collect()
     }
@@ -90,8 +90,8 @@ impl Checker<'_> {
         let name = set.name();
         let declared = self.resolve_name(Namespace::Value, name)?;
         let ty = match declared.kind {
-            Kind::Input => self.plan.inputs.get(name.as_str()).map(|input| input.ty.clone())?,
-            Kind::Source => self.plan.sources.get(name.as_str()).map(Source::visible_type)?,
+            ElementKind::Input => self.plan.inputs.get(name.as_str()).map(|input| input.ty.clone())?,
+            ElementKind::Source => self.plan.sources.get(name.as_str()).map(Source::visible_type)?,
             _ => {
                 let message =
                     format!("`{}` is a {}, so it cannot be set", name.as_str(), declared.keyword.as_str());
@@ -101,7 +101,7 @@ impl Checker<'_> {
         };
         let args = set.args.get(1..).unwrap_or_default();
         let value = KdlValue { name, args, pairs: &[], children: &set.data };
-        if set.damaged { None } else { self.decode_const(value, &ty) }
+        if set.has_errors { None } else { self.decode_const(value, &ty) }
     }
 
     fn unavailable_sources(&mut self, test: &Element) -> BTreeSet<String> {
@@ -109,9 +109,11 @@ impl Checker<'_> {
             let Some(declared) = self.resolve_name(Namespace::Value, name) else { continue };
             let driver = self.plan.sources.get(name.as_str()).map(|source| &source.driver);
             let (fault, help) = match driver {
-                _ if declared.kind != Kind::Source => ("is not a source", "only a source's fetch can fail"),
+                _ if declared.kind != ElementKind::Source => {
+                    ("is not a source", "only a source's fetch can fail")
+                }
                 Some(Driver::Value(_)) => ("is computed, not fetched", "name a source that it reads"),
-                _ if test.all(Kind::Set).any(|set| set.name().as_str() == name.as_str()) => {
+                _ if test.all(ElementKind::Set).any(|set| set.name().as_str() == name.as_str()) => {
                     ("is set in this test", "take away one of the two")
                 }
                 _ => continue,
@@ -132,20 +134,20 @@ impl Checker<'_> {
                     self.check_subject(subject, text);
                     if let Some(first) = wanted.get(text.as_str()).filter(|_| !is_present) {
                         let message = format!("{} cannot be both present and absent", quoted(text.as_str()));
-                        let problem = Problem::new(Code::Conflict, text.span(), message);
-                        self.report(problem.note(*first, format!("`{}` names it here", present.name)));
+                        let diagnostic = RawDiagnostic::new(Code::Conflict, text.span(), message);
+                        self.report(diagnostic.note(*first, format!("`{}` names it here", present.name)));
                     }
                     all.push((Expectation::Has(subject, text.as_str().to_owned(), is_present), text.span()));
                 }
             }
         }
-        if let Some(snapshot) = test.child(Kind::Snapshot) {
+        if let Some(snapshot) = test.child(ElementKind::Snapshot) {
             let path = snapshot_path(self.files.path(test.keyword.span().file), test.name().as_str());
             all.push((Expectation::Snapshot(path), snapshot.keyword.span()));
         }
         all.sort_by_key(|(_, at)| *at);
         if let Some(text) = test.text(&s::FAILS) {
-            self.check_subject(Subject::Text, text);
+            self.check_subject(ExpectationTarget::Text, text);
             if let Some((_, other)) = all.first() {
                 let help = "put what you expect of a request in another test";
                 let message = "a test that `fails` has no request to check";
@@ -156,21 +158,23 @@ impl Checker<'_> {
         all
     }
 
-    fn check_subject(&mut self, subject: Subject, text: &Text) {
+    fn check_subject(&mut self, subject: ExpectationTarget, text: &Text) {
         match subject {
-            Subject::Block => {
+            ExpectationTarget::Block => {
                 self.resolve_name(Namespace::Section, text);
             }
-            Subject::Text if text.as_str().is_empty() => {
+            ExpectationTarget::Text if text.as_str().is_empty() => {
                 let message = "an empty text is in every other, so it checks nothing";
                 self.error(Code::InvalidValue, text.span(), message);
             }
             // A tool that comes from data has no declaration.
-            Subject::Tool if !self.plan.nodes.iter().any(|node| matches!(node, Node::ToolsFrom(_))) => {
+            ExpectationTarget::Tool
+                if !self.plan.nodes.iter().any(|node| matches!(node, Node::ToolsFrom(_))) =>
+            {
                 self.resolve_name(Namespace::Tool, text);
             }
-            Subject::Tool => self.mention_of(Namespace::Tool, text.as_str(), text.inner()),
-            Subject::Text => {}
+            ExpectationTarget::Tool => self.mention_of(Namespace::Tool, text.as_str(), text.inner()),
+            ExpectationTarget::Text => {}
         }
     }
 
@@ -179,8 +183,8 @@ impl Checker<'_> {
         for (test, path) in tests.iter().filter_map(|test| Some((test, test.snapshot()?))) {
             if let Some(first) = owners.insert(path, test.at) {
                 let message = format!("two tests would share the snapshot {}", quoted(path));
-                let problem = Problem::new(Code::DuplicateName, test.at, message);
-                self.report(problem.note(first, "this is the other").help("change a word of its name"));
+                let diagnostic = RawDiagnostic::new(Code::DuplicateName, test.at, message);
+                self.report(diagnostic.note(first, "this is the other").help("change a word of its name"));
             }
         }
     }

@@ -10,9 +10,9 @@ use super::sections::UseSite;
 use super::taint::Taint;
 use super::trust::TrustContext;
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{DESCRIPTION, FROM, ONE_OF, SCHEMA, WHEN};
-use crate::compiler::syntax::{Element, Kind, Scalar, Text};
+use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{Expression, Node, NodeId, TemplateId, Tool, ToolParam, Type, is_tool_name};
 use crate::runtime::suggest::quoted;
 
@@ -54,15 +54,15 @@ impl OfferedTools {
 
 impl<'a> Checker<'a> {
     pub(super) fn check_tools(&mut self, element: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
-        if element.args.is_empty() && !element.has(&FROM) && !element.damaged {
+        if element.args.is_empty() && !element.has(&FROM) && !element.has_errors {
             let help = "write `tools NAME…` or `tools from=\"…\"`";
             self.error_with_help(Code::Missing, element.keyword.span(), "`tools` offers nothing", help);
         }
         // Text may depend on the tools on offer, so the tools cannot depend on whether text is cut.
         if let Some(at) = site.cuttable_at.or(site.fallback_at) {
-            let problem =
-                Problem::new(Code::Conflict, element.keyword.span(), "only `when` can leave tools out");
-            self.report(problem.note(at, "this would decide whether they are offered"));
+            let diagnostic =
+                RawDiagnostic::new(Code::Conflict, element.keyword.span(), "only `when` can leave tools out");
+            self.report(diagnostic.note(at, "this would decide whether they are offered"));
         }
         let start = self.pass.reads.len();
         let mut nodes = Vec::new();
@@ -87,8 +87,9 @@ impl<'a> Checker<'a> {
             return;
         };
         if !(first.is_conditional && offer.is_conditional) {
-            let problem = Problem::new(Code::DuplicateName, offer.at, format!("`{name}` is offered twice"));
-            self.report(problem.note(first.at, "it is first offered here"));
+            let diagnostic =
+                RawDiagnostic::new(Code::DuplicateName, offer.at, format!("`{name}` is offered twice"));
+            self.report(diagnostic.note(first.at, "it is first offered here"));
         }
         if !offer.is_conditional {
             self.pass.offers.named.insert(name.to_owned(), offer);
@@ -106,13 +107,13 @@ impl<'a> Checker<'a> {
         if self.names.retired.contains_key(name) {
             self.error(Code::Conflict, at, format!("`{name}` is both a tool and retired"));
         }
-        let params = self.dedup_names(element.all(Kind::ToolParam), |param| param.name());
+        let params = self.dedup_names(element.all(ElementKind::ToolParam), |param| param.name());
         match (params.is_empty(), element.key(&SCHEMA)) {
             (true, None) => {}
             (false, Some(schema)) => {
                 self.error(Code::Conflict, schema, "a tool has `param`s or a `schema`, not both")
             }
-            _ if element.has(&DESCRIPTION) || element.damaged => {}
+            _ if element.has(&DESCRIPTION) || element.has_errors => {}
             _ => self.error(Code::Missing, at, format!("tool `{name}` has parameters but no `description`")),
         }
         params
@@ -203,13 +204,13 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {
-        for problem in self.retired_names(text, within) {
-            self.report(problem);
+        for diagnostic in self.retired_names(text, within) {
+            self.report(diagnostic);
         }
     }
 
     /// A warning for each retired name that stands as a whole word in a stretch of the author's text.
-    pub(super) fn retired_names(&self, text: &Text, within: Range<usize>) -> Vec<Problem> {
+    pub(super) fn retired_names(&self, text: &Text, within: Range<usize>) -> Vec<RawDiagnostic> {
         let stretch = text.as_str().get(within.clone()).unwrap_or_default();
         let continues = |c: char| c.is_alphanumeric() || c == '_';
         let mut found = Vec::new();
@@ -221,9 +222,10 @@ impl<'a> Checker<'a> {
                 let after = after.strip_prefix('-').unwrap_or(after);
                 if !before.ends_with(continues) && !after.starts_with(continues) {
                     let span = text.span_of(within.start + start..within.start + start + name.len());
-                    let problem = Problem::new(Code::RetiredName, span, format!("`{name}` is retired"));
+                    let diagnostic =
+                        RawDiagnostic::new(Code::RetiredName, span, format!("`{name}` is retired"));
                     let help = "the model can no longer call it";
-                    found.push(problem.note(*retired_at, "it is retired here").help(help));
+                    found.push(diagnostic.note(*retired_at, "it is retired here").help(help));
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::Checker;
 use super::levels::add_once;
 use super::lowering::{PrintSite, SettingExpr};
 use super::taint::{Taint, TaintOrigin, TrustSettings};
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::plan::{EscapePolicy, Level, TemplateId};
 use crate::runtime::suggest::quoted;
 
@@ -48,8 +48,8 @@ impl Checker<'_> {
                 format!("{} is `{own}` text, below the `min-trust` of `{floor}`", quoted(&printed.source));
             let fixes =
                 "move it to another message, print only what is counted from it, or lower `min-trust`";
-            let problem = self.trust_error(Code::MinTrust, message, origin, printed, fixes);
-            self.report(problem.note(written, "the floor is set here"));
+            let diagnostic = self.trust_error(Code::MinTrust, message, origin, printed, fixes);
+            self.report(diagnostic.note(written, "the floor is set here"));
         } else if let Some(origin) = taint.origins().iter().find(|origin| self.needs_frame(origin.level))
             && !trust.framed
             && escape_policy.waiver.is_none()
@@ -58,10 +58,10 @@ impl Checker<'_> {
             let message = format!("{} is `{level}` text, printed outside any frame", quoted(&printed.source));
             let fixes = "frame it with `tag=`, `header=` or `fence=`; or state a higher `trust=` where it enters, \
                          if that is true; or waive the guard with `escape=none reason=\"…\"`";
-            let mut problem = self.trust_error(Code::Unframed, message, origin, printed, fixes);
+            let mut diagnostic = self.trust_error(Code::Unframed, message, origin, printed, fixes);
             let note = "it is used here, with no frame around it";
-            problem.notes.extend(trust.used_at.map(|at| (at, note.to_owned())));
-            self.report(problem);
+            diagnostic.notes.extend(trust.used_at.map(|at| (at, note.to_owned())));
+            self.report(diagnostic);
         }
         escape_policy
     }
@@ -103,10 +103,10 @@ impl Checker<'_> {
         origin: &TaintOrigin,
         printed: &PrintSite,
         fixes: &str,
-    ) -> Problem {
+    ) -> RawDiagnostic {
         // A long path is cut in the middle, since its ends say the most.
         const ENDS: usize = 4;
-        let mut problem = Problem::new(code, printed.span, message);
+        let mut diagnostic = RawDiagnostic::new(code, printed.span, message);
         let mut hops = origin.hops();
         if hops.len() > 2 * ENDS {
             hops.drain(ENDS..hops.len() - ENDS);
@@ -118,12 +118,12 @@ impl Checker<'_> {
                 Some(before) if before.level < hop.level => format!("{} can make it `{level}`", hop.what),
                 Some(_) => format!("it passes through {}", hop.what),
             };
-            problem = problem.note(hop.span, note);
+            diagnostic = diagnostic.note(hop.span, note);
         }
         for at in &printed.includes {
-            problem = problem.note(*at, "it is printed through this include");
+            diagnostic = diagnostic.note(*at, "it is printed through this include");
         }
         let path: Vec<_> = hops.iter().map(|hop| hop.what.as_str()).collect();
-        problem.help(format!("the text comes from {}; {fixes}", path.join(" → ")))
+        diagnostic.help(format!("the text comes from {}; {fixes}", path.join(" → ")))
     }
 }

@@ -10,9 +10,9 @@ use super::names::Namespace;
 use super::pass::{CheckPass, PassMode};
 use super::taint::{Taint, TaintStage};
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem, Span};
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{ENV, VOLATILE};
-use crate::compiler::syntax::{Element, Kind, Scalar, Text};
+use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{Const, Input, Level};
 use crate::runtime::suggest::quoted;
 
@@ -26,7 +26,7 @@ pub(super) struct GlobalValue {
     /// The length of the longest chain of sources that starts here.
     pub chain_length: usize,
     /// A const can hold no `allow`, so its warnings are reported where it is read.
-    pub warnings: Vec<Problem>,
+    pub warnings: Vec<RawDiagnostic>,
 }
 
 impl GlobalValue {
@@ -44,9 +44,9 @@ impl<'a> Checker<'a> {
         }
         let check = |this: &mut Self| {
             this.in_declaration(element, |this| match element.kind {
-                Kind::Source => this.check_source(element),
-                Kind::Input => this.declare_input(element),
-                Kind::Const => this.declare_const(element),
+                ElementKind::Source => this.check_source(element),
+                ElementKind::Input => this.declare_input(element),
+                ElementKind::Const => this.declare_const(element),
                 _ => this.declare_secret(element),
             })
         };
@@ -96,7 +96,7 @@ impl<'a> Checker<'a> {
         let args = element.args.get(2..).unwrap_or_default();
         let written = KdlValue { name: element.name(), args, pairs: &[], children: &element.data };
         let mut global = GlobalValue::new(self.untainted(&ty));
-        if let Some(value) = (!element.damaged).then(|| self.decode_const(written, &ty)).flatten() {
+        if let Some(value) = (!element.has_errors).then(|| self.decode_const(written, &ty)).flatten() {
             self.protect_strings(&value);
             self.plan.consts.insert(element.name().as_str().to_owned(), Const { ty, value });
         }
@@ -144,7 +144,7 @@ impl<'a> Checker<'a> {
                 let variable = self.env_variable(variable);
                 self.plan.secrets.insert(name.as_str().to_owned(), variable);
             }
-            None if element.damaged => {}
+            None if element.has_errors => {}
             None => {
                 let message = format!("secret `{}` does not say where it is kept", name.as_str());
                 self.error_with_help(Code::Missing, name.span(), message, "add `env=VARIABLE`");

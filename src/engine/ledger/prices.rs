@@ -41,7 +41,7 @@ impl Pricing {
 
     /// The bill, and the bill with no cache. Both or neither, so that their sums can be compared.
     pub fn bills(&self, usage: Usage) -> Option<(f64, f64)> {
-        let uncached = Usage { input: usage.prompt(), output: usage.output, ..Usage::default() };
+        let uncached = Usage { input: usage.prompt_tokens(), output: usage.output, ..Usage::default() };
         self.cost(usage).zip(self.cost(uncached))
     }
 

@@ -15,7 +15,7 @@ use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{BreakCause, PrefixReport, PrefixStatus};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Usage;
-use crate::runtime::providers::{CACHE_PARAMETERS, Caching};
+use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
 
 /// Every provider's longer lifetime is at least this, and its shorter one is less.
 const LONG_SECONDS: u64 = 3_600;
@@ -101,7 +101,7 @@ pub(super) struct RecordedRequest {
     #[serde(rename = "request")]
     pub snapshot: RequestSnapshot,
     pub usage: Usage,
-    pub caching: Caching,
+    pub caching: PromptCacheRules,
     #[serde(rename = "tariff")]
     pub pricing: Pricing,
     pub sent: u64,
@@ -120,8 +120,8 @@ impl RecordedRequest {
     pub fn new(snapshot: RequestSnapshot, reported: ReportedUsage, now: u64) -> Self {
         let ReportedUsage { usage, api, omits_lifetimes } = reported;
         let has_marks = snapshot.shape.segments.iter().any(|segment| segment.mark.is_some());
-        let caching = Caching::of(snapshot.model.api.or(api), &snapshot.model, has_marks);
-        let pricing = Pricing::of(&snapshot.model, usage.prompt());
+        let caching = PromptCacheRules::of(snapshot.model.api.or(api), &snapshot.model, has_marks);
+        let pricing = Pricing::of(&snapshot.model, usage.prompt_tokens());
         let mut request = Self { sent: snapshot.stamp.at, recorded: now, snapshot, usage, caching, pricing };
         let shortest = request.marks().iter().map(|mark| mark.seconds).min();
         if omits_lifetimes && !request.caching.is_automatic && shortest >= Some(LONG_SECONDS) {
@@ -169,8 +169,10 @@ impl RecordedRequest {
     pub fn cached_tokens(&self) -> u64 {
         let Usage { cache_read, cache_write, .. } = self.usage;
         match self.caching.is_automatic {
-            true if self.pricing.minimum.is_some_and(|minimum| self.usage.prompt() < minimum) => cache_read,
-            true => self.usage.prompt(),
+            true if self.pricing.minimum.is_some_and(|minimum| self.usage.prompt_tokens() < minimum) => {
+                cache_read
+            }
+            true => self.usage.prompt_tokens(),
             false => cache_read + cache_write,
         }
     }
@@ -179,7 +181,7 @@ impl RecordedRequest {
     pub fn tokens_in(&self, bytes: u64) -> u64 {
         let cached = self.cached_tokens();
         let marked = self.marked_len();
-        let tokens = if cached > 0 { cached } else { self.usage.prompt() };
+        let tokens = if cached > 0 { cached } else { self.usage.prompt_tokens() };
         let segments = if cached > 0 && marked > 0 { marked } else { self.segments().len() };
         (tokens as f64 * bytes as f64 / self.shape().bytes(segments).max(1) as f64).round() as u64
     }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::dependencies::{BlockDependencies, DependencyCollector};
-use crate::engine::trace::Trace;
+use crate::engine::trace::AssemblyTrace;
 use crate::plan::{NOW, NodeId, TOOLS};
 use crate::runtime::assemble::KnownValue;
-use crate::runtime::assemble::outline::{Extent, Origin, Span};
+use crate::runtime::assemble::origins::{MessageSpan, SpanExtent, SpanOrigin};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::message::{Message, Part, PartKind, Tool};
 use crate::runtime::providers;
@@ -90,7 +90,7 @@ impl ShapeSegment {
 }
 
 impl RequestShape {
-    pub fn new(assembly: &Assembly, trace: &Trace, keeps_text: bool) -> RequestShape {
+    pub fn new(assembly: &Assembly, trace: &AssemblyTrace, keeps_text: bool) -> RequestShape {
         let plan = &trace.program.plan;
         let collector = plan.prompts.get(&trace.prompt).map(|prompt| DependencyCollector::new(plan, prompt));
         let (dependencies, names) =
@@ -126,7 +126,7 @@ impl RequestShape {
     }
 }
 
-fn value_digest(trace: &Trace, name: &str) -> Option<Digest> {
+fn value_digest(trace: &AssemblyTrace, name: &str) -> Option<Digest> {
     let json = match trace.values.get(name) {
         _ if name == NOW => trace.now.to_string(),
         Some(KnownValue::Value(value)) => to_json(&value).unwrap_or_else(|_| format!("{value:?}")),
@@ -159,12 +159,12 @@ impl ShapeBuilder {
         self.mark(tool.cache.as_deref());
     }
 
-    fn message(&mut self, message: &Message, spans: &[Span]) {
+    fn message(&mut self, message: &Message, spans: &[MessageSpan]) {
         self.structure(message.role.name());
         // Anthropic counts a run of calls or of results as one block.
         let is_of_tool = |part: &Part| part.is_tool_call() || part.is_tool_result();
         let runs = message.content.chunk_by(|a, b| is_of_tool(a) && is_of_tool(b));
-        if let [Span { extent: Extent::Message, origin, .. }] = spans {
+        if let [MessageSpan { extent: SpanExtent::Message, origin, .. }] = spans {
             self.parts += runs.count() as u32;
             message.content.iter().for_each(|part| self.part(part));
             self.close(self.segment_origin(origin));
@@ -174,7 +174,7 @@ impl ShapeBuilder {
         self.content.reset();
         let mut spans = spans.iter().peekable();
         for (index, part) in message.content.iter().enumerate() {
-            let is_here = |span: &&Span| matches!(span.extent, Extent::Text { part, .. } | Extent::Part(part) if part == index);
+            let is_here = |span: &&MessageSpan| matches!(span.extent, SpanExtent::Text { part, .. } | SpanExtent::Part(part) if part == index);
             let here: Vec<_> = std::iter::from_fn(|| spans.next_if(is_here)).collect();
             self.parts += 1;
             match part.as_text() {
@@ -190,12 +190,13 @@ impl ShapeBuilder {
     }
 
     /// Hashes the actual text, which may not match the spans, since the host may have changed it.
-    fn text_part(&mut self, mut rest: &str, spans: &[&Span]) {
+    fn text_part(&mut self, mut rest: &str, spans: &[&MessageSpan]) {
         for span in spans {
-            let length = if let Extent::Text { range, .. } = &span.extent { range.len() } else { rest.len() };
+            let length =
+                if let SpanExtent::Text { range, .. } = &span.extent { range.len() } else { rest.len() };
             let Some((text, after)) = rest.split_at_checked(length) else { break };
             rest = after;
-            if span.origin == Origin::Separator {
+            if span.origin == SpanOrigin::Separator {
                 self.prefix_hasher.update(text.as_bytes());
                 self.bytes += text.len() as u64;
             } else {
@@ -209,15 +210,15 @@ impl ShapeBuilder {
         }
     }
 
-    fn segment_origin(&self, origin: &Origin) -> SegmentOrigin {
+    fn segment_origin(&self, origin: &SpanOrigin) -> SegmentOrigin {
         match origin {
-            Origin::Body(id) | Origin::Frame(id) => {
+            SpanOrigin::Body(id) | SpanOrigin::Frame(id) => {
                 self.names.get(id).cloned().map_or(SegmentOrigin::Other, SegmentOrigin::Block)
             }
-            Origin::History { index, .. } => SegmentOrigin::History(*index),
-            Origin::Update(name) => SegmentOrigin::Block(name.clone()),
-            Origin::Earlier => SegmentOrigin::Replay,
-            Origin::Separator | Origin::Attachment => SegmentOrigin::Other,
+            SpanOrigin::History { index, .. } => SegmentOrigin::History(*index),
+            SpanOrigin::Update(name) => SegmentOrigin::Block(name.clone()),
+            SpanOrigin::Earlier => SegmentOrigin::Replay,
+            SpanOrigin::Separator | SpanOrigin::Attachment => SegmentOrigin::Other,
         }
     }
 

@@ -13,7 +13,7 @@ use super::keys::{cache_key, combine};
 use super::single_flight::{FetchTask, Flight, timed_out};
 use super::{FetchTiming, Hash, Lineage, SharedValue, SourceContext};
 use crate::engine::executor::boxed;
-use crate::plan::{Lifetime, Policy, Ttl};
+use crate::plan::{FetchPolicy, Lifetime, Ttl};
 use crate::runtime::assembly::SourceStatus;
 use crate::runtime::error::Error;
 
@@ -75,7 +75,7 @@ impl StaleValue {
 #[derive(Clone)]
 pub(super) struct PendingFetch {
     pub call: DriverCall,
-    pub policy: Policy,
+    pub policy: FetchPolicy,
     pub run_key: Hash,
     pub version: Option<Hash>,
     /// The merged lineage of the sources that the arguments and the version read.

@@ -104,7 +104,7 @@ impl Resolver<'_> {
         let mut pending = vec![source];
         let mut seen = HashSet::new();
         while let Some(source) = pending.pop() {
-            let Some(prompt) = source.asked(plan) else { continue };
+            let Some(prompt) = source.asked_prompt(plan) else { continue };
             for name in plan.reach(&prompt.reads, |name| is_bound(name) || self.given.contains_key(name)) {
                 let read = plan.sources.get(name).filter(|_| !is_bound(name) && seen.insert(name));
                 match self.given.get(name) {

@@ -138,7 +138,7 @@ impl Resolver<'_> {
         source: &Source,
         error: Error,
     ) -> Result<Option<Arc<SharedValue>>, Error> {
-        let error = error.within(ErrorKind::Source, format!("{what} failed"));
+        let error = error.with_context(ErrorKind::Source, format!("{what} failed"));
         if source.policy.on_error == OnError::Fail {
             return Err(error);
         }

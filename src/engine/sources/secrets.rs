@@ -120,7 +120,7 @@ impl Secrets {
 
     pub fn redact_error(&self, error: Error) -> Error {
         let message = self.redact_message(&error.to_string());
-        error.reworded(message)
+        error.with_message(message)
     }
 
     /// Redacts each string and key. Returns the variable of a secret that was there.

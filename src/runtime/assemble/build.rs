@@ -16,7 +16,7 @@ use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::limits::{HISTORY_ITEMS, PROMPT_BYTES};
-use crate::runtime::message::{Form, Message, Part, PartKind, Role, TokenCountable};
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, TokenCountable};
 use crate::runtime::providers;
 
 pub(super) fn build<'a>(
@@ -150,14 +150,14 @@ fn durable_message(role: Speaker, pieces: &[LayoutPiece<'_, '_>]) -> Message {
     // Frames and separators go with the block after them, unless the text ends first.
     let mut parts = Vec::<Part>::new();
     let mut pending = String::new();
-    let mut form = Form::Any;
+    let mut form = ContentForm::Any;
     for piece in pieces {
         pending.push_str(piece.text().unwrap_or_default());
         if let LayoutPiece::Media(..) | LayoutPiece::Mark(_) | LayoutPiece::Close = piece
             && let Some(Part { kind: PartKind::Rendered { text, .. }, .. }) = parts.last_mut()
         {
             text.push_str(&std::mem::take(&mut pending));
-            form = if matches!(piece, LayoutPiece::Mark(_)) { Form::Apart } else { Form::Any };
+            form = if matches!(piece, LayoutPiece::Mark(_)) { ContentForm::Apart } else { ContentForm::Any };
         }
         match piece {
             LayoutPiece::Text(_, TextProducer::Body(instance)) => {

@@ -16,7 +16,7 @@ use crate::plan::{History, Node, NodeId, Section, SectionKind, TemplateId};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::FrozenBlock;
 use crate::runtime::error::Error;
-use crate::runtime::guard::{End, is_line_break};
+use crate::runtime::guard::{TextEnd, is_line_break};
 use crate::runtime::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
 use crate::runtime::template::ValueExt;
 
@@ -42,7 +42,7 @@ type Absence = (BlockStatus, StatusReason);
 pub(super) struct Inherited<'a> {
     separator: &'a str,
     /// The kind of text that follows the node, which the guard must know.
-    end: End,
+    end: TextEnd,
     must_render: bool,
     /// Whether an `otherwise` depends on the node's outcome.
     has_fallback: bool,
@@ -66,7 +66,7 @@ pub(super) struct Expander<'a> {
 impl Inherited<'_> {
     /// The settings for a node that the separator follows, unless the node `is_last`.
     fn before_separator(self, is_last: bool) -> Self {
-        let end = if self.separator.starts_with(is_line_break) { End::Line } else { End::Open };
+        let end = if self.separator.starts_with(is_line_break) { TextEnd::Line } else { TextEnd::Open };
         if is_last { self } else { Inherited { end, ..self } }
     }
 }
@@ -95,7 +95,7 @@ impl<'a> Expander<'a> {
         let separator = self.context.job.prompt.separator.as_deref().unwrap_or(BLANK_LINE);
         let mut items = Vec::new();
         let must_render = self.mode == ExpandMode::Render;
-        let inherited = Inherited { separator, end: End::Line, must_render, has_fallback: false };
+        let inherited = Inherited { separator, end: TextEnd::Line, must_render, has_fallback: false };
         self.nodes(nodes, inherited, &mut items)?;
         Ok(items)
     }
@@ -174,7 +174,7 @@ impl<'a> Expander<'a> {
         for mut media in std::iter::once(&value).chain(&*value.items()).filter_map(ValueExt::media).cloned() {
             let strings = media.text_mut().map(|text| (escape_policy, text)).collect();
             guard_strings(&self.context.job.program.guard, strings)?;
-            self.count_bytes(media.bytes())?;
+            self.count_bytes(media.byte_len())?;
             out.push(TreeItem::Media(Box::new(media), escape_policy.level));
         }
         Ok(())
@@ -339,7 +339,7 @@ impl<'a> Expander<'a> {
         out: &mut Vec<TreeItem<'a>>,
     ) -> Result<Option<Absence>, EvalStop> {
         if matches!(section.kind, SectionKind::Message { .. }) {
-            inherited.end = End::Line;
+            inherited.end = TextEnd::Line;
         }
         let values = match self.context.require(node) {
             Err(EvalStop::Missing) => None,
@@ -348,7 +348,7 @@ impl<'a> Expander<'a> {
         let separator = section.separator.as_deref().unwrap_or(inherited.separator);
         let mut instance = SectionInstance::new((node, section), self.count_instance()?, separator);
         // A delimiter that a custom frame's `close` completes is found later, when the pieces are joined.
-        let end = if section.frame.is_some() { End::Line } else { inherited.end };
+        let end = if section.frame.is_some() { TextEnd::Line } else { inherited.end };
         self.nodes(&section.items, Inherited { separator, end, ..inherited }, &mut instance.items)?;
         let values = values.ok_or(EvalStop::Missing)?;
         if inherited.must_render {

@@ -9,13 +9,13 @@ use super::tree::{RenderedFrame, SectionForm};
 use crate::plan::{Limit, Overflow, Section};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::guard::{End, TaintedText};
+use crate::runtime::guard::{TaintedText, TextEnd};
 
 pub(super) struct BodyFitter<'f, 'a> {
     pub job: AssemblyJob<'a>,
     pub section: &'a Section,
     pub frame: &'f RenderedFrame<'a>,
-    pub end: End,
+    pub end: TextEnd,
 }
 
 pub(super) fn overflow_error((limit, size): (Limit, usize)) -> Error {

@@ -13,11 +13,13 @@ use super::expand::{BLANK_LINE, ExpandMode, Expander};
 use super::layout::{Layout, LayoutPiece, text_of};
 use super::origins::{DetachedOwner, DetachedText};
 use super::print::guard_strings;
-use crate::plan::{Accepted, EscapePolicy, History, Level, NodeId, Unit};
+use crate::plan::{AcceptedBlock, EscapePolicy, History, Level, NodeId, Unit};
 use crate::runtime::conversation::{Fingerprint, StoredBlocks};
 use crate::runtime::error::Error;
-use crate::runtime::guard::{Guard, Note};
-use crate::runtime::message::{Form, Message, MessageList, Part, PartKind, Role, TextOrigin, TokenCountable};
+use crate::runtime::guard::{Guard, ProvenanceNote};
+use crate::runtime::message::{
+    ContentForm, Message, MessageList, Part, PartKind, Role, TextOrigin, TokenCountable,
+};
 use crate::runtime::providers;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt, validate_input};
@@ -66,7 +68,7 @@ pub(super) fn counted_bytes(message: &Message) -> usize {
     let mut bytes = PART_BYTES * (1 + message.content.len());
     message.for_each_counted(&mut |counted| match counted {
         TokenCountable::Text(text) => bytes += text.len(),
-        TokenCountable::Media(media) => bytes += media.bytes(),
+        TokenCountable::Media(media) => bytes += media.byte_len(),
     });
     bytes
 }
@@ -77,7 +79,7 @@ fn guard_message(
     user_text: &EscapePolicy,
     tool_results: &EscapePolicy,
 ) -> Result<(), Error> {
-    let strings = message.foreign_text_mut().into_iter().map(|(origin, text)| match origin {
+    let strings = message.untrusted_text_mut().into_iter().map(|(origin, text)| match origin {
         TextOrigin::User => (user_text, text),
         TextOrigin::ToolResult => (tool_results, text),
     });
@@ -88,16 +90,20 @@ impl<'a> HistoryReplay<'a> {
     pub fn new(job: AssemblyJob<'a>, node: NodeId, spec: &'a History, value: Value) -> Result<Self, Error> {
         let name = job.program.template(spec.messages)?.source().unwrap_or("history");
         let messages = value.messages().unwrap_or(MessageList::EMPTY);
-        providers::check_pairs(name, messages.outlines()).map_err(Error::data)?;
-        let preamble = messages.outlines().take_while(|message| message.role == Role::System).count();
+        providers::check_tool_pairs(name, messages.skeletons()).map_err(Error::data)?;
+        let preamble = messages.skeletons().take_while(|message| message.role == Role::System).count();
         let starts_turn = |(index, message): (usize, &Message)| {
             (index == preamble || (message.role == Role::User && !message.has_tool_result())).then_some(index)
         };
-        let turns = messages.outlines().enumerate().skip(preamble).filter_map(starts_turn).collect();
+        let turns = messages.skeletons().enumerate().skip(preamble).filter_map(starts_turn).collect();
         let prepared = (0..messages.len()).map(|_| OnceCell::new()).collect();
         let replay =
             HistoryReplay { job, node, spec, name, value, preamble, turns, prepared, spent: Cell::default() };
-        replay.list().outlines().enumerate().try_for_each(|(index, message)| replay.check(index, message))?;
+        replay
+            .list()
+            .skeletons()
+            .enumerate()
+            .try_for_each(|(index, message)| replay.check(index, message))?;
         Ok(replay)
     }
 
@@ -126,7 +132,7 @@ impl<'a> HistoryReplay<'a> {
         }
     }
 
-    fn accepted(&self, index: usize, block: &str) -> Result<&'a Accepted, Error> {
+    fn accepted(&self, index: usize, block: &str) -> Result<&'a AcceptedBlock, Error> {
         self.spec.accepts.get(block).ok_or_else(|| {
             let name = self.name;
             let block = quoted(block);
@@ -175,7 +181,7 @@ impl<'a> HistoryReplay<'a> {
     /// The number of messages and parts that are left without the oldest `dropped_turns`.
     pub fn kept_items(&self, dropped_turns: usize) -> usize {
         let [preamble, rest] = self.kept_ranges(dropped_turns);
-        let messages = self.list().outlines().enumerate();
+        let messages = self.list().skeletons().enumerate();
         let kept = messages.filter(|(index, _)| preamble.contains(index) || rest.contains(index));
         // The skeleton of a plain message leaves out its one part.
         kept.map(|(_, message)| 1 + message.content.len().max(1)).sum()
@@ -239,7 +245,7 @@ impl<'a> HistoryReplay<'a> {
         if message.has_tool_result() {
             level = level.max(spec.tool_results.level);
         }
-        let strings = message.foreign_text_mut().into_iter().map(|(origin, text)| {
+        let strings = message.untrusted_text_mut().into_iter().map(|(origin, text)| {
             let (present, escape_policy) = match origin {
                 TextOrigin::User => (&spec.user_text, rules.user_text),
                 TextOrigin::ToolResult => (&spec.tool_results, rules.tool_results),
@@ -253,7 +259,7 @@ impl<'a> HistoryReplay<'a> {
         if message.content.iter().any(is_stored) {
             message.content = self.stored_parts(message.content, rules.blocks, &mut prepared)?;
             // The message takes the form of the prompt's own messages, as when it was first sent.
-            message.native.form = Form::Any;
+            message.native.form = ContentForm::Any;
             if message.content.is_empty() {
                 return Ok(prepared);
             }
@@ -272,7 +278,7 @@ impl<'a> HistoryReplay<'a> {
         let mut follows_rendered = false;
         for (place, part) in parts.into_iter().enumerate() {
             let is_rendered = matches!(part.kind, PartKind::Rendered { .. });
-            let continues = follows_rendered && is_rendered && part.native.form != Form::Apart;
+            let continues = follows_rendered && is_rendered && part.native.form != ContentForm::Apart;
             follows_rendered = is_rendered;
             let (block, text) = match &part.kind {
                 PartKind::Rendered { name, text } => (name, text.clone()),
@@ -307,7 +313,13 @@ impl<'a> HistoryReplay<'a> {
         Ok(out)
     }
 
-    fn record_detached(&self, prepared: &mut PreparedMessage, part: usize, text: &str, notes: &[Note]) {
+    fn record_detached(
+        &self,
+        prepared: &mut PreparedMessage,
+        part: usize,
+        text: &str,
+        notes: &[ProvenanceNote],
+    ) {
         if self.job.is_detailed {
             let owner = DetachedOwner::Stored { history: self.node, index: prepared.index, part };
             prepared.detached.push(DetachedText { owner, text: text.to_owned(), notes: notes.to_vec() });

@@ -13,7 +13,7 @@ use super::tree::{SectionForm, SectionInstance, TreeItem, visit};
 use crate::plan::{Level, Overflow, Section, SectionKind, Speaker};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::Error;
-use crate::runtime::guard::{End, is_line_break};
+use crate::runtime::guard::{TextEnd, is_line_break};
 use crate::runtime::limits::PROMPT_BYTES;
 use crate::runtime::message::{Media, Tool};
 
@@ -239,7 +239,7 @@ impl<'a> Layout<'_, 'a> {
             instance.frame.as_ref().and_then(|frame| frame.around(own.iter().filter_map(LayoutPiece::text)));
         if let Some(((first, last), [open, close])) = ends.zip(frame) {
             for (at, mut edge) in [(last + 1, close), (first, open)] {
-                self.job.program.guard.neutralise(&mut edge.to_mut().text, End::Line)?;
+                self.job.program.guard.neutralise(&mut edge.to_mut().text, TextEnd::Line)?;
                 pieces.insert(start + at, LayoutPiece::Text(edge, TextProducer::Frame(instance)));
             }
         }

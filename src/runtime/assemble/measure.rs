@@ -10,7 +10,7 @@ const ESTIMATED_ENVELOPE: usize = 8;
 
 /// A flat guess at media's tokens, which no counter can see into: a large image, or a few dense pages.
 fn media_tokens(media: &Media) -> usize {
-    if media.is_image() { 2_000 } else { 10_000.max(media.bytes() / 10) }
+    if media.is_image() { 2_000 } else { 10_000.max(media.byte_len() / 10) }
 }
 
 impl AssemblyJob<'_> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::plan::{Level, NodeId, TemplateId};
 use crate::runtime::conversation::PlacedMark;
-use crate::runtime::guard::Note;
+use crate::runtime::guard::ProvenanceNote;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OriginMap {
@@ -25,7 +25,7 @@ pub(crate) struct OriginMap {
 pub(crate) struct DetachedText {
     pub owner: DetachedOwner,
     pub text: String,
-    pub notes: Vec<Note>,
+    pub notes: Vec<ProvenanceNote>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ pub(crate) struct MessageSpan {
     /// The lowest trust level in the span.
     pub level: Level,
     /// In a detailed assembly, the template pieces in the span, with offsets from its start.
-    pub notes: Vec<Note>,
+    pub notes: Vec<ProvenanceNote>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use super::program::{Program, damaged};
-use crate::plan::{EscapePolicy, Form, Level, Piece, Print, Step, TemplateId};
+use crate::plan::{EscapePolicy, EscapeStep, Level, Piece, Print, PrintForm, TemplateId};
 use crate::runtime::error::Error;
-use crate::runtime::guard::{self, Encoding, End, Guard, Note, TaintedText, TooLarge, Unguardable};
+use crate::runtime::guard::{
+    self, Guard, ProvenanceNote, TaintedText, TextEnd, TooLarge, Unguardable, ValueEncoding,
+};
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{EmittedPiece, Value, ValueExt, write_json};
@@ -25,7 +27,7 @@ impl RenderedText {
         rendered
     }
 
-    fn push(&mut self, escape_policy: &EscapePolicy, text: &str, encoding: Encoding) {
+    fn push(&mut self, escape_policy: &EscapePolicy, text: &str, encoding: ValueEncoding) {
         if !text.is_empty() {
             self.level = self.level.max(escape_policy.level);
         }
@@ -99,13 +101,13 @@ impl Program {
             match piece {
                 Piece::Text(text) => out.text.push_trusted(text),
                 Piece::Print(print) => match value.as_str().filter(|_| print.is_unchanged()) {
-                    Some(text) => out.push(&print.escape_policy, text, Encoding::Text),
+                    Some(text) => out.push(&print.escape_policy, text, ValueEncoding::Text),
                     None => {
                         // JSON that is escaped for its placement is no longer JSON.
-                        let is_json = print.form == Form::Json && print.placement.is_empty();
-                        let encoding = if is_json { Encoding::Json } else { Encoding::Text };
+                        let is_json = print.form == PrintForm::Json && print.placement.is_empty();
+                        let encoding = if is_json { ValueEncoding::Json } else { ValueEncoding::Text };
                         let text = printed(print, value)?;
-                        let placed = guard::apply(&print.placement, &text)?;
+                        let placed = guard::apply_rules(&print.placement, &text)?;
                         out.push(&print.escape_policy, &placed, encoding);
                     }
                 },
@@ -118,7 +120,12 @@ impl Program {
                     Piece::Text(_) => None,
                     Piece::Print(print) => Some(unescaped(print, value)?),
                 };
-                out.text.note(Note { range: start..out.text.len(), template: id, piece: *index, unescaped });
+                out.text.note(ProvenanceNote {
+                    range: start..out.text.len(),
+                    template: id,
+                    piece: *index,
+                    unescaped,
+                });
             }
         }
         Ok(out)
@@ -134,7 +141,7 @@ impl Program {
                 Piece::Print(print) => DriverSegment {
                     text: unescaped(print, value)?,
                     is_data: print.escape_policy.level.is_guarded(),
-                    is_json: print.form == Form::Json,
+                    is_json: print.form == PrintForm::Json,
                 },
             };
             bytes += segment.text.len();
@@ -152,8 +159,8 @@ pub(super) fn guard_strings(guard: &Guard, strings: Vec<(&EscapePolicy, &mut Str
     let mut parts = Vec::with_capacity(strings.len());
     for (escape_policy, text) in &strings {
         let mut part = RenderedText::default();
-        part.push(escape_policy, &escape(escape_policy, Cow::Borrowed(text))?, Encoding::Text);
-        guard.neutralise(&mut part.text, End::Line)?;
+        part.push(escape_policy, &escape(escape_policy, Cow::Borrowed(text))?, ValueEncoding::Text);
+        guard.neutralise(&mut part.text, TextEnd::Line)?;
         parts.push(part.text);
     }
     if parts.len() > 1 {
@@ -167,11 +174,14 @@ fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
     let text = |value| text_of(print, value);
     let operands = value.downcast_object_ref::<Vec<Value>>().map(Vec::as_slice);
     match (print.form, operands) {
-        (Form::Json, Some([value, indent])) => json(&print.escape_policy, value, indent).map(Cow::Owned),
-        (Form::Join | Form::JoinWithData, Some([items, separator])) => {
+        (PrintForm::Json, Some([value, indent])) => json(&print.escape_policy, value, indent).map(Cow::Owned),
+        (PrintForm::Join | PrintForm::JoinWithData, Some([items, separator])) => {
             let separator = text(separator)?;
-            let separator =
-                if print.form == Form::Join { separator } else { escape(&print.escape_policy, separator)? };
+            let separator = if print.form == PrintForm::Join {
+                separator
+            } else {
+                escape(&print.escape_policy, separator)?
+            };
             joined(print, items, &separator).map(Cow::Owned)
         }
         _ => escape(&print.escape_policy, text(value)?),
@@ -193,8 +203,9 @@ fn escape<'t>(escape_policy: &EscapePolicy, text: Cow<'t, str>) -> Result<Cow<'t
         return Ok(text);
     }
     // Tag characters go first, or one could split the very text that a rule looks for.
-    let visible = if escape_policy.is_guarded() { guard::strip_tags(&text) } else { Cow::Borrowed(&*text) };
-    let escaped = guard::apply(&escape_policy.rules, &visible)?;
+    let visible =
+        if escape_policy.is_guarded() { guard::strip_tag_characters(&text) } else { Cow::Borrowed(&*text) };
+    let escaped = guard::apply_rules(&escape_policy.rules, &visible)?;
     if escaped == text { Ok(text) } else { Ok(Cow::Owned(escaped.into_owned())) }
 }
 
@@ -215,12 +226,12 @@ fn joined(print: &Print, items: &Value, separator: &str) -> Result<String, Error
 fn json(escape_policy: &EscapePolicy, value: &Value, indent: &Value) -> Result<String, Error> {
     // `lt` writes a JSON escape, so it goes after the quoting, and the JSON still parses to the same value.
     let (late, early): (Vec<_>, Vec<_>) =
-        escape_policy.rules.iter().cloned().partition(|step| *step == Step::Lt);
+        escape_policy.rules.iter().cloned().partition(|step| *step == EscapeStep::Lt);
     let early = EscapePolicy { rules: early, ..escape_policy.clone() };
     let write = |text: &str, out: &mut String| {
         let escaped = escape(&early, Cow::Borrowed(text)).map_err(|error| error.to_string())?;
         let literal = serde_json::Value::from(escaped).to_string();
-        out.push_str(&guard::apply(&late, &literal).map_err(|_| too_large().to_string())?);
+        out.push_str(&guard::apply_rules(&late, &literal).map_err(|_| too_large().to_string())?);
         Ok(())
     };
     let strings = if escape_policy.rules.is_empty() { None } else { Some(&write as _) };

@@ -88,7 +88,7 @@ impl Program {
         let mut read_by_sources = HashSet::default();
         for source in plan.sources.values() {
             read_by_sources.extend(&source.reads);
-            read_by_sources.extend(source.asked(&plan).into_iter().flat_map(|prompt| &prompt.reads));
+            read_by_sources.extend(source.asked_prompt(&plan).into_iter().flat_map(|prompt| &prompt.reads));
         }
         let sources = plan.sources.iter().map(|(name, source)| {
             let digest = blake3::hash(source.fingerprint.as_bytes());

@@ -11,7 +11,7 @@ use super::tree::{RenderedFrame, RenderedSection, SectionInstance, TreeItem};
 use crate::plan::{Frame, Section, TemplateId};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::Error;
-use crate::runtime::guard::End;
+use crate::runtime::guard::TextEnd;
 use crate::runtime::template::{Value, ValueExt, to_json_value};
 
 impl<'a> Expander<'a> {
@@ -20,7 +20,7 @@ impl<'a> Expander<'a> {
         &mut self,
         instance: &mut SectionInstance<'a>,
         values: ReadValues,
-        end: End,
+        end: TextEnd,
     ) -> Result<Arc<RenderedSection>, EvalStop> {
         if instance.section.body.is_none() || self.context.job.is_detailed {
             return self.render(instance, end).map(Arc::new);
@@ -37,7 +37,11 @@ impl<'a> Expander<'a> {
     }
 
     /// Renders an instance. An empty section's frame is not evaluated, so a header may rely on a first item.
-    fn render(&mut self, instance: &mut SectionInstance<'a>, end: End) -> Result<RenderedSection, EvalStop> {
+    fn render(
+        &mut self,
+        instance: &mut SectionInstance<'a>,
+        end: TextEnd,
+    ) -> Result<RenderedSection, EvalStop> {
         let section = instance.section;
         let body = section.body.map(|body| self.body(section, body)).transpose()?;
         let has_no_items = !instance.items.iter().any(TreeItem::has_content);

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 use super::context::ReadValues;
 use super::tree::RenderedSection;
 use crate::plan::NodeId;
-use crate::runtime::guard::End;
-use crate::runtime::template::{Value, are_same};
+use crate::runtime::guard::TextEnd;
+use crate::runtime::template::{Value, render_alike};
 
 /// Threads beyond this many share shards.
 const SHARDS: usize = 16;
@@ -55,7 +55,7 @@ pub(super) struct RenderKey(pub NodeId, pub usize);
 
 pub(super) struct CachedRender {
     values: ReadValues,
-    end: End,
+    end: TextEnd,
     generation: u64,
     pub texts: Arc<RenderedSection>,
     /// The steps that rendering took. Each reuse is charged them, so that a limit does not depend on earlier requests.
@@ -67,9 +67,9 @@ impl RenderShard {
         self.entries.len()
     }
 
-    pub fn get(&mut self, key: RenderKey, values: &[Value], end: End) -> Option<&CachedRender> {
+    pub fn get(&mut self, key: RenderKey, values: &[Value], end: TextEnd) -> Option<&CachedRender> {
         let entry = self.entries.get_mut(&key);
-        let entry = entry.filter(|entry| entry.end == end && are_same(&entry.values, values))?;
+        let entry = entry.filter(|entry| entry.end == end && render_alike(&entry.values, values))?;
         entry.generation = self.generation;
         self.bytes += entry.texts.bytes();
         Some(entry)
@@ -79,7 +79,7 @@ impl RenderShard {
         &mut self,
         key: RenderKey,
         values: ReadValues,
-        end: End,
+        end: TextEnd,
         texts: Arc<RenderedSection>,
         steps: u64,
     ) {

@@ -12,7 +12,7 @@ use crate::plan::{
     self, EscapePolicy, Level, Node, SchemaWriter, Section, SectionKind, TemplateId, is_tool_name,
 };
 use crate::runtime::error::Error;
-use crate::runtime::guard::{End, Note};
+use crate::runtime::guard::{ProvenanceNote, TextEnd};
 use crate::runtime::message::Tool;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt, to_json_value};
@@ -29,8 +29,8 @@ pub(super) fn names(items: &[TreeItem<'_>]) -> Value {
 }
 
 /// Pairs `text` with a note that attributes all of it to one expression.
-fn with_note(template: TemplateId, unescaped: String, text: String) -> (String, Vec<Note>) {
-    let note = Note { range: 0..text.len(), template, piece: 0, unescaped: Some(unescaped) };
+fn with_note(template: TemplateId, unescaped: String, text: String) -> (String, Vec<ProvenanceNote>) {
+    let note = ProvenanceNote { range: 0..text.len(), template, piece: 0, unescaped: Some(unescaped) };
     (text, vec![note])
 }
 
@@ -110,14 +110,14 @@ impl<'a> Expander<'a> {
     ) -> Result<String, EvalStop> {
         let mut rendered = self.context.render(template)?;
         rendered.text.trim();
-        self.context.job.program.guard.neutralise(&mut rendered.text, End::Line).map_err(Error::from)?;
+        self.context.job.program.guard.neutralise(&mut rendered.text, TextEnd::Line).map_err(Error::from)?;
         self.count_bytes(rendered.text.len())?;
         *level = rendered.level.max(*level);
         self.record_detached(tool, || (rendered.text.as_str().to_owned(), rendered.text.notes().to_vec()));
         Ok(rendered.text.into_string())
     }
 
-    fn record_detached(&mut self, tool: &str, written: impl FnOnce() -> (String, Vec<Note>)) {
+    fn record_detached(&mut self, tool: &str, written: impl FnOnce() -> (String, Vec<ProvenanceNote>)) {
         if self.context.job.is_detailed {
             let (text, notes) = written();
             let owner = DetachedOwner::Tool(tool.to_owned());

@@ -10,7 +10,7 @@ use super::print::RenderedText;
 use crate::plan::{Level, NodeId, Section};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::FrozenBlock;
-use crate::runtime::guard::most_backticks;
+use crate::runtime::guard::longest_backtick_run;
 use crate::runtime::message::{Media, Tool};
 
 pub(super) enum TreeItem<'a> {
@@ -78,7 +78,7 @@ impl RenderedFrame<'_> {
             RenderedFrame::None => None,
             RenderedFrame::Around(open, close) => Some([open, close].map(Cow::Borrowed)),
             RenderedFrame::Fence(language) => {
-                let fence = "`".repeat(most_backticks(body).max(2) + 1);
+                let fence = "`".repeat(longest_backtick_run(body).max(2) + 1);
                 Some([fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))])
             }
         }

@@ -114,8 +114,9 @@ impl MessageWriter {
     /// A mark on the last part in the first `end` messages that accepts one, or else on the last tool.
     pub fn find_mark(&self, end: usize, tools: &[Tool], seconds: u64) -> Option<PlacedMark> {
         let mut messages = self.messages.iter().enumerate().take(end).rev();
-        let part = messages
-            .find_map(|(at, message)| Some((Some(at), message.content.iter().rposition(Part::takes_mark)?)));
+        let part = messages.find_map(|(at, message)| {
+            Some((Some(at), message.content.iter().rposition(Part::accepts_cache_mark)?))
+        });
         let (message, index) = part.or(tools.len().checked_sub(1).map(|last| (None, last)))?;
         Some(PlacedMark { message, index, lifetime: seconds.try_into().unwrap_or(MarkSeconds::MAX) })
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Delimiters, Speaker, Step, is_default};
+use crate::plan::{Delimiters, EscapeStep, Speaker, is_default};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::Media;
 
@@ -122,7 +122,7 @@ pub(crate) struct HistoryEscaping {
 #[serde(deny_unknown_fields)]
 pub(crate) struct TextEscaping {
     pub is_guarded: bool,
-    pub rules: Vec<Step>,
+    pub rules: Vec<EscapeStep>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::confusables::is_line_break;
-use crate::plan::Key;
+use crate::plan::ProtectedKey;
 
 /// The placeholder for a printed value: a noncharacter, which no author has a use for.
 const VALUE: &str = "\u{FFFF}";
@@ -11,15 +11,15 @@ const VALUE: &str = "\u{FFFF}";
 /// The tags that one text both opens and closes, and the labels that start its lines, sorted.
 ///
 /// `fixed` holds the text's fixed stretches in order, with a printed value between each two.
-pub(crate) fn discover_keys(fixed: &[&str]) -> Vec<Key> {
+pub(crate) fn discover_keys(fixed: &[&str]) -> Vec<ProtectedKey> {
     let text = fixed.join(VALUE);
     let after_brackets = || text.split('<').skip(1);
     let closed: BTreeSet<_> = after_brackets().filter_map(closed_name).map(str::to_lowercase).collect();
     let tags = after_brackets().filter_map(opened_name).filter(|name| closed.contains(&name.to_lowercase()));
     let labels = text.split(is_line_break).filter_map(label);
     let keys: BTreeSet<_> = tags
-        .map(|name| Key::Tag(name.to_owned()))
-        .chain(labels.map(|text| Key::Label(text.to_owned())))
+        .map(|name| ProtectedKey::Tag(name.to_owned()))
+        .chain(labels.map(|text| ProtectedKey::Label(text.to_owned())))
         .collect();
     keys.into_iter().collect()
 }

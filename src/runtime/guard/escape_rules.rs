@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::confusables::{is_line_break, reads_as};
 use super::edit::decimal_entity;
-use crate::plan::Step;
+use crate::plan::EscapeStep;
 use crate::runtime::limits::PROMPT_BYTES;
 
 /// A rule's result would not fit in a prompt.
@@ -13,7 +13,7 @@ use crate::runtime::limits::PROMPT_BYTES;
 pub(crate) struct TooLarge;
 
 /// Applies `steps` in order. The result is borrowed if none of them changes anything.
-pub(crate) fn apply_rules<'a>(steps: &[Step], text: &'a str) -> Result<Cow<'a, str>, TooLarge> {
+pub(crate) fn apply_rules<'a>(steps: &[EscapeStep], text: &'a str) -> Result<Cow<'a, str>, TooLarge> {
     let mut text = Cow::Borrowed(text);
     for step in steps {
         if let Some(changed) = apply_rule(step, &text)? {
@@ -23,18 +23,18 @@ pub(crate) fn apply_rules<'a>(steps: &[Step], text: &'a str) -> Result<Cow<'a, s
     Ok(text)
 }
 
-fn apply_rule(step: &Step, text: &str) -> Result<Option<String>, TooLarge> {
+fn apply_rule(step: &EscapeStep, text: &str) -> Result<Option<String>, TooLarge> {
     match step {
-        Step::Line => splice(text, runs(text, is_line_break).map(|run| (run, " "))),
-        Step::Datamark => splice(text, runs(text, char::is_whitespace).map(|run| (run, "^"))),
-        Step::Quote => splice(text, line_starts(text).map(|at| (at..at, "> "))),
-        Step::Xml => replace_chars(text, xml_entity),
-        Step::Lt => replace_chars(text, |c| (c == '<').then_some("\\u003c")),
-        Step::Brackets => {
+        EscapeStep::Line => splice(text, runs(text, is_line_break).map(|run| (run, " "))),
+        EscapeStep::Datamark => splice(text, runs(text, char::is_whitespace).map(|run| (run, "^"))),
+        EscapeStep::Quote => splice(text, line_starts(text).map(|at| (at..at, "> "))),
+        EscapeStep::Xml => replace_chars(text, xml_entity),
+        EscapeStep::Lt => replace_chars(text, |c| (c == '<').then_some("\\u003c")),
+        EscapeStep::Brackets => {
             replace_chars(text, |c| (reads_as(c, '[') || reads_as(c, ']')).then(|| decimal_entity(c)))
         }
-        Step::Replace { from, to } if from.is_empty() || from == to => Ok(None),
-        Step::Replace { from, to } => {
+        EscapeStep::Replace { from, to } if from.is_empty() || from == to => Ok(None),
+        EscapeStep::Replace { from, to } => {
             splice(text, text.match_indices(from.as_str()).map(|(at, _)| (at..at + from.len(), to)))
         }
     }

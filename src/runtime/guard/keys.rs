@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::built_in;
 use super::confusables::{Case, is_blank, is_line_break};
 use super::trie::Trie;
-use crate::plan::{Delimiters, Key};
+use crate::plan::{Delimiters, ProtectedKey};
 
 #[derive(Debug)]
 pub(super) struct KeySet {
@@ -35,13 +35,13 @@ impl KeySet {
         };
         for key in keys_in_force(delimiters) {
             match key {
-                Key::Tag(name) => keys.tags.insert(name.trim()),
-                Key::Label(label) => {
+                ProtectedKey::Tag(name) => keys.tags.insert(name.trim()),
+                ProtectedKey::Label(label) => {
                     let label = label.trim_start_matches(is_blank);
                     keys.labels.insert(label);
                     keys.insert_as_written(label);
                 }
-                Key::Literal(text) => keys.insert_as_written(text.trim()),
+                ProtectedKey::Literal(text) => keys.insert_as_written(text.trim()),
             }
         }
         for role in built_in::ROLES {
@@ -72,13 +72,13 @@ impl KeySet {
 }
 
 /// The project's own keys, less those switched off.
-pub(crate) fn keys_in_force(delimiters: &Delimiters) -> impl Iterator<Item = &Key> {
+pub(crate) fn keys_in_force(delimiters: &Delimiters) -> impl Iterator<Item = &ProtectedKey> {
     let texts: BTreeSet<_> = delimiters.unprotected.iter().map(|text| text.trim()).collect();
     let stems: BTreeSet<_> = texts.iter().map(|text| stem(text)).collect();
     delimiters.keys.iter().filter(move |key| match key {
-        Key::Tag(name) => !stems.contains(&stem(&format!("<{name}"))),
-        Key::Label(label) => !stems.contains(&stem(label)),
-        Key::Literal(text) => !texts.contains(text.trim()),
+        ProtectedKey::Tag(name) => !stems.contains(&stem(&format!("<{name}"))),
+        ProtectedKey::Label(label) => !stems.contains(&stem(label)),
+        ProtectedKey::Literal(text) => !texts.contains(text.trim()),
     })
 }
 

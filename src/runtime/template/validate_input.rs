@@ -338,7 +338,7 @@ impl<'a> Validator<'a> {
                 None => list.push(providers::decode_message(&name, index, &element.to_json())?),
             }
         }
-        providers::attribute_shared_shapes(&mut list.rich);
+        providers::infer_source_apis(&mut list.rich);
         Ok(Value::from_object(HistoryValue(list)))
     }
 

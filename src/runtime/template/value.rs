@@ -126,7 +126,7 @@ impl Object for HistoryValue {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         if key.as_str() == Some("last_role") {
-            return Some(self.0.outlines().next_back().map_or(Value::from(()), role_of));
+            return Some(self.0.skeletons().next_back().map_or(Value::from(()), role_of));
         }
         let message = self.0.get(key.as_usize()?)?;
         let names = Arc::new(["role".into(), "text".into()]);

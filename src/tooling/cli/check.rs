@@ -6,10 +6,10 @@ use clap::{Args, ValueEnum};
 
 use super::{CliError, annotations, files, output};
 use crate::compiler::compile;
-use crate::compiler::diagnostic::{Code, Diagnostic, Listing, Location, Problem, Severity};
+use crate::compiler::diagnostic::{Code, Diagnostic, DiagnosticList, Location, RawDiagnostic, Severity};
 use crate::compiler::load::Project;
 use crate::disk;
-use crate::engine::Origin;
+use crate::engine::PlanOrigin;
 
 #[derive(Args)]
 pub(super) struct CheckCommand {
@@ -49,7 +49,9 @@ impl CheckCommand {
                 output::note(&format!("checked {}: no problems", output::count(self.paths.len(), "project")))
             }
             DiagnosticFormat::Human => output::diagnostics(&diagnostics),
-            DiagnosticFormat::Json => output::print(&output::json(&Listing { diagnostics: &diagnostics }))?,
+            DiagnosticFormat::Json => {
+                output::print(&output::json(&DiagnosticList { diagnostics: &diagnostics }))?
+            }
             DiagnosticFormat::Github => output::print(&annotations::github(&diagnostics))?,
             DiagnosticFormat::Sarif => output::print(&output::json(&annotations::sarif(&diagnostics)))?,
         }
@@ -59,12 +61,12 @@ impl CheckCommand {
 }
 
 fn diagnose(path: &Path) -> Vec<Diagnostic> {
-    if Origin::is_project(path) || !path.exists() {
+    if PlanOrigin::is_project(path) || !path.exists() {
         return crate::compiler::check(path);
     }
-    let Err(error) = Origin::Path(path.to_owned()).load().program else { return Vec::new() };
-    let locate = |span| Location::new(disk::shown(path), "".into(), span);
-    vec![Diagnostic::new(Problem::new(Code::Unreadable, Project::WHOLE, error.to_string()), locate)]
+    let Err(error) = PlanOrigin::Path(path.to_owned()).load().program else { return Vec::new() };
+    let locate = |span| Location::new(disk::display_path(path), "".into(), span);
+    vec![Diagnostic::new(RawDiagnostic::new(Code::Unreadable, Project::WHOLE, error.to_string()), locate)]
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use clap::Args;
 use super::{CliError, files, output, text_diff};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::limits::PLAN_BYTES;
-use crate::tooling::report::Subject;
+use crate::tooling::report::ReportSubject;
 
 #[derive(Args)]
 pub(super) struct OutputDestination {
@@ -20,7 +20,7 @@ pub(super) struct OutputDestination {
 }
 
 impl OutputDestination {
-    pub fn write_or_check(&self, subject: &Subject, text: &str) -> Result<(), CliError> {
+    pub fn write_or_check(&self, subject: &ReportSubject, text: &str) -> Result<(), CliError> {
         match (&self.check, &self.output) {
             (Some(path), _) => check(path, text),
             (_, Some(path)) => files::write_result(path, text, &subject.consulted),

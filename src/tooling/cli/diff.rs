@@ -8,8 +8,8 @@ use super::output::ReportFormat;
 use super::{CliError, output, text_diff};
 use crate::compiler::credentials;
 use crate::runtime::suggest;
-use crate::tooling::report::diff::{self, Change, Finding, FindingKind};
-use crate::tooling::report::{Subject, visible};
+use crate::tooling::report::diff::{self, DeclarationChange, DiffFinding, FindingKind};
+use crate::tooling::report::{ReportSubject, escape_hidden};
 
 #[derive(Args)]
 pub(super) struct DiffCommand {
@@ -26,9 +26,9 @@ pub(super) struct DiffCommand {
 
 impl DiffCommand {
     pub fn run(self) -> Result<(), CliError> {
-        let old = Subject::load(&self.old)?;
-        let new = Subject::load(&self.new)?;
-        let diff = diff::Diff::between(&old, &new);
+        let old = ReportSubject::load(&self.old)?;
+        let new = ReportSubject::load(&self.new)?;
+        let diff = diff::PlanDiff::between(&old, &new);
         output::print(&credentials::masked(&self.format.render(&diff, diff_text)))?;
         let denied = diff.findings.iter().filter(|finding| self.deny.contains(&finding.kind)).count();
         if denied == 0 {
@@ -39,7 +39,7 @@ impl DiffCommand {
     }
 }
 
-fn diff_text(diff: &diff::Diff<'_>) -> String {
+fn diff_text(diff: &diff::PlanDiff<'_>) -> String {
     let findings: String = diff.findings.iter().map(finding_text).collect();
     let summary = match (diff.findings.len(), diff.changes.len()) {
         (0, 0) => "no changes\n".to_owned(),
@@ -56,17 +56,17 @@ fn in_prompts<S: AsRef<str>>(prompts: impl IntoIterator<Item = S>) -> String {
     if prompts.is_empty() { String::new() } else { format!(" (in {})", suggest::list(&prompts)) }
 }
 
-fn finding_text(finding: &Finding) -> String {
+fn finding_text(finding: &DiffFinding) -> String {
     let kind = finding.kind.to_possible_value().unwrap_or_else(|| "".into());
     format!("{}: {}{}\n", kind.get_name(), finding.message, in_prompts(&finding.prompts))
 }
 
-fn change_text(change: &Change<'_>) -> String {
+fn change_text(change: &DeclarationChange<'_>) -> String {
     let [old, new] = [&change.old, &change.new].map(|text| text.as_deref().unwrap_or_default());
     let title = match change.kind {
         "project" => format!("the project's {}", change.name),
         kind => format!("{kind} `{}`", change.name),
     };
-    let title = visible(&format!("{} {title}{}", change.status, in_prompts(&change.prompts)));
+    let title = escape_hidden(&format!("{} {title}{}", change.status, in_prompts(&change.prompts)));
     format!("{title}\n{}", text_diff::unified(old, new))
 }

@@ -13,12 +13,12 @@ use super::state::StateFile;
 use super::{CliError, files, output, run_async};
 use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
-use crate::engine::{Options, Origin};
+use crate::engine::{AssembleOptions, PlanOrigin};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::json_input;
 use crate::tooling::limits::PLAN_BYTES;
-use crate::tooling::report::explain::{self, Difference, Earlier, Explanation, Report};
+use crate::tooling::report::explain::{self, EarlierRequest, ExplainReport, Explanation, FirstDifference};
 
 const STATE_HELP: &str =
     "Explain the next request of the conversation whose state is in this file, which is not changed";
@@ -44,10 +44,10 @@ pub(super) struct ExplainCommand {
 #[derive(Serialize)]
 struct ExplainOutput<'a> {
     #[serde(flatten)]
-    report: &'a Report,
+    report: &'a ExplainReport,
     /// Absent without an earlier result, and null if nothing differs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    difference: Option<Option<Difference>>,
+    difference: Option<Option<FirstDifference>>,
     #[serde(flatten)]
     request: Json,
 }
@@ -62,7 +62,7 @@ impl ExplainCommand {
         let data = self.request.data(&engine.program().plan)?;
         let state = self.state.read()?;
         run_async(async {
-            let options = Options { state: state.as_ref(), is_detailed: true };
+            let options = AssembleOptions { state: state.as_ref(), is_detailed: true };
             let assembly =
                 self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
             let debug_info = self.debug_info(&assembly);
@@ -81,7 +81,7 @@ impl ExplainCommand {
     /// The debug information of the assembly's plan. It is `None` for a built plan, and for a project that was edited
     /// while its sources ran.
     fn debug_info(&self, assembly: &Assembly) -> Option<DebugInfo> {
-        let is_wanted = self.format == ReportFormat::Json && Origin::is_project(&self.engine.path);
+        let is_wanted = self.format == ReportFormat::Json && PlanOrigin::is_project(&self.engine.path);
         let compiled = is_wanted.then(|| compile(&self.engine.path))?;
         (compiled.plan?.hash() == assembly.plan).then_some(compiled.debug_info)
     }
@@ -97,8 +97,9 @@ impl ExplainOutput<'_> {
     }
 }
 
-fn read_earlier(path: &Path) -> Result<Earlier, Error> {
-    let earlier = json_input::value(files::read(path, PLAN_BYTES)).and_then(|result| Earlier::read(&result));
+fn read_earlier(path: &Path) -> Result<EarlierRequest, Error> {
+    let earlier =
+        json_input::value(files::read(path, PLAN_BYTES)).and_then(|result| EarlierRequest::read(&result));
     earlier.map_err(|cause| {
         Error::new(ErrorKind::Data, format!("cannot compare with {}: {cause}", files::input_name(path)))
     })

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{CliError, output};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::tooling::report::visible;
+use crate::tooling::report::escape_hidden;
 
 pub(super) fn is_stdio(path: &Path) -> bool {
     path == Path::new("-")
@@ -16,7 +16,7 @@ pub(super) fn is_stdio(path: &Path) -> bool {
 
 /// A path for a message, on one line.
 pub(super) fn display(path: &Path) -> String {
-    visible(&disk::shown(path))
+    escape_hidden(&disk::display_path(path))
 }
 
 /// The name of an input for a message: "standard input", or the path in backticks.
@@ -33,12 +33,15 @@ pub(super) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn read_text(path: &Path, limit: usize) -> Result<String, Error> {
-    let text = read(path, limit).map_err(|error| disk::cause(&error)).and_then(disk::decode);
+    let text = read(path, limit).map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8);
     text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read {}: {cause}", input_name(path))))
 }
 
 pub(super) fn io_error(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorKind::Setup, format!("cannot {verb} `{}`: {}", display(path), disk::cause(error)))
+    Error::new(
+        ErrorKind::Setup,
+        format!("cannot {verb} `{}`: {}", display(path), disk::describe_error(error)),
+    )
 }
 
 /// Writes a generated file, but refuses to overwrite a KDL file or any `consulted` input.
@@ -52,7 +55,7 @@ pub(super) fn write_result(path: &Path, text: &str, consulted: &BTreeSet<PathBuf
         let message = format!("`{}` would be a file of a project; choose another name", display(path));
         return Err(CliError::Usage(message));
     }
-    Ok(disk::replace(path, text.as_bytes()).map_err(|error| io_error("write", path, &error))?)
+    Ok(disk::write_atomically(path, text.as_bytes()).map_err(|error| io_error("write", path, &error))?)
 }
 
 /// The files that `check` would read under `paths`, without their imports, and an error for each unreadable folder.

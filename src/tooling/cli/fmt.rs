@@ -81,7 +81,8 @@ impl FmtCommand {
         if differs && self.check {
             output::print(&format!("{name}\n"))?;
         } else if differs {
-            disk::replace(path, text.as_bytes()).map_err(|error| files::io_error("write", path, &error))?;
+            disk::write_atomically(path, text.as_bytes())
+                .map_err(|error| files::io_error("write", path, &error))?;
         }
         Ok(differs)
     }
@@ -89,7 +90,7 @@ impl FmtCommand {
 
 fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<FormattedText, Error> {
     let bom = if read.as_ref().is_ok_and(|bytes| bytes.starts_with(BOM.as_bytes())) { BOM } else { "" };
-    let text = read.map_err(|error| disk::cause(&error)).and_then(disk::decode);
+    let text = read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8);
     let text =
         text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read `{name}`: {cause}")))?;
     let formatted = syntax::format(&text).map_err(|problems| {

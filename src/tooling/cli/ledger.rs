@@ -10,7 +10,9 @@ use super::options::{parse_id, parse_trace_url};
 use super::output::ReportFormat;
 use super::{CliError, files, output};
 use crate::disk;
-use crate::engine::ledger::{self, Bill, Entry, Query, Report, ReportedUsage, Settings, parse_since};
+use crate::engine::ledger::{
+    self, Bill, Entry, LedgerSettings, Report, ReportQuery, ReportedUsage, parse_since,
+};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Usage;
 use crate::runtime::suggest::one_line;
@@ -72,7 +74,8 @@ pub(super) struct LedgerCommand {
 
 impl LedgerCommand {
     pub fn run(self) -> Result<(), CliError> {
-        let query = Query { since: self.since, prompt: self.prompt, run: self.run, runs: Some(self.runs) };
+        let query =
+            ReportQuery { since: self.since, prompt: self.prompt, run: self.run, runs: Some(self.runs) };
         let report = open(&self.ledger, self.trace_url)?.report(&query)?;
         Ok(self.format.print(&report, report_text)?)
     }
@@ -83,13 +86,17 @@ impl LedgerCommand {
 fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error> {
     let problem = match std::fs::metadata(path) {
         Ok(found) => (found.is_file() && found.len() == 0).then(|| "it is empty".to_owned()),
-        Err(error) => Some(disk::cause(&error)),
+        Err(error) => Some(disk::describe_error(&error)),
     };
     if let Some(cause) = problem {
         let message = format!("cannot use the ledger `{}`: {cause}", files::display(path));
         return Err(Error::new(ErrorKind::Ledger, message));
     }
-    ledger::Ledger::open(&Settings { file: Some(path.to_owned()), trace_url, ..Settings::default() })
+    ledger::Ledger::open(&LedgerSettings {
+        file: Some(path.to_owned()),
+        trace_url,
+        ..LedgerSettings::default()
+    })
 }
 
 pub(super) fn usage_text(usage: Usage) -> String {

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::destination::OutputDestination;
 use super::{CliError, output};
 use crate::compiler::credentials;
-use crate::tooling::report::{Subject, map};
+use crate::tooling::report::{ReportSubject, map};
 
 #[derive(Args)]
 pub(super) struct MapCommand {
@@ -28,8 +28,8 @@ enum MapFormat {
 
 impl MapCommand {
     pub fn run(self) -> Result<(), CliError> {
-        let subject = Subject::load(&self.path)?;
-        let map = map::Map::of(&subject);
+        let subject = ReportSubject::load(&self.path)?;
+        let map = map::ProjectMap::of(&subject);
         let text = match self.format {
             MapFormat::Markdown => map.markdown(),
             MapFormat::Json => output::json(&map),

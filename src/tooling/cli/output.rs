@@ -39,9 +39,10 @@ pub(super) fn try_print(text: &str) -> Result<bool, Error> {
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        Err(error) => {
-            Err(Error::new(ErrorKind::Setup, format!("cannot write the result: {}", disk::cause(&error))))
-        }
+        Err(error) => Err(Error::new(
+            ErrorKind::Setup,
+            format!("cannot write the result: {}", disk::describe_error(&error)),
+        )),
     }
 }
 

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::output::ReportFormat;
 use super::{CliError, output};
-use crate::tooling::probe::{Passage, PromptReport, Report, Verdict, probe};
+use crate::tooling::probe::{Breach, ProbeReport, PromptReport, Verdict, probe};
 
 #[derive(Args)]
 pub(super) struct ProbeCommand {
@@ -28,7 +28,7 @@ impl ProbeCommand {
     }
 }
 
-fn report_text(report: &Report) -> String {
+fn report_text(report: &ProbeReport) -> String {
     let mut lines: Vec<_> = report.prompts.iter().flat_map(prompt_lines).collect();
     lines.extend(
         report.unprotected.iter().map(|key| format!("not probed: `{key}` is switched off by `unprotect`")),
@@ -71,7 +71,7 @@ fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
     lines
 }
 
-fn describe(Passage { value, print, delimiters, .. }: &Passage) -> String {
+fn describe(Breach { value, print, delimiters, .. }: &Breach) -> String {
     let first = delimiters.first().map_or("", String::as_str);
     let more =
         if delimiters.len() > 1 { format!(" and {} more", delimiters.len() - 1) } else { String::new() };

@@ -103,7 +103,7 @@ impl RenderCommand {
                 output::json(&request.body)
             }
         };
-        warnings.extend(assembly.cuts());
+        warnings.extend(assembly.cut_warnings());
         Ok(RenderOutput { result, warnings })
     }
 

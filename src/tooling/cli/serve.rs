@@ -127,7 +127,7 @@ impl ServeCommand {
 
     async fn serve(&self, engine: Engine, workers: Handle, settings: ServerSettings) -> Result<(), Error> {
         let cannot_listen = |error| {
-            let message = format!("cannot listen on `{}`: {}", self.listen, disk::cause(&error));
+            let message = format!("cannot listen on `{}`: {}", self.listen, disk::describe_error(&error));
             Error::new(ErrorKind::Setup, message)
         };
         let listener = TcpListener::bind(self.listen).await.map_err(cannot_listen)?;

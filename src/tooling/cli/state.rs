@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::files;
 use super::options::read_write_path;
-use crate::disk::{self, Draft};
-use crate::engine::{Options, Run};
+use crate::disk::{self, StagedFile};
+use crate::engine::{AssembleOptions, Run};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::{Error, ErrorKind};
@@ -25,19 +25,24 @@ pub(super) struct StateFile {
 impl StateFile {
     pub async fn assemble(&self, run: &Run, prompt: &str, data: Tape) -> Result<Assembly, Error> {
         let state = self.read()?;
-        run.assemble_with(prompt, data, Options { state: state.as_ref(), ..Options::default() }).await
+        run.assemble_with(
+            prompt,
+            data,
+            AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() },
+        )
+        .await
     }
 
     pub fn read(&self) -> Result<Option<ConversationState>, Error> {
         let Some(path) = &self.state else { return Ok(None) };
         let text = match disk::read(path, STATE_BYTES) {
             Err(error) if error.kind() == NotFound => return Ok(Some(ConversationState::default())),
-            read => read.map_err(|error| disk::cause(&error)).and_then(disk::decode),
+            read => read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8),
         };
         let context = format!("cannot use `{}`", files::display(path));
         text.map_err(|cause| Error::new(ErrorKind::Data, cause))
             .and_then(|text| ConversationState::from_json(&text).map(Some))
-            .map_err(|error| error.within(ErrorKind::Data, context))
+            .map_err(|error| error.with_context(ErrorKind::Data, context))
     }
 
     /// Calls `print`, and saves `state` only if `print` returns that its output was read. If the file cannot be
@@ -49,7 +54,7 @@ impl StateFile {
     ) -> Result<(), Error> {
         let Some((path, state)) = self.state.as_ref().zip(state) else { return print().map(drop) };
         let cannot_write = |error| files::io_error("write", path, &error);
-        let draft = Draft::private(path, (state.to_json() + "\n").as_bytes()).map_err(cannot_write)?;
+        let draft = StagedFile::private(path, (state.to_json() + "\n").as_bytes()).map_err(cannot_write)?;
         if !print()? {
             let message = format!("nothing read the result, so `{}` is left as it was", files::display(path));
             return Err(Error::new(ErrorKind::Setup, message));

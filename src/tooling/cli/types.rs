@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 
 use super::destination::OutputDestination;
 use super::{CliError, output};
-use crate::tooling::report::{Subject, types};
+use crate::tooling::report::{ReportSubject, types};
 
 #[derive(Args)]
 pub(super) struct TypesCommand {
@@ -30,7 +30,7 @@ enum TargetLanguage {
 
 impl TypesCommand {
     pub fn run(self) -> Result<(), CliError> {
-        let subject = Subject::load(&self.path)?;
+        let subject = ReportSubject::load(&self.path)?;
         let text = match self.lang {
             TargetLanguage::Python => types::python(&subject),
             TargetLanguage::Typescript => types::typescript(&subject),

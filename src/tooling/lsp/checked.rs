@@ -6,16 +6,16 @@ use std::rc::Rc;
 
 use super::text_file::TextFile;
 use crate::compiler::Analysis;
-use crate::compiler::check::Index;
+use crate::compiler::check::SymbolIndex;
 use crate::compiler::diagnostic::{FileId, Span};
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::{Element, ElementKind};
 
 pub(super) struct CheckedProject {
     /// The project's file or folder.
     pub root: PathBuf,
     pub analysis: Analysis,
     /// The name index. Empty unless the check was asked to build it.
-    pub index: Index,
+    pub index: SymbolIndex,
     /// The files, indexed by `FileId`. The first is a placeholder for the project as a whole.
     pub files: Vec<Rc<TextFile>>,
     /// The files and folders that were looked for.
@@ -93,7 +93,7 @@ impl CheckedProject {
     /// included.
     pub fn declarations(&self) -> HashMap<Span, DeclaredNode<'_>> {
         let name = |element: &Element| {
-            if element.kind == Kind::Field { element.keyword.inner() } else { element.name().inner() }
+            if element.kind == ElementKind::Field { element.keyword.inner() } else { element.name().inner() }
         };
         self.nodes().map(|declared| (name(declared.element), declared)).collect()
     }

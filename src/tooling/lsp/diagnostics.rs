@@ -12,8 +12,8 @@ use super::checked::CheckedProject;
 use super::text_file::TextFile;
 use super::transport;
 use super::workspace::Workspace;
-use crate::compiler::diagnostic::{Code, Problem, Span};
-use crate::compiler::syntax::tokens::spell;
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
+use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::disk;
 
 #[derive(Default)]
@@ -143,7 +143,7 @@ impl DiagnosticPublisher {
 fn collect(workspace: &Workspace, checked: CheckedProject, open: &[&PathBuf]) -> ProjectDiagnostics {
     let open: Vec<_> = open.iter().filter_map(|path| Some(&workspace.documents.get(path)?.source)).collect();
     let mut by_file = Vec::new();
-    for problem in &checked.analysis.problems {
+    for problem in &checked.analysis.diagnostics {
         for source in checked.source(problem.span.file).map_or(open.clone(), |source| vec![source]) {
             let diagnostic = to_lsp(workspace, &checked, source, problem);
             let fix = quick_fix(source, problem);
@@ -158,7 +158,7 @@ fn to_lsp(
     workspace: &Workspace,
     checked: &CheckedProject,
     source: &TextFile,
-    problem: &Problem,
+    problem: &RawDiagnostic,
 ) -> Diagnostic {
     let related = |(span, message): &(Span, String)| {
         let location = workspace.location(checked.source(span.file)?, span.start..span.end);
@@ -179,15 +179,15 @@ fn to_lsp(
 }
 
 /// The quick fix for a misspelt word. Any quotes and folders around the word are kept.
-fn quick_fix(source: &TextFile, problem: &Problem) -> Option<(String, TextEdit)> {
-    let meant = crate::runtime::suggest::meant(problem.help.as_deref()?)?;
+fn quick_fix(source: &TextFile, problem: &RawDiagnostic) -> Option<(String, TextEdit)> {
+    let meant = crate::runtime::suggest::suggested_name(problem.help.as_deref()?)?;
     let written = source.slice(problem.span.start..problem.span.end);
     let is_quote = |c| matches!(c, '#' | '"' | '\'' | '\\');
     let inner = written.trim_matches(is_quote);
     let word = if problem.code == Code::Unreadable { inner.rsplit('/').next()? } else { inner };
     let end = problem.span.start + written.trim_end_matches(is_quote).len();
     let is_bare_kdl = inner == written && problem.code != Code::UnknownField && disk::is_kdl(&source.path);
-    let new_text = if is_bare_kdl { spell(meant) } else { meant.to_owned() };
+    let new_text = if is_bare_kdl { to_kdl_string(meant) } else { meant.to_owned() };
     let edit = TextEdit { range: source.range(end - word.len()..end), new_text };
     // A name that needs escaping cannot be put inside the existing quotes.
     (!word.is_empty() && !meant.contains(is_quote)).then(|| (meant.to_owned(), edit))

@@ -9,7 +9,7 @@ use gen_lsp_types::{Position, TextDocumentContentChangeEvent as Change, TextDocu
 
 use super::text_file::{PositionEncoding, TextFile};
 use super::uri;
-use crate::compiler::load::{Buffers, real_path};
+use crate::compiler::load::{UnsavedBuffers, real_path};
 use crate::disk;
 use crate::tooling::limits::FILE_BYTES;
 
@@ -88,7 +88,7 @@ impl OpenDocuments {
     pub fn find_or_read(&self, uri: &Uri) -> Option<Rc<TextFile>> {
         self.find(uri).map(|open| open.source.clone()).or_else(|| {
             let path = real_path(&uri::to_path(uri)?);
-            let text = disk::decode(disk::read(&path, FILE_BYTES).ok()?).ok()?;
+            let text = disk::decode_utf8(disk::read(&path, FILE_BYTES).ok()?).ok()?;
             Some(self.source(path, text.replace("\r\n", "\n").into()))
         })
     }
@@ -101,7 +101,7 @@ impl OpenDocuments {
         self.open.keys()
     }
 
-    pub fn buffers(&self) -> Buffers {
+    pub fn buffers(&self) -> UnsavedBuffers {
         self.open.iter().map(|(path, open)| (path.clone(), open.raw_text.clone())).collect()
     }
 

@@ -7,9 +7,9 @@ use gen_lsp_types::{SemanticToken, SemanticTokens};
 use super::lexer::{self, NameUsage, TagKind, TemplateTag, WordKind};
 use super::outline::{KdlOutline, NodeRole, OutlineNode, ValueSlot};
 use super::text_file::TextFile;
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::Shape;
-use crate::compiler::syntax::tokens::{Token, TokenKind};
+use crate::compiler::syntax::tokens::{RawToken, RawTokenKind};
 
 /// A semantic token type. The variants' names, in order, are the legend that the editor is sent.
 #[derive(Clone, Copy, PartialEq, Eq, strum::VariantNames)]
@@ -62,7 +62,7 @@ pub(super) fn of_kdl(outline: &KdlOutline<'_>) -> Highlights {
     let mut highlights: Highlights =
         outline.comments.iter().map(|range| (range.clone(), TokenClass::Comment)).collect();
     for node in &outline.nodes {
-        let is_keyword = node.kind().is_some_and(|kind| kind != Kind::Field);
+        let is_keyword = node.kind().is_some_and(|kind| kind != ElementKind::Field);
         highlights
             .push((node.name.range(), if is_keyword { TokenClass::Keyword } else { TokenClass::Property }));
         for (entry, slot) in node.slots() {
@@ -76,7 +76,7 @@ pub(super) fn of_kdl(outline: &KdlOutline<'_>) -> Highlights {
 }
 
 /// Highlights a value. In a string, whatever is not highlighted as code is highlighted as a string.
-fn of_value(node: &OutlineNode<'_>, value: Token<'_>, slot: Option<ValueSlot>) -> Highlights {
+fn of_value(node: &OutlineNode<'_>, value: RawToken<'_>, slot: Option<ValueSlot>) -> Highlights {
     if value.is_literal() {
         let class = if value.written.starts_with('#') { TokenClass::Keyword } else { TokenClass::Number };
         return vec![(value.range(), class)];
@@ -93,13 +93,17 @@ fn of_value(node: &OutlineNode<'_>, value: Token<'_>, slot: Option<ValueSlot>) -
             words.iter().map(|word| (word.range(), class(word.kind))).collect()
         }
         (Shape::Name, _) if setting.is_some_and(|setting| setting.name == "tag") => Vec::new(),
-        (Shape::Name, NodeRole::Node(Kind::Type | Kind::Enum)) => whole(TokenClass::Type),
-        (Shape::Name, NodeRole::Node(Kind::Param | Kind::ToolParam | Kind::Each)) if setting.is_none() => {
+        (Shape::Name, NodeRole::Node(ElementKind::Type | ElementKind::Enum)) => whole(TokenClass::Type),
+        (Shape::Name, NodeRole::Node(ElementKind::Param | ElementKind::ToolParam | ElementKind::Each))
+            if setting.is_none() =>
+        {
             whole(TokenClass::Parameter)
         }
         (Shape::Name, _) => whole(TokenClass::Variable),
         (Shape::Word(_), _) => whole(TokenClass::EnumMember),
-        (_, NodeRole::Node(Kind::Enum)) if value.kind == TokenKind::Word => whole(TokenClass::EnumMember),
+        (_, NodeRole::Node(ElementKind::Enum)) if value.kind == RawTokenKind::Word => {
+            whole(TokenClass::EnumMember)
+        }
         _ => Vec::new(),
     };
     let mut highlights = Vec::new();

@@ -10,12 +10,12 @@ use super::lexer::{self, NameUsage, TagWord, TemplateTag, WordKind};
 use super::outline::{KdlOutline, NodeRole};
 use super::text_file::TextFile;
 use super::workspace::Workspace;
-use crate::compiler::check::Holding;
+use crate::compiler::check::ValueInfo;
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS};
 use crate::compiler::diagnostic::Span;
 use crate::compiler::syntax::settings::{ABOUT, DESCRIPTION, Setting, Shape, TRUST, VOLATILE};
-use crate::compiler::syntax::tokens::spell;
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::tokens::to_kdl_string;
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::disk;
 use crate::plan::{Lifetime, OnError, Plan};
 use crate::runtime::suggest::{list, one_line};
@@ -106,7 +106,7 @@ pub(super) fn describe(
     checked: &CheckedProject,
     name: &str,
     declared: Option<DeclaredNode<'_>>,
-    inferred: &[&Holding],
+    inferred: &[&ValueInfo],
 ) -> HoverCard {
     let types = Vec::from_iter(BTreeSet::from_iter(inferred.iter().map(|value| value.ty.as_str())));
     let levels =
@@ -118,7 +118,7 @@ pub(super) fn describe(
         card.notes.push(format!("Type here: {}", list(&types)));
     }
     let stated = declared.and_then(|DeclaredNode { element, .. }| match element.kind {
-        Kind::Const => Some("author"),
+        ElementKind::Const => Some("author"),
         _ => element.str(&TRUST).filter(|_| inferred.is_empty()),
     });
     let levels = stated.map_or(levels, |level| vec![level]);
@@ -141,10 +141,10 @@ fn declared_type(element: &Element) -> Option<&str> {
 
 fn heading(name: &str, declared: Option<DeclaredNode<'_>>, ty: &str) -> String {
     let named = match declared {
-        Some(DeclaredNode { element, parent: Some(record) }) if element.kind == Kind::Field => {
+        Some(DeclaredNode { element, parent: Some(record) }) if element.kind == ElementKind::Field => {
             format!("{}.{name}", record.name().as_str())
         }
-        Some(DeclaredNode { element, .. }) => format!("{} {}", element.kind.spec().name, spell(name)),
+        Some(DeclaredNode { element, .. }) => format!("{} {}", element.kind.spec().name, to_kdl_string(name)),
         None => name.to_owned(),
     };
     if ty.is_empty() { named } else { format!("{named}: {ty}") }
@@ -152,10 +152,12 @@ fn heading(name: &str, declared: Option<DeclaredNode<'_>>, ty: &str) -> String {
 
 fn members(element: &Element) -> Option<String> {
     let typed = |name: &str, member| format!("{name}: {}", declared_type(member).unwrap_or_default());
-    let params = element.all(Kind::Param).chain(element.all(Kind::ToolParam));
+    let params = element.all(ElementKind::Param).chain(element.all(ElementKind::ToolParam));
     let (noun, members): (_, Vec<_>) = match element.kind {
-        Kind::Enum => ("Variants", element.words().skip(1).map(|word| word.as_str().to_owned()).collect()),
-        Kind::Type => {
+        ElementKind::Enum => {
+            ("Variants", element.words().skip(1).map(|word| word.as_str().to_owned()).collect())
+        }
+        ElementKind::Type => {
             ("Fields", element.children.iter().map(|field| typed(field.keyword.as_str(), field)).collect())
         }
         _ => ("Params", params.map(|param| typed(param.name().as_str(), param)).collect()),
@@ -165,11 +167,11 @@ fn members(element: &Element) -> Option<String> {
 
 fn refresh_rule(plan: &Plan, element: &Element) -> Option<String> {
     match element.kind {
-        Kind::Input if element.flag(&VOLATILE) == Some(true) => {
+        ElementKind::Input if element.flag(&VOLATILE) == Some(true) => {
             return Some("given with each request, and volatile".to_owned());
         }
-        Kind::Input => return Some("given with each request".to_owned()),
-        Kind::Source => {}
+        ElementKind::Input => return Some("given with each request".to_owned()),
+        ElementKind::Source => {}
         _ => return None,
     }
     let source = plan.sources.get(element.name().as_str())?;
@@ -195,7 +197,7 @@ fn escape_markdown(text: &str) -> String {
     one_line(text).chars().flat_map(escaped).collect()
 }
 
-pub(super) fn of_kind(kind: Kind) -> HoverCard {
+pub(super) fn of_kind(kind: ElementKind) -> HoverCard {
     HoverCard::new(kind.spec().usage(), kind.spec().about)
 }
 

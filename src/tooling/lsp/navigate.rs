@@ -8,7 +8,7 @@ use gen_lsp_types::{Location, Range};
 use super::checked::{CheckedProject, FileRange};
 use super::workspace::Workspace;
 use crate::compiler::diagnostic::Span;
-use crate::compiler::load::Buffers;
+use crate::compiler::load::UnsavedBuffers;
 
 pub(super) fn definition(workspace: &mut Workspace, path: &Path, offset: usize) -> Vec<Location> {
     let projects = workspace.index_projects_of(path);
@@ -68,7 +68,7 @@ impl NameOccurrences {
             if roots.is_empty() {
                 break ranges;
             }
-            projects.extend(roots.iter().map(|root| workspace.index(root, &Buffers::new())));
+            projects.extend(roots.iter().map(|root| workspace.index(root, &UnsavedBuffers::new())));
         };
         let mut declarations = BTreeSet::new();
         for checked in &projects {
@@ -81,7 +81,8 @@ impl NameOccurrences {
 
 /// The edges of the name graph: each mention with its declaration, and each pair of tied declarations.
 pub(super) fn links(checked: &CheckedProject) -> impl Iterator<Item = (FileRange, FileRange)> {
-    let all = checked.index.mentions.iter().chain(&checked.index.ties).filter(|(from, to)| from != to);
+    let all =
+        checked.index.mentions.iter().chain(&checked.index.linked_names).filter(|(from, to)| from != to);
     all.map(|(from, to)| (checked.file_range(*from), checked.file_range(*to)))
 }
 

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::compiler::syntax::nodes::{DECLARATIONS, Own};
-use crate::compiler::syntax::settings::{Extent, REASON, Setting, Shape};
-use crate::compiler::syntax::tokens::{Token, TokenKind, spell, tokens};
-use crate::compiler::syntax::{Kind, Text};
+use crate::compiler::syntax::nodes::{CustomNames, DECLARATIONS};
+use crate::compiler::syntax::settings::{Arity, REASON, Setting, Shape};
+use crate::compiler::syntax::tokens::{RawToken, RawTokenKind, to_kdl_string, tokens};
+use crate::compiler::syntax::{ElementKind, Text};
 use crate::tooling::limits::NESTING;
 
 #[derive(Default)]
@@ -19,22 +19,22 @@ pub(super) struct KdlOutline<'a> {
 pub(super) struct OutlineNode<'a> {
     pub parent: Option<usize>,
     pub role: NodeRole,
-    pub name: Token<'a>,
+    pub name: RawToken<'a>,
     pub entries: Vec<NodeEntry<'a>>,
     pub end: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum NodeRole {
-    Node(Kind),
+    Node(ElementKind),
     Setting(&'static Setting),
     /// A part of a const's value, or an unknown node.
     Other,
 }
 
 pub(super) struct NodeEntry<'a> {
-    pub key: Option<Token<'a>>,
-    pub value: Option<Token<'a>>,
+    pub key: Option<RawToken<'a>>,
+    pub value: Option<RawToken<'a>>,
 }
 
 /// The expected shape of one value of a node, and the setting or argument that the value fills.
@@ -49,13 +49,14 @@ pub(super) struct ValueSlot {
 impl NodeRole {
     /// The role of a node called `name`, given its parent's role. A top-level node has no parent.
     pub fn of(name: &str, parent: Option<NodeRole>) -> NodeRole {
-        let find_in =
-            |kinds: &[Kind]| kinds.iter().find(|kind| kind.spec().name == name).copied().map(NodeRole::Node);
+        let find_in = |kinds: &[ElementKind]| {
+            kinds.iter().find(|kind| kind.spec().name == name).copied().map(NodeRole::Node)
+        };
         let found = match parent {
             None => find_in(DECLARATIONS),
-            Some(NodeRole::Node(kind)) => match kind.spec().own {
-                Own::Fields => Some(NodeRole::Node(Kind::Field)),
-                Own::Data => None,
+            Some(NodeRole::Node(kind)) => match kind.spec().custom_names {
+                CustomNames::Fields => Some(NodeRole::Node(ElementKind::Field)),
+                CustomNames::Data => None,
                 _ => find_in(kind.spec().children)
                     .or(NodeRole::Node(kind).setting(name).map(NodeRole::Setting)),
             },
@@ -76,9 +77,9 @@ impl NodeRole {
     pub fn argument(self, position: usize) -> Option<ValueSlot> {
         let (shape, setting) = match self {
             NodeRole::Node(kind) => (kind.spec().args.get(position).copied().or(kind.spec().rest)?.1, None),
-            NodeRole::Setting(setting) => match (setting.extent, position) {
-                (Extent::Named, 0) => (Shape::Text, Some(setting)),
-                (Extent::One | Extent::Attributes, 1..) => return None,
+            NodeRole::Setting(setting) => match (setting.arity, position) {
+                (Arity::Named, 0) => (Shape::Text, Some(setting)),
+                (Arity::One | Arity::Attributes, 1..) => return None,
                 _ => (setting.shape, Some(setting)),
             },
             NodeRole::Other => (Shape::Any, None),
@@ -90,10 +91,10 @@ impl NodeRole {
         let setting = self.setting(key);
         let shape = match (setting, self) {
             (Some(setting), _) => setting.shape,
-            (_, NodeRole::Node(kind)) if kind.spec().own == Own::Bindings => Shape::Expression,
-            (_, NodeRole::Setting(own))
-                if own.shape == Shape::Template || own.extent == Extent::Attributes =>
-            {
+            (_, NodeRole::Node(kind)) if kind.spec().custom_names == CustomNames::Bindings => {
+                Shape::Expression
+            }
+            (_, NodeRole::Setting(own)) if own.shape == Shape::Template || own.arity == Arity::Attributes => {
                 Shape::Template
             }
             _ => Shape::Any,
@@ -103,11 +104,11 @@ impl NodeRole {
 }
 
 impl<'a> OutlineNode<'a> {
-    pub fn kind(&self) -> Option<Kind> {
+    pub fn kind(&self) -> Option<ElementKind> {
         if let NodeRole::Node(kind) = self.role { Some(kind) } else { None }
     }
 
-    pub fn arguments(&self) -> impl Iterator<Item = Token<'a>> {
+    pub fn arguments(&self) -> impl Iterator<Item = RawToken<'a>> {
         self.entries.iter().filter(|entry| entry.key.is_none()).filter_map(|entry| entry.value)
     }
 
@@ -128,12 +129,12 @@ impl<'a> OutlineNode<'a> {
 impl<'a> KdlOutline<'a> {
     pub fn of(text: &'a str) -> KdlOutline<'a> {
         let count = |kind| tokens(text).filter(|token| token.kind == kind).count();
-        let lacks_brace = count(TokenKind::OpenBrace) > count(TokenKind::CloseBrace);
+        let lacks_brace = count(RawTokenKind::OpenBrace) > count(RawTokenKind::CloseBrace);
         let mut parser = OutlineParser { text, lacks_brace, ..OutlineParser::default() };
         let mut rest = tokens(text).peekable();
         while let Some(token) = rest.next() {
             match token.kind {
-                TokenKind::Slashdash => {
+                RawTokenKind::Slashdash => {
                     let end = skip_slashdashed(&mut rest, parser.current.is_none());
                     parser.outline.comments.push(token.start..end.unwrap_or(token.end()));
                 }
@@ -148,18 +149,18 @@ impl<'a> KdlOutline<'a> {
     pub fn to_valid_kdl(&self, replaced: Option<usize>, replacement: &str) -> String {
         let mut out = String::new();
         let mut open = Vec::new();
-        let format_value = |token: Token<'_>| match () {
-            () if Some(token.start) == replaced => spell(replacement),
+        let format_value = |token: RawToken<'_>| match () {
+            () if Some(token.start) == replaced => to_kdl_string(replacement),
             () if token.is_literal() => token.written.to_owned(),
-            () => spell(token.text().as_str()),
+            () => to_kdl_string(token.text().as_str()),
         };
         for (index, node) in self.nodes.iter().enumerate() {
             while open.pop_if(|open| Some(*open) != node.parent).is_some() {
                 out += "}\n";
             }
-            out += &spell(node.name.text().as_str());
+            out += &to_kdl_string(node.name.text().as_str());
             for NodeEntry { key, value } in &node.entries {
-                let key = key.map(|key| spell(key.text().as_str()) + "=").unwrap_or_default();
+                let key = key.map(|key| to_kdl_string(key.text().as_str()) + "=").unwrap_or_default();
                 out.extend(value.map(|value| format!(" {key}{}", format_value(value))));
             }
             out += " {\n";
@@ -171,10 +172,10 @@ impl<'a> KdlOutline<'a> {
 
 /// Consumes the node, the entry or the block after a `/-`, and returns its end.
 fn skip_slashdashed<'a>(
-    rest: &mut std::iter::Peekable<impl Iterator<Item = Token<'a>>>,
+    rest: &mut std::iter::Peekable<impl Iterator<Item = RawToken<'a>>>,
     is_node: bool,
 ) -> Option<usize> {
-    use TokenKind::*;
+    use RawTokenKind::*;
     let mut depth = 0_usize;
     let mut end = None;
     let mut awaits_value = true;
@@ -223,26 +224,26 @@ impl<'a> OutlineParser<'a> {
         self.outline.nodes.get_mut(self.current?)
     }
 
-    fn read(&mut self, token: Token<'a>) {
+    fn read(&mut self, token: RawToken<'a>) {
         match token.kind {
-            TokenKind::Comment => self.outline.comments.push(token.range()),
-            TokenKind::Backslash => self.continued = true,
-            TokenKind::Newline if self.continued => self.continued = false,
-            TokenKind::Newline | TokenKind::Semicolon => self.current = None,
-            TokenKind::OpenBrace => self.open.push(self.current.take()),
-            TokenKind::CloseBrace => self.close(token.end()),
-            TokenKind::Equals => {
+            RawTokenKind::Comment => self.outline.comments.push(token.range()),
+            RawTokenKind::Backslash => self.continued = true,
+            RawTokenKind::Newline if self.continued => self.continued = false,
+            RawTokenKind::Newline | RawTokenKind::Semicolon => self.current = None,
+            RawTokenKind::OpenBrace => self.open.push(self.current.take()),
+            RawTokenKind::CloseBrace => self.close(token.end()),
+            RawTokenKind::Equals => {
                 let last = self.current().and_then(|node| node.entries.last_mut());
                 if let Some(entry) = last.filter(|entry| entry.key.is_none()) {
                     entry.key = entry.value.take();
                 }
             }
-            TokenKind::Word | TokenKind::String | TokenKind::UnclosedString => self.value(token),
+            RawTokenKind::Word | RawTokenKind::String | RawTokenKind::UnclosedString => self.value(token),
             _ => {}
         }
     }
 
-    fn value(&mut self, token: Token<'a>) {
+    fn value(&mut self, token: RawToken<'a>) {
         let starts_pair = self.text.get(token.end()..).is_some_and(|rest| rest.starts_with('='));
         let Some(node) = self.current() else { return self.start_node(token) };
         node.end = token.end();
@@ -252,7 +253,7 @@ impl<'a> OutlineParser<'a> {
         }
     }
 
-    fn start_node(&mut self, name: Token<'a>) {
+    fn start_node(&mut self, name: RawToken<'a>) {
         let starts_line = self.text.get(..name.start).is_some_and(|before| before.ends_with('\n'));
         if self.lacks_brace && starts_line && matches!(NodeRole::of(name.written, None), NodeRole::Node(_)) {
             self.close_all(name.start - 1);

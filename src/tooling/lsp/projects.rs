@@ -9,7 +9,7 @@ use super::documents::OpenDocuments;
 use super::highlight::{self, TokenClass};
 use super::outline::KdlOutline;
 use crate::compiler::load::real_path;
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::disk;
 use crate::tooling::limits::{FILE_BYTES, NESTING, PROJECT_ENTRIES};
 
@@ -230,13 +230,13 @@ impl PathSummary {
     fn of_file(path: &Path, documents: &OpenDocuments) -> Option<PathSummary> {
         let open = documents.get(path).map(|open| open.source.text.to_string());
         let is_open = open.is_some();
-        let text = open.or_else(|| disk::decode(disk::read(path, FILE_BYTES).ok()?).ok())?;
+        let text = open.or_else(|| disk::decode_utf8(disk::read(path, FILE_BYTES).ok()?).ok())?;
         let outline = KdlOutline::of(&text);
         let mut part = PathSummary { path: path.to_owned(), ..PathSummary::default() };
         for node in outline.nodes.iter().filter(|node| node.parent.is_none()) {
             let Some((kind, name)) = node.kind().zip(node.argument(0)) else { continue };
-            part.has_prompt |= kind == Kind::Prompt;
-            if kind == Kind::Import {
+            part.has_prompt |= kind == ElementKind::Prompt;
+            if kind == ElementKind::Import {
                 part.imports.extend(path.parent().map(|folder| real_path(&folder.join(name.as_str()))));
             } else {
                 part.declared.insert((kind.spec().name, name.as_str().to_owned()));

@@ -10,11 +10,11 @@ use gen_lsp_types::{PrepareRenamePlaceholder, TextEdit, WorkspaceEdit};
 use super::checked::{CheckedProject, DeclaredNode, FileRange};
 use super::navigate::{NameOccurrences, links, locate};
 use super::workspace::Workspace;
-use crate::compiler::diagnostic::Problem;
-use crate::compiler::load::Buffers;
-use crate::compiler::syntax::Kind;
+use crate::compiler::diagnostic::RawDiagnostic;
+use crate::compiler::load::UnsavedBuffers;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::ACCEPT;
-use crate::compiler::syntax::tokens::spell;
+use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::plan::{Driver, Node, Plan, json_schema};
 use crate::runtime::suggest::quoted;
 
@@ -40,7 +40,7 @@ pub(super) fn rename(
     new: &str,
 ) -> Result<RenameResult, String> {
     let name = find_renameable(workspace, path, offset)?;
-    if spell(new) != new || new.contains(['<', '>', '?']) {
+    if to_kdl_string(new) != new || new.contains(['<', '>', '?']) {
         let help = "start with a letter, use letters, digits and `_`, and avoid KDL's keywords";
         return Err(format!("{} is not a name: {help}", quoted(new)));
     }
@@ -67,8 +67,10 @@ fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Res
     for checked in &name.projects {
         for DeclaredNode { element, .. } in declarations(&name, checked) {
             match element.kind {
-                Kind::Tool => return refuse("the model is told a tool's name"),
-                Kind::Field => return refuse("a field's name is a key in the data, which the model may see"),
+                ElementKind::Tool => return refuse("the model is told a tool's name"),
+                ElementKind::Field => {
+                    return refuse("a field's name is a key in the data, which the model may see");
+                }
                 _ => {}
             }
         }
@@ -82,8 +84,8 @@ fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Res
     Ok(name)
 }
 
-fn first_error(checked: &CheckedProject) -> Option<&Problem> {
-    checked.analysis.problems.iter().find(|problem| problem.is_error())
+fn first_error(checked: &CheckedProject) -> Option<&RawDiagnostic> {
+    checked.analysis.diagnostics.iter().find(|problem| problem.is_error())
 }
 
 fn declarations<'a>(name: &NameOccurrences, checked: &'a CheckedProject) -> Vec<DeclaredNode<'a>> {
@@ -102,8 +104,9 @@ fn has_stored_param(name: &NameOccurrences, checked: &CheckedProject) -> bool {
             _ => false,
         })
     };
-    let params =
-        declarations(name, checked).into_iter().filter(|declared| declared.element.kind == Kind::Param);
+    let params = declarations(name, checked)
+        .into_iter()
+        .filter(|declared| declared.element.kind == ElementKind::Param);
     params.filter_map(|param| param.parent).any(|block| is_stored(block.name().as_str()))
 }
 
@@ -111,19 +114,23 @@ fn has_stored_param(name: &NameOccurrences, checked: &CheckedProject) -> bool {
 fn is_known_to_hosts(name: &NameOccurrences) -> bool {
     name.projects.iter().any(|checked| {
         let is_named = |declared: &DeclaredNode<'_>| {
-            matches!(declared.element.kind, Kind::Input | Kind::Source | Kind::Prompt | Kind::Model)
+            matches!(
+                declared.element.kind,
+                ElementKind::Input | ElementKind::Source | ElementKind::Prompt | ElementKind::Model
+            )
         };
-        let in_sources =
-            checked.nodes().filter(|node| node.parent.is_some_and(|parent| parent.kind == Kind::Source));
+        let in_sources = checked
+            .nodes()
+            .filter(|node| node.parent.is_some_and(|parent| parent.kind == ElementKind::Source));
         let mut arguments = in_sources
-            .filter(|node| matches!(node.element.kind, Kind::Args | Kind::Each))
+            .filter(|node| matches!(node.element.kind, ElementKind::Args | ElementKind::Each))
             .flat_map(|node| node.element.words().chain(node.element.pairs.iter().map(|(key, _)| key)));
         declarations(name, checked).iter().any(is_named)
             || arguments.any(|word| name.ranges.contains(&checked.file_range(word.inner())))
     })
 }
 
-fn edited_files(name: &NameOccurrences, new: &str) -> Buffers {
+fn edited_files(name: &NameOccurrences, new: &str) -> UnsavedBuffers {
     let mut texts = HashMap::new();
     for range in name.ranges.iter().rev() {
         if let Some(source) = name.projects.iter().find_map(|checked| checked.source_at(&range.path)) {

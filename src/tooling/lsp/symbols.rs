@@ -4,7 +4,7 @@ use gen_lsp_types::{DocumentSymbol, SymbolKind};
 
 use super::outline::{KdlOutline, OutlineNode};
 use super::text_file::TextFile;
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 
 pub(super) fn of(source: &TextFile) -> Vec<DocumentSymbol> {
     let mut symbols: Vec<DocumentSymbol> = Vec::new();
@@ -27,20 +27,24 @@ pub(super) fn of(source: &TextFile) -> Vec<DocumentSymbol> {
 fn symbol(source: &TextFile, node: &OutlineNode<'_>) -> Option<DocumentSymbol> {
     let kind = node.kind()?;
     let symbol_kind = match kind {
-        Kind::Type => SymbolKind::Struct,
-        Kind::Enum => SymbolKind::Enum,
-        Kind::Field | Kind::Param | Kind::ToolParam => SymbolKind::Field,
-        Kind::Const | Kind::Secret => SymbolKind::Constant,
-        Kind::Input | Kind::Source => SymbolKind::Variable,
-        Kind::Block | Kind::System | Kind::User | Kind::Assistant => SymbolKind::String,
-        Kind::Group => SymbolKind::Namespace,
-        Kind::Prompt => SymbolKind::Class,
-        Kind::Tool => SymbolKind::Function,
-        Kind::Import | Kind::Protect | Kind::Unprotect | Kind::Retired => return None,
+        ElementKind::Type => SymbolKind::Struct,
+        ElementKind::Enum => SymbolKind::Enum,
+        ElementKind::Field | ElementKind::Param | ElementKind::ToolParam => SymbolKind::Field,
+        ElementKind::Const | ElementKind::Secret => SymbolKind::Constant,
+        ElementKind::Input | ElementKind::Source => SymbolKind::Variable,
+        ElementKind::Block | ElementKind::System | ElementKind::User | ElementKind::Assistant => {
+            SymbolKind::String
+        }
+        ElementKind::Group => SymbolKind::Namespace,
+        ElementKind::Prompt => SymbolKind::Class,
+        ElementKind::Tool => SymbolKind::Function,
+        ElementKind::Import | ElementKind::Protect | ElementKind::Unprotect | ElementKind::Retired => {
+            return None;
+        }
         _ if node.parent.is_none() => SymbolKind::Object,
         _ => return None,
     };
-    let is_named = kind != Kind::Field && !kind.spec().args.is_empty();
+    let is_named = kind != ElementKind::Field && !kind.spec().args.is_empty();
     let name = if is_named { node.arguments().next()?.text() } else { node.name.text() };
     let ty = kind.spec().args.iter().position(|(name, _)| *name == "TYPE").and_then(|at| node.argument(at));
     let detail: Vec<_> =

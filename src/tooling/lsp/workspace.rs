@@ -11,9 +11,9 @@ use super::documents::OpenDocuments;
 use super::projects::ProjectFinder;
 use super::text_file::TextFile;
 use super::uri;
-use crate::compiler::check::Index;
-use crate::compiler::load::{Buffers, Project};
-use crate::compiler::{Fixtures, ParsedFiles, analyse};
+use crate::compiler::check::SymbolIndex;
+use crate::compiler::load::{Project, UnsavedBuffers};
+use crate::compiler::{FixturePolicy, ParsedFiles, analyse};
 
 #[derive(Default)]
 pub(super) struct Workspace {
@@ -34,22 +34,27 @@ impl Workspace {
     }
 
     /// Checks a project with the `changed` buffers applied, and builds the name index.
-    pub fn index(&mut self, project: &Path, changed: &Buffers) -> CheckedProject {
+    pub fn index(&mut self, project: &Path, changed: &UnsavedBuffers) -> CheckedProject {
         let mut buffers = self.documents.buffers();
         buffers.extend(changed.clone());
-        self.run(project, buffers, Some(Index::default()))
+        self.run(project, buffers, Some(SymbolIndex::default()))
     }
 
     /// Indexes each project that reads `file`.
     pub fn index_projects_of(&mut self, file: &Path) -> Vec<CheckedProject> {
-        self.projects_of(file).iter().map(|project| self.index(project, &Buffers::new())).collect()
+        self.projects_of(file).iter().map(|project| self.index(project, &UnsavedBuffers::new())).collect()
     }
 
     /// The disk is read each time and only parsing is cached, so nothing can go stale.
-    fn run(&mut self, path: &Path, buffers: Buffers, mut index: Option<Index>) -> CheckedProject {
+    fn run(
+        &mut self,
+        path: &Path,
+        buffers: UnsavedBuffers,
+        mut index: Option<SymbolIndex>,
+    ) -> CheckedProject {
         let mut project = Project::open(path, buffers);
         let parsed = self.parsed.entry(path.to_owned()).or_default();
-        let analysis = analyse(&mut project, parsed, index.as_mut(), Fixtures::Required);
+        let analysis = analyse(&mut project, parsed, index.as_mut(), FixturePolicy::Required);
         let files = project.real_files().into_iter().map(|(path, text)| self.documents.source(path, text));
         let files = files.collect();
         let index = index.unwrap_or_default();

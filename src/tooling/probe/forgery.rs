@@ -5,7 +5,7 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
-use crate::plan::{Frame, Key, Node, Piece, Plan, TemplateId};
+use crate::plan::{Frame, Node, Piece, Plan, ProtectedKey, TemplateId};
 use crate::runtime::guard::built_in_samples;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,11 +34,14 @@ pub(super) struct Forgery {
 pub(super) fn delimiters(plan: &Plan) -> (Vec<Delimiter>, Vec<String>) {
     // The frames are read too, so that one which the plan fails to protect is still attacked.
     let keys: Vec<_> = plan.delimiters.keys.iter().cloned().chain(frame_keys(plan)).collect();
-    let has_headers = plan.delimiters.any_label || frame_keys(plan).any(|key| matches!(key, Key::Label(_)));
+    let has_headers =
+        plan.delimiters.any_label || frame_keys(plan).any(|key| matches!(key, ProtectedKey::Label(_)));
     let own = keys.into_iter().flat_map(|key| match key {
-        Key::Tag(name) => [false, true].map(|closes| Delimiter::Tag { name: name.clone(), closes }).to_vec(),
-        Key::Label(text) => vec![Delimiter::Label(text)],
-        Key::Literal(text) => vec![Delimiter::Literal(text)],
+        ProtectedKey::Tag(name) => {
+            [false, true].map(|closes| Delimiter::Tag { name: name.clone(), closes }).to_vec()
+        }
+        ProtectedKey::Label(text) => vec![Delimiter::Label(text)],
+        ProtectedKey::Literal(text) => vec![Delimiter::Literal(text)],
     });
     let all: BTreeSet<_> = own
         .chain(built_in_samples().map(Delimiter::BuiltIn))
@@ -57,7 +60,7 @@ fn stem(text: &str) -> String {
     if stem.starts_with('<') { stem.to_lowercase() } else { stem }
 }
 
-fn frame_keys(plan: &Plan) -> impl Iterator<Item = Key> {
+fn frame_keys(plan: &Plan) -> impl Iterator<Item = ProtectedKey> {
     let pieces = |id: TemplateId| plan.templates.get(id.0).map_or(&[][..], |template| &template.pieces);
     plan.nodes.iter().flat_map(move |node| match node {
         Node::Section(section) => match section.frame {
@@ -68,7 +71,7 @@ fn frame_keys(plan: &Plan) -> impl Iterator<Item = Key> {
     })
 }
 
-fn keys_of(open: &[Piece], close: &[Piece]) -> Vec<Key> {
+fn keys_of(open: &[Piece], close: &[Piece]) -> Vec<ProtectedKey> {
     use Piece::Text;
     match (open, close) {
         ([Text(start), .., Text(end)], [Text(closing)])
@@ -76,14 +79,16 @@ fn keys_of(open: &[Piece], close: &[Piece]) -> Vec<Key> {
                 && end == ">\n"
                 && *closing == format!("\n</{name}>") =>
         {
-            vec![Key::Tag(name.to_owned())]
+            vec![ProtectedKey::Tag(name.to_owned())]
         }
         ([Text(start), Text(label), between @ .., Text(end)], []) if start == "[" && end == "]\n" => {
-            vec![Key::Label(format!("[{label}{}", if between.is_empty() { "]" } else { "" }))]
+            vec![ProtectedKey::Label(format!("[{label}{}", if between.is_empty() { "]" } else { "" }))]
         }
         _ => {
             let key = |edge: &[Piece]| match edge.first() {
-                Some(Text(text)) if !text.trim().is_empty() => Some(Key::Literal(text.trim().to_owned())),
+                Some(Text(text)) if !text.trim().is_empty() => {
+                    Some(ProtectedKey::Literal(text.trim().to_owned()))
+                }
                 _ => None,
             };
             [open, close].into_iter().filter_map(key).collect()

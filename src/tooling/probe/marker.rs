@@ -2,7 +2,7 @@
 //!
 //! The characters are rare ideographs, which have no case and which no rule changes.
 
-use crate::plan::Step;
+use crate::plan::EscapeStep;
 
 const FIRST_LEAF: u32 = 0x2_0000;
 const FIRST_TAG: u32 = 0x2_5000;
@@ -29,8 +29,8 @@ pub(super) fn of_leaf(leaf: usize) -> String {
 }
 
 /// The rule that makes a print add its tag to each marker that passes through.
-pub(super) fn tagging_rule(tag: usize) -> Step {
-    Step::Replace { from: SEAL.into(), to: [SEAL].into_iter().chain(encode(FIRST_TAG, tag)).collect() }
+pub(super) fn tagging_rule(tag: usize) -> EscapeStep {
+    EscapeStep::Replace { from: SEAL.into(), to: [SEAL].into_iter().chain(encode(FIRST_TAG, tag)).collect() }
 }
 
 pub(super) fn find(text: &str) -> impl Iterator<Item = FoundMarker<'_>> {

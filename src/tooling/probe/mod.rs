@@ -23,7 +23,7 @@ use self::forgery::{Delimiter, Forgery};
 use self::matcher::DelimiterMatcher;
 pub(crate) use self::report::{Breach, ProbeReport, PromptReport, Verdict};
 use self::sites::PrintSite;
-use crate::engine::{Engine, Origin};
+use crate::engine::{Engine, PlanOrigin};
 use crate::plan::{Driver, Plan, Prompt};
 use crate::runtime::error::Error;
 
@@ -40,7 +40,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
     let plan = Engine::load(path)?.program().plan.clone();
     let (marked, tags) = sites::mark(plan.clone());
-    let folder = Origin::Path(path.to_owned()).folder().join(".");
+    let folder = PlanOrigin::Path(path.to_owned()).folder().join(".");
     let engine = Engine::offline(marked, &folder, |_| "a probe runs no driver")?;
     let (delimiters, unprotected) = forgery::delimiters(&plan);
     let literals = PlanLiterals::new(&plan);

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::compiler;
 use crate::compiler::check::DebugInfo;
 use crate::compiler::syntax::settings::{ABOUT, TEMPLATE, TEXT};
-use crate::compiler::syntax::{Declarations, Element, Kind};
+use crate::compiler::syntax::{Declarations, Element, ElementKind};
 use crate::disk;
-use crate::engine::Origin;
+use crate::engine::PlanOrigin;
 use crate::plan::{Node, NodeId, Plan};
 use crate::runtime::error::{Error, ErrorKind};
 
@@ -24,7 +24,7 @@ pub(crate) struct ReportSubject {
 impl ReportSubject {
     /// Compiles a project or reads a built plan.
     pub fn load(path: &Path) -> Result<ReportSubject, Error> {
-        if Origin::is_project(path) {
+        if PlanOrigin::is_project(path) {
             let compiled = compiler::compile(path);
             let plan = compiled.plan.ok_or_else(|| Error::compile(compiled.diagnostics))?;
             let mut declarations = compiled.declarations;
@@ -32,11 +32,11 @@ impl ReportSubject {
             let debug_info = compiled.debug_info;
             return Ok(Self { plan, consulted: compiled.consulted, declarations, debug_info });
         }
-        let loaded = Origin::Path(path.to_owned()).load();
+        let loaded = PlanOrigin::Path(path.to_owned()).load();
         let plan = loaded.program?.plan;
         if shares_nodes(&plan) {
             let message =
-                format!("`{}` is damaged: a node has two places; build it again", disk::shown(path));
+                format!("`{}` is damaged: a node has two places; build it again", disk::display_path(path));
             return Err(Error::new(ErrorKind::Plan, message));
         }
         Ok(ReportSubject {
@@ -62,13 +62,13 @@ impl ReportSubject {
         element.str(&TEXT).or_else(|| self.debug_info.file_named_at(element.text(&TEMPLATE)?.span()))
     }
 
-    pub(super) fn declaration(&self, kind: Kind, name: &str) -> Option<&Element> {
+    pub(super) fn declaration(&self, kind: ElementKind, name: &str) -> Option<&Element> {
         let start = self.declarations.elements.partition_point(|element| element.name().as_str() < name);
         let named = self.declarations.elements.get(start..)?.iter().map(|element| &**element);
         named.take_while(|element| element.name().as_str() == name).find(|element| element.kind == kind)
     }
 
-    pub(super) fn about(&self, kind: Kind, name: &str) -> Option<&str> {
+    pub(super) fn about(&self, kind: ElementKind, name: &str) -> Option<&str> {
         self.declaration(kind, name)?.str(&ABOUT)
     }
 }

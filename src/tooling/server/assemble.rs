@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 use super::body::{self, AssembleRequest};
 use super::error::{ApiError, ErrorCode, json};
 use super::{ApiResult, HttpServer, headers};
-use crate::engine::{Options, Run};
+use crate::engine::{AssembleOptions, Run};
 use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::conversation::{ConversationState, PrefixReport};
@@ -47,7 +47,7 @@ pub(super) struct NextRequest<'a> {
 }
 
 fn provider_response(assembly: &Assembly, request: &Request) -> Response {
-    let warnings = [assembly.warnings.clone(), request.warnings.clone(), assembly.cuts()].concat();
+    let warnings = [assembly.warnings.clone(), request.warnings.clone(), assembly.cut_warnings()].concat();
     let Some((prefix, state)) = assembly.prefix.as_ref().zip(assembly.state.as_ref()) else {
         let mut response = json(&request.body);
         headers::set_for_provider(response.headers_mut(), &warnings, request);
@@ -90,7 +90,7 @@ impl HttpServer {
         let run = if let Some(id) = params.trace_id { run.with_trace_id(id) } else { run };
         let prompt = params.prompt;
         let started = Instant::now();
-        let options = Options { state: params.state.as_ref(), ..Options::default() };
+        let options = AssembleOptions { state: params.state.as_ref(), ..AssembleOptions::default() };
         let assembled = run.assemble_with(prompt, data, options).await.and_then(|assembly| {
             let request = params.provider.map(|api| assembly.request(api)).transpose()?;
             Ok((assembly, request))

@@ -13,7 +13,7 @@ use super::error::{ApiError, ErrorCode, bad_request};
 use crate::disk;
 use crate::plan::Api;
 use crate::runtime::suggest::{self, one_line, quoted};
-use crate::runtime::template::tape::{Tape, View};
+use crate::runtime::template::tape::{JsonView, Tape};
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
 use crate::tooling::limits::{REQUEST_BYTES, RUN_ID_BYTES, check_json_items, mebibytes};
@@ -106,7 +106,7 @@ impl AssembleRequest {
 pub(super) fn object(field: &str, given: Option<Tape>) -> Result<Tape, ApiError> {
     match given {
         None => Ok(Tape::empty_object()),
-        Some(tape) if matches!(tape.root().view(), View::Object(_)) => Ok(tape),
+        Some(tape) if matches!(tape.root().view(), JsonView::Object(_)) => Ok(tape),
         Some(_) => Err(bad_request(format!("`{field}` must be a JSON object"))),
     }
 }
@@ -157,7 +157,7 @@ pub(super) async fn receive(body: Body, timeout: Duration) -> Result<Vec<u8>, Ap
 pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, ApiError> {
     check_json_items(&bytes)
         .map_err(|cause| ApiError::new(ErrorCode::TooLarge, format!("the body is too large: {cause}")))?;
-    let text = disk::decode(bytes).map_err(|_| bad_request("the body is not UTF-8"))?;
+    let text = disk::decode_utf8(bytes).map_err(|_| bad_request("the body is not UTF-8"))?;
     let text = if text.trim_ascii().is_empty() { "{}" } else { &text };
     // Serde would also take a list, as the fields in their order.
     if !text.trim_ascii_start().starts_with('{') {

@@ -60,7 +60,7 @@ async fn next_stream(listener: &TcpListener) -> TcpStream {
             Ok((stream, _)) => return stream,
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
-                tracing::warn!(cause = disk::cause(&error), "cannot accept a connection");
+                tracing::warn!(cause = disk::describe_error(&error), "cannot accept a connection");
                 sleep(ACCEPT_BACKOFF).await;
             }
         }

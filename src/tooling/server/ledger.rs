@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::body::{self, UsageRequest};
 use super::error::{ApiError, bad_request, json};
 use super::{ApiResult, HttpServer, ServerState, work};
-use crate::engine::ledger::{Query, ReportedUsage, parse_since};
+use crate::engine::ledger::{ReportQuery, ReportedUsage, parse_since};
 use crate::runtime::suggest::{self, quoted};
 
 /// The default number of runs that a report lists.
@@ -33,8 +33,8 @@ pub(super) async fn report(State(server): ServerState, uri: Uri) -> ApiResult {
     work::blocking(server, move |server| Ok(json(&server.engine.cache_report_on(&query)?))).await
 }
 
-fn parse_query(text: &str) -> Result<Query, ApiError> {
-    let mut query = Query { runs: Some(DEFAULT_RUNS), ..Query::default() };
+fn parse_query(text: &str) -> Result<ReportQuery, ApiError> {
+    let mut query = ReportQuery { runs: Some(DEFAULT_RUNS), ..ReportQuery::default() };
     for pair in text.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         let value = percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned();

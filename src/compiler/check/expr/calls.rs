@@ -13,7 +13,7 @@ use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Call, Expr, Name};
-use crate::plan::{Builtin, Constant, Expression, Form};
+use crate::plan::{Builtin, Constant, Expression, PrintForm};
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::filters;
 
@@ -291,16 +291,16 @@ fn printed_form(
     subject: Expression,
     args: &[TypedExpr],
     field: Option<&TypedExpr>,
-) -> Option<(Form, Expression)> {
+) -> Option<(PrintForm, Expression)> {
     let first = args.first()?;
     let items = match field {
         Some(field) => subject.call(Builtin::Map, [field.expr.clone(), Expression::NONE]),
         None => subject,
     };
     let form = match filter {
-        Builtin::Join if first.ty.scalar_taint().level().is_guarded() => Form::JoinWithData,
-        Builtin::Join => Form::Join,
-        Builtin::Tojson => Form::Json,
+        Builtin::Join if first.ty.scalar_taint().level().is_guarded() => PrintForm::JoinWithData,
+        Builtin::Join => PrintForm::Join,
+        Builtin::Tojson => PrintForm::Json,
         _ => return None,
     };
     Some((form, Expression::List([items, first.expr.clone()].into())))

@@ -17,7 +17,7 @@ use super::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{NESTING, TYPE_PARTS};
 use crate::compiler::template::ast::{Expr, ExprKind};
-use crate::plan::{Builtin, Constant, Expression, Form};
+use crate::plan::{Builtin, Constant, Expression, PrintForm};
 use crate::runtime::suggest::quoted;
 
 /// A lowered expression, with its type and the narrowing facts that follow from its truth value.
@@ -29,7 +29,7 @@ pub(super) struct TypedExpr {
     /// For `first` and similar filters, a variant of `expr` that gives none instead of failing.
     pub or_none: Option<Expression>,
     /// For a final `join` or `tojson`, the print form and the list of that filter's operands.
-    pub last_filter: Option<(Form, Expression)>,
+    pub last_filter: Option<(PrintForm, Expression)>,
     /// The string literals that make up the expression, to check against an enum's variants.
     pub literals: Vec<(String, Range<usize>)>,
     /// Whether the value was validated against a declared type. Otherwise a `float` in it may be held as an int.
@@ -160,7 +160,7 @@ impl TemplateLowering<'_, '_> {
                 let right = self.expression(right);
                 self.binary(&left, symbol, &right, at)
             }
-            ExprKind::Choice { condition, then, otherwise } => {
+            ExprKind::Conditional { condition, then, otherwise } => {
                 self.ternary(condition, then, otherwise.as_deref())
             }
             ExprKind::Filter(subject, call) => self.filter_or_test(false, subject, call, at),

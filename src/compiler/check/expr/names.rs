@@ -11,8 +11,8 @@ use crate::compiler::check::scope::FactKind;
 use crate::compiler::check::signatures::ArgKind;
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem};
-use crate::compiler::syntax::Kind;
+use crate::compiler::diagnostic::{Code, RawDiagnostic};
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
 use crate::plan::{Builtin, Constant, Expression, NOW, TOOLS};
 use crate::runtime::suggest::{self, quoted};
@@ -74,8 +74,9 @@ impl TemplateLowering<'_, '_> {
         let span = self.span(at);
         let Some(element) = self.checker.names.get(Namespace::Value, name) else {
             if matches!(name, "null" | "nil") {
-                let problem = Problem::new(Code::UnknownName, span, format!("unknown name `{name}`"));
-                self.checker.report_typo(problem, "none");
+                let diagnostic =
+                    RawDiagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`"));
+                self.checker.report_typo(diagnostic, "none");
                 return TypedExpr::unknown();
             }
             let mut visible: Vec<_> = self.scope.locals.iter().map(|local| local.name.as_str()).collect();
@@ -83,7 +84,7 @@ impl TemplateLowering<'_, '_> {
             self.checker.report_unknown(Namespace::Value, name, span, &visible);
             return TypedExpr::unknown();
         };
-        if element.kind == Kind::Secret && !self.scope.may_read_secrets {
+        if element.kind == ElementKind::Secret && !self.scope.may_read_secrets {
             let help = "a secret goes only into an `http` header or a model's `key=`".to_owned();
             let message = format!("the secret `{name}` cannot be read here");
             return self.fail(Code::Secret, at, message, Some(help));

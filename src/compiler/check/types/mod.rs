@@ -9,8 +9,8 @@ use super::Checker;
 use super::names::Namespace;
 use super::taint::{Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, Problem};
-use crate::compiler::syntax::{Element, Kind, Text};
+use crate::compiler::diagnostic::{Code, RawDiagnostic};
+use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Definition, Type};
 use crate::runtime::suggest::quoted;
 
@@ -70,7 +70,7 @@ impl Checker<'_> {
                 self.error_with_help(Code::InvalidName, name.span(), message, help);
             }
             let definition = match element.kind {
-                Kind::Enum => {
+                ElementKind::Enum => {
                     let variants = self.dedup_names(element.words().skip(1), |variant| variant);
                     variants.iter().for_each(|variant| self.check_punctuation(variant));
                     Definition::Enum(variants.iter().map(|variant| variant.as_str().to_owned()).collect())
@@ -123,8 +123,9 @@ impl Checker<'_> {
         }
         match FOREIGN_NAMES.iter().find(|(foreign, _)| foreign == name) {
             Some((_, ours)) => {
-                let problem = Problem::new(Code::UnknownType, span, format!("unknown type `{name}`"));
-                self.report_typo(problem, ours);
+                let diagnostic =
+                    RawDiagnostic::new(Code::UnknownType, span, format!("unknown type `{name}`"));
+                self.report_typo(diagnostic, ours);
             }
             None => self.report_unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
         }
@@ -180,7 +181,7 @@ impl Checker<'_> {
         match ty {
             Ty::Record(record, taint, present) => {
                 let Some(field) = self.record_field(record, name) else {
-                    return self.names.get(Namespace::Type, record)?.damaged.then_some(Ty::Unknown);
+                    return self.names.get(Namespace::Type, record)?.has_errors.then_some(Ty::Unknown);
                 };
                 let Some(ty) = &field.ty else { return Some(Ty::Unknown) };
                 let ty = if present.iter().any(|known| known == name) { ty.required() } else { ty };

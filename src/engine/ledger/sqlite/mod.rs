@@ -57,9 +57,9 @@ fn signed(number: u64) -> i64 {
 
 impl SqliteLedger {
     pub fn open(path: &Path, retention: Retention) -> Result<SqliteLedger, Error> {
-        let shown_path = disk::shown(path);
+        let shown_path = disk::display_path(path);
         let path = std::path::absolute(path)
-            .map_err(|error| unusable(&shown_path, FileError(disk::cause(&error))))?;
+            .map_err(|error| unusable(&shown_path, FileError(disk::describe_error(&error))))?;
         let connection = open::open(&path).map_err(|error| unusable(&shown_path, error))?;
         let file = SqliteLedger { connection, path, shown_path };
         file.with(|file| {

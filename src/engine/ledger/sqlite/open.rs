@@ -25,7 +25,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, FileError> {
             return Err(FileError(FOREIGN.into()));
         }
         Ok(_) => check_identity_read_only(path)?,
-        Err(_) => create(path).map_err(|error| FileError(disk::cause(&error)))?,
+        Err(_) => create(path).map_err(|error| FileError(disk::describe_error(&error)))?,
     }
     let mut connection = connect(path)?;
     // The rows that retention deletes may hold a prompt's text.

@@ -41,7 +41,8 @@ impl DriverCall {
         #[cfg(unix)]
         command.process_group(0);
         let origin = quoted(&line.written);
-        let cannot_run = |error: io::Error| failure(format!("cannot run {origin}: {}", disk::cause(&error)));
+        let cannot_run =
+            |error: io::Error| failure(format!("cannot run {origin}: {}", disk::describe_error(&error)));
         let mut child = command.spawn().map_err(cannot_run)?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let mut guard = ChildGuard(Some(child));

@@ -51,14 +51,14 @@ impl DriverCall {
         let joined = self.sources.file_reads.run(hash_of(read)?, reading).await;
         let bytes = joined.map_err(std::io::Error::other).flatten();
         let origin = quoted(&written);
-        self.decode(bytes.map_err(|error| unreadable(&origin, disk::cause(&error)))?, &origin)
+        self.decode(bytes.map_err(|error| unreadable(&origin, disk::describe_error(&error)))?, &origin)
     }
 }
 
 /// Reads a file. If `folder` is given, not even a symlink may lead out of it.
 fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
-    let real = path.canonicalize().map_err(|error| disk::look_alike(path, &error).unwrap_or(error))?;
+    let real = path.canonicalize().map_err(|error| disk::look_alike_error(path, &error).unwrap_or(error))?;
     if !real.starts_with(folder.canonicalize()?) {
         return Err(std::io::Error::other("it is a link that leaves its folder"));
     }

@@ -33,9 +33,9 @@ use super::single_flight::FetchTask;
 use super::{FetchArgs, Hash, Requester, Secrets, SharedValue, SourceContext, failure};
 use crate::disk;
 use crate::plan::{Driver, Type};
-use crate::runtime::assemble::{LiveSource, Program, Segment};
+use crate::runtime::assemble::{DriverSegment, LiveSource, Program};
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::template::tape::{Tape, View};
+use crate::runtime::template::tape::{JsonView, Tape};
 use crate::runtime::template::{Validator, Value, to_json, to_json_value, without_field};
 
 #[derive(Clone)]
@@ -119,7 +119,7 @@ impl DriverCall {
             without.ok().flatten().and_then(|query| query.hash().ok()) != Some(query_hash)
         };
         let plan = &self.program.plan;
-        let is_read = |argument: &str, path: &[String]| match live.source.asked(plan) {
+        let is_read = |argument: &str, path: &[String]| match live.source.asked_prompt(plan) {
             Some(prompt) => prompt_reads_field(plan, prompt, argument, path),
             None => !is_rendered || changes_query(argument, path),
         };
@@ -192,7 +192,7 @@ impl DriverCall {
 
     /// [`DriverCall::read_text`], for bytes that should be UTF-8.
     fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Tape, Error> {
-        self.read_text(disk::decode(bytes).map_err(|cause| unreadable(origin, cause))?, origin)
+        self.read_text(disk::decode_utf8(bytes).map_err(|cause| unreadable(origin, cause))?, origin)
     }
 
     /// Reads text verbatim for a `string` source, and otherwise as JSON. A time or an enum's variant needs no quotes.
@@ -202,26 +202,26 @@ impl DriverCall {
             return to_tape(&text.into());
         }
         match parse_json(&text, origin) {
-            Ok(json) if matches!(json.root().view(), View::Text(_) | View::Null) => Ok(json),
+            Ok(json) if matches!(json.root().view(), JsonView::Text(_) | JsonView::Null) => Ok(json),
             _ if ty.is_written_as_text(&self.program.plan.types) => to_tape(&text.trim().into()),
             parsed => parsed,
         }
     }
 }
 
-fn concatenate(segments: &[Segment]) -> String {
+fn concatenate(segments: &[DriverSegment]) -> String {
     segments.iter().map(|segment| segment.text.as_str()).collect()
 }
 
 /// The text before the first data segment. None if there is no data.
-fn text_before_data(segments: &[Segment]) -> Option<String> {
+fn text_before_data(segments: &[DriverSegment]) -> Option<String> {
     let first = segments.iter().position(|segment| segment.is_data)?;
     Some(concatenate(segments.split_at(first).0))
 }
 
 /// Guards against path traversal: no data, alone or with its neighbours, may form a path component that is empty, `.`
 /// or `..`. The caller ensures that the data holds no `/`.
-fn check_path_components(segments: &[Segment]) -> Result<(), Error> {
+fn check_path_components(segments: &[DriverSegment]) -> Result<(), Error> {
     let mut component = String::new();
     let mut has_data = false;
     let check = |component: &str, has_data: bool| match component {

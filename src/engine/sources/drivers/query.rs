@@ -9,7 +9,7 @@ use super::exec::CommandLine;
 use super::file::FileRead;
 use crate::engine::sources::{Hash, ModelCall, SharedValue, SourceContext, failure};
 use crate::plan::{Driver, NOW, TemplateId};
-use crate::runtime::assemble::{Program, Segment};
+use crate::runtime::assemble::{DriverSegment, Program};
 use crate::runtime::error::Error;
 use crate::runtime::template::Value;
 
@@ -97,7 +97,7 @@ impl DriverScope<'_> {
         self.program.template(id)?.reads.iter().map(read).collect()
     }
 
-    pub(super) fn segments(&self, id: TemplateId) -> Result<Vec<Segment>, Error> {
+    pub(super) fn segments(&self, id: TemplateId) -> Result<Vec<DriverSegment>, Error> {
         let names = &self.program.template(id)?.reads;
         let mut emitted = Vec::new();
         match self.program.run(id, &self.reads(id)?, &mut emitted) {

@@ -8,7 +8,7 @@ use super::super::print::RenderedText;
 use super::units::{UnitKind, UpdateUnit};
 use crate::runtime::conversation::{BlockUpdate, Change, SentBlock};
 use crate::runtime::error::Error;
-use crate::runtime::guard::{Encoding, End, Guard, UPDATE_TAG};
+use crate::runtime::guard::{Guard, TextEnd, UPDATE_TAG, ValueEncoding};
 
 pub(super) struct PendingUpdate<'u, 't, 'a> {
     pub sent: &'u SentBlock,
@@ -90,9 +90,9 @@ impl<'u, 'a> PendingUpdate<'u, 'u, 'a> {
             RenderedText::trusted(&format!("<{UPDATE_TAG} block=\"{name}\" status=\"{status}\">\n"));
         if self.change == Change::Withdrawn {
             open.text.push_trusted("The earlier text that starts with \"");
-            open.text.push_value(self.sent.opening.as_deref().unwrap_or_default(), Encoding::Text);
+            open.text.push_value(self.sent.opening.as_deref().unwrap_or_default(), ValueEncoding::Text);
             open.text.push_trusted("\" no longer applies.");
-            guard.neutralise(&mut open.text, End::Line)?;
+            guard.neutralise(&mut open.text, TextEnd::Line)?;
         }
         let wrapper = |rendered| LayoutPiece::Text(Cow::Owned(rendered), TextProducer::Update(name));
         out.push(wrapper(open));

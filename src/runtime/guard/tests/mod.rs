@@ -7,14 +7,14 @@ mod properties;
 mod text;
 
 use super::{Guard, TaintedText, TextEnd, ValueEncoding};
-use crate::plan::{Delimiters, Key};
+use crate::plan::{Delimiters, ProtectedKey};
 
 /// `<name` is a tag, `[…` is a label and anything else is a literal.
 fn delimiters(keys: &[&str]) -> Delimiters {
     let key = |&text: &&str| match text.strip_prefix('<') {
-        Some(name) if !name.starts_with('<') => Key::Tag(name.into()),
-        _ if text.starts_with('[') => Key::Label(text.into()),
-        _ => Key::Literal(text.into()),
+        Some(name) if !name.starts_with('<') => ProtectedKey::Tag(name.into()),
+        _ if text.starts_with('[') => ProtectedKey::Label(text.into()),
+        _ => ProtectedKey::Literal(text.into()),
     };
     Delimiters { keys: keys.iter().map(key).collect(), ..Delimiters::default() }
 }

@@ -1,25 +1,25 @@
 use std::borrow::Cow;
 
 use super::*;
-use crate::plan::Step;
+use crate::plan::EscapeStep;
 use crate::runtime::guard::{TooLarge, apply_rules, strip_tag_characters};
 use crate::runtime::limits::PROMPT_BYTES;
 
-fn replace(from: &str, to: &str) -> Step {
-    Step::Replace { from: from.into(), to: to.into() }
+fn replace(from: &str, to: &str) -> EscapeStep {
+    EscapeStep::Replace { from: from.into(), to: to.into() }
 }
 
 #[test]
 fn steps() {
     let cases = [
-        (vec![Step::Line], "a\r\n\u{B}\u{C}\u{85}b\u{2028}\u{2029}\tc", "a b \tc"),
-        (vec![Step::Quote], "a\r\nb\r\u{2028}c\n", "> a\r\n> b\r> \u{2028}> c\n> "),
-        (vec![Step::Quote], "", ""),
-        (vec![Step::Xml], "&<>\"'é", "&amp;&lt;&gt;&quot;&apos;é"),
-        (vec![Step::Lt], "<a>", "\\u003ca>"),
-        (vec![Step::Datamark], " a \n\u{A0}b", "^a^b"),
-        (vec![Step::Brackets], "[a］【b】", "&#91;a&#65341;【b】"),
-        (vec![replace("a", "aa"), replace("", "x"), Step::Quote], "aba", "> aabaa"),
+        (vec![EscapeStep::Line], "a\r\n\u{B}\u{C}\u{85}b\u{2028}\u{2029}\tc", "a b \tc"),
+        (vec![EscapeStep::Quote], "a\r\nb\r\u{2028}c\n", "> a\r\n> b\r> \u{2028}> c\n> "),
+        (vec![EscapeStep::Quote], "", ""),
+        (vec![EscapeStep::Xml], "&<>\"'é", "&amp;&lt;&gt;&quot;&apos;é"),
+        (vec![EscapeStep::Lt], "<a>", "\\u003ca>"),
+        (vec![EscapeStep::Datamark], " a \n\u{A0}b", "^a^b"),
+        (vec![EscapeStep::Brackets], "[a］【b】", "&#91;a&#65341;【b】"),
+        (vec![replace("a", "aa"), replace("", "x"), EscapeStep::Quote], "aba", "> aabaa"),
     ];
     for (steps, input, output) in cases {
         assert_eq!(apply_rules(&steps, input).unwrap(), output);
@@ -28,7 +28,10 @@ fn steps() {
 
 #[test]
 fn unchanged_text_is_borrowed() {
-    assert!(matches!(apply_rules(&[Step::Line, Step::Xml, replace("x", "y")], "a b"), Ok(Cow::Borrowed(_))));
+    assert!(matches!(
+        apply_rules(&[EscapeStep::Line, EscapeStep::Xml, replace("x", "y")], "a b"),
+        Ok(Cow::Borrowed(_))
+    ));
 }
 
 #[test]

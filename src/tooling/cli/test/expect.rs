@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
-use crate::compiler::suite::Subject;
+use crate::compiler::suite::ExpectationTarget;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::TokenCountable;
@@ -19,21 +19,28 @@ pub(super) fn shown_blocks(assembly: &Assembly) -> BTreeSet<&str> {
 }
 
 /// Returns a failure message unless `name` is present or absent as `is_wanted` says.
-pub(super) fn check(assembly: &Assembly, subject: Subject, name: &str, is_wanted: bool) -> Option<String> {
+pub(super) fn check(
+    assembly: &Assembly,
+    subject: ExpectationTarget,
+    name: &str,
+    is_wanted: bool,
+) -> Option<String> {
     let label = quoted(name);
     match subject {
-        Subject::Block if shown_blocks(assembly).contains(name) == is_wanted => None,
-        Subject::Block if is_wanted => Some(format!("{label} is not shown: {}", why_hidden(assembly, name))),
-        Subject::Block => Some(format!("{label} is shown")),
+        ExpectationTarget::Block if shown_blocks(assembly).contains(name) == is_wanted => None,
+        ExpectationTarget::Block if is_wanted => {
+            Some(format!("{label} is not shown: {}", why_hidden(assembly, name)))
+        }
+        ExpectationTarget::Block => Some(format!("{label} is shown")),
 
-        Subject::Tool if assembly.tools.iter().any(|tool| tool.name == name) == is_wanted => None,
-        Subject::Tool if is_wanted => {
+        ExpectationTarget::Tool if assembly.tools.iter().any(|tool| tool.name == name) == is_wanted => None,
+        ExpectationTarget::Tool if is_wanted => {
             let offered = assembly.tools.iter().map(|tool| tool.name.as_str());
             Some(format!("the tool {label} is not offered; {}", suggest::help(name, "tools", offered)))
         }
-        Subject::Tool => Some(format!("the tool {label} is offered")),
+        ExpectationTarget::Tool => Some(format!("the tool {label} is offered")),
 
-        Subject::Text => {
+        ExpectationTarget::Text => {
             let texts = texts(assembly);
             match (texts.iter().find(|(_, text)| text.contains(name)), is_wanted) {
                 (Some(_), true) | (None, false) => None,

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{CliError, output};
-use crate::compiler::{Compiled, Fixtures, compile_with};
+use crate::compiler::{Compilation, FixturePolicy, compile_with};
 use crate::disk;
-use crate::engine::Origin;
+use crate::engine::PlanOrigin;
 use crate::runtime::error::Error;
 use crate::runtime::suggest::{one_line, quoted};
 use offline::OfflineEngine;
@@ -45,8 +45,8 @@ struct TestTotals {
 
 impl TestCommand {
     pub fn run(self) -> Result<(), CliError> {
-        if let Some(plan) = self.paths.iter().find(|path| path.exists() && !Origin::is_project(path)) {
-            let name = disk::shown(plan);
+        if let Some(plan) = self.paths.iter().find(|path| path.exists() && !PlanOrigin::is_project(path)) {
+            let name = disk::display_path(plan);
             let message = format!("`{name}` is no `.kdl` file or folder, and a built plan has no tests");
             return Err(CliError::Usage(message));
         }
@@ -70,7 +70,7 @@ impl TestCommand {
     }
 
     fn run_project(&self, path: &Path, totals: &mut TestTotals) -> Result<(), Error> {
-        let mut compiled = compile_with(path, Fixtures::Required);
+        let mut compiled = compile_with(path, FixturePolicy::Required);
         output::diagnostics(&compiled.diagnostics);
         let Some(plan) = compiled.plan.take() else {
             totals.has_error = true;
@@ -81,7 +81,7 @@ impl TestCommand {
         let runner = TestRunner { offline, folder, update: self.update };
         let filter = self.filter.as_deref().unwrap_or_default();
         let mut unshown = compiled.suite.blocks.clone();
-        print_line(&disk::shown(path))?;
+        print_line(&disk::display_path(path))?;
         for test in compiled.suite.tests.iter().filter(|test| test.name.contains(filter)) {
             let outcome = runner.run(test);
             match outcome.failures.is_empty() {
@@ -103,11 +103,11 @@ impl TestCommand {
     }
 
     /// Reports the stale snapshots, or removes them under `--update`. Returns whether none is left.
-    fn sweep_snapshots(&self, compiled: &Compiled, folder: &Path) -> Result<bool, Error> {
+    fn sweep_snapshots(&self, compiled: &Compilation, folder: &Path) -> Result<bool, Error> {
         let claimed = compiled.suite.tests.iter().filter_map(|test| Some(folder.join(test.snapshot()?)));
         let mut is_clean = true;
         for file in snapshots::stale(&compiled.consulted, &claimed.collect::<Vec<_>>()) {
-            let name = disk::shown(&file);
+            let name = disk::display_path(&file);
             let removed = match self.update {
                 true => snapshots::remove(&file),
                 false => Err(format!("no test has `{name}`; run with `--update` to remove it")),
@@ -121,7 +121,7 @@ impl TestCommand {
     }
 }
 
-fn describe(name: &str, outcome: &TestOutcome, compiled: &Compiled) -> String {
+fn describe(name: &str, outcome: &TestOutcome, compiled: &Compilation) -> String {
     let status = match outcome {
         TestOutcome { failures, .. } if !failures.is_empty() => "FAILED",
         TestOutcome { wrote_snapshot: true, .. } => "updated",

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::compiler::suite::Test;
 use crate::engine::Engine;
-use crate::plan::{Plan, Policy};
+use crate::plan::{FetchPolicy, Plan};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest;
@@ -29,8 +29,11 @@ impl OfflineEngine {
     /// Turns off caching, so that no value carries over from one test to the next.
     pub fn new(mut plan: Plan, folder: &Path) -> Result<OfflineEngine, Error> {
         for source in plan.sources.values_mut() {
-            source.policy =
-                Policy { timeout: TIMEOUT_MILLIS, on_error: source.policy.on_error, ..Policy::default() };
+            source.policy = FetchPolicy {
+                timeout: TIMEOUT_MILLIS,
+                on_error: source.policy.on_error,
+                ..FetchPolicy::default()
+            };
         }
         let tried = Arc::<Mutex<BTreeSet<String>>>::default();
         let recorder = tried.clone();

@@ -83,7 +83,7 @@ fn check_error(test: &Test, error: &Error) -> Option<(Span, String)> {
 
 /// Returns whether the file was written.
 fn check_snapshot(file: &Path, actual: &str, may_write: bool) -> Result<bool, String> {
-    let name = disk::shown(file);
+    let name = disk::display_path(file);
     match snapshots::read(file) {
         Ok(Some(stored)) if stored == actual => Ok(false),
         _ if may_write => snapshots::write(file, actual).map(|()| true),

@@ -42,19 +42,20 @@ pub(super) fn text(assembly: &Assembly) -> String {
 pub(super) fn read(file: &Path) -> Result<Option<String>, String> {
     let text = match refuse_links(file).and_then(|()| disk::read(file, PLAN_BYTES)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| disk::cause(&error)).and_then(disk::decode),
+        read => read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8),
     };
     text.map(|text| Some(text.replace("\r\n", "\n"))).map_err(|cause| error_message("read", file, &cause))
 }
 
 pub(super) fn write(file: &Path, text: &str) -> Result<(), String> {
-    let written = refuse_links(file).and_then(|()| disk::replace(file, text.as_bytes()));
-    written.map_err(|error| error_message("write", file, &disk::cause(&error)))
+    let written = refuse_links(file).and_then(|()| disk::write_atomically(file, text.as_bytes()));
+    written.map_err(|error| error_message("write", file, &disk::describe_error(&error)))
 }
 
 /// Removes a snapshot, and its folder if that is then empty.
 pub(super) fn remove(file: &Path) -> Result<(), String> {
-    std::fs::remove_file(file).map_err(|error| error_message("remove", file, &disk::cause(&error)))?;
+    std::fs::remove_file(file)
+        .map_err(|error| error_message("remove", file, &disk::describe_error(&error)))?;
     let _ = file.parent().map(std::fs::remove_dir);
     Ok(())
 }
@@ -84,5 +85,5 @@ fn refuse_links(file: &Path) -> io::Result<()> {
 }
 
 fn error_message(verb: &str, file: &Path, cause: &str) -> String {
-    format!("cannot {verb} `{}`: {cause}", disk::shown(file))
+    format!("cannot {verb} `{}`: {cause}", disk::display_path(file))
 }

@@ -5,10 +5,10 @@ use gen_lsp_types::CompletionItemKind as ItemKind;
 use super::{Candidate, Completions, EditContext, declared, template};
 use crate::compiler::check::{COUNTERS, METHODS, Namespace};
 use crate::compiler::diagnostic::Code;
-use crate::compiler::syntax::nodes::{DECLARATIONS, Own};
-use crate::compiler::syntax::settings::{self as s, Extent, Setting, Shape};
-use crate::compiler::syntax::tokens::{Token, TokenKind, spell};
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::nodes::{CustomNames, DECLARATIONS};
+use crate::compiler::syntax::settings::{self as s, Arity, Setting, Shape};
+use crate::compiler::syntax::tokens::{RawToken, RawTokenKind, to_kdl_string};
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{Definition, Type};
 use crate::tooling::lsp::checked::CheckedProject;
 use crate::tooling::lsp::hover::{self, HoverCard};
@@ -22,7 +22,7 @@ pub(super) fn complete(context: &mut EditContext<'_>, text: &str, offset: usize)
     let text = format!("{}{PLACEHOLDER}{}", text.get(..offset)?, text.get(offset..)?);
     let outline = KdlOutline::of(&text);
     let node = outline.nodes.iter().rfind(|node| node.name.start <= offset)?;
-    let has_cursor = |token: &Token<'_>| token.range().contains(&offset);
+    let has_cursor = |token: &RawToken<'_>| token.range().contains(&offset);
     let mut cursor = KdlCursor { context, outline: &outline, node, offset };
     if has_cursor(&node.name) {
         return Some((node.name.start..offset, cursor.node_names()));
@@ -40,7 +40,7 @@ pub(super) fn complete(context: &mut EditContext<'_>, text: &str, offset: usize)
         NodeRole::Other => 0,
     };
     let is_optional = slot.is_none_or(|slot| slot.position.is_some_and(|position| position >= required));
-    if value.kind == TokenKind::Word && is_optional && range.start == value.start {
+    if value.kind == RawTokenKind::Word && is_optional && range.start == value.start {
         candidates.extend(cursor.keys("="));
     }
     Some((range, candidates))
@@ -70,14 +70,14 @@ impl KdlCursor<'_, '_> {
         let given: Vec<_> =
             node.entries.iter().filter_map(|entry| Some(entry.key?.written)).chain(children).collect();
         let is_available = |setting: &&Setting| {
-            matches!(setting.extent, Extent::Repeated | Extent::Named) || !given.contains(&setting.name)
+            matches!(setting.arity, Arity::Repeated | Arity::Named) || !given.contains(&setting.name)
         };
         node.kind().into_iter().flat_map(|kind| kind.spec().settings()).filter(is_available).collect()
     }
 
     fn node_names(&mut self) -> Vec<Candidate> {
-        let nodes = |kinds: &[Kind]| {
-            let candidate = |kind: &Kind| {
+        let nodes = |kinds: &[ElementKind]| {
+            let candidate = |kind: &ElementKind| {
                 Candidate::new(kind.spec().name, ItemKind::Keyword).with_card(hover::of_kind(*kind))
             };
             kinds.iter().map(candidate).collect::<Vec<_>>()
@@ -85,9 +85,9 @@ impl KdlCursor<'_, '_> {
         let Some(parent) = self.node.parent.and_then(|parent| self.outline.nodes.get(parent)) else {
             return nodes(DECLARATIONS);
         };
-        match parent.kind().map(Kind::spec) {
-            Some(spec) if spec.own == Own::Fields => Vec::new(),
-            Some(spec) if spec.own != Own::Data => {
+        match parent.kind().map(ElementKind::spec) {
+            Some(spec) if spec.custom_names == CustomNames::Fields => Vec::new(),
+            Some(spec) if spec.custom_names != CustomNames::Data => {
                 let settings = self.available_settings(parent).into_iter().map(setting_candidate);
                 nodes(spec.children).into_iter().chain(settings).collect()
             }
@@ -98,12 +98,12 @@ impl KdlCursor<'_, '_> {
     /// The keys that could come before an `=`, each followed by `ending`.
     fn keys(&mut self, ending: &str) -> Vec<Candidate> {
         let settings =
-            self.available_settings(self.node).into_iter().filter(|setting| setting.extent != Extent::Named);
+            self.available_settings(self.node).into_iter().filter(|setting| setting.arity != Arity::Named);
         let mut keys: Vec<_> = settings.map(setting_candidate).collect();
         match self.node.role {
-            NodeRole::Node(Kind::Use | Kind::Otherwise) => keys.extend(self.params()),
-            NodeRole::Node(Kind::Ask) => {
-                keys.extend(declared(&self.projects(), |value| value.kind == Kind::Input))
+            NodeRole::Node(ElementKind::Use | ElementKind::Otherwise) => keys.extend(self.params()),
+            NodeRole::Node(ElementKind::Ask) => {
+                keys.extend(declared(&self.projects(), |value| value.kind == ElementKind::Input))
             }
             NodeRole::Setting(_) => {
                 keys.extend(self.node.role.setting(s::REASON.name).map(setting_candidate))
@@ -114,7 +114,9 @@ impl KdlCursor<'_, '_> {
         keys.retain(|key| {
             self.node.entries.iter().all(|entry| entry.key.is_none_or(|given| given.written != key.label))
         });
-        keys.into_iter().map(|key| Candidate { text: Some(spell(&key.label) + ending), ..key }).collect()
+        keys.into_iter()
+            .map(|key| Candidate { text: Some(to_kdl_string(&key.label) + ending), ..key })
+            .collect()
     }
 
     /// The params of the blocks that a `use` names.
@@ -123,7 +125,8 @@ impl KdlCursor<'_, '_> {
         let is_used = |element: &&Element| used.iter().any(|name| name.as_str() == element.name().as_str());
         let mut candidates = Vec::new();
         for checked in &self.projects() {
-            let params = checked.elements().filter(is_used).flat_map(|element| element.all(Kind::Param));
+            let params =
+                checked.elements().filter(is_used).flat_map(|element| element.all(ElementKind::Param));
             candidates.extend(params.map(|param| Candidate::declared(checked, param)));
         }
         candidates
@@ -131,7 +134,7 @@ impl KdlCursor<'_, '_> {
 
     /// The type of the literal value in `node`, which is a const, a `set`, or nested in either.
     fn data_type(&self, checked: &CheckedProject, node: &OutlineNode<'_>) -> Option<Type> {
-        if node.kind() == Some(Kind::Set) {
+        if node.kind() == Some(ElementKind::Set) {
             let plan = &checked.analysis.plan;
             let name = node.argument(0)?;
             let source = || plan.sources.get(name.as_str()).map(|source| source.visible_type());
@@ -159,7 +162,7 @@ impl KdlCursor<'_, '_> {
         candidates
     }
 
-    fn values(&mut self, value: Token<'_>, slot: ValueSlot) -> Option<Completions> {
+    fn values(&mut self, value: RawToken<'_>, slot: ValueSlot) -> Option<Completions> {
         let text = value.text();
         let cursor = text.offset_of(self.offset);
         let typed = text.as_str().get(..cursor)?;
@@ -177,8 +180,10 @@ impl KdlCursor<'_, '_> {
             Shape::Type => (typed.rfind('<').map_or(0, |at| at + 1)..cursor, self.types()),
             _ => (0..cursor, self.words(value, slot)),
         };
-        if value.kind == TokenKind::Word && range.start == 0 && slot.shape != Shape::Bool {
-            candidates.iter_mut().for_each(|candidate| candidate.text = Some(spell(&candidate.label)));
+        if value.kind == RawTokenKind::Word && range.start == 0 && slot.shape != Shape::Bool {
+            candidates
+                .iter_mut()
+                .for_each(|candidate| candidate.text = Some(to_kdl_string(&candidate.label)));
         }
         Some((text.span_of(range.start..range.start).start..self.offset, candidates))
     }
@@ -189,7 +194,7 @@ impl KdlCursor<'_, '_> {
         Candidate::words(built_in, ItemKind::Keyword).into_iter().chain(own).collect()
     }
 
-    fn words(&mut self, value: Token<'_>, slot: ValueSlot) -> Vec<Candidate> {
+    fn words(&mut self, value: RawToken<'_>, slot: ValueSlot) -> Vec<Candidate> {
         let words = |words: Vec<&str>| Candidate::words(words, ItemKind::EnumMember);
         match (slot.shape, slot.setting) {
             (Shape::Word(known), _) => words(known.to_vec()),
@@ -199,7 +204,7 @@ impl KdlCursor<'_, '_> {
             (_, Some(setting)) if *setting == s::TOKENIZER => {
                 words(COUNTERS.iter().map(|counter| counter.name()).collect())
             }
-            (Shape::Name, None) if self.node.kind() == Some(Kind::Allow) => {
+            (Shape::Name, None) if self.node.kind() == Some(ElementKind::Allow) => {
                 words(Code::warnings().map(Code::name).collect())
             }
             (Shape::Name, _) => {
@@ -214,7 +219,7 @@ impl KdlCursor<'_, '_> {
     }
 
     /// The variants of the enum that a default, or a part of a const, must belong to.
-    fn variants(&mut self, value: Token<'_>) -> Vec<Candidate> {
+    fn variants(&mut self, value: RawToken<'_>) -> Vec<Candidate> {
         let key =
             self.node.entries.iter().find(|entry| entry.value == Some(value)).and_then(|entry| entry.key);
         let mut candidates = Vec::new();
@@ -256,7 +261,7 @@ fn inner_type(checked: &CheckedProject, ty: &Type, key: &str) -> Option<Type> {
 
 /// The names that are valid in `slot`.
 fn names(projects: &[CheckedProject], role: NodeRole, slot: ValueSlot) -> Vec<Candidate> {
-    let of = |kinds: &[Kind]| declared(projects, |element| kinds.contains(&element.kind));
+    let of = |kinds: &[ElementKind]| declared(projects, |element| kinds.contains(&element.kind));
     let rules = || projects.iter().flat_map(|checked| &checked.index.rules).map(String::as_str);
     let plans = || projects.iter().map(|checked| &checked.analysis.plan);
     let levels = || plans().flat_map(|plan| plan.levels.iter().skip(1)).map(String::as_str);
@@ -264,20 +269,25 @@ fn names(projects: &[CheckedProject], role: NodeRole, slot: ValueSlot) -> Vec<Ca
         declared.into_iter().chain(Candidate::words(words, ItemKind::EnumMember)).collect()
     };
     match (slot.setting.map(|setting| setting.name), role) {
-        (Some("trust" | "min-trust" | "below"), _) => with(of(&[Kind::Trust]), levels().collect()),
-        (Some("escape"), _) => with(of(&[Kind::Escape]), rules().chain(["none"]).collect()),
-        (None, NodeRole::Node(Kind::UseRule)) => with(of(&[Kind::Escape]), rules().collect()),
+        (Some("trust" | "min-trust" | "below"), _) => with(of(&[ElementKind::Trust]), levels().collect()),
+        (Some("escape"), _) => with(of(&[ElementKind::Escape]), rules().chain(["none"]).collect()),
+        (None, NodeRole::Node(ElementKind::UseRule)) => with(of(&[ElementKind::Escape]), rules().collect()),
         (Some("invalidate-on"), _) => with(Vec::new(), plans().flat_map(|plan| plan.events()).collect()),
-        (Some("model"), _) => of(&[Kind::Model]),
-        (Some("unavailable"), _) => of(&[Kind::Source]),
-        (None, NodeRole::Node(Kind::Set)) => of(&[Kind::Input, Kind::Source]),
-        (Some("key"), _) => of(&[Kind::Secret]),
-        (Some("accept" | "shows" | "hides"), _) | (None, NodeRole::Node(Kind::Use | Kind::Otherwise)) => {
-            of(&[Kind::Block, Kind::Group])
+        (Some("model"), _) => of(&[ElementKind::Model]),
+        (Some("unavailable"), _) => of(&[ElementKind::Source]),
+        (None, NodeRole::Node(ElementKind::Set)) => of(&[ElementKind::Input, ElementKind::Source]),
+        (Some("key"), _) => of(&[ElementKind::Secret]),
+        (Some("accept" | "shows" | "hides"), _)
+        | (None, NodeRole::Node(ElementKind::Use | ElementKind::Otherwise)) => {
+            of(&[ElementKind::Block, ElementKind::Group])
         }
-        (Some("offers" | "withholds"), _) | (None, NodeRole::Node(Kind::Tools)) => of(&[Kind::Tool]),
-        (Some("prompt"), _) | (None, NodeRole::Node(Kind::Ask)) => of(&[Kind::Prompt]),
-        (None, NodeRole::Node(Kind::Args)) => of(&[Kind::Const, Kind::Input, Kind::Source]),
+        (Some("offers" | "withholds"), _) | (None, NodeRole::Node(ElementKind::Tools)) => {
+            of(&[ElementKind::Tool])
+        }
+        (Some("prompt"), _) | (None, NodeRole::Node(ElementKind::Ask)) => of(&[ElementKind::Prompt]),
+        (None, NodeRole::Node(ElementKind::Args)) => {
+            of(&[ElementKind::Const, ElementKind::Input, ElementKind::Source])
+        }
         _ => Vec::new(),
     }
 }

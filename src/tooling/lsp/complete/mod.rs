@@ -16,8 +16,8 @@ use super::checked::{CheckedProject, DeclaredNode, is_template};
 use super::hover::{self, HoverCard};
 use super::text_file::TextFile;
 use super::workspace::Workspace;
-use crate::compiler::load::Buffers;
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::load::UnsavedBuffers;
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::disk;
 
 struct Candidate {
@@ -43,10 +43,10 @@ impl Candidate {
 
     fn declared(checked: &CheckedProject, element: &Element) -> Candidate {
         let kind = match element.kind {
-            Kind::Const | Kind::Secret => ItemKind::Constant,
-            Kind::Input | Kind::Source | Kind::Param => ItemKind::Variable,
-            Kind::Type => ItemKind::Struct,
-            Kind::Enum => ItemKind::Enum,
+            ElementKind::Const | ElementKind::Secret => ItemKind::Constant,
+            ElementKind::Input | ElementKind::Source | ElementKind::Param => ItemKind::Variable,
+            ElementKind::Type => ItemKind::Struct,
+            ElementKind::Enum => ItemKind::Enum,
             _ => ItemKind::Reference,
         };
         let name = element.name();
@@ -69,7 +69,7 @@ struct EditContext<'a> {
 impl EditContext<'_> {
     /// Checks the file's projects as they would be if it held `text`.
     fn check_with_text(&mut self, text: String) -> Vec<CheckedProject> {
-        let changed = Buffers::from([(self.path.to_owned(), text.into())]);
+        let changed = UnsavedBuffers::from([(self.path.to_owned(), text.into())]);
         let projects = self.workspace.projects_of(self.path);
         projects.iter().map(|project| self.workspace.index(project, &changed)).collect()
     }

@@ -7,8 +7,8 @@ use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Candidate, Completions, EditContext, declared};
 use crate::compiler::check::CURSOR;
-use crate::compiler::check::signatures::{FILTERS, Signature, TESTS, Takes};
-use crate::compiler::syntax::Kind;
+use crate::compiler::check::signatures::{ArgKind, FILTERS, Signature, TESTS};
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::template;
 use crate::tooling::lsp::checked::CheckedProject;
 use crate::tooling::lsp::hover::{self, BUILT_IN};
@@ -65,7 +65,7 @@ pub(super) fn complete<'w>(
         ),
         Expected::Table(table) => table.iter().flat_map(filter_names).collect(),
         Expected::Words(words) => Candidate::words(words.iter().copied(), ItemKind::Keyword),
-        Expected::Tool => declared(&projects, |element| element.kind == Kind::Tool),
+        Expected::Tool => declared(&projects, |element| element.kind == ElementKind::Tool),
         Expected::Path => {
             let (len, paths) = context.paths(typed.get(start..)?);
             start = typed.len() - len;
@@ -110,7 +110,7 @@ fn in_string(typed: &str, tag: &TemplateTag<'_>, start: &mut usize) -> Option<Ex
     let (open, name) = open_call(&tag.words)?;
     let filter = FILTERS.iter().find(|filter| filter.names.contains(&name))?;
     let takes_field_first =
-        name.ends_with("attr") || filter.params.first().is_some_and(|first| first.takes == Takes::Field);
+        name.ends_with("attr") || filter.params.first().is_some_and(|first| first.kind == ArgKind::Field);
     match texts.get(open + 1..)? {
         [] if takes_field_first => {}
         [.., "attribute" | "field", "="] => {}
@@ -191,7 +191,7 @@ fn checker_candidates(projects: &[CheckedProject], kind: ItemKind) -> Vec<Candid
     let mut candidates = Vec::new();
     for checked in projects {
         let declarations = checked.declarations();
-        for (name, (at, holding)) in &checked.index.offers {
+        for (name, (at, holding)) in &checked.index.completions {
             let of_declaration = at.and_then(|at| checked.index.values.get(&at)).into_iter().flatten();
             let inferred: Vec<_> =
                 holding.as_ref().map_or_else(|| of_declaration.collect(), |inferred| vec![inferred]);
@@ -208,8 +208,9 @@ fn names(projects: &[CheckedProject], arguments: Vec<Candidate>) -> Vec<Candidat
     let mut candidates = checker_candidates(projects, ItemKind::Variable);
     // The checker never reached the cursor, as in a declaration that has no name yet.
     if candidates.is_empty() {
-        candidates =
-            declared(projects, |value| matches!(value.kind, Kind::Const | Kind::Input | Kind::Source));
+        candidates = declared(projects, |value| {
+            matches!(value.kind, ElementKind::Const | ElementKind::Input | ElementKind::Source)
+        });
     }
     let everywhere = BUILT_IN.iter().filter(|(name, ..)| !matches!(*name, "loop" | "tools"));
     candidates.extend(everywhere.map(|(name, heading, about)| {
@@ -228,7 +229,7 @@ fn arguments(tag: &TemplateTag<'_>) -> Vec<Candidate> {
     let name = call.map_or("", |(_, name)| name);
     let params =
         FILTERS.iter().filter(|filter| filter.names.contains(&name)).flat_map(|filter| filter.params);
-    let names = params.filter(|param| param.takes != Takes::Clock).map(|param| param.name);
+    let names = params.filter(|param| param.kind != ArgKind::Clock).map(|param| param.name);
     let candidate =
         |name: &str| Candidate { text: Some(format!("{name}=")), ..Candidate::new(name, ItemKind::Property) };
     names.chain((name == "map").then_some("attribute")).map(candidate).collect()

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::PlanVersion;
 use super::render::{self, RenderStyle};
-use crate::plan::{Definition, Key, Plan};
+use crate::plan::{Definition, Plan, ProtectedKey};
 use crate::tooling::report::outline::Notation;
 
 /// The kinds of declaration, in the order of the report.
@@ -144,8 +144,8 @@ fn plain_declarations(plan: &Plan) -> Vec<((&'static str, &str), Vec<String>)> {
         plan.secrets.iter().map(|(name, variable)| (("secret", &name[..]), vec![format!("env {variable}")])),
     );
     let keys = plan.delimiters.keys.iter().map(|key| match key {
-        Key::Tag(name) => format!("protect <{name}>"),
-        Key::Label(text) | Key::Literal(text) => format!("protect {text:?}"),
+        ProtectedKey::Tag(name) => format!("protect <{name}>"),
+        ProtectedKey::Label(text) | ProtectedKey::Literal(text) => format!("protect {text:?}"),
     });
     let any_label = plan.delimiters.any_label.then(|| "protect any label in capitals".to_owned());
     let unprotected = plan.delimiters.unprotected.iter().map(|key| format!("unprotect {key:?}"));

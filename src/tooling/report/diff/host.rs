@@ -2,7 +2,7 @@
 
 use super::FindingKind::{BreaksHost, NewAccess};
 use super::{FindingSet, PlanVersion};
-use crate::engine::{Host, HostCapability};
+use crate::engine::{HostCapabilities, HostCapability};
 use crate::plan::{Counter, Driver, Plan};
 use crate::tooling::report::outline::accesses;
 
@@ -14,7 +14,9 @@ pub(super) fn compare<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings
         }
     }
     // A running engine applies the same check to a reload.
-    for reason in Host(&|capability| needs(old.plan, capability)).breaks(old.plan, old.plan, new.plan) {
+    for reason in HostCapabilities(&|capability| needs(old.plan, capability))
+        .breaking_changes(old.plan, old.plan, new.plan)
+    {
         findings.add(BreaksHost, None, reason);
     }
     for (name, after) in new.plan.sources.iter().filter(|(_, source)| source.driver == Driver::Host) {

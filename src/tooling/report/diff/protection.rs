@@ -6,7 +6,7 @@ use super::FindingKind::{NewWaiver, ProtectionLost};
 use super::tools::contains_word;
 use super::trust::is_higher;
 use super::{FindingSet, PlanVersion};
-use crate::plan::{Allowance, Key, Level, Node};
+use crate::plan::{Allowance, Level, Node, ProtectedKey};
 use crate::tooling::report::outline::MinTrust;
 
 /// The stand-in for an absent `min-trust`, which is weaker than any level.
@@ -38,16 +38,18 @@ fn keys<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut Finding
     let [old_prose, new_prose] =
         [old, new].map(|version| version.parts().flat_map(|part| part.prose()).collect::<BTreeSet<_>>());
     for key in before.keys.difference(&after.keys) {
-        let (Key::Tag(text) | Key::Label(text) | Key::Literal(text)) = key;
+        let (ProtectedKey::Tag(text) | ProtectedKey::Label(text) | ProtectedKey::Literal(text)) = key;
         let is_in = |prose: &String| match key {
-            Key::Tag(name) => {
+            ProtectedKey::Tag(name) => {
                 prose.split('<').skip(1).any(|tag| tag.starts_with(name) && contains_word(tag, name))
             }
             _ => prose.contains(text),
         };
         // A key that went away with its frame protected nothing else.
-        if new_prose.iter().any(is_in) || (matches!(key, Key::Literal(_)) && !old_prose.iter().any(is_in)) {
-            let opening = if matches!(key, Key::Tag(_)) { "<" } else { "" };
+        if new_prose.iter().any(is_in)
+            || (matches!(key, ProtectedKey::Literal(_)) && !old_prose.iter().any(is_in))
+        {
+            let opening = if matches!(key, ProtectedKey::Tag(_)) { "<" } else { "" };
             findings.add(ProtectionLost, None, format!("`{opening}{text}` is no longer protected"));
         }
     }

@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 
 use crate::compiler::syntax::settings::DESCRIPTION;
 use crate::plan::{
-    Driver, Frame, History, Http, Lifetime, Model, Node, Plan, Policy, Prompt, Section, SectionKind, Source,
-    TemplateId, Tool, ToolParam, Ttl, is_default,
+    Driver, FetchPolicy, Frame, History, Http, Lifetime, Model, Node, Plan, Prompt, Section, SectionKind,
+    Source, TemplateId, Tool, ToolParam, Ttl, is_default,
 };
 use crate::runtime::time::{format_lifetime, format_millis};
 use crate::tooling::report::ReportSubject;
@@ -171,9 +171,16 @@ impl<'s, 'a> LineWriter<'s, 'a> {
         }
     }
 
-    fn policy(&mut self, policy: &Policy) {
-        let Policy { ttl, timeout, retry_after, stale_for, refresh_in_background, on_error, invalidate_on } =
-            policy;
+    fn policy(&mut self, policy: &FetchPolicy) {
+        let FetchPolicy {
+            ttl,
+            timeout,
+            retry_after,
+            stale_for,
+            refresh_in_background,
+            on_error,
+            invalidate_on,
+        } = policy;
         let ttl = match ttl {
             Ttl::Request => Some("request".to_owned()),
             Ttl::Run => None,

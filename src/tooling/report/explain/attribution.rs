@@ -9,9 +9,9 @@ use super::node_tree::NodeTree;
 use super::stretches::slice;
 use super::{OwnerKind, Passage, RequestPlace, Stretch, TextOrigin, TextOwner};
 use crate::compiler::diagnostic::Location;
-use crate::plan::{Form, Level, NodeId, Piece, TemplateId};
-use crate::runtime::assemble::outline::{self, DetachedOwner, DetachedText, Extent, Span};
-use crate::runtime::guard::Note;
+use crate::plan::{Level, NodeId, Piece, PrintForm, TemplateId};
+use crate::runtime::assemble::origins::{self, DetachedOwner, DetachedText, MessageSpan, SpanExtent};
+use crate::runtime::guard::ProvenanceNote;
 use crate::runtime::template::Value;
 
 /// The most escapes that one explanation marks. Each takes a hundred times the memory of the text that causes it.
@@ -72,8 +72,8 @@ impl StretchList {
 impl<'a> Attributor<'a> {
     pub fn new(tree: &'a NodeTree<'a>) -> Self {
         let mut detached = HashMap::<_, Vec<_>>::new();
-        for text in &tree.trace.outline.asides {
-            detached.entry(&text.holder).or_default().push(text);
+        for text in &tree.trace.outline.detached {
+            detached.entry(&text.owner).or_default().push(text);
         }
         Attributor {
             tree,
@@ -108,37 +108,37 @@ impl<'a> Attributor<'a> {
         vec![Stretch { range: 0..passage.text.len(), origin: self.intern(origin), was: None }]
     }
 
-    fn of_span(&mut self, span: &Span, passage: &Passage) -> TextOrigin {
+    fn of_span(&mut self, span: &MessageSpan, passage: &Passage) -> TextOrigin {
         let owner = match &span.origin {
-            outline::Origin::Body(node)
-            | outline::Origin::Frame(node)
-            | outline::Origin::History { node, .. } => {
-                let is_frame = span.origin == outline::Origin::Frame(*node);
+            origins::SpanOrigin::Body(node)
+            | origins::SpanOrigin::Frame(node)
+            | origins::SpanOrigin::History { node, .. } => {
+                let is_frame = span.origin == origins::SpanOrigin::Frame(*node);
                 return TextOrigin { level: span.level, is_frame, ..self.of_node(*node) };
             }
-            outline::Origin::Separator => None,
-            outline::Origin::Attachment => {
+            origins::SpanOrigin::Separator => None,
+            origins::SpanOrigin::Attachment => {
                 Some(TextOwner::new(OwnerKind::Attachment, passage.label.as_deref().unwrap_or_default()))
             }
-            outline::Origin::Earlier => Some(TextOwner::new(OwnerKind::Conversation, "earlier text")),
-            outline::Origin::Update(_) => Some(TextOwner::new(OwnerKind::Conversation, "updates")),
+            origins::SpanOrigin::Earlier => Some(TextOwner::new(OwnerKind::Conversation, "earlier text")),
+            origins::SpanOrigin::Update(_) => Some(TextOwner::new(OwnerKind::Conversation, "updates")),
         };
         TextOrigin { owner, level: span.level, ..TextOrigin::default() }
     }
 
     /// Attributes a part of a message that the prompt adds. `spans` are those of the whole message.
-    pub fn part(&mut self, passage: &Passage, spans: &[Span]) -> Vec<Stretch> {
+    pub fn part(&mut self, passage: &Passage, spans: &[MessageSpan]) -> Vec<Stretch> {
         let RequestPlace::Part { part: own, .. } = passage.place else { return Vec::new() };
         let mut list = StretchList::default();
         for span in spans {
             match &span.extent {
-                Extent::Text { part, range } if *part == own => {
+                SpanExtent::Text { part, range } if *part == own => {
                     let origin = self.of_span(span, passage);
                     self.push_rendered(&mut list, slice(&passage.text, range), &span.notes, origin, false);
                 }
-                Extent::Text { .. } => {}
-                Extent::Part(part) if *part != own => {}
-                Extent::Part(_) | Extent::Message => {
+                SpanExtent::Text { .. } => {}
+                SpanExtent::Part(part) if *part != own => {}
+                SpanExtent::Part(_) | SpanExtent::Message => {
                     let origin = self.of_span(span, passage);
                     return self.whole(passage, origin);
                 }
@@ -152,7 +152,7 @@ impl<'a> Attributor<'a> {
         &mut self,
         list: &mut StretchList,
         text: &str,
-        notes: &[Note],
+        notes: &[ProvenanceNote],
         base: TextOrigin,
         is_json: bool,
     ) {
@@ -175,7 +175,7 @@ impl<'a> Attributor<'a> {
         &mut self,
         list: &mut StretchList,
         sent: &str,
-        note: &Note,
+        note: &ProvenanceNote,
         base: &TextOrigin,
         is_json: bool,
     ) {
@@ -185,7 +185,7 @@ impl<'a> Attributor<'a> {
         let (raw, rules, origin) = match self.tree.piece(note.template, note.piece) {
             Some(Piece::Print(print)) => {
                 let steps = print.escape_policy.rules.iter().chain(&print.placement);
-                let prints_json = print.form == Form::Json && print.placement.is_empty();
+                let prints_json = print.form == PrintForm::Json && print.placement.is_empty();
                 let rules = AppliedRules::new(steps, is_json || prints_json);
                 let origin = TextOrigin { expression: Some(print.source.clone()), ..origin };
                 (note.unescaped.as_deref().unwrap_or(sent), rules, origin.with_policy(&print.escape_policy))

@@ -151,7 +151,7 @@ impl<'a> BlameScene<'a> {
 mod tests {
     use serde_json::{Map, Value as Json, json};
 
-    use crate::engine::{Engine, Options};
+    use crate::engine::{AssembleOptions, Engine};
     use crate::runtime::template::tape::Tape;
     use crate::tooling::report::explain::{EarlierRequest, Explanation};
 
@@ -186,7 +186,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(9);
         for _ in 0..30 {
             let engine = project(&mut random);
-            let options = Options { is_detailed: true, ..Options::default() };
+            let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
             for _ in 0..30 {
                 let mut text =
                     |name: &str| json!(["", "N", "NN", "N!", "!N"][random.usize(..5)].replace('N', name));

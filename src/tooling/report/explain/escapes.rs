@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::plan::Step;
+use crate::plan::EscapeStep;
 use crate::runtime::guard::{self, is_line_break};
 
 /// The number of characters that are searched for a resynchronization point after an unexplained difference.
@@ -23,7 +23,7 @@ pub(super) struct FoundEscape<'r> {
 /// The rules that were applied to a text.
 #[derive(Default)]
 pub(super) struct AppliedRules {
-    steps: Vec<Step>,
+    steps: Vec<EscapeStep>,
     quotes: bool,
     is_json: bool,
 }
@@ -32,8 +32,9 @@ pub(super) struct AppliedRules {
 type Lengths = (usize, usize);
 
 impl AppliedRules {
-    pub fn new<'s>(steps: impl IntoIterator<Item = &'s Step>, is_json: bool) -> AppliedRules {
-        let (quotes, steps): (Vec<_>, _) = steps.into_iter().cloned().partition(|step| *step == Step::Quote);
+    pub fn new<'s>(steps: impl IntoIterator<Item = &'s EscapeStep>, is_json: bool) -> AppliedRules {
+        let (quotes, steps): (Vec<_>, _) =
+            steps.into_iter().cloned().partition(|step| *step == EscapeStep::Quote);
         AppliedRules { steps, quotes: !quotes.is_empty(), is_json }
     }
 
@@ -84,14 +85,14 @@ impl AppliedRules {
 
     /// Takes the text that `step` would replace at once, and checks whether all the rules turn it into the start of
     /// `sent`.
-    fn by_rules(&self, step: &Step, raw: &str, sent: &str) -> Option<Lengths> {
+    fn by_rules(&self, step: &EscapeStep, raw: &str, sent: &str) -> Option<Lengths> {
         let mut unit = String::new();
         let mut length = 0;
         while let Some((c, size)) = self.first(raw.get(length..)?) {
             let belongs = match step {
-                Step::Line => is_line_break(c),
-                Step::Datamark => c.is_whitespace(),
-                Step::Replace { from, .. } => from.get(unit.len()..)?.starts_with(c),
+                EscapeStep::Line => is_line_break(c),
+                EscapeStep::Datamark => c.is_whitespace(),
+                EscapeStep::Replace { from, .. } => from.get(unit.len()..)?.starts_with(c),
                 _ => length == 0 && !c.is_ascii_alphanumeric(),
             };
             if !belongs {
@@ -100,7 +101,7 @@ impl AppliedRules {
             unit.push(c);
             length += size;
         }
-        let to = guard::apply(&self.steps, &unit).ok().filter(|to| *to != unit)?;
+        let to = guard::apply_rules(&self.steps, &unit).ok().filter(|to| *to != unit)?;
         let to = if self.is_json { json_escaped(&to) } else { to.into_owned() };
         sent.starts_with(&to).then_some((length, to.len()))
     }
@@ -162,7 +163,7 @@ pub(super) fn json_escaped(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn found(steps: &[Step], is_json: bool, raw: &str, sent: &str) -> Vec<String> {
+    fn found(steps: &[EscapeStep], is_json: bool, raw: &str, sent: &str) -> Vec<String> {
         let escapes = AppliedRules::new(steps, is_json).find(raw, sent, usize::MAX);
         escapes.into_iter().map(|FoundEscape { was, range }| format!("{was}→{}", &sent[range])).collect()
     }
@@ -170,11 +171,11 @@ mod tests {
     #[test]
     fn each_escape_is_found_whole() {
         assert_eq!(found(&[], false, "a</doc>&lt;\n[A]", "a&lt;/doc>&lt;\n&#91;A]"), ["<→&lt;", "[→&#91;"]);
-        assert_eq!(found(&[Step::Xml], false, "&amp;<", "&amp;amp;&lt;"), ["&→&amp;", "<→&lt;"]);
-        assert_eq!(found(&[Step::Line], false, "a\r\n\n b", "a  b"), ["\r\n\n→ "]);
-        assert_eq!(found(&[Step::Quote], false, "\na\n", "> \n> a\n> "), ["→> "; 3]);
+        assert_eq!(found(&[EscapeStep::Xml], false, "&amp;<", "&amp;amp;&lt;"), ["&→&amp;", "<→&lt;"]);
+        assert_eq!(found(&[EscapeStep::Line], false, "a\r\n\n b", "a  b"), ["\r\n\n→ "]);
+        assert_eq!(found(&[EscapeStep::Quote], false, "\na\n", "> \n> a\n> "), ["→> "; 3]);
         assert_eq!(found(&[], false, "a\u{E0041}\u{E0042}", "a"), ["\u{E0041}\u{E0042}→"]);
-        let replace = Step::Replace { from: "http".into(), to: "hxxp".into() };
+        let replace = EscapeStep::Replace { from: "http".into(), to: "hxxp".into() };
         assert_eq!(found(&[replace], false, "ht http", "ht hxxp"), ["http→hxxp"]);
     }
 
@@ -182,7 +183,7 @@ mod tests {
     fn rules_reach_into_the_strings_of_json() {
         let raw = r#"{"a":"x\n\ny\"<"}"#;
         let sent = r#"{"a":"x y\"\u003c"}"#;
-        assert_eq!(found(&[Step::Line, Step::Lt], true, raw, sent), [r"\n\n→ ", r"<→\u003c"]);
+        assert_eq!(found(&[EscapeStep::Line, EscapeStep::Lt], true, raw, sent), [r"\n\n→ ", r"<→\u003c"]);
     }
 
     #[test]
@@ -193,8 +194,16 @@ mod tests {
     #[test]
     fn undoing_the_escapes_gives_the_text_back() {
         let parts = ["a", "é", " ", "\n", "\r\n", "<", "&", "&lt;", "> ", "[", "\\", "\"", "ab", "^"];
-        let replace = Step::Replace { from: "ab".into(), to: "<b".into() };
-        let all = [replace, Step::Line, Step::Quote, Step::Xml, Step::Lt, Step::Datamark, Step::Brackets];
+        let replace = EscapeStep::Replace { from: "ab".into(), to: "<b".into() };
+        let all = [
+            replace,
+            EscapeStep::Line,
+            EscapeStep::Quote,
+            EscapeStep::Xml,
+            EscapeStep::Lt,
+            EscapeStep::Datamark,
+            EscapeStep::Brackets,
+        ];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..3000 {
             let middle: String =
@@ -202,7 +211,7 @@ mod tests {
             let raw = format!("({middle} and the end)");
             let mut steps: Vec<_> = all.iter().filter(|_| random.u8(..4) == 0).cloned().collect();
             random.shuffle(&mut steps);
-            let sent = guard::apply(&steps, &raw).unwrap().into_owned();
+            let sent = guard::apply_rules(&steps, &raw).unwrap().into_owned();
             let mut undone = sent.clone();
             for FoundEscape { was, range } in
                 AppliedRules::new(&steps, false).find(&raw, &sent, usize::MAX).into_iter().rev()

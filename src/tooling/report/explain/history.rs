@@ -5,16 +5,16 @@ use serde_json::json;
 use super::attribution::{Attributor, StretchList};
 use super::escapes::AppliedRules;
 use super::{Passage, RequestPlace, Stretch, TextOrigin, passages};
-use crate::engine::trace::Trace;
+use crate::engine::trace::AssemblyTrace;
 use crate::plan::{History, Level, NOW, Node, NodeId};
 use crate::runtime::assemble::KnownValue;
-use crate::runtime::assemble::outline::DetachedOwner;
-use crate::runtime::guard::Note;
+use crate::runtime::assemble::origins::DetachedOwner;
+use crate::runtime::guard::ProvenanceNote;
 use crate::runtime::message::{Message, PartKind, Role, is_tool_output};
 use crate::runtime::template::{Value, ValueExt};
 
 /// Evaluates a history's expression. Returns none if the expression reads a param.
-fn given_messages(trace: &Trace, history: &History) -> Option<Value> {
+fn given_messages(trace: &AssemblyTrace, history: &History) -> Option<Value> {
     let read = |name: &String| match trace.values.get(name) {
         Some(KnownValue::Value(value)) => Some(value),
         _ => trace.program.constant(name).or((name == NOW).then_some(&trace.now)).cloned(),
@@ -86,7 +86,7 @@ impl Attributor<'_> {
         for raw in passages::of_message(0, &json!(message)) {
             let RequestPlace::Part { part, .. } = raw.place else { continue };
             let content = message.content.get(part);
-            let (block, texts): (_, Vec<(&str, &[Note])>) = match content.map(|part| &part.kind) {
+            let (block, texts): (_, Vec<(&str, &[ProvenanceNote])>) = match content.map(|part| &part.kind) {
                 Some(PartKind::Rendered { name, text }) => (name, vec![(text, &[])]),
                 Some(PartKind::Block { name, .. }) => {
                     let owner = DetachedOwner::Stored { history: node, index, part };

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 
 use super::{OwnerKind, TextOwner};
 use crate::compiler::check::DebugInfo;
-use crate::engine::trace::Trace;
+use crate::engine::trace::AssemblyTrace;
 use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::report::walk::{self, VisitedNode};
 
 pub(super) struct NodeTree<'a> {
-    pub trace: &'a Trace,
+    pub trace: &'a AssemblyTrace,
     pub prompt: &'a Prompt,
     pub debug_info: Option<&'a DebugInfo>,
     /// Each node of the prompt, in order, with its parent.
@@ -22,7 +22,7 @@ pub(super) struct NodeTree<'a> {
 }
 
 impl<'a> NodeTree<'a> {
-    pub fn new(trace: &'a Trace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
+    pub fn new(trace: &'a AssemblyTrace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
         let prompt = trace.program.plan.prompts.get(&trace.prompt);
         let prompt =
             prompt.ok_or_else(|| Error::new(ErrorKind::Plan, "the plan lacks the assembly's prompt"))?;

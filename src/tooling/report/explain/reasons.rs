@@ -4,25 +4,25 @@ use std::collections::HashMap;
 
 use super::node_tree::NodeTree;
 use crate::plan::{Limit, Node, NodeId, Section};
-use crate::runtime::assemble::outline::Reason;
+use crate::runtime::assemble::origins::StatusReason;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::suggest::{list, one_line};
 use crate::tooling::report::outline::describe_limit;
 
 pub(super) struct StatusReasons<'a> {
     tree: &'a NodeTree<'a>,
-    by_node: HashMap<NodeId, Reason>,
+    by_node: HashMap<NodeId, StatusReason>,
 }
 
 /// Whether a reason explains a status. A block has one status for all its uses and items, so some reasons do not.
-fn accounts_for(reason: Reason, status: BlockStatus) -> bool {
+fn accounts_for(reason: StatusReason, status: BlockStatus) -> bool {
     match reason {
-        Reason::When(_) | Reason::Fallback => status == BlockStatus::Off,
-        Reason::NoItems => status == BlockStatus::Empty,
-        Reason::Omitted => status == BlockStatus::Failed,
-        Reason::Size | Reason::Budget => status.is_cut(),
-        Reason::Inside => status != BlockStatus::Shown,
-        Reason::Held => true,
+        StatusReason::When(_) | StatusReason::Fallback => status == BlockStatus::Off,
+        StatusReason::NoItems => status == BlockStatus::Empty,
+        StatusReason::Omitted => status == BlockStatus::Failed,
+        StatusReason::Size | StatusReason::Budget => status.is_cut(),
+        StatusReason::Inside => status != BlockStatus::Shown,
+        StatusReason::Frozen => true,
     }
 }
 
@@ -63,32 +63,32 @@ impl<'a> StatusReasons<'a> {
         }
     }
 
-    fn describe(&self, id: NodeId, reason: Reason, status: BlockStatus) -> Option<String> {
+    fn describe(&self, id: NodeId, reason: StatusReason, status: BlockStatus) -> Option<String> {
         let section = self.tree.trace.section(id)?;
         let expression = |template| one_line(self.tree.expression(template));
         Some(match reason {
-            Reason::When(when) => format!("`{}` does not hold", expression(when)),
-            Reason::NoItems => format!("`{}` has no item", expression(section.each.as_ref()?.items)),
-            Reason::Fallback => "it is a fallback that was not needed".to_owned(),
-            Reason::Omitted => format!("it reads {}, which failed", list(&self.omitted(section))),
-            Reason::Size => {
+            StatusReason::When(when) => format!("`{}` does not hold", expression(when)),
+            StatusReason::NoItems => format!("`{}` has no item", expression(section.each.as_ref()?.items)),
+            StatusReason::Fallback => "it is a fallback that was not needed".to_owned(),
+            StatusReason::Omitted => format!("it reads {}, which failed", list(&self.omitted(section))),
+            StatusReason::Size => {
                 let setting = |limit: &Limit| format!("`max-{}={}`", limit.unit.name(), limit.most);
                 format!("it is over {}", section.limits.iter().map(setting).collect::<Vec<_>>().join(" or "))
             }
-            Reason::Budget => {
+            StatusReason::Budget => {
                 let budget = describe_limit(self.tree.prompt.budget?);
                 let priority = section.priority?;
                 format!("the prompt was over its budget of {budget}, and it has `priority={priority}`")
             }
-            Reason::Inside => {
+            StatusReason::Inside => {
                 let reasons =
                     self.tree.ancestors(id).filter_map(|outer| Some((outer, *self.by_node.get(&outer)?)));
-                let own: Vec<_> = reasons.filter(|(_, reason)| *reason != Reason::Inside).collect();
+                let own: Vec<_> = reasons.filter(|(_, reason)| *reason != StatusReason::Inside).collect();
                 let (outer, reason) =
                     *own.iter().find(|(_, reason)| accounts_for(*reason, status)).or(own.first())?;
                 format!("as with {}: {}", self.tree.owner(outer)?, self.describe(outer, reason, status)?)
             }
-            Reason::Held => "its `update` setting keeps the text of an earlier request".to_owned(),
+            StatusReason::Frozen => "its `update` setting keeps the text of an earlier request".to_owned(),
         })
     }
 

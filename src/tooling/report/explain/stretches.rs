@@ -11,7 +11,7 @@ use super::attribution::Attributor;
 use super::node_tree::NodeTree;
 use super::{Passage, RequestPlace};
 use crate::plan::{EscapePolicy, Level, NodeId, serde_name};
-use crate::runtime::assemble::outline::{self, Span};
+use crate::runtime::assemble::origins::{self, MessageSpan};
 use crate::runtime::suggest::quoted;
 
 /// A request's text, with the origin of each byte.
@@ -129,7 +129,7 @@ impl AttributedText {
             let own;
             (own, spans) = spans.split_at(spans.partition_point(|span| span.message <= message));
             let own = own.split_at(own.partition_point(|span| span.message < message)).1;
-            if let [span @ Span { origin: outline::Origin::History { node, index }, .. }] = own {
+            if let [span @ MessageSpan { origin: origins::SpanOrigin::History { node, index }, .. }] = own {
                 let path = tree.owner(*node).map(|owner| format!("{}[{index}]", owner.name));
                 replayed.extend(path.map(|path| (message, path)));
                 lists.append(&mut attributor.history(group, *node, *index, span.level));

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::ReportSubject;
 use super::outline::{self, Notation, OutsideAccess, PromptOutline, describe_limit};
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{DESCRIPTION, WHEN};
 use crate::plan::{Counter, Driver, Level, Node, Tool};
 use parts::MappedPart;
@@ -83,7 +83,8 @@ impl<'a> ProjectMap<'a> {
         let accesses = outline::accesses(plan).into_iter();
         let mut prompts: Vec<_> = outlines.iter().map(|outline| prompt(subject, outline)).collect();
         prompts.sort_by_key(|prompt| !prompt.asked_by.is_empty());
-        let retired = subject.declarations.elements.iter().filter(|element| element.kind == Kind::Retired);
+        let retired =
+            subject.declarations.elements.iter().filter(|element| element.kind == ElementKind::Retired);
         ProjectMap {
             prompts,
             unused: unused(subject, &outlines),
@@ -132,7 +133,7 @@ fn unused<'a>(subject: &'a ReportSubject, outlines: &[PromptOutline<'a>]) -> Vec
     let parts = outlines.iter().flat_map(PromptOutline::walk);
     let used: BTreeSet<_> = parts.filter_map(|part| Some(part.element?.keyword.span())).collect();
     let elements = subject.declarations.elements.iter();
-    let sections = elements.filter(|element| matches!(element.kind, Kind::Block | Kind::Group));
+    let sections = elements.filter(|element| matches!(element.kind, ElementKind::Block | ElementKind::Group));
     let unused = sections.filter(|element| !used.contains(&element.keyword.span()));
     unused.map(|element| element.name().as_str()).collect()
 }
@@ -144,7 +145,7 @@ fn tools<'a>(subject: &'a ReportSubject, outlines: &[PromptOutline<'a>]) -> Vec<
         let written = part.element.and_then(|element| element.str(&DESCRIPTION));
         let mapped = tools.entry(&tool.name).or_insert_with(|| MappedTool {
             name: &tool.name,
-            about: subject.about(Kind::Tool, &tool.name),
+            about: subject.about(ElementKind::Tool, &tool.name),
             description: tool.description.map(|id| match written {
                 Some(written) if !outline::has_include(written) => written.to_owned(),
                 _ => part.context.scope.text(id, Notation::AsWritten),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::values::{self, MappedRead, RefreshGroup};
 use crate::compiler::syntax::settings::{self as s, Setting};
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{History, Level, Lifetime, Node, Overflow, Section, SectionKind, TemplateId};
 use crate::runtime::suggest::{self, one_line};
 use crate::runtime::time::{format_lifetime, format_millis};
@@ -135,7 +135,7 @@ fn notes(part: &PromptPart<'_>) -> Vec<String> {
 
 fn section_notes(part: &PromptPart<'_>, section: &Section) -> Vec<String> {
     let each = section.each.as_ref().map(|each| {
-        let element = part.element.and_then(|element| element.child(Kind::Each));
+        let element = part.element.and_then(|element| element.child(ElementKind::Each));
         format!("for each of `{}`", setting_text(&part.context.scope, each.items, element, &s::IN))
     });
     let size = (!section.limits.is_empty()).then(|| {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{ESCAPE, REASON};
-use crate::plan::{Allowance, Delimiters, Key, Plan};
+use crate::plan::{Allowance, Delimiters, Plan, ProtectedKey};
 use crate::runtime::guard::keys_in_force;
 use crate::tooling::report::ReportSubject;
 use crate::tooling::report::outline::{Channel, TaintFlow, rule_name};
@@ -81,7 +81,7 @@ fn summary<'a>(subject: &'a ReportSubject, flows: &[&TaintFlow<'_, 'a>]) -> Opti
         all_rules.into_iter().partition(|rule| flows.iter().all(|flow| rule_names(flow).contains(rule)));
     let embedded = flows.iter().filter(|flow| !flow.stands_alone);
     let is_own = !first.context.is_stored && first.channel != Channel::ToolResults;
-    let about = |name| subject.about(Kind::Input, name).or(subject.about(Kind::Source, name));
+    let about = |name| subject.about(ElementKind::Input, name).or(subject.about(ElementKind::Source, name));
     Some(ForeignText {
         about: first.origins().into_iter().filter(|_| is_own).filter_map(about).collect(),
         text: first.describe(),
@@ -131,7 +131,7 @@ pub(super) fn levels(subject: &ReportSubject) -> Vec<MappedLevel<'_>> {
         "untrusted" => Some("Anyone else."),
         _ => None,
     };
-    let about = |name| subject.about(Kind::Trust, name).or(built_in(name));
+    let about = |name| subject.about(ElementKind::Trust, name).or(built_in(name));
     subject.plan.levels.iter().map(|name| MappedLevel { name, about: about(name) }).collect()
 }
 
@@ -142,9 +142,9 @@ impl<'a> ProtectedKeys<'a> {
             ProtectedKeys { any_label: delimiters.any_label, unprotected, ..ProtectedKeys::default() };
         for key in keys_in_force(delimiters) {
             match key {
-                Key::Tag(name) => protected.tags.push(name),
-                Key::Label(label) => protected.labels.push(label),
-                Key::Literal(text) => protected.literals.push(text),
+                ProtectedKey::Tag(name) => protected.tags.push(name),
+                ProtectedKey::Label(label) => protected.labels.push(label),
+                ProtectedKey::Literal(text) => protected.literals.push(text),
             }
         }
         protected

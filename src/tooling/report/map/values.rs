@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::parts::setting_text;
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{IN, VALUE, VERSION, WHEN};
-use crate::plan::{Api, Driver, Lifetime, NOW, OnError, Plan, Policy, Source, Type};
+use crate::plan::{Api, Driver, FetchPolicy, Lifetime, NOW, OnError, Plan, Source, Type};
 use crate::runtime::time::format_millis;
 use crate::tooling::refresh::{is_always_recomputed, rule};
 use crate::tooling::report::ReportSubject;
@@ -113,11 +113,11 @@ pub(super) fn refresh<'a>(subject: &'a ReportSubject, names: &BTreeSet<&'a str>)
 
 fn refresh_rule(subject: &ReportSubject, name: &str, source: &Source) -> String {
     let scope = SlotScope::of_source(&subject.plan, source);
-    let element = subject.declaration(Kind::Source, name);
+    let element = subject.declaration(ElementKind::Source, name);
     rule(source, source.version.map(|id| setting_text(&scope, id, element, &VERSION)).as_deref())
 }
 
-fn on_error(policy: &Policy) -> String {
+fn on_error(policy: &FetchPolicy) -> String {
     let stale = policy.stale_for.map(|lifetime| match lifetime {
         Lifetime::Forever => "the last good value, or else ".to_owned(),
         Lifetime::Millis(millis) => format!("the last good value for {}, then ", format_millis(millis)),
@@ -137,7 +137,7 @@ pub(super) fn sources(subject: &ReportSubject) -> Vec<MappedSource<'_>> {
 
 fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Source) -> MappedSource<'a> {
     let scope = SlotScope::of_source(&subject.plan, source);
-    let element = subject.declaration(Kind::Source, name);
+    let element = subject.declaration(ElementKind::Source, name);
     let text = |id: &_| scope.text(*id, Notation::AsWritten);
     let driver = match &source.driver {
         Driver::Host => "the host".to_owned(),
@@ -154,7 +154,7 @@ fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Sour
     let notes = [
         when.map(|id| format!("when `{}`", setting_text(&scope, id, element, &WHEN))),
         source.each.as_ref().map(|fan_out| {
-            let each = element.and_then(|element| element.child(Kind::Each));
+            let each = element.and_then(|element| element.child(ElementKind::Each));
             let items = setting_text(&scope, fan_out.each.items, each, &IN);
             format!("for each `{}` in `{items}`", fan_out.name)
         }),
@@ -162,7 +162,7 @@ fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Sour
     ];
     MappedSource {
         name,
-        about: subject.about(Kind::Source, name),
+        about: subject.about(ElementKind::Source, name),
         ty: &source.ty,
         trust: subject.plan.trust_of(name).map(|level| subject.plan.level_name(level)),
         driver,
@@ -183,7 +183,7 @@ pub(super) fn inputs(subject: &ReportSubject) -> Vec<MappedInput<'_>> {
     }
     let mapped = plan.inputs.iter().map(|(name, input)| MappedInput {
         name,
-        about: subject.about(Kind::Input, name),
+        about: subject.about(ElementKind::Input, name),
         ty: &input.ty,
         trust: plan.trust_of(name).map(|level| plan.level_name(level)),
         default: input.default.as_ref(),
@@ -205,7 +205,7 @@ pub(super) fn events(plan: &Plan) -> BTreeMap<&str, Vec<&str>> {
 pub(super) fn models(subject: &ReportSubject) -> Vec<MappedModel<'_>> {
     let mapped = subject.plan.models.iter().map(|(name, model)| MappedModel {
         name,
-        about: subject.about(Kind::Model, name),
+        about: subject.about(ElementKind::Model, name),
         api: model.api,
         id: model.id.as_deref(),
         max_output_tokens: model.max_output_tokens,

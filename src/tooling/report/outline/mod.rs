@@ -12,7 +12,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::{ReportSubject, walk};
-use crate::compiler::syntax::{Element, Kind};
+use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{
     Driver, Frame, Level, Limit, Node, NodeId, Plan, Prompt, Section, SectionKind, Speaker, TemplateId,
 };
@@ -94,8 +94,12 @@ impl<'a> PromptOutline<'a> {
             frame: None,
             is_stored: false,
         };
-        let parts =
-            PromptPart::list(subject, &prompt.items, subject.declaration(Kind::Prompt, name), &context);
+        let parts = PromptPart::list(
+            subject,
+            &prompt.items,
+            subject.declaration(ElementKind::Prompt, name),
+            &context,
+        );
         PromptOutline { name, prompt, parts }
     }
 
@@ -116,7 +120,7 @@ impl<'a> PromptPart<'a> {
         parent: Option<&'a Element>,
         context: &PartContext<'a>,
     ) -> Vec<Self> {
-        let named = |kind: Kind, name: &str| {
+        let named = |kind: ElementKind, name: &str| {
             (format!("{} `{name}`", kind.spec().name), subject.declaration(kind, name))
         };
         let mut parts = Vec::new();
@@ -124,8 +128,8 @@ impl<'a> PromptPart<'a> {
         for (id, node) in ids.iter().filter_map(|id| Some((*id, subject.plan.nodes.get(id.0)?))) {
             let (name, element) = match node {
                 Node::Section(section) => match section.kind {
-                    SectionKind::Block => named(Kind::Block, &section.name),
-                    SectionKind::Group => named(Kind::Group, &section.name),
+                    SectionKind::Block => named(ElementKind::Block, &section.name),
+                    SectionKind::Group => named(ElementKind::Group, &section.name),
                     SectionKind::Message { role, .. } => {
                         roles.push(role);
                         let number = roles.iter().filter(|other| **other == role).count();
@@ -139,7 +143,7 @@ impl<'a> PromptPart<'a> {
                 Node::History(_) => {
                     (format!("the history of {}", context.name), subject.child_for(id, parent))
                 }
-                Node::Tool(tool) => named(Kind::Tool, &tool.name),
+                Node::Tool(tool) => named(ElementKind::Tool, &tool.name),
                 Node::ToolsFrom(_) => (format!("the tools of {}", context.name), None),
                 Node::Otherwise(_) | Node::Mark(_) | Node::Attach(_) => (context.name.clone(), None),
             };

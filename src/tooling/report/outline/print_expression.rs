@@ -2,8 +2,8 @@
 
 use super::Notation;
 use super::print_template::TemplatePrinter;
-use crate::compiler::check::signatures::{FILTERS, Signature, TESTS, Takes};
-use crate::plan::{Builtin, Constant, Expression, Form, serde_name};
+use crate::compiler::check::signatures::{ArgKind, FILTERS, Signature, TESTS};
+use crate::plan::{Builtin, Constant, Expression, PrintForm, serde_name};
 
 /// How tightly a printed expression binds, from the loosest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -25,10 +25,12 @@ impl TemplatePrinter<'_, '_> {
     }
 
     /// Prints a print's value, restoring the last filter that the compiler moved into `form`.
-    pub fn in_form(&self, expression: &Expression, form: Form) -> String {
+    pub fn in_form(&self, expression: &Expression, form: PrintForm) -> String {
         match (form, expression) {
-            (Form::Join | Form::JoinWithData, Expression::List(args)) => self.call(Builtin::Join, args).0,
-            (Form::Json, Expression::List(args)) => self.call(Builtin::Tojson, args).0,
+            (PrintForm::Join | PrintForm::JoinWithData, Expression::List(args)) => {
+                self.call(Builtin::Join, args).0
+            }
+            (PrintForm::Json, Expression::List(args)) => self.call(Builtin::Tojson, args).0,
             _ => self.expression(expression),
         }
     }
@@ -152,12 +154,12 @@ impl TemplatePrinter<'_, '_> {
     fn without_defaults(&self, signature: &Signature, args: &[Expression]) -> Vec<String> {
         let mut written = Vec::new();
         let mut unnamed = 0;
-        let params = signature.params.iter().zip(args).filter(|(param, _)| param.takes != Takes::Clock);
+        let params = signature.params.iter().zip(args).filter(|(param, _)| param.kind != ArgKind::Clock);
         for (position, (param, arg)) in params.enumerate() {
             if param.default_value().is_some_and(|default| *arg == default.into()) {
                 continue;
             }
-            if position == unnamed && param.takes != Takes::Bool {
+            if position == unnamed && param.kind != ArgKind::Bool {
                 unnamed += 1;
                 written.push(self.expression(arg));
             } else {

@@ -2,7 +2,7 @@
 
 use super::scope::SlotScope;
 use crate::plan::{
-    EscapePolicy, Expression, LocalId, Piece, Print, Statement, Step, Template, TemplateId, serde_name,
+    EscapePolicy, EscapeStep, Expression, LocalId, Piece, Print, Statement, Template, TemplateId, serde_name,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,16 +112,16 @@ impl TemplatePrinter<'_, '_> {
 pub(in crate::tooling::report) fn with_escaping(
     text: String,
     policy: &EscapePolicy,
-    placement: &[Step],
+    placement: &[EscapeStep],
 ) -> String {
     let rules = policy.rules.iter().chain(placement).map(rule_name);
     let steps = rules.chain(policy.is_guarded().then(|| "guard".to_owned()));
     steps.fold(text, |all, step| format!("{all} → {step}"))
 }
 
-pub(in crate::tooling::report) fn rule_name(step: &Step) -> String {
+pub(in crate::tooling::report) fn rule_name(step: &EscapeStep) -> String {
     match step {
-        Step::Replace { from, to } => format!("replace {from:?} {to:?}"),
+        EscapeStep::Replace { from, to } => format!("replace {from:?} {to:?}"),
         _ => serde_name(step),
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::{ReportSubject, walk};
-use crate::compiler::syntax::Kind;
+use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::ABOUT;
 use crate::plan::{Definition, Driver, Node, Plan, Prompt, Type};
 
@@ -92,7 +92,7 @@ impl<'a> HostContract<'a> {
         let hosted = plan.sources.iter().filter(|(_, source)| source.driver == Driver::Host);
         let functions = hosted.map(|(name, source)| HostFunction {
             name,
-            about: subject.about(Kind::Source, name),
+            about: subject.about(ElementKind::Source, name),
             args: source.arguments().map(|(name, ty)| TypedField::new(name, ty, None)).collect(),
             result: &source.ty,
         });
@@ -104,11 +104,11 @@ impl<'a> HostContract<'a> {
         for (name, definition) in &plan.types {
             match definition {
                 Definition::Enum(variants) => {
-                    enums.push(EnumType { name, about: subject.about(Kind::Enum, name), variants });
+                    enums.push(EnumType { name, about: subject.about(ElementKind::Enum, name), variants });
                 }
                 Definition::Record(fields) => records.push(RecordType {
                     name,
-                    about: subject.about(Kind::Type, name),
+                    about: subject.about(ElementKind::Type, name),
                     fields: fields
                         .iter()
                         .map(|(field, ty)| TypedField::new(field, ty, about_field(subject, name, field)))
@@ -130,12 +130,12 @@ impl<'a> PromptData<'a> {
             let input = plan.inputs.get(name)?;
             // Null stands for the default.
             let ty = if input.is_required() { input.ty.clone() } else { input.ty.clone().optional() };
-            let field = TypedField::new(name, &ty, subject.about(Kind::Input, name));
+            let field = TypedField::new(name, &ty, subject.about(ElementKind::Input, name));
             Some(TypedField { default: input.default.as_ref(), ..field })
         });
         let sources = fetchable_sources(plan, &prompt.reads).into_iter().filter_map(|name| {
             let ty = plan.sources.get(name)?.visible_type();
-            let field = TypedField::new(name, &ty, subject.about(Kind::Source, name));
+            let field = TypedField::new(name, &ty, subject.about(ElementKind::Source, name));
             Some(TypedField { is_required: false, ..field })
         });
         let fields = inputs.chain(sources).collect();
@@ -152,14 +152,14 @@ fn fetchable_sources<'a>(plan: &'a Plan, names: &'a BTreeSet<String>) -> BTreeSe
     while let Some(name) = pending.pop() {
         let Some(source) = plan.sources.get(name).filter(|_| found.insert(name)) else { continue };
         let is_bound = |name: &str| source.arguments().any(|(argument, _)| argument == name);
-        let read = source.asked(plan).into_iter().flat_map(|asked| plan.reach(&asked.reads, is_bound));
+        let read = source.asked_prompt(plan).into_iter().flat_map(|asked| plan.reach(&asked.reads, is_bound));
         pending.extend(read.filter(|name| !is_bound(name)));
     }
     found
 }
 
 fn about_field<'a>(subject: &'a ReportSubject, record: &str, field: &str) -> Option<&'a str> {
-    let mut fields = subject.declaration(Kind::Type, record)?.children.iter();
+    let mut fields = subject.declaration(ElementKind::Type, record)?.children.iter();
     fields.find(|declared| declared.keyword.as_str() == field)?.str(&ABOUT)
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::preview::Preview;
-use crate::tooling::report::explain::{Earlier, Owner, Text};
+use crate::tooling::report::explain::{AttributedText, EarlierRequest, TextOwner};
 
 /// The time after which the diff falls back to a coarser result, as two texts may be large and very different.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ pub(super) struct PreviewDiff {
 #[derive(Serialize)]
 struct OwnerDiff {
     #[serde(flatten)]
-    owner: Owner,
+    owner: TextOwner,
     how: &'static str,
     edits: Vec<(EditKind, String)>,
 }
@@ -43,11 +43,11 @@ enum EditKind {
 pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
     let old = &earlier.explanation;
     let new = &now.explanation;
-    let breakpoints = |text: &Text| -> Vec<_> {
+    let breakpoints = |text: &AttributedText| -> Vec<_> {
         let marked = text.passages.iter().filter_map(|(passage, _)| Some((passage.cache.clone()?, passage)));
         marked.map(|(lifetime, passage)| (lifetime, passage.place, passage.text.len())).collect()
     };
-    let summary = match new.difference(&Earlier::of(old)) {
+    let summary = match new.difference(&EarlierRequest::of(old)) {
         Some(difference) => difference.to_string(),
         None if breakpoints(&old.text) == breakpoints(&new.text) => return None,
         None => "the text is the same, but the cache marks have changed".to_owned(),
@@ -55,7 +55,7 @@ pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
     let old = texts_by_owner(&old.text);
     let new = texts_by_owner(&new.text);
     let removed = old.keys().filter(|owner| !new.contains_key(*owner));
-    let change = |owner: &&Owner| {
+    let change = |owner: &&TextOwner| {
         let (how, edits) = match (old.get(owner), new.get(owner)) {
             (Some(old), Some(new)) if old != new => ("changed", word_edits(old, new)),
             (None, Some(new)) => ("added", vec![(EditKind::Added, new.clone())]),
@@ -69,7 +69,7 @@ pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
 }
 
 /// The whole text of each owner. A line break separates the stretches that are not adjacent in the request.
-fn texts_by_owner(text: &Text) -> IndexMap<&Owner, String> {
+fn texts_by_owner(text: &AttributedText) -> IndexMap<&TextOwner, String> {
     let mut texts = IndexMap::<_, String>::new();
     let mut last = None;
     for (passage, stretch, origin) in text.stretches() {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::compiler::suite::Test;
-use crate::engine::{Engine, Origin};
+use crate::engine::{Engine, PlanOrigin};
 
 const FOLDER: &str = "fixtures";
 const MAX_DEPTH: usize = 4;
@@ -36,7 +36,7 @@ pub(super) fn test_id(test: &Test) -> String {
 pub(super) fn files(engine: &Engine) -> BTreeMap<String, FixtureFile> {
     let mut files = BTreeMap::new();
     if let Some(path) = engine.path() {
-        collect(&Origin::Path(path.to_owned()).folder().join(FOLDER), FOLDER, 0, &mut files);
+        collect(&PlanOrigin::Path(path.to_owned()).folder().join(FOLDER), FOLDER, 0, &mut files);
     }
     files
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value as Json, json};
 use super::project::CompiledProject;
 use super::{ApiResult, changes, fixtures, sample};
 use crate::disk;
-use crate::engine::Options;
+use crate::engine::AssembleOptions;
 use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::error::Error;
@@ -21,7 +21,7 @@ use crate::runtime::template::tape::Tape;
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
 use crate::tooling::limits::REQUEST_BYTES;
-use crate::tooling::report::explain::{Explanation, Passage, Place, Stretch, Text};
+use crate::tooling::report::explain::{AttributedText, Explanation, Passage, RequestPlace, Stretch};
 use crate::tooling::server::HttpServer;
 use crate::tooling::server::error::{ApiError, ErrorCode, json, not_found};
 
@@ -142,7 +142,7 @@ pub(super) fn assemble(server: &HttpServer, request: PreviewRequest) -> ApiResul
     let (data, now) = request.data_and_time(server, &project)?;
     let engine = if request.live { &server.engine } else { &project.offline };
     let run = engine.run_at(now);
-    let options = Options { is_detailed: true, ..Options::default() };
+    let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
     let data = Tape::of(&data).map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
     let assembly = server.workers.block_on(run.assemble_with(&request.prompt, data, options))?;
     let debug_info = project.debug_info.as_ref().filter(|_| !request.live || assembly.plan == project.hash);
@@ -195,11 +195,11 @@ struct StretchView<'a> {
 }
 
 /// The page's sections: the tools, and then each message.
-fn sections(text: &Text) -> Vec<Json> {
+fn sections(text: &AttributedText) -> Vec<Json> {
     type SplitPassage = (Passage, Vec<Stretch>);
     let message = |(passage, _): &SplitPassage| match passage.place {
-        Place::Part { message, .. } => Some(message),
-        Place::Tool { .. } => None,
+        RequestPlace::Part { message, .. } => Some(message),
+        RequestPlace::Tool { .. } => None,
     };
     let passage = |(passage, stretches): &SplitPassage| {
         let views = stretches.iter().map(|stretch| StretchView {

@@ -15,7 +15,7 @@ use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::compiler::diagnostic::Severity;
 use crate::compiler::suite::Test;
-use crate::engine::{Engine, Origin, content_hash};
+use crate::engine::{Engine, PlanOrigin, content_hash};
 use crate::plan::Plan;
 use crate::runtime::error::Error;
 
@@ -99,7 +99,7 @@ impl ProjectSnapshot {
         let path = engine.path().unwrap_or(Path::new(""));
         let mut errors = Vec::new();
         let mut warnings = Vec::new();
-        let (consulted, project) = if Origin::is_project(path) {
+        let (consulted, project) = if PlanOrigin::is_project(path) {
             let compiled = compile(path);
             for diagnostic in &compiled.diagnostics {
                 let list = if diagnostic.severity == Severity::Error { &mut errors } else { &mut warnings };
@@ -109,7 +109,7 @@ impl ProjectSnapshot {
                 |plan| CompiledProject::new(engine, plan, Some(compiled.debug_info), compiled.suite.tests);
             (compiled.consulted, compiled.plan.map(project))
         } else {
-            let loaded = Origin::Path(path.to_owned()).load();
+            let loaded = PlanOrigin::Path(path.to_owned()).load();
             let project = loaded
                 .program
                 .and_then(|program| CompiledProject::new(engine, program.plan, None, Vec::new()));

@@ -5,27 +5,27 @@ use serde_json::Value as Json;
 use crate::engine::http::parse_media_type;
 use crate::engine::sources::drivers::concatenate;
 use crate::engine::sources::failure;
-use crate::plan::Step;
-use crate::runtime::assemble::Segment;
+use crate::plan::EscapeStep;
+use crate::runtime::assemble::DriverSegment;
 use crate::runtime::error::Error;
 use crate::runtime::guard;
 use crate::runtime::percent;
 use crate::runtime::suggest::quoted;
 
-fn authored(segments: &[Segment]) -> impl Iterator<Item = &str> {
+fn authored(segments: &[DriverSegment]) -> impl Iterator<Item = &str> {
     segments.iter().filter(|segment| !segment.is_data).map(|segment| segment.text.as_str())
 }
 
-fn has_data(segments: &[Segment]) -> bool {
+fn has_data(segments: &[DriverSegment]) -> bool {
     segments.iter().any(|segment| segment.is_data)
 }
 
-fn data(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
+fn data(segments: &mut [DriverSegment]) -> impl Iterator<Item = &mut DriverSegment> {
     segments.iter_mut().filter(|segment| segment.is_data)
 }
 
 /// Guesses a body's media type from the author's text alone, so that data cannot choose its own escaping.
-pub(super) fn guess_media_type(body: &[Segment]) -> &'static str {
+pub(super) fn guess_media_type(body: &[DriverSegment]) -> &'static str {
     let own: String = authored(body).collect();
     let own = own.trim_start();
     if body.first().is_some_and(|first| first.is_json) || own.starts_with(['{', '[']) {
@@ -37,7 +37,7 @@ pub(super) fn guess_media_type(body: &[Segment]) -> &'static str {
     }
 }
 
-pub(super) fn stated_media_type(header: &[Segment], body: &[Segment]) -> Result<String, Error> {
+pub(super) fn stated_media_type(header: &[DriverSegment], body: &[DriverSegment]) -> Result<String, Error> {
     if has_data(header) && has_data(body) && !is_one_value(body) {
         return Err(failure(
             "a value below `operator` cannot choose the `Content-Type` by which the body is escaped",
@@ -47,11 +47,11 @@ pub(super) fn stated_media_type(header: &[Segment], body: &[Segment]) -> Result<
 }
 
 /// Whether the body is one value with no text around it, so that there is nothing to break out of.
-fn is_one_value(body: &[Segment]) -> bool {
+fn is_one_value(body: &[DriverSegment]) -> bool {
     body.iter().filter(|segment| !segment.text.trim().is_empty()).count() <= 1
 }
 
-pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String, Error> {
+pub(super) fn encode(mut body: Vec<DriverSegment>, media_type: &str) -> Result<String, Error> {
     if !has_data(&body) {
         return Ok(concatenate(&body));
     }
@@ -68,7 +68,7 @@ pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String,
         (_, "graphql") => quote_for_json(&mut body),
         (_, "xml" | "html") => {
             for segment in data(&mut body) {
-                segment.text = guard::apply(&[Step::Xml], &segment.text)?.into_owned();
+                segment.text = guard::apply_rules(&[EscapeStep::Xml], &segment.text)?.into_owned();
             }
         }
         ("multipart", _) => {
@@ -92,9 +92,9 @@ pub(super) fn encode(mut body: Vec<Segment>, media_type: &str) -> Result<String,
 }
 
 /// Escapes data between a boundary and the next blank line, as a browser does a file's name.
-fn escape_part_headers(body: &mut [Segment], boundary: &str) {
+fn escape_part_headers(body: &mut [DriverSegment], boundary: &str) {
     let mut in_headers = false;
-    for Segment { text, is_data, .. } in body {
+    for DriverSegment { text, is_data, .. } in body {
         if !*is_data {
             let after_boundary = text.rsplit_once(boundary).map(|(_, after)| after);
             let has_blank_line = |text: &str| text.contains("\n\n") || text.contains("\n\r\n");
@@ -106,14 +106,14 @@ fn escape_part_headers(body: &mut [Segment], boundary: &str) {
     }
 }
 
-pub(super) fn percent_encode(segments: &mut [Segment]) {
+pub(super) fn percent_encode(segments: &mut [DriverSegment]) {
     for segment in data(segments) {
         segment.text = percent::encode(&segment.text);
     }
 }
 
 /// Escapes data inside the author's quotes. Outside quotes, data becomes a string, unless it is JSON already.
-fn quote_for_json(segments: &mut [Segment]) {
+fn quote_for_json(segments: &mut [DriverSegment]) {
     let mut in_string = false;
     let mut escaped = false;
     for segment in segments {

@@ -10,7 +10,7 @@ use crate::engine::http;
 use crate::engine::sources::drivers::{DriverScope, check_path_components, concatenate, text_before_data};
 use crate::engine::sources::failure;
 use crate::plan::{Http, closes_authority};
-use crate::runtime::assemble::Segment;
+use crate::runtime::assemble::DriverSegment;
 use crate::runtime::error::Error;
 
 const CONTENT_TYPE: &str = "content-type";
@@ -68,7 +68,7 @@ impl DriverScope<'_> {
     }
 }
 
-fn render_url(mut segments: Vec<Segment>) -> Result<Url, Error> {
+fn render_url(mut segments: Vec<DriverSegment>) -> Result<Url, Error> {
     // The compiler sees only the fixed text, and an operator's value may be anything.
     if text_before_data(&segments).is_some_and(|fixed| !closes_authority(&fixed)) {
         return Err(failure("a value below `operator` would choose the URL's scheme or host"));
