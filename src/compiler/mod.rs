@@ -132,8 +132,9 @@ fn dedup_and_sort(diagnostics: &mut Vec<RawDiagnostic>) {
         let hidden = diagnostics.split_off(MAX_DIAGNOSTICS).len();
         diagnostics.sort_by_key(|diagnostic| diagnostic.span);
         if let Some(last) = diagnostics.last_mut() {
-            let help = last.help.take().map(|help| help + "; ").unwrap_or_default();
-            last.help = Some(format!("{help}{hidden} more diagnostics are not shown; fix these first"));
+            let help = last.help.take().map(|help| help.text + "; ").unwrap_or_default();
+            last.help =
+                Some(format!("{help}{hidden} more diagnostics are not shown; fix these first").into());
         }
     }
     diagnostics.sort_by_key(|diagnostic| diagnostic.span);

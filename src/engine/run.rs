@@ -227,7 +227,7 @@ impl Run {
             conversation: options.state.map(|state| &*state.0),
             is_detailed: options.is_detailed,
         };
-        let (mut assembly, outline) = match job.assemble()? {
+        let (mut assembly, origins) = match job.assemble()? {
             Some(done) => done,
             None => {
                 Box::pin(fetch_needs(job, &resolver)).await?;
@@ -244,7 +244,7 @@ impl Run {
             prompt: name.to_owned(),
             values,
             now: now.clone(),
-            outline,
+            origins,
             times,
             stamp: self.stamp()?,
         };

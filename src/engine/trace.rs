@@ -19,7 +19,7 @@ pub(crate) struct AssemblyTrace {
     /// The inputs, and the sources that were needed.
     pub values: RequestValues,
     pub now: Value,
-    pub outline: OriginMap,
+    pub origins: OriginMap,
     /// The age and fetch time of each source. Empty unless the assembly is detailed.
     pub times: BTreeMap<String, SourceTimes>,
     pub stamp: RunStamp,

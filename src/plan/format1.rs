@@ -61,7 +61,7 @@ impl<'a> CodeParser<'a> {
     }
 
     fn word(&mut self) -> &'a str {
-        self.take_while(|c| c.is_alphanumeric() || c == '_')
+        self.take_while(|c| c.is_ascii_alphanumeric() || c == '_' || !c.is_ascii())
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {

@@ -22,18 +22,39 @@ pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
 }
 
 /// Help for an unknown `word`: the nearest candidate, or else a list of all. `plural` names their kind.
-pub(crate) fn help<'a>(word: &str, plural: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn help<'a>(word: &str, plural: &str, candidates: impl IntoIterator<Item = &'a str>) -> Help {
     let candidates: Vec<_> = candidates.into_iter().collect();
     match nearest(word, candidates.iter().copied()) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None if candidates.is_empty() => format!("there are no {plural}"),
-        None => format!("the {plural} are {}", list(&candidates)),
+        Some(near) => Help::did_you_mean(near),
+        None if candidates.is_empty() => format!("there are no {plural}").into(),
+        None => format!("the {plural} are {}", list(&candidates)).into(),
     }
 }
 
-/// The name in a "did you mean" that [`help`] wrote.
-pub(crate) fn suggested_name(help: &str) -> Option<&str> {
-    help.strip_prefix("did you mean `")?.strip_suffix("`?")
+/// Advice on an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Help {
+    pub text: String,
+    /// The word to write in place of a misspelt one, which an editor offers as a quick fix.
+    pub suggestion: Option<String>,
+}
+
+impl Help {
+    pub fn did_you_mean(word: &str) -> Help {
+        Help { text: format!("did you mean `{word}`?"), suggestion: Some(word.to_owned()) }
+    }
+}
+
+impl<T: Into<String>> From<T> for Help {
+    fn from(text: T) -> Help {
+        Help { text: text.into(), suggestion: None }
+    }
+}
+
+impl std::fmt::Display for Help {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
 }
 
 /// Names in backticks, as in "`a`, `b` and `c`".
@@ -76,9 +97,9 @@ mod tests {
 
     #[test]
     fn only_a_close_name_is_suggested() {
-        assert_eq!(help("titel", "fields", ["id", "title"]), "did you mean `title`?");
-        assert_eq!(help("on_error", "settings", ["on-error"]), "did you mean `on-error`?");
-        assert_eq!(help("x", "fields", ["y", "id"]), "the fields are `y` and `id`");
-        assert_eq!(help("body", "fields", []), "there are no fields");
+        assert_eq!(help("titel", "fields", ["id", "title"]).text, "did you mean `title`?");
+        assert_eq!(help("on_error", "settings", ["on-error"]).text, "did you mean `on-error`?");
+        assert_eq!(help("x", "fields", ["y", "id"]).text, "the fields are `y` and `id`");
+        assert_eq!(help("body", "fields", []).text, "there are no fields");
     }
 }

@@ -219,8 +219,8 @@ mod ledger {
 
 #[test]
 fn each_plan_loads_as_what_its_project_compiles_to() {
-    for plan in PLANS.map(fixture) {
-        let project = fixture("project");
+    for paths in [[PLANS[0], "project"], [PLANS[1], "project"], ["../2/allowed.json", "../2/allowed.kdl"]] {
+        let [plan, project] = paths.map(fixture);
         let report = json_of(&copied(&[]), &["diff", plan.to_str().unwrap(), project.to_str().unwrap()]);
         assert_eq!(report, json!({"findings": [], "changes": []}));
     }

@@ -95,19 +95,23 @@ def offered(schema: Any, place: str) -> Iterator[str]:
             yield from offered(field, f"{place}.{key}")
 
 
-def check_plan(plan: Any) -> None:
+def check_plans(plans: list[Any]) -> None:
     schema = json.loads((ROOT / "schema/plan.schema.json").read_text("utf-8"))
     defs = schema["$defs"]
     wanted = {part for name in defs for part in offered(defs[name], name)}
     # A plan leaves its defaults out.
     defaults = "Counter.estimate Form.plain OnError.fail Overflow.clip StaleThinking.drop Ttl.run"
-    found = set(features(schema, plan, "", defs)) | set(defaults.split())
-    require("the plan", wanted, found)
+    found = {part for plan in plans for part in features(schema, plan, "", defs)}
+    require("the plans", wanted, found | set(defaults.split()))
 
 
 def make_plan() -> None:
-    run("build", str(FIRST / "project"), "-o", "plan.json")
-    check_plan(json.loads((FOLDER / "plan.json").read_text("utf-8")))
+    """A `.kdl` file in the new folder adds what format 1's project lacks."""
+    projects = {path.with_suffix(".json"): path for path in FOLDER.glob("*.kdl")}
+    projects[FOLDER / "plan.json"] = FIRST / "project"
+    for plan, project in projects.items():
+        run("build", str(project), "-o", str(plan))
+    check_plans([json.loads(plan.read_text("utf-8")) for plan in projects])
 
 
 def say(role: str, *content: Any) -> Any:

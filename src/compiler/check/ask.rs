@@ -12,7 +12,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::Element;
 use crate::compiler::syntax::settings::MODEL;
 use crate::plan::{Driver, EscapePolicy};
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{self, quoted};
 
 impl<'a> Checker<'a> {
     pub(super) fn ask_driver(&mut self, ask: &'a Element, fetch: &mut FetchDraft) -> Driver {
@@ -34,7 +34,11 @@ impl<'a> Checker<'a> {
             if !known.contains(&key.as_str()) {
                 let message = format!("{what} reads no input {}", quoted(key.as_str()));
                 let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
-                self.report_with_choices(diagnostic, key.as_str(), "values that it reads", &known);
+                self.report(diagnostic.help(suggest::help(
+                    key.as_str(),
+                    "values that it reads",
+                    known.clone(),
+                )));
             }
         }
         for read in &reached {

@@ -14,7 +14,7 @@ use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{
     Driver, EscapePolicy, Expression, Http, Statement, Template, TemplateId, Type, closes_authority,
 };
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{self, Help, quoted};
 
 pub(crate) const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "QUERY"];
 
@@ -271,7 +271,7 @@ impl<'a> Checker<'a> {
         } else {
             let diagnostic =
                 RawDiagnostic::new(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`");
-            self.report_typo(diagnostic, &format!("/{}", pointer.replace('.', "/")));
+            self.report(diagnostic.help(Help::did_you_mean(&format!("/{}", pointer.replace('.', "/")))));
         }
         pointer.to_owned()
     }
@@ -281,7 +281,7 @@ impl<'a> Checker<'a> {
         if !METHODS.contains(&method.as_str()) {
             let message = format!("unknown method {}", quoted(written.as_str()));
             let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
-            self.report_with_choices(diagnostic, &method, "methods", &METHODS);
+            self.report(diagnostic.help(suggest::help(&method, "methods", METHODS)));
         }
         method
     }

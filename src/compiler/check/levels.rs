@@ -11,7 +11,7 @@ use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::{self, Help, quoted};
 
 const WAIVER: &str = "none";
 const BUILT_IN_RULES: [(&str, EscapeStep); 5] = [
@@ -167,7 +167,7 @@ impl<'a> Checker<'a> {
                 let message = format!("the new level {} does not say where it stands", quoted(name));
                 let diagnostic = RawDiagnostic::new(Code::Missing, span, message);
                 match suggest::nearest(name, BUILT_IN_LEVELS) {
-                    Some(near) => self.report_typo(diagnostic, near),
+                    Some(near) => self.report(diagnostic.help(Help::did_you_mean(near))),
                     None => self.report(diagnostic.help("add `below=LEVEL`")),
                 }
             }

@@ -15,6 +15,7 @@ use crate::compiler::template::{self, TemplateError};
 use crate::plan::{
     Constant, EscapePolicy, EscapeStep, Expression, Piece, Print, Statement, Template, TemplateId,
 };
+use crate::runtime::suggest::Help;
 
 /// The state of checking and lowering one template.
 pub(super) struct TemplateLowering<'c, 'a> {
@@ -132,7 +133,7 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
         chars.take(Print::SOURCE_CHARS).collect::<String>().trim_end().to_owned()
     }
 
-    pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<String>) {
+    pub fn error(&mut self, code: Code, at: &Range<usize>, message: impl Into<String>, help: Option<Help>) {
         let diagnostic = RawDiagnostic { help, ..RawDiagnostic::new(code, self.span(at), message) };
         self.checker.report(diagnostic);
     }

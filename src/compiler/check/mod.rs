@@ -46,6 +46,7 @@ use crate::compiler::load::FileLoader;
 use crate::compiler::suite::TestSuite;
 use crate::compiler::syntax::{Declarations, Element};
 use crate::plan::{EscapeStep, Plan, Template, TemplateId};
+use crate::runtime::suggest::Help;
 pub(crate) use debug_info::DebugInfo;
 pub(crate) use index::SymbolIndex;
 pub(crate) use names::Namespace;
@@ -66,7 +67,6 @@ pub(crate) fn check(
         debug_info: DebugInfo::default(),
         index,
         diagnostics: Vec::new(),
-        typos: BTreeSet::new(),
         first_unchecked: None,
         levels: Vec::new(),
         rules: HashMap::new(),
@@ -115,8 +115,6 @@ struct Checker<'a> {
     debug_info: DebugInfo,
     index: Option<&'a mut SymbolIndex>,
     diagnostics: Vec<RawDiagnostic>,
-    /// The indexes of the `diagnostics` whose help suggests another spelling.
-    typos: BTreeSet<usize>,
     /// The first span that went unchecked because of an error elsewhere.
     first_unchecked: Option<Span>,
 
@@ -153,7 +151,7 @@ impl Checker<'_> {
         if let [first, second, ..] = spans {
             let diagnostic =
                 RawDiagnostic::new(Code::Conflict, *second, message).note(*first, "the other is here");
-            self.report(RawDiagnostic { help: help.map(str::to_owned), ..diagnostic });
+            self.report(RawDiagnostic { help: help.map(Help::from), ..diagnostic });
         }
     }
 
@@ -179,7 +177,7 @@ impl Checker<'_> {
         self.report(RawDiagnostic::new(code, span, message));
     }
 
-    fn error_with_help(&mut self, code: Code, at: Span, message: impl Into<String>, help: impl Into<String>) {
+    fn error_with_help(&mut self, code: Code, at: Span, message: impl Into<String>, help: impl Into<Help>) {
         self.report(RawDiagnostic::new(code, at, message).help(help));
     }
 }

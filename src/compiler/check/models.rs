@@ -12,7 +12,7 @@ use crate::compiler::syntax::settings::{
 };
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Api, Counter, Model, Price, Type, from_serde_name};
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{self, quoted};
 
 pub(crate) static COUNTERS: [Counter; 4] =
     [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
@@ -137,7 +137,7 @@ impl Checker<'_> {
                 COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]).collect();
             let message = format!("unknown tokenizer {}", quoted(word));
             let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
-            self.report_with_choices(diagnostic, word, "tokenizers", &known);
+            self.report(diagnostic.help(suggest::help(word, "tokenizers", known)));
             return Counter::Estimate;
         }
         let path = self.files.resolve(word, written.span()).map_err(|diagnostic| self.report(diagnostic));

@@ -178,27 +178,7 @@ impl<'a> Checker<'a> {
                 let help = format!("`{name}` is declared with `{keyword}`, so it cannot be used here");
                 self.report(diagnostic.help(help));
             }
-            _ => self.report_with_choices(diagnostic, name, plural, &known),
+            _ => self.report(diagnostic.help(suggest::help(name, plural, known))),
         }
-    }
-
-    /// Reports an unknown `word`. The help suggests the nearest of the `known` words, or else lists them.
-    pub(super) fn report_with_choices(
-        &mut self,
-        diagnostic: RawDiagnostic,
-        word: &str,
-        plural: &str,
-        known: &[&str],
-    ) {
-        match suggest::nearest(word, known.iter().copied()) {
-            Some(near) => self.report_typo(diagnostic, near),
-            None => self.report(diagnostic.help(suggest::help(word, plural, known.iter().copied()))),
-        }
-    }
-
-    pub(super) fn report_typo(&mut self, diagnostic: RawDiagnostic, meant: &str) {
-        let before = self.diagnostics.len();
-        self.report(diagnostic.help(format!("did you mean `{meant}`?")));
-        self.typos.extend(before..self.diagnostics.len());
     }
 }

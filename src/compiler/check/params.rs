@@ -108,10 +108,12 @@ impl<'a> Checker<'a> {
         let words = words.filter(|words| words.chars().all(|c| c.is_alphanumeric() || c == ' '));
         if let Some((words, diagnostic)) = words.zip(self.diagnostics.get_mut(before))
             && matches!(diagnostic.code, Code::UnknownName | Code::Template)
-            && !self.typos.contains(&before)
+            && diagnostic.suggestion().is_none()
+ // A source that the argument reads is checked on the way, and may have errors of its own.
+ && diagnostic.span.file == written.span.file && (written.span.start..written.span.end).contains(&diagnostic.span.start)
         {
             diagnostic.help =
-                Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`"));
+                Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`").into());
         }
         checked
     }

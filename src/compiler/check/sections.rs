@@ -16,7 +16,7 @@ use crate::plan::{
     EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type, Unit,
     from_serde_name,
 };
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{self, quoted};
 
 pub(super) static LIMITS: [(&Setting, Unit); 3] =
     [(&s::MAX_BYTES, Unit::Bytes), (&s::MAX_CHARS, Unit::Chars), (&s::MAX_TOKENS, Unit::Tokens)];
@@ -141,7 +141,7 @@ impl<'a> Checker<'a> {
             for (key, _) in usage.pairs.iter().filter(|(key, _)| !params.contains(&key.as_str())) {
                 let message = format!("nothing used here has a param {}", quoted(key.as_str()));
                 let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
-                self.report_with_choices(diagnostic, key.as_str(), "params", &params);
+                self.report(diagnostic.help(suggest::help(key.as_str(), "params", params.clone())));
             }
         }
         // An unknown name may have been meant to hold the messages.

@@ -140,7 +140,12 @@ impl TemplateLowering<'_, '_> {
                     let message =
                         format!("a value of type `{ty}` cannot be unpacked into {} names", names.len());
                     let help = "for a map's keys and values, write `map | items`".to_owned();
-                    self.error(Code::TypeMismatch, &(first.at.start..last.at.end), message, Some(help));
+                    self.error(
+                        Code::TypeMismatch,
+                        &(first.at.start..last.at.end),
+                        message,
+                        Some(help.into()),
+                    );
                 }
                 vec![Ty::Unknown; names.len()]
             }

@@ -106,7 +106,7 @@ impl Diagnostic {
             severity: raw.code.severity(),
             code: raw.code.name(),
             message: raw.message,
-            help: raw.help,
+            help: raw.help.map(|help| help.text),
             location: locate(raw.span),
             notes: notes.collect(),
         }

@@ -1,4 +1,5 @@
 use super::{Code, Severity, Span};
+use crate::runtime::suggest::Help;
 
 /// A diagnostic whose spans are not yet resolved to lines and columns, as a `Diagnostic`'s are.
 ///
@@ -8,7 +9,7 @@ pub(crate) struct RawDiagnostic {
     pub code: Code,
     pub span: Span,
     pub message: String,
-    pub help: Option<String>,
+    pub help: Option<Help>,
     /// Related spans with their notes, in reading order.
     pub notes: Vec<(Span, String)>,
 }
@@ -25,15 +26,19 @@ impl RawDiagnostic {
     /// Escapes control characters and masks URL credentials. A name must not break a line or control a terminal.
     pub fn escape_controls(&mut self) {
         let notes = self.notes.iter_mut().map(|(_, note)| note);
-        for text in notes.chain([&mut self.message]).chain(&mut self.help) {
+        for text in notes.chain([&mut self.message]).chain(self.help.as_mut().map(|help| &mut help.text)) {
             let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
             *text = crate::compiler::credentials::masked(text).chars().map(shown).collect();
         }
     }
 
-    pub fn help(mut self, help: impl Into<String>) -> Self {
+    pub fn help(mut self, help: impl Into<Help>) -> Self {
         self.help = Some(help.into());
         self
+    }
+
+    pub fn suggestion(&self) -> Option<&str> {
+        self.help.as_ref()?.suggestion.as_deref()
     }
 
     pub fn note(mut self, span: Span, note: impl Into<String>) -> Self {

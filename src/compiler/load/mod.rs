@@ -10,7 +10,7 @@ use std::{fs, io};
 use crate::compiler::diagnostic::{Code, FileId, Location, RawDiagnostic, Span};
 use crate::compiler::limits::{FILE_BYTES, PROJECT_ENTRIES};
 use crate::disk;
-use crate::runtime::suggest::{nearest, quoted};
+use crate::runtime::suggest::{Help, nearest, quoted};
 
 /// The checker's access to files, so that the checker does no I/O itself.
 pub(crate) trait FileLoader {
@@ -229,7 +229,7 @@ impl Project {
             let names: Vec<_> =
                 siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
             let near = nearest(path.rsplit('/').next().unwrap_or(path), names.iter().map(String::as_str));
-            diagnostic.help = near.map(|near| format!("did you mean `{near}`?"));
+            diagnostic.help = near.map(Help::did_you_mean);
         }
         diagnostic
     }

@@ -13,6 +13,7 @@ use minijinja::syntax::SyntaxConfig;
 
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{BRANCHES, NESTING, TAG_TOKENS};
+use crate::runtime::suggest::Help;
 use ast::{Expr, ExprKind, Stmt};
 
 /// The limit on syntax errors reported for one template. Each costs another parse.
@@ -23,7 +24,7 @@ pub(crate) struct TemplateError {
     pub code: Code,
     pub at: Range<usize>,
     pub message: String,
-    pub help: Option<String>,
+    pub help: Option<Help>,
 }
 
 /// Parses a template. After a syntax error, the tag is patched and the text parsed again, to find further errors.
@@ -83,7 +84,7 @@ type UnclosedTag = Option<(Range<usize>, String)>;
 
 impl TemplateParser<'_> {
     fn report(&mut self, code: Code, at: Range<usize>, message: impl Into<String>, help: Option<&str>) {
-        self.errors.push(TemplateError { code, at, message: message.into(), help: help.map(str::to_owned) });
+        self.errors.push(TemplateError { code, at, message: message.into(), help: help.map(Help::from) });
     }
 
     fn report_too_deep(&mut self, at: Range<usize>) {

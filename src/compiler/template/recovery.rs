@@ -18,9 +18,9 @@ pub(super) fn patched(text: &str, error: &TemplateError) -> Option<String> {
     if broken.contains("{{") || broken.contains("{%") || start + broken.len() + 1 < error.at.start {
         return None;
     }
-    let width = broken.len().checked_sub(1).filter(|width| *width > 0)?;
+    let padding = " ".repeat(broken.len().checked_sub(1 + PLACEHOLDER.len())?);
     let mut patched = text.to_owned();
-    patched.replace_range(start..start + broken.len(), &format!(" {PLACEHOLDER:width$}"));
+    patched.replace_range(start..start + broken.len(), &format!(" {PLACEHOLDER}{padding}"));
     (patched != text).then_some(patched)
 }
 
@@ -43,7 +43,10 @@ fn expression_start(text: &str, position: usize) -> Option<(usize, &'static str)
         [(Token::BlockStart, _), (Token::Ident("for"), _), ..] => {
             after(|token| matches!(token, Token::Ident("in")))
         }
-        [(Token::BlockStart, _), (Token::Ident("set"), _), ..] => {
+        // After a `|`, an `=` belongs to a filter's argument.
+        [(Token::BlockStart, _), (Token::Ident("set"), _), _, (next, _), ..]
+            if !matches!(next, Token::Pipe) =>
+        {
             after(|token| matches!(token, Token::Assign))
         }
         _ => None,

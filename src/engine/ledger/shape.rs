@@ -98,7 +98,7 @@ impl RequestShape {
         let mut builder = ShapeBuilder { names, keeps_text, ..ShapeBuilder::default() };
         assembly.tools.iter().for_each(|tool| builder.tool(tool));
         let tools = builder.segments.last().map_or(0, |segment| segment.prefix);
-        let spans = trace.outline.spans.chunk_by(|a, b| a.message == b.message);
+        let spans = trace.origins.spans.chunk_by(|a, b| a.message == b.message);
         let spans: HashMap<_, _> = spans.filter_map(|spans| Some((spans.first()?.message, spans))).collect();
         for (index, message) in assembly.messages.iter().enumerate() {
             builder.message(message, spans.get(&index).copied().unwrap_or_default());

@@ -67,7 +67,8 @@ impl Resolver<'_> {
         let mut seen = HashSet::new();
         let mut items = Vec::new();
         for item in self.evaluate(fan_out.each.items, &[])?.value.items().iter() {
-            let key = Arc::<str>::from(item.text().unwrap_or_default());
+            let key =
+                Arc::<str>::from(item.text().ok_or_else(|| failure("an item of its `each` is no key"))?);
             let item = SharedValue::derived(item.clone());
             let slots = [(fan_out.each.slot.as_str(), item.clone())];
             if seen.insert(key.clone()) && self.is_enabled(fan_out.each.when, &slots)? {

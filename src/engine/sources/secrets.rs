@@ -96,7 +96,8 @@ impl Secrets {
 
     #[cfg(feature = "http")]
     pub fn with_url_credential(mut self, value: String) -> Secrets {
-        self.0.push(Secret { variable: "its URL".to_owned(), value, placeholder: "[secret]" });
+        let at = self.0.partition_point(|secret| secret.value.len() > value.len());
+        self.0.insert(at, Secret { variable: "its URL".to_owned(), value, placeholder: "[secret]" });
         self
     }
 

@@ -10,7 +10,7 @@ use super::history::{HistoryReplay, counted_bytes};
 use super::layout::Layout;
 use super::origins::StatusReason;
 use super::print::{RenderedText, guard_strings, too_large};
-use super::reuse::RenderShard;
+use super::render_cache::RenderShard;
 use super::tree::{RenderedSection, SectionForm, SectionInstance, TreeItem};
 use crate::plan::{History, Node, NodeId, Section, SectionKind, TemplateId};
 use crate::runtime::block_status::BlockStatus;

@@ -27,7 +27,7 @@ pub(crate) mod origins;
 mod print;
 mod program;
 mod render;
-mod reuse;
+mod render_cache;
 mod thinking;
 mod tools;
 mod tree;
@@ -48,7 +48,7 @@ use crate::runtime::template::Value;
 use delimiters::check_state;
 use expand::{ExpandMode, Expander};
 use origins::OriginMap;
-use reuse::RenderCache;
+use render_cache::RenderCache;
 
 /// The resolved value of an input or a source.
 #[derive(Clone, Debug)]

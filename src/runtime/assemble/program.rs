@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::reuse::RenderCache;
+use super::render_cache::RenderCache;
 use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;

@@ -6,7 +6,7 @@ use super::context::{EvalStop, ReadValues};
 use super::expand::Expander;
 use super::fit_body::BodyFitter;
 use super::print::RenderedText;
-use super::reuse::RenderKey;
+use super::render_cache::RenderKey;
 use super::tree::{RenderedFrame, RenderedSection, SectionInstance, TreeItem};
 use crate::plan::{Frame, Section, TemplateId};
 use crate::runtime::block_status::BlockStatus;

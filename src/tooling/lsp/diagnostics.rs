@@ -180,7 +180,7 @@ fn to_lsp(
 
 /// The quick fix for a misspelt word. Any quotes and folders around the word are kept.
 fn quick_fix(source: &TextFile, problem: &RawDiagnostic) -> Option<(String, TextEdit)> {
-    let meant = crate::runtime::suggest::suggested_name(problem.help.as_deref()?)?;
+    let meant = problem.suggestion()?;
     let written = source.slice(problem.span.start..problem.span.end);
     let is_quote = |c| matches!(c, '#' | '"' | '\'' | '\\');
     let inner = written.trim_matches(is_quote);

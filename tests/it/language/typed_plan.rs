@@ -71,3 +71,24 @@ fn the_deepest_template_that_compiles_loads_from_its_plan() {
     assert_eq!(text(&engine.assemble_blocking("p", json!({"on": true})).unwrap()), "1");
     assert!(project(31).errors()[0].message.contains("nest deeper"));
 }
+
+#[test]
+fn a_syntax_error_is_one_error_however_long_its_tag_and_wherever_it_is() {
+    for template in
+        [format!("{{{{ a b '{}' }}}}", "x".repeat(70_000)), "{% set x | f(a=1 2) %}{% endset %}".into()]
+    {
+        assert_eq!(codes(&format!("prompt p {{ user text={} }}", json!(template))), ["template"]);
+    }
+}
+
+#[test]
+fn an_arguments_help_is_not_given_to_the_error_of_a_source_that_it_reads() {
+    let project = Project::new(
+        r#"model m api=anthropic id=x; source a string { ask q }; source z string { value "nosuchname" }
+        block b tag=b text="{{ x }}" { param x string }; prompt q model=m { user { use b x="z" } }
+        prompt p { user tag=a text="{{ a }}" }"#,
+    );
+    let errors = project.errors();
+    assert!(errors[0].message.contains("nosuchname"), "{errors:?}");
+    assert!(!format!("{errors:?}").contains("for the text itself"), "{errors:?}");
+}

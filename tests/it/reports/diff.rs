@@ -237,3 +237,9 @@ fn it_fails_only_on_a_denied_finding_or_a_broken_project() {
     assert_eq!(status(&["new", "--deny", "trust"]), 2);
     assert_eq!(status(&["missing"]), 1);
 }
+
+#[test]
+fn raw_text_differs_from_the_tag_that_it_spells() {
+    let raw = BASE.replace("{{ tone }}", "{% raw %}{{ tone }}{% endraw %}");
+    assert!(changed(BASE, &raw).iter().any(|name| name.contains("persona")));
+}

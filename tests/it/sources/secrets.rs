@@ -114,6 +114,20 @@ fn credentials_in_an_operators_url_are_used_and_not_shown() {
     assert!(both.ends_with("there is an `Authorization` header too"), "{both}");
 }
 
+#[test]
+fn a_urls_password_that_holds_a_secret_is_redacted_whole() {
+    let server = Server::start(|_| ("200 OK".to_owned(), "hunter2hunter2-and-more"));
+    let declarations = r#"secret token env=TOKEN; input base string trust=operator
+        source s string trust=operator { http "{{ base }}/" { header X-Token "{{ token }}" } }"#;
+    let project = Project::new(&kdl(declarations, "{{ s }}"));
+    let engine = promptplan::Engine::builder(project.path()).env("TOKEN", "hunter2hunter2").load().unwrap();
+    let base = server.url.replace("//", "//ada:hunter2hunter2-and-more@");
+    assert_eq!(
+        crate::support::text(&engine.assemble_blocking("p", json!({"base": base})).unwrap()),
+        "[secret]"
+    );
+}
+
 #[tokio::test]
 async fn a_key_that_is_never_sent_is_not_looked_for() {
     let model = r#"model m api=openai-chat id=x base-url="http://127.0.0.1:1/v1""#;

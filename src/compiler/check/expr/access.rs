@@ -74,9 +74,9 @@ impl TemplateLowering<'_, '_> {
         let help = match (known.is_empty(), self.checker.item_type(&ty)) {
             (false, _) => Some(suggest::help(name, "fields", known.iter().map(String::as_str))),
             (_, Some(item)) if self.checker.field_type(&item, name).is_some() => {
-                Some(format!("its items have one: loop over it, or use `| map(attribute='{name}')`"))
+                Some(format!("its items have one: loop over it, or use `| map(attribute='{name}')`").into())
             }
-            _ => ["length", "size", "count"].contains(&name).then(|| "write `| length`".to_owned()),
+            _ => ["length", "size", "count"].contains(&name).then(|| "write `| length`".into()),
         };
         self.fail(Code::UnknownField, at, format!("`{ty}` has no field {}", quoted(name)), help)
     }

@@ -94,7 +94,7 @@ impl TemplateLowering<'_, '_> {
         if found.is_none() {
             let known = table.iter().flat_map(|filter| filter.names).copied();
             let help = match OMITTED_FILTERS.iter().find(|(names, _)| !is_test && names.contains(&word)) {
-                Some((_, why)) => (*why).to_owned(),
+                Some((_, why)) => (*why).into(),
                 None => suggest::help(word, plural, known),
             };
             self.error(Code::UnknownFilter, &name.at, format!("unknown {noun} {}", quoted(word)), Some(help));
@@ -245,7 +245,7 @@ impl TemplateLowering<'_, '_> {
             _ => None,
         };
         let message = format!("these items have type `{}`, where {} is needed", key.ty, wanted.describe());
-        self.error(Code::TypeMismatch, &key.at, message, help.map(str::to_owned));
+        self.error(Code::TypeMismatch, &key.at, message, help.map(Into::into));
         None
     }
 

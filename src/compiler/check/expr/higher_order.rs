@@ -60,7 +60,7 @@ impl TemplateLowering<'_, '_> {
         let (keyword, first) = args.remove(0);
         if let Some(keyword) = keyword {
             let message = format!("{} cannot name this argument", quoted(&keyword.text));
-            self.error(Code::Arguments, &keyword.at, message, Some("give it by position".to_owned()));
+            self.error(Code::Arguments, &keyword.at, message, Some("give it by position".into()));
             return None;
         }
         self.check_argument(first, ArgKind::Field)
@@ -99,7 +99,7 @@ impl TemplateLowering<'_, '_> {
             }
             _ => {
                 let help = "write `map(attribute='field')` or `map('filter')`".to_owned();
-                self.error(Code::Arguments, &name.at, "`map` cannot take these arguments", Some(help));
+                self.error(Code::Arguments, &name.at, "`map` cannot take these arguments", Some(help.into()));
                 None
             }
         }

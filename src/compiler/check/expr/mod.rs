@@ -18,7 +18,7 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{NESTING, TYPE_PARTS};
 use crate::compiler::template::ast::{Expr, ExprKind};
 use crate::plan::{Builtin, Constant, Expression, PrintForm};
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{Help, quoted};
 
 /// A lowered expression, with its type and the narrowing facts that follow from its truth value.
 #[derive(Clone)]
@@ -187,7 +187,7 @@ impl TemplateLowering<'_, '_> {
         code: Code,
         at: &Range<usize>,
         message: impl Into<String>,
-        help: Option<String>,
+        help: Option<Help>,
     ) -> TypedExpr {
         self.error(code, at, message, help);
         TypedExpr::unknown()
@@ -275,7 +275,12 @@ impl TemplateLowering<'_, '_> {
                 let help = format!(
                     "check it first, with `when` or `{{% if {source}{test} %}}`, or write `{source} | default(…)`"
                 );
-                self.error(Code::Optional, &value.at, format!("{} may be none", quoted(&source)), Some(help));
+                self.error(
+                    Code::Optional,
+                    &value.at,
+                    format!("{} may be none", quoted(&source)),
+                    Some(help.into()),
+                );
                 None
             }
             present => Some(present.clone()),
@@ -301,7 +306,7 @@ impl TemplateLowering<'_, '_> {
         let help = matches!(value.ty, Ty::Json(_))
             .then(|| format!("test its kind first, as in `{{% if {source} is {test} %}}`"));
         let message = format!("{} has type `{}`, where {wanted} is needed", quoted(&source), value.ty);
-        self.fail(Code::TypeMismatch, &value.at, message, help)
+        self.fail(Code::TypeMismatch, &value.at, message, help.map(Help::from))
     }
 
     pub fn printable(&mut self, value: &TypedExpr) -> Option<Ty> {
@@ -324,7 +329,7 @@ impl TemplateLowering<'_, '_> {
             },
         };
         let message = format!("{} has type `{}`, which cannot be printed", quoted(&source), value.ty);
-        self.error(Code::Unprintable, &value.at, message, Some(help));
+        self.error(Code::Unprintable, &value.at, message, Some(help.into()));
         None
     }
 

@@ -15,7 +15,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
 use crate::plan::{Builtin, Constant, Expression, NOW, TOOLS};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::{self, Help, quoted};
 use crate::runtime::time::parse_duration;
 
 const FUNCTIONS: [&str; 3] = ["duration", "range", "tool"];
@@ -33,7 +33,7 @@ impl TemplateLowering<'_, '_> {
                     "`{name}` is as it was before the loop: a `set` inside a loop ends with its round"
                 );
                 let help = "compute it with filters, such as `selectattr`, `length` or `sum`".to_owned();
-                self.error(Code::NoEffect, at, message, Some(help));
+                self.error(Code::NoEffect, at, message, Some(help.into()));
             }
             return local.value.clone();
         }
@@ -76,7 +76,7 @@ impl TemplateLowering<'_, '_> {
             if matches!(name, "null" | "nil") {
                 let diagnostic =
                     RawDiagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`"));
-                self.checker.report_typo(diagnostic, "none");
+                self.checker.report(diagnostic.help(Help::did_you_mean("none")));
                 return TypedExpr::unknown();
             }
             let mut visible: Vec<_> = self.scope.locals.iter().map(|local| local.name.as_str()).collect();
@@ -87,7 +87,7 @@ impl TemplateLowering<'_, '_> {
         if element.kind == ElementKind::Secret && !self.scope.may_read_secrets {
             let help = "a secret goes only into an `http` header or a model's `key=`".to_owned();
             let message = format!("the secret `{name}` cannot be read here");
-            return self.fail(Code::Secret, at, message, Some(help));
+            return self.fail(Code::Secret, at, message, Some(help.into()));
         }
         let global = self.checker.check_value(element, span);
         let checker = &mut *self.checker;
@@ -101,7 +101,7 @@ impl TemplateLowering<'_, '_> {
     fn tools(&mut self, at: &Range<usize>) -> TypedExpr {
         let Some(offers) = self.scope.offers.clone() else {
             let help = "it is known inside a prompt, except where it would decide which tools are offered";
-            return self.fail(Code::UnknownName, at, "`tools` cannot be read here", Some(help.to_owned()));
+            return self.fail(Code::UnknownName, at, "`tools` cannot be read here", Some(help.into()));
         };
         self.record_read(TOOLS, at, None);
         TypedExpr::validated(TOOLS, Ty::list(Ty::String(offers.names_from_data.clone())))
@@ -128,8 +128,8 @@ impl TemplateLowering<'_, '_> {
             }
             (other, _) => {
                 let help = match other {
-                    NOW | "today" => format!("write `{other}`, without parentheses"),
-                    "len" => "write `value | length`".to_owned(),
+                    NOW | "today" => format!("write `{other}`, without parentheses").into(),
+                    "len" => "write `value | length`".into(),
                     _ => suggest::help(other, "functions", FUNCTIONS),
                 };
                 let message = format!("unknown function `{other}`");
@@ -137,7 +137,7 @@ impl TemplateLowering<'_, '_> {
             }
         };
         let message = format!("`{}` cannot take these arguments", name.text);
-        self.fail(Code::Arguments, &name.at, message, Some(format!("write `{usage}`")))
+        self.fail(Code::Arguments, &name.at, message, Some(format!("write `{usage}`").into()))
     }
 
     fn duration(&mut self, text: &TypedExpr) -> TypedExpr {
@@ -148,7 +148,7 @@ impl TemplateLowering<'_, '_> {
             (_, Some(literal)) if parse_duration(literal).is_none() => {
                 let help = "write a number with a unit, such as `30s`, `1h30m` or `3d`".to_owned();
                 let message = format!("{} is not a duration", quoted(literal));
-                self.error(Code::InvalidValue, &text.at, message, Some(help));
+                self.error(Code::InvalidValue, &text.at, message, Some(help.into()));
             }
             _ => {}
         }
@@ -172,7 +172,7 @@ impl TemplateLowering<'_, '_> {
             let help =
                 format!("offer it with `tools {name}`, or put this inside `{{% if '{name}' in tools %}}`");
             let message = format!("the prompt does not always offer the tool {}", quoted(name));
-            self.error(Code::ToolNotOffered, &tool.at, message, Some(help));
+            self.error(Code::ToolNotOffered, &tool.at, message, Some(help.into()));
         }
         TypedExpr::new(Expression::string(name), Ty::String(Taint::default()))
     }

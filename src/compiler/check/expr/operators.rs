@@ -64,7 +64,7 @@ impl TemplateLowering<'_, '_> {
             _ => None,
         };
         let message = format!("`{op}` cannot stand between `{a}` and `{b}`");
-        self.fail(Code::TypeMismatch, at, message, help.map(str::to_owned))
+        self.fail(Code::TypeMismatch, at, message, help.map(Into::into))
     }
 
     fn arithmetic(&self, left: &TypedExpr, op: &str, right: &TypedExpr) -> Option<TypedExpr> {

@@ -12,7 +12,7 @@ use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Definition, Type};
-use crate::runtime::suggest::quoted;
+use crate::runtime::suggest::{Help, quoted};
 
 /// Type names of other languages, each with the type to suggest.
 const FOREIGN_NAMES: [(&str, &str); 14] = [
@@ -125,7 +125,7 @@ impl Checker<'_> {
             Some((_, ours)) => {
                 let diagnostic =
                     RawDiagnostic::new(Code::UnknownType, span, format!("unknown type `{name}`"));
-                self.report_typo(diagnostic, ours);
+                self.report(diagnostic.help(Help::did_you_mean(ours)));
             }
             None => self.report_unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
         }

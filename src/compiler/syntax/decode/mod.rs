@@ -11,7 +11,7 @@ use super::kdl::{Node, Scalar, Text};
 use super::nodes::{CustomNames, DECLARATIONS, ElementKind, ElementSpec};
 use super::settings::{Arity, REASON, Setting, Shape};
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::{self, Help, quoted};
 
 pub(super) fn declaration(node: Node, diagnostics: &mut Vec<RawDiagnostic>) -> Option<Element> {
     let word = node.name.as_str();
@@ -20,7 +20,7 @@ pub(super) fn declaration(node: Node, diagnostics: &mut Vec<RawDiagnostic>) -> O
     }
     let help = match valid_parents(word).as_slice() {
         [] => suggest::help(word, "declarations", DECLARATIONS.iter().map(|kind| kind.spec().name)),
-        parents => format!("it goes in {}", suggest::list(parents)),
+        parents => format!("it goes in {}", suggest::list(parents)).into(),
     };
     let message = format!("unknown declaration {}", quoted(word));
     diagnostics.push(RawDiagnostic::new(Code::UnknownNode, node.name.span(), message).help(help));
@@ -112,19 +112,19 @@ impl ElementDecoder<'_> {
         }
         // `cache="1h"` means the node `cache "1h"`, but its position among the children would be a guess.
         let help = match find_kind(self.spec.children, name) {
-            Some(kind) => format!("write it as a child node: `{{ {} }}`", kind.spec().usage()),
+            Some(kind) => format!("write it as a child node: `{{ {} }}`", kind.spec().usage()).into(),
             None if self.element.kind == ElementKind::Set && self.element.args.is_empty() => {
-                format!("leave out the `=`: `set {name} …`")
+                format!("leave out the `=`: `set {name} …`").into()
             }
             None if self.spec.custom_names != CustomNames::Nothing => {
-                format!("write it as a child node: `{{ {name} … }}`")
+                format!("write it as a child node: `{{ {name} … }}`").into()
             }
             None if self.element.kind == ElementKind::Exec => {
-                format!("quote the whole argument: `\"{name}=…\"`")
+                format!("quote the whole argument: `\"{name}=…\"`").into()
             }
             None if self.element.kind == ElementKind::Model => match self.nearest_setting(name) {
-                Some(near) => format!("did you mean `{}`?", near.name),
-                None => format!("a provider's own parameter goes in `params {name}=…`"),
+                Some(near) => Help::did_you_mean(near.name),
+                None => format!("a provider's own parameter goes in `params {name}=…`").into(),
             },
             None => suggest::help(name, "settings", self.spec.settings().map(|setting| setting.name)),
         };
@@ -183,11 +183,11 @@ impl ElementDecoder<'_> {
         let children = || self.spec.children.iter().map(|kind| kind.spec().name);
         let parents = valid_parents(name);
         let help = if find_kind(DECLARATIONS, name).is_some() {
-            format!("a `{name}` is declared at the top level of a file")
+            format!("a `{name}` is declared at the top level of a file").into()
         } else if !parents.is_empty() {
-            format!("it goes in {}", suggest::list(&parents))
+            format!("it goes in {}", suggest::list(&parents)).into()
         } else if self.spec.custom_names == CustomNames::Bindings {
-            format!("write it on the same line, as `{name}=\"…\"`")
+            format!("write it on the same line, as `{name}=\"…\"`").into()
         } else {
             let known = children().chain(self.spec.settings().map(|setting| setting.name));
             suggest::help(name, "nodes and settings here", known)

@@ -3,7 +3,7 @@
 use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::kdl::{Literal, Scalar, Text};
 use crate::compiler::syntax::settings::Shape;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::{self, Help, quoted};
 
 /// Returns `value` if it is valid. `subject` starts the error message, as in "`ttl`".
 pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar, RawDiagnostic> {
@@ -28,11 +28,11 @@ pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar
         (Shape::Int, _) => ("a whole number", unquote_help(word)),
         (Shape::Count, _) => ("a whole number from 1 to 4294967295", unquote_help(word)),
         (Shape::Amount, _) => {
-            ("a number from 0 to 1000000", word.map(|_| "write it with no quotes and no unit".to_owned()))
+            ("a number from 0 to 1000000", word.map(|_| "write it with no quotes and no unit".into()))
         }
         (Shape::Word(words), _) => ("one of the words that it knows", Some(word_help(word, words))),
         (Shape::Duration(words), _) => ("a duration", Some(duration_help(word, words))),
-        (_, _) => ("a string", Some("put it in double quotes".to_owned())),
+        (_, _) => ("a string", Some("put it in double quotes".into())),
     };
     let found = match &value.value {
         Literal::String(text) => quoted(text.as_str()),
@@ -45,19 +45,19 @@ pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar
     Err(RawDiagnostic { help, ..RawDiagnostic::new(Code::InvalidValue, value.span, message) })
 }
 
-fn unquote_help(word: Option<&str>) -> Option<String> {
-    word?.parse::<i64>().ok().map(|number| format!("leave out the quotes: `{number}`"))
+fn unquote_help(word: Option<&str>) -> Option<Help> {
+    word?.parse::<i64>().ok().map(|number| format!("leave out the quotes: `{number}`").into())
 }
 
-fn word_help(word: Option<&str>, words: &[&str]) -> String {
+fn word_help(word: Option<&str>, words: &[&str]) -> Help {
     suggest::help(word.unwrap_or_default(), "words", words.iter().copied())
 }
 
-fn duration_help(word: Option<&str>, words: &[&str]) -> String {
+fn duration_help(word: Option<&str>, words: &[&str]) -> Help {
     let examples = "write a number with a unit, such as `\"30s\"`, `\"5m\"`, `\"1h30m\"` or `\"3d\"`";
     match word.and_then(|word| suggest::nearest(word, words.iter().copied())) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None if words.is_empty() => examples.to_owned(),
-        None => format!("{examples}; it also takes {}", suggest::list(words)),
+        Some(near) => Help::did_you_mean(near),
+        None if words.is_empty() => examples.into(),
+        None => format!("{examples}; it also takes {}", suggest::list(words)).into(),
     }
 }

@@ -73,7 +73,13 @@ impl SyntaxError {
         let (message, help) = message_and_help(self.kind, slice(text, &self.range));
         let note = self.closing_quotes.map(|range| (Span::new(file, range), "the string ends here".into()));
         let span = Span::new(file, self.range);
-        RawDiagnostic { code: self.kind.code(), span, message, help: Some(help), notes: Vec::from_iter(note) }
+        RawDiagnostic {
+            code: self.kind.code(),
+            span,
+            message,
+            help: Some(help.into()),
+            notes: Vec::from_iter(note),
+        }
     }
 }
 

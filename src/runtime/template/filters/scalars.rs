@@ -6,7 +6,7 @@ use minijinja::Value;
 use minijinja::value::{Kwargs, ValueKind};
 
 use super::{BuiltinCall, ValueResult, failure};
-use crate::runtime::suggest::{nearest, quoted};
+use crate::runtime::suggest::{Help, nearest, quoted};
 use crate::runtime::template::arithmetic::int_value;
 use crate::runtime::template::value::duration;
 use crate::runtime::time::format_age;
@@ -49,17 +49,16 @@ fn strftime(format: &str, at: Timestamp, zone: TimeZone) -> Result<String, Strin
 }
 
 /// For the compiler. The error is a message and its help.
-pub(crate) fn check_zone(name: &str) -> Result<(), (String, String)> {
+pub(crate) fn check_zone(name: &str) -> Result<(), (String, Help)> {
     zone(name).map(drop).map_err(|message| {
         let known: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
         let near = nearest(name, known.iter().map(String::as_str));
-        let help = near.map(|near| format!("did you mean `{near}`?"));
-        (message, help.unwrap_or_else(|| "use an IANA name, such as `America/Chicago`".to_owned()))
+        (message, near.map_or("use an IANA name, such as `America/Chicago`".into(), Help::did_you_mean))
     })
 }
 
-pub(crate) fn check_date_format(format: &str) -> Result<(), (String, String)> {
-    let help = || "use strftime directives, as in `%Y-%m-%d %H:%M`".to_owned();
+pub(crate) fn check_date_format(format: &str) -> Result<(), (String, Help)> {
+    let help = || "use strftime directives, as in `%Y-%m-%d %H:%M`".into();
     strftime(format, Timestamp::UNIX_EPOCH, TimeZone::UTC).map(drop).map_err(|message| (message, help()))
 }
 

@@ -14,7 +14,7 @@ use crate::runtime::suggest::{self, quoted};
 pub(super) fn shown_blocks(assembly: &Assembly) -> BTreeSet<&str> {
     use BlockStatus::{Clipped, Shortened, Shown};
     let own = assembly.blocks.iter().filter(|block| matches!(block.status, Shown | Shortened | Clipped));
-    let stored = assembly.trace().into_iter().flat_map(|trace| &trace.outline.stored);
+    let stored = assembly.trace().into_iter().flat_map(|trace| &trace.origins.stored);
     own.map(|block| &block.name).chain(stored).map(String::as_str).collect()
 }
 

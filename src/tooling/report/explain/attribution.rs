@@ -72,7 +72,7 @@ impl StretchList {
 impl<'a> Attributor<'a> {
     pub fn new(tree: &'a NodeTree<'a>) -> Self {
         let mut detached = HashMap::<_, Vec<_>>::new();
-        for text in &tree.trace.outline.detached {
+        for text in &tree.trace.origins.detached {
             detached.entry(&text.owner).or_default().push(text);
         }
         Attributor {

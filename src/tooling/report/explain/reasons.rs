@@ -28,7 +28,7 @@ fn accounts_for(reason: StatusReason, status: BlockStatus) -> bool {
 
 impl<'a> StatusReasons<'a> {
     pub fn new(tree: &'a NodeTree<'a>) -> Self {
-        StatusReasons { tree, by_node: tree.trace.outline.reasons.iter().copied().collect() }
+        StatusReasons { tree, by_node: tree.trace.origins.reasons.iter().copied().collect() }
     }
 
     /// The reason for the status of a block whose uses are `nodes`. A shown block with no condition needs none.

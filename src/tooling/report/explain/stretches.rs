@@ -118,7 +118,7 @@ pub(super) fn slice<'t>(text: &'t str, range: &Range<usize>) -> &'t str {
 impl AttributedText {
     pub(super) fn new(tree: &NodeTree<'_>, passages: Vec<Passage>) -> Self {
         let mut attributor = Attributor::new(tree);
-        let mut spans = tree.trace.outline.spans.as_slice();
+        let mut spans = tree.trace.origins.spans.as_slice();
         let mut lists = Vec::new();
         let mut replayed = HashMap::new();
         for group in passages.chunk_by(|a, b| a.place.start() == b.place.start()) {

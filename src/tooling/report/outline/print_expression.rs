@@ -27,6 +27,9 @@ impl TemplatePrinter<'_, '_> {
     /// Prints a print's value, restoring the last filter that the compiler moved into `form`.
     pub fn in_form(&self, expression: &Expression, form: PrintForm) -> String {
         match (form, expression) {
+            (PrintForm::JoinWithData, _) if self.notation == Notation::Exact => {
+                format!("escaped_join{}", self.expression(expression))
+            }
             (PrintForm::Join | PrintForm::JoinWithData, Expression::List(args)) => {
                 self.call(Builtin::Join, args).0
             }

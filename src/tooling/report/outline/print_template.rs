@@ -66,7 +66,12 @@ impl TemplatePrinter<'_, '_> {
         };
         let pieces = &self.template.pieces;
         match statement {
-            Statement::Text(index) if let Some(Piece::Text(text)) = pieces.get(*index) => text.clone(),
+            Statement::Text(index) if let Some(Piece::Text(text)) = pieces.get(*index) => match self.notation
+            {
+                // Text from a `raw` block must not compare equal to the tag that it spells.
+                Notation::Exact => text.replace('{', "{'"),
+                _ => text.clone(),
+            },
             Statement::Print(index, value) if let Some(Piece::Print(print)) = pieces.get(*index) => {
                 format!("{{{{ {} }}}}", self.printed_value(print, value))
             }

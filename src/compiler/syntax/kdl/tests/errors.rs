@@ -187,7 +187,12 @@ fn each_error_is_one_diagnostic_with_help() {
             text.insert(diagnostic.span.end, '⟧');
             text.insert(diagnostic.span.start, '⟦');
             assert_eq!(
-                (diagnostic.code, text.as_str(), diagnostic.message.as_str(), diagnostic.help.as_deref()),
+                (
+                    diagnostic.code,
+                    text.as_str(),
+                    diagnostic.message.as_str(),
+                    diagnostic.help.as_ref().map(|help| &*help.text)
+                ),
                 (code, marked, message, Some(help))
             );
         }
