@@ -5,7 +5,7 @@
 //! 1. `delimiters.rs` checks a conversation's state against delimiters that a reload has added.
 //! 2. `expand.rs` evaluates conditions and loops into the tree of `tree.rs`, with `tools.rs` and `history.rs`.
 //! 3. `render.rs` renders each section as expansion reaches it: `context.rs` runs its templates, `print.rs` escapes
-//!    the values, `fit_body.rs` frames, guards and clips the text, and `reuse.rs` caches the result.
+//!    the values, `fit_body.rs` frames, guards and clips the text, and `render_cache.rs` caches the result.
 //! 4. `layout.rs` joins the tree into a flat list, and `budget.rs` repeats that with more cuts until the prompt fits.
 //! 5. `build.rs` turns the list into messages through `writer.rs`, and records each byte's origin (`origins.rs`).
 //! 6. In a conversation, `freeze.rs` records frozen blocks, and `extend/` makes the request extend the previous request.

@@ -148,7 +148,7 @@ async fn prompts(State(server): ServerState) -> Response {
 }
 
 async fn status(State(server): ServerState) -> Response {
-    let crate::Status { plan, generation, error } = server.engine.status();
+    let crate::engine::Status { plan, generation, error } = server.engine.status();
     json(&Status { plan, generation, error: error.map(|error| error.to_string()) })
 }
 

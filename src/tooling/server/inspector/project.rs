@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::fixtures::{self, FixtureItem};
+use crate::runtime::error::ErrorKind;
 use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::compiler::diagnostic::Severity;
@@ -132,7 +133,7 @@ impl ProjectSnapshot {
             prompts.map(|(name, prompt)| PromptItem { name: name.clone(), about: prompt.about.clone() });
         let files = fixtures::files(engine);
         let is_behind = self.errors.is_empty() && project.is_some_and(|project| project.hash != status.plan);
-        let refusal = status.error.filter(|error| error.kind() == crate::ErrorKind::Incompatible);
+        let refusal = status.error.filter(|error| error.kind() == ErrorKind::Incompatible);
         let unwatched = || (!engine.is_watching()).then(|| "it was started with `--no-watch`".to_owned());
         let held_back = refusal.map(|error| error.to_string()).or_else(unwatched).filter(|_| is_behind);
         let versions: Vec<_> = files.iter().map(|(id, file)| (id, file.version)).collect();
