@@ -7,7 +7,7 @@
 //! 2. `compiler/syntax/nodes.rs`: add a node, and list it among the children of `source`. (A driver that is one
 //!    property, like `env=`, goes in `settings.rs`.) This changes `schema/language.json`.
 //! 3. `compiler/check/drivers.rs`: build the variant, and list it among the drivers that exclude each other. In
-//!    `effects.rs`, list the templates that it prints, for the warning about `now` in a cache key.
+//!    `no_effect.rs`, list the templates that it prints, for the warning about `now` in a cache key.
 //! 4. `query.rs`: add a variant to [`DriverQuery`] with all that decides the result, and render and hash it.
 //! 5. This file: run the query in [`DriverCall::run`]. If it prints arguments, list it in `matched_fields`.
 //! 6. `engine/compatibility.rs`: name any capability that it needs of the host, so that a reload can be refused.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::print_template::TemplatePrinter;
 use super::scope::slot_args;
 use super::{Notation, SlotScope};
-use crate::plan::{Counter, Driver, Http, Model, Plan, Source, TemplateId};
+use crate::plan::{Counter, Driver, Expression, Http, Model, Piece, Plan, Source, Statement, Template, TemplateId};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(in crate::tooling::report) struct OutsideAccess {
@@ -69,10 +70,11 @@ fn of_source(plan: &Plan, source: &Source) -> Vec<(AccessKind, String)> {
             // A program that is named by a path is found from its folder.
             let relative = words.first().filter(|program| program.contains('/') && !program.starts_with('/'));
             let line = relative.map(|_| as_prefix(folder)).unwrap_or_default() + &words.join(" ");
-            vec![(AccessKind::Program, finder.with_definitions(line, command))]
+            vec![(AccessKind::Program, finder.with_definitions(line, finder.templates(command)))]
         }
         Driver::File { folder, path } => {
-            vec![(AccessKind::File, finder.with_definitions(as_prefix(folder) + &text(path), &[*path]))]
+            let target = as_prefix(folder) + &text(path);
+            vec![(AccessKind::File, finder.with_definitions(target, finder.templates(&[*path])))]
         }
         Driver::Env(variable) => vec![(AccessKind::Variable, variable.clone())],
         Driver::Http(http) => finder.http(http),
@@ -88,13 +90,14 @@ struct AccessFinder<'a> {
 impl AccessFinder<'_> {
     fn http(&self, http: &Http) -> Vec<(AccessKind, String)> {
         let plan = self.scope.plan;
-        let url = self.scope.text(http.url, Notation::Normalized);
-        let host = self.with_definitions(url_origin(&url).to_owned(), &[http.url]);
+        let origin = self.templates(&[http.url]).pop().map(origin_template).unwrap_or_default();
+        let printer = TemplatePrinter { scope: &self.scope, template: &origin, notation: Notation::Normalized };
+        let host = self.with_definitions(printer.block(&origin.body), vec![&origin]);
         let mut found = vec![(AccessKind::Host, host.clone())];
         for (name, value) in &http.headers {
             if name.eq_ignore_ascii_case("host") {
                 let header = self.scope.text(*value, Notation::Normalized);
-                found.push((AccessKind::Host, self.with_definitions(header, &[*value])));
+                found.push((AccessKind::Host, self.with_definitions(header, self.templates(&[*value]))));
             }
             let secrets = self.scope.reads(*value).into_iter().filter_map(|name| plan.secrets.get(name));
             found.extend(secrets.map(|variable| (AccessKind::Secret, format!("{variable} to {host}"))));
@@ -124,18 +127,26 @@ impl AccessFinder<'_> {
         })
     }
 
-    /// Appends the definitions of the values that `target` names, so that a change to any of them changes the target.
-    fn with_definitions(&self, target: String, templates: &[TemplateId]) -> String {
-        let tags = target.split_once('{').map_or("", |(_, tags)| tags);
-        let named: BTreeSet<_> = tags.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let reads = templates.iter().flat_map(|id| self.scope.reads(*id));
-        let mut reads: BTreeSet<_> = reads.filter(|name| named.contains(name)).collect();
+    fn templates(&self, ids: &[TemplateId]) -> Vec<&Template> {
+        ids.iter().filter_map(|id| self.scope.plan.templates.get(id.0)).collect()
+    }
+
+    /// Appends the definitions of the values that `templates` read, so that a change to any of them changes the target.
+    fn with_definitions(&self, target: String, templates: Vec<&Template>) -> String {
+        let mut reads = BTreeSet::new();
+        for (_, part) in templates.into_iter().flat_map(Template::walk) {
+            if let Expression::Read(name) = part {
+                reads.insert(&**name);
+            }
+        }
         let mut notes = Vec::new();
-        let args = slot_args(self.source).map(|arg| (&arg.name, arg.value));
-        let item = self.source.each.iter().map(|fan_out| (&fan_out.name, fan_out.each.items));
-        for (name, value) in args.chain(item).filter(|(name, _)| named.contains(name.as_str())) {
-            notes.push(format!("{name} from {}", self.scope.expression(value, Notation::Normalized)));
-            reads.extend(self.scope.reads(value));
+        let args = slot_args(self.source).map(|arg| (&arg.name, &arg.slot, arg.value));
+        let item = self.source.each.iter().map(|fan_out| (&fan_out.name, &fan_out.each.slot, fan_out.each.items));
+        for (name, slot, value) in args.chain(item) {
+            if reads.remove(slot.as_str()) {
+                notes.push(format!("{name} from {}", self.scope.expression(value, Notation::Normalized)));
+                reads.extend(self.scope.reads(value));
+            }
         }
         for (name, value) in self.scope.definitions(reads, Notation::Normalized) {
             notes.push(format!("{name} = {value}"));
@@ -147,7 +158,7 @@ impl AccessFinder<'_> {
 fn of_model(plan: &Plan, model: &Model) -> Vec<(AccessKind, String)> {
     let Some(api) = model.api else { return Vec::new() };
     let (kind, host) = match &model.base_url {
-        Some(url) => (AccessKind::Host, url_origin(url)),
+        Some(url) => (AccessKind::Host, url.split_at(origin_length(url)).0),
         None => (AccessKind::Provider, api.name()),
     };
     let key = model.key.iter().filter_map(|name| plan.secrets.get(name));
@@ -156,17 +167,31 @@ fn of_model(plan: &Plan, model: &Model) -> Vec<(AccessKind, String)> {
 }
 
 /// A URL's template up to the end of its host, or the whole template if a statement could choose the host.
-fn url_origin(url: &str) -> &str {
-    let mut in_print = false;
-    for (at, c) in url.char_indices() {
-        let (before, rest) = url.split_at(at);
-        in_print = rest.starts_with("{{") || (in_print && !before.ends_with("}}"));
-        let follows_scheme = before.trim_end_matches('/').ends_with(':') || before.ends_with('/');
-        if rest.starts_with("{%") {
-            break;
-        } else if !in_print && matches!(c, '/' | '?' | '#') && !follows_scheme {
-            return before;
+fn origin_template(url: &Template) -> Template {
+    let mut origin = url.clone();
+    // The URL so far, with a letter for each printed value.
+    let mut shape = String::new();
+    for (position, statement) in url.body.iter().enumerate() {
+        match statement {
+            Statement::Print(..) => shape.push('x'),
+            Statement::Text(index) if let Some(Piece::Text(text)) = origin.pieces.get_mut(*index) => {
+                let start = shape.len();
+                shape.push_str(text);
+                if origin_length(&shape) < shape.len() {
+                    text.truncate(origin_length(&shape) - start);
+                    origin.body.truncate(position + 1);
+                    break;
+                }
+            }
+            _ => break,
         }
     }
-    url
+    origin
+}
+
+/// The length of a URL's scheme and host.
+fn origin_length(url: &str) -> usize {
+    let follows_scheme = |before: &str| before.ends_with([':', '/']);
+    let mut ends = url.match_indices(['/', '?', '#']).map(|(at, _)| at);
+    ends.find(|at| !follows_scheme(url.split_at(*at).0)).unwrap_or(url.len())
 }

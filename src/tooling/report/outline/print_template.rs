@@ -52,7 +52,7 @@ impl TemplatePrinter<'_, '_> {
         }
     }
 
-    fn block(&self, statements: &[Statement]) -> String {
+    pub fn block(&self, statements: &[Statement]) -> String {
         statements.iter().map(|statement| self.statement(statement)).collect()
     }
 
