@@ -3,6 +3,9 @@
 //! A plan is plain data. It holds no position in a file, no absolute path and no secret, and its maps
 //! are sorted, so the same declarations always give the same bytes.
 
+// The compiler and the engine use items that the pure runtime does not.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod builtin;
 mod escaping;
 mod expression;

@@ -36,12 +36,12 @@ pub(crate) fn help<'a>(word: &str, plural: &str, candidates: impl IntoIterator<I
 pub(crate) struct Help {
     pub text: String,
     /// The word to write in place of a misspelt one, which an editor offers as a quick fix.
-    pub suggestion: Option<String>,
+    pub suggestion: Option<Box<str>>,
 }
 
 impl Help {
     pub fn did_you_mean(word: &str) -> Help {
-        Help { text: format!("did you mean `{word}`?"), suggestion: Some(word.to_owned()) }
+        Help { text: format!("did you mean `{word}`?"), suggestion: Some(word.into()) }
     }
 }
 

@@ -3,13 +3,13 @@
 use smallvec::SmallVec;
 
 use super::expand::{ExpandMode, Expander};
-use super::print::RenderedText;
+use super::print::{RenderedText, TextWriter};
 use super::program::damaged;
 use super::{AssemblyJob, KnownValue, MissingValues};
 use crate::plan::{EscapePolicy, NOW, NodeId, TOOLS, TemplateId};
 use crate::runtime::error::Error;
 use crate::runtime::limits::ASSEMBLY_STEPS;
-use crate::runtime::template::{EmittedPiece, Value};
+use crate::runtime::template::Value;
 
 /// The reason why an evaluation stopped.
 pub(super) enum EvalStop {
@@ -49,8 +49,7 @@ pub(super) struct EvalContext<'a> {
     pub degraded_reads: usize,
     may_read_tools: bool,
     pub steps: u64,
-    /// A reusable buffer for a template's output.
-    emitted: Vec<EmittedPiece>,
+    writer: TextWriter,
 }
 
 impl<'a> EvalContext<'a> {
@@ -63,7 +62,7 @@ impl<'a> EvalContext<'a> {
             degraded_reads: 0,
             may_read_tools: mode != ExpandMode::ToolNames,
             steps: 0,
-            emitted: Vec::new(),
+            writer: TextWriter::default(),
         }
     }
 
@@ -206,8 +205,8 @@ impl<'a> EvalContext<'a> {
 
     pub fn render(&mut self, id: TemplateId) -> Result<RenderedText, EvalStop> {
         let values = self.values(&self.job.program.template(id)?.reads)?;
-        let steps = self.job.program.run(id, &values, &mut self.emitted)?;
+        let (text, steps) = self.writer.render(self.job, id, &values)?;
         self.charge(steps)?;
-        Ok(self.job.program.print(id, &self.emitted, self.job.is_detailed)?)
+        Ok(text)
     }
 }

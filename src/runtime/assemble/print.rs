@@ -1,7 +1,8 @@
-//! Turns the pieces that a template has emitted into text, applying each value's escape rules.
+//! Turns the pieces that a template emits into text, applying each value's escape rules.
 
 use std::borrow::Cow;
 
+use super::AssemblyJob;
 use super::program::{Program, damaged};
 use crate::plan::{EscapePolicy, EscapeStep, Level, Piece, Print, PrintForm, TemplateId};
 use crate::runtime::error::Error;
@@ -10,7 +11,7 @@ use crate::runtime::guard::{
 };
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::suggest::quoted;
-use crate::runtime::template::{EmittedPiece, Value, ValueExt, write_json};
+use crate::runtime::template::{self, PieceSink, Value, ValueExt, write_json};
 
 /// Text with its escape rules applied, and the lowest trust level in it.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +28,7 @@ impl RenderedText {
         rendered
     }
 
+    #[inline]
     fn push(&mut self, escape_policy: &EscapePolicy, text: &str, encoding: ValueEncoding) {
         if !text.is_empty() {
             self.level = self.level.max(escape_policy.level);
@@ -38,19 +40,17 @@ impl RenderedText {
     }
 }
 
-fn missing_piece() -> Error {
-    damaged("a template lacks a piece")
-}
-
 /// One piece of a driver's rendered template.
 #[derive(Debug)]
 pub(crate) struct DriverSegment {
     pub text: String,
     /// Whether the text's trust level is below `operator`.
     pub is_data: bool,
+    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only an HTTP body is parsed as JSON"))]
     pub is_json: bool,
 }
 
+#[cold]
 pub(super) fn too_large() -> Error {
     Error::render(format!("the text is larger than the limit of {}", mebibytes(PROMPT_BYTES)))
 }
@@ -69,89 +69,119 @@ impl From<Unguardable> for Error {
 }
 
 impl Program {
-    fn piece(&self, id: TemplateId, index: usize) -> Result<&Piece, Error> {
-        self.template(id)?.pieces.get(index).ok_or_else(missing_piece)
-    }
-
     /// The escape policy for the text in an expression's value.
     pub(super) fn escape_policy(&self, id: TemplateId) -> Result<&EscapePolicy, Error> {
-        match self.piece(id, 0)? {
-            Piece::Print(print) => Ok(&print.escape_policy),
-            Piece::Text(_) => Err(damaged("text stands for an expression")),
+        match self.template(id)?.pieces.first() {
+            Some(Piece::Print(print)) => Ok(&print.escape_policy),
+            _ => Err(damaged("text stands for an expression")),
         }
-    }
-
-    pub(super) fn print(
-        &self,
-        id: TemplateId,
-        emitted: &[EmittedPiece],
-        is_detailed: bool,
-    ) -> Result<RenderedText, Error> {
-        let pieces = &self.template(id)?.pieces;
-        let length = |(index, value): &EmittedPiece| match pieces.get(*index) {
-            Some(Piece::Text(text)) => text.len(),
-            _ => value.as_str().map_or(0, str::len),
-        };
-        let bytes = emitted.iter().map(length).sum::<usize>().min(PROMPT_BYTES);
-        let mut out =
-            RenderedText { text: TaintedText::with_capacity(bytes, emitted.len() / 2), level: Level::AUTHOR };
-        for (index, value) in emitted {
-            let piece = pieces.get(*index).ok_or_else(missing_piece)?;
-            let start = out.text.len();
-            match piece {
-                Piece::Text(text) => out.text.push_trusted(text),
-                Piece::Print(print) => match value.as_str().filter(|_| print.is_unchanged()) {
-                    Some(text) => out.push(&print.escape_policy, text, ValueEncoding::Text),
-                    None => {
-                        // JSON that is escaped for its placement is no longer JSON.
-                        let is_json = print.form == PrintForm::Json && print.placement.is_empty();
-                        let encoding = if is_json { ValueEncoding::Json } else { ValueEncoding::Text };
-                        let text = printed(print, value)?;
-                        let placed = guard::apply_rules(&print.placement, &text)?;
-                        out.push(&print.escape_policy, &placed, encoding);
-                    }
-                },
-            }
-            if out.text.len() > PROMPT_BYTES {
-                return Err(too_large());
-            }
-            if is_detailed {
-                let unescaped = match piece {
-                    Piece::Text(_) => None,
-                    Piece::Print(print) => Some(unescaped(print, value)?),
-                };
-                out.text.note(ProvenanceNote {
-                    range: start..out.text.len(),
-                    template: id,
-                    piece: *index,
-                    unescaped,
-                });
-            }
-        }
-        Ok(out)
     }
 
     /// Renders a driver's template, with the data kept apart for the driver to encode.
-    pub fn segments(&self, id: TemplateId, emitted: &[EmittedPiece]) -> Result<Vec<DriverSegment>, Error> {
-        let mut segments = Vec::new();
-        let mut bytes = 0;
-        for (index, value) in emitted {
-            let segment = match self.piece(id, *index)? {
-                Piece::Text(text) => DriverSegment { text: text.clone(), is_data: false, is_json: false },
-                Piece::Print(print) => DriverSegment {
-                    text: unescaped(print, value)?,
-                    is_data: print.escape_policy.level.is_guarded(),
-                    is_json: print.form == PrintForm::Json,
-                },
-            };
-            bytes += segment.text.len();
-            if bytes > PROMPT_BYTES {
-                return Err(too_large());
-            }
-            segments.push(segment);
-        }
-        Ok(segments)
+    pub fn segments(&self, id: TemplateId, values: &[Value]) -> Result<Vec<DriverSegment>, Error> {
+        let mut writer = SegmentWriter::default();
+        template::run(self.template(id)?, values, &mut writer).map_err(Error::render)?;
+        Ok(writer.segments)
     }
+}
+
+/// Writes a prompt's templates. One writer serves many, so that its buffer seldom grows.
+#[derive(Default)]
+pub(super) struct TextWriter {
+    buffer: RenderedText,
+    /// The template being written, if each piece of it gets a provenance note.
+    noted: Option<TemplateId>,
+}
+
+impl TextWriter {
+    /// A template's text, and the steps that it took.
+    pub fn render(
+        &mut self,
+        job: AssemblyJob<'_>,
+        id: TemplateId,
+        values: &[Value],
+    ) -> Result<(RenderedText, u64), Error> {
+        /// A longer text takes the buffer with it, which spares a copy.
+        const COPIED_BYTES: usize = 64 * 1024;
+        self.buffer.text.reset();
+        self.buffer.level = Level::AUTHOR;
+        self.noted = job.is_detailed.then_some(id);
+        let steps = template::run(job.program.template(id)?, values, self).map_err(Error::render)?;
+        let is_long = self.buffer.text.len() > COPIED_BYTES;
+        Ok((if is_long { std::mem::take(&mut self.buffer) } else { self.buffer.clone() }, steps))
+    }
+
+    fn push_escaped(&mut self, print: &Print, value: &Value) -> Result<(), Error> {
+        // JSON that is escaped for its placement is no longer JSON.
+        let is_json = print.form == PrintForm::Json && print.placement.is_empty();
+        let encoding = if is_json { ValueEncoding::Json } else { ValueEncoding::Text };
+        let text = printed(print, value)?;
+        self.buffer.push(&print.escape_policy, &guard::apply_rules(&print.placement, &text)?, encoding);
+        Ok(())
+    }
+
+    #[cold]
+    fn note(&mut self, template: TemplateId, piece: usize, start: usize, unescaped: Option<String>) {
+        let range = start..self.buffer.text.len();
+        self.buffer.text.note(ProvenanceNote { range, template, piece, unescaped });
+    }
+}
+
+impl PieceSink for TextWriter {
+    #[inline]
+    fn text(&mut self, index: usize, text: &str) -> Result<(), String> {
+        self.buffer.text.push_trusted(text);
+        if let Some(template) = self.noted {
+            self.note(template, index, self.buffer.text.len() - text.len(), None);
+        }
+        check_size(self.buffer.text.len())
+    }
+
+    #[inline]
+    fn print(&mut self, index: usize, print: &Print, value: &Value) -> Result<(), String> {
+        let start = self.buffer.text.len();
+        match value.as_str().filter(|_| print.is_unchanged()) {
+            Some(text) => self.buffer.push(&print.escape_policy, text, ValueEncoding::Text),
+            None => self.push_escaped(print, value).map_err(|error| error.to_string())?,
+        }
+        if let Some(template) = self.noted {
+            self.note(template, index, start, Some(unescaped(print, value)?));
+        }
+        check_size(self.buffer.text.len())
+    }
+}
+
+#[derive(Default)]
+struct SegmentWriter {
+    segments: Vec<DriverSegment>,
+    bytes: usize,
+}
+
+impl SegmentWriter {
+    fn push(&mut self, segment: DriverSegment) -> Result<(), String> {
+        self.bytes += segment.text.len();
+        self.segments.push(segment);
+        check_size(self.bytes)
+    }
+}
+
+impl PieceSink for SegmentWriter {
+    fn text(&mut self, _: usize, text: &str) -> Result<(), String> {
+        self.push(DriverSegment { text: text.to_owned(), is_data: false, is_json: false })
+    }
+
+    fn print(&mut self, _: usize, print: &Print, value: &Value) -> Result<(), String> {
+        self.push(DriverSegment {
+            text: unescaped(print, value)?,
+            is_data: print.escape_policy.level.is_guarded(),
+            is_json: print.form == PrintForm::Json,
+        })
+    }
+}
+
+#[inline(always)]
+fn check_size(bytes: usize) -> Result<(), String> {
+    if bytes > PROMPT_BYTES { Err(too_large().to_string()) } else { Ok(()) }
 }
 
 /// Escapes and guards strings that a model will read next to each other, outside any block.
@@ -188,9 +218,9 @@ fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
     }
 }
 
-fn unescaped(print: &Print, value: &Value) -> Result<String, Error> {
+fn unescaped(print: &Print, value: &Value) -> Result<String, String> {
     let plain = Print { form: print.form, source: print.source.clone(), ..Print::default() };
-    printed(&plain, value).map(Cow::into_owned)
+    printed(&plain, value).map(Cow::into_owned).map_err(|error| error.to_string())
 }
 
 fn text_of<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {

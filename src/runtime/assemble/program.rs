@@ -11,7 +11,7 @@ use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, Temp
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::suggest::{self, quoted};
-use crate::runtime::template::{self, EmittedPiece, Value, validate_input};
+use crate::runtime::template::{self, Value, validate_input};
 
 pub(crate) struct Program {
     pub plan: Plan,
@@ -134,16 +134,6 @@ impl Program {
 
     pub fn template(&self, id: TemplateId) -> Result<&Template, Error> {
         self.plan.templates.get(id.0).ok_or_else(|| damaged("a template is missing"))
-    }
-
-    /// Runs a template on the values of its `reads`, and returns the steps that it took.
-    pub fn run(
-        &self,
-        id: TemplateId,
-        values: &[Value],
-        emitted: &mut Vec<EmittedPiece>,
-    ) -> Result<u64, Error> {
-        template::run(self.template(id)?, values, emitted).map_err(Error::render)
     }
 
     /// The value of an expression, and the steps that it took.

@@ -113,7 +113,9 @@ fn folded(c: char) -> Option<&'static CharFold> {
     const PAGE: usize = 256;
     const PAGES: usize = (char::MAX as usize + 1) / PAGE;
     type Page = Box<[OnceLock<Option<Box<CharFold>>>]>;
-    static CACHE: [OnceLock<Page>; PAGES] = [const { OnceLock::new() }; PAGES];
+    // On the heap, since a static array would add 100 KB to every binary.
+    static CACHE: LazyLock<Box<[OnceLock<Page>]>> =
+        LazyLock::new(|| (0..PAGES).map(|_| OnceLock::new()).collect());
 
     if c.is_ascii() {
         return None;

@@ -35,16 +35,34 @@ impl Prefilter {
     pub(super) fn next(&self, keys: &KeySet, text: &str, mut from: usize) -> Option<(usize, char)> {
         loop {
             from += self.first_stop(text.as_bytes().get(from..)?)?;
-            for c in text[from..].chars() {
-                if c.is_ascii() && !self.stops_at(c as u8) {
-                    break;
-                }
-                if c.is_ascii() || !self.is_inert(keys, c) {
-                    return Some((from, c));
-                }
-                from += c.len_utf8();
+            from += self.inert_prefix(text.as_bytes().get(from..)?);
+            let c = text[from..].chars().next()?;
+            let may_start = if c.is_ascii() { self.stops_at(c as u8) } else { !self.is_inert(keys, c) };
+            if may_start {
+                return Some((from, c));
             }
+            from += c.len_utf8();
         }
+    }
+
+    /// The length of the leading characters that are known to be inert and take two or three bytes, as most scripts'
+    /// letters do. A character's last byte holds its bit's index, and the others its word's, so none is decoded.
+    fn inert_prefix(&self, bytes: &[u8]) -> usize {
+        let mut rest = bytes;
+        loop {
+            let (word, last, after) = match rest {
+                [first @ 0xE0..=0xEF, second, last, after @ ..] => {
+                    (usize::from(first & 0x0F) << 6 | usize::from(second & 0x3F), last, after)
+                }
+                [first @ 0xC0..=0xDF, last, after @ ..] => (usize::from(first & 0x1F), last, after),
+                _ => break,
+            };
+            if self.inert.get(word).is_none_or(|word| word.load(Relaxed) >> (last & 0x3F) & 1 == 0) {
+                break;
+            }
+            rest = after;
+        }
+        bytes.len() - rest.len()
     }
 
     fn first_stop(&self, bytes: &[u8]) -> Option<usize> {

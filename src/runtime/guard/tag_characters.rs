@@ -15,6 +15,7 @@ const FLAGS: [&str; 3] = [
 const LEAD_BYTE: u8 = 0xF3;
 
 /// Removes the tag characters outside flags.
+#[inline]
 pub(crate) fn strip_tag_characters(text: &str) -> Cow<'_, str> {
     replace_tags(text, |_| String::new())
 }

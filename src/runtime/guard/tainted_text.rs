@@ -43,15 +43,22 @@ pub(crate) struct TaintedText {
 }
 
 impl TaintedText {
-    pub(crate) fn with_capacity(bytes: usize, values: usize) -> Self {
-        Self { text: String::with_capacity(bytes), values: Vec::with_capacity(values), notes: Vec::new() }
+    /// Empties the text, and leaves room for a block of a usual size.
+    pub(crate) fn reset(&mut self) {
+        self.text.clear();
+        self.text.reserve(1000);
+        self.values.clear();
+        self.values.reserve(32);
+        self.notes.clear();
     }
 
+    #[inline]
     pub(crate) fn push_trusted(&mut self, text: &str) {
         self.text.push_str(text);
     }
 
     /// Adds a value, with its Unicode tag characters removed or, in JSON, escaped.
+    #[inline(always)]
     pub(crate) fn push_value(&mut self, value: &str, encoding: ValueEncoding) {
         let start = self.len();
         self.text.push_str(&match encoding {
@@ -125,7 +132,9 @@ impl TaintedText {
 
     pub(crate) fn concat<'a>(parts: impl IntoIterator<Item = &'a Self> + Clone) -> Self {
         let total = |size: fn(&Self) -> usize| parts.clone().into_iter().map(size).sum();
-        let mut whole = Self::with_capacity(total(Self::len), total(|part| part.values.len()));
+        let text = String::with_capacity(total(Self::len));
+        let mut whole =
+            Self { text, values: Vec::with_capacity(total(|part| part.values.len())), notes: Vec::new() };
         parts.into_iter().for_each(|part| whole.append(part));
         whole
     }

@@ -1,9 +1,10 @@
 //! Runs a plan's templates.
 //!
-//! The evaluator writes no text. It emits the indexes of a template's pieces, and values as they are, so that the
+//! The evaluator writes no text. It hands a template's pieces to a [`PieceSink`], and values as they are, so that the
 //! caller knows the author of every byte and can stop at a size limit.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use minijinja::{Error, Value};
 use smallvec::SmallVec;
@@ -12,23 +13,21 @@ use super::filters::{self, FunctionValue, ValueResult, check_list_size, failure}
 use super::steps::{StepCounter, cost};
 use super::value::RecordValue;
 use super::{ValueExt, arithmetic, map_of};
-use crate::plan::{Constant, Expression, ForLoop, LocalId, LoopField, Operator, Statement, Template};
+use crate::plan::{
+    Constant, Expression, ForLoop, LocalId, LoopField, Operator, Piece, Print, Statement, Template,
+};
 use crate::runtime::limits::TEMPLATE_PIECES;
 
-/// The index of a piece that execution reached, and the value to print there.
-pub(crate) type EmittedPiece = (usize, Value);
+/// Receives the pieces that execution reaches, each with its index in the template. An error ends the template.
+pub(crate) trait PieceSink {
+    fn text(&mut self, index: usize, text: &str) -> Result<(), String>;
+    fn print(&mut self, index: usize, print: &Print, value: &Value) -> Result<(), String>;
+}
 
 /// Runs a template on the values of its `reads`, in their order, and returns the steps that it took.
-///
-/// The pieces replace the contents of `output`, whose allocation a caller can thus reuse.
-pub(crate) fn run(
-    template: &Template,
-    reads: &[Value],
-    output: &mut Vec<EmittedPiece>,
-) -> Result<u64, String> {
-    output.clear();
+pub(crate) fn run(template: &Template, reads: &[Value], sink: &mut impl PieceSink) -> Result<u64, String> {
     let mut evaluator = Evaluator::new(template, reads);
-    evaluator.execute(&template.body, output).map_err(error_message)?;
+    evaluator.execute(&template.body, sink).map_err(error_message)?;
     Ok(evaluator.steps.taken())
 }
 
@@ -51,12 +50,13 @@ fn damaged(cause: &str) -> Error {
 }
 
 struct Evaluator<'a> {
-    read_names: &'a [String],
+    template: &'a Template,
     reads: &'a [Value],
     locals: SmallVec<[Value; 4]>,
     /// The loops that are running, outermost first.
     loops: SmallVec<[LoopState; 2]>,
     steps: StepCounter,
+    emitted_pieces: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -76,28 +76,29 @@ enum BodyExit {
 impl<'a> Evaluator<'a> {
     fn new(template: &'a Template, reads: &'a [Value]) -> Self {
         Evaluator {
-            read_names: &template.reads,
+            template,
             reads,
-            locals: SmallVec::from_elem(Value::UNDEFINED, template.locals.len()),
+            locals: template.locals.iter().map(|_| Value::UNDEFINED).collect(),
             loops: SmallVec::new(),
             steps: StepCounter::default(),
+            emitted_pieces: 0,
         }
     }
 
-    fn execute(
-        &mut self,
-        statements: &[Statement],
-        output: &mut Vec<EmittedPiece>,
-    ) -> Result<BodyExit, Error> {
+    fn execute(&mut self, statements: &[Statement], sink: &mut impl PieceSink) -> Result<BodyExit, Error> {
         for statement in statements {
             self.steps.charge(if matches!(statement, Statement::Text(_)) { 1 } else { 2 })?;
             let mut exit = BodyExit::Normal;
             match statement {
-                Statement::Text(piece) => emit(output, (*piece, Value::UNDEFINED))?,
-                Statement::Print(piece, expression) => {
-                    let value = self.eval(expression)?.into_owned();
+                Statement::Text(index) => {
+                    let Piece::Text(text) = self.next_piece(*index)? else { return Err(missing_piece()) };
+                    sink.text(*index, text).map_err(failure)?;
+                }
+                Statement::Print(index, expression) => {
+                    let Piece::Print(print) = self.next_piece(*index)? else { return Err(missing_piece()) };
+                    let value = self.eval(expression)?;
                     self.steps.charge_for(&value)?;
-                    emit(output, (*piece, value))?;
+                    sink.print(*index, print, &value).map_err(failure)?;
                 }
                 Statement::If { branches, otherwise } => {
                     let mut taken = otherwise;
@@ -108,9 +109,9 @@ impl<'a> Evaluator<'a> {
                         }
                         self.steps.charge(1)?;
                     }
-                    exit = self.execute(taken, output)?;
+                    exit = self.execute(taken, sink)?;
                 }
-                Statement::For(for_loop) => exit = self.run_loop(for_loop, output)?,
+                Statement::For(for_loop) => exit = self.run_loop(for_loop, sink)?,
                 Statement::Set(targets, expression) => {
                     self.assign(targets, self.eval(expression)?.into_owned())?
                 }
@@ -124,16 +125,25 @@ impl<'a> Evaluator<'a> {
         Ok(BodyExit::Normal)
     }
 
-    fn run_loop(&mut self, for_loop: &ForLoop, output: &mut Vec<EmittedPiece>) -> Result<BodyExit, Error> {
+    #[inline]
+    fn next_piece(&mut self, index: usize) -> Result<&'a Piece, Error> {
+        self.emitted_pieces += 1;
+        if self.emitted_pieces > TEMPLATE_PIECES {
+            return Err(too_many_pieces());
+        }
+        self.template.pieces.get(index).ok_or_else(missing_piece)
+    }
+
+    fn run_loop(&mut self, for_loop: &ForLoop, sink: &mut impl PieceSink) -> Result<BodyExit, Error> {
         let mut items = self.eval(&for_loop.items)?.into_owned();
         if let Some(filter) = &for_loop.filter {
             items = self.filter_items(&items, &for_loop.targets, filter)?;
         }
         let length = items.len().ok_or_else(|| damaged("a loop has no list"))?;
         match items.list() {
-            _ if length == 0 => return self.execute(&for_loop.otherwise, output),
-            Some(list) => self.iterate(for_loop, list.iter().cloned(), length, output)?,
-            None => self.iterate(for_loop, items.try_iter()?, length, output)?,
+            _ if length == 0 => return self.execute(&for_loop.otherwise, sink),
+            Some(list) => self.iterate(for_loop, list.iter().cloned(), length, sink)?,
+            None => self.iterate(for_loop, items.try_iter()?, length, sink)?,
         }
         Ok(BodyExit::Normal)
     }
@@ -156,13 +166,13 @@ impl<'a> Evaluator<'a> {
         for_loop: &ForLoop,
         items: impl Iterator<Item = Value>,
         length: usize,
-        output: &mut Vec<EmittedPiece>,
+        sink: &mut impl PieceSink,
     ) -> Result<(), Error> {
         for (index, item) in items.enumerate() {
             self.steps.charge(1)?;
             self.assign(&for_loop.targets, item)?;
             self.loops.push(LoopState { index, length });
-            let exit = self.execute(&for_loop.body, output)?;
+            let exit = self.execute(&for_loop.body, sink)?;
             self.loops.pop();
             if exit == BodyExit::Break {
                 break;
@@ -187,29 +197,45 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Evaluates an expression. Borrows where possible, as a clone of a value that threads share is a contended write.
+    #[inline(always)]
     fn eval(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
-        let found = match expression {
-            Expression::Read(name) => {
-                let index = self.read_names.iter().position(|read| **read == **name);
-                index.and_then(|index| self.reads.get(index))
+        match expression {
+            Expression::Field(subject, path) if let Some(found) = self.record_field(subject, path) => {
+                Ok(Cow::Borrowed(found))
             }
-            Expression::Local(LocalId(index)) => self.locals.get(*index),
-            Expression::Field(subject, path) => {
-                return path.iter().try_fold(self.eval(subject)?, |value, name| field(value, name));
-            }
-            Expression::Constant(constant) => return Ok(Cow::Owned(constant_value(constant))),
-            _ => return self.eval_operation(expression),
-        };
-        found.map(Cow::Borrowed).ok_or_else(|| damaged("a name is not bound"))
+            _ => self
+                .variable(expression)
+                .map_or_else(|| self.compute(expression), |found| Ok(Cow::Borrowed(found))),
+        }
     }
 
-    fn eval_operation(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
-        self.steps.charge(1)?;
+    #[inline]
+    fn variable(&self, expression: &Expression) -> Option<&Value> {
+        match expression {
+            Expression::Local(LocalId(index)) => self.locals.get(*index),
+            Expression::Read(name) => {
+                self.reads.get(self.template.reads.iter().position(|read| **read == **name)?)
+            }
+            _ => None,
+        }
+    }
+
+    /// A variable's field, if the path goes through records alone.
+    #[inline]
+    fn record_field(&self, subject: &Expression, path: &[Arc<str>]) -> Option<&Value> {
+        let subject = self.variable(subject)?;
+        path.iter().try_fold(subject, |value, name| value.downcast_object_ref::<RecordValue>()?.get(name))
+    }
+
+    fn compute(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
+        self.steps
+            .charge(usize::from(!matches!(expression, Expression::Constant(_) | Expression::Field(..))))?;
         Ok(Cow::Owned(match expression {
             Expression::And(operands) | Expression::Or(operands) => {
-                let left = self.eval(&operands[0])?;
+                let [left, right] = &**operands;
+                let left = self.eval(left)?;
                 let needs_right = left.is_true() == matches!(expression, Expression::And(_));
-                return if needs_right { self.eval(&operands[1]) } else { Ok(left) };
+                return if needs_right { self.eval(right) } else { Ok(left) };
             }
             Expression::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
@@ -233,9 +259,14 @@ impl<'a> Evaluator<'a> {
                 self.loops.get(*depth).ok_or_else(|| damaged("`loop` is outside a loop"))?.field(*field)
             }
             Expression::Function(builtin) => Value::from_object(FunctionValue(*builtin)),
-            Expression::Constant(_) | Expression::Read(_) | Expression::Local(_) | Expression::Field(..) => {
-                return self.eval(expression);
+            Expression::Constant(constant) => constant_value(constant),
+            Expression::Field(subject, path) => {
+                path.iter().try_fold(self.eval(subject)?.into_owned(), |value, name| {
+                    let found = value.as_object().and_then(|object| object.get_value_by_str(name));
+                    found.ok_or_else(|| damaged("a field is missing"))
+                })?
             }
+            Expression::Read(_) | Expression::Local(_) => return Err(damaged("a name is not bound")),
         }))
     }
 
@@ -277,26 +308,13 @@ impl LoopState {
     }
 }
 
-#[inline]
-fn emit(output: &mut Vec<EmittedPiece>, piece: EmittedPiece) -> Result<(), Error> {
-    if output.len() >= TEMPLATE_PIECES {
-        let cause =
-            format!("the template puts out more than the limit of {TEMPLATE_PIECES} texts and values");
-        return Err(failure(cause));
-    }
-    output.push(piece);
-    Ok(())
+fn missing_piece() -> Error {
+    damaged("a template lacks a piece")
 }
 
-#[inline]
-fn field<'v>(subject: Cow<'v, Value>, name: &str) -> Result<Cow<'v, Value>, Error> {
-    let found = match subject {
-        Cow::Borrowed(subject) if let Some(record) = subject.downcast_object_ref::<RecordValue>() => {
-            record.get(name).map(Cow::Borrowed)
-        }
-        _ => subject.as_object().and_then(|object| object.get_value_by_str(name)).map(Cow::Owned),
-    };
-    found.ok_or_else(|| damaged("a field is missing"))
+#[cold]
+fn too_many_pieces() -> Error {
+    failure(format!("the template puts out more than the limit of {TEMPLATE_PIECES} texts and values"))
 }
 
 fn constant_value(constant: &Constant) -> Value {

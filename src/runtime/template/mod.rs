@@ -10,7 +10,7 @@ pub(crate) mod tape;
 mod validate_input;
 mod value;
 
-pub(crate) use evaluator::{EmittedPiece, evaluate, run};
+pub(crate) use evaluator::{PieceSink, evaluate, run};
 pub(crate) use json::{to_json, to_json_value, write_json};
 pub(crate) use minijinja::Value;
 pub(crate) use render_alike::render_alike;

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use minijinja::Value;
 use serde_json::Value as Json;
+use smallvec::SmallVec;
 
 use super::tape::{JsonView, Tape, TapeEntries, TapeItems, TapeValue};
 use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, map_of, timestamp};
@@ -91,8 +92,6 @@ pub(crate) struct Validator<'a> {
     types: &'a Types,
     /// The names of the fields of each record type met so far.
     record_names: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
-    /// A stack with the JSON, if any, for each field of the records that are being read.
-    field_stack: Vec<Option<TapeValue<'a>>>,
     /// The keys of the maps met so far, by their hash.
     key_sets: HashMap<u64, Arc<MapKeys>>,
     /// The size of the value being read: its text, and its items and fields.
@@ -114,7 +113,6 @@ impl<'a> Validator<'a> {
         Validator {
             types,
             record_names: Vec::new(),
-            field_stack: Vec::new(),
             key_sets: HashMap::default(),
             bytes: 0,
             nodes: 0,
@@ -135,7 +133,9 @@ impl<'a> Validator<'a> {
         self.bytes = 0;
         self.nodes = 0;
         let memory_before = self.memory;
-        match self.read(item, ty, &InputPath { parent: None, step: PathStep::Root(name), depth: 0 }) {
+        let mut root = Vec::with_capacity(1);
+        let path = InputPath { parent: None, step: PathStep::Root(name), depth: 0 };
+        match self.read_into(&mut root, item, ty, &path) {
             _ if self.is_too_large() => {
                 Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
             }
@@ -144,7 +144,8 @@ impl<'a> Validator<'a> {
                 self.memory = memory_before;
                 Err(format!("`{name}` {}", too_dense()))
             }
-            read => Ok(ValidatedValue { value: read?, weight: self.memory - memory_before }),
+            read => read
+                .map(|()| ValidatedValue { value: root.swap_remove(0), weight: self.memory - memory_before }),
         }
     }
 
@@ -154,6 +155,7 @@ impl<'a> Validator<'a> {
     }
 
     /// Fails with an empty message. [`Validator::validate_input`] writes the real one, which names the whole value.
+    #[inline]
     fn check_limits(&self) -> Result<(), String> {
         if self.is_too_large() || self.is_too_dense() { Err(String::new()) } else { Ok(()) }
     }
@@ -162,20 +164,40 @@ impl<'a> Validator<'a> {
         self.bytes + self.nodes > VALUE_BYTES
     }
 
-    fn read(&mut self, item: TapeValue<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
+    /// Appends the value of `item` to `values`. Strings and records are most of any data, so they are read inline.
+    #[inline(always)]
+    fn read_into(
+        &mut self,
+        values: &mut Vec<Value>,
+        item: TapeValue<'a>,
+        ty: &Type,
+        path: &InputPath<'_>,
+    ) -> Result<(), String> {
         if path.depth > NESTING {
             return Err(format!("`{path}` is nested deeper than the limit of {NESTING}"));
         }
         self.check_limits()?;
         self.memory += VALUE_SLOT_BYTES;
-        let view = item.view();
-        if ty.is_optional() && matches!(view, JsonView::Null) {
-            return Ok(Value::from(()));
+        if ty.is_optional() && item.is_null() {
+            values.push(Value::from(()));
+            return Ok(());
         }
-        let ty = ty.required();
         self.nodes += usize::from(path.depth > 0);
-        let value = match (ty, view) {
-            (Type::String | Type::Json, JsonView::Text(text)) => return Ok(self.string(text)),
+        match (ty.required(), item.view()) {
+            (Type::String | Type::Json, JsonView::Text(text)) => values.push(self.string(text)),
+            (Type::Named(name), JsonView::Object(entries))
+                if let Some(Definition::Record(fields)) = self.types.get(name) =>
+            {
+                let record = self.record(fields, entries, path)?;
+                values.push(Value::from_object(record));
+            }
+            (ty, _) => values.push(self.read_other(item, ty, path)?),
+        }
+        Ok(())
+    }
+
+    fn read_other(&mut self, item: TapeValue<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
+        let value = match (ty, item.view()) {
             (Type::Json, JsonView::Null) => Some(Value::from(())),
             (Type::Bool | Type::Json, JsonView::Bool(flag)) => Some(Value::from(flag)),
             (Type::Int, JsonView::Number(number)) => integer(&number).or_else(|| whole_float(&number)),
@@ -193,12 +215,13 @@ impl<'a> Validator<'a> {
             (Type::Json, JsonView::Object(entries)) => Some(self.map(entries, ty, path)?),
             (Type::Media, _) => Some(self.media(item, path)?),
             (Type::Messages, _) => Some(self.messages(item, path)?),
-            (Type::Named(name), view) => self.named(view, name, path)?,
+            (Type::Named(name), JsonView::Text(text)) => self.variant(text, name, path)?,
             _ => None,
         };
         value.ok_or_else(|| mismatch(item, ty, path))
     }
 
+    #[inline]
     fn string(&mut self, text: &str) -> Value {
         self.bytes += text.len();
         if text.len() > INLINE_STRING_BYTES {
@@ -211,7 +234,7 @@ impl<'a> Validator<'a> {
         self.memory += CONTAINER_BYTES;
         let mut values = Vec::with_capacity(items.len());
         for (index, item) in items.enumerate() {
-            values.push(self.read(item, ty, &path.child(PathStep::Index(index)))?);
+            self.read_into(&mut values, item, ty, &path.child(PathStep::Index(index)))?;
         }
         Ok(Value::from_object(values))
     }
@@ -221,7 +244,7 @@ impl<'a> Validator<'a> {
         let mut values = Vec::with_capacity(entries.len());
         for (key, item) in entries.clone() {
             self.bytes += key.len();
-            values.push(self.read(item, ty, &path.child(PathStep::Key(key)))?);
+            self.read_into(&mut values, item, ty, &path.child(PathStep::Key(key)))?;
         }
         let keys = entries.map(|(key, _)| key);
         let key_set = self.key_set(keys.clone())?;
@@ -247,25 +270,13 @@ impl<'a> Validator<'a> {
         Ok(key_set)
     }
 
-    fn named(
-        &mut self,
-        view: JsonView<'a>,
-        name: &str,
-        path: &InputPath<'_>,
-    ) -> Result<Option<Value>, String> {
-        match (self.types.get(name), view) {
-            (Some(Definition::Record(fields)), JsonView::Object(entries)) => {
-                self.record(fields, entries, path).map(Some)
-            }
-            (Some(Definition::Enum(variants)), JsonView::Text(text)) => {
-                if variants.iter().any(|variant| variant == text) {
-                    return Ok(Some(self.string(text)));
-                }
-                let help = suggest::help(text, "variants", variants.iter().map(String::as_str));
-                Err(format!("`{path}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
-            }
-            _ => Ok(None),
+    fn variant(&mut self, text: &str, name: &str, path: &InputPath<'_>) -> Result<Option<Value>, String> {
+        let Some(Definition::Enum(variants)) = self.types.get(name) else { return Ok(None) };
+        if variants.iter().any(|variant| variant == text) {
+            return Ok(Some(self.string(text)));
         }
+        let help = suggest::help(text, "variants", variants.iter().map(String::as_str));
+        Err(format!("`{path}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
     }
 
     fn record(
@@ -273,34 +284,32 @@ impl<'a> Validator<'a> {
         fields: &'a Fields,
         entries: TapeEntries<'a>,
         path: &InputPath<'_>,
-    ) -> Result<Value, String> {
+    ) -> Result<RecordValue, String> {
         self.memory += CONTAINER_BYTES;
-        let start = self.field_stack.len();
-        self.field_stack.resize(start + fields.len(), None);
+        let mut items = SmallVec::<[_; 8]>::from_elem(None, fields.len());
         for (position, (key, item)) in entries.enumerate() {
             // Fields mostly come in the order of their declaration, which spares a search for each.
             let is_in_order = fields.get_index(position).is_some_and(|(field, _)| field == key);
             let index = if is_in_order { Some(position) } else { fields.get_index_of(key) };
-            if let Some(slot) = index.and_then(|index| self.field_stack.get_mut(start + index)) {
+            if let Some(slot) = index.and_then(|index| items.get_mut(index)) {
                 *slot = Some(item);
             }
         }
         let mut values = Vec::with_capacity(fields.len());
-        for (index, (field, ty)) in fields.iter().enumerate() {
+        for ((field, ty), item) in fields.iter().zip(&items) {
             let path = path.child(PathStep::Field(field));
-            values.push(match self.field_stack.get(start + index).copied().flatten() {
-                Some(item) => self.read(item, ty, &path)?,
+            match item {
+                Some(item) => self.read_into(&mut values, *item, ty, &path)?,
                 None if ty.is_optional() => {
                     // An absent field takes memory too, and `{}` can stand for a thousand of them.
                     self.nodes += 1;
                     self.memory += VALUE_SLOT_BYTES;
-                    Value::from(())
+                    values.push(Value::from(()));
                 }
                 None => return Err(format!("`{path}` is missing: expected `{ty}`")),
-            });
+            }
         }
-        self.field_stack.truncate(start);
-        Ok(Value::from_object(RecordValue { names: self.field_names(fields), values: values.into() }))
+        Ok(RecordValue { names: self.field_names(fields), values: values.into() })
     }
 
     fn field_names(&mut self, fields: &'a Fields) -> Arc<[Arc<str>]> {

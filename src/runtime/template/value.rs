@@ -49,6 +49,7 @@ pub(super) struct RecordValue {
 }
 
 impl RecordValue {
+    #[inline]
     pub fn get(&self, field: &str) -> Option<&Value> {
         self.values.get(self.names.iter().position(|name| **name == *field)?)
     }

@@ -99,14 +99,12 @@ impl DriverScope<'_> {
 
     pub(super) fn segments(&self, id: TemplateId) -> Result<Vec<DriverSegment>, Error> {
         let names = &self.program.template(id)?.reads;
-        let mut emitted = Vec::new();
-        match self.program.run(id, &self.reads(id)?, &mut emitted) {
-            Ok(_) => self.program.segments(id, &emitted),
+        match self.program.segments(id, &self.reads(id)?) {
             // A filter's error may quote its operand.
             Err(_) if names.iter().any(|name| self.program.plan.secrets.contains_key(name)) => {
                 Err(failure("a header that reads a secret cannot be rendered"))
             }
-            Err(error) => Err(error),
+            rendered => rendered,
         }
     }
 }

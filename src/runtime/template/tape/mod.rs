@@ -118,7 +118,8 @@ impl<'t> TapeValue<'t> {
 
     #[inline]
     pub fn as_str(self) -> Option<&'t str> {
-        if let JsonView::Text(text) = self.view() { Some(text) } else { None }
+        let TapeNode::Text { start, end } = self.nodes.first()? else { return None };
+        Some(self.text_between(*start, *end))
     }
 
     /// The value at a JSON pointer (RFC 6901).

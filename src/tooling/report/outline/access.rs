@@ -7,7 +7,9 @@ use serde::Serialize;
 use super::print_template::TemplatePrinter;
 use super::scope::slot_args;
 use super::{Notation, SlotScope};
-use crate::plan::{Counter, Driver, Expression, Http, Model, Piece, Plan, Source, Statement, Template, TemplateId};
+use crate::plan::{
+    Counter, Driver, Expression, Http, Model, Piece, Plan, Source, Statement, Template, TemplateId,
+};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(in crate::tooling::report) struct OutsideAccess {
@@ -91,7 +93,8 @@ impl AccessFinder<'_> {
     fn http(&self, http: &Http) -> Vec<(AccessKind, String)> {
         let plan = self.scope.plan;
         let origin = self.templates(&[http.url]).pop().map(origin_template).unwrap_or_default();
-        let printer = TemplatePrinter { scope: &self.scope, template: &origin, notation: Notation::Normalized };
+        let printer =
+            TemplatePrinter { scope: &self.scope, template: &origin, notation: Notation::Normalized };
         let host = self.with_definitions(printer.block(&origin.body), vec![&origin]);
         let mut found = vec![(AccessKind::Host, host.clone())];
         for (name, value) in &http.headers {
@@ -141,7 +144,8 @@ impl AccessFinder<'_> {
         }
         let mut notes = Vec::new();
         let args = slot_args(self.source).map(|arg| (&arg.name, &arg.slot, arg.value));
-        let item = self.source.each.iter().map(|fan_out| (&fan_out.name, &fan_out.each.slot, fan_out.each.items));
+        let item =
+            self.source.each.iter().map(|fan_out| (&fan_out.name, &fan_out.each.slot, fan_out.each.items));
         for (name, slot, value) in args.chain(item) {
             if reads.remove(slot.as_str()) {
                 notes.push(format!("{name} from {}", self.scope.expression(value, Notation::Normalized)));

@@ -82,10 +82,13 @@ impl TemplatePrinter<'_, '_> {
             Expression::Negate(operand) => {
                 return (format!("-{}", self.at_least(Precedence::Atom, operand)), Precedence::Operator);
             }
-            Expression::And(pair) => return self.infix(&pair[0], "and", &pair[1]),
-            Expression::Or(pair) => return self.infix(&pair[0], "or", &pair[1]),
-            Expression::Binary(operator, pair) => {
-                return self.infix(&pair[0], &serde_name(operator), &pair[1]);
+            Expression::And(pair) | Expression::Or(pair) | Expression::Binary(_, pair) => {
+                let [left, right] = &**pair;
+                return match expression {
+                    Expression::Binary(operator, _) => self.infix(left, &serde_name(operator), right),
+                    Expression::And(_) => self.infix(left, "and", right),
+                    _ => self.infix(left, "or", right),
+                };
             }
             Expression::Conditional(parts) => {
                 let [condition, then, otherwise] = parts.each_ref().map(|part| self.operand(part));

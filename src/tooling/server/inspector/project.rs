@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::fixtures::{self, FixtureItem};
-use crate::runtime::error::ErrorKind;
 use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::compiler::diagnostic::Severity;
@@ -19,6 +18,7 @@ use crate::compiler::suite::Test;
 use crate::engine::{Engine, PlanOrigin, content_hash};
 use crate::plan::Plan;
 use crate::runtime::error::Error;
+use crate::runtime::error::ErrorKind;
 
 #[derive(Default)]
 pub(super) struct ProjectCache(Mutex<Option<Arc<ProjectSnapshot>>>);
