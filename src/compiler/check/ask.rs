@@ -8,7 +8,7 @@ use super::sources::FetchDraft;
 use super::taint::Taint;
 use super::ty::Ty;
 use super::values::GlobalValue;
-use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
+use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::Element;
 use crate::compiler::syntax::settings::MODEL;
 use crate::plan::{Driver, EscapePolicy};
@@ -33,12 +33,8 @@ impl<'a> Checker<'a> {
             self.mention_of(Namespace::Value, key.as_str(), key.inner());
             if !known.contains(&key.as_str()) {
                 let message = format!("{what} reads no input {}", quoted(key.as_str()));
-                let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
-                self.report(diagnostic.help(suggest::help(
-                    key.as_str(),
-                    "values that it reads",
-                    known.clone(),
-                )));
+                let help = suggest::help(key.as_str(), "values that it reads", known.clone());
+                self.error_with_help(Code::UnknownName, key.span(), message, help);
             }
         }
         for read in &reached {

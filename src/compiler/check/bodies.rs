@@ -32,10 +32,11 @@ impl<'a> Checker<'a> {
         let id = if let Some(text) = element.text(&s::TEXT) {
             self.add_prompt_text(text, &site.scope, &site.trust)
         } else if let Some(path) = element.text(&s::TEMPLATE) {
-            let text = self.load_file(path, true)?;
+            let text = self.load_file(path.as_str(), path.span(), true)?;
             self.add_prompt_text(&text, &site.scope, &site.trust)
         } else {
-            let text = self.load_file(element.text(&s::FILE)?, false)?;
+            let path = element.text(&s::FILE)?;
+            let text = self.load_file(path.as_str(), path.span(), false)?;
             let draft = self.lower_verbatim(&text, &site.scope);
             self.finish_prompt_text(draft, text.span(), &site.trust)
         };
@@ -43,10 +44,9 @@ impl<'a> Checker<'a> {
         Some(id)
     }
 
-    fn load_file(&mut self, path: &Text, is_template: bool) -> Option<Text> {
-        let loaded = self.files.load(path.as_str(), path.span());
-        let (file, text) = loaded.map_err(|diagnostic| self.report(diagnostic)).ok()?;
-        self.mention_file(path.span(), file, is_template);
+    pub(super) fn load_file(&mut self, path: &str, at: Span, is_template: bool) -> Option<Text> {
+        let (file, text) = self.files.load(path, at).map_err(|diagnostic| self.report(diagnostic)).ok()?;
+        self.mention_file(at, file, is_template);
         Some(Text::whole_file(file, text))
     }
 

@@ -59,8 +59,7 @@ impl<'a> Checker<'a> {
             self.error(Code::CacheMarks, extra.span, message);
         }
         let lifetime = |mark: &CacheMark| format_lifetime(mark.seconds);
-        for (earlier, later) in marks.iter().zip(marks.iter().skip(1)).filter(|(a, b)| b.seconds > a.seconds)
-        {
+        for [earlier, later] in marks.array_windows().filter(|[a, b]| b.seconds > a.seconds) {
             let message =
                 format!("a `{}` cache mark cannot follow a `{}` one", lifetime(later), lifetime(earlier));
             let diagnostic = RawDiagnostic::new(Code::CacheMarks, later.span, message)
@@ -74,10 +73,9 @@ impl<'a> Checker<'a> {
             if let (Some(why), Some(mark)) = (read.volatile, mark) {
                 let message = format!("this comes before a cache mark, and {why} with each request");
                 let help = "move it after the last mark, or write `allow volatile-prefix reason=\"…\"`";
-                let diagnostic = RawDiagnostic::new(Code::VolatilePrefix, read.span, message);
-                self.report(
-                    diagnostic.note(mark.span, "this mark will miss the provider's cache").help(help),
-                );
+                let diagnostic = RawDiagnostic::new(Code::VolatilePrefix, read.span, message)
+                    .note(mark.span, "this mark will miss the provider's cache");
+                self.report(diagnostic.help(help));
             }
         }
     }

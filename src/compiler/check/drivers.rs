@@ -96,7 +96,6 @@ impl<'a> Checker<'a> {
         let Some(origin) = printed.taint.lowest() else { return };
         let level = self.plan.level_name(origin.level);
         let message = format!("{} is `{level}` text, and cannot choose {what}", quoted(&printed.source));
-
         let fixes = format!("write {what} here, or take it from a const or an `operator` value");
         self.report(self.trust_error(Code::UntrustedTarget, message, origin, printed, &fixes));
     }
@@ -269,9 +268,8 @@ impl<'a> Checker<'a> {
         if pointer.is_empty() || pointer.starts_with('/') {
             self.refuse_template(written, "`select`");
         } else {
-            let diagnostic =
-                RawDiagnostic::new(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`");
-            self.report(diagnostic.help(Help::did_you_mean(&format!("/{}", pointer.replace('.', "/")))));
+            let help = Help::did_you_mean(&format!("/{}", pointer.replace('.', "/")));
+            self.error_with_help(Code::InvalidValue, written.span(), "a JSON pointer starts with `/`", help);
         }
         pointer.to_owned()
     }
@@ -280,8 +278,8 @@ impl<'a> Checker<'a> {
         let method = written.as_str().to_ascii_uppercase();
         if !METHODS.contains(&method.as_str()) {
             let message = format!("unknown method {}", quoted(written.as_str()));
-            let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
-            self.report(diagnostic.help(suggest::help(&method, "methods", METHODS)));
+            let help = suggest::help(&method, "methods", METHODS);
+            self.error_with_help(Code::InvalidValue, written.span(), message, help);
         }
         method
     }
@@ -302,7 +300,7 @@ impl<'a> Checker<'a> {
                 }
                 _ => {}
             }
-            named.extend(given.pairs.iter().filter_map(|(name, value)| Some((name, Scalar::text(value)?))));
+            named.extend(given.pairs.iter().filter_map(|(name, value)| Some((name, value.text()?))));
         }
         let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
         for (name, _) in &named {

@@ -22,11 +22,9 @@ pub(super) fn frame_settings(element: &Element) -> Vec<Span> {
 
 impl Checker<'_> {
     pub(super) fn declare_protected(&mut self) {
-        for element in &self.declarations.elements {
-            for text in element
-                .words()
-                .filter(|_| matches!(element.kind, ElementKind::Protect | ElementKind::Unprotect))
-            {
+        let lists_keys = |kind| matches!(kind, ElementKind::Protect | ElementKind::Unprotect);
+        for element in self.declarations.elements.iter().filter(|element| lists_keys(element.kind)) {
+            for text in element.words() {
                 let key = text.as_str().trim().to_owned();
                 if key.is_empty() {
                     self.error(Code::InvalidValue, text.span(), "a key cannot be blank");

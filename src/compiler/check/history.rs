@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Checker;
 use super::names::Namespace;
-use super::pass::{CheckPass, PassMode};
+use super::pass::PassMode;
 use super::scope::Scope;
 use super::sections::{ParentKind, UseSite};
 use super::taint::{Taint, TrustSettings};
@@ -39,10 +39,8 @@ impl<'a> Checker<'a> {
         let trust = TrustContext { framed: true, ..site.trust.clone() };
         let user_text = self.check_print(&checked.printed(taint.clone()), &trust);
 
-        let results = element
-            .child(ElementKind::ToolResults)
-            .map(|results| self.trust_settings(results))
-            .unwrap_or_default();
+        let results = element.child(ElementKind::ToolResults);
+        let results = results.map(|results| self.trust_settings(results)).unwrap_or_default();
         let rules = [results.rules, trust.escaping.rules.clone()].concat();
         let escaping =
             TrustSettings { level: None, rules, waiver: results.waiver.or(trust.escaping.waiver.clone()) };
@@ -100,7 +98,7 @@ impl<'a> Checker<'a> {
 
         // A dry run finds the block's reads. Unless it can be stored, its other uses report its problems.
         let was_used = self.used.contains(&block.name().span());
-        let ((), dry_run) = self.run_pass(CheckPass::new(PassMode::DryRun), |this| {
+        let ((), dry_run) = self.run_pass(PassMode::DryRun, |this| {
             let mut site = site.clone();
             this.bind_own_params(block, &mut site.scope);
             this.declared_section(block, site, Vec::new());

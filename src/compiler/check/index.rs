@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 
 use super::Checker;
+use super::expr::TypedExpr;
 use super::lowering::TemplateLowering;
 use super::names::Namespace;
 use super::ty::Ty;
@@ -147,7 +148,7 @@ impl TemplateLowering<'_, '_> {
         self.scope.get(name).map(|local| local.at).or_else(|| global().map(Text::inner))
     }
 
-    pub fn index_name(&mut self, name: &str, at: &Range<usize>, expr: &crate::plan::Expression, ty: &Ty) {
+    pub fn index_name(&mut self, name: &str, at: &Range<usize>, value: &TypedExpr) {
         if self.checker.index.is_none() {
             return;
         }
@@ -155,7 +156,7 @@ impl TemplateLowering<'_, '_> {
         if let Some(declared) = self.declaration_of(name) {
             self.checker.mention(span, declared);
         }
-        self.checker.index_value(span, &self.scope.narrow(expr, ty.clone()));
+        self.checker.index_value(span, &self.scope.narrow(&value.expr, value.ty.clone()));
         if name == CURSOR {
             self.complete_names();
         }

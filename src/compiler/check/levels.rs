@@ -6,7 +6,7 @@ use super::Checker;
 use super::names::Namespace;
 use super::pass::cycle_error;
 use super::taint::TrustSettings;
-use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
+use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
 use crate::compiler::syntax::{Element, ElementKind, Text};
@@ -165,11 +165,9 @@ impl<'a> Checker<'a> {
             None if level.has_errors => {}
             None => {
                 let message = format!("the new level {} does not say where it stands", quoted(name));
-                let diagnostic = RawDiagnostic::new(Code::Missing, span, message);
-                match suggest::nearest(name, BUILT_IN_LEVELS) {
-                    Some(near) => self.report(diagnostic.help(Help::did_you_mean(near))),
-                    None => self.report(diagnostic.help("add `below=LEVEL`")),
-                }
+                let near = suggest::nearest(name, BUILT_IN_LEVELS);
+                let help = near.map_or_else(|| "add `below=LEVEL`".into(), Help::did_you_mean);
+                self.error_with_help(Code::Missing, span, message, help);
             }
             Some(above) if self.names.get(Namespace::Level, above.as_str()).is_none() => {
                 self.report_unknown(Namespace::Level, above.as_str(), above.span(), &BUILT_IN_LEVELS);
@@ -221,7 +219,7 @@ impl<'a> Checker<'a> {
             let level = element.text(&TRUST).and_then(|name| self.resolve_level(name));
             settings.level = Some(level.unwrap_or(Level::OPERATOR));
         }
-        let mut waived_at: Option<Span> = None;
+        let mut waived_at = None;
         for name in element.texts(&ESCAPE) {
             if name.as_str() == WAIVER {
                 waived_at = Some(name.span());

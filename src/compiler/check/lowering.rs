@@ -10,7 +10,7 @@ use super::taint::Taint;
 use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 use crate::compiler::limits::TEMPLATE_DEPTH;
 use crate::compiler::syntax::{Literal, Scalar, Text};
-use crate::compiler::template::ast::{Expr, ExprKind};
+use crate::compiler::template::ast::ExprKind;
 use crate::compiler::template::{self, TemplateError};
 use crate::plan::{
     Constant, EscapePolicy, EscapeStep, Expression, Piece, Print, Statement, Template, TemplateId,
@@ -75,7 +75,6 @@ impl TemplateDraft {
 }
 
 /// A value that is printed into a prompt or a driver, with the context for trust checks.
-#[derive(Clone)]
 pub(super) struct PrintSite {
     pub piece: usize,
     pub taint: Taint,
@@ -239,23 +238,19 @@ impl Checker<'_> {
 
     /// Checks a KDL value as an expression. Any value but a string is a constant.
     pub(super) fn check_expr(&mut self, written: &Scalar, scope: &Scope) -> SettingExpr {
-        let constant = match &written.value {
-            Literal::String(text) => return self.check_expr_text(text, scope),
-            Literal::Int(number) => Constant::Int(*number),
-            Literal::Float(number) if number.is_finite() => Constant::Float(*number),
-            Literal::Bool(flag) => Constant::Bool(*flag),
-            Literal::Null => Constant::None,
-            Literal::Float(_) => {
-                self.error(Code::InvalidValue, written.span, "this number is not finite");
-                Constant::Int(0)
-            }
-        };
         // Conversation states name a frozen block by the source of its params, so the brackets must stay.
-        let source = match &written.value {
-            Literal::Int(number) => format!("({number})"),
-            Literal::Float(number) => format!("({number:?})"),
-            Literal::Bool(flag) => flag.to_string(),
-            _ => "none".to_owned(),
+        let (constant, source) = match &written.value {
+            Literal::String(text) => return self.check_expr_text(text, scope),
+            Literal::Int(number) => (Constant::Int(*number), format!("({number})")),
+            Literal::Float(number) if number.is_finite() => {
+                (Constant::Float(*number), format!("({number:?})"))
+            }
+            Literal::Bool(flag) => (Constant::Bool(*flag), flag.to_string()),
+            Literal::Null => (Constant::None, "none".to_owned()),
+            Literal::Float(number) => {
+                self.error(Code::InvalidValue, written.span, "this number is not finite");
+                (Constant::Int(0), format!("({number:?})"))
+            }
         };
         let value = TypedExpr::constant(constant, 0..0);
         SettingExpr { value, span: written.span, source, reads: Vec::new() }
@@ -268,7 +263,7 @@ impl Checker<'_> {
         let (mut tree, errors) = template::expression(text.as_str());
         lowering.report_syntax_errors(&errors);
         if errors.iter().any(|error| error.code == Code::Limit) {
-            tree = Expr { kind: ExprKind::Invalid, at: tree.at };
+            tree.kind = ExprKind::Invalid;
         }
         let value = lowering.expression(&tree);
         let span = lowering.span(&tree.at);

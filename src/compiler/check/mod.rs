@@ -36,11 +36,6 @@ mod values;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-pub(crate) use self::{
-    drivers::METHODS,
-    index::{CURSOR, ValueInfo},
-    models::COUNTERS,
-};
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::load::FileLoader;
 use crate::compiler::suite::TestSuite;
@@ -48,7 +43,9 @@ use crate::compiler::syntax::{Declarations, Element};
 use crate::plan::{EscapeStep, Plan, Template, TemplateId};
 use crate::runtime::suggest::Help;
 pub(crate) use debug_info::DebugInfo;
-pub(crate) use index::SymbolIndex;
+pub(crate) use drivers::METHODS;
+pub(crate) use index::{CURSOR, SymbolIndex, ValueInfo};
+pub(crate) use models::COUNTERS;
 pub(crate) use names::Namespace;
 use names::SymbolTable;
 use pass::CheckPass;
@@ -122,7 +119,7 @@ struct Checker<'a> {
     rules: HashMap<String, Rc<[EscapeStep]>>,
     records: HashMap<String, Rc<[types::RecordField]>>,
     values: HashMap<&'a str, Rc<values::GlobalValue>>,
-    prompts: HashMap<&'a str, Rc<prompts::PromptSummary>>,
+    prompts: HashMap<&'a str, prompts::PromptSummary>,
     /// The sources and prompts being checked, outermost first, for cycle detection.
     resolving: Vec<&'a Element>,
 

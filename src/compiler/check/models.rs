@@ -133,11 +133,10 @@ impl Checker<'_> {
             return counter.clone();
         }
         if !word.ends_with(".json") {
-            let known: Vec<_> =
-                COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]).collect();
+            let known = COUNTERS.iter().map(Counter::name).chain(["a path ending in .json"]);
+            let help = suggest::help(word, "tokenizers", known);
             let message = format!("unknown tokenizer {}", quoted(word));
-            let diagnostic = RawDiagnostic::new(Code::InvalidValue, written.span(), message);
-            self.report(diagnostic.help(suggest::help(word, "tokenizers", known)));
+            self.error_with_help(Code::InvalidValue, written.span(), message, help);
             return Counter::Estimate;
         }
         let path = self.files.resolve(word, written.span()).map_err(|diagnostic| self.report(diagnostic));

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::Checker;
 use super::expr::TypedExpr;
 use super::lowering::{SettingExpr, TemplateLowering};
-use super::pass::{CheckPass, PassMode};
+use super::pass::PassMode;
 use super::scope::{LocalBinding, Scope};
 use super::sections::UseSite;
 use super::taint::{TaintOrigin, TaintStage, TrustSettings};
@@ -109,8 +109,9 @@ impl<'a> Checker<'a> {
         if let Some((words, diagnostic)) = words.zip(self.diagnostics.get_mut(before))
             && matches!(diagnostic.code, Code::UnknownName | Code::Template)
             && diagnostic.suggestion().is_none()
- // A source that the argument reads is checked on the way, and may have errors of its own.
- && diagnostic.span.file == written.span.file && (written.span.start..written.span.end).contains(&diagnostic.span.start)
+            // A source that the argument reads is checked on the way, and may have errors of its own.
+            && diagnostic.span.file == written.span.file
+            && (written.span.start..written.span.end).contains(&diagnostic.span.start)
         {
             diagnostic.help =
                 Some(format!("this is an expression; for the text itself, write `\"'{words}'\"`").into());
@@ -243,8 +244,7 @@ impl<'a> Checker<'a> {
     fn reads_item(&mut self, when: &Scalar, item: &Text, scope: &Scope) -> bool {
         let mut scope = scope.clone();
         let slot = scope.bind_slot(item.as_str(), item.inner(), Ty::Unknown);
-        let (checked, _) =
-            self.run_pass(CheckPass::new(PassMode::DryRun), |this| this.check_expr(when, &scope));
+        let (checked, _) = self.run_pass(PassMode::DryRun, |this| this.check_expr(when, &scope));
         checked.reads.contains(&slot)
     }
 

@@ -56,10 +56,6 @@ pub(super) struct CheckPass {
 }
 
 impl CheckPass {
-    pub fn new(mode: PassMode) -> CheckPass {
-        CheckPass { mode, ..CheckPass::default() }
-    }
-
     pub fn hash(&mut self, value: &impl serde::Serialize) {
         if self.mode == PassMode::EmitAndDigest {
             self.digest.update(&serde_json::to_vec(value).unwrap_or_default());
@@ -81,13 +77,13 @@ pub(super) struct ValueRead {
 }
 
 impl<'a> Checker<'a> {
-    /// Runs `check` in the pass `pass`, and returns the finished pass too.
+    /// Runs `check` in a new pass, and returns the finished pass too.
     pub(super) fn run_pass<T>(
         &mut self,
-        pass: CheckPass,
+        mode: PassMode,
         check: impl FnOnce(&mut Self) -> T,
     ) -> (T, CheckPass) {
-        let outer = std::mem::replace(&mut self.pass, pass);
+        let outer = std::mem::replace(&mut self.pass, CheckPass { mode, ..CheckPass::default() });
         let result = check(self);
         (result, std::mem::replace(&mut self.pass, outer))
     }

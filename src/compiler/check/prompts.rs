@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::names::Namespace;
-use super::pass::{CheckPass, PassMode};
+use super::pass::PassMode;
 use super::sections::{ParentKind, UseSite};
 use super::tools::OfferedTools;
 use crate::compiler::diagnostic::{Code, Span};
@@ -14,6 +14,7 @@ use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Level, Limit, Prompt, Type, Unit};
 
 /// The facts about a prompt that an `ask` source needs.
+#[derive(Clone, Copy)]
 pub(super) struct PromptSummary {
     /// The least trusted level of the prompt's text.
     pub lowest: Level,
@@ -22,20 +23,20 @@ pub(super) struct PromptSummary {
 
 impl<'a> Checker<'a> {
     /// Checks a prompt on its first reference, which is at `from`, and caches the result.
-    pub(super) fn check_prompt(&mut self, element: &'a Element, from: Span) -> Option<Rc<PromptSummary>> {
+    pub(super) fn check_prompt(&mut self, element: &'a Element, from: Span) -> Option<PromptSummary> {
         let name = element.name().as_str();
         if let Some(known) = self.prompts.get(name) {
-            return Some(known.clone());
+            return Some(*known);
         }
         let (prompt, pass) = self.with_cycle_check(element, from, |this| {
             let offers = Rc::new(this.find_tools(element));
             let mode = if this.names.asked.contains(name) { PassMode::EmitAndDigest } else { PassMode::Emit };
             let lower = |this: &mut Self| this.lower_prompt(element, offers);
-            this.run_pass(CheckPass::new(mode), |this| this.in_declaration(element, lower))
+            this.run_pass(mode, |this| this.in_declaration(element, lower))
         })?;
-        let asked = Rc::new(PromptSummary { lowest: pass.lowest, digest: pass.digest.finalize() });
+        let asked = PromptSummary { lowest: pass.lowest, digest: pass.digest.finalize() };
         self.plan.prompts.insert(name.to_owned(), prompt);
-        self.prompts.insert(name, asked.clone());
+        self.prompts.insert(name, asked);
         Some(asked)
     }
 
@@ -46,8 +47,7 @@ impl<'a> Checker<'a> {
         }
         let expansions = self.expansions;
         let site = UseSite::offering(Rc::default());
-        let (_, pass) =
-            self.run_pass(CheckPass::new(PassMode::FindTools), |this| this.check_children(element, &site));
+        let (_, pass) = self.run_pass(PassMode::FindTools, |this| this.check_children(element, &site));
         if self.try_expand(element.name().span(), 0, 1) {
             self.expansions = expansions;
         }
@@ -130,7 +130,7 @@ impl<'a> Checker<'a> {
             (element.kind == ElementKind::Block, nested.contains(element.name().as_str()))
         });
         // After an error, a block may only seem unused, and a `when` around its lost use may narrow it.
-        let allowed = if self.has_failed() { vec![Code::Optional] } else { Vec::new() };
+        let allowed = self.has_failed().then_some(Code::Optional);
         for element in unused.into_iter().chain(self.names.all(Namespace::Tool)) {
             if self.used.contains(&element.name().span()) {
                 continue;
@@ -138,8 +138,8 @@ impl<'a> Checker<'a> {
             let mut site = UseSite::offering(Rc::new(OfferedTools::of_any_prompt()));
             site.parent = ParentKind::Unknown;
             site.trust.framed = true;
-            let pass = CheckPass { allowed: allowed.clone(), ..CheckPass::new(PassMode::ReportOnly) };
-            self.run_pass(pass, |this| {
+            self.run_pass(PassMode::ReportOnly, |this| {
+                this.pass.allowed.extend(allowed);
                 if element.kind == ElementKind::Tool {
                     return this.check_tool(element, &site);
                 }

@@ -41,13 +41,13 @@ impl LocalBinding {
 }
 
 /// A fact that a condition has established about an expression.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct NarrowingFact {
     pub expr: Expression,
     pub kind: FactKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum FactKind {
     Present,
     String,
@@ -76,7 +76,7 @@ impl Scope {
         self.bind_slot_as(name, at, ty, true)
     }
 
-    /// [`Scope::bind_slot`], for a value that may not be [validated](Typed::is_validated).
+    /// [`Scope::bind_slot`], for a value that may not be [validated](TypedExpr::is_validated).
     pub fn bind_slot_as(&mut self, name: &str, at: Span, ty: Ty, is_validated: bool) -> String {
         let slot = format!("_{}", self.slots);
         self.slots += 1;

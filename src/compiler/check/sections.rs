@@ -63,18 +63,17 @@ impl<'a> Checker<'a> {
     pub(super) fn check_children(&mut self, element: &'a Element, site: &UseSite<'a>) -> Vec<NodeId> {
         let mut nodes = Vec::new();
         for child in &element.children {
-            if !self.check_parent(child, site) {
-                continue;
-            }
             let is_message = matches!(
                 child.kind,
                 ElementKind::System | ElementKind::User | ElementKind::Assistant | ElementKind::History
             );
-            let is_charged = is_message
+            // These nodes are allowed only in some places, and count towards the expansion limit.
+            let is_structure = is_message
                 || matches!(child.kind, ElementKind::Cache | ElementKind::Attach | ElementKind::Tools);
             match child.kind {
+                _ if is_structure && !self.check_parent(child, site) => {}
                 _ if is_message && self.pass.mode == PassMode::FindTools => {}
-                _ if is_charged && !self.try_expand(child.keyword.span(), 0, 0) => self.pass.messages += 1,
+                _ if is_structure && !self.try_expand(child.keyword.span(), 0, 0) => self.pass.messages += 1,
                 ElementKind::Use => nodes.extend(self.check_use(child, site)),
                 ElementKind::Otherwise => {
                     let at = child.keyword.span();
@@ -94,31 +93,15 @@ impl<'a> Checker<'a> {
         nodes
     }
 
+    /// Whether a message, a history, `tools`, a mark or an attachment may stand at `site`. Reports an error if not.
     fn check_parent(&mut self, child: &Element, site: &UseSite<'a>) -> bool {
+        let goes_in_message = matches!(child.kind, ElementKind::Cache | ElementKind::Attach);
         let rule = match (child.kind, site.parent) {
-            (
-                ElementKind::System
-                | ElementKind::User
-                | ElementKind::Assistant
-                | ElementKind::History
-                | ElementKind::Tools,
-                ParentKind::Message(_),
-            ) => "cannot be inside a message",
+            (_, ParentKind::Message(_)) if !goes_in_message => "cannot be inside a message",
             (
                 ElementKind::Attach,
                 ParentKind::Prompt | ParentKind::Message(Speaker::System | Speaker::Assistant),
             ) => "must be inside a `user` message",
-            (
-                ElementKind::Use
-                | ElementKind::Otherwise
-                | ElementKind::Param
-                | ElementKind::Each
-                | ElementKind::Frame
-                | ElementKind::Allow,
-                _,
-            ) => {
-                return true;
-            }
             _ if site.frozen_at.is_some() => "cannot be inside a group with `update`, which keeps only text",
             _ => return true,
         };
@@ -133,21 +116,20 @@ impl<'a> Checker<'a> {
         let found: Vec<_> =
             usage.words().map(|name| (name, self.resolve_name(Namespace::Section, name))).collect();
         if found.iter().all(|(_, element)| element.is_some_and(|element| !element.has_errors)) {
-            let params = found
-                .iter()
-                .filter_map(|(_, element)| *element)
-                .flat_map(|element| element.all(ElementKind::Param));
+            let elements = found.iter().filter_map(|(_, element)| *element);
+            let params = elements.flat_map(|element| element.all(ElementKind::Param));
             let params: Vec<_> = params.map(|param| param.name().as_str()).collect();
             for (key, _) in usage.pairs.iter().filter(|(key, _)| !params.contains(&key.as_str())) {
                 let message = format!("nothing used here has a param {}", quoted(key.as_str()));
-                let diagnostic = RawDiagnostic::new(Code::UnknownName, key.span(), message);
-                self.report(diagnostic.help(suggest::help(key.as_str(), "params", params.clone())));
+                let help = suggest::help(key.as_str(), "params", params.clone());
+                self.error_with_help(Code::UnknownName, key.span(), message, help);
             }
         }
-        // An unknown name may have been meant to hold the messages.
-        self.pass.messages += found.iter().filter(|(_, element)| element.is_none()).count();
-        let expand = |(name, element): (_, Option<_>)| self.expand_use(element?, (usage, name), site);
-        found.into_iter().filter_map(expand).collect()
+        let expand = |&(name, element): &(_, Option<_>)| self.expand_use(element?, (usage, name), site);
+        let nodes: Vec<_> = found.iter().filter_map(expand).collect();
+        // An unknown or refused name may have been meant to hold the messages.
+        self.pass.messages += found.len() - nodes.len();
+        nodes
     }
 
     fn expand_use(
@@ -162,7 +144,6 @@ impl<'a> Checker<'a> {
             let help = format!("write `user {{ use {name} }}` or `system {{ use {name} }}`");
             let message = format!("the block `{name}` must be inside a message");
             self.error_with_help(Code::Conflict, at, message, help);
-            self.pass.messages += 1;
             return None;
         }
         if let Some(start) = from.groups.iter().position(|group| *group == name) {
@@ -172,11 +153,9 @@ impl<'a> Checker<'a> {
             chain.rotate_left(least);
             let first = chain.first().and_then(|first| self.names.get(Namespace::Section, first))?;
             self.report(cycle_error(chain, first.name().span()));
-            self.pass.messages += 1;
             return None;
         }
         if !self.try_expand(at, from.groups.len(), 0) {
-            self.pass.messages += 1;
             return None;
         }
         let mut site = from.clone();
@@ -267,11 +246,8 @@ impl<'a> Checker<'a> {
             LIMITS.iter().map(|(setting, _)| *setting).chain([&s::PRIORITY]).find_map(|s| element.key(s));
         site.cuttable_at = cut_at.or(site.cuttable_at);
         if let Some((at, outer)) = element.key(&s::UPDATE).zip(site.frozen_at) {
-            let diagnostic = RawDiagnostic::new(
-                Code::Conflict,
-                at,
-                "this is inside a group that has an `update` of its own",
-            );
+            let message = "this is inside a group that has an `update` of its own";
+            let diagnostic = RawDiagnostic::new(Code::Conflict, at, message);
             self.report(diagnostic.note(outer, "the group's text is kept as a whole"));
         }
         site.frozen_at = site.frozen_at.or(element.key(&s::UPDATE));

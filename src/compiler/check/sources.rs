@@ -130,9 +130,8 @@ impl<'a> Checker<'a> {
     }
 
     fn check_item(&mut self, element: &Element, item: &Ty) {
-        if let Some(items) =
-            element.child(ElementKind::Each).and_then(|each| each.value(&s::IN)).filter(|_| !item.is_key())
-        {
+        let items = element.child(ElementKind::Each).and_then(|each| each.value(&s::IN));
+        if let Some(items) = items.filter(|_| !item.is_key()) {
             let message =
                 format!("a source's items are the keys of its map, which cannot have type `{item}`");
             let help = "go through strings, enums or ints, as in `… | map(attribute='id')`";

@@ -139,13 +139,9 @@ impl TemplateLowering<'_, '_> {
                 if let Some((first, last)) = names.first().zip(names.last()) {
                     let message =
                         format!("a value of type `{ty}` cannot be unpacked into {} names", names.len());
-                    let help = "for a map's keys and values, write `map | items`".to_owned();
-                    self.error(
-                        Code::TypeMismatch,
-                        &(first.at.start..last.at.end),
-                        message,
-                        Some(help.into()),
-                    );
+                    let help = "for a map's keys and values, write `map | items`";
+                    let at = first.at.start..last.at.end;
+                    self.error(Code::TypeMismatch, &at, message, Some(help.into()));
                 }
                 vec![Ty::Unknown; names.len()]
             }
@@ -290,21 +286,18 @@ impl TemplateLowering<'_, '_> {
 
     fn include(&mut self, path: &Name) {
         let span = self.span(&path.at);
-        let (file, content) = match self.checker.files.load(&path.text, span) {
-            Ok(found) => found,
-            Err(diagnostic) => {
-                self.draft.has_gaps = true;
-                return self.checker.report(diagnostic);
-            }
+        let Some(text) = self.checker.load_file(&path.text, span, true) else {
+            self.draft.has_gaps = true;
+            return;
         };
-        self.checker.mention_file(span, file, true);
+        let file = text.span().file;
         if let Some(first) = self.includes.iter().position(|open| open.file == file) {
             let chain = self.includes.iter().skip(first).map(|open| open.path.as_str());
             return self.checker.report(cycle_error(chain, span));
         }
         if self.checker.try_expand(span, self.includes.len(), 0) {
             self.includes.push(OpenInclude { file, path: path.text.clone(), span });
-            self.push_template(&Text::whole_file(file, content), self.placement);
+            self.push_template(&text, self.placement);
             self.includes.pop();
         }
     }

@@ -7,10 +7,10 @@ use crate::compiler::syntax::Text;
 use crate::plan::Level;
 
 /// The origins of some text. The author's own text, and a value that holds no text, have none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Taint(Rc<[TaintOrigin]>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct TaintOrigin {
     /// The input, source or param where the text entered.
     pub root: Rc<str>,
@@ -22,7 +22,7 @@ pub(super) struct TaintOrigin {
 }
 
 /// The kind of declaration that an escaping rule is written on. Rules apply in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TaintStage {
     Field,
     Input,
@@ -31,7 +31,6 @@ pub(super) enum TaintStage {
 }
 
 /// A declaration that tainted text passes through, kept to explain a trust error.
-#[derive(Debug)]
 pub(super) struct TaintHop {
     /// A description, such as "input `post`".
     pub what: String,
@@ -42,7 +41,7 @@ pub(super) struct TaintHop {
 }
 
 /// The `trust=` and `escape=` of a declaration.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(super) struct TrustSettings {
     pub level: Option<Level>,
     pub rules: Vec<Rc<str>>,

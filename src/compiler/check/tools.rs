@@ -129,9 +129,8 @@ impl<'a> Checker<'a> {
             let when = element.value(&WHEN).map(|when| this.add_condition(when, &mut scope));
             scope.offers = site.scope.offers.clone();
             // The model reads a tool's own text only when the tool is offered.
-            scope
-                .facts
-                .push(NarrowingFact { expr: Expression::string(name.as_str()), kind: FactKind::Offered });
+            let offered = NarrowingFact { expr: Expression::string(name.as_str()), kind: FactKind::Offered };
+            scope.facts.push(offered);
             Tool {
                 name: name.as_str().to_owned(),
                 when,

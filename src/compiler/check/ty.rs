@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::taint::Taint;
 use crate::plan::Type;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Ty {
     /// The type of an expression whose error has been reported.
     Unknown,

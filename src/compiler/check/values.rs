@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::Checker;
 use super::kdl_values::KdlValue;
 use super::names::Namespace;
-use super::pass::{CheckPass, PassMode};
+use super::pass::PassMode;
 use super::taint::{Taint, TaintStage};
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
@@ -50,9 +50,8 @@ impl<'a> Checker<'a> {
                 _ => this.declare_secret(element),
             })
         };
-        let pass = CheckPass::new(PassMode::EmitAndDigest);
-        let Some((global, _)) = self.with_cycle_check(element, from, |this| this.run_pass(pass, check))
-        else {
+        let in_own_pass = |this: &mut Self| this.run_pass(PassMode::EmitAndDigest, check);
+        let Some((global, _)) = self.with_cycle_check(element, from, in_own_pass) else {
             return Rc::new(GlobalValue::new(Ty::Unknown));
         };
         let global = Rc::new(global.unwrap_or(GlobalValue::new(Ty::Unknown)));

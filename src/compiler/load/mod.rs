@@ -57,7 +57,7 @@ pub(crate) struct Project {
     visited: HashSet<PathBuf>,
     entry_count: usize,
     /// The KDL files that `take_new_files` has not yet returned.
-    new_files: Vec<FileId>,
+    new_files: Vec<(FileId, Arc<str>)>,
     /// Every file and folder that was looked for, even a missing one.
     pub consulted: BTreeSet<PathBuf>,
     pub diagnostics: Vec<RawDiagnostic>,
@@ -81,16 +81,15 @@ impl Project {
 
     /// Adds the folder or file that an `import` at `at` names.
     pub fn import(&mut self, path: &str, at: Span) {
-        match paths::join(self.folder_of(at.file), path) {
-            Some(joined) => self.add_root(joined, at),
-            None => self.diagnostics.push(paths::absolute_path_error(path, at)),
+        match self.join(path, at) {
+            Ok(joined) => self.add_root(joined, at),
+            Err(diagnostic) => self.diagnostics.push(diagnostic),
         }
     }
 
     /// The KDL files found since the last call.
     pub fn take_new_files(&mut self) -> Vec<(FileId, Arc<str>)> {
-        let new_files = std::mem::take(&mut self.new_files);
-        new_files.into_iter().filter_map(|id| Some((id, self.files.get(id.0)?.text.clone()))).collect()
+        std::mem::take(&mut self.new_files)
     }
 
     pub fn locate(&self, span: Span) -> Location {
@@ -115,8 +114,12 @@ impl Project {
         })
     }
 
-    fn folder_of(&self, file: FileId) -> &str {
-        paths::parent(self.path(file))
+    /// Joins `path` to the folder of the file in which it is written.
+    fn join(&self, path: &str, at: Span) -> Result<String, RawDiagnostic> {
+        paths::join(paths::parent(self.path(at.file)), path).ok_or_else(|| {
+            let message = format!("{} is an absolute path, outside the project", quoted(path));
+            RawDiagnostic::new(Code::OutsideProject, at, message).help("write it relative to this file")
+        })
     }
 
     fn disk_path(&self, path: &str) -> PathBuf {
@@ -159,9 +162,9 @@ impl Project {
                 let cause = "it is not a `.kdl` file or a folder";
                 return Err(self.cannot_read(Code::Unreadable, path, at, cause));
             }
-            let (id, _) = self.read(path, &real, at)?;
+            let file = self.read(path, &real, at)?;
             self.real_roots.extend(real.parent().map(Path::to_owned));
-            self.new_files.push(id);
+            self.new_files.push(file);
             return Ok(Vec::new());
         }
         let unsaved = self.buffers.keys().filter(|buffer| buffer.parent() == Some(&real));
@@ -252,8 +255,7 @@ impl FileLoader for Project {
     }
 
     fn resolve(&self, path: &str, at: Span) -> Result<String, RawDiagnostic> {
-        let joined =
-            paths::join(self.folder_of(at.file), path).ok_or_else(|| paths::absolute_path_error(path, at))?;
+        let joined = self.join(path, at)?;
         if self.roots.iter().any(|root| paths::is_within(&joined, root)) {
             return Ok(joined);
         }

@@ -1,8 +1,5 @@
 //! Paths relative to the project's folder: `/` between components, no `.`, and `..` only at the start.
 
-use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
-use crate::runtime::suggest::quoted;
-
 /// Joins `path` to `folder` and normalises it. `None` if `path` is absolute on Unix or on Windows.
 pub(super) fn join(folder: &str, path: &str) -> Option<String> {
     if matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', ..]) {
@@ -28,9 +25,4 @@ pub(super) fn parent(path: &str) -> &str {
 pub(super) fn is_within(path: &str, root: &str) -> bool {
     let mut parts = path.split('/');
     root.split_terminator('/').all(|part| parts.next() == Some(part)) && parts.next() != Some("..")
-}
-
-pub(super) fn absolute_path_error(path: &str, at: Span) -> RawDiagnostic {
-    let message = format!("{} is an absolute path, outside the project", quoted(path));
-    RawDiagnostic::new(Code::OutsideProject, at, message).help("write it relative to this file")
 }

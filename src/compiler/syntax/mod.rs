@@ -22,7 +22,7 @@ use crate::compiler::diagnostic::{FileId, RawDiagnostic};
 pub(crate) struct Declarations {
     pub elements: Vec<Arc<Element>>,
     pub diagnostics: Vec<RawDiagnostic>,
-    /// The paths of the `import` declarations.
+    /// The paths of one file's `import` declarations, which `add` leaves behind.
     pub imports: Vec<Text>,
     /// The likely names of the declarations that failed to parse.
     unparsed_names: HashSet<String>,
@@ -75,7 +75,6 @@ impl Declarations {
     pub fn add(&mut self, file: &Declarations) {
         self.elements.extend_from_slice(&file.elements);
         self.diagnostics.extend_from_slice(&file.diagnostics);
-        self.imports.extend_from_slice(&file.imports);
         self.unparsed_names.extend(file.unparsed_names.iter().cloned());
         self.files_are_missing |= file.files_are_missing;
     }

@@ -6,13 +6,12 @@ use std::ops::Range;
 
 use crate::plan::Constant;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Name {
     pub text: String,
     pub at: Range<usize>,
 }
 
-#[derive(Clone, Debug)]
 pub(crate) enum Stmt {
     Text(Name),
     Print(Expr),
@@ -28,7 +27,6 @@ pub(crate) enum Stmt {
     Jump(Name),
 }
 
-#[derive(Clone, Debug)]
 pub(crate) struct Loop {
     pub names: Vec<Name>,
     pub items: Expr,
@@ -37,13 +35,13 @@ pub(crate) struct Loop {
     pub otherwise: Vec<Stmt>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Expr {
     pub kind: ExprKind,
     pub at: Range<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum ExprKind {
     Constant(Constant),
     Name(String),
@@ -72,7 +70,7 @@ pub(crate) enum ExprKind {
     Invalid,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Call {
     pub name: Name,
     pub args: Vec<(Option<Name>, Expr)>,

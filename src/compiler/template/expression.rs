@@ -144,8 +144,8 @@ impl TemplateParser<'_> {
             });
             left = right;
         }
-        let report_too_deep = std::mem::replace(&mut self.depth, outer) > NESTING;
-        all.filter(|_| !report_too_deep).map_or(ExprKind::Invalid, |all| all.kind)
+        let is_too_deep = std::mem::replace(&mut self.depth, outer) > NESTING;
+        all.filter(|_| !is_too_deep).map_or(ExprKind::Invalid, |all| all.kind)
     }
 
     fn function(&mut self, call: &jinja::Spanned<jinja::Call<'_>>) -> ExprKind {

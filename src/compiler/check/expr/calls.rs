@@ -30,12 +30,8 @@ const OMITTED_FILTERS: [(&[&str], &str); 4] = [
 
 pub(super) type TypedArgs = Vec<(Option<Name>, TypedExpr)>;
 
-/// A checked call of a filter or a test. `args` does not include the subject.
-pub(super) struct BoundCall {
-    pub builtin: Builtin,
-    pub args: Vec<Expression>,
-    pub result: TypedExpr,
-}
+/// A call's lowered arguments, without the subject, and its result. None after an error.
+pub(super) type LoweredCall = Option<(Vec<Expression>, TypedExpr)>;
 
 impl TemplateLowering<'_, '_> {
     pub(super) fn filter_or_test(
@@ -47,8 +43,9 @@ impl TemplateLowering<'_, '_> {
     ) -> TypedExpr {
         let subject = self.expression(subject);
         let args = call.args.iter().map(|(name, value)| (name.clone(), self.expression(value))).collect();
-        match self.apply(is_test, &subject, &call.name, args, at) {
-            Some(bound) => bound.result,
+        let filter = self.find_signature(is_test, &call.name);
+        match filter.and_then(|filter| self.apply(filter, &subject, &call.name, args, at)) {
+            Some((_, result)) => result,
             None if is_test => TypedExpr::new(Expression::NONE, Ty::Bool),
             None => TypedExpr::unknown(),
         }
@@ -56,19 +53,18 @@ impl TemplateLowering<'_, '_> {
 
     pub(super) fn apply(
         &mut self,
-        is_test: bool,
+        filter: &Signature,
         subject: &TypedExpr,
         name: &Name,
         args: TypedArgs,
         at: &Range<usize>,
-    ) -> Option<BoundCall> {
-        let filter = self.find_signature(is_test, name)?;
-        let (args, result) = match filter.typing {
-            CallTyping::Special(SpecialRule::Map, _) => self.map_filter(subject, name, args)?,
+    ) -> LoweredCall {
+        match filter.typing {
+            CallTyping::Special(SpecialRule::Map, _) => self.map_filter(subject, name, args),
             CallTyping::Special(SpecialRule::Select, _) => {
-                self.select_filter(filter.builtin, subject, name, args)?
+                self.select_filter(filter.builtin, subject, name, args)
             }
-            CallTyping::Special(SpecialRule::Format, _) => self.format_filter(subject, name, args)?,
+            CallTyping::Special(SpecialRule::Format, _) => self.format_filter(subject, name, args),
             typing => {
                 let args = self.bind_args(filter, subject, name, args)?;
                 let result = match (typing, args.as_slice()) {
@@ -80,13 +76,12 @@ impl TemplateLowering<'_, '_> {
                     }
                     _ => self.default_filter(subject, &args),
                 };
-                (args.into_iter().map(|arg| arg.expr).collect(), result)
+                Some((args.into_iter().map(|arg| arg.expr).collect(), result))
             }
-        };
-        Some(BoundCall { builtin: filter.builtin, args, result })
+        }
     }
 
-    fn find_signature(&mut self, is_test: bool, name: &Name) -> Option<&'static Signature> {
+    pub(super) fn find_signature(&mut self, is_test: bool, name: &Name) -> Option<&'static Signature> {
         let (table, noun, plural) =
             if is_test { (TESTS, "test", "tests") } else { (FILTERS, "filter", "filters") };
         let word = name.text.as_str();
@@ -174,7 +169,7 @@ impl TemplateLowering<'_, '_> {
         Some(value)
     }
 
-    pub(super) fn accepts(&self, kind: ArgKind, ty: &Ty) -> bool {
+    fn accepts(&self, kind: ArgKind, ty: &Ty) -> bool {
         match kind {
             _ if ty.fits_anywhere() => true,
             ArgKind::String | ArgKind::Word(_) | ArgKind::Field | ArgKind::DateFormat | ArgKind::Zone => {

@@ -1,7 +1,7 @@
 //! The filters whose arguments name a field, a test, another filter or a format.
 
 use super::TypedExpr;
-use super::calls::TypedArgs;
+use super::calls::{LoweredCall, TypedArgs};
 use crate::compiler::check::lowering::TemplateLowering;
 use crate::compiler::check::scope::NarrowingFact;
 use crate::compiler::check::signatures::ArgKind;
@@ -17,9 +17,6 @@ use crate::runtime::template::filters::format_conversions;
 fn placeholder_item() -> Expression {
     Expression::read("(item)")
 }
-
-/// A call's lowered arguments and its result. None after an error.
-type LoweredCall = Option<(Vec<Expression>, TypedExpr)>;
 
 fn lowered(subject: &TypedExpr, filter: Builtin, args: Vec<Expression>, ty: Ty) -> LoweredCall {
     let call = subject.expr.call(filter, args.iter().cloned());
@@ -70,8 +67,9 @@ impl TemplateLowering<'_, '_> {
     fn apply_named(&mut self, is_test: bool, item: &TypedExpr, mut args: TypedArgs) -> LoweredCall {
         let literal = self.take_name_argument(&mut args)?;
         let name = Name { text: literal.literal()?.to_owned(), at: literal.at.clone() };
-        let applied = self.apply(is_test, item, &name, args, &literal.at)?;
-        Some(([vec![Expression::Function(applied.builtin)], applied.args].concat(), applied.result))
+        let filter = self.find_signature(is_test, &name)?;
+        let (args, result) = self.apply(filter, item, &name, args, &literal.at)?;
+        Some(([vec![Expression::Function(filter.builtin)], args].concat(), result))
     }
 
     pub(super) fn map_filter(&mut self, subject: &TypedExpr, name: &Name, args: TypedArgs) -> LoweredCall {
@@ -98,7 +96,7 @@ impl TemplateLowering<'_, '_> {
                 lowered(subject, Builtin::Map, [vec![Expression::NONE], call].concat(), Ty::list(ty))
             }
             _ => {
-                let help = "write `map(attribute='field')` or `map('filter')`".to_owned();
+                let help = "write `map(attribute='field')` or `map('filter')`";
                 self.error(Code::Arguments, &name.at, "`map` cannot take these arguments", Some(help.into()));
                 None
             }

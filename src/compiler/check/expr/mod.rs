@@ -7,7 +7,6 @@ mod names;
 mod operators;
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use super::lowering::TemplateLowering;
 use super::scope::{FactKind, NarrowingFact, Scope};
@@ -142,7 +141,7 @@ impl TemplateLowering<'_, '_> {
             ExprKind::Constant(constant) => TypedExpr::constant(constant.clone(), at.clone()),
             ExprKind::Name(name) => {
                 let value = self.name(name, at);
-                self.index_name(name, at, &value.expr, &value.ty);
+                self.index_name(name, at, &value);
                 value
             }
             ExprKind::List(items) => self.list_literal(items, false),
@@ -216,12 +215,10 @@ impl TemplateLowering<'_, '_> {
                     lowered.push((name.into(), value.expr));
                     fields.push((name.to_owned(), value.ty));
                 }
-                None => {
-                    return self.fail(Code::Unsupported, &key.at, "a key must be a string literal", None);
-                }
+                None => return self.fail(Code::Unsupported, &key.at, "a key must be a string literal", None),
             }
         }
-        TypedExpr::new(Expression::Map(lowered.into()), Ty::Fields(Rc::from(fields)))
+        TypedExpr::new(Expression::Map(lowered.into()), Ty::Fields(fields.into()))
     }
 
     fn not(&mut self, inner: &Expr) -> TypedExpr {
@@ -275,12 +272,8 @@ impl TemplateLowering<'_, '_> {
                 let help = format!(
                     "check it first, with `when` or `{{% if {source}{test} %}}`, or write `{source} | default(…)`"
                 );
-                self.error(
-                    Code::Optional,
-                    &value.at,
-                    format!("{} may be none", quoted(&source)),
-                    Some(help.into()),
-                );
+                let message = format!("{} may be none", quoted(&source));
+                self.error(Code::Optional, &value.at, message, Some(help.into()));
                 None
             }
             present => Some(present.clone()),

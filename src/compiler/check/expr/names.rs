@@ -11,7 +11,7 @@ use crate::compiler::check::scope::FactKind;
 use crate::compiler::check::signatures::ArgKind;
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
-use crate::compiler::diagnostic::{Code, RawDiagnostic};
+use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
 use crate::plan::{Builtin, Constant, Expression, NOW, TOOLS};
@@ -32,7 +32,7 @@ impl TemplateLowering<'_, '_> {
                 let message = format!(
                     "`{name}` is as it was before the loop: a `set` inside a loop ends with its round"
                 );
-                let help = "compute it with filters, such as `selectattr`, `length` or `sum`".to_owned();
+                let help = "compute it with filters, such as `selectattr`, `length` or `sum`";
                 self.error(Code::NoEffect, at, message, Some(help.into()));
             }
             return local.value.clone();
@@ -74,10 +74,8 @@ impl TemplateLowering<'_, '_> {
         let span = self.span(at);
         let Some(element) = self.checker.names.get(Namespace::Value, name) else {
             if matches!(name, "null" | "nil") {
-                let diagnostic =
-                    RawDiagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`"));
-                self.checker.report(diagnostic.help(Help::did_you_mean("none")));
-                return TypedExpr::unknown();
+                let help = Help::did_you_mean("none");
+                return self.fail(Code::UnknownName, at, format!("unknown name `{name}`"), Some(help));
             }
             let mut visible: Vec<_> = self.scope.locals.iter().map(|local| local.name.as_str()).collect();
             visible.extend([NOW, "today"]);
@@ -85,15 +83,14 @@ impl TemplateLowering<'_, '_> {
             return TypedExpr::unknown();
         };
         if element.kind == ElementKind::Secret && !self.scope.may_read_secrets {
-            let help = "a secret goes only into an `http` header or a model's `key=`".to_owned();
+            let help = "a secret goes only into an `http` header or a model's `key=`";
             let message = format!("the secret `{name}` cannot be read here");
             return self.fail(Code::Secret, at, message, Some(help.into()));
         }
         let global = self.checker.check_value(element, span);
-        let checker = &mut *self.checker;
-        checker.warn_of_value(element, &global);
-        let definition = (checker.plan.consts.get(name), checker.plan.secrets.get(name));
-        checker.pass.hash(&definition);
+        self.checker.warn_of_value(element, &global);
+        let definition = (self.checker.plan.consts.get(name), self.checker.plan.secrets.get(name));
+        self.checker.pass.hash(&definition);
         self.record_read(name, at, global.volatile.clone());
         TypedExpr::validated(name, global.ty.clone())
     }
@@ -146,7 +143,7 @@ impl TemplateLowering<'_, '_> {
                 self.mismatch(text, &[ArgKind::String]);
             }
             (_, Some(literal)) if parse_duration(literal).is_none() => {
-                let help = "write a number with a unit, such as `30s`, `1h30m` or `3d`".to_owned();
+                let help = "write a number with a unit, such as `30s`, `1h30m` or `3d`";
                 let message = format!("{} is not a duration", quoted(literal));
                 self.error(Code::InvalidValue, &text.at, message, Some(help.into()));
             }

@@ -9,7 +9,7 @@ use super::Checker;
 use super::names::Namespace;
 use super::taint::{Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
-use crate::compiler::diagnostic::{Code, RawDiagnostic};
+use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Definition, Type};
 use crate::runtime::suggest::{Help, quoted};
@@ -123,9 +123,8 @@ impl Checker<'_> {
         }
         match FOREIGN_NAMES.iter().find(|(foreign, _)| foreign == name) {
             Some((_, ours)) => {
-                let diagnostic =
-                    RawDiagnostic::new(Code::UnknownType, span, format!("unknown type `{name}`"));
-                self.report(diagnostic.help(Help::did_you_mean(ours)));
+                let message = format!("unknown type `{name}`");
+                self.error_with_help(Code::UnknownType, span, message, Help::did_you_mean(ours));
             }
             None => self.report_unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
         }

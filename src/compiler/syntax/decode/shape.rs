@@ -30,7 +30,10 @@ pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar
         (Shape::Amount, _) => {
             ("a number from 0 to 1000000", word.map(|_| "write it with no quotes and no unit".into()))
         }
-        (Shape::Word(words), _) => ("one of the words that it knows", Some(word_help(word, words))),
+        (Shape::Word(words), _) => {
+            let help = suggest::help(word.unwrap_or_default(), "words", words.iter().copied());
+            ("one of the words that it knows", Some(help))
+        }
         (Shape::Duration(words), _) => ("a duration", Some(duration_help(word, words))),
         (_, _) => ("a string", Some("put it in double quotes".into())),
     };
@@ -47,10 +50,6 @@ pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar
 
 fn unquote_help(word: Option<&str>) -> Option<Help> {
     word?.parse::<i64>().ok().map(|number| format!("leave out the quotes: `{number}`").into())
-}
-
-fn word_help(word: Option<&str>, words: &[&str]) -> Help {
-    suggest::help(word.unwrap_or_default(), "words", words.iter().copied())
 }
 
 fn duration_help(word: Option<&str>, words: &[&str]) -> Help {

@@ -72,14 +72,8 @@ impl SyntaxError {
     pub fn into_diagnostic(self, file: FileId, text: &str) -> RawDiagnostic {
         let (message, help) = message_and_help(self.kind, slice(text, &self.range));
         let note = self.closing_quotes.map(|range| (Span::new(file, range), "the string ends here".into()));
-        let span = Span::new(file, self.range);
-        RawDiagnostic {
-            code: self.kind.code(),
-            span,
-            message,
-            help: Some(help.into()),
-            notes: Vec::from_iter(note),
-        }
+        let diagnostic = RawDiagnostic::new(self.kind.code(), Span::new(file, self.range), message);
+        RawDiagnostic { notes: Vec::from_iter(note), ..diagnostic.help(help) }
     }
 }
 

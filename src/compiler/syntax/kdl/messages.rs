@@ -37,17 +37,13 @@ pub(super) fn message_and_help(kind: SyntaxErrorKind, written: &str) -> (String,
         BareKeyword => {
             say!("`{shown}` needs a `#` in KDL 2", "write `#{shown}`, or `\"{shown}\"` for the text")
         }
-        BareTemplate => {
-            say!("`{shown}` is outside a string", "put the whole template in double quotes")
-        }
+        BareTemplate => say!("`{shown}` is outside a string", "put the whole template in double quotes"),
         Brackets => say!("KDL has no lists in brackets", brackets_help(written)),
         BareUrl => say!("`{shown}` needs quotes, as `//` starts a comment", suggest_quotes(written)),
-        CurlyQuotes => {
-            say!(
-                "`{shown}` starts with a curly quote, which KDL does not read as a quote",
-                suggest_straight_quotes(written)
-            )
-        }
+        CurlyQuotes => say!(
+            "`{shown}` starts with a curly quote, which KDL does not read as a quote",
+            suggest_straight_quotes(written)
+        ),
         NeedsQuotes(c) => say!("`{shown}` needs quotes, as it contains `{c}`", suggest_quotes(written)),
         NotANumber => say!("`{shown}` starts like a number but is not one", number_help(written)),
         NumberOutOfRange => say!(
@@ -92,9 +88,7 @@ pub(super) fn message_and_help(kind: SyntaxErrorKind, written: &str) -> (String,
         }
 
         AnnotatedKey => say!("type annotation on the name of a setting", "remove the annotation"),
-        BlockWithoutNode => {
-            say!("this `{{` belongs to no node", "put it on the same line as its node")
-        }
+        BlockWithoutNode => say!("this `{{` belongs to no node", "put it on the same line as its node"),
         EmptySlashdash => {
             say!("this `/-` has nothing to comment out", "remove it, or start a comment with `//`")
         }
@@ -125,9 +119,7 @@ pub(super) fn message_and_help(kind: SyntaxErrorKind, written: &str) -> (String,
         StraySemicolon => say!("this `;` ends no node", "remove it"),
         TypeAnnotation => say!("promptplan has no use for the type annotation `{shown}`", "remove it"),
         UnclosedBrace => say!("this `{{` is never closed", "add `}}` after its last child"),
-        Unexpected => {
-            say!("unexpected `{shown}`", "remove it, or put the whole value in double quotes")
-        }
+        Unexpected => say!("unexpected `{shown}`", "remove it, or put the whole value in double quotes"),
 
         TooDeep => say!(
             "children are nested more than {NESTING} deep",
