@@ -70,6 +70,12 @@ pub(crate) fn decode_utf8(bytes: Vec<u8>) -> Result<String, String> {
     }
 }
 
+/// [`decode_utf8`], for the result of a read, whose error is worded in the same way.
+#[cfg(feature = "engine")]
+pub(crate) fn text(read: io::Result<Vec<u8>>) -> Result<String, String> {
+    decode_utf8(read.map_err(|error| describe_error(&error))?)
+}
+
 pub(crate) fn is_kdl(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("kdl"))
 }

@@ -263,8 +263,9 @@ impl Builder {
             #[cfg(feature = "http")]
             pauses: Default::default(),
         };
+        let loaded = origin.load();
         let core = Arc::new(EngineCore {
-            reloader: Reloader::new(origin, self.reloading)?,
+            reloader: Reloader::new(origin, self.reloading, loaded.program?),
             sources: Arc::new(sources),
             functions: self.functions,
             models: self.models,
@@ -272,7 +273,7 @@ impl Builder {
             ledger: Ledger::open(&self.ledger)?,
         });
         #[cfg(feature = "watch")]
-        super::watch::start(&core)?;
+        super::watch::start(&core, loaded.consulted)?;
         Ok(Engine { core })
     }
 }

@@ -7,7 +7,8 @@ use std::thread;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
-use crate::runtime::error::{Error, ErrorKind};
+use super::setup_error;
+use crate::runtime::error::Error;
 
 /// The shared runtime of one process. A fork inherits no threads, so each forked process links its own to the chain.
 struct ProcessRuntime {
@@ -33,7 +34,7 @@ pub(crate) fn shared_runtime() -> Result<&'static Runtime, Error> {
     while shared_runtime.process != process {
         shared_runtime = shared_runtime.forked.get_or_init(start);
     }
-    shared_runtime.runtime.as_ref().map_err(|cause| Error::new(ErrorKind::Setup, cause))
+    shared_runtime.runtime.as_ref().map_err(setup_error)
 }
 
 /// Enters a Tokio runtime around each poll of `work`, so that any executor can poll it.
@@ -71,7 +72,7 @@ pub(crate) async fn on_shared_runtime<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, Error> {
     let mut task = AbortOnDrop(shared_runtime()?.spawn(boxed(work)));
-    (&mut task.0).await.map_err(|error| Error::new(ErrorKind::Setup, error.to_string()))
+    (&mut task.0).await.map_err(|error| setup_error(error.to_string()))
 }
 
 /// Boxes a future to keep it out of its task's allocation. That allocation is over-aligned, so glibc cannot reuse it

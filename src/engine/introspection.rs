@@ -46,7 +46,7 @@ impl Run {
 
     /// Whether any prompt of the project can offer a declared tool of this name.
     pub fn declares_tool(&self, name: &str) -> bool {
-        self.state.program.plan.nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
+        self.plan().nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
     }
 
     fn declared_arguments<'a>(&'a self, source: &str) -> impl Iterator<Item = (&'a str, &'a Type)> + use<'a> {

@@ -34,7 +34,6 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 pub use builder::Builder;
-#[cfg(feature = "cli")]
 pub(crate) use compatibility::{HostCapabilities, HostCapability};
 pub use introspection::TimeField;
 pub(crate) use reload::PlanOrigin;
@@ -97,7 +96,6 @@ impl Engine {
     }
 
     /// Starts a run whose values are counted in `pool`.
-    #[cfg(feature = "server")]
     pub(crate) fn pooled_run(&self, now: Option<SystemTime>, pool: &Arc<sources::ValuePool>) -> Run {
         Run::new(self, now, Some(pool.clone()))
     }
@@ -146,7 +144,6 @@ impl Engine {
         self.program().plan.prompts.keys().cloned().collect()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn counters(&self) -> &token_counters::TokenCounters {
         &self.core.counters
     }

@@ -14,7 +14,7 @@ use crate::engine::limits::RUN_ID_BYTES;
 use crate::engine::trace::RunStamp;
 use crate::plan::Api;
 use crate::runtime::assembly::Assembly;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 
 impl Builder {
     /// Keeps the ledger in this SQLite file, which is made if it is absent, in place of memory. Several engines
@@ -55,9 +55,8 @@ impl Engine {
     /// `usage` is a provider's usage object or whole response, or a [`Usage`](crate::Usage). [`Run::send`] and
     /// `ask` sources record their own calls. With a ledger in a file, this waits for the disk.
     pub fn record(&self, assembly: &Assembly, usage: impl Serialize) -> Result<Entry, Error> {
-        let json = serde_json::to_value(usage).map_err(|error| {
-            Error::new(ErrorKind::Data, format!("the usage cannot be written as JSON: {error}"))
-        })?;
+        let json = serde_json::to_value(usage)
+            .map_err(|error| Error::data(format!("the usage cannot be written as JSON: {error}")))?;
         let used = ReportedUsage::read(&json)?;
         let ledger = &self.core.ledger;
         let request = RequestSnapshot::new(assembly, None, ledger.keeps_text)?;
@@ -77,13 +76,11 @@ impl Engine {
     }
 
     /// Stores an assembly's request in the ledger until its usage arrives under the same id.
-    #[cfg(feature = "cli")]
     pub(crate) fn store_pending(&self, id: &str, assembly: &Assembly, api: Option<Api>) -> Result<(), Error> {
         let ledger = &self.core.ledger;
         ledger.store_pending(id, RequestSnapshot::new(assembly, api, ledger.keeps_text)?)
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn record_usage(&self, id: &str, used: ReportedUsage) -> Result<Entry, Error> {
         let entry = self.core.ledger.record_usage(id, used, self.core.sources.millis()?)?;
         record_in_span(&call_span(used.api), &entry);

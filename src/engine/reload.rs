@@ -36,7 +36,6 @@ pub(crate) enum PlanOrigin {
 pub(crate) struct LoadedPlan {
     pub program: Result<Program, Error>,
     /// The files and folders that the result depends on.
-    #[cfg_attr(not(feature = "watch"), expect(dead_code, reason = "only the watcher reads it"))]
     pub consulted: BTreeSet<PathBuf>,
 }
 
@@ -65,8 +64,9 @@ pub(super) struct Reloader {
     state: ArcSwap<(Arc<Program>, Status)>,
     /// Held from reading the files until the swap, so that an older load never replaces a newer one.
     pub reload_lock: Mutex<()>,
+    /// The engine's end of its watcher, which stops when this is dropped.
     #[cfg(feature = "watch")]
-    pub watch_handle: Mutex<super::watch::WatchHandle>,
+    pub stop_guard: Mutex<Option<super::watch::StopGuard>>,
 }
 
 impl PlanOrigin {
@@ -97,9 +97,7 @@ impl PlanOrigin {
             }
             PlanOrigin::Path(path) if PlanOrigin::is_project(path) => compile(path),
             PlanOrigin::Path(path) => {
-                let text = disk::read(path, PLAN_BYTES)
-                    .map_err(|error| disk::describe_error(&error))
-                    .and_then(disk::decode_utf8);
+                let text = disk::text(disk::read(path, PLAN_BYTES));
                 let text = text.map_err(|cause| Error::new(ErrorKind::Plan, cause));
                 let program = text.and_then(|text| Program::from_json(&text));
                 let context = format!("cannot load `{}`", disk::display_path(path));
@@ -128,11 +126,10 @@ fn compile(path: &Path) -> LoadedPlan {
 }
 
 impl Reloader {
-    pub fn new(origin: PlanOrigin, options: ReloadOptions) -> Result<Reloader, Error> {
-        let loaded = origin.load();
-        let program = Arc::new(loaded.program?);
+    pub fn new(origin: PlanOrigin, options: ReloadOptions, program: Program) -> Reloader {
+        let program = Arc::new(program);
         let status = Status { plan: program.hash.clone(), generation: 1, error: None };
-        Ok(Reloader {
+        Reloader {
             origin,
             options,
             initial: program.clone(),
@@ -140,11 +137,8 @@ impl Reloader {
             state: ArcSwap::from_pointee((program, status)),
             reload_lock: Mutex::new(()),
             #[cfg(feature = "watch")]
-            watch_handle: Mutex::new(super::watch::WatchHandle {
-                consulted: loaded.consulted,
-                stop_guard: None,
-            }),
-        })
+            stop_guard: Mutex::new(None),
+        }
     }
 
     pub fn program(&self) -> Arc<Program> {

@@ -129,7 +129,7 @@ impl Run {
     /// The value of a source as this run's prompts see it, fetched if none has needed it yet. `data` gives the
     /// inputs that its arguments read. A source that is omitted reads as none.
     pub async fn value<T: DeserializeOwned>(&self, source: &str, data: impl Serialize) -> Result<T, Error> {
-        let plan = &self.state.program.plan;
+        let plan = self.plan();
         let Some((name, _)) = plan.sources.get_key_value(source) else {
             let help = suggest::help(source, "sources", plan.sources.keys().map(String::as_str));
             let message = format!("unknown source {}; {help}", quoted(source));
@@ -143,9 +143,7 @@ impl Run {
             KnownValue::Omitted => Ok(Json::Null),
         };
         let value = value.and_then(|value| serde_json::from_value(value).map_err(|error| error.to_string()));
-        value.map_err(|cause| {
-            Error::new(ErrorKind::Data, format!("cannot read source `{name}` as that type: {cause}"))
-        })
+        value.map_err(|cause| Error::data(format!("cannot read source `{name}` as that type: {cause}")))
     }
 
     /// [`Run::value`], blocking the thread.
@@ -177,7 +175,7 @@ impl Run {
         reach: impl FnOnce(&DataEntries<'_>) -> Arc<ReachableValues>,
     ) -> Result<RequestData, Error> {
         let named = data::object(DATA, &tape)?;
-        RequestData::read(&self.state.program.plan, &tape, &named, &reach(&named).inputs)
+        RequestData::read(self.plan(), &tape, &named, &reach(&named).inputs)
     }
 
     fn resolver(&self, given: GivenValues) -> Result<Resolver<'_>, Error> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Run;
+use crate::disk;
 use crate::plan::Counter;
 use crate::runtime::error::{BoxError, Error};
 use crate::runtime::tokens::{CachedCounters, counter_error, host_count};
@@ -40,7 +41,7 @@ impl TokenCounters {
 
     #[cfg(not(feature = "tokenizer-json"))]
     fn count_with_file(&self, path: &str, _: &str) -> Result<usize, String> {
-        let file = crate::disk::display_path(&self.root.join(path));
+        let file = disk::display_path(&self.root.join(path));
         Err(format!("this build lacks the `tokenizer-json` feature, which reads `{file}`"))
     }
 
@@ -57,8 +58,7 @@ impl TokenCounters {
 
     #[cfg(feature = "tokenizer-json")]
     fn load(&self, path: &str) -> Result<tokenizers::Tokenizer, String> {
-        let bytes = crate::disk::read(&self.root.join(path), crate::engine::limits::PLAN_BYTES);
-        let text = crate::disk::decode_utf8(bytes.map_err(|error| crate::disk::describe_error(&error))?)?;
+        let text = disk::text(disk::read(&self.root.join(path), crate::engine::limits::PLAN_BYTES))?;
         let mut tokenizer = tokenizers::Tokenizer::from_bytes(text).map_err(|error| error.to_string())?;
         // A file may ask for every input to be cut or padded to one length, which would falsify the count.
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| error.to_string())?;

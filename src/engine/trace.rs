@@ -26,7 +26,7 @@ pub(crate) struct AssemblyTrace {
 }
 
 /// The time of an assembly, and the ids of its run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunStamp {
     pub at: u64,
     pub run: Arc<str>,

@@ -16,7 +16,7 @@ pub(super) struct Comparison<'a> {
 }
 
 /// The length of the prefix that two requests share, in the segments of each.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct CommonPrefix {
     pub current: usize,
     pub earlier: usize,

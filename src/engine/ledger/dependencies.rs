@@ -10,7 +10,7 @@ use crate::plan::{Node, NodeId, Piece, Plan, Prompt, Section, SectionKind, TOOLS
 type Names = BTreeSet<String>;
 
 /// The dependencies of one block or tool, over all its uses.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct BlockDependencies {
     /// The values that the text is made from.
     pub reads: Names,

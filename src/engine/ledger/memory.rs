@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::entry::Entry;
-use super::request::RecordedRequest;
+use super::request::{RecordedRequest, RequestSnapshot};
 use super::shape::Digest;
 use super::store::{DeferredRead, LedgerStore, Retention, index_keys};
 use crate::engine::limits::LEDGER_SHAPE_BYTES;
@@ -19,9 +21,7 @@ pub(super) struct MemoryLedger {
     requests: BTreeMap<i64, Arc<RecordedRequest>>,
     request_bytes: usize,
     keys: HashMap<Digest, i64>,
-    #[cfg(feature = "cli")]
-    pending: indexmap::IndexMap<String, super::RequestSnapshot>,
-    #[cfg(feature = "cli")]
+    pending: IndexMap<String, RequestSnapshot>,
     pending_bytes: usize,
 }
 
@@ -74,8 +74,7 @@ impl LedgerStore for MemoryLedger {
         Box::new(move || Ok(entries))
     }
 
-    #[cfg(feature = "cli")]
-    fn store_pending(&mut self, id: &str, request: super::RequestSnapshot) -> Result<(), Error> {
+    fn store_pending(&mut self, id: &str, request: RequestSnapshot) -> Result<(), Error> {
         self.take_pending(id)?;
         self.pending_bytes += request.weight();
         self.pending.insert(id.to_owned(), request);
@@ -85,8 +84,7 @@ impl LedgerStore for MemoryLedger {
         Ok(())
     }
 
-    #[cfg(feature = "cli")]
-    fn take_pending(&mut self, id: &str) -> Result<Option<super::RequestSnapshot>, Error> {
+    fn take_pending(&mut self, id: &str) -> Result<Option<RequestSnapshot>, Error> {
         Ok(self.pending.shift_remove(id).inspect(|request| self.pending_bytes -= request.weight()))
     }
 }

@@ -22,21 +22,21 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 pub use entry::{Bill, Cause, Entry, Excerpt, Miss};
-#[cfg(feature = "cli")]
-pub(crate) use report::parse_since;
 pub use report::{BlockCost, CauseCost, Period, Report, RunBill};
-pub(crate) use report::{ReportQuery, TraceUrl};
+pub(crate) use report::{ReportQuery, TraceUrl, parse_since};
 pub(crate) use request::RequestSnapshot;
 pub(crate) use store::Retention;
 
+use super::setup_error;
 use crate::plan::Api;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
+use crate::runtime::suggest::quoted;
 use request::RecordedRequest;
 use store::LedgerStore;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct LedgerSettings {
     pub file: Option<PathBuf>,
     pub retention: Retention,
@@ -63,23 +63,19 @@ pub(crate) struct ReportedUsage {
 impl ReportedUsage {
     pub fn read(json: &serde_json::Value) -> Result<ReportedUsage, Error> {
         let (usage, api) = providers::read_usage(json)
-            .map_err(|cause| Error::new(ErrorKind::Data, format!("cannot read the usage: {cause}")))?;
+            .map_err(|cause| Error::data(format!("cannot read the usage: {cause}")))?;
         Ok(ReportedUsage { usage, api, omits_lifetimes: providers::omits_lifetimes(json) })
     }
 }
 
 impl Ledger {
     pub fn open(settings: &LedgerSettings) -> Result<Ledger, Error> {
-        let trace_url = settings.trace_url.as_deref().map(TraceUrl::new).transpose();
-        let trace_url = trace_url.map_err(|cause| Error::new(ErrorKind::Setup, cause))?;
+        let trace_url = settings.trace_url.as_deref().map(TraceUrl::new).transpose().map_err(setup_error)?;
         let store: Box<dyn LedgerStore> = match &settings.file {
             #[cfg(feature = "sqlite")]
             Some(path) => Box::new(sqlite::SqliteLedger::open(path, settings.retention)?),
             #[cfg(not(feature = "sqlite"))]
-            Some(_) => {
-                let cause = "a ledger in a file needs a build with the `sqlite` feature";
-                return Err(Error::new(ErrorKind::Setup, cause));
-            }
+            Some(_) => return Err(setup_error("a ledger in a file needs a build with the `sqlite` feature")),
             None => Box::new(memory::MemoryLedger::new(settings.retention)),
         };
         Ok(Ledger { store: Mutex::new(store), keeps_text: settings.keeps_text, trace_url })
@@ -90,17 +86,14 @@ impl Ledger {
     }
 
     /// Keeps a request until its usage comes, replacing any pending request with the same id.
-    #[cfg(feature = "cli")]
     pub fn store_pending(&self, id: &str, request: RequestSnapshot) -> Result<(), Error> {
         self.in_transaction(|store| store.store_pending(id, request))
     }
 
     /// Records the pending request `id`, which is then no longer pending.
-    #[cfg(feature = "cli")]
     pub fn record_usage(&self, id: &str, usage: ReportedUsage, now: u64) -> Result<Entry, Error> {
         self.in_transaction(|store| {
             let request = store.take_pending(id)?.ok_or_else(|| {
-                use crate::runtime::suggest::quoted;
                 let which = if id.is_empty() { "without an id".to_owned() } else { quoted(id) };
                 Error::new(ErrorKind::NotFound, format!("no request {which} is waiting for its usage"))
             })?;

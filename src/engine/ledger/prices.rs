@@ -14,7 +14,7 @@ pub(super) fn date() -> &'static str {
 }
 
 /// A model's prices for a prompt of some size, and the shortest prefix that it caches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Pricing {
     price: Price,
     pub minimum: Option<u64>,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::entry::{Bill, Cause, Entry, Miss, add_cost};
 use super::prices;
-use crate::runtime::time::parse_timestamp;
+use crate::runtime::time::{parse_duration, parse_timestamp};
 
 /// The lengths that a timeline's periods can have, in seconds. A timeline takes the shortest that is enough.
 const PERIODS: [i64; 5] = [60, 600, 3_600, 86_400, 604_800];
@@ -98,7 +98,7 @@ pub struct RunBill {
 }
 
 /// The filter that selects the requests of a report.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub(crate) struct ReportQuery {
     pub since: Option<Timestamp>,
     pub prompt: Option<String>,
@@ -108,9 +108,8 @@ pub(crate) struct ReportQuery {
 }
 
 /// Reads a time, or a duration to go back from `now`.
-#[cfg(feature = "cli")]
 pub(crate) fn parse_since(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
-    let stretch = crate::runtime::time::parse_duration(text).filter(|stretch| !stretch.is_negative());
+    let stretch = parse_duration(text).filter(|stretch| !stretch.is_negative());
     let start = stretch.map(|stretch| now.checked_sub(stretch).unwrap_or(Timestamp::MIN));
     start
         .or(parse_timestamp(text))
@@ -118,7 +117,6 @@ pub(crate) fn parse_since(text: &str, now: Timestamp) -> Result<Timestamp, &'sta
 }
 
 /// A URL pattern with a placeholder for a trace id.
-#[derive(Clone)]
 pub(crate) struct TraceUrl(String);
 
 impl TraceUrl {

@@ -13,7 +13,7 @@ use crate::engine::trace::RunStamp;
 use crate::plan::{Api, Model};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{BreakCause, PrefixReport, PrefixStatus};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::message::Usage;
 use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
 
@@ -21,7 +21,7 @@ use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
 const LONG_SECONDS: u64 = 3_600;
 
 /// Everything needed to record a request later, with no project at hand.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct RequestSnapshot {
     pub(super) stamp: RunStamp,
     pub(super) prompt: String,
@@ -43,9 +43,9 @@ pub(crate) struct RequestSnapshot {
 impl RequestSnapshot {
     /// `api` is the format in which the request is sent, and overrides the model's.
     pub fn new(assembly: &Assembly, api: Option<Api>, keeps_text: bool) -> Result<RequestSnapshot, Error> {
-        let trace = assembly.trace().ok_or_else(|| {
-            Error::new(ErrorKind::Data, "only an assembly that an engine has made can be recorded")
-        })?;
+        let trace = assembly
+            .trace()
+            .ok_or_else(|| Error::data("only an assembly that an engine has made can be recorded"))?;
         let undeclared = Model::default();
         let (name, declared) =
             assembly.model.as_ref().map_or(("", &undeclared), |(name, model)| (name, model));
@@ -96,7 +96,7 @@ fn prefix_break(prefix: &PrefixReport) -> Option<(Cause, String)> {
 }
 
 /// A request that has been answered.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct RecordedRequest {
     #[serde(rename = "request")]
     pub snapshot: RequestSnapshot,
@@ -109,7 +109,6 @@ pub(super) struct RecordedRequest {
 }
 
 /// A cache breakpoint: a point up to which the provider was asked to cache a request.
-#[derive(Clone, Copy)]
 pub(super) struct CacheMark {
     /// The number of segments before the mark.
     pub segments: usize,

@@ -32,7 +32,7 @@ fn finish(hasher: &blake3::Hasher) -> Digest {
     hasher.finalize().as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct RequestShape {
     #[serde(rename = "pieces")]
     pub segments: Vec<ShapeSegment>,
@@ -43,7 +43,7 @@ pub(super) struct RequestShape {
 }
 
 /// A tool, a block or a message of the history, with the separator before it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct ShapeSegment {
     #[serde(rename = "of")]
     pub origin: SegmentOrigin,
@@ -62,7 +62,7 @@ pub(super) struct ShapeSegment {
     pub text: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum SegmentOrigin {
     Tool(String),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::request::RecordedRequest;
+use super::request::{RecordedRequest, RequestSnapshot};
 use super::shape::{Digest, ShapeSegment, digest};
 use crate::engine::limits::{LEDGER_AGE, LEDGER_REQUESTS};
 use crate::runtime::error::Error;
@@ -20,7 +20,7 @@ const MOST_KEYS: usize = 256;
 const CANDIDATES: usize = 4;
 
 /// The host's limits on how much to keep. `None` means the default.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Retention {
     pub requests: Option<u64>,
     pub age: Option<Duration>,
@@ -61,11 +61,9 @@ pub(super) trait LedgerStore: Send {
 
     fn entries(&self) -> DeferredRead;
 
-    #[cfg(feature = "cli")]
-    fn store_pending(&mut self, id: &str, request: super::RequestSnapshot) -> Result<(), Error>;
+    fn store_pending(&mut self, id: &str, request: RequestSnapshot) -> Result<(), Error>;
 
-    #[cfg(feature = "cli")]
-    fn take_pending(&mut self, id: &str) -> Result<Option<super::RequestSnapshot>, Error>;
+    fn take_pending(&mut self, id: &str) -> Result<Option<RequestSnapshot>, Error>;
 }
 
 /// The key of an exact prefix in one cache, which all prompts share.

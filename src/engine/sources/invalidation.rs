@@ -139,7 +139,7 @@ fn coercions<'t>(
         None => return Ok(Vec::new()),
         // A value of the wrong type would match nothing, and the old entries would silently stay.
         Some(Err(cause)) if coercions.iter().all(Result::is_err) => {
-            return Err(Error::new(ErrorKind::Data, cause.clone()));
+            return Err(Error::data(cause.clone()));
         }
         Some(_) => coercions.push(validate_input(name, json, &Type::Json, types)),
     }

@@ -2,7 +2,7 @@
 
 use super::cache::{InvalidationToken, JournalPosition};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Lineage {
     /// Whether the value or a dependency is stale, or is the fallback for a failure.
     pub is_degraded: bool,

@@ -119,7 +119,6 @@ impl SourceContext {
 }
 
 /// A value that has been validated against its type, with its size in bytes and a lazily computed hash.
-#[derive(Debug)]
 pub(crate) struct SharedValue {
     pub value: Value,
     weight: usize,

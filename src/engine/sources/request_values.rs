@@ -33,7 +33,6 @@ impl RequestValues {
     }
 
     /// The sources that failed with `on-error=omit`, sorted.
-    #[cfg(feature = "cli")]
     pub fn omitted(&self) -> impl Iterator<Item = &str> {
         let names = self.program.plan.sources.keys().map(String::as_str);
         names.filter(|name| matches!(self.get(name), Some(KnownValue::Omitted)))

@@ -18,7 +18,7 @@ use crate::engine::limits::ASSEMBLY_STEPS;
 use crate::engine::stack;
 use crate::plan::{NOW, TemplateId};
 use crate::runtime::assemble::{KnownValue, Program};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::template::Value;
 
 pub(crate) struct Resolver<'a> {
@@ -123,7 +123,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn resolve<'s>(&'s self, name: &'s str) -> BoxFuture<'s, ResolveResult> {
-        let missing = move || Error::new(ErrorKind::Data, format!("input `{name}` is missing"));
+        let missing = move || Error::data(format!("input `{name}` is missing"));
         let resolution = self.program.live.get_index_of(name).and_then(|index| {
             Some(self.resolutions.lock().get_mut(index)?.get_or_insert_with(Resolution::pending).clone())
         });

@@ -16,7 +16,7 @@ pub(super) struct FetchTiming {
 }
 
 /// A source's times, for `explain`. They differ between requests, so they are not part of an assembly's JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct SourceTimes {
     pub age_ms: Option<u64>,
     pub fetch_ms: Option<u64>,

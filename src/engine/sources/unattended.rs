@@ -21,7 +21,6 @@ impl UnattendedCalls {
     }
 
     /// Waits until no unattended call is in flight.
-    #[cfg(feature = "server")]
     pub async fn finished(&self) {
         drop(self.0.acquire_many(UNATTENDED_CALLS).await);
     }

@@ -33,7 +33,6 @@ pub(super) struct PoolReservation {
 }
 
 impl ValuePool {
-    #[cfg(feature = "server")]
     pub fn bytes(&self) -> usize {
         self.0.lock().bytes
     }

@@ -17,9 +17,9 @@ use std::time::{Duration, Instant};
 use super::{EngineCore, setup_error};
 use crate::plan::{Driver, Piece};
 use crate::runtime::error::Error;
-use events::{FileEvents, StopGuard, Stopped};
+pub(super) use events::StopGuard;
+use events::{FileEvents, Stopped};
 use route::PathRoutes;
-#[cfg(feature = "server")]
 pub(crate) use route::content_hash;
 
 /// The time without events that must pass before the files are read. A save or a checkout is many events.
@@ -31,22 +31,14 @@ const MAX_RELOAD_DELAY: Duration = Duration::from_secs(10);
 /// The polling interval for files that cannot be watched.
 const FALLBACK_POLL: Duration = Duration::from_secs(2);
 
-/// The engine's end of its watcher, which stops when this is dropped.
-pub(super) struct WatchHandle {
-    /// The files of the first load, until the watcher takes them.
-    pub consulted: BTreeSet<PathBuf>,
-    pub stop_guard: Option<StopGuard>,
-}
-
 /// Starts the watcher's thread, if watching is on. The watches are in place when this returns.
-pub(super) fn start(core: &Arc<EngineCore>) -> Result<(), Error> {
+/// `consulted` has the files of the first load.
+pub(super) fn start(core: &Arc<EngineCore>, consulted: BTreeSet<PathBuf>) -> Result<(), Error> {
     if !core.reloader.options.watch {
         return Ok(());
     }
     let (events, stop_guard) = FileEvents::new();
-    let mut watch_handle = core.reloader.watch_handle.lock();
-    watch_handle.stop_guard = Some(stop_guard);
-    let consulted = std::mem::take(&mut watch_handle.consulted);
+    *core.reloader.stop_guard.lock() = Some(stop_guard);
     let mut watcher = ProjectWatcher { engine: Arc::downgrade(core), consulted, events, polling: None };
     watcher.renew_watches(core);
     let thread = std::thread::Builder::new().name("promptplan-watch".to_owned()).spawn(move || watcher.run());

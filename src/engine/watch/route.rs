@@ -42,11 +42,8 @@ impl PathRoutes {
                     self.steps.insert(next.clone());
                     here = if next.symlink_metadata().ok()?.is_symlink() {
                         *links += 1;
-                        self.follow(
-                            here,
-                            &fs::read_link(&next).ok().filter(|_| *links <= MAX_SYMLINKS)?,
-                            links,
-                        )?
+                        let target = fs::read_link(&next).ok().filter(|_| *links <= MAX_SYMLINKS)?;
+                        self.follow(here, &target, links)?
                     } else {
                         next
                     };

@@ -4,14 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use crate::compiler::diagnostic::{Code, Diagnostic, Location, Severity};
-
-fn level(diagnostic: &Diagnostic) -> &'static str {
-    match diagnostic.severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-    }
-}
+use crate::compiler::diagnostic::{Code, Diagnostic, Location};
+use crate::plan::serde_name;
 
 fn full_message(diagnostic: &Diagnostic) -> String {
     let Diagnostic { message, help, .. } = diagnostic;
@@ -32,7 +26,8 @@ pub(super) fn github(diagnostics: &[Diagnostic]) -> String {
             format!(",endLine={end_line}")
         };
         let properties = format!("file={},line={line}{end},title={}", escape_property(file), diagnostic.code);
-        out += &format!("::{} {properties}::{}\n", level(diagnostic), escape_data(&full_message(diagnostic)));
+        let level = serde_name(&diagnostic.severity);
+        out += &format!("::{level} {properties}::{}\n", escape_data(&full_message(diagnostic)));
     }
     out
 }
@@ -58,7 +53,7 @@ fn sarif_result(diagnostic: &Diagnostic) -> Json {
     });
     json!({
         "ruleId": diagnostic.code,
-        "level": level(diagnostic),
+        "level": diagnostic.severity,
         "message": {"text": full_message(diagnostic)},
         "locations": [{"physicalLocation": sarif_location(&diagnostic.location)}],
         "relatedLocations": related.collect::<Vec<_>>(),

@@ -15,7 +15,7 @@ use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::engine::{AssembleOptions, PlanOrigin};
 use crate::runtime::assembly::Assembly;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::tooling::json_input;
 use crate::tooling::limits::PLAN_BYTES;
 use crate::tooling::report::explain::{self, EarlierRequest, ExplainReport, Explanation, FirstDifference};
@@ -100,7 +100,5 @@ impl ExplainOutput<'_> {
 fn read_earlier(path: &Path) -> Result<EarlierRequest, Error> {
     let earlier =
         json_input::value(files::read(path, PLAN_BYTES)).and_then(|result| EarlierRequest::read(&result));
-    earlier.map_err(|cause| {
-        Error::new(ErrorKind::Data, format!("cannot compare with {}: {cause}", files::input_name(path)))
-    })
+    earlier.map_err(|cause| Error::data(format!("cannot compare with {}: {cause}", files::input_name(path))))
 }

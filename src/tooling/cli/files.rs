@@ -33,15 +33,13 @@ pub(super) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn read_text(path: &Path, limit: usize) -> Result<String, Error> {
-    let text = read(path, limit).map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8);
+    let text = disk::text(read(path, limit));
     text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read {}: {cause}", input_name(path))))
 }
 
 pub(super) fn io_error(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(
-        ErrorKind::Setup,
-        format!("cannot {verb} `{}`: {}", display(path), disk::describe_error(error)),
-    )
+    let message = format!("cannot {verb} `{}`: {}", display(path), disk::describe_error(error));
+    Error::new(ErrorKind::Setup, message)
 }
 
 /// Writes a generated file, but refuses to overwrite a KDL file or any `consulted` input.

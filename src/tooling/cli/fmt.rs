@@ -90,9 +90,8 @@ impl FmtCommand {
 
 fn format(name: &str, read: io::Result<Vec<u8>>) -> Result<FormattedText, Error> {
     let bom = if read.as_ref().is_ok_and(|bytes| bytes.starts_with(BOM.as_bytes())) { BOM } else { "" };
-    let text = read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8);
-    let text =
-        text.map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read `{name}`: {cause}")))?;
+    let text = disk::text(read)
+        .map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot read `{name}`: {cause}")))?;
     let formatted = syntax::format(&text).map_err(|problems| {
         let text: Arc<str> = text.replace("\r\n", "\n").into();
         let locate = |span| Location::new(name.to_owned(), text.clone(), span);

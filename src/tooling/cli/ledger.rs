@@ -38,8 +38,7 @@ pub(super) struct RecordCommand {
 impl RecordCommand {
     pub fn run(self) -> Result<(), CliError> {
         let json = json_input::value(files::read(&self.usage, DATA_BYTES)).map_err(|cause| {
-            let message = format!("cannot read the usage in {}: {cause}", files::input_name(&self.usage));
-            Error::new(ErrorKind::Data, message)
+            Error::data(format!("cannot read the usage in {}: {cause}", files::input_name(&self.usage)))
         })?;
         let usage = ReportedUsage::read(&json)?;
         let now = Timestamp::now().as_millisecond().unsigned_abs();
@@ -92,11 +91,8 @@ fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error>
         let message = format!("cannot use the ledger `{}`: {cause}", files::display(path));
         return Err(Error::new(ErrorKind::Ledger, message));
     }
-    ledger::Ledger::open(&LedgerSettings {
-        file: Some(path.to_owned()),
-        trace_url,
-        ..LedgerSettings::default()
-    })
+    let settings = LedgerSettings { file: Some(path.to_owned()), trace_url, ..LedgerSettings::default() };
+    ledger::Ledger::open(&settings)
 }
 
 pub(super) fn usage_text(usage: Usage) -> String {

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::output::ReportFormat;
 use super::{CliError, output};
+use crate::plan::serde_name;
 use crate::tooling::probe::{Breach, ProbeReport, PromptReport, Verdict, probe};
 
 #[derive(Args)]
@@ -46,11 +47,7 @@ fn report_text(report: &ProbeReport) -> String {
 }
 
 fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
-    let verdict = match prompt.verdict {
-        Verdict::Held => "held",
-        Verdict::Incomplete => "incomplete",
-        Verdict::Broken => "broken",
-    };
+    let verdict = serde_name(&prompt.verdict);
     let values = output::count(prompt.values.len(), "value");
     let renders = output::count(prompt.renders, "render");
     let mut lines = vec![format!("prompt `{}`: {verdict} ({values}, {renders})", prompt.name)];

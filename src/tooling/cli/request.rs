@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::files;
 use crate::engine::{Engine, Run};
 use crate::plan::{Plan, Source, TOOLS, Type};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::template::tape::Tape;
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
@@ -71,7 +71,7 @@ impl RequestOptions {
         let mut data = self.read()?;
         for (name, text) in &self.set {
             let set = data.with_entry(name, &parse_set_value(plan, name, text)?);
-            data = set.map_err(|error| Error::new(ErrorKind::Data, format!("`--set {name}`: {error}")))?;
+            data = set.map_err(|error| Error::data(format!("`--set {name}`: {error}")))?;
         }
         Ok(data)
     }
@@ -87,8 +87,8 @@ fn parse_set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
         Err(_) if matches!(ty.required(), Type::Json | Type::Media) && !text.starts_with(['{', '[']) => {
             Ok(text.into())
         }
-        parsed => parsed.map_err(|_| {
-            Error::new(ErrorKind::Data, format!("`--set {name}`: expected `{ty}`, written as JSON"))
-        }),
+        parsed => {
+            parsed.map_err(|_| Error::data(format!("`--set {name}`: expected `{ty}`, written as JSON")))
+        }
     }
 }

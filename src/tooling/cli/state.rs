@@ -25,22 +25,18 @@ pub(super) struct StateFile {
 impl StateFile {
     pub async fn assemble(&self, run: &Run, prompt: &str, data: Tape) -> Result<Assembly, Error> {
         let state = self.read()?;
-        run.assemble_with(
-            prompt,
-            data,
-            AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() },
-        )
-        .await
+        let options = AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() };
+        run.assemble_with(prompt, data, options).await
     }
 
     pub fn read(&self) -> Result<Option<ConversationState>, Error> {
         let Some(path) = &self.state else { return Ok(None) };
         let text = match disk::read(path, STATE_BYTES) {
             Err(error) if error.kind() == NotFound => return Ok(Some(ConversationState::default())),
-            read => read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8),
+            read => disk::text(read),
         };
         let context = format!("cannot use `{}`", files::display(path));
-        text.map_err(|cause| Error::new(ErrorKind::Data, cause))
+        text.map_err(Error::data)
             .and_then(|text| ConversationState::from_json(&text).map(Some))
             .map_err(|error| error.with_context(ErrorKind::Data, context))
     }

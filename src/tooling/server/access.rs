@@ -6,7 +6,7 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 
-use super::error::{ApiError, ErrorCode};
+use super::error::{ApiError, ErrorCode, bad_request};
 use crate::runtime::suggest::quoted;
 
 pub(crate) struct AccessPolicy {
@@ -39,7 +39,7 @@ impl AccessPolicy {
     pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let mut hosts = headers.get_all(HOST).iter().map(HeaderValue::to_str);
         let (Some(Ok(host)), None) = (hosts.next(), hosts.next()) else {
-            return Err(ApiError::new(ErrorCode::BadRequest, "the request must have one `Host` header"));
+            return Err(bad_request("the request must have one `Host` header"));
         };
         if !host_name(host).is_some_and(|name| bypasses_dns(&name) || self.hosts.contains(&name)) {
             let message = format!("the host {} is not allowed; name it with `--allow-host`", quoted(host));

@@ -10,7 +10,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params};
 use serde::de::DeserializeOwned;
 
 use super::entry::Entry;
-use super::request::RecordedRequest;
+use super::request::{RecordedRequest, RequestSnapshot};
 use super::shape::Digest;
 use super::store::{DeferredRead, LedgerStore, Retention, index_keys};
 use crate::disk;
@@ -185,8 +185,7 @@ impl LedgerStore for SqliteLedger {
         Box::new(move || read().map_err(|error| unusable(&shown_path, error)))
     }
 
-    #[cfg(feature = "cli")]
-    fn store_pending(&mut self, id: &str, request: super::RequestSnapshot) -> Result<(), Error> {
+    fn store_pending(&mut self, id: &str, request: RequestSnapshot) -> Result<(), Error> {
         self.with(|file| {
             let sql = "INSERT OR REPLACE INTO held SELECT ?1, ?2, coalesce(max(total), 0) + octet_length(?3), ?3 FROM held";
             file.execute(sql, (id, signed(request.stamp.at), serde_json::to_string(&request)?))?;
@@ -194,8 +193,7 @@ impl LedgerStore for SqliteLedger {
         })
     }
 
-    #[cfg(feature = "cli")]
-    fn take_pending(&mut self, id: &str) -> Result<Option<super::RequestSnapshot>, Error> {
+    fn take_pending(&mut self, id: &str) -> Result<Option<RequestSnapshot>, Error> {
         self.with(|file| file.query_json("DELETE FROM held WHERE id = ? RETURNING request", [id]))
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::limits::JOURNAL_ENTRIES;
 use crate::engine::sources::{Hash, Lineage};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(in crate::engine::sources) struct Invalidation {
     pub event: String,
     /// The hashes of each given field by its path, one for each way that a listening source would read the field.
@@ -17,7 +17,7 @@ pub(in crate::engine::sources) struct Invalidation {
 }
 
 /// The point in the journal just after its first `count` invalidations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(in crate::engine::sources) struct JournalPosition {
     pub epoch: u64,
     pub count: u64,
@@ -37,7 +37,7 @@ impl JournalPosition {
 }
 
 /// A record of which invalidations apply to a value, and of the journal's position when its fetch began.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(in crate::engine::sources) struct InvalidationToken {
     events: Vec<String>,
     /// The hash of each argument field by its path, for matching with invalidations.

@@ -51,7 +51,7 @@ impl DriverCall {
         let joined = self.sources.file_reads.run(hash_of(read)?, reading).await;
         let bytes = joined.map_err(std::io::Error::other).flatten();
         let origin = quoted(&written);
-        self.decode(bytes.map_err(|error| unreadable(&origin, disk::describe_error(&error)))?, &origin)
+        self.read_text(disk::text(bytes).map_err(|cause| unreadable(&origin, cause))?, &origin)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::compiler::suite::Test;
 use crate::engine::Engine;
 use crate::plan::{FetchPolicy, Plan};
 use crate::runtime::assembly::Assembly;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::suggest;
 use crate::tooling::cli::start_runtime;
 
@@ -64,6 +64,6 @@ impl OfflineEngine {
         let names = suggest::list(&forgotten);
         let message =
             format!("no value for the {noun} {names}; put {them} in the data, or use `set` or `unavailable`");
-        Err(Error::new(ErrorKind::Data, message))
+        Err(Error::data(message))
     }
 }

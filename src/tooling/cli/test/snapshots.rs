@@ -42,7 +42,7 @@ pub(super) fn text(assembly: &Assembly) -> String {
 pub(super) fn read(file: &Path) -> Result<Option<String>, String> {
     let text = match refuse_links(file).and_then(|()| disk::read(file, PLAN_BYTES)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8),
+        read => disk::text(read),
     };
     text.map(|text| Some(text.replace("\r\n", "\n"))).map_err(|cause| error_message("read", file, &cause))
 }

@@ -17,8 +17,7 @@ use crate::compiler::diagnostic::Severity;
 use crate::compiler::suite::Test;
 use crate::engine::{Engine, PlanOrigin, content_hash};
 use crate::plan::Plan;
-use crate::runtime::error::Error;
-use crate::runtime::error::ErrorKind;
+use crate::runtime::error::{Error, ErrorKind};
 
 #[derive(Default)]
 pub(super) struct ProjectCache(Mutex<Option<Arc<ProjectSnapshot>>>);
