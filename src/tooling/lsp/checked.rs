@@ -23,7 +23,7 @@ pub(super) struct CheckedProject {
 }
 
 /// A byte range in a file. Unlike a `Span`, it is the same in every project that reads the file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct FileRange {
     pub path: PathBuf,
     pub start: usize,

@@ -81,7 +81,7 @@ impl OpenDocuments {
     }
 
     /// Finds an open document by its URI or else by its path, since editors differ in what they percent-encode.
-    pub fn find(&self, uri: &Uri) -> Option<&OpenDocument> {
+    fn find(&self, uri: &Uri) -> Option<&OpenDocument> {
         self.open.values().find(|open| open.uri == *uri).or_else(|| self.get(&real_path(&uri::to_path(uri)?)))
     }
 

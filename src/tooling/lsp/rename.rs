@@ -18,12 +18,6 @@ use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::plan::{Driver, Node, Plan, json_schema};
 use crate::runtime::suggest::quoted;
 
-pub(super) struct RenameResult {
-    pub edit: WorkspaceEdit,
-    /// A message about changes that are needed outside the project.
-    pub notice: Option<String>,
-}
-
 pub(super) fn prepare(
     workspace: &mut Workspace,
     path: &Path,
@@ -33,12 +27,13 @@ pub(super) fn prepare(
     Ok(PrepareRenamePlaceholder { range: name.range, placeholder: name.text })
 }
 
+/// Returns the edit, and a notice if changes are needed outside the project too.
 pub(super) fn rename(
     workspace: &mut Workspace,
     path: &Path,
     offset: usize,
     new: &str,
-) -> Result<RenameResult, String> {
+) -> Result<(WorkspaceEdit, Option<String>), String> {
     let name = find_renameable(workspace, path, offset)?;
     if to_kdl_string(new) != new || new.contains(['<', '>', '?']) {
         let help = "start with a letter, use letters, digits and `_`, and avoid KDL's keywords";
@@ -55,7 +50,7 @@ pub(super) fn rename(
     }
     let notice = (new != name.text && is_known_to_hosts(&name))
         .then(|| format!("a host or stored data that says `{}` must now say `{new}`", name.text));
-    Ok(RenameResult { edit: WorkspaceEdit { changes: Some(changes), ..WorkspaceEdit::default() }, notice })
+    Ok((WorkspaceEdit { changes: Some(changes), ..WorkspaceEdit::default() }, notice))
 }
 
 fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Result<NameOccurrences, String> {
@@ -65,7 +60,8 @@ fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Res
         return refuse(&format!("an error may hide some of its uses; first fix: {}", problem.message));
     }
     for checked in &name.projects {
-        for DeclaredNode { element, .. } in declarations(&name, checked) {
+        let declarations = declarations(&name, checked);
+        for DeclaredNode { element, .. } in &declarations {
             match element.kind {
                 ElementKind::Tool => return refuse("the model is told a tool's name"),
                 ElementKind::Field => {
@@ -76,7 +72,7 @@ fn find_renameable(workspace: &mut Workspace, path: &Path, offset: usize) -> Res
         }
         let mut accepted = checked.nodes().flat_map(|node| node.element.texts(&ACCEPT));
         if accepted.any(|block| name.ranges.contains(&checked.file_range(block.inner())))
-            || has_stored_param(&name, checked)
+            || declarations.iter().any(|declared| is_stored_param(declared, &checked.analysis.plan))
         {
             return refuse("stored histories hold this name");
         }
@@ -95,19 +91,15 @@ fn declarations<'a>(name: &NameOccurrences, checked: &'a CheckedProject) -> Vec<
     own.filter_map(|span| all.get(&span).copied()).collect()
 }
 
-fn has_stored_param(name: &NameOccurrences, checked: &CheckedProject) -> bool {
-    let is_stored = |block: &str| {
-        checked.analysis.plan.nodes.iter().any(|node| match node {
-            Node::History(history) => {
-                history.accepts.get(block).is_some_and(|accepted| accepted.node.is_some())
-            }
-            _ => false,
-        })
+fn is_stored_param(declared: &DeclaredNode<'_>, plan: &Plan) -> bool {
+    let Some(block) = declared.parent.filter(|_| declared.element.kind == ElementKind::Param) else {
+        return false;
     };
-    let params = declarations(name, checked)
-        .into_iter()
-        .filter(|declared| declared.element.kind == ElementKind::Param);
-    params.filter_map(|param| param.parent).any(|block| is_stored(block.name().as_str()))
+    let mut accepted = plan.nodes.iter().filter_map(|node| match node {
+        Node::History(history) => history.accepts.get(block.name().as_str()),
+        _ => None,
+    });
+    accepted.any(|block| block.node.is_some())
 }
 
 /// Whether a host supplies or calls something by this name, or receives an argument with this name.

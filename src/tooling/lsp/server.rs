@@ -140,12 +140,12 @@ impl LanguageServer {
             "textDocument/rename" => {
                 let (source, offset) = self.cursor(&params)?;
                 let new = parse::<lsp::RenameParams>(params)?.new_name;
-                let renamed =
+                let (edit, notice) =
                     rename::rename(&mut self.workspace, &source.path, offset, &new).map_err(failed)?;
-                if let Some(notice) = renamed.notice {
+                if let Some(notice) = notice {
                     show_message(lsp::MessageType::Info, notice);
                 }
-                to_json(renamed.edit)
+                to_json(edit)
             }
             _ => Err((ErrorCode::MethodNotFound, format!("unknown method {}", quoted(method)))),
         }

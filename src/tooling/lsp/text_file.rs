@@ -16,7 +16,7 @@ pub(super) enum PositionEncoding {
 }
 
 impl PositionEncoding {
-    pub fn width(self, c: char) -> usize {
+    fn width(self, c: char) -> usize {
         match self {
             PositionEncoding::Utf8 => c.len_utf8(),
             PositionEncoding::Utf16 => c.len_utf16(),
@@ -77,7 +77,7 @@ impl TextFile {
         self.text.get(range).unwrap_or_default()
     }
 
-    pub fn position(&self, offset: usize) -> Position {
+    fn position(&self, offset: usize) -> Position {
         let LineIndex { starts, wide } = self.lines();
         let offset = self.text.floor_char_boundary(offset);
         let columns_to = |offset: usize| {

@@ -30,13 +30,13 @@ pub(super) struct Forgery {
     pub end: String,
 }
 
-/// The delimiters to forge, and those that the project has switched off with `unprotect`.
-pub(super) fn delimiters(plan: &Plan) -> (Vec<Delimiter>, Vec<String>) {
+/// The delimiters to forge, without those that the project has switched off with `unprotect`.
+pub(super) fn delimiters(plan: &Plan) -> Vec<Delimiter> {
     // The frames are read too, so that one which the plan fails to protect is still attacked.
-    let keys: Vec<_> = plan.delimiters.keys.iter().cloned().chain(frame_keys(plan)).collect();
+    let keys = plan.delimiters.keys.iter().cloned().chain(frame_keys(plan));
     let has_headers =
         plan.delimiters.any_label || frame_keys(plan).any(|key| matches!(key, ProtectedKey::Label(_)));
-    let own = keys.into_iter().flat_map(|key| match key {
+    let own = keys.flat_map(|key| match key {
         ProtectedKey::Tag(name) => {
             [false, true].map(|closes| Delimiter::Tag { name: name.clone(), closes }).to_vec()
         }
@@ -47,10 +47,9 @@ pub(super) fn delimiters(plan: &Plan) -> (Vec<Delimiter>, Vec<String>) {
         .chain(built_in_samples().map(Delimiter::BuiltIn))
         .chain(has_headers.then_some(Delimiter::Lone))
         .collect();
-    let unprotected = &plan.delimiters.unprotected;
-    let stems: BTreeSet<_> = unprotected.iter().map(|text| stem(text)).collect();
+    let stems: BTreeSet<_> = plan.delimiters.unprotected.iter().map(|text| stem(text)).collect();
     let is_on = |delimiter: &Delimiter| !stems.contains(&stem(&delimiter.to_string()));
-    (all.into_iter().filter(is_on).collect(), unprotected.iter().cloned().collect())
+    all.into_iter().filter(is_on).collect()
 }
 
 /// The part of a delimiter that identifies it to `unprotect`, which takes an opening or closing form, with or without

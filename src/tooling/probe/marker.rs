@@ -33,6 +33,12 @@ pub(super) fn tagging_rule(tag: usize) -> EscapeStep {
     EscapeStep::Replace { from: SEAL.into(), to: [SEAL].into_iter().chain(encode(FIRST_TAG, tag)).collect() }
 }
 
+/// The tag that a [`tagging_rule`] adds.
+pub(super) fn tag_of(rule: &EscapeStep) -> Option<usize> {
+    let EscapeStep::Replace { to, .. } = rule else { return None };
+    decode(FIRST_TAG, to.chars().next_back()?)
+}
+
 pub(super) fn find(text: &str) -> impl Iterator<Item = FoundMarker<'_>> {
     text.match_indices(SEAL).filter_map(|(at, seal)| {
         let mut before = text.get(..at)?.chars();

@@ -38,20 +38,21 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// Probes every prompt of a project or a built plan. No driver runs.
 pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
-    let plan = Engine::load(path)?.program().plan.clone();
-    let (marked, tags) = sites::mark(plan.clone());
+    let mut plan = Engine::load(path)?.program().plan.clone();
+    sites::mark(&mut plan);
     let folder = PlanOrigin::Path(path.to_owned()).folder().join(".");
-    let engine = Engine::offline(marked, &folder, |_| "a probe runs no driver")?;
-    let (delimiters, unprotected) = forgery::delimiters(&plan);
+    let engine = Engine::offline(plan.clone(), &folder, |_| "a probe runs no driver")?;
+    let delimiters = forgery::delimiters(&plan);
     let literals = PlanLiterals::new(&plan);
     let prompts = parallel_map(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
-        let (sites, histories) = sites::of(&plan, prompt, &tags);
+        let (sites, histories) = sites::of(&plan, prompt);
         let given = given(&plan, prompt);
         let generator = DataGenerator { plan: &plan, literals: &literals, given, histories };
         let findings = ProbeFindings::default();
         PromptProbe { engine: &engine, name, generator, sites, findings }.run(&delimiters)
     });
-    Ok(ProbeReport::new(prompts, unprotected))
+    let verdict = prompts.iter().map(|prompt| prompt.verdict).max().unwrap_or(Verdict::Held);
+    Ok(ProbeReport { verdict, prompts, unprotected: plan.delimiters.unprotected })
 }
 
 /// Maps `items` in their order, on as many threads as there are cores.
@@ -87,7 +88,7 @@ struct PromptProbe<'a> {
     engine: &'a Engine,
     name: &'a str,
     generator: DataGenerator<'a>,
-    sites: Vec<PrintSite>,
+    sites: Vec<PrintSite<'a>>,
     findings: ProbeFindings,
 }
 
@@ -109,7 +110,7 @@ struct ProbeFindings {
 
 impl ProbeFindings {
     /// The prints of text below `operator` that no marker has come out of.
-    fn unreached<'s>(&self, sites: &'s [PrintSite]) -> impl Iterator<Item = &'s PrintSite> {
+    fn unreached<'s>(&self, sites: &'s [PrintSite<'s>]) -> impl Iterator<Item = &'s PrintSite<'s>> {
         let reached: BTreeSet<_> = self.reached.iter().filter_map(|(_, site)| *site).collect();
         let missed = sites.iter().enumerate().filter(move |(index, _)| !reached.contains(index));
         missed.map(|(_, site)| site).filter(|site| site.is_below_operator())
@@ -195,7 +196,7 @@ impl PromptProbe<'_> {
     fn route(&self, found: &marker::FoundMarker<'_>) -> Option<Route> {
         let leaf = self.findings.leaves.get_index(found.leaf)?;
         let site = self.sites.iter().enumerate().find(|(_, site)| match found.tag {
-            Some(tag) => site.tag == tag,
+            Some(tag) => site.tag == Some(tag),
             None => site.skips_rules && site.escape_policy.origins.contains(&leaf.root),
         });
         let is_lowered = site.is_some_and(|(_, site)| site.is_below_operator());

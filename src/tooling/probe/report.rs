@@ -16,7 +16,7 @@ pub(crate) struct ProbeReport {
     pub verdict: Verdict,
     pub prompts: Vec<PromptReport>,
     /// The keys that the project switches off, which were not forged.
-    pub unprotected: Vec<String>,
+    pub unprotected: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,7 +43,7 @@ pub(crate) struct PromptReport {
     pub errors: Vec<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub(crate) struct ReportedPrint {
     pub place: String,
     pub expression: String,
@@ -63,26 +63,19 @@ pub(crate) struct Breach {
     pub example: String,
 }
 
-impl ProbeReport {
-    pub(super) fn new(prompts: Vec<PromptReport>, unprotected: Vec<String>) -> ProbeReport {
-        let verdict = prompts.iter().map(|prompt| prompt.verdict).max().unwrap_or(Verdict::Held);
-        ProbeReport { verdict, prompts, unprotected }
-    }
-}
-
 impl ReportedPrint {
-    fn of(site: Option<&PrintSite>) -> Self {
+    fn of(site: Option<&PrintSite<'_>>) -> Self {
         let unknown = || Self { place: "an unknown place".into(), expression: "?".into(), waiver: None };
         site.map_or_else(unknown, |site| Self {
             place: site.places.join(" or "),
-            expression: site.expression.clone(),
+            expression: site.expression.into(),
             waiver: site.escape_policy.waiver.clone(),
         })
     }
 }
 
 impl PromptReport {
-    pub(super) fn new(name: &str, sites: &[PrintSite], found: ProbeFindings, renders: bool) -> Self {
+    pub(super) fn new(name: &str, sites: &[PrintSite<'_>], found: ProbeFindings, renders: bool) -> Self {
         let path = |leaf| found.leaves.get_index(leaf).map(|leaf| leaf.path.clone()).unwrap_or_default();
         let unreached: Vec<_> = found.unreached(sites).map(Some).map(ReportedPrint::of).collect();
         let breaches = found.forged.into_iter().map(|((leaf, site), forged)| Breach {

@@ -12,6 +12,7 @@ use crate::engine::PlanOrigin;
 use crate::plan::{Node, NodeId, Plan};
 use crate::runtime::error::{Error, ErrorKind};
 
+#[derive(Default)]
 pub(crate) struct ReportSubject {
     pub plan: Plan,
     /// The files and folders that were read.
@@ -39,12 +40,7 @@ impl ReportSubject {
                 format!("`{}` is damaged: a node has two places; build it again", disk::display_path(path));
             return Err(Error::new(ErrorKind::Plan, message));
         }
-        Ok(ReportSubject {
-            plan,
-            consulted: loaded.consulted,
-            declarations: Declarations::default(),
-            debug_info: DebugInfo::default(),
-        })
+        Ok(Self { plan, consulted: loaded.consulted, ..Self::default() })
     }
 
     /// The child of `parent` that declares `node`, which is a message or a history.

@@ -71,12 +71,8 @@ impl<'s, 'a> LineWriter<'s, 'a> {
         let Some(id) = id else { return };
         let written = written.filter(|text| !has_include(text));
         let text = written.map_or_else(|| self.scope.text(id, self.notation), str::to_owned);
-        self.lines.push(key.to_owned());
-        self.indent(lines_of(if is_trimmed { text.trim_end().trim_start_matches('\n') } else { &text }));
-    }
-
-    fn indent(&mut self, lines: impl IntoIterator<Item = String>) {
-        self.lines.extend(lines.into_iter().map(indented));
+        let text = if is_trimmed { text.trim_end().trim_start_matches('\n') } else { &text };
+        self.lines.extend(titled(key, text.split('\n')));
     }
 
     fn section(&mut self, section: &Section, written: Option<&str>) {
@@ -196,12 +192,10 @@ impl<'s, 'a> LineWriter<'s, 'a> {
     }
 }
 
-fn indented(line: String) -> String {
-    if line.is_empty() { line } else { format!("    {line}") }
-}
-
-fn lines_of(text: &str) -> impl Iterator<Item = String> {
-    text.split('\n').map(str::to_owned)
+/// `title`, with `lines` indented below it.
+fn titled<'l>(title: &str, lines: impl Iterator<Item = &'l str>) -> Vec<String> {
+    let indented = lines.map(|line| if line.is_empty() { String::new() } else { format!("    {line}") });
+    [title.to_owned()].into_iter().chain(indented).collect()
 }
 
 fn lifetime(lifetime: Lifetime, endless: &str) -> String {
@@ -264,9 +258,7 @@ pub(super) fn part(part: &PromptPart<'_>, style: RenderStyle<'_>) -> Vec<String>
         out.lines.extend(contents(&part.parts, style));
     }
     let Some(title) = title else { return out.lines };
-    let inside = std::mem::replace(&mut out.lines, vec![title]);
-    out.indent(inside);
-    out.lines
+    titled(&title, out.lines.iter().map(String::as_str))
 }
 
 fn prints(part: &PromptPart<'_>) -> BTreeSet<String> {
@@ -358,7 +350,7 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
     out.put("params", BTreeSet::from_iter(parameters));
     out.put("header", headers.iter().map(|(name, value)| format!("{name} {value}")));
     out.setting("stale-thinking", stale_thinking);
-    out.put("price", (*price != Default::default()).then(|| serde_json::json!(price)));
+    out.setting("price", price);
     out.put("cache-minimum", cache_minimum);
     out.lines
 }
@@ -366,5 +358,5 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
 /// The lines of a const or a default. A string is usually prose and keeps its lines; any other value is JSON.
 pub(super) fn value(key: &str, value: &Json) -> Vec<String> {
     let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
-    [key.to_owned()].into_iter().chain(lines_of(&text).map(indented)).collect()
+    titled(key, text.split('\n'))
 }

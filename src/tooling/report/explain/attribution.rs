@@ -10,7 +10,7 @@ use super::stretches::slice;
 use super::{OwnerKind, Passage, RequestPlace, Stretch, TextOrigin, TextOwner};
 use crate::compiler::diagnostic::Location;
 use crate::plan::{Level, NodeId, Piece, PrintForm, TemplateId};
-use crate::runtime::assemble::origins::{self, DetachedOwner, DetachedText, MessageSpan, SpanExtent};
+use crate::runtime::assemble::origins::{DetachedOwner, DetachedText, MessageSpan, SpanExtent, SpanOrigin};
 use crate::runtime::guard::ProvenanceNote;
 use crate::runtime::template::Value;
 
@@ -110,18 +110,16 @@ impl<'a> Attributor<'a> {
 
     fn of_span(&mut self, span: &MessageSpan, passage: &Passage) -> TextOrigin {
         let owner = match &span.origin {
-            origins::SpanOrigin::Body(node)
-            | origins::SpanOrigin::Frame(node)
-            | origins::SpanOrigin::History { node, .. } => {
-                let is_frame = span.origin == origins::SpanOrigin::Frame(*node);
+            SpanOrigin::Body(node) | SpanOrigin::Frame(node) | SpanOrigin::History { node, .. } => {
+                let is_frame = span.origin == SpanOrigin::Frame(*node);
                 return TextOrigin { level: span.level, is_frame, ..self.of_node(*node) };
             }
-            origins::SpanOrigin::Separator => None,
-            origins::SpanOrigin::Attachment => {
+            SpanOrigin::Separator => None,
+            SpanOrigin::Attachment => {
                 Some(TextOwner::new(OwnerKind::Attachment, passage.label.as_deref().unwrap_or_default()))
             }
-            origins::SpanOrigin::Earlier => Some(TextOwner::new(OwnerKind::Conversation, "earlier text")),
-            origins::SpanOrigin::Update(_) => Some(TextOwner::new(OwnerKind::Conversation, "updates")),
+            SpanOrigin::Earlier => Some(TextOwner::new(OwnerKind::Conversation, "earlier text")),
+            SpanOrigin::Update(_) => Some(TextOwner::new(OwnerKind::Conversation, "updates")),
         };
         TextOrigin { owner, level: span.level, ..TextOrigin::default() }
     }

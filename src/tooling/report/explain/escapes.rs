@@ -14,7 +14,6 @@ const RESYNC_WINDOW: usize = 48;
 const RESYNC_BYTES: usize = 3;
 
 /// One escape: the original text, and the range of its replacement in the text that is sent.
-#[derive(Debug, PartialEq)]
 pub(super) struct FoundEscape<'r> {
     pub was: &'r str,
     pub range: Range<usize>,

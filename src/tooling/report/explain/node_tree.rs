@@ -8,7 +8,7 @@ use super::{OwnerKind, TextOwner};
 use crate::compiler::check::DebugInfo;
 use crate::engine::trace::AssemblyTrace;
 use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::tooling::report::walk::{self, VisitedNode};
 
 pub(super) struct NodeTree<'a> {
@@ -23,9 +23,7 @@ pub(super) struct NodeTree<'a> {
 
 impl<'a> NodeTree<'a> {
     pub fn new(trace: &'a AssemblyTrace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
-        let prompt = trace.program.plan.prompts.get(&trace.prompt);
-        let prompt =
-            prompt.ok_or_else(|| Error::new(ErrorKind::Plan, "the plan lacks the assembly's prompt"))?;
+        let prompt = trace.program.prompt(&trace.prompt)?;
         let mut parents = IndexMap::new();
         let mut users = HashMap::new();
         for VisitedNode { id, parent, node } in walk::nodes(&trace.program.plan, prompt) {

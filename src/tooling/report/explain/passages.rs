@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 /// The tool or message part that a passage belongs to. Indices count from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 pub(crate) enum RequestPlace {
     Tool { tool: usize },
@@ -37,7 +37,7 @@ pub(crate) struct Passage {
     pub(super) rest: Vec<Map<String, Json>>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct PassageForm {
     pub is_json: bool,
     pub is_result: bool,

@@ -70,7 +70,9 @@ impl<'a> StatusReasons<'a> {
             StatusReason::When(when) => format!("`{}` does not hold", expression(when)),
             StatusReason::NoItems => format!("`{}` has no item", expression(section.each.as_ref()?.items)),
             StatusReason::Fallback => "it is a fallback that was not needed".to_owned(),
-            StatusReason::Omitted => format!("it reads {}, which failed", list(&self.omitted(section))),
+            StatusReason::Omitted => {
+                format!("it reads {}, which failed", list(&self.omitted(self.tree.node(id)?)))
+            }
             StatusReason::Size => {
                 let setting = |limit: &Limit| format!("`max-{}={}`", limit.unit.name(), limit.most);
                 format!("it is over {}", section.limits.iter().map(setting).collect::<Vec<_>>().join(" or "))
@@ -93,13 +95,11 @@ impl<'a> StatusReasons<'a> {
     }
 
     /// The omitted sources that a section names. If it names none it may read one through a param, so all are listed.
-    fn omitted(&self, section: &Section) -> Vec<&'a str> {
+    fn omitted(&self, node: &Node) -> Vec<&'a str> {
         let trace = self.tree.trace;
         let mut names: Vec<_> = trace.values.omitted().collect();
-        let params = section.params.iter().map(|(_, value)| *value);
-        let templates = section.templates().chain(section.conditions()).chain(params);
-        let reads: Vec<_> =
-            templates.filter_map(|id| trace.program.template(id).ok()).flat_map(|own| &own.reads).collect();
+        let templates = node.templates().into_iter().filter_map(|id| trace.program.template(id).ok());
+        let reads: Vec<_> = templates.flat_map(|own| &own.reads).collect();
         let is_read = |name: &&str| reads.iter().any(|read| read == name);
         if names.iter().any(is_read) {
             names.retain(is_read);

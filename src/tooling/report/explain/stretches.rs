@@ -11,7 +11,7 @@ use super::attribution::Attributor;
 use super::node_tree::NodeTree;
 use super::{Passage, RequestPlace};
 use crate::plan::{EscapePolicy, Level, NodeId, serde_name};
-use crate::runtime::assemble::origins::{self, MessageSpan};
+use crate::runtime::assemble::origins::{MessageSpan, SpanOrigin};
 use crate::runtime::suggest::quoted;
 
 /// A request's text, with the origin of each byte.
@@ -25,7 +25,6 @@ pub(crate) struct AttributedText {
     pub replayed: HashMap<usize, String>,
 }
 
-#[derive(Clone)]
 pub(crate) struct Stretch {
     pub range: Range<usize>,
     /// An index into `origins`.
@@ -56,13 +55,13 @@ pub(crate) struct TextOrigin {
     pub(super) is_frame: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct TextOwner {
     pub kind: OwnerKind,
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum OwnerKind {
     Block,
@@ -129,7 +128,7 @@ impl AttributedText {
             let own;
             (own, spans) = spans.split_at(spans.partition_point(|span| span.message <= message));
             let own = own.split_at(own.partition_point(|span| span.message < message)).1;
-            if let [span @ MessageSpan { origin: origins::SpanOrigin::History { node, index }, .. }] = own {
+            if let [span @ MessageSpan { origin: SpanOrigin::History { node, index }, .. }] = own {
                 let path = tree.owner(*node).map(|owner| format!("{}[{index}]", owner.name));
                 replayed.extend(path.map(|path| (message, path)));
                 lists.append(&mut attributor.history(group, *node, *index, span.level));

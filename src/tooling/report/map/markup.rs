@@ -65,6 +65,9 @@ pub(super) fn lines(lines: impl IntoIterator<Item = String>) -> String {
 /// Formats a table without the columns that are empty in every row.
 pub(super) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
+    if rows.is_empty() {
+        return String::new();
+    }
     let is_filled =
         |column: usize| rows.iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty()));
     let kept: Vec<_> = (0..N).filter(|column| is_filled(*column)).collect();
@@ -73,11 +76,7 @@ pub(super) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Ite
         cells.fold("|".to_owned(), |line, cell| format!("{line} {} |", cell.replace('|', "\\|")))
     };
     let top = [line(&head.map(str::to_owned)), "|---".repeat(kept.len()) + "|"];
-    if rows.is_empty() {
-        String::new()
-    } else {
-        top.into_iter().chain(rows.iter().map(|row| line(row))).collect::<Vec<_>>().join("\n")
-    }
+    top.into_iter().chain(rows.iter().map(|row| line(row))).collect::<Vec<_>>().join("\n")
 }
 
 /// The anchor that GitHub gives a heading, before it numbers duplicates.

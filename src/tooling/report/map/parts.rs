@@ -1,7 +1,5 @@
 //! The parts of one prompt, in order.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::values::{self, MappedRead, RefreshGroup};
@@ -167,10 +165,10 @@ fn section_notes(part: &PromptPart<'_>, section: &Section) -> Vec<String> {
 }
 
 fn history_notes(history: &History) -> Vec<String> {
-    let rendered: BTreeSet<_> =
+    let rendered: Vec<_> =
         history.accepts.iter().filter(|(_, block)| block.node.is_none()).map(|(name, _)| name).collect();
-    let replays = (!rendered.is_empty())
-        .then(|| format!("replays the stored text of {}", suggest::list(&Vec::from_iter(rendered))));
+    let replays =
+        (!rendered.is_empty()).then(|| format!("replays the stored text of {}", suggest::list(&rendered)));
     history.priority.map(priority).into_iter().chain(replays).collect()
 }
 

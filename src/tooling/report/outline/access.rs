@@ -11,7 +11,7 @@ use crate::plan::{
     Counter, Driver, Expression, Http, Model, Piece, Plan, Source, Statement, Template, TemplateId,
 };
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(in crate::tooling::report) struct OutsideAccess {
     pub kind: AccessKind,
     /// The target's template, followed by the consts and defaults that fill it in.

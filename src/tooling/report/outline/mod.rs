@@ -94,13 +94,8 @@ impl<'a> PromptOutline<'a> {
             frame: None,
             is_stored: false,
         };
-        let parts = PromptPart::list(
-            subject,
-            &prompt.items,
-            subject.declaration(ElementKind::Prompt, name),
-            &context,
-        );
-        PromptOutline { name, prompt, parts }
+        let element = subject.declaration(ElementKind::Prompt, name);
+        PromptOutline { name, prompt, parts: PromptPart::list(subject, &prompt.items, element, &context) }
     }
 
     /// Every part, in pre-order.

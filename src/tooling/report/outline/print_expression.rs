@@ -52,7 +52,7 @@ impl TemplatePrinter<'_, '_> {
         items.iter().map(|item| self.expression(item)).collect::<Vec<_>>().join(", ")
     }
 
-    fn infix(&self, left: &Expression, symbol: &str, right: &Expression) -> Printed {
+    fn infix(&self, symbol: &str, [left, right]: [&Expression; 2]) -> Printed {
         (format!("{} {symbol} {}", self.operand(left), self.operand(right)), Precedence::Operator)
     }
 
@@ -82,14 +82,9 @@ impl TemplatePrinter<'_, '_> {
             Expression::Negate(operand) => {
                 return (format!("-{}", self.at_least(Precedence::Atom, operand)), Precedence::Operator);
             }
-            Expression::And(pair) | Expression::Or(pair) | Expression::Binary(_, pair) => {
-                let [left, right] = &**pair;
-                return match expression {
-                    Expression::Binary(operator, _) => self.infix(left, &serde_name(operator), right),
-                    Expression::And(_) => self.infix(left, "and", right),
-                    _ => self.infix(left, "or", right),
-                };
-            }
+            Expression::And(pair) => return self.infix("and", pair.each_ref()),
+            Expression::Or(pair) => return self.infix("or", pair.each_ref()),
+            Expression::Binary(operator, pair) => return self.infix(&serde_name(operator), pair.each_ref()),
             Expression::Conditional(parts) => {
                 let [condition, then, otherwise] = parts.each_ref().map(|part| self.operand(part));
                 return (format!("{then} if {condition} else {otherwise}"), Precedence::Operator);
@@ -120,11 +115,13 @@ impl TemplatePrinter<'_, '_> {
                 let colon = if step.is_empty() { "" } else { ":" };
                 atom(format!("{}[{start}:{stop}{colon}{step}]", self.at_least(Precedence::Atom, subject)))
             }
-            (Builtin::TimeAdd, [a, b, inverse]) => self.infix(a, if is_true(inverse) { "-" } else { "+" }, b),
-            (Builtin::TimeScale, [a, b, inverse]) => {
-                self.infix(a, if is_true(inverse) { "/" } else { "*" }, b)
+            (Builtin::TimeAdd, [a, b, inverse]) => {
+                self.infix(if is_true(inverse) { "-" } else { "+" }, [a, b])
             }
-            (_, [a, b]) if let Some(symbol) = operator_symbol(builtin) => self.infix(a, symbol, b),
+            (Builtin::TimeScale, [a, b, inverse]) => {
+                self.infix(if is_true(inverse) { "/" } else { "*" }, [a, b])
+            }
+            (_, [a, b]) if let Some(symbol) = operator_symbol(builtin) => self.infix(symbol, [a, b]),
             (_, [subject, args @ ..]) if let Some(signature) = signature(builtin) => {
                 let is_test = TESTS.iter().any(|test| test.builtin == builtin);
                 let (link, precedence) =

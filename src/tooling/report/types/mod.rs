@@ -43,7 +43,6 @@ struct RecordType<'a> {
     is_received: bool,
 }
 
-/// The data of one prompt.
 struct PromptData<'a> {
     name: &'a str,
     about: Option<&'a str>,

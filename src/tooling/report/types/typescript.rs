@@ -1,6 +1,7 @@
 //! The contract as a TypeScript module of types alone.
 
 use super::Direction::{FromHost, ToHost};
+use super::names::NameRole::{Args, Data, Declared, Received, Source};
 use super::names::{NameRole, TypeNames, is_identifier};
 use super::{Direction, HostContract, HostFunction, NOTICE, PromptData, SOURCES_DOC, TypedField, literal};
 use crate::plan::{TOOLS, Type};
@@ -26,22 +27,14 @@ export type HostTool = { name: string; description: string; schema: object };";
 
 pub(crate) fn typescript(subject: &ReportSubject) -> String {
     let contract = HostContract::of(subject);
-    let names = TypeNames::new(
-        &contract,
-        &[KEYWORDS, FIXED],
-        &[NameRole::Data, NameRole::Source, NameRole::Args, NameRole::Received],
-    );
+    let names = TypeNames::new(&contract, &[KEYWORDS, FIXED], &[Data, Source, Args, Received]);
     let mut module = TypeScriptModule { names, has_media: false, has_map: false, definitions: Vec::new() };
     for declared in &contract.enums {
         let variants: Vec<_> = declared.variants.iter().map(|variant| literal(variant)).collect();
-        module.define(
-            &module.names.of(NameRole::Declared, declared.name),
-            declared.about,
-            &variants.join(" | "),
-        );
+        module.define(&module.names.of(Declared, declared.name), declared.about, &variants.join(" | "));
     }
     for record in &contract.records {
-        for (role, direction) in [(NameRole::Declared, FromHost), (NameRole::Received, ToHost)] {
+        for (role, direction) in [(Declared, FromHost), (Received, ToHost)] {
             let Some(name) = module.names.get(role, record.name) else { continue };
             // A record may have more fields than it declares, so an empty record is any object.
             let members = module.members(&record.fields, direction);
@@ -52,9 +45,9 @@ pub(crate) fn typescript(subject: &ReportSubject) -> String {
     contract.prompts.iter().for_each(|data| module.data(data));
     contract.functions.iter().for_each(|function| module.function(function));
     let prompts = contract.prompts.iter().map(|data| data.name);
-    module.index("Prompts", "The data of each prompt.", NameRole::Data, prompts);
+    module.index("Prompts", "The data of each prompt.", Data, prompts);
     let functions = contract.functions.iter().map(|function| function.name);
-    module.index("Sources", SOURCES_DOC, NameRole::Source, functions);
+    module.index("Sources", SOURCES_DOC, Source, functions);
 
     let takes_tools = contract.prompts.iter().any(|data| data.takes_tools);
     let head = [
@@ -118,8 +111,8 @@ impl TypeScriptModule<'_> {
             }
             (Type::Optional(inner), FromHost) => &(self.type_text(inner, direction) + " | null | undefined"),
             (Type::Optional(inner), ToHost) => &(self.type_text(inner, direction) + " | null"),
-            (Type::Named(name), FromHost) => &self.names.of(NameRole::Declared, name),
-            (Type::Named(name), ToHost) => &self.names.of(NameRole::Received, name),
+            (Type::Named(name), FromHost) => &self.names.of(Declared, name),
+            (Type::Named(name), ToHost) => &self.names.of(Received, name),
         };
         text.to_owned()
     }
@@ -138,18 +131,18 @@ impl TypeScriptModule<'_> {
         if data.takes_tools {
             members += &format!("  {TOOLS}?: ReadonlyArray<HostTool> | null | undefined;\n");
         }
-        self.define(&self.names.of(NameRole::Data, data.name), data.about, &object(&members));
+        self.define(&self.names.of(Data, data.name), data.about, &object(&members));
     }
 
     fn function(&mut self, function: &HostFunction<'_>) {
-        let args = self.names.of(NameRole::Args, function.name);
+        let args = self.names.of(Args, function.name);
         let members = self.members(&function.args, ToHost);
         self.define(&args, None, &object(&members));
         let result = self.type_text(function.result, FromHost);
         let signature = format!(
             "(\n  args: {args},\n  context: {{ signal: AbortSignal }},\n) => {result} | PromiseLike<{result}>"
         );
-        self.define(&self.names.of(NameRole::Source, function.name), function.about, &signature);
+        self.define(&self.names.of(Source, function.name), function.about, &signature);
     }
 
     /// Defines a type with one member for each of `owners`.
