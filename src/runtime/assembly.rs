@@ -160,7 +160,7 @@ impl Assembly {
             }
         }
         let undeclared = Model::default();
-        let request = providers::RequestInput {
+        let input = providers::RequestInput {
             model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
             messages: &self.messages,
             tools: &tools,
@@ -168,10 +168,10 @@ impl Assembly {
             is_repeated: self.state.is_some(),
             has_stale_thinking: self.has_stale_thinking(),
         };
-        let body =
-            providers::build_body(api, &request).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
-        warnings.extend(body.warnings);
-        Ok(Request { body: body.json, headers: body.headers, warnings })
+        let request =
+            providers::build_body(api, &input).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
+        warnings.extend(request.warnings);
+        Ok(Request { warnings, ..request })
     }
 
     /// Whether signed thinking may be stale. Only a conversation state can show that its prefix is unchanged.

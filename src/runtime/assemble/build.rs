@@ -113,10 +113,7 @@ fn cut_reason(instance: &SectionInstance<'_>, fitted: &FittedPrompt<'_, '_>) -> 
 }
 
 fn check_no_open_call(before: &[Message], role: Speaker) -> Result<(), Error> {
-    let follows_call = before
-        .last()
-        .is_some_and(|last| last.has_tool_call() || last.has_tool_result() || last.role == Role::Assistant);
-    if follows_call && providers::ends_with_open_call(before) {
+    if providers::ends_with_open_call(before) {
         return Err(Error::data(format!(
             "the history ends with a tool call that has no result, so a `{}` message cannot follow it",
             Role::from(role).name()
@@ -164,9 +161,7 @@ fn durable_message(role: Speaker, pieces: &[LayoutPiece<'_, '_>]) -> Message {
                 let name = instance.frozen.and_then(|frozen| frozen.first_block.as_ref());
                 let name = name.unwrap_or(&instance.section.name).clone();
                 let text = std::mem::take(&mut pending);
-                let mut part = Part::new(PartKind::Rendered { name, text });
-                part.native.form = std::mem::take(&mut form);
-                parts.push(part);
+                parts.push(Part::new(PartKind::Rendered { name, text }).with_form(std::mem::take(&mut form)));
             }
             LayoutPiece::Media(media, _) => parts.push(Part::new(PartKind::Media((*media).clone()))),
             LayoutPiece::Close => break,

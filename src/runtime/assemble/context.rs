@@ -11,7 +11,6 @@ use crate::runtime::error::Error;
 use crate::runtime::limits::ASSEMBLY_STEPS;
 use crate::runtime::template::Value;
 
-/// The reason why an evaluation stopped.
 pub(super) enum EvalStop {
     /// A value is missing, and has been added to [`EvalContext::needs`].
     Missing,

@@ -14,7 +14,7 @@ use crate::runtime::guard::{TaintedText, TextEnd};
 pub(super) struct BodyFitter<'f, 'a> {
     pub job: AssemblyJob<'a>,
     pub section: &'a Section,
-    pub frame: &'f RenderedFrame<'a>,
+    pub frame: Option<&'f RenderedFrame<'a>>,
     pub end: TextEnd,
 }
 
@@ -27,7 +27,7 @@ pub(super) fn overflow_error((limit, size): (Limit, usize)) -> Error {
 impl BodyFitter<'_, '_> {
     /// The guard sees the frame too, as a value may finish a delimiter that the frame starts.
     fn frame_and_guard(&self, body: RenderedText) -> Result<RenderedText, Error> {
-        let mut whole = match self.frame.around([body.text.as_str()]) {
+        let mut whole = match self.frame.map(|frame| frame.around([body.text.as_str()])) {
             Some([open, close]) => RenderedText {
                 level: open.level.max(body.level).max(close.level),
                 text: TaintedText::concat([&open.text, &body.text, &close.text]),

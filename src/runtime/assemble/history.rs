@@ -73,17 +73,12 @@ pub(super) fn counted_bytes(message: &Message) -> usize {
     bytes
 }
 
-fn guard_message(
-    message: &mut Message,
-    guard: &Guard,
-    user_text: &EscapePolicy,
-    tool_results: &EscapePolicy,
-) -> Result<(), Error> {
+fn guard_message(message: &mut Message, rules: &ReplayRules<'_>) -> Result<(), Error> {
     let strings = message.untrusted_text_mut().into_iter().map(|(origin, text)| match origin {
-        TextOrigin::User => (user_text, text),
-        TextOrigin::ToolResult => (tool_results, text),
+        TextOrigin::User => (rules.user_text, text),
+        TextOrigin::ToolResult => (rules.tool_results, text),
     });
-    guard_strings(guard, strings.collect())
+    guard_strings(rules.guard, strings.collect())
 }
 
 impl<'a> HistoryReplay<'a> {
@@ -99,11 +94,9 @@ impl<'a> HistoryReplay<'a> {
         let prepared = (0..messages.len()).map(|_| OnceCell::new()).collect();
         let replay =
             HistoryReplay { job, node, spec, name, value, preamble, turns, prepared, spent: Cell::default() };
-        replay
-            .list()
-            .skeletons()
-            .enumerate()
-            .try_for_each(|(index, message)| replay.check(index, message))?;
+        for (index, message) in replay.list().skeletons().enumerate() {
+            replay.check(index, message)?;
+        }
         Ok(replay)
     }
 
@@ -226,11 +219,12 @@ impl<'a> HistoryReplay<'a> {
     /// Whether a message, sent under `earlier` rules, holds a delimiter that the current guard would have escaped.
     pub fn has_unescaped_delimiter(&self, index: usize, earlier: &ReplayRules<'_>) -> Result<bool, Error> {
         let Some(mut sent) = self.message(index) else { return Ok(false) };
-        guard_message(&mut sent, earlier.guard, earlier.user_text, earlier.tool_results)?;
-        let [user_text, tool_results] = [&self.spec.user_text, &self.spec.tool_results]
+        guard_message(&mut sent, earlier)?;
+        let [user_text, tool_results] = &[&self.spec.user_text, &self.spec.tool_results]
             .map(|present| EscapePolicy { rules: Vec::new(), ..present.clone() });
         let mut guarded = sent.clone();
-        guard_message(&mut guarded, &self.job.program.guard, &user_text, &tool_results)?;
+        let guard = &self.job.program.guard;
+        guard_message(&mut guarded, &ReplayRules { guard, user_text, tool_results, ..*earlier })?;
         Ok(guarded != sent)
     }
 

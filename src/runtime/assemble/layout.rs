@@ -31,7 +31,6 @@ pub(super) enum LayoutPiece<'t, 'a> {
     Status(&'t SectionInstance<'a>, BlockStatus, usize),
 }
 
-/// The producer of a piece of text.
 #[derive(Clone, Copy)]
 pub(super) enum TextProducer<'t, 'a> {
     Body(&'t SectionInstance<'a>),
@@ -236,7 +235,7 @@ impl<'a> Layout<'_, 'a> {
         let is_text = |piece: &LayoutPiece<'_, '_>| piece.text().is_some();
         let ends = own.iter().position(is_text).zip(own.iter().rposition(is_text));
         let frame =
-            instance.frame.as_ref().and_then(|frame| frame.around(own.iter().filter_map(LayoutPiece::text)));
+            instance.frame.as_ref().map(|frame| frame.around(own.iter().filter_map(LayoutPiece::text)));
         if let Some(((first, last), [open, close])) = ends.zip(frame) {
             for (at, mut edge) in [(last + 1, close), (first, open)] {
                 self.job.program.guard.neutralise(&mut edge.to_mut().text, TextEnd::Line)?;

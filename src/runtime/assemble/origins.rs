@@ -6,7 +6,6 @@ use crate::plan::{Level, NodeId, TemplateId};
 use crate::runtime::conversation::PlacedMark;
 use crate::runtime::guard::ProvenanceNote;
 
-#[derive(Clone, Debug, Default)]
 pub(crate) struct OriginMap {
     /// Spans in order, which cover every part of every message.
     pub spans: Vec<MessageSpan>,

@@ -50,10 +50,10 @@ impl<'a> Expander<'a> {
         }
         let frame = match &section.frame {
             Some(Frame::Around { open, close }) => {
-                RenderedFrame::Around(self.context.render(*open)?, self.context.render(*close)?)
+                Some(RenderedFrame::Around(self.context.render(*open)?, self.context.render(*close)?))
             }
-            Some(Frame::Fence(language)) => RenderedFrame::Fence(language),
-            None => RenderedFrame::None,
+            Some(Frame::Fence(language)) => Some(RenderedFrame::Fence(language)),
+            None => None,
         };
         let first = if body.is_some() { BlockStatus::Shown } else { BlockStatus::Shortened };
         let mut bodies: Vec<_> = body.into_iter().collect();
@@ -61,9 +61,10 @@ impl<'a> Expander<'a> {
             bodies.push(self.body(section, *shorter)?);
         }
         let may_vanish = bodies.iter().any(|body| body.text.is_empty());
-        let forms = BodyFitter { job: self.context.job, section, frame: &frame, end }.forms(bodies, first)?;
-        if section.body.is_none() && section.frame.is_some() {
-            instance.frame = Some(Box::new(frame));
+        let fitter = BodyFitter { job: self.context.job, section, frame: frame.as_ref(), end };
+        let forms = fitter.forms(bodies, first)?;
+        if section.body.is_none() {
+            instance.frame = frame.map(Box::new);
         }
         let listed = section.receipt.map(|receipt| self.context.evaluate(receipt)).transpose()?;
         let receipts = listed.iter().flat_map(|list| list.items().into_owned());

@@ -65,21 +65,19 @@ pub(super) struct SectionForm {
 
 /// A section's frame, with its templates rendered.
 pub(super) enum RenderedFrame<'a> {
-    None,
     Around(RenderedText, RenderedText),
     Fence(&'a str),
 }
 
 impl RenderedFrame<'_> {
     /// The opening and closing text for a body that is made of the given texts.
-    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> Option<[Cow<'_, RenderedText>; 2]> {
+    pub fn around<'t>(&self, body: impl IntoIterator<Item = &'t str>) -> [Cow<'_, RenderedText>; 2] {
         let fixed = |text: &str| Cow::Owned(RenderedText::trusted(text));
         match self {
-            RenderedFrame::None => None,
-            RenderedFrame::Around(open, close) => Some([open, close].map(Cow::Borrowed)),
+            RenderedFrame::Around(open, close) => [open, close].map(Cow::Borrowed),
             RenderedFrame::Fence(language) => {
                 let fence = "`".repeat(longest_backtick_run(body).max(2) + 1);
-                Some([fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))])
+                [fixed(&format!("{fence}{language}\n")), fixed(&format!("\n{fence}"))]
             }
         }
     }

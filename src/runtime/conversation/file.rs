@@ -4,28 +4,29 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Transcript;
+use crate::runtime::error::Error;
 use crate::runtime::limits::{STATE_BYTES, check_json_items, mebibytes};
 use crate::runtime::suggest::one_line;
 
 /// The newest format that this build reads, and the one that it writes.
 const FORMAT: u64 = 1;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum StateError {
-    #[error(
-        "the conversation state has format {0}, newer than the format {FORMAT} that this promptplan reads; upgrade it"
-    )]
-    Newer(u64),
-    #[error("it is not a conversation state, which is a JSON object with a `format` and a `conversation`")]
-    NotAState,
-    #[error("the conversation state is damaged: {0}")]
-    Damaged(String),
-    #[error("the conversation state is larger than the limit of {}", mebibytes(STATE_BYTES))]
-    TooLarge,
+fn not_a_state() -> Error {
+    Error::data("it is not a conversation state, which is a JSON object with a `format` and a `conversation`")
 }
 
-fn damaged(cause: impl std::fmt::Display) -> StateError {
-    StateError::Damaged(one_line(&cause.to_string()))
+fn too_new(format: u64) -> Error {
+    Error::data(format!(
+        "the conversation state has format {format}, newer than the format {FORMAT} that this promptplan reads; upgrade it"
+    ))
+}
+
+fn too_large() -> Error {
+    Error::data(format!("the conversation state is larger than the limit of {}", mebibytes(STATE_BYTES)))
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::data(format!("the conversation state is damaged: {}", one_line(&cause.to_string())))
 }
 
 /// Sorts the keys first, since some databases do not keep their order.
@@ -41,10 +42,10 @@ pub(super) fn to_json(transcript: &Transcript) -> Json {
     Json::from_iter([("format", FORMAT.into()), ("hash", hash.into()), ("conversation", content)])
 }
 
-pub(super) fn from_text(text: &str) -> Result<Transcript, StateError> {
+pub(super) fn from_text(text: &str) -> Result<Transcript, Error> {
     match crate::plan::without_bom(text).trim() {
         "" => Err(damaged("it is empty")),
-        text if text.len() > STATE_BYTES => Err(StateError::TooLarge),
+        text if text.len() > STATE_BYTES => Err(too_large()),
         text => {
             check_json_items(text.as_bytes()).map_err(damaged)?;
             from_json(serde_json::from_str(text).map_err(damaged)?)
@@ -66,21 +67,21 @@ fn restore_integers(json: &mut Json) {
     }
 }
 
-pub(super) fn from_json(mut json: Json) -> Result<Transcript, StateError> {
+pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
     restore_integers(&mut json);
-    let Json::Object(mut fields) = json else { return Err(StateError::NotAState) };
+    let Json::Object(mut fields) = json else { return Err(not_a_state()) };
     if fields.is_empty() {
         return Ok(Transcript::default());
     }
     match fields.get("format").and_then(Json::as_u64) {
         // A built plan has a `format` too.
-        _ if fields.contains_key("plan") => return Err(StateError::NotAState),
+        _ if fields.contains_key("plan") => return Err(not_a_state()),
         Some(FORMAT) => {}
-        Some(newer) if newer > FORMAT => return Err(StateError::Newer(newer)),
+        Some(newer) if newer > FORMAT => return Err(too_new(newer)),
         Some(other) => return Err(damaged(format!("there is no format {other}"))),
-        None => return Err(StateError::NotAState),
+        None => return Err(not_a_state()),
     }
-    let mut content = fields.remove("conversation").ok_or(StateError::NotAState)?;
+    let mut content = fields.remove("conversation").ok_or_else(not_a_state)?;
     if fields.get("hash").and_then(Json::as_str) != Some(&hash_of(&mut content)) {
         return Err(damaged("its content does not match its hash"));
     }

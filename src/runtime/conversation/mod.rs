@@ -23,8 +23,7 @@ pub struct ConversationState(pub(crate) Arc<Transcript>);
 impl ConversationState {
     /// Reads a stored state. Fails if the state is damaged, or newer than this release.
     pub fn from_json(text: &str) -> Result<ConversationState, Error> {
-        let transcript = file::from_text(text).map_err(|cause| Error::data(cause.to_string()))?;
-        Ok(ConversationState(Arc::new(transcript)))
+        Ok(ConversationState(Arc::new(file::from_text(text)?)))
     }
 
     /// The state as JSON, to be stored. White space and the order of keys may change in storage.
@@ -33,8 +32,7 @@ impl ConversationState {
     }
 
     pub(crate) fn from_value(json: serde_json::Value) -> Result<ConversationState, Error> {
-        let transcript = file::from_json(json).map_err(|cause| Error::data(cause.to_string()))?;
-        Ok(ConversationState(Arc::new(transcript)))
+        Ok(ConversationState(Arc::new(file::from_json(json)?)))
     }
 }
 

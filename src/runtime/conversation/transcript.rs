@@ -151,7 +151,7 @@ pub(crate) struct SentBlock {
 }
 
 /// A block with an `update` setting, as last sent.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FrozenBlock {
     /// The text sent, or nothing if the block has been withdrawn.

@@ -86,6 +86,11 @@ impl Message {
         self.content.iter().any(Part::is_tool_call)
     }
 
+    /// Whether the model's turn paused in one of the provider's own (server-side) tools.
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(self.content.last(), Some(Part { kind: PartKind::Provider(part), .. }) if !part.thinking)
+    }
+
     pub(crate) fn has_signed_thinking(&self) -> bool {
         self.content.iter().filter_map(Part::as_thinking).any(ProviderPart::is_signed)
     }

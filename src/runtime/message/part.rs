@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Json, Media, NativeDetails, ProviderPart};
+use super::{ContentForm, Json, Media, NativeDetails, ProviderPart};
 
 /// One piece of a message or of a tool result.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -98,6 +98,11 @@ impl Part {
 
     pub(crate) fn text(text: String) -> Part {
         Part::new(PartKind::Text { text })
+    }
+
+    pub(crate) fn with_form(mut self, form: ContentForm) -> Part {
+        self.native.form = form;
+        self
     }
 
     pub(crate) fn accepts_cache_mark(&self) -> bool {

@@ -12,7 +12,6 @@ pub(crate) enum TextOrigin {
 }
 
 /// Content that uses tokens of the model's context.
-#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum TokenCountable<'a> {
     Text(&'a str),
     Media(&'a Media),

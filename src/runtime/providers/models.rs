@@ -48,10 +48,6 @@ impl SystemUpdates {
     pub fn is_allowed(self, follows_user: bool) -> bool {
         self == SystemUpdates::Anywhere || self == SystemUpdates::BeforeAnswer && follows_user
     }
-
-    pub fn needs_answer(self) -> bool {
-        self == SystemUpdates::BeforeAnswer
-    }
 }
 
 /// Whether the provider refuses thinking once the system text, the tools or the messages before it have changed.

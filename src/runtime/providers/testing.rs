@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::request::RequestBody;
 use super::{RequestInput, build_body, decode_history};
 use crate::plan::{Api, Model};
+use crate::runtime::assembly::Request;
 use crate::runtime::message::{Message, Tool};
 
 /// A request with a current model and one tool, to be changed as a test needs.
@@ -43,7 +43,7 @@ impl Case {
         self
     }
 
-    pub fn build(&self) -> Result<RequestBody, String> {
+    pub fn build(&self) -> Result<Request, String> {
         let request = RequestInput {
             model: &self.model,
             messages: &self.messages,
@@ -57,8 +57,8 @@ impl Case {
 
     /// The body's conversation and its warnings.
     pub fn sent(&self) -> (Value, Vec<String>) {
-        let RequestBody { json, warnings, .. } = self.build().unwrap();
-        (["messages", "input", "contents"].iter().find_map(|key| json.get(key)).unwrap().clone(), warnings)
+        let Request { body, warnings, .. } = self.build().unwrap();
+        (["messages", "input", "contents"].iter().find_map(|key| body.get(key)).unwrap().clone(), warnings)
     }
 }
 

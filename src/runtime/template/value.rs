@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use minijinja::Value;
 use minijinja::value::{DynObject, Enumerator, Object, ObjectExt, ObjectRepr, ValueKind};
 
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::error::Error;
 use crate::runtime::message::{Media, Message, MessageList, Role};
 use crate::runtime::time::format_duration;
 
@@ -140,13 +140,13 @@ impl Object for HistoryValue {
     }
 }
 
-pub(crate) fn timestamp(at: Timestamp) -> Value {
+pub(super) fn timestamp(at: Timestamp) -> Value {
     Value::from_object(TimeValue::Timestamp(at))
 }
 
 /// The run's time, as the value that templates read as `now`.
 pub(crate) fn timestamp_of(now: std::time::SystemTime) -> Result<Value, Error> {
-    let unusable = |error| Error::new(ErrorKind::Data, format!("the run's time is unusable: {error}"));
+    let unusable = |error| Error::data(format!("the run's time is unusable: {error}"));
     Timestamp::try_from(now).map(timestamp).map_err(unusable)
 }
 

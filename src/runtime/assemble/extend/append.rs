@@ -1,17 +1,18 @@
 //! Writes the previous request again, and appends what is new.
 
+use super::super::history::HistoryReplay;
 use super::super::layout::{Layout, LayoutPiece};
 use super::super::origins::SpanOrigin;
 use super::super::writer::MessageWriter;
-use super::record::{IndexedHistory, PastRules, added, fingerprint};
+use super::record::{PastRules, added, fingerprint};
 use super::units::{OwnMessage, UnitKind};
 use super::updates::{self, PendingUpdate};
 use super::{ExtendError, ExtendResult, FreshRequest, newly_protected};
 use crate::plan::{Level, NodeId, Speaker};
 use crate::runtime::conversation::{AddedMessage, BlockUpdate, BreakCause, Transcript, TranscriptEntry};
 use crate::runtime::error::Error;
-use crate::runtime::message::{Message, PartKind, Role};
-use crate::runtime::providers;
+use crate::runtime::message::{Message, Role};
+use crate::runtime::providers::{self, SystemUpdates};
 
 /// A request under construction that extends the previous request.
 pub(super) struct ExtendedRequest<'f, 't, 'a> {
@@ -31,8 +32,8 @@ pub(super) struct ExtendedRequest<'f, 't, 'a> {
     awaits_user: bool,
 }
 
-fn history_break(history: Option<&IndexedHistory<'_, '_>>, index: usize, how: &str) -> ExtendError {
-    let name = history.map_or("history", |history| history.replay.name);
+fn history_break(history: Option<&HistoryReplay<'_>>, index: usize, how: &str) -> ExtendError {
+    let name = history.map_or("history", |history| history.name);
     ExtendError::PrefixBreak(BreakCause::History, format!("`{name}[{index}]` {how}"))
 }
 
@@ -65,29 +66,27 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
                     continue;
                 }
             };
-            let history = self.fresh.histories.get(replayed.history);
+            let history = self.fresh.histories.get(replayed.history).copied();
             for (index, sent) in replayed.range().zip(&replayed.messages) {
-                let message = history.and_then(|history| history.replay.message(index));
+                let message = history.and_then(|history| history.message(index));
                 let (Some(history), Some(message), Some(past)) =
                     (history, message, past.get(replayed.escaping))
                 else {
                     return Err(history_break(history, index, "was sent, and is no longer there"));
                 };
                 let rules = past.rules(replayed);
-                let prepared = history.replay.prepare(index, message, &rules)?;
+                let prepared = history.prepare(index, message, &rules)?;
                 if fingerprint(prepared.message.as_ref()) != *sent {
                     return Err(history_break(Some(history), index, "is not as it was sent"));
                 }
-                if past.may_be_weaker(history.replay)
-                    && history.replay.has_unescaped_delimiter(index, &rules)?
-                {
-                    return Err(newly_protected(&format!("`{}[{index}]`", history.replay.name)));
+                if past.may_be_weaker(history) && history.has_unescaped_delimiter(index, &rules)? {
+                    return Err(newly_protected(&format!("`{}[{index}]`", history.name)));
                 }
                 match prepared.message {
                     Some(message) if replayed.are_copies => {
                         self.take_copy(&message);
                     }
-                    Some(message) => self.write_replayed(history.replay.node, index, message, prepared.level),
+                    Some(message) => self.write_replayed(history.node, index, message, prepared.level),
                     None => {}
                 }
             }
@@ -116,36 +115,38 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
 
     fn append_history(&mut self) -> ExtendResult<()> {
         let Some((history, earlier)) = self.fresh.histories.split_last() else { return Ok(()) };
-        for other in earlier {
-            let consumed = self.transcript.consumed(other.number);
-            if other.replay.len() > consumed {
+        for (number, other) in earlier.iter().enumerate() {
+            let consumed = self.transcript.consumed(number);
+            if other.len() > consumed {
                 return Err(history_break(Some(other), consumed, "is new, but not at the end"));
             }
         }
-        let consumed = self.transcript.consumed(history.number);
-        let end = history.replay.len();
+        let number = earlier.len();
+        let consumed = self.transcript.consumed(number);
+        let end = history.len();
         let mut start = consumed;
         while start < end
-            && history.replay.prepared(start)?.message.as_ref().is_some_and(|next| self.take_copy(next))
+            && history.prepared(start)?.message.as_ref().is_some_and(|next| self.take_copy(next))
         {
             start += 1;
         }
-        self.transcript.add_range(*history, consumed..start, true)?;
+        self.transcript.add_range(number, history, consumed..start, true)?;
         for index in start..end {
-            let prepared = history.replay.prepared(index)?;
+            let prepared = history.prepared(index)?;
             let Some(message) = prepared.message.clone() else { continue };
             self.unwind_system_updates(message.role);
             self.awaits_user = message.role == Role::Assistant;
-            self.write_replayed(history.replay.node, index, message, prepared.level);
+            self.write_replayed(history.node, index, message, prepared.level);
         }
-        self.transcript.add_range(*history, start..end, false)?;
+        self.transcript.add_range(number, history, start..end, false)?;
         Ok(())
     }
 
     /// Takes unanswered system updates off the end, before a message of `role` is appended. Claude accepts a
     /// mid-conversation system message only right before its own turn.
     fn unwind_system_updates(&mut self, role: Role) {
-        if !self.fresh.system_updates.needs_answer() || matches!(role, Role::Assistant | Role::System) {
+        let needs_answer = self.fresh.system_updates == SystemUpdates::BeforeAnswer;
+        if !needs_answer || matches!(role, Role::Assistant | Role::System) {
             return;
         }
         while self.writer.messages.iter().any(|message| message.role != Role::System)
@@ -205,9 +206,7 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
 
     /// Whether nothing may be appended: a tool call awaits its result, or the turn paused in a provider's own tool.
     fn is_mid_turn(&self) -> bool {
-        let part = self.writer.messages.last().and_then(|last| last.content.last());
-        let is_paused =
-            part.is_some_and(|part| matches!(&part.kind, PartKind::Provider(part) if !part.thinking));
+        let is_paused = self.writer.messages.last().is_some_and(Message::is_paused);
         let has_tail = self.fresh.own.iter().any(|own| own.is_tail);
         !has_tail
             && self.ends_with(Role::Assistant)

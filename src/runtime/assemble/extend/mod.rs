@@ -19,6 +19,7 @@ use super::AssemblyJob;
 use super::budget::FittedPrompt;
 use super::build::check_totals;
 use super::delimiters::CheckedState;
+use super::history::HistoryReplay;
 use super::layout::LayoutPiece;
 use super::measure::tool_size;
 use super::origins::OriginMap;
@@ -32,7 +33,6 @@ use crate::runtime::error::Error;
 use crate::runtime::message::{Message, Tool};
 use crate::runtime::providers::SystemUpdates;
 use append::ExtendedRequest;
-use record::IndexedHistory;
 use units::{OwnMessage, UpdateUnit};
 
 /// The reason why a request cannot extend the previous request.
@@ -58,7 +58,7 @@ type ExtendResult<T> = Result<T, ExtendError>;
 struct FreshRequest<'f, 't, 'a> {
     job: AssemblyJob<'a>,
     fitted: &'f FittedPrompt<'t, 'a>,
-    histories: Vec<IndexedHistory<'t, 'a>>,
+    histories: Vec<&'t HistoryReplay<'a>>,
     own: Vec<OwnMessage<'f, 't, 'a>>,
     units: Vec<UpdateUnit<'f, 't, 'a>>,
     system_updates: SystemUpdates,
@@ -115,8 +115,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             LayoutPiece::History(replay) => Some(*replay),
             _ => None,
         });
-        let histories =
-            replays.enumerate().map(|(number, replay)| IndexedHistory { number, replay }).collect();
+        let histories = replays.collect();
         let own = units::own_messages(&fitted.pieces);
         if own.last().is_some_and(|last| last.is_tail && last.role == Speaker::Assistant) {
             let message = "a prompt that ends with an `assistant` message cannot be used with a conversation state, \
@@ -141,8 +140,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
     fn depends_on_history(&self, own: &OwnMessage<'_, '_, '_>) -> bool {
         let reads =
             |id| self.job.program.template(id).map(|template| template.reads.as_slice()).unwrap_or_default();
-        let history =
-            self.histories.last().map(|history| reads(history.replay.spec.messages)).unwrap_or_default();
+        let history = self.histories.last().map(|history| reads(history.spec.messages)).unwrap_or_default();
         let inside = own.pieces.iter().filter_map(LayoutPiece::instance);
         let mut conditions = inside.chain([own.instance]).filter_map(|instance| instance.section.when);
         conditions.any(|when| reads(when).iter().any(|name| history.contains(name)))
@@ -160,7 +158,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         let last_example =
             self.own.iter().rposition(|own| own.role == Speaker::Assistant && !own.is_durable());
         let mut own = self.own.iter().enumerate();
-        let mut histories = self.histories.iter();
+        let mut history = 0;
         for piece in &self.fitted.pieces {
             if let LayoutPiece::Open(..) = piece
                 && let Some((index, own)) = own.next()
@@ -168,12 +166,11 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
                 let is_example = !own.is_durable() && last_example.is_some_and(|last| index <= last);
                 let added = record::added(self.job, own.role, own.pieces);
                 transcript.entries.push(TranscriptEntry::Added(AddedMessage { is_example, ..added }));
-            } else if let LayoutPiece::History(replay) = piece
-                && let Some(history) = histories.next()
-            {
+            } else if let LayoutPiece::History(replay) = piece {
                 for range in replay.kept_ranges(self.fitted.dropped_turns(replay)) {
-                    transcript.add_range(*history, range, false)?;
+                    transcript.add_range(history, replay, range, false)?;
                 }
+                history += 1;
             }
         }
         marks::record(&mut transcript, &self.fitted.pieces, &origins.marks);
@@ -203,7 +200,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         let ExtendedRequest { transcript, writer, unanswered, .. } = next;
 
         if let Some((budget, used)) = assembly.budget.as_mut().zip(used) {
-            let given: usize = self.histories.iter().map(|history| history.replay.len()).sum();
+            let given: usize = self.histories.iter().map(|history| history.len()).sum();
             let kept: usize = transcript.replays().map(|replayed| replayed.messages.len()).sum();
             budget.used = used;
             budget.dropped_messages = given.saturating_sub(kept);

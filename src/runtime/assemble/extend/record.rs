@@ -80,34 +80,27 @@ fn current_escaping(replay: &HistoryReplay<'_>) -> HistoryEscaping {
     }
 }
 
-/// A history, with its index among the prompt's histories.
-#[derive(Clone, Copy)]
-pub(super) struct IndexedHistory<'t, 'a> {
-    pub number: usize,
-    pub replay: &'t HistoryReplay<'a>,
-}
-
 impl Transcript {
-    /// Records a range of a history's messages that are sent for the first time.
+    /// Records a range of messages that are sent for the first time. `history` is the index of `replay` in the prompt.
     pub(super) fn add_range(
         &mut self,
-        history: IndexedHistory<'_, '_>,
+        history: usize,
+        replay: &HistoryReplay<'_>,
         range: Range<usize>,
         are_copies: bool,
     ) -> Result<(), Error> {
         if range.is_empty() {
             return Ok(());
         }
-        let present = current_escaping(history.replay);
+        let present = current_escaping(replay);
         let escaping = self.escapings.iter().position(|known| *known == present).unwrap_or_else(|| {
             self.escapings.push(present);
             self.escapings.len() - 1
         });
         let (messages, blocks) = Default::default();
-        let mut replayed =
-            SentRange { history: history.number, start: range.start, messages, escaping, blocks, are_copies };
+        let mut replayed = SentRange { history, start: range.start, messages, escaping, blocks, are_copies };
         for index in range {
-            let prepared = history.replay.prepared(index)?;
+            let prepared = replay.prepared(index)?;
             replayed.messages.push(fingerprint(prepared.message.as_ref()));
             replayed.blocks.extend(prepared.blocks.clone());
         }

@@ -48,6 +48,5 @@ fn result(object: RawObject) -> Decoded<Part> {
     if is_error {
         super::mark_as_read(object, &mut part, "is_error");
     }
-    part.native.form = form;
-    Ok(part)
+    Ok(part.with_form(form))
 }

@@ -65,6 +65,5 @@ fn result(block: RawObject) -> Decoded<Part> {
         content: block.parts(content, part)?,
         is_error: block.text("toolResult.status") == Some("error"),
     };
-    let native = NativeDetails { form: ContentForm::List, ..block.native(API, &read) };
-    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
+    Ok(block.part(API, PartKind::ToolResult(result), &read).with_form(ContentForm::List))
 }

@@ -72,8 +72,7 @@ fn result(object: RawObject) -> Decoded<Part> {
         content: data.into_iter().chain(object.parts(parts, part)?).collect(),
         is_error: false,
     };
-    let native = NativeDetails { form: ContentForm::List, ..object.native(API, &read) };
-    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
+    Ok(object.part(API, PartKind::ToolResult(result), &read).with_form(ContentForm::List))
 }
 
 /// Converts a part from the Python SDK, which dumps snake case and a null for each unset field, to the REST format.

@@ -8,7 +8,6 @@ use crate::runtime::providers::{caching, items};
 use crate::runtime::suggest::quoted;
 
 /// An error inside one message. The path is built as the error propagates, so a valid history allocates none.
-#[derive(Debug)]
 pub(super) struct DecodeError {
     pub path: String,
     pub cause: String,

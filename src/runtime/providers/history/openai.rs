@@ -54,9 +54,7 @@ pub(super) fn chat_call(object: RawObject) -> Decoded<Part> {
         Some("custom") => ("custom.name", "custom.input", ContentForm::Freeform),
         _ => ("function.name", "function.arguments", ContentForm::Any),
     };
-    let mut part = call(object, CHAT, ["id", name, arguments])?;
-    part.native.form = form;
-    Ok(part)
+    Ok(call(object, CHAT, ["id", name, arguments])?.with_form(form))
 }
 
 pub(super) fn tool_message(object: RawObject) -> Decoded<Message> {
@@ -112,8 +110,7 @@ fn result(object: RawObject, api: Api, read @ [_, id, content]: [&str; 3]) -> De
     let id = Some(object.required(id)?.into());
     let (content, form) = super::content(object, content, Some(api))?;
     let kind = PartKind::ToolResult(ToolResult { id, name: None, content, is_error: false });
-    let native = NativeDetails { form, ..object.native(api, &read) };
-    Ok(Message::new(Role::Tool, vec![Part { kind, cache: None, native }]))
+    Ok(Message::new(Role::Tool, vec![object.part(api, kind, &read).with_form(form)]))
 }
 
 /// Records the API and form of a single-part message, whose part keeps the unread fields.

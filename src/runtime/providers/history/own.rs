@@ -42,8 +42,7 @@ fn result(object: RawObject, id: Option<String>) -> Decoded<Part> {
     }
     let (content, form) = super::content(object, "content", None)?;
     let result = ToolResult { id, name, content, is_error: object.is_true("is_error") };
-    let native = NativeDetails { form, ..NativeDetails::default() };
-    Ok(Part { kind: PartKind::ToolResult(result), cache: None, native })
+    Ok(Part::new(PartKind::ToolResult(result)).with_form(form))
 }
 
 /// Reads `cache` and `native`, which promptplan may add to any part.

@@ -43,10 +43,10 @@ use self::tools::{AdaptedTool, AnswerFormat};
 use self::turns::ApiTurn;
 use super::models;
 use crate::plan::{Api, Model};
+use crate::runtime::assembly::Request;
 use crate::runtime::message::{Message, Tool};
 
 /// An assembled prompt, with its `block` parts already rendered.
-#[derive(Clone, Copy, Debug)]
 pub(crate) struct RequestInput<'a> {
     pub model: &'a Model,
     pub messages: &'a [Message],
@@ -59,37 +59,29 @@ pub(crate) struct RequestInput<'a> {
     pub has_stale_thinking: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct RequestBody {
-    pub json: Value,
-    /// The headers that the provider requires or the model declares, named in lower case. Never the API key.
-    pub headers: Vec<(String, String)>,
-    pub warnings: Vec<String>,
-}
-
-pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<RequestBody, String> {
+pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, String> {
     let mut warnings = Vec::new();
     let model = parameters::model_for(api, request.model, &mut warnings);
     let id = models::id(&model)?;
     let mut target = Target { api, id, model: &model, warnings, warned_causes: HashSet::new() };
     let remedy = thinking::remedy(&target, request);
     let adapted = AdaptedRequest::new(&mut target, request, remedy)?;
-    let mut json = match api {
+    let mut body = match api {
         Api::Anthropic => anthropic::body(&mut target, adapted),
         Api::OpenaiChat => chat::body(&mut target, adapted),
         Api::OpenaiResponses => responses::body(&mut target, adapted),
         Api::Gemini => gemini::body(&mut target, adapted),
         Api::Bedrock => bedrock::body(&mut target, adapted),
     }?;
-    parameters::merge(&target, &mut json)?;
+    parameters::merge(&target, &mut body)?;
     if remedy == ThinkingRemedy::Delegate {
-        thinking::delegate(api, &mut json);
+        thinking::delegate(api, &mut body);
     }
     if remedy != ThinkingRemedy::None && !request.is_repeated {
         let predicate = "is asked to drop signed thinking if what comes before it has changed; a conversation state keeps it";
         target.warn_at("history", predicate);
     }
-    Ok(RequestBody { headers: parameters::headers(&target, &json), json, warnings: target.warnings })
+    Ok(Request { headers: parameters::headers(&target, &body), body, warnings: target.warnings })
 }
 
 /// A request that satisfies the target's rules, ready to be written as JSON.

@@ -70,6 +70,7 @@ fn check(target: &Target, body: &Value) -> Result<(), String> {
     Err(target.sentence(predicate))
 }
 
+/// The headers that the provider requires or the model declares, named in lower case. Never the API key.
 pub(super) fn headers(target: &Target, body: &Value) -> Vec<(String, String)> {
     let declared = target.model.headers.iter();
     let mut headers: Vec<_> =

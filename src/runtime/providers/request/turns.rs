@@ -2,7 +2,7 @@
 
 use super::{Target, parts};
 use crate::plan::Api;
-use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
+use crate::runtime::message::{ContentForm, Message, PartKind, Role};
 use crate::runtime::providers::models;
 use crate::runtime::suggest::quoted;
 
@@ -143,10 +143,11 @@ fn check_later_system(target: &Target, turns: &[ApiTurn]) -> Result<(), String> 
 
 /// Checks and trims a prefill: a final assistant message, which Claude continues if the model supports that.
 fn adapt_prefill(target: &mut Target, last: &mut ApiTurn) -> Result<(), String> {
-    let Some(part) = last.message.content.last_mut() else { return Ok(()) };
-    if is_paused_server_tool(part) {
+    // A paused turn is sent back to be resumed, and is not a prefill.
+    if last.message.is_paused() {
         return Ok(());
     }
+    let Some(part) = last.message.content.last_mut() else { return Ok(()) };
     if models::refuses_prefill(target.id) {
         let predicate =
             format!("takes no final assistant message for {}: end with a user message", quoted(target.id));
@@ -160,9 +161,4 @@ fn adapt_prefill(target: &mut Target, last: &mut ApiTurn) -> Result<(), String> 
         target.warn(last.index, predicate);
     }
     Ok(())
-}
-
-/// Whether the turn paused in a server-side tool. Such a turn is sent back to be resumed, and is not a prefill.
-fn is_paused_server_tool(part: &Part) -> bool {
-    matches!(&part.kind, PartKind::Provider(provider) if !provider.thinking)
 }

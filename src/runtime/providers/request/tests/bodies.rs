@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::plan::Api;
-use crate::runtime::providers::request::RequestBody;
+use crate::runtime::assembly::Request;
 use crate::runtime::providers::testing::Case;
 
-fn build(api: Api) -> RequestBody {
+fn build(api: Api) -> Request {
     let mut case = Case::new(
         api,
         json!([
@@ -44,7 +44,7 @@ fn verdict() -> Value {
 
 #[test]
 fn anthropic() {
-    let json = json!({
+    let body = json!({
         "model": "claude-sonnet-5-5",
         "max_tokens": 100,
         "tools": [{"name": "f", "description": "F.", "input_schema": no_arguments()}],
@@ -67,13 +67,13 @@ fn anthropic() {
         "output_config": {"format": {"type": "json_schema", "schema": verdict()}},
     });
     let headers = vec![("anthropic-version".into(), "2023-06-01".into())];
-    assert_eq!(build(Api::Anthropic), RequestBody { json, headers, warnings: vec![] });
+    assert_eq!(build(Api::Anthropic), Request { body, headers, warnings: vec![] });
 }
 
 #[test]
 fn chat() {
     let mark = json!({"mode": "explicit"});
-    let json = json!({
+    let body = json!({
         "model": "gpt-5.6-sol",
         "max_completion_tokens": 100,
         "tools": [{"type": "function", "function":
@@ -94,13 +94,13 @@ fn chat() {
         "response_format":
             {"type": "json_schema", "json_schema": {"name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiChat), RequestBody { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiChat), Request { body, headers: vec![], warnings: vec![] });
 }
 
 #[test]
 fn responses() {
     let mark = |ttl: &str| json!({"mode": "explicit", "ttl": ttl});
-    let json = json!({
+    let body = json!({
         "model": "gpt-5.6-sol",
         "max_output_tokens": 100,
         "tools": [{"type": "function", "name": "f", "description": "F.",
@@ -123,12 +123,12 @@ fn responses() {
                     "prompt_cache_breakpoint": mark("30m")}]}],
         "text": {"format": {"type": "json_schema", "name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiResponses), RequestBody { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiResponses), Request { body, headers: vec![], warnings: vec![] });
 }
 
 #[test]
 fn gemini() {
-    let json = json!({
+    let body = json!({
         "tools": [{"functionDeclarations": [{"name": "f", "description": "F.",
             "parametersJsonSchema": no_arguments()}]}],
         "systemInstruction": {"parts": [{"text": "S"}]},
@@ -152,12 +152,12 @@ fn gemini() {
         "messages[4]: `gemini` takes no cache marks for `gemini-3.5-flash`, so they are left out".into(),
         "messages[2]: `gemini` needs a thought signature on a tool call, so a placeholder was added".into(),
     ];
-    assert_eq!(build(Api::Gemini), RequestBody { json, headers: vec![], warnings });
+    assert_eq!(build(Api::Gemini), Request { body, headers: vec![], warnings });
 }
 
 #[test]
 fn bedrock() {
-    let json = json!({
+    let body = json!({
         "toolConfig": {"tools": [{"toolSpec": {"name": "f", "description": "F.",
             "inputSchema": {"json": no_arguments()}}}]},
         "system": [{"text": "S"}, {"cachePoint": {"type": "default", "ttl": "1h"}}],
@@ -178,5 +178,5 @@ fn bedrock() {
         "outputConfig": {"textFormat": {"type": "json_schema",
             "structure": {"jsonSchema": {"name": "answer", "schema": verdict().to_string()}}}},
     });
-    assert_eq!(build(Api::Bedrock), RequestBody { json, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::Bedrock), Request { body, headers: vec![], warnings: vec![] });
 }

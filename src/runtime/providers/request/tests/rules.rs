@@ -160,9 +160,9 @@ fn marks_on_tools() {
         case.tools[0].cache = Some("1h".into());
         case.build().unwrap()
     };
-    assert_eq!(build(Anthropic).json["tools"][0]["cache_control"], json!({"type": "ephemeral", "ttl": "1h"}));
+    assert_eq!(build(Anthropic).body["tools"][0]["cache_control"], json!({"type": "ephemeral", "ttl": "1h"}));
     assert_eq!(
-        build(Bedrock).json["toolConfig"]["tools"][1],
+        build(Bedrock).body["toolConfig"]["tools"][1],
         json!({"cachePoint": {"type": "default", "ttl": "1h"}})
     );
     assert!(build(OpenaiChat).warnings[0].starts_with("tools: `openai-chat` cannot mark"));
@@ -238,9 +238,9 @@ fn converse_repairs() {
 
     let mut case = Case::new(Bedrock, json!([user()]));
     case.tools[0].description = Some(String::new());
-    assert_eq!(case.build().unwrap().json.pointer("/toolConfig/tools/0/toolSpec/description"), None);
+    assert_eq!(case.build().unwrap().body.pointer("/toolConfig/tools/0/toolSpec/description"), None);
     case.tools.clear();
-    assert_eq!(case.build().unwrap().json.get("toolConfig"), None);
+    assert_eq!(case.build().unwrap().body.get("toolConfig"), None);
 }
 
 #[test]
@@ -327,16 +327,16 @@ fn tools_and_output_that_do_not_fit() {
     assert_refused(changed(Gemini, |case| case.tools.push(case.tools[0].clone())), "offered twice");
     assert_refused(changed(Gemini, |case| case.tools[0].schema = Some(json!(1))), "must be an object's");
     let any = |case: &mut Case| case.output = Some(json!({}));
-    assert_eq!(changed(Anthropic, any).build().unwrap().json.get("output_config"), None);
-    let body = changed(OpenaiResponses, any).build().unwrap();
-    assert_eq!((&body.json["text"]["format"]["strict"], body.warnings.len()), (&json!(false), 1));
+    assert_eq!(changed(Anthropic, any).build().unwrap().body.get("output_config"), None);
+    let request = changed(OpenaiResponses, any).build().unwrap();
+    assert_eq!((&request.body["text"]["format"]["strict"], request.warnings.len()), (&json!(false), 1));
 }
 
 #[test]
 fn settings_and_parameters() {
     let case = |api| Case::new(api, json!([user()]));
-    let body = case(Gemini).parameters(json!({"generationConfig": {"topK": 3}})).build().unwrap();
-    assert_eq!(body.json["generationConfig"], json!({"maxOutputTokens": 100, "topK": 3}));
+    let request = case(Gemini).parameters(json!({"generationConfig": {"topK": 3}})).build().unwrap();
+    assert_eq!(request.body["generationConfig"], json!({"maxOutputTokens": 100, "topK": 3}));
     assert_refused(case(Anthropic).parameters(json!({"system": "s"})), "cannot set `system`");
     assert_refused(case(Bedrock).parameters(json!({"toolConfig": 1})), "cannot set `toolConfig.tools`");
     assert_refused(case(Anthropic).parameters(json!({"top_p": 1})), "rejects the parameter `top_p`");
@@ -344,8 +344,8 @@ fn settings_and_parameters() {
 
     let mut other = case(Anthropic).parameters(json!({"seed": 1}));
     other.model.api = Some(OpenaiChat);
-    let body = other.build().unwrap();
-    assert_eq!((body.json.get("seed"), body.warnings.len()), (None, 1));
+    let request = other.build().unwrap();
+    assert_eq!((request.body.get("seed"), request.warnings.len()), (None, 1));
     other.model.max_output_tokens = None;
     assert_refused(other, "add `max-output-tokens=`");
 }
@@ -363,7 +363,7 @@ fn beta_features_bring_their_headers() {
 fn a_long_run_of_one_role_is_one_converse_turn() {
     let mut case = Case::new(Bedrock, json!([user()]));
     case.messages = vec![case.messages[0].clone(); 30_000];
-    let body = case.build().unwrap().json;
+    let body = case.build().unwrap().body;
     assert_eq!(body["messages"][0]["content"].as_array().unwrap().len(), 30_000);
 }
 
@@ -386,10 +386,10 @@ fn a_model_that_enforces_no_schema_is_asked_in_words() {
     for (api, id) in [(Anthropic, "claude-sonnet-4-20250514"), (Bedrock, "amazon.nova-pro-v1:0")] {
         let case =
             Case { output: Some(json!({"type": "boolean"})), ..Case::new(api, json!([user()])).id(id) };
-        let body = case.build().unwrap();
-        assert_eq!(body.json.get("output_config").or(body.json.get("outputConfig")), None);
-        assert!(body.json["system"][0]["text"].as_str().unwrap().contains("boolean"));
-        assert!(body.warnings[0].contains("cannot enforce a schema on this model"));
+        let request = case.build().unwrap();
+        assert_eq!(request.body.get("output_config").or(request.body.get("outputConfig")), None);
+        assert!(request.body["system"][0]["text"].as_str().unwrap().contains("boolean"));
+        assert!(request.warnings[0].contains("cannot enforce a schema on this model"));
     }
 }
 
