@@ -100,15 +100,18 @@ impl HostCapabilities<'_> {
         let reached = plan.reach(&prompt.reads, |_| false);
         let inputs = reached.iter().filter(|name| plan.inputs.get(**name).is_some_and(Input::is_required));
         let mut needs: BTreeSet<_> = inputs.map(|name| format!("input `{name}`")).collect();
-        if !self.has(HostCapability::Counter(&prompt.counter)) {
-            needs.insert(format!("the tokenizer `{}`", prompt.counter.name()));
-        }
+        let missing_counter = |Prompt { counter, .. }: &Prompt| {
+            (!self.has(HostCapability::Counter(counter)))
+                .then(|| format!("the tokenizer `{}`", counter.name()))
+        };
+        needs.extend(missing_counter(prompt));
         let mut pending = Vec::from_iter(reached);
         let mut seen = HashSet::new();
         while let Some(name) = pending.pop() {
             let Some(source) = plan.sources.get(name).filter(|_| seen.insert(name)) else { continue };
             needs.extend(self.missing_capability(plan, name, source));
             if let Some(asked) = source.asked_prompt(plan) {
+                needs.extend(missing_counter(asked));
                 let is_argument = |name: &str| source.args.iter().any(|arg| arg.name == name);
                 pending.extend(plan.reach(&asked.reads, is_argument));
             }

@@ -39,8 +39,8 @@ pub(crate) use source::*;
 pub(crate) use template::*;
 pub(crate) use types::*;
 
-/// The trust levels that every project has, highest first.
-pub(crate) const BUILT_IN_LEVELS: [&str; 5] = ["author", "operator", "user", "model", "untrusted"];
+/// The trust levels that every project can give to a value, highest first. Above them is `author`, for its own text.
+pub(crate) const BUILT_IN_LEVELS: [&str; 4] = ["operator", "user", "model", "untrusted"];
 /// The name under which templates read the run's clock.
 pub(crate) const NOW: &str = "now";
 /// The name under which templates read the tools on offer, and under which the host supplies its own tools.

@@ -15,7 +15,7 @@ const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";
 
 /// The error is a clause ("it is empty") that follows the name of the input in a message.
 fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
-    let text = bytes.map_err(|error| disk::describe_error(&error)).and_then(disk::decode_utf8)?;
+    let text = disk::text(bytes)?;
     check_json_items(text.as_bytes())?;
     serde_json::from_str(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),

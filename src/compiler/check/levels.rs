@@ -101,7 +101,7 @@ impl<'a> Checker<'a> {
         self.plan.levels.push("author".to_owned());
         self.levels.push(LevelRules::default());
         let declared = self.names.all(Namespace::Level);
-        for name in BUILT_IN_LEVELS.into_iter().skip(1) {
+        for name in BUILT_IN_LEVELS {
             self.add_level(name, name == "untrusted", &declared, 0);
         }
         for level in &declared {
@@ -141,7 +141,7 @@ impl<'a> Checker<'a> {
         self.levels.push(LevelRules { framed, escaping });
         for level in declared.iter().filter(|level| level.str(&BELOW) == Some(name) && depth < NESTING) {
             let below = level.name().as_str();
-            if !BUILT_IN_LEVELS.contains(&below) {
+            if below != "author" && !BUILT_IN_LEVELS.contains(&below) {
                 self.add_level(below, framed, declared, depth + 1);
             }
         }

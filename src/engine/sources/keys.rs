@@ -66,7 +66,7 @@ pub(super) fn cache_key(
     } else {
         run_key
     };
-    Ok(combine("question", [args, query]))
+    Ok(combine("query", [args, query]))
 }
 
 /// The arguments that are in the cache key by value.

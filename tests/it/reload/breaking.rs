@@ -76,6 +76,12 @@ fn breaking_changes() -> Vec<(String, String, &'static str)> {
             "prompt p { budget tokens=99 tokenizer=host; user text=hi }".to_owned(),
             "prompt `p` now needs the tokenizer `host`",
         ),
+        (
+            plain(),
+            x("model m api=anthropic id=claude-sonnet-4-5; source x string { ask q }
+                prompt q model=m { budget tokens=99 tokenizer=host; user text=hi }"),
+            "prompt `p` now needs the tokenizer `host`",
+        ),
         (x("input x string"), x("input x int"), input_type),
         (x("input x list<float>"), x("input x list<int>"), input_type),
         (x("enum E a b\ninput x E"), x("enum E a\ninput x E"), input_type),

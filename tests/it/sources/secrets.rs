@@ -128,6 +128,17 @@ fn a_urls_password_that_holds_a_secret_is_redacted_whole() {
     );
 }
 
+#[test]
+fn a_token_in_place_of_a_urls_user_is_redacted() {
+    let server = Server::start(|_| ("200 OK".to_owned(), "token-12345678 dG9rZW4tMTIzNDU2Nzg6"));
+    let declarations =
+        r#"input base string trust=operator; source s string trust=operator { http "{{ base }}/" }"#;
+    let project = Project::new(&kdl(declarations, "{{ s }}"));
+    let base = server.url.replace("//", "//token-12345678@");
+    let assembly = project.assemble(json!({"base": base})).unwrap();
+    assert_eq!(crate::support::text(&assembly), "[secret] [secret]");
+}
+
 #[tokio::test]
 async fn a_key_that_is_never_sent_is_not_looked_for() {
     let model = r#"model m api=openai-chat id=x base-url="http://127.0.0.1:1/v1""#;

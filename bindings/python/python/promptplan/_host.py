@@ -72,7 +72,7 @@ class Caller:
                 del given[key]
         call = partial(function.call, **given)
         call_key = (id(self._host), name, repr(values))
-        return Job(self._loop, reply, key).start(
+        return Job(self._loop, reply, call_key).start(
             function._replace(call=call), self._context
         )
 

@@ -54,8 +54,10 @@ impl TemplateLowering<'_, '_> {
 
     /// The value of `name` if it is defined, for a branch that does not set it.
     pub fn name_if_known(&mut self, name: &str) -> Option<TypedExpr> {
-        let declared = self.checker.names.get(Namespace::Value, name).is_some();
-        (declared || self.scope.get(name).is_some()).then(|| self.name(name, &(0..0)))
+        let declared = self.checker.names.get(Namespace::Value, name);
+        let is_readable =
+            declared.is_some_and(|it| it.kind != ElementKind::Secret || self.scope.may_read_secrets);
+        (is_readable || self.scope.get(name).is_some()).then(|| self.name(name, &(0..0)))
     }
 
     pub(super) fn clock(&mut self, at: &Range<usize>) -> Expression {

@@ -177,7 +177,7 @@ impl DriverCall {
         match query {
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => {
-                request.credentials().fold(self.secrets(), Secrets::with_url_credential)
+                request.credentials().into_iter().fold(self.secrets(), Secrets::with_url_credential)
             }
             _ => self.secrets(),
         }

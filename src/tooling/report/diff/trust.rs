@@ -67,10 +67,10 @@ pub(super) fn is_higher((old, before): (&Plan, Level), (new, after): (&Plan, Lev
     // A level ranks by the nearest built-in level at or above it, and then by the shared levels between the two.
     let rank = |plan: &Plan, other: &Plan, level: Level| {
         let above = || plan.levels.iter().take(level.0.saturating_add(1)).rev();
-        let is_built_in = |name: &&String| BUILT_IN_LEVELS.contains(&name.as_str());
+        let is_built_in = |name: &str| name == "author" || BUILT_IN_LEVELS.contains(&name);
         let shared = above().take_while(|name| !is_built_in(name)).filter(|name| other.levels.contains(name));
-        let is_declared = !BUILT_IN_LEVELS.contains(&plan.level_name(level));
-        (above().filter(is_built_in).count(), is_declared, shared.count())
+        let is_declared = !is_built_in(plan.level_name(level));
+        (above().filter(|name| is_built_in(name)).count(), is_declared, shared.count())
     };
     rank(new, old, after) < rank(old, new, before)
 }

@@ -25,13 +25,16 @@ pub(in crate::engine::sources) struct HttpRequest {
 }
 
 impl HttpRequest {
-    /// The URL's password, both plain and as Basic authentication encodes it.
-    pub fn credentials(&self) -> impl Iterator<Item = String> {
+    /// The URL's password, both plain and as Basic authentication encodes it. A user with no password is a token.
+    pub fn credentials(&self) -> Vec<String> {
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let url = Url::parse(&self.url).ok();
-        let both = url.and_then(|url| Some((decode(url.username()), decode(url.password()?))));
-        both.into_iter()
-            .flat_map(|(user, password)| [BASE64_STANDARD.encode(format!("{user}:{password}")), password])
+        let Ok(url) = Url::parse(&self.url) else { return Vec::new() };
+        let user = decode(url.username());
+        match url.password().map(decode) {
+            Some(password) => vec![BASE64_STANDARD.encode(format!("{user}:{password}")), password],
+            None if user.is_empty() => Vec::new(),
+            None => vec![BASE64_STANDARD.encode(format!("{user}:")), user],
+        }
     }
 }
 
