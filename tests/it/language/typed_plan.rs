@@ -97,5 +97,5 @@ fn an_arguments_help_is_not_given_to_the_error_of_a_source_that_it_reads() {
 fn a_local_in_a_branch_may_have_a_secrets_name() {
     let template = "{% if c %}{% set token = 1 %}{{ token }}{% endif %}";
     let kdl = format!("secret token env=T; input c bool; prompt p {{ user text={} }}", json!(template));
-    assert!(!codes(&kdl).contains(&"secret"), "{:?}", codes(&kdl));
+    assert!(!codes(&kdl).contains(&"secret".to_owned()), "{:?}", codes(&kdl));
 }
