@@ -102,12 +102,12 @@ fn missing_input(name: &str, ty: &Type, entries: &DataEntries<'_>, wanted: &[Str
 }
 
 fn undeclared_warnings(plan: &Plan, entries: &DataEntries<'_>) -> Vec<String> {
-    const MOST_WARNINGS: usize = 20;
+    const MAX_WARNINGS: usize = 20;
     let names = entries.keys().copied().filter(|name| {
         *name != TOOLS && !plan.inputs.contains_key(*name) && !plan.sources.contains_key(*name)
     });
     let mut warnings = Vec::new();
-    for name in names.clone().take(MOST_WARNINGS) {
+    for name in names.clone().take(MAX_WARNINGS) {
         let known = plan.inputs.keys().chain(plan.sources.keys()).map(String::as_str);
         let why = match suggest::nearest(name, known) {
             _ if plan.consts.contains_key(name) || plan.secrets.contains_key(name) => {
@@ -118,7 +118,7 @@ fn undeclared_warnings(plan: &Plan, entries: &DataEntries<'_>) -> Vec<String> {
         };
         warnings.push(format!("{} in the data is ignored: {why}", quoted(name)));
     }
-    if let more @ 1.. = names.count().saturating_sub(MOST_WARNINGS) {
+    if let more @ 1.. = names.count().saturating_sub(MAX_WARNINGS) {
         warnings.push(format!("{more} more names in the data are ignored"));
     }
     warnings

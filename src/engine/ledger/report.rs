@@ -13,7 +13,7 @@ use crate::runtime::time::{parse_duration, parse_timestamp};
 
 /// The lengths that a timeline's periods can have, in seconds. A timeline takes the shortest that is enough.
 const PERIODS: [i64; 5] = [60, 600, 3_600, 86_400, 604_800];
-const MOST_PERIODS: i64 = 200;
+const MAX_PERIODS: i64 = 200;
 
 /// What the requests in a ledger cost.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -223,7 +223,7 @@ fn timeline(entries: &[Entry]) -> (u64, Vec<Period>) {
     let seconds = || timed.iter().map(|(second, _)| *second);
     let span = seconds().max().unwrap_or(0) - seconds().min().unwrap_or(0);
     let [.., longest] = PERIODS;
-    let period = PERIODS.into_iter().find(|period| span / period < MOST_PERIODS).unwrap_or(longest);
+    let period = PERIODS.into_iter().find(|period| span / period < MAX_PERIODS).unwrap_or(longest);
     let mut bills = BTreeMap::<_, Bill>::new();
     for (second, entry) in &timed {
         bills.entry(second - second.rem_euclid(period)).or_default().add(entry);

@@ -15,7 +15,7 @@ use crate::runtime::error::Error;
 /// The number of a request's last messages under which the request is indexed.
 const INDEXED_MESSAGES: usize = 4;
 /// The most keys of each kind to index or look up.
-const MOST_KEYS: usize = 256;
+const MAX_KEYS: usize = 256;
 /// The most candidates that each kind of key may contribute.
 const CANDIDATES: usize = 4;
 
@@ -80,7 +80,7 @@ fn message_keys(request: &RecordedRequest) -> Vec<Digest> {
     let history: Vec<_> = request.shape().history().collect();
     let pairs =
         history.array_windows().rev().map(|[first, second]| first.content.rotate_left(1) ^ second.content);
-    let contents = pairs.take(MOST_KEYS).chain(history.first().map(|segment| segment.content));
+    let contents = pairs.take(MAX_KEYS).chain(history.first().map(|segment| segment.content));
     contents.map(|content| prompt_key(request, "history", content)).collect()
 }
 
@@ -89,12 +89,12 @@ fn content_keys(request: &RecordedRequest) -> Vec<Digest> {
     let values = request.shape().values.iter().map(|(name, value)| prompt_key(request, name, *value));
     let blocks = request.segments().iter().filter(|segment| segment.is_named());
     let blocks = blocks.map(|segment| prompt_key(request, "block", segment.content));
-    values.chain(blocks).take(MOST_KEYS).collect()
+    values.chain(blocks).take(MAX_KEYS).collect()
 }
 
 pub(super) fn index_keys(request: &RecordedRequest) -> Vec<Digest> {
     let ends = request.segments_at_marks().chain(request.segments().last());
-    let prefixes = ends.rev().take(MOST_KEYS).map(|segment| prefix_key(request, segment));
+    let prefixes = ends.rev().take(MAX_KEYS).map(|segment| prefix_key(request, segment));
     let messages = message_keys(request);
     let messages = messages.iter().take(INDEXED_MESSAGES).chain(messages.last()).copied();
     prefixes.chain(messages).chain(content_keys(request)).chain([prompt_key(request, "any", 0)]).collect()
@@ -106,12 +106,12 @@ pub(super) fn candidates(
     current: &RecordedRequest,
 ) -> Result<Vec<Arc<RecordedRequest>>, Error> {
     let segments = current.segments();
-    let (head, tail) = segments.split_at(segments.len().saturating_sub(MOST_KEYS));
-    let ends = tail.iter().rev().chain(head.iter().take(MOST_KEYS).rev());
+    let (head, tail) = segments.split_at(segments.len().saturating_sub(MAX_KEYS));
+    let ends = tail.iter().rev().chain(head.iter().take(MAX_KEYS).rev());
     let mut numbers = look_up(store, ends.map(|segment| prefix_key(current, segment)), CANDIDATES)?;
     numbers.extend(look_up(store, message_keys(current), CANDIDATES)?);
     // Content that all tenants share leads to the newest request, so the older finds are this tenant's own.
-    let mut by_content = look_up(store, content_keys(current), MOST_KEYS)?;
+    let mut by_content = look_up(store, content_keys(current), MAX_KEYS)?;
     by_content.sort_unstable();
     numbers.extend(by_content.iter().take(CANDIDATES).chain(by_content.iter().rev().take(CANDIDATES)));
     numbers.extend(store.find(prompt_key(current, "any", 0))?);

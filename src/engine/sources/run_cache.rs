@@ -40,8 +40,8 @@ pub(super) struct PinCell {
 
 impl RunCache {
     pub fn new(source_count: usize, pool: Option<Arc<ValuePool>>) -> RunCache {
-        const MOST_EXPECTED: usize = 56;
-        let capacity = if pool.is_some() { 0 } else { source_count.min(MOST_EXPECTED) };
+        const MAX_EXPECTED: usize = 56;
+        let capacity = if pool.is_some() { 0 } else { source_count.min(MAX_EXPECTED) };
         RunCache { pins: Mutex::new(HashMap::with_capacity(capacity)), pool }
     }
 

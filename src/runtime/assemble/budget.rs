@@ -200,7 +200,7 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
 
     /// The error for a prompt that is too large with all its cuts made.
     fn over_budget(&self, fitted: &FittedPrompt<'t, 'a>, budget: Limit) -> Result<Error, Error> {
-        const MOST_NAMED: usize = 20;
+        const MAX_NAMED: usize = 20;
         let unit = budget.unit;
         let mut parts = indexmap::IndexMap::<String, usize>::new();
         for piece in &fitted.pieces {
@@ -222,7 +222,7 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
         }
         parts.sort_by(|_, a, _, b| b.cmp(a));
         let named: Vec<_> =
-            parts.iter().take(MOST_NAMED).map(|(name, size)| format!("{name} ({size})")).collect();
+            parts.iter().take(MAX_NAMED).map(|(name, size)| format!("{name} ({size})")).collect();
         let BudgetReport { unit, limit, used, estimated, .. } = self.report(fitted, budget)?;
         let estimated = if estimated { "an estimated " } else { "" };
         let message = format!(

@@ -15,7 +15,7 @@ use crate::runtime::template::{Value, render_alike};
 /// Threads beyond this many share shards.
 const SHARDS: usize = 16;
 /// Bytes cached per shard. A larger prompt has only its first blocks cached.
-const MOST_BYTES: usize = 4 * 1024 * 1024;
+const MAX_BYTES: usize = 4 * 1024 * 1024;
 
 /// One prompt's cache, with a shard for each thread. An assembly takes the whole shard, so none waits for another,
 /// and memory is freed by the thread that allocated it, which glibc needs in order to scale.
@@ -85,7 +85,7 @@ impl RenderShard {
     ) {
         // An entry costs something even with no text.
         self.bytes += texts.bytes() + size_of::<CachedRender>();
-        if self.bytes <= MOST_BYTES {
+        if self.bytes <= MAX_BYTES {
             self.entries.insert(key, CachedRender { values, end, generation: self.generation, texts, steps });
         }
     }

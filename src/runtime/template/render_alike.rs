@@ -8,11 +8,11 @@ use minijinja::value::ValueKind;
 use super::value::{Attachment, HistoryValue, MapValue, RecordValue, TimeValue};
 
 /// The number of parts to compare before giving up. Shared parts can make a value far larger than its memory.
-const MOST_PARTS: usize = 100_000;
+const MAX_PARTS: usize = 100_000;
 
 /// Never true of values that a template could tell apart, such as `1` and `1.0`. May be false of equal values.
 pub(crate) fn render_alike(a: &[Value], b: &[Value]) -> bool {
-    all_alike(a, b, 0, &mut { MOST_PARTS })
+    all_alike(a, b, 0, &mut { MAX_PARTS })
 }
 
 fn all_alike(a: &[Value], b: &[Value], depth: usize, budget: &mut usize) -> bool {

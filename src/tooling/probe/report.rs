@@ -8,7 +8,7 @@ use super::ProbeFindings;
 use super::sites::PrintSite;
 
 /// The most errors shown for one prompt. Errors differ mostly in the data that they quote.
-const MOST_ERRORS: usize = 3;
+const MAX_ERRORS: usize = 3;
 
 #[derive(Serialize)]
 pub(crate) struct ProbeReport {
@@ -88,7 +88,7 @@ impl PromptReport {
 
         // A shape that did not render matters only if no other shape made up for it.
         let rejections = found.rejections.into_iter().filter(|_| !renders || !unreached.is_empty());
-        let errors: Vec<_> = found.failures.into_iter().chain(rejections).take(MOST_ERRORS).collect();
+        let errors: Vec<_> = found.failures.into_iter().chain(rejections).take(MAX_ERRORS).collect();
 
         let verdict = match (breaks.is_empty(), unreached.is_empty() && errors.is_empty()) {
             (false, _) => Verdict::Broken,

@@ -126,11 +126,11 @@ fn add_starts<'t, 'a>(items: &'t [TreeItem<'a>], starts: &mut Vec<&'t SectionIns
 
 /// The first words of a text, which are its label if it has one. Never the whole text, which must not be restated.
 fn opening(text: &str) -> String {
-    const MOST_CHARS: usize = 48;
+    const MAX_CHARS: usize = 48;
     let line =
         text.lines().map(str::trim).find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
     let room =
-        if line.len() < text.trim().len() { MOST_CHARS } else { MOST_CHARS.min(line.chars().count() / 2) };
+        if line.len() < text.trim().len() { MAX_CHARS } else { MAX_CHARS.min(line.chars().count() / 2) };
     let start: String = line.chars().take(room).collect();
     let words = start.split(|c: char| !c.is_alphanumeric() && !"_-@.".contains(c));
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")

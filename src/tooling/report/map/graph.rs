@@ -8,8 +8,8 @@ use crate::plan::{Driver, Level, Node, Plan, SectionKind};
 use crate::tooling::report::outline::{PromptOutline, PromptPart, SlotScope};
 
 /// Mermaid's default `maxEdges` and `maxTextSize`, past which it draws only an error.
-const MOST_EDGES: usize = 500;
-const MOST_BYTES: usize = 50_000;
+const MAX_EDGES: usize = 500;
+const MAX_BYTES: usize = 50_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Vertex<'a> {
@@ -29,7 +29,7 @@ pub(super) fn mermaid(plan: &Plan, outlines: &[PromptOutline<'_>]) -> Option<Str
             }
         }
         graph.add_upstream();
-        Some(graph.write()).filter(|text| graph.edges.len() <= MOST_EDGES && text.len() <= MOST_BYTES)
+        Some(graph.write()).filter(|text| graph.edges.len() <= MAX_EDGES && text.len() <= MAX_BYTES)
     })
 }
 
