@@ -1,21 +1,21 @@
 //! What the targets in `tests/fuzz` need of our insides. It exists only under `--cfg fuzzing`, and is no part of
 //! the API. Nothing here reads a file or runs a driver.
 
+#![allow(missing_docs)]
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use kdl::KdlValue;
 
-use crate::Engine;
-use crate::Error;
-use crate::ErrorKind;
 use crate::compiler::check::signatures::{FILTERS, TESTS};
 use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 use crate::compiler::load::FileLoader;
 use crate::compiler::syntax::{self, Declarations, Literal, Node, Scalar, Text};
 use crate::plan::{Delimiters, Plan, TemplateId};
 use crate::runtime::guard::{self, ProvenanceNote, TaintedText, TextEnd, ValueEncoding};
+use crate::{Engine, Error, ErrorKind};
 
 /// A diagnostic.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -179,9 +179,7 @@ def make_state() -> None:
     require("the state", set(wanted.split()), set(re.findall(r'"(\w+)":', state)))
 
 
-def hold(
-    name: str, prompt: str, data: Any, *flags: str, plan: str = PLAN
-) -> None:
+def hold(name: str, prompt: str, data: Any, *flags: str, plan: str = PLAN) -> None:
     # With the default age, the first new record would drop all of these.
     kept = ["--ledger-max-age=36500d", "--ledger-max-requests=1000"]
     named = [f"--request={name}", f"--run={prompt}", "--trace-id=4bf92f3577b34da6"]
@@ -258,7 +256,7 @@ if __name__ == "__main__":
     if any(FOLDER.glob(f"{kind}.*")):
         sys.exit(f"{FOLDER} has its {kind}, which is never rewritten")
     with tempfile.TemporaryDirectory() as folder:
-        makers = {
+        makers: dict[str, Callable[[], None]] = {
             "plan": make_plan,
             "state": make_state,
             "ledger": lambda: make_ledger(Path(folder)),

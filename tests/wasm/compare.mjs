@@ -31,12 +31,14 @@ const dataWith = (more) => `${read("1/data.json").trimEnd().slice(0, -1)},${JSON
 const secondsOf = (time) => Date.parse(time) / 1000;
 
 const stored = JSON.parse(read("1/requests.json"));
+const fetched = JSON.parse(read("1/fetched.json"));
 const { next } = JSON.parse(read("1/conversation.json"));
 const seconds = secondsOf("2026-07-25T14:00:00Z");
 const hasPlan = (format) => existsSync(new URL(`${format}/plan.json`, formats));
 for (const format of readdirSync(formats).filter(hasPlan)) {
   const plan = read(`${format}/plan.json`);
-  const data = dataWith(JSON.parse(read("1/fetched.json")));
+  assert.deepEqual(inBoth({ plan, prompt: "language", data: dataWith(fetched), seconds }), { needs: ["widened"] });
+  const data = dataWith({ ...fetched, widened: [1, 2] });
   for (const prompt of ["language", "layout", "judge"]) {
     const { assembly, ...rest } = inBoth({ plan, prompt, data, seconds });
     assert.deepEqual(assembly?.messages ?? rest, stored[prompt].messages);

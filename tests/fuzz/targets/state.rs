@@ -23,7 +23,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     drop(ConversationState::from_json(&input["state"].to_string()));
     let mut content = input["state"]["conversation"].clone();
     content.sort_all_objects();
-    let Ok(mut state) = ConversationState::from_json(&sealed(&1.into(), "conversation", &content)) else { return };
+    let Ok(mut state) = ConversationState::from_json(&sealed(&1.into(), "conversation", &content)) else {
+        return;
+    };
     FUNNEL.reach("loaded");
     let prompt = input["prompt"].as_str().unwrap_or_default();
     for (minutes, data) in (0..).step_by(10).zip(input["turns"].as_array().into_iter().flatten().take(6)) {

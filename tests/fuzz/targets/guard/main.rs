@@ -30,7 +30,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         let mut after = before.clone();
         let Some(count) = guard.neutralise(&mut after, is_open) else {
             // Only a key that holds the guard's own mask leaves it no way to write a value.
-            assert!(own_keys.is_some_and(|keys| keys.contains(char::REPLACEMENT_CHARACTER)), "{before:?} is refused");
+            assert!(
+                own_keys.is_some_and(|keys| keys.contains(char::REPLACEMENT_CHARACTER)),
+                "{before:?} is refused"
+            );
             continue;
         };
         if count > 0 && !is_open {
@@ -39,7 +42,11 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         assert_eq!(reader::forgery(&after.concat(), &keys, own.is_none()), None, "in {after:?}");
         // Keys such as `&` or `#` are in every escape, and so cost text.
         if own.is_none() {
-            assert_eq!(guard.neutralise(&mut after.clone(), is_open), Some(0), "a second pass changes {after:?}");
+            assert_eq!(
+                guard.neutralise(&mut after.clone(), is_open),
+                Some(0),
+                "a second pass changes {after:?}"
+            );
             assert_nothing_is_lost(&before.concat(), &after.concat(), count);
         }
     }
