@@ -40,7 +40,8 @@ pub struct Run {
 pub(super) struct RunState {
     pub core: Arc<EngineCore>,
     pub program: Arc<Program>,
-    now: Result<Value, Error>,
+    /// The run's time, and its value in templates.
+    now: Result<(SystemTime, Value), Error>,
     cache: RunCache,
 }
 
@@ -58,11 +59,17 @@ impl Run {
             let nanos = now.duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos();
             now - Duration::from_nanos(nanos.into())
         };
-        let now = now.map_or_else(|| engine.core.sources.now().map(to_the_second), Ok).and_then(timestamp_of);
+        let now = now.map_or_else(|| engine.core.sources.now().map(to_the_second), Ok);
+        let now = now.and_then(|now| Ok((now, timestamp_of(now)?)));
         let program = engine.program();
         let cache = RunCache::new(program.plan.sources.len(), pool);
         let state = Arc::new(RunState { core: engine.core.clone(), program, now, cache });
         Run { state, ids: RunIds::new(), context: None }
+    }
+
+    /// The time that the run's templates see. If the clock failed, this is the error that its requests fail with.
+    pub fn now(&self) -> Result<SystemTime, Error> {
+        self.state.now.clone().map(|(now, _)| now)
     }
 
     pub(super) fn plan(&self) -> &Plan {
@@ -180,7 +187,7 @@ impl Run {
 
     fn resolver(&self, given: GivenValues) -> Result<Resolver<'_>, Error> {
         let RunState { core, program, now, cache } = &*self.state;
-        let now = now.as_ref().map_err(Error::clone)?;
+        let (_, now) = now.as_ref().map_err(Error::clone)?;
         Resolver::new(&core.sources, program, cache, now, Arc::new(self.clone()), given)
     }
 

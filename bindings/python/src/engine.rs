@@ -145,6 +145,7 @@ impl Engine {
     ) -> PyResult<Run> {
         let (engine, now) = (self.engine.get(py)?, now.map(|now| time("now", now)).transpose()?);
         let mut run = now.map_or_else(|| engine.run(), |now| engine.run_at(now));
+        run.now().map_err(|error| errors::from_core(py, &error))?;
         run = id.into_iter().fold(run, promptplan::Run::with_id);
         run = trace_id.into_iter().fold(run, promptplan::Run::with_trace_id);
         Ok(Run { run: Local::new(run), paces: self.paces.clone() })

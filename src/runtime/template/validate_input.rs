@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use smallvec::SmallVec;
 
 use super::tape::{JsonView, Tape, TapeEntries, TapeItems, TapeValue};
-use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, map_of, timestamp};
+use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, timestamp};
 use crate::plan::{Definition, Type, Types};
 use crate::runtime::limits::{
     DATA_MEMORY_FLOOR, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes, too_dense,
@@ -241,18 +241,16 @@ impl<'a> Validator<'a> {
 
     fn map(&mut self, entries: TapeEntries<'a>, ty: &Type, path: &InputPath<'_>) -> Result<Value, String> {
         self.memory += CONTAINER_BYTES;
-        let mut values = Vec::with_capacity(entries.len());
-        for (key, item) in entries.clone() {
+        let keys = self.key_set(entries.clone().map(|(key, _)| key))?;
+        // Of a repeated key, only the last value is read.
+        let last: Option<IndexMap<_, _>> = (keys.len() < entries.len()).then(|| entries.clone().collect());
+        let unrepeated = last.is_none().then_some(entries);
+        let mut values = Vec::with_capacity(keys.len());
+        for (key, item) in unrepeated.into_iter().flatten().chain(last.into_iter().flatten()) {
             self.bytes += key.len();
             self.read_into(&mut values, item, ty, &path.child(PathStep::Key(key)))?;
         }
-        let keys = entries.map(|(key, _)| key);
-        let key_set = self.key_set(keys.clone())?;
-        if key_set.len() < values.len() {
-            // A key came twice.
-            return Ok(map_of(keys.map(Arc::from).zip(values)));
-        }
-        Ok(Value::from_object(MapValue { keys: key_set, values: values.into() }))
+        Ok(Value::from_object(MapValue { keys, values: values.into() }))
     }
 
     fn key_set(&mut self, keys: impl Iterator<Item = &'a str> + Clone) -> Result<Arc<MapKeys>, String> {

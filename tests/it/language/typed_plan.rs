@@ -99,3 +99,17 @@ fn a_local_in_a_branch_may_have_a_secrets_name() {
     let kdl = format!("secret token env=T; input c bool; prompt p {{ user text={} }}", json!(template));
     assert!(!codes(&kdl).contains(&"secret".to_owned()), "{:?}", codes(&kdl));
 }
+
+#[test]
+fn json_text_is_read_as_its_tree_would_be() {
+    let project =
+        Project::new(r#"input m map<string> trust=operator; prompt p { user text="{{ m | tojson }}" }"#);
+    for (given, printed) in [
+        (r#"{"b":1,"a":"x","b":"y"}"#, r#"{"b":"y","a":"x"}"#),
+        (r#"{"$serde_json::private::Number":"7"}"#, r#"{"$serde_json::private::Number":"7"}"#),
+    ] {
+        let data = serde_json::value::RawValue::from_string(format!(r#"{{"m":{given}}}"#)).unwrap();
+        let engine = promptplan::Engine::load(project.path()).unwrap();
+        assert_eq!(text(&engine.assemble_blocking("p", data).unwrap()), printed);
+    }
+}

@@ -243,3 +243,23 @@ fn raw_text_differs_from_the_tag_that_it_spells() {
     let raw = BASE.replace("{{ tone }}", "{% raw %}{{ tone }}{% endraw %}");
     assert!(changed(BASE, &raw).iter().any(|name| name.contains("persona")));
 }
+
+#[test]
+fn a_new_host_is_found_however_its_url_is_put_together() {
+    let kdl = |url: &str| {
+        format!(
+            r#"const scheme string "http:"; const nothing string ""; input given string trust=operator
+            source s int {{ http "{url}" }}; prompt p {{ user tag=t text="{{{{ s }}}}" }}"#
+        )
+    };
+    let finds = |old: &str, new: &str| {
+        json(&versions(&kdl(old), &kdl(new)), "old", "new")["findings"].to_string().contains("new-access")
+    };
+    for url in ["{{ scheme }}//HOST/x", "{{ given }}//HOST/x", "https://{{ nothing }}/HOST/x"] {
+        let old = url.replace("HOST", "a.example");
+        assert!(finds(&old, &url.replace("HOST", "b.example")), "{url}");
+        assert!(!finds(&old, &old.replace("/x", "/y")), "{url}");
+    }
+    let with_local = |name| format!("{{% set {name} = 'a.example' %}}https://{{{{ {name} }}}}/x");
+    assert!(!finds(&with_local("h"), &with_local("host")));
+}

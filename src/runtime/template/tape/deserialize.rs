@@ -77,8 +77,11 @@ impl<'de> Visitor<'de> for &mut TapeWriter {
 /// A host's build may turn on serde_json's `arbitrary_precision`, which passes a float as an object of one entry.
 fn embedded_number(tape: &Tape, at: usize) -> Option<Number> {
     let text = |node| TapeValue { nodes: std::slice::from_ref(node), text: &tape.text }.as_str();
+    let is_on = || "1e999".parse::<Number>().is_ok();
     match tape.nodes.get(at..)? {
-        [_, key, digits] if text(key)? == "$serde_json::private::Number" => text(digits)?.parse().ok(),
+        [_, key, digits] if text(key)? == "$serde_json::private::Number" && is_on() => {
+            text(digits)?.parse().ok()
+        }
         _ => None,
     }
 }

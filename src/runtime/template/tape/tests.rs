@@ -81,10 +81,3 @@ fn a_pointer_finds_what_serde_json_would() {
         assert_eq!(tape.root().pointer(pointer).map(|item| item.to_json()).as_ref(), json.pointer(pointer));
     }
 }
-
-#[test]
-fn a_number_of_arbitrary_precision_is_a_number() {
-    let tape: Tape =
-        serde_json::from_str(r#"[{"$serde_json::private::Number": "1.5"}, {"a": "2"}]"#).unwrap();
-    assert_eq!(tape.root().to_json(), json!([1.5, {"a": "2"}]));
-}

@@ -7,8 +7,8 @@ use crate::plan::{Counter, Driver, Plan};
 use crate::tooling::report::outline::accesses;
 
 pub(super) fn compare<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut FindingSet) {
-    let known = accesses(old.plan);
-    for (access, declarations) in accesses(new.plan) {
+    let known = accesses(&with_numbered_locals(old.plan));
+    for (access, declarations) in accesses(&with_numbered_locals(new.plan)) {
         for declaration in declarations.iter().filter(|_| !known.contains_key(&access)) {
             findings.add(NewAccess, None, format!("{declaration} {} `{}`", access.kind, access.target));
         }
@@ -52,4 +52,14 @@ fn needs(plan: &Plan, capability: HostCapability<'_>) -> bool {
         }
         HostCapability::Counter(_) => true,
     }
+}
+
+/// Accesses are compared as text, in which the name of a template's local must make no difference.
+fn with_numbered_locals(plan: &Plan) -> Plan {
+    let mut plan = plan.clone();
+    for (index, name) in plan.templates.iter_mut().flat_map(|template| template.locals.iter_mut().enumerate())
+    {
+        *name = format!("value{}", index + 1);
+    }
+    plan
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value as Json;
 
 use super::print_template::TemplatePrinter;
 use super::scope::slot_args;
@@ -92,7 +93,11 @@ struct AccessFinder<'a> {
 impl AccessFinder<'_> {
     fn http(&self, http: &Http) -> Vec<(AccessKind, String)> {
         let plan = self.scope.plan;
-        let origin = self.templates(&[http.url]).pop().map(origin_template).unwrap_or_default();
+        let origin = self
+            .templates(&[http.url])
+            .pop()
+            .map(|url| origin_template(&self.scope, url))
+            .unwrap_or_default();
         let printer =
             TemplatePrinter { scope: &self.scope, template: &origin, notation: Notation::Normalized };
         let host = self.with_definitions(printer.block(&origin.body), vec![&origin]);
@@ -171,31 +176,38 @@ fn of_model(plan: &Plan, model: &Model) -> Vec<(AccessKind, String)> {
 }
 
 /// A URL's template up to the end of its host, or the whole template if a statement could choose the host.
-fn origin_template(url: &Template) -> Template {
+fn origin_template(scope: &SlotScope<'_>, url: &Template) -> Template {
     let mut origin = url.clone();
-    // The URL so far, with a letter for each printed value.
+    // The URL so far, with a letter for each value that the plan does not fix.
     let mut shape = String::new();
     for (position, statement) in url.body.iter().enumerate() {
+        let start = shape.len();
         match statement {
+            Statement::Print(_, Expression::Read(name))
+                if let Some(Json::String(text)) = scope.const_or_default(name) =>
+            {
+                shape.push_str(text)
+            }
             Statement::Print(..) => shape.push('x'),
             Statement::Text(index) if let Some(Piece::Text(text)) = origin.pieces.get_mut(*index) => {
-                let start = shape.len();
                 shape.push_str(text);
-                if origin_length(&shape) < shape.len() {
-                    text.truncate(origin_length(&shape) - start);
-                    origin.body.truncate(position + 1);
-                    break;
-                }
+                text.truncate(origin_length(&shape).saturating_sub(start));
             }
             _ => break,
+        }
+        if origin_length(&shape) < shape.len() {
+            origin.body.truncate(position + 1);
+            break;
         }
     }
     origin
 }
 
-/// The length of a URL's scheme and host.
+/// The length of a URL's scheme and host. A first `//` starts the host, since a value may hold the scheme and its colon.
 fn origin_length(url: &str) -> usize {
-    let follows_scheme = |before: &str| before.ends_with([':', '/']);
+    let is_before_host = |(before, rest): (&str, &str)| {
+        before.ends_with([':', '/']) || (rest.starts_with("//") && !before.contains('/'))
+    };
     let mut ends = url.match_indices(['/', '?', '#']).map(|(at, _)| at);
-    ends.find(|at| !follows_scheme(url.split_at(*at).0)).unwrap_or(url.len())
+    ends.find(|at| !is_before_host(url.split_at(*at))).unwrap_or(url.len())
 }
