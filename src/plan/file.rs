@@ -73,6 +73,7 @@ impl Plan {
     #[cfg(feature = "compiler")]
     pub fn to_json(&self) -> String {
         let file = PlanFile { format: FORMAT, hash: &self.hash(), plan: self };
+        // As in `hash_of`, this cannot fail. An empty file would be refused as damaged.
         serde_json::to_string_pretty(&file).unwrap_or_default() + "\n"
     }
 

@@ -92,6 +92,23 @@ fn a_source_that_waits_for_itself_is_refused_whatever_its_reads_say() {
     }
 }
 
+#[test]
+fn a_builtin_that_a_resealed_plan_gives_the_wrong_type_fails() {
+    for (expression, from, to) in [
+        // `clip` gets a number for its text.
+        ("n | round(1)", r#""round""#, r#""clip""#),
+        // An index that is out of range has a number for the source that its error quotes.
+        ("range(1)[n]", r#"{"string":"range(1)[n]"}"#, r#"{"int":"7"}"#),
+    ] {
+        let kdl = format!("input n int\nprompt p {{ user text=\"{{{{ {expression} }}}}\" }}");
+        let built = promptplan::build(Project::new(&kdl).path()).unwrap();
+        let edited = serde_json::from_str::<Value>(&built).unwrap().to_string().replace(from, to);
+        let engine = Engine::builder_from_plan(resealed(edited.parse().unwrap())).load().unwrap();
+        let error = engine.assemble_blocking("p", json!({"n": 12345})).unwrap_err();
+        assert!(error.to_string().contains("expected a string"), "{expression}: {error}");
+    }
+}
+
 /// The hash catches accidents. Behind a hash that was made to fit, nothing may panic or hang either.
 #[test]
 fn no_number_in_a_resealed_plan_can_crash_the_runtime() {

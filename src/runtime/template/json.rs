@@ -54,9 +54,9 @@ impl ValueJsonWriter<'_> {
             return self.serialised(&messages.iter().collect::<Vec<_>>());
         }
         match value.kind() {
-            ValueKind::String => self.string(value.as_str().unwrap_or_default())?,
+            _ if let Some(text) = value.as_str() => self.string(text)?,
             ValueKind::Number => self.number(value),
-            ValueKind::Bool => self.out.push_str(&value.text().unwrap_or_default()),
+            ValueKind::Bool => self.out.push_str(if value.is_true() { "true" } else { "false" }),
             ValueKind::Plain => self.serialised(&value.text())?,
             ValueKind::Seq | ValueKind::Iterable => {
                 self.sequence(['[', ']'], &value.items(), depth, |this, item| this.value(item, depth + 1))?;
@@ -74,8 +74,8 @@ impl ValueJsonWriter<'_> {
     fn object(&mut self, value: &Value, depth: usize) -> Result<(), String> {
         let is_record = value.downcast_object_ref::<RecordValue>().is_some();
         self.sequence(['{', '}'], &value.pairs(), depth, |this, (key, item)| {
-            let key = key.text().unwrap_or_default();
-            if is_record { this.serialised(&key) } else { this.string(&key) }?;
+            let key = key.as_str().ok_or("a map's key is not a string")?;
+            if is_record { this.serialised(key) } else { this.string(key) }?;
             this.out.push_str(if this.indent == 0 { ":" } else { ": " });
             this.value(item, depth + 1)
         })

@@ -122,6 +122,11 @@ impl IntoResponse for ApiError {
 }
 
 pub(super) fn json(value: &impl Serialize) -> Response {
-    // Serialising plain data with string keys cannot fail.
-    ([(CONTENT_TYPE, "application/json")], serde_json::to_vec(value).unwrap_or_default()).into_response()
+    match serde_json::to_vec(value) {
+        Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
+        // An error's own body is two strings, so this recurses only once.
+        Err(error) => {
+            ApiError::new(ErrorCode::Internal, format!("cannot write the answer: {error}")).into_response()
+        }
+    }
 }

@@ -146,6 +146,11 @@ pub(super) fn failure(cause: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.into())
 }
 
+/// The text of a value that the compiler has typed as a string. Charges no steps.
+fn expect_str(value: &Value) -> Result<&str, Error> {
+    value.as_str().ok_or_else(|| failure("expected a string"))
+}
+
 /// The arguments of a call, with typed accessors. Argument 0 is the subject.
 struct BuiltinCall<'a> {
     steps: &'a StepCounter,
@@ -164,7 +169,7 @@ impl<'a> BuiltinCall<'a> {
     fn str(&self, index: usize) -> Result<&'a str, Error> {
         let value = self.value(index)?;
         self.steps.charge_for(value)?;
-        value.as_str().ok_or_else(|| failure("expected a string"))
+        expect_str(value)
     }
 
     fn optional_str(&self, index: usize) -> Result<Option<&'a str>, Error> {

@@ -3,7 +3,7 @@
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::{BuiltinCall, ValueResult, check_string_size, failure, lists};
+use super::{BuiltinCall, ValueResult, check_string_size, expect_str, failure, lists};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::steps::{BYTES_PER_STEP, StepCounter, cost};
 use crate::runtime::template::value::{TimeValue, duration, timestamp};
@@ -40,10 +40,11 @@ pub(super) fn index(call: &BuiltinCall<'_>) -> ValueResult {
     if subject.as_str().is_some() {
         call.steps.charge_for(subject)?;
     }
-    item_at(subject, index).ok_or_else(|| {
-        let source = quoted(call.str(2).unwrap_or_default());
-        failure(format!("{source} asks for index {index}, but the length is {}", subject.len().unwrap_or(0)))
-    })
+    if let Some(item) = item_at(subject, index) {
+        return Ok(item);
+    }
+    let source = quoted(expect_str(call.value(2)?)?);
+    Err(failure(format!("{source} asks for index {index}, but the length is {}", subject.len().unwrap_or(0))))
 }
 
 /// Slices as Python does.
@@ -109,7 +110,7 @@ pub(super) fn floats(steps: &StepCounter, value: &Value, mask: &Value) -> ValueR
         }
         ValueKind::Map => {
             let entry = |(key, item): (Value, Value)| {
-                let key = key.as_str().unwrap_or_default();
+                let key = expect_str(&key)?;
                 Ok((key.into(), floats(steps, &item, &inside(key))?))
             };
             value.pairs().into_iter().map(entry).collect::<Result<Vec<_>, _>>().map(map_of)
@@ -181,6 +182,7 @@ pub(super) fn equal(steps: &StepCounter, a: &Value, b: &Value) -> Result<bool, E
         (ValueKind::Seq | ValueKind::Map, _) if a.len() != b.len() => return Ok(false),
         (ValueKind::Seq, _) => a.try_iter()?.zip(b.try_iter()?).collect(),
         (ValueKind::Map, _) => {
+            // A key that `b` lacks gives undefined, which equals none of our values.
             a.pairs().into_iter().map(|(key, value)| (value, b.get_item(&key).unwrap_or_default())).collect()
         }
         _ => return steps.charge_for(a).map(|()| a.media() == b.media() && a == b),

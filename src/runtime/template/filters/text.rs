@@ -4,7 +4,7 @@ use minijinja::Value;
 use minijinja::formatting::FormatStyle;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{BuiltinCall, ValueResult, check_list_size, check_string_size, failure, lists};
+use super::{BuiltinCall, ValueResult, check_list_size, check_string_size, expect_str, failure, lists};
 use crate::runtime::template::write_json;
 
 pub(super) fn capitalize(call: &BuiltinCall<'_>) -> ValueResult {
@@ -16,7 +16,8 @@ pub(super) fn capitalize(call: &BuiltinCall<'_>) -> ValueResult {
 pub(super) fn clip(call: &BuiltinCall<'_>) -> ValueResult {
     let subject = call.value(0)?;
     let most = call.count(1)?;
-    let text = subject.as_str().unwrap_or_default();
+    // Only the start of the text is read, so its length costs no steps.
+    let text = expect_str(subject)?;
     if text.len() <= most || text.chars().nth(most).is_none() {
         return Ok(subject.clone());
     }

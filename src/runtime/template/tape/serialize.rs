@@ -303,8 +303,8 @@ impl ser::SerializeStruct for StructWriter<'_> {
         match self {
             StructWriter::Fields(open) => open.field(name, value),
             StructWriter::EmbeddedJson(writer) => {
-                let text = serde_json::to_value(value)?;
-                let mut parser = serde_json::Deserializer::from_str(text.as_str().unwrap_or_default());
+                let text: String = serde_json::from_value(serde_json::to_value(value)?)?;
+                let mut parser = serde_json::Deserializer::from_str(&text);
                 // The writer bounds the depth itself, with a message that names our limit.
                 parser.disable_recursion_limit();
                 writer.deserialize(&mut parser)?;
