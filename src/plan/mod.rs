@@ -39,7 +39,10 @@ pub(crate) use source::*;
 pub(crate) use template::*;
 pub(crate) use types::*;
 
-/// The trust levels that every project can give to a value, highest first. Above them is `author`, for its own text.
+/// The name of the highest trust level, [`Level::AUTHOR`], which is for the project's own text.
+#[cfg(feature = "compiler")]
+pub(crate) const AUTHOR_LEVEL: &str = "author";
+/// The trust levels that every project can give to a value, highest first. Above them is the author's.
 pub(crate) const BUILT_IN_LEVELS: [&str; 4] = ["operator", "user", "model", "untrusted"];
 /// The name under which templates read the run's clock.
 pub(crate) const NOW: &str = "now";

@@ -10,7 +10,7 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::{Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
+use crate::plan::{AUTHOR_LEVEL, Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
 use crate::runtime::suggest::{self, Help, quoted};
 
 const WAIVER: &str = "none";
@@ -98,7 +98,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn declare_levels(&mut self) {
-        self.plan.levels.push("author".to_owned());
+        self.plan.levels.push(AUTHOR_LEVEL.to_owned());
         self.levels.push(LevelRules::default());
         let declared = self.names.all(Namespace::Level);
         for name in BUILT_IN_LEVELS {
@@ -141,7 +141,7 @@ impl<'a> Checker<'a> {
         self.levels.push(LevelRules { framed, escaping });
         for level in declared.iter().filter(|level| level.str(&BELOW) == Some(name) && depth < NESTING) {
             let below = level.name().as_str();
-            if below != "author" && !BUILT_IN_LEVELS.contains(&below) {
+            if below != AUTHOR_LEVEL && !BUILT_IN_LEVELS.contains(&below) {
                 self.add_level(below, framed, declared, depth + 1);
             }
         }
@@ -154,7 +154,7 @@ impl<'a> Checker<'a> {
             self.mention_of(Namespace::Level, above.as_str(), above.inner());
         }
         match level.text(&BELOW) {
-            _ if name == "author" => {
+            _ if name == AUTHOR_LEVEL => {
                 self.error(Code::InvalidName, span, "the author's level cannot be changed")
             }
             Some(above) if BUILT_IN_LEVELS.contains(&name) => {

@@ -17,7 +17,7 @@ use crate::compiler::syntax::settings::{ABOUT, DESCRIPTION, Setting, Shape, TRUS
 use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::disk;
-use crate::plan::{Lifetime, OnError, Plan};
+use crate::plan::{AUTHOR_LEVEL, Lifetime, OnError, Plan};
 use crate::runtime::suggest::{list, one_line};
 use crate::runtime::time::format_millis;
 
@@ -118,7 +118,7 @@ pub(super) fn describe(
         card.notes.push(format!("Type here: {}", list(&types)));
     }
     let stated = declared.and_then(|DeclaredNode { element, .. }| match element.kind {
-        ElementKind::Const => Some("author"),
+        ElementKind::Const => Some(AUTHOR_LEVEL),
         _ => element.str(&TRUST).filter(|_| inferred.is_empty()),
     });
     let levels = stated.map_or(levels, |level| vec![level]);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::FindingKind::{NewExposure, NewWaiver, ProtectionLost, TrustRaised};
 use super::{FindingSet, PlanVersion};
-use crate::plan::{BUILT_IN_LEVELS, Level, Plan};
+use crate::plan::{AUTHOR_LEVEL, BUILT_IN_LEVELS, Level, Plan};
 use crate::tooling::report::outline::{Channel, TaintFlow, rule_name};
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ pub(super) fn is_higher((old, before): (&Plan, Level), (new, after): (&Plan, Lev
     // A level ranks by the nearest built-in level at or above it, and then by the shared levels between the two.
     let rank = |plan: &Plan, other: &Plan, level: Level| {
         let above = || plan.levels.iter().take(level.0.saturating_add(1)).rev();
-        let is_built_in = |name: &str| name == "author" || BUILT_IN_LEVELS.contains(&name);
+        let is_built_in = |name: &str| name == AUTHOR_LEVEL || BUILT_IN_LEVELS.contains(&name);
         let shared = above().take_while(|name| !is_built_in(name)).filter(|name| other.levels.contains(name));
         let is_declared = !is_built_in(plan.level_name(level));
         (above().filter(|name| is_built_in(name)).count(), is_declared, shared.count())

@@ -8,6 +8,7 @@ use super::ProjectMap;
 use super::markdown::{about, listed, sentences};
 use super::markup::{anchor, code, codes, lines, paragraph, prose, table};
 use super::parts::{MappedPart, PartKind};
+use crate::plan::AUTHOR_LEVEL;
 
 const INTRODUCTION: &str = "The tables below give each request from first to last, and then the groups that are \
     shared. A part whose body is empty leaves no trace. *Trust* is the lowest [level](#trust-levels) of the text in \
@@ -126,7 +127,7 @@ fn row(title: String, part: &MappedPart<'_>, indent: &str) -> [String; 6] {
     reads.sort_by_key(|read| read.from == "clock");
     let reads = reads.iter().map(|read| format!("{} ({})", code(read.name), read.from));
     let refresh = match part.refresh.as_slice() {
-        [] if part.trust == Some("author") => "fixed".to_owned(),
+        [] if part.trust == Some(AUTHOR_LEVEL) => "fixed".to_owned(),
         [only] => prose(&only.rule),
         rules => lines(rules.iter().map(|group| format!("{}: {}", codes(&group.values), prose(&group.rule)))),
     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{ESCAPE, REASON};
-use crate::plan::{Allowance, Delimiters, Plan, ProtectedKey};
+use crate::plan::{AUTHOR_LEVEL, Allowance, Delimiters, Plan, ProtectedKey};
 use crate::runtime::guard::keys_in_force;
 use crate::tooling::report::ReportSubject;
 use crate::tooling::report::outline::{Channel, TaintFlow, rule_name};
@@ -124,7 +124,7 @@ pub(super) fn allowances(plan: &Plan) -> Vec<&Allowance> {
 
 pub(super) fn levels(subject: &ReportSubject) -> Vec<MappedLevel<'_>> {
     let built_in = |name: &str| match name {
-        "author" => Some("The project's own files."),
+        AUTHOR_LEVEL => Some("The project's own files."),
         "operator" => Some("The host program and its configuration."),
         "user" => Some("The person that the agent works for."),
         "model" => Some("A model."),
