@@ -228,8 +228,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn compute(&self, expression: &Expression) -> Result<Cow<'_, Value>, Error> {
-        self.steps
-            .charge(usize::from(!matches!(expression, Expression::Constant(_) | Expression::Field(..))))?;
+        if !matches!(expression, Expression::Constant(_) | Expression::Field(..)) {
+            self.steps.charge(1)?;
+        }
         Ok(Cow::Owned(match expression {
             Expression::And(operands) | Expression::Or(operands) => {
                 let [left, right] = &**operands;

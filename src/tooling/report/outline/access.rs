@@ -141,12 +141,10 @@ impl AccessFinder<'_> {
 
     /// Appends the definitions of the values that `templates` read, so that a change to any of them changes the target.
     fn with_definitions(&self, target: String, templates: Vec<&Template>) -> String {
-        let mut reads = BTreeSet::new();
-        for (_, part) in templates.into_iter().flat_map(Template::walk) {
-            if let Expression::Read(name) = part {
-                reads.insert(&**name);
-            }
-        }
+        // Not `Template::reads`, which for a URL that is cut to its origin still lists the reads of the path.
+        let statements = templates.into_iter().flat_map(|template| &template.body).flat_map(Statement::walk);
+        let expressions = statements.flat_map(|(_, statement)| statement.expressions());
+        let mut reads: BTreeSet<_> = expressions.flat_map(Expression::reads).collect();
         let mut notes = Vec::new();
         let args = slot_args(self.source).map(|arg| (&arg.name, &arg.slot, arg.value));
         let item =
