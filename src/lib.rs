@@ -58,7 +58,9 @@ pub use runtime::block_status::BlockStatus;
 pub use runtime::conversation::{
     BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus,
 };
+pub use runtime::edits::{Edit, EditKind};
 pub use runtime::error::{BoxError, Error, ErrorKind};
+pub use runtime::history::RecalledCall;
 pub use runtime::message::{
     Json, Media, Message, Part, PartKind, ProviderPart, Role, Tool, ToolCall, ToolResult, Usage,
 };

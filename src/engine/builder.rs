@@ -271,6 +271,7 @@ impl Builder {
             models: self.models,
             counters: TokenCounters::new(root, self.counter),
             ledger: Ledger::open(&self.ledger)?,
+            summaries: Default::default(),
         });
         #[cfg(feature = "watch")]
         super::watch::start(&core, loaded.consulted)?;

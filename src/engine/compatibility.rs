@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::EngineCore;
 use crate::plan::{
-    AcceptedBlock, Counter, Definition, Driver, History, Input, Node, Plan, Prompt, Source, StoredParam, Type,
+    AcceptedBlock, Counter, Definition, Driver, Input, Plan, Prompt, Source, StoredParam, Type,
 };
 
 /// A capability that a plan may require of the process that runs it.
@@ -165,27 +165,14 @@ impl HostCapabilities<'_> {
     }
 }
 
-fn histories<'a>(plan: &'a Plan, prompt: &Prompt) -> Vec<&'a History> {
-    let mut pending = prompt.items.clone();
-    let mut seen = HashSet::new();
-    let mut found = Vec::new();
-    while let Some(id) = pending.pop() {
-        match plan.nodes.get(id.0).filter(|_| seen.insert(id.0)) {
-            Some(Node::History(history)) => found.push(&**history),
-            node => pending.extend(node.into_iter().flat_map(Node::children)),
-        }
-    }
-    found
-}
-
 /// Breaking changes to histories. The host has stored parts that name accepted blocks, and each must still replay.
 fn changed_histories(
     name: &str,
     (old, before): (&Plan, &Prompt),
     (new, after): (&Plan, &Prompt),
 ) -> BTreeSet<String> {
-    let earlier = histories(old, before);
-    let later = histories(new, after);
+    let earlier = old.histories_of(before);
+    let later = new.histories_of(after);
     let mut reasons = BTreeSet::new();
     let is_the_only_one = earlier.len() == 1 && later.len() == 1;
     for history in later {

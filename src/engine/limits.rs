@@ -20,3 +20,5 @@ pub(crate) const LEDGER_REQUESTS: u64 = 20_000;
 pub(crate) const LEDGER_AGE: std::time::Duration = std::time::Duration::from_secs(90 * 86_400);
 /// Bytes of earlier requests that a ledger keeps for comparison. Requests awaiting their usage get as many again.
 pub(crate) const LEDGER_SHAPE_BYTES: usize = 64 * MIB;
+/// Bytes of the latest summaries that an engine remembers, for retries.
+pub(crate) const REMEMBERED_SUMMARY_BYTES: usize = 4 * MIB;

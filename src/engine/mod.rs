@@ -21,6 +21,7 @@ mod run;
 mod send;
 pub(crate) mod sources;
 mod stack;
+mod summaries;
 pub(crate) mod token_counters;
 pub(crate) mod trace;
 #[cfg(feature = "watch")]
@@ -63,6 +64,7 @@ struct EngineCore {
     models: HashMap<String, send::HostModel>,
     counters: token_counters::TokenCounters,
     ledger: ledger::Ledger,
+    summaries: summaries::RecentSummaries,
 }
 
 fn setup_error(cause: impl Into<String>) -> Error {

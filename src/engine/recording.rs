@@ -14,6 +14,7 @@ use crate::engine::limits::RUN_ID_BYTES;
 use crate::engine::trace::RunStamp;
 use crate::plan::Api;
 use crate::runtime::assembly::Assembly;
+use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::Error;
 
 impl Builder {
@@ -125,6 +126,26 @@ impl Run {
     pub fn with_trace_id(mut self, trace_id: &str) -> Run {
         self.ids.trace_id = Some(truncate_id(trace_id));
         self
+    }
+
+    /// The provider's count of the request that gave `state`, if the ledger has it and a budget can use it. An error
+    /// only leaves the estimate as it is, so it comes back as a warning.
+    pub(super) async fn recorded_tokens(
+        &self,
+        state: Option<&ConversationState>,
+    ) -> (Option<u64>, Option<String>) {
+        let Some(estimate) = state.and_then(|state| state.0.estimate.clone()) else { return (None, None) };
+        let core = self.state.core.clone();
+        let is_on_disk = core.ledger.is_on_disk;
+        let look_up = move || core.ledger.prompt_tokens(&estimate.request).map_err(|error| error.to_string());
+        let found = match is_on_disk {
+            true => tokio::task::spawn_blocking(look_up).await.unwrap_or_else(|error| Err(error.to_string())),
+            false => look_up(),
+        };
+        found.map_or_else(
+            |cause| (None, Some(format!("the last usage cannot correct the estimate: {cause}"))),
+            |tokens| (tokens, None),
+        )
     }
 
     pub(super) fn stamp(&self) -> Result<RunStamp, Error> {

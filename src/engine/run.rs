@@ -17,7 +17,10 @@ use super::{Engine, EngineCore, executor};
 use crate::engine::sources::{GivenValues, Resolver, RunCache, Secrets, SharedValue, ValuePool};
 use crate::engine::trace::AssemblyTrace;
 use crate::plan::{Plan, Prompt};
-use crate::runtime::assemble::{AssemblyJob, KnownValue, MissingValues, Program, ReachableValues};
+use crate::runtime::assemble::{
+    AssemblyJob, AssemblyStop, KnownValue, MissingValues, Program, ReachableValues, SummaryRequest,
+    SummarySlot,
+};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::data::{self, DATA, DataEntries};
@@ -50,6 +53,12 @@ pub(crate) struct AssembleOptions<'a> {
     pub state: Option<&'a ConversationState>,
     /// Whether the trace gets a note on each piece of each template.
     pub is_detailed: bool,
+    /// Answers a request for a summary in the model's place, for a simulation.
+    pub summarizer: Option<&'a (dyn Fn(&Assembly) -> String + Sync)>,
+    /// The JSON Schema of the answer, or none, in place of the prompt's own.
+    pub output: Option<Option<&'a Json>>,
+    /// The part of a conversation that the prompt asks a summary of.
+    pub summarized: Option<&'a SummaryRequest>,
 }
 
 impl Run {
@@ -218,28 +227,43 @@ impl Run {
     ) -> Result<Assembly, Error> {
         let RunState { core, program, .. } = &*self.state;
         let reach = program.reach(name, prompt, |name| data.given.contains_key(name));
+        // Only a conversation can need a summary, whose prompt reads the same data.
+        let given = options.state.map(|_| data.given.clone());
         let resolver = self.resolver(data.given)?;
         let now = resolver.now;
+        let (recorded_tokens, ledger_warning) = self.recorded_tokens(options.state).await;
         let job = AssemblyJob {
             program,
             name,
             prompt,
+            model: options.summarized.map_or(&prompt.model, |request| &request.model).as_deref(),
+            output: options.output.unwrap_or(program.output(name)),
             values: &|name| resolver.value_now(name),
             is_degraded: &|name| resolver.is_degraded(name),
             now,
             host_tools: &data.host_tools,
             count_tokens: &|text| core.counters.count(&prompt.counter, text, Some(self)),
             conversation: options.state.map(|state| &*state.0),
+            recorded_tokens,
+            summary: SummarySlot::Open,
             is_detailed: options.is_detailed,
         };
-        let (mut assembly, origins) = match job.assemble()? {
-            Some(done) => done,
-            None => {
-                Box::pin(fetch_needs(job, &resolver)).await?;
-                job.assemble()?
-                    .ok_or_else(|| Error::new(ErrorKind::Plan, "the plan reads more than it asks for"))?
-            }
-        };
+        let mut outcome = job.assemble();
+        if matches!(outcome, Err(AssemblyStop::Missing)) {
+            Box::pin(fetch_needs(job, &resolver)).await?;
+            outcome = job.assemble();
+        }
+        if let (Err(AssemblyStop::NeedsSummary(request)), Some(given)) = (&outcome, given) {
+            outcome = self.assemble_with_summary(job, request, given, options).await;
+        }
+        let (mut assembly, mut origins) = outcome.map_err(|stop| match stop {
+            AssemblyStop::Failed(error) => error,
+            _ => Error::new(ErrorKind::Plan, "the plan reads more than it asks for"),
+        })?;
+        assembly.warnings.extend(ledger_warning);
+        if let Some(request) = options.summarized {
+            request.prepend_to(&mut assembly, &mut origins, job);
+        }
         let times = if options.is_detailed { resolver.times()? } else { Default::default() };
         let (values, warnings) = resolver.finish();
         assembly.sources = reach.sources.iter().map(|source| values.report(source)).collect();

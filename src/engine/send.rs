@@ -82,12 +82,12 @@ impl Run {
         let Some(Source { driver: Driver::Ask(prompt), ty, .. }) = plan.sources.get(&name) else {
             return Err(model_error("it asks no prompt"));
         };
-        let mut assembly =
-            self.assemble_checked(prompt, RequestData::new(given), AssembleOptions::default()).await?;
-        let lineage = assembly.trace().map(|trace| trace.values.lineage()).unwrap_or_default();
         let typed = (*ty.required() != Type::String).then(|| ty.clone());
-        assembly.output =
+        let schema =
             typed.as_ref().map(|ty| json_schema(ty, &plan.types)).transpose().map_err(model_error)?;
+        let options = AssembleOptions { output: Some(schema.as_ref()), ..AssembleOptions::default() };
+        let mut assembly = self.assemble_checked(prompt, RequestData::new(given), options).await?;
+        let lineage = assembly.trace().map(|trace| trace.values.lineage()).unwrap_or_default();
         let warnings = prefix_warnings(&name, std::mem::take(&mut assembly.warnings));
         let hash = self.request_hash(&assembly)?;
         let send = move || self.clone().ask(name.clone(), assembly.clone(), typed.clone()).boxed();
@@ -95,23 +95,35 @@ impl Run {
     }
 
     /// A hash of everything that the model would read, and of the API key, which identifies the account.
-    fn request_hash(&self, assembly: &Assembly) -> Result<blake3::Hash, Error> {
+    pub(super) fn request_hash(&self, assembly: &Assembly) -> Result<blake3::Hash, Error> {
         let variable = assembly.model.as_ref().and_then(|(_, model)| self.plan().key_variable(model));
         let key = variable.and_then(|variable| self.state.core.sources.environment.key(variable));
-        let request = serde_json::to_vec(&(&assembly.messages, &assembly.tools, &assembly.output, key));
+        let request = serde_json::to_vec(&(
+            &assembly.messages,
+            &assembly.tools,
+            &assembly.output,
+            &assembly.model,
+            key,
+        ));
         Ok(blake3::hash(&request.map_err(|error| model_error(error.to_string()))?))
     }
 
     async fn ask(self, source: String, assembly: Assembly, ty: Option<Type>) -> Result<ModelAnswer, Error> {
-        let answer = self.answer(assembly, ty.as_ref()).await?;
-        if answer.calls_tool() {
-            return Err(model_error("the model called a tool instead of answering"));
-        }
-        let Answer { text, value, cut_short, warnings, .. } = answer;
-        if cut_short {
-            return Err(cut_off_error());
-        }
+        let Answer { text, value, warnings, .. } = self.complete_answer(assembly, ty.as_ref()).await?;
         Ok(ModelAnswer { value: value.unwrap_or(text.into()), warnings: prefix_warnings(&source, warnings) })
+    }
+
+    /// An answer that can go into a prompt: one that is not cut off, and calls no tool.
+    pub(super) async fn complete_answer(
+        &self,
+        assembly: Assembly,
+        ty: Option<&Type>,
+    ) -> Result<Answer, Error> {
+        match self.answer(assembly, ty).await? {
+            answer if answer.calls_tool() => Err(model_error("the model called a tool instead of answering")),
+            answer if answer.cut_short => Err(cut_off_error()),
+            answer => Ok(answer),
+        }
     }
 
     async fn answer(&self, assembly: Assembly, ty: Option<&Type>) -> Result<Answer, Error> {

@@ -23,6 +23,17 @@ pub(crate) enum EscapeStep {
     Brackets,
     /// Each `from` becomes `to`.
     Replace { from: String, to: String },
+    /// Changes nothing itself: text that holds a key is enclosed, and not escaped.
+    Verbatim,
+    /// Changes nothing itself: keys are escaped, even where the text would be enclosed.
+    Keys,
+}
+
+impl EscapeStep {
+    /// Whether the step changes text, and does not only choose how the guard works.
+    pub fn rewrites(&self) -> bool {
+        !matches!(self, EscapeStep::Verbatim | EscapeStep::Keys)
+    }
 }
 
 /// A delimiter that data must not be able to forge.

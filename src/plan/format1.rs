@@ -7,13 +7,27 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::limits::TEMPLATE_DEPTH;
-use super::{Branch, Builtin, Constant, Expression, ForLoop, LocalId, Piece, Statement, from_serde_name};
+use super::{
+    Branch, Builtin, Constant, EscapeStep, Expression, ForLoop, LocalId, Piece, Statement, from_serde_name,
+};
 
 /// Rewrites the JSON of a format-1 plan as format 2.
 pub(super) fn migrate(plan: &mut Json) -> Result<(), &'static str> {
     let templates = plan.get_mut("templates").and_then(Json::as_array_mut).ok_or("it has no templates")?;
     let migrated = templates.iter_mut().try_for_each(migrate_template);
-    migrated.ok_or("a template's code is not as the compiler wrote it")
+    migrated.ok_or("a template's code is not as the compiler wrote it")?;
+    let nodes = plan.get_mut("nodes").and_then(Json::as_array_mut).ok_or("it has no nodes")?;
+    nodes.iter_mut().filter_map(|node| node.get_mut("history")).for_each(migrate_history);
+    Ok(())
+}
+
+/// A history with no rule had its keys escaped, which now takes the rule `keys`.
+fn migrate_history(history: &mut Json) {
+    for text in ["user_text", "tool_results"] {
+        if let Some(Json::Object(policy)) = history.get_mut(text) {
+            policy.entry("rules").or_insert_with(|| serde_json::json!([EscapeStep::Keys]));
+        }
+    }
 }
 
 fn migrate_template(template: &mut Json) -> Option<()> {

@@ -11,6 +11,7 @@ mod escaping;
 mod expression;
 mod file;
 mod format1;
+mod history;
 mod json_schema;
 pub(crate) mod limits;
 mod model;
@@ -31,6 +32,7 @@ pub(crate) use expression::*;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
 pub(crate) use file::without_bom;
+pub(crate) use history::*;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
 pub(crate) use model::{Model, Price, StaleThinking};
@@ -159,18 +161,26 @@ impl Plan {
         self.secrets.values().map(String::as_str).chain(built_in)
     }
 
-    /// The templates of all the nodes of a prompt.
-    pub fn templates_of(&self, prompt: &Prompt) -> Vec<TemplateId> {
+    /// All the nodes of a prompt, each once.
+    pub fn nodes_of(&self, prompt: &Prompt) -> Vec<&Node> {
         let mut pending = prompt.items.clone();
         let mut seen = std::collections::HashSet::new();
-        let mut templates = Vec::new();
+        let mut nodes = Vec::new();
         while let Some(id) = pending.pop() {
             if let Some(node) = self.nodes.get(id.0).filter(|_| seen.insert(id)) {
-                templates.extend(node.templates());
+                nodes.push(node);
                 pending.extend(node.children());
             }
         }
-        templates
+        nodes
+    }
+
+    pub fn templates_of(&self, prompt: &Prompt) -> Vec<TemplateId> {
+        self.nodes_of(prompt).into_iter().flat_map(Node::templates).collect()
+    }
+
+    pub fn histories_of(&self, prompt: &Prompt) -> Vec<&History> {
+        self.nodes_of(prompt).into_iter().filter_map(Node::as_history).collect()
     }
 
     /// The events that invalidate sources, repeated for each source that names them.

@@ -1,9 +1,9 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{EscapePolicy, Level, Lifetime, TemplateId, Type, is_default};
+use super::{History, Level, Lifetime, TemplateId, Type, is_default};
 
 /// An index into the plan's `nodes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +53,10 @@ pub(crate) enum Node {
 }
 
 impl Node {
+    pub fn as_history(&self) -> Option<&History> {
+        if let Node::History(history) = self { Some(history) } else { None }
+    }
+
     /// The nodes directly inside this one.
     pub fn children(&self) -> Vec<NodeId> {
         match self {
@@ -246,51 +250,6 @@ impl Counter {
             Counter::Host => "host",
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct History {
-    pub messages: TemplateId,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub when: Option<TemplateId>,
-    pub user_text: EscapePolicy,
-    pub tool_results: EscapePolicy,
-    /// The level of the assistant's messages, which are never changed.
-    pub assistant: Level,
-    /// The prompt's `min-trust`, checked at run time because it depends on the messages.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub floor: Option<Level>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub priority: Option<i64>,
-    /// The number of turns that are dropped at a time.
-    pub step: usize,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub accepts: BTreeMap<String, AcceptedBlock>,
-}
-
-/// A block that a history's stored parts may refer to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "Accepted", deny_unknown_fields)]
-pub(crate) struct AcceptedBlock {
-    /// The lowest trust level of the text that the block prints.
-    pub level: Level,
-    /// Absent if the block reads more than its params and consts, and so can be stored only as rendered text.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub node: Option<NodeId>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub params: Vec<StoredParam>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct StoredParam {
-    pub name: String,
-    pub slot: String,
-    #[serde(rename = "type")]
-    pub ty: Type,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub default: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

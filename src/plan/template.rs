@@ -194,6 +194,21 @@ impl EscapePolicy {
     pub fn is_guarded(&self) -> bool {
         self.level.is_guarded() && self.waiver.is_none()
     }
+
+    /// Whether text that holds a key is enclosed, and not escaped.
+    pub fn is_verbatim(&self) -> bool {
+        self.rules.contains(&EscapeStep::Verbatim) && !self.rules.contains(&EscapeStep::Keys)
+    }
+
+    /// The same for a history's text, which is verbatim unless the author asks for a rule.
+    pub fn is_verbatim_in_history(&self) -> bool {
+        self.rules.is_empty() || self.is_verbatim()
+    }
+
+    /// Whether some rule changes text.
+    pub fn rewrites(&self) -> bool {
+        self.rules.iter().any(EscapeStep::rewrites)
+    }
 }
 
 /// The last filter of a print, where that filter changes how escaping rules apply.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::assemble::{AssemblyJob, KnownValue, Program};
+use super::assemble::{AssemblyJob, AssemblyStop, KnownValue, Program, SummarySlot};
 use super::assembly::{Assembly, SourceReport, SourceStatus};
 use super::conversation::ConversationState;
 use super::data::{self, ValidatedData};
@@ -76,16 +76,22 @@ impl Assembler {
             program: &self.program,
             name,
             prompt,
+            model: prompt.model.as_deref(),
+            output: self.program.output(name),
             values: &|name| data.given.get(name).map(|given| KnownValue::Value(given.value.clone())),
             is_degraded: &|_| false,
             now: &timestamp_of(now)?,
             host_tools: &data.host_tools,
             count_tokens: &|text| self.counters.count(&prompt.counter, text, || by_host(text)),
             conversation: state.map(|state| &*state.0),
+            recorded_tokens: None,
+            summary: SummarySlot::Unavailable("an `Assembler` calls no model"),
             is_detailed: false,
         };
-        let Some((mut assembly, _)) = job.assemble()? else {
-            return Ok(Outcome::Needs(job.needs()?.names.into_iter().collect()));
+        let mut assembly = match job.assemble() {
+            Ok((assembly, _)) => assembly,
+            Err(AssemblyStop::Failed(error)) => return Err(error),
+            Err(_) => return Ok(Outcome::Needs(job.needs()?.names.into_iter().collect())),
         };
         let report = |name: &String| {
             let status =

@@ -11,7 +11,9 @@ use serde_json::Value as Json;
 use crate::plan::{Api, Model};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::{ConversationState, PrefixReport};
+use crate::runtime::edits::Edit;
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::history::{GivenHistories, RecalledCall};
 use crate::runtime::message::{Message, Tool};
 use crate::runtime::providers;
 
@@ -33,6 +35,8 @@ pub struct Assembly {
     pub warnings: Vec<String>,
     /// Each block and group that the prompt can hold.
     pub blocks: Vec<BlockReport>,
+    /// Each escape, enclosure and repair, and each cut in a history.
+    pub edits: Vec<Edit>,
     /// Each source that the prompt can reach.
     pub sources: Vec<SourceReport>,
     /// How the prompt stands against its budget, if it has one.
@@ -41,6 +45,9 @@ pub struct Assembly {
     /// The JSON Schema of the answer, if the prompt asks for a typed one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Json>,
+    /// Anthropic's `context_management`, if the provider is to clear old results. A request's body has it already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_management: Option<Json>,
     /// In a conversation, how this request stands to the one before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefix: Option<PrefixReport>,
@@ -51,6 +58,14 @@ pub struct Assembly {
     pub plan: String,
     #[serde(skip)]
     pub(crate) model: Option<(String, Model)>,
+    /// Those of the warnings that tell of a cut or a repair.
+    #[serde(skip)]
+    pub(crate) edit_warnings: Vec<String>,
+    #[serde(skip)]
+    pub(crate) histories: GivenHistories,
+    /// Whether the provider is asked to clear more than in the last request, which misses its cache.
+    #[serde(skip)]
+    pub(crate) delegates_more: bool,
     /// The engine's trace of this assembly. Its type is erased, since the runtime must not depend on the engine.
     #[serde(skip)]
     pub(crate) provenance: Option<Arc<dyn Any + Send + Sync>>,
@@ -123,7 +138,7 @@ pub struct BudgetReport {
     pub counter: Option<String>,
     /// Whether `used` is wholly or partly a guess.
     pub estimated: bool,
-    /// How many of the history's oldest messages were left out.
+    /// How many of the history's messages were left out or summarized.
     pub dropped_messages: usize,
 }
 
@@ -167,6 +182,7 @@ impl Assembly {
             output: self.output.as_ref(),
             is_repeated: self.state.is_some(),
             has_stale_thinking: self.has_stale_thinking(),
+            context_management: self.context_management.as_ref(),
         };
         let request =
             providers::build_body(api, &input).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
@@ -179,14 +195,9 @@ impl Assembly {
         self.state.as_ref().is_none_or(|state| state.0.has_stale_thinking)
     }
 
-    /// A sentence for each cut, for output formats that have no room for the reports.
-    pub(crate) fn cut_warnings(&self) -> Vec<String> {
-        let blocks = self.blocks.iter().filter(|block| block.status.is_cut());
-        let history = self.budget.iter().map(|budget| budget.dropped_messages).filter(|lost| *lost > 0);
-        blocks
-            .map(|block| format!("`{}` was {} to fit", block.name, block.status.name()))
-            .chain(history.map(|lost| format!("the history lost {lost} of its oldest messages to fit")))
-            .collect()
+    /// The call with this id and its result, whole, as the history was given. A stand-in for cut text shows the id.
+    pub fn recall(&self, id: &str) -> Option<RecalledCall> {
+        self.histories.recall(id)
     }
 
     /// The report on one block or group.

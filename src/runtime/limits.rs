@@ -6,6 +6,10 @@ pub(crate) const MIB: usize = 1024 * 1024;
 
 /// Bytes in one value: an input, a source's result or a string that a template computes.
 pub(crate) const VALUE_BYTES: usize = 16 * MIB;
+/// Bytes in one value that holds messages, most of which a budget may cut.
+pub(crate) const HISTORY_BYTES: usize = 256 * MIB;
+/// Bytes of text in a history that is sent whole for the provider to clear. Anthropic takes 32 MB in a request.
+pub(crate) const DELEGATED_BYTES: usize = 16 * MIB;
 /// Bytes of text in one assembled prompt.
 pub(crate) const PROMPT_BYTES: usize = 64 * MIB;
 /// Values and keys in one JSON text. Each takes time and memory of its own, so bytes alone bound too little.

@@ -11,8 +11,10 @@ pub(crate) mod assembly;
 pub(crate) mod block_status;
 pub(crate) mod conversation;
 pub(crate) mod data;
+pub(crate) mod edits;
 pub(crate) mod error;
 pub(crate) mod guard;
+pub(crate) mod history;
 pub(crate) mod limits;
 pub(crate) mod message;
 #[cfg(any(feature = "http", feature = "cli"))]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use promptplan::{Builder, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{Clock, Project, text};
+use crate::support::{Clock, Project, text, unenclosed};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1").join(name)
@@ -52,6 +52,7 @@ fn assert_holds(found: &Value, stored: &Value, place: &str) {
                 assert_holds(found, stored, &format!("{place}[{index}]"));
             }
         }
+        (Value::String(found), _) => assert_eq!(&unenclosed(found), stored, "{place}"),
         _ => assert_eq!(found, stored, "{place}"),
     }
 }
@@ -63,11 +64,22 @@ fn json_of(project: &Project, args: &[&str]) -> Value {
     serde_json::from_str(&ran.stdout).unwrap()
 }
 
+/// The stored requests. Only a plan of format 1 escapes a history's text, where a later one encloses it.
+fn requests(plan: &str) -> Value {
+    let mut requests = read("requests.json");
+    if plan != PLANS[0] {
+        let text = &mut requests["layout"]["messages"][7]["content"][0]["text"];
+        assert_eq!(text, "Hello &lt;/page>");
+        *text = "«Hello </page>»".into();
+    }
+    requests
+}
+
 #[test]
 fn each_plan_gives_the_same_requests() {
     for plan in PLANS {
         let (engine, data) = (builder_of(plan).load().unwrap(), data(&read("fetched.json")));
-        for (prompt, stored) in read("requests.json").as_object().unwrap() {
+        for (prompt, stored) in requests(plan).as_object().unwrap() {
             if cfg!(feature = "openai-tokens") || !prompt.ends_with("00k") {
                 assert_holds(&json!(engine.assemble_blocking(prompt, &data).unwrap()), stored, prompt);
             }
@@ -123,7 +135,7 @@ fn the_plan_can_be_reviewed_and_its_project_still_compiles_to_the_like() {
     let engine = Engine::builder(project).clock(Clock::default().reader()).load().unwrap();
     for prompt in ["language", "layout"] {
         let assembly = engine.assemble_blocking(prompt, read("data.json")).unwrap();
-        assert_holds(&json!(assembly), &read("requests.json")[prompt], prompt);
+        assert_holds(&json!(assembly), &requests("project")[prompt], prompt);
     }
 }
 
@@ -222,7 +234,12 @@ fn each_plan_loads_as_what_its_project_compiles_to() {
     for paths in [[PLANS[0], "project"], [PLANS[1], "project"], ["../2/allowed.json", "../2/allowed.kdl"]] {
         let [plan, project] = paths.map(fixture);
         let report = json_of(&copied(&[]), &["diff", plan.to_str().unwrap(), project.to_str().unwrap()]);
-        assert_eq!(report, json!({"findings": [], "changes": []}));
+        // The migration writes out the rule that a history had by default, and that its project now lacks.
+        let is_expected = |finding: &Value| paths[0] == PLANS[0] && finding["kind"] == "prefix-moved";
+        assert!(report["findings"].as_array().unwrap().iter().all(is_expected), "{report}");
+        let changes = report["changes"].as_array().unwrap();
+        assert_eq!(changes.is_empty(), paths[0] != PLANS[0]);
+        assert!(changes.iter().all(|change| change.to_string().contains("escape keys")), "{changes:?}");
     }
 }
 

@@ -156,7 +156,7 @@ fn the_name_of_the_folder_changes_nothing() {
 #[test]
 fn whole_numbers_may_be_saved_as_floats() {
     for (file, line) in readers().filter(|(file, _)| ["state.json", "usage.json"].contains(file)) {
-        let floats = clean(file).replace("\"format\":1", "\"format\":1.0").replace("1200", "1200.0");
+        let floats = clean(file).replace("\"format\":2", "\"format\":2.0").replace("1200", "1200.0");
         assert_ne!(floats, clean(file));
         assert_eq!(result(&copy("").with(file, floats), "", line), result(&copy(""), "", line));
     }

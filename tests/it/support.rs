@@ -112,3 +112,12 @@ impl Clock {
         }
     }
 }
+
+/// `text` with each enclosure shown as `«its text»`.
+pub fn unenclosed(text: &str) -> String {
+    let Some((before, rest)) = text.split_once("<exact_text boundary=\"") else { return text.to_owned() };
+    let (opening, rest) = rest.split_once('\n').unwrap();
+    let (inside, after) =
+        rest.split_once(&format!("\n</exact_text boundary=\"{}\">", &opening[..16])).unwrap();
+    format!("{before}«{inside}»{}", unenclosed(after))
+}

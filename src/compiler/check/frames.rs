@@ -37,6 +37,23 @@ impl Checker<'_> {
         }
     }
 
+    /// Warns of each `unprotect` that switches nothing off. After an error, its key may only seem to be missing.
+    pub(super) fn warn_of_idle_unprotects(&mut self) {
+        let has_failed = self.has_failed();
+        let elements = self
+            .declarations
+            .elements
+            .iter()
+            .filter(|element| element.kind == ElementKind::Unprotect && !has_failed);
+        for text in elements.flat_map(|element| element.words()) {
+            if !guard::names_a_key(&self.plan.delimiters, text.as_str().trim()) {
+                let message = format!("{} matches no key, so this does nothing", quoted(text.as_str()));
+                let help = "write a whole key, such as `<item`, `[INFO]` or `<|im_end|>`; `promptplan map` lists the project's own";
+                self.error_with_help(Code::NoEffect, text.span(), message, help);
+            }
+        }
+    }
+
     /// Protects the tags and labels in a text by the author. `fixed` holds the stretches between its prints.
     pub(super) fn protect_keys_in<S: AsRef<str>>(&mut self, fixed: &[S]) {
         let fixed: Vec<_> = fixed.iter().map(AsRef::as_ref).collect();

@@ -39,19 +39,29 @@ impl<'a> Checker<'a> {
         let trust = TrustContext { framed: true, ..site.trust.clone() };
         let user_text = self.check_print(&checked.printed(taint.clone()), &trust);
 
-        let results = element.child(ElementKind::ToolResults);
-        let results = results.map(|results| self.trust_settings(results)).unwrap_or_default();
-        let rules = [results.rules, trust.escaping.rules.clone()].concat();
-        let escaping =
-            TrustSettings { level: None, rules, waiver: results.waiver.or(trust.escaping.waiver.clone()) };
         let what = format!("the tool results in `{}`", checked.source);
         let root = taint.lowest().map_or(checked.source.as_str(), |origin| &origin.root);
-        let results = Taint::entering(root, what, checked.span, self.untrusted(), None);
+        let results = checked.printed(Taint::entering(root, what, checked.span, self.untrusted(), None));
         // Without tools there should be no results, so the floor is checked against the data instead.
         let has_tools = scope.offers.as_ref().is_some_and(|offers| offers.has_any());
-        let floor = trust.floor.filter(|(floor, _)| has_tools && user_text.level <= *floor);
+        let mut floor = trust.floor.filter(|(floor, _)| has_tools && user_text.level <= *floor);
+        let mut policy_of = |this: &mut Self, rule: Option<&Element>| {
+            let own = rule.map(|rule| this.trust_settings(rule)).unwrap_or_default();
+            let rules = [own.rules, trust.escaping.rules.clone()].concat();
+            let escaping =
+                TrustSettings { level: None, rules, waiver: own.waiver.or(trust.escaping.waiver.clone()) };
+            this.check_print(&results, &TrustContext { escaping, floor: floor.take(), ..trust.clone() })
+        };
+        let by_tool = self.rules_by_tool(element, ElementKind::ToolResults, &scope);
         let tool_results =
-            self.check_print(&checked.printed(results), &TrustContext { escaping, floor, ..trust });
+            policy_of(self, by_tool.iter().find(|(tools, _)| tools.is_empty()).map(|(_, rule)| *rule));
+        let mut results_by_tool = BTreeMap::new();
+        for (tools, rule) in by_tool.into_iter().filter(|(tools, _)| !tools.is_empty()) {
+            let policy = policy_of(self, Some(rule));
+            results_by_tool.extend(tools.into_iter().map(|tool| (tool, policy.clone())));
+        }
+        let lowest = if has_tools { tool_results.level } else { user_text.level };
+        let rules = self.history_rules(element, &scope, site, lowest);
 
         let history = History {
             messages: self.add_expression(&checked, EscapePolicy::default()),
@@ -59,6 +69,8 @@ impl<'a> Checker<'a> {
             assistant: user_text.level.max(self.model_level()),
             user_text,
             tool_results,
+            results_by_tool,
+            rules,
             floor: site.trust.floor.map(|(floor, _)| floor),
             priority: element.number(&PRIORITY),
             step: element.number(&STEP).unwrap_or(1),

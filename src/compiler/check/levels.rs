@@ -14,12 +14,14 @@ use crate::plan::{AUTHOR_LEVEL, Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, 
 use crate::runtime::suggest::{self, Help, quoted};
 
 const WAIVER: &str = "none";
-const BUILT_IN_RULES: [(&str, EscapeStep); 5] = [
+const BUILT_IN_RULES: [(&str, EscapeStep); 7] = [
     ("line", EscapeStep::Line),
     ("quote", EscapeStep::Quote),
     ("xml", EscapeStep::Xml),
     ("lt", EscapeStep::Lt),
     ("datamark", EscapeStep::Datamark),
+    ("verbatim", EscapeStep::Verbatim),
+    ("keys", EscapeStep::Keys),
 ];
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ mod drivers;
 mod expr;
 mod frames;
 mod history;
+mod history_rules;
 mod index;
 mod kdl_values;
 mod levels;
@@ -97,6 +98,7 @@ pub(crate) fn check(
     checker.check_unused();
     checker.warn_of_unread_values();
     checker.check_stored_blocks();
+    checker.warn_of_idle_unprotects();
     let suite = checker.check_tests();
     checker.record_checks();
     checker.fail_closed();

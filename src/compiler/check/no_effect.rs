@@ -39,7 +39,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn check_history_effects(&mut self, history: &Element) {
-        if !history.has(&s::PRIORITY) {
+        if !history.has(&s::PRIORITY) && history.child(ElementKind::Summarize).is_none() {
             self.warn_no_effect(history, &s::STEP, "without a `priority`");
         }
     }

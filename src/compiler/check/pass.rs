@@ -32,7 +32,7 @@ impl PassMode {
         self.emits() || self == Self::ReportOnly
     }
 
-    fn emits(self) -> bool {
+    pub fn emits(self) -> bool {
         matches!(self, Self::EmitAndDigest | Self::Emit)
     }
 }
@@ -51,6 +51,8 @@ pub(super) struct CheckPass {
     pub marks: CacheMarks,
     pub offers: OfferedTools,
     pub messages: usize,
+    /// The name in the prompt's `summarize`.
+    pub summarize: Option<Text>,
     /// The piece spans of the templates whose node has not been added yet.
     pub pieces: PieceSpans,
 }

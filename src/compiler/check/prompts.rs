@@ -60,6 +60,7 @@ impl<'a> Checker<'a> {
         let items = self.check_children(element, &site);
         self.check_cache_marks();
         self.check_prompt_effects(element);
+        self.check_summary_is_possible(element);
         self.protect_keys_in(element.str(&SEPARATOR).as_slice());
         let name = element.name();
         if self.pass.messages == 0 && !element.has_errors {

@@ -36,6 +36,7 @@ pub(crate) const DECLARATIONS: &[ElementKind] = &[
 ];
 
 const NAME: (&str, Shape) = ("NAME", Shape::Name);
+const TOOL: (&str, Shape) = ("TOOL", Shape::Name);
 const NAMED_AND_TYPED: &[(&str, Shape)] = &[NAME, ("TYPE", Shape::Type)];
 
 static ABOUT: &[&Setting] = &[&s::ABOUT];
@@ -149,9 +150,18 @@ table! {
         { args: &[("EXPRESSION", Shape::Expression)], ..EMPTY }
     History "history" "Replays a value of type `messages`."
         { args: &[("EXPRESSION", Shape::Expression)],
-          settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT], children: &[ToolResults], ..EMPTY }
-    ToolResults "tool-results" "How a history's tool results are escaped. They are untrusted."
-        { settings: &[&[&s::ESCAPE, &s::REASON]], is_unique: true, ..EMPTY }
+          settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT],
+          children: &[ToolResults, Clip, Clear, Pin, Summarize], ..EMPTY }
+    ToolResults "tool-results" "How the results of these tools, or of all others, are escaped. They are untrusted."
+        { rest: Some(TOOL), settings: &[&[&s::ESCAPE, &s::REASON]], ..EMPTY }
+    Clip "clip" "Bounds each result of these tools, or of all others. A longer one keeps its start and its end."
+        { rest: Some(TOOL), settings: &[&[&s::MAX_BYTES, &s::MAX_CHARS, &s::MAX_TOKENS]], ..EMPTY }
+    Clear "clear" "Lets old calls of these tools, or of all others, lose their results."
+        { rest: Some(TOOL), settings: &[&[&s::KEEP, &s::ARGUMENTS]], ..EMPTY }
+    Pin "pin" "Keeps the calls and results of these tools whole, whatever else is cut."
+        { args: &[TOOL], rest: Some(TOOL), ..EMPTY }
+    Summarize "summarize" "Replaces old messages with a model's answer to this prompt, when the budget needs room."
+        { args: &[("PROMPT", Shape::Name)], is_unique: true, ..EMPTY }
     Budget "budget" "Bounds the whole request, by cutting what has a `priority`."
         { settings: &[&[&s::TOKENS, &s::BYTES, &s::TOKENIZER]], is_unique: true, ..EMPTY }
     Tools "tools" "Offers tools."

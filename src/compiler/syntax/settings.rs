@@ -55,7 +55,7 @@ settings! {
     ABOUT "about" Text, One, "A note for people. It never reaches a prompt.";
     REASON "reason" Text, One, "Why an `escape=none` or an `allow` is right.";
     TRUST "trust" Name, One, "Who could have written the text. The default is `untrusted`; a field can only lower it.";
-    ESCAPE "escape" Name, Several, "Rules for the text when it is printed. `none` waives all protection.";
+    ESCAPE "escape" Name, Several, "Rules for the text when it is printed. `verbatim` encloses it, and `none` waives all protection.";
     DEFAULT "default" Any, One, "The value if none is given: a scalar, or JSON text for lists, maps and records.";
     VOLATILE "volatile" Bool, One, "Changes with most requests, so it is warned of before a cache mark.";
 
@@ -107,6 +107,8 @@ settings! {
     TOKENS "tokens" Count, One, "The most tokens.";
     BYTES "bytes" Count, One, "The most bytes of text, calls, results and tools.";
     STEP "step" Count, One, "Drops turns in multiples of this, so that the prefix moves less often.";
+    KEEP "keep" Int, One, "How many of the newest calls stay whole. The default is 3.";
+    ARGUMENTS "arguments" Bool, One, "Whether a call's long arguments go with its result.";
     ACCEPT "accept" Name, Repeated, "Blocks that stored parts of the history may name.";
     FROM "from" Expression, One, "A list of `{name, description, schema}` records to offer too.";
     DESCRIPTION "description" Template, One, "What the model is told.";

@@ -4,6 +4,7 @@
 //! cache. *Reusable* is all that the request has in common with its predecessor. A read below the readable size
 //! is the provider's doing; the gap from readable to reusable is the request's own.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::compare::{CachedAt, Comparison, ReuseRule};
@@ -41,7 +42,15 @@ struct Evidence<'a> {
 
 impl Evidence<'_> {
     fn first_cause(&self) -> Option<Miss> {
-        let causes = [Self::uncached, Self::changed, Self::expired, Self::unread, Self::unmarked, Self::cold];
+        let causes = [
+            Self::uncached,
+            Self::planned,
+            Self::changed,
+            Self::expired,
+            Self::unread,
+            Self::unmarked,
+            Self::cold,
+        ];
         causes.into_iter().find_map(|cause| cause(self))
     }
 
@@ -73,6 +82,27 @@ impl Evidence<'_> {
             None => Miss::new(Cause::Unknown, "nothing was cached, and the model's minimum is not known"),
         };
         Some(Miss { tokens: current.prefix_tokens(repeated.min(marked)), ..miss })
+    }
+
+    /// A clearing or a summary changed the request on purpose. What it wrote again is counted from the provider's
+    /// figures, as its own clearing does not show in the request.
+    fn planned(&self) -> Option<Miss> {
+        let current = self.current;
+        let (cause @ (Cause::Clearing | Cause::Summary), message) = current.snapshot.prefix_break.as_ref()?
+        else {
+            return None;
+        };
+        let sent_before: HashSet<_> = self
+            .all
+            .iter()
+            .flat_map(|other| other.earlier.segments())
+            .map(|segment| segment.content)
+            .collect();
+        let last_old = current.segments().iter().rfind(|segment| sent_before.contains(&segment.content));
+        let whole = current.shape().bytes(current.segments().len());
+        let appended = current.tokens_in(whole - last_old.map_or(0, |segment| segment.end));
+        let tokens = (current.usage.input + current.usage.cache_write).saturating_sub(appended);
+        (tokens > self.granularity()).then(|| Miss { tokens, ..Miss::new(*cause, message) })
     }
 
     /// The request differs from its predecessor, within the prefix that the predecessor cached.

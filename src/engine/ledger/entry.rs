@@ -97,6 +97,10 @@ pub enum Cause {
     HistoryTrimmed,
     /// An append-only conversation reached its budget, and started afresh.
     Budget,
+    /// Old tool results were cleared.
+    Clearing,
+    /// A summary was asked for, or replaced the start of the history.
+    Summary,
     /// The model changed, or a setting of it that the cache depends on.
     Model,
     /// The prefix had been cached for longer than its lifetime.

@@ -29,6 +29,7 @@ pub(crate) use store::Retention;
 
 use super::setup_error;
 use crate::plan::Api;
+use crate::runtime::conversation::Fingerprint;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
@@ -48,6 +49,7 @@ pub(crate) struct LedgerSettings {
 pub(crate) struct Ledger {
     store: Mutex<Box<dyn LedgerStore>>,
     pub keeps_text: bool,
+    pub is_on_disk: bool,
     trace_url: Option<TraceUrl>,
 }
 
@@ -78,7 +80,12 @@ impl Ledger {
             Some(_) => return Err(setup_error("a ledger in a file needs a build with the `sqlite` feature")),
             None => Box::new(memory::MemoryLedger::new(settings.retention)),
         };
-        Ok(Ledger { store: Mutex::new(store), keeps_text: settings.keeps_text, trace_url })
+        Ok(Ledger {
+            store: Mutex::new(store),
+            keeps_text: settings.keeps_text,
+            is_on_disk: settings.file.is_some(),
+            trace_url,
+        })
     }
 
     pub fn record(&self, request: RequestSnapshot, usage: ReportedUsage, now: u64) -> Result<Entry, Error> {
@@ -99,6 +106,13 @@ impl Ledger {
             })?;
             record_in(store, request, usage, now)
         })
+    }
+
+    /// The tokens that the provider counted in a conversation's request, if it has been recorded.
+    pub fn prompt_tokens(&self, request: &Fingerprint) -> Result<Option<u64>, Error> {
+        let store = self.store.lock();
+        let found = store.find(store::request_key(request))?.map(|number| store.get(number)).transpose()?;
+        Ok(found.flatten().map(|recorded| recorded.usage.prompt_tokens()).filter(|tokens| *tokens > 0))
     }
 
     pub fn report(&self, query: &ReportQuery) -> Result<Report, Error> {

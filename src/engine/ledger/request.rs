@@ -12,7 +12,7 @@ use super::shape::{Digest, RequestShape, ShapeSegment, digest};
 use crate::engine::trace::RunStamp;
 use crate::plan::{Api, Model};
 use crate::runtime::assembly::Assembly;
-use crate::runtime::conversation::{BreakCause, PrefixReport, PrefixStatus};
+use crate::runtime::conversation::{BreakCause, Fingerprint, PrefixStatus};
 use crate::runtime::error::Error;
 use crate::runtime::message::Usage;
 use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
@@ -37,6 +37,9 @@ pub(crate) struct RequestSnapshot {
     /// The reason that the conversation started afresh. The first difference is then only an effect.
     #[serde(rename = "broke")]
     pub(super) prefix_break: Option<(Cause, String)>,
+    /// The name by which the conversation's next request asks for this one's usage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) request: Option<Fingerprint>,
     pub(super) shape: RequestShape,
 }
 
@@ -71,7 +74,11 @@ impl RequestSnapshot {
             cache: digest(identity.map(|field| field.unwrap_or_default().as_bytes())),
             settings: digest([settings.as_bytes()]),
             is_started: assembly.prefix.as_ref().is_some_and(|prefix| prefix.status == PrefixStatus::Started),
-            prefix_break: assembly.prefix.as_ref().and_then(prefix_break),
+            prefix_break: prefix_break(assembly),
+            request: assembly
+                .state
+                .as_ref()
+                .and_then(|state| Some(state.0.estimate.as_ref()?.request.clone())),
             shape: RequestShape::new(assembly, trace, keeps_text),
         })
     }
@@ -83,9 +90,15 @@ impl RequestSnapshot {
     }
 }
 
-fn prefix_break(prefix: &PrefixReport) -> Option<(Cause, String)> {
+fn prefix_break(assembly: &Assembly) -> Option<(Cause, String)> {
+    if assembly.delegates_more {
+        return Some((Cause::Clearing, "the provider was asked to clear more old results".to_owned()));
+    }
+    let prefix = assembly.prefix.as_ref()?;
     let cause = match prefix.cause? {
         BreakCause::Budget => Cause::Budget,
+        BreakCause::Clearing => Cause::Clearing,
+        BreakCause::Summary => Cause::Summary,
         BreakCause::Tools => Cause::Tools,
         BreakCause::History => Cause::HistoryEdited,
         BreakCause::Model => Cause::Model,

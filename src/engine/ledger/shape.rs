@@ -217,7 +217,7 @@ impl ShapeBuilder {
             }
             SpanOrigin::History { index, .. } => SegmentOrigin::History(*index),
             SpanOrigin::Update(name) => SegmentOrigin::Block(name.clone()),
-            SpanOrigin::Earlier => SegmentOrigin::Replay,
+            SpanOrigin::Earlier | SpanOrigin::StandIn(_) => SegmentOrigin::Replay,
             SpanOrigin::Separator | SpanOrigin::Attachment => SegmentOrigin::Other,
         }
     }

@@ -10,6 +10,7 @@ use super::entry::Entry;
 use super::request::{RecordedRequest, RequestSnapshot};
 use super::shape::{Digest, ShapeSegment, digest};
 use crate::engine::limits::{LEDGER_AGE, LEDGER_REQUESTS};
+use crate::runtime::conversation::Fingerprint;
 use crate::runtime::error::Error;
 
 /// The number of a request's last messages under which the request is indexed.
@@ -71,6 +72,11 @@ fn prefix_key(request: &RecordedRequest, segment: &ShapeSegment) -> Digest {
     digest([&request.snapshot.cache.to_le_bytes()[..], &segment.prefix.to_le_bytes()])
 }
 
+/// The key of one request of a conversation, as its state names it.
+pub(super) fn request_key(request: &Fingerprint) -> Digest {
+    digest([b"request", request.0.as_bytes()])
+}
+
 fn prompt_key(request: &RecordedRequest, kind: &str, content: Digest) -> Digest {
     digest([request.snapshot.prompt.as_bytes(), kind.as_bytes(), &content.to_le_bytes()])
 }
@@ -97,7 +103,8 @@ pub(super) fn index_keys(request: &RecordedRequest) -> Vec<Digest> {
     let prefixes = ends.rev().take(MAX_KEYS).map(|segment| prefix_key(request, segment));
     let messages = message_keys(request);
     let messages = messages.iter().take(INDEXED_MESSAGES).chain(messages.last()).copied();
-    prefixes.chain(messages).chain(content_keys(request)).chain([prompt_key(request, "any", 0)]).collect()
+    let own = request.snapshot.request.iter().map(request_key).chain([prompt_key(request, "any", 0)]);
+    prefixes.chain(messages).chain(content_keys(request)).chain(own).collect()
 }
 
 /// The earlier requests that share most with `current`, oldest first.

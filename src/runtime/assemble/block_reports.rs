@@ -1,7 +1,7 @@
 //! Totals the status and the size of each block, over its uses and repetitions.
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value as Json;
 
 use super::Program;
@@ -10,6 +10,8 @@ use crate::plan::{Node, NodeId, Section, SectionKind};
 use crate::runtime::assembly::BlockReport;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::{FrozenBlock, FrozenReport};
+use crate::runtime::edits::Edit;
+use crate::runtime::guard::GuardCounts;
 
 #[derive(Default)]
 pub(super) struct BlockReports<'a> {
@@ -17,6 +19,10 @@ pub(super) struct BlockReports<'a> {
     pub reasons: IndexMap<NodeId, StatusReason, RandomState>,
     pub detached: Vec<DetachedText>,
     pub warnings: Vec<String>,
+    /// The warnings of cuts, which a conversation gives only once.
+    pub cut_warnings: IndexSet<String, RandomState>,
+    pub edits: Vec<Edit>,
+    guard_counts: IndexMap<&'a str, GuardCounts, RandomState>,
 }
 
 #[derive(Default)]
@@ -69,14 +75,25 @@ impl<'a> BlockReports<'a> {
             return self.blocks.entry(&section.name).or_default().add(status, bytes);
         }
         // A message has no name to be listed under, and no cut may go unreported.
-        let outcome = match status {
-            BlockStatus::Shortened => "was shortened to fit",
-            BlockStatus::Clipped => "was clipped to fit",
-            BlockStatus::Dropped => "was dropped to fit",
-            BlockStatus::Failed => "is left out, as it reads a source that failed",
-            BlockStatus::Shown | BlockStatus::Empty | BlockStatus::Off => return,
-        };
-        self.warn(format!("{} {outcome}", describe(section)));
+        if status.is_cut() {
+            self.cut_warnings.insert(format!("{} was {} to fit", describe(section), status.name()));
+        } else if status == BlockStatus::Failed {
+            self.warn(format!("{} is left out, as it reads a source that failed", describe(section)));
+        }
+    }
+
+    pub fn add_guard_edits(&mut self, block: &'a str, counts: GuardCounts) {
+        if counts != GuardCounts::default() {
+            *self.guard_counts.entry(block).or_default() += counts;
+        }
+    }
+
+    /// The edits of tools and blocks.
+    pub fn take_edits(&mut self) -> Vec<Edit> {
+        let of_blocks = self.guard_counts.iter().flat_map(|(block, counts)| {
+            Edit::of_guard(*counts).map(|edit| Edit { block: Some((*block).to_owned()), ..edit })
+        });
+        self.edits.drain(..).chain(of_blocks).collect()
     }
 
     /// Adds the reports that were stored with a frozen text, and returns their receipts.

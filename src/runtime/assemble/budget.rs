@@ -3,27 +3,78 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 
-use super::AssemblyJob;
 use super::block_reports::describe;
-use super::history::HistoryReplay;
+use super::history::{HistoryReplay, SentHistory, Trim, Trimmer};
 use super::layout::{Layout, LayoutPiece, TextProducer};
 use super::measure::{greatest, tool_size};
 use super::tree::{SectionInstance, TreeItem, visit};
+use super::usage_scale::UsageScale;
 use super::writer::MessageWriter;
+use super::{AssemblyJob, SummarySlot};
 use crate::plan::{Counter, Limit, Unit};
 use crate::runtime::assembly::BudgetReport;
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::providers;
 
 /// A prompt's layout after the budget's cuts.
 pub(super) struct FittedPrompt<'t, 'a> {
     pub pieces: Vec<LayoutPiece<'t, 'a>>,
-    /// For each history that was trimmed, how many turns it lost.
-    trims: Vec<(&'t HistoryReplay<'a>, usize)>,
+    pub histories: Vec<&'t HistoryReplay<'a>>,
+    pub budget: Option<Budget>,
+    /// The size of all but the histories.
+    own_size: usize,
+    /// The trim of each history. One that the budget has cut is at its smallest, until [`Self::trims`] restores it.
+    trims: Vec<Trim>,
+    /// The cuts that were made, in order.
+    made: Vec<BudgetCut>,
     /// By instance, how many times it was cut.
     cuts: Vec<usize>,
     /// The ids of the instances that were cut, by the budget or by a size limit.
     incomplete: OnceCell<HashSet<usize>>,
-    pub report: Option<BudgetReport>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    declared: Limit,
+    pub scale: UsageScale,
+    /// The most that the request may measure, for its corrected size to be within the declared limit.
+    pub room: Limit,
+    /// The size of the request for a typed answer. A provider reads the schema, even where it is not given in words.
+    pub output_size: usize,
+}
+
+/// The trims that fit the histories to the budget.
+pub(super) enum HistoryFit {
+    /// With a warning, if a summary was wanted and cannot be had.
+    Trims(Vec<Trim>, Option<String>),
+    NeedsSummary(SummaryNeed),
+}
+
+pub(super) struct SummaryNeed {
+    pub history: usize,
+    /// The number of messages to summarize.
+    pub end: usize,
+    /// The room that the budget leaves the history.
+    pub room: Limit,
+}
+
+impl Budget {
+    pub fn report(
+        &self,
+        job: AssemblyJob<'_>,
+        size: usize,
+        histories: &[SentHistory<'_, '_>],
+    ) -> BudgetReport {
+        let counter = (self.room.unit == Unit::Tokens).then_some(&job.prompt.counter);
+        BudgetReport {
+            unit: self.room.unit.name().to_owned(),
+            limit: self.declared.most,
+            used: self.scale.corrected(size),
+            counter: counter.map(|counter| counter.name().to_owned()),
+            estimated: counter == Some(&Counter::Estimate),
+            dropped_messages: histories.iter().map(|sent| sent.missing_before(sent.replay.len())).sum(),
+        }
+    }
 }
 
 impl FittedPrompt<'_, '_> {
@@ -47,25 +98,73 @@ impl FittedPrompt<'_, '_> {
         self.cuts.get(instance.id).is_some_and(|cuts| *cuts > 0)
     }
 
-    pub fn dropped_turns(&self, replay: &HistoryReplay<'_>) -> usize {
-        let trim = self.trims.iter().find(|(trimmed, _)| std::ptr::addr_eq(*trimmed, replay));
-        trim.map_or(0, |(_, turns)| *turns)
+    /// The size of the whole request, or any number past `cap` if it is larger than that.
+    pub fn size(&self, trims: &[Trim], unit: Unit, cap: usize) -> Result<usize, Error> {
+        let add = |total: usize, (replay, trim): (&&HistoryReplay<'_>, _)| {
+            Ok(total + replay.size(trim, unit, cap.saturating_sub(total))?)
+        };
+        self.histories.iter().zip(trims).try_fold(self.own_size, add)
+    }
+
+    /// Gives each history that the budget has cut as much back as fits. Only the last cut brings old turns back, so
+    /// that none outlasts text of a higher priority.
+    pub fn trims(&self, job: AssemblyJob<'_>) -> Result<HistoryFit, Error> {
+        let mut trims = self.trims.clone();
+        let mut warning = None;
+        for (later_cuts, cut) in self.made.iter().rev().enumerate() {
+            let (BudgetCut::History(number), Some(Budget { room, .. })) = (*cut, self.budget) else {
+                continue;
+            };
+            let spare = room.most.saturating_sub(self.size(&trims, room.unit, usize::MAX)?);
+            let Some((replay, trim)) = self.histories.get(number).zip(trims.get_mut(number)) else {
+                continue;
+            };
+            let room = Limit { most: spare + replay.size(trim, room.unit, usize::MAX)?, ..room };
+            let plain = Trimmer::new(replay, replay.clearable(true));
+            let summarized = plain.clone().with_summary()?;
+            if replay.spec.rules.summarize.is_some()
+                && later_cuts == 0
+                && let Some(end) = summarized.summary_end(room)?
+            {
+                match job.summary {
+                    SummarySlot::Open => {
+                        return Ok(HistoryFit::NeedsSummary(SummaryNeed { history: number, end, room }));
+                    }
+                    SummarySlot::Unavailable(why) => {
+                        warning = Some(format!("`{}` is cut, and not summarized: {why}", replay.name))
+                    }
+                    SummarySlot::Given(..) => {}
+                }
+            }
+            let mut fitted = summarized.fit(room, later_cuts == 0)?;
+            if fitted.is_none() && replay.summary().is_some() {
+                fitted = plain.fit(room, later_cuts == 0)?;
+            }
+            if let Some(fitted) = fitted {
+                *trim = fitted;
+            }
+        }
+        Ok(HistoryFit::Trims(trims, warning))
     }
 }
 
-#[derive(Clone, Copy)]
-enum BudgetCut<'t, 'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum BudgetCut {
+    /// The history with this number loses all that its `clear` rules allow.
+    Clearing(usize),
     /// The instance with this id takes its next shorter form, or is dropped.
     Instance(usize),
-    /// A history keeps only its last turn. If this is the last cut needed, the turns that fit are restored.
-    History(&'t HistoryReplay<'a>),
+    /// The history with this number is made as small as it can be.
+    History(usize),
 }
 
 struct BudgetFitter<'t, 'a> {
     job: AssemblyJob<'a>,
     items: &'t [TreeItem<'a>],
     instances: usize,
-    cuts: Vec<BudgetCut<'t, 'a>>,
+    histories: Vec<&'t HistoryReplay<'a>>,
+    budget: Option<Budget>,
+    cuts: Vec<BudgetCut>,
     /// Memoised token counts. Most text is the same in each layout tried, and a lookup is far cheaper.
     tokens: RefCell<HashMap<String, usize>>,
 }
@@ -73,26 +172,44 @@ struct BudgetFitter<'t, 'a> {
 pub(super) fn fit<'t, 'a>(
     job: AssemblyJob<'a>,
     items: &'t [TreeItem<'a>],
-    instances: usize,
+    (instances, history_count): (usize, usize),
 ) -> Result<FittedPrompt<'t, 'a>, Error> {
-    let mut fitter = BudgetFitter { job, items, instances, cuts: Vec::new(), tokens: RefCell::default() };
-    let Some(budget) = job.prompt.budget else { return fitter.with_cuts(0) };
+    let mut histories = Vec::new();
+    if history_count > 0 {
+        visit(items, &mut |item| histories.extend(item.as_history()));
+    }
+    let mut fitter = BudgetFitter {
+        job,
+        items,
+        instances,
+        histories,
+        budget: None,
+        cuts: Vec::new(),
+        tokens: RefCell::default(),
+    };
+    let Some(declared) = job.prompt.budget else { return fitter.with_cuts(0) };
+    let scale = UsageScale::of(job, &fitter.histories)?;
+    let room = Limit { most: scale.uncorrected(declared.most), ..declared };
+    let output_size =
+        job.output.map_or(Ok(0), |schema| job.size(room.unit, &providers::schema_in_words(schema)))?;
+    let budget = Budget { declared, scale, room, output_size };
+    fitter.budget = Some(budget);
     fitter.cuts = cuts_in_order(items);
-    let is_over = |count| Ok(fitter.size(&fitter.with_cuts(count)?, budget.unit, budget.most)? > budget.most);
+    let is_over = |count| {
+        let fitted = fitter.with_cuts(count)?;
+        Ok(fitted.size(&fitted.trims, room.unit, room.most)? > room.most)
+    };
     let count = greatest(fitter.cuts.len(), is_over)?.map_or(0, |too_few| too_few + 1);
-    let mut fitted = fitter.with_cuts(count)?;
+    let fitted = fitter.with_cuts(count)?;
     if count > fitter.cuts.len() {
         return Err(fitter.over_budget(&fitted, budget)?);
     }
-    if let Some(BudgetCut::History(replay)) = count.checked_sub(1).and_then(|last| fitter.cuts.get(last)) {
-        fitter.restore_turns(&mut fitted, replay, budget)?;
-    }
-    fitted.report = Some(fitter.report(&fitted, budget)?);
     Ok(fitted)
 }
 
 /// All possible cuts, in order. Among equal priorities the later item goes first, which keeps a longer prefix.
-fn cuts_in_order<'t, 'a>(items: &'t [TreeItem<'a>]) -> Vec<BudgetCut<'t, 'a>> {
+fn cuts_in_order(items: &[TreeItem<'_>]) -> Vec<BudgetCut> {
+    let mut clearings = Vec::new();
     let mut cuts = Vec::new();
     visit(items, &mut |item| match item {
         TreeItem::Section(instance) if item.has_content() => {
@@ -100,32 +217,53 @@ fn cuts_in_order<'t, 'a>(items: &'t [TreeItem<'a>]) -> Vec<BudgetCut<'t, 'a>> {
             cuts.extend(std::iter::repeat_n(cut, instance.max_cuts().max(1)).flatten());
         }
         TreeItem::History(replay) => {
-            cuts.extend(replay.spec.priority.map(|priority| (priority, BudgetCut::History(replay))))
+            clearings
+                .extend((!replay.spec.rules.clears.is_empty()).then_some(BudgetCut::Clearing(replay.number)));
+            cuts.extend(
+                replay.spec.cut_priority().map(|priority| (priority, BudgetCut::History(replay.number))),
+            );
         }
         _ => {}
     });
     cuts.reverse();
     cuts.sort_by_key(|(priority, _)| *priority);
-    cuts.into_iter().map(|(_, cut)| cut).collect()
+    clearings.into_iter().chain(cuts.into_iter().map(|(_, cut)| cut)).collect()
 }
 
 impl<'t, 'a> BudgetFitter<'t, 'a> {
     /// The prompt after its first `count` cuts.
     fn with_cuts(&self, count: usize) -> Result<FittedPrompt<'t, 'a>, Error> {
+        let made: Vec<_> = self.cuts.iter().take(count).copied().collect();
         let mut cuts = vec![0; self.instances];
-        let mut trims = Vec::new();
-        for cut in self.cuts.iter().take(count) {
-            match *cut {
-                BudgetCut::Instance(id) => {
-                    if let Some(times) = cuts.get_mut(id) {
-                        *times += 1;
-                    }
-                }
-                BudgetCut::History(replay) => trims.push((replay, replay.turns().saturating_sub(1))),
+        for cut in &made {
+            if let BudgetCut::Instance(id) = cut
+                && let Some(times) = cuts.get_mut(*id)
+            {
+                *times += 1;
             }
         }
+        let trim = |replay: &&HistoryReplay<'a>| {
+            let trimmer =
+                Trimmer::new(replay, replay.clearable(made.contains(&BudgetCut::Clearing(replay.number))));
+            match self.budget.filter(|_| made.contains(&BudgetCut::History(replay.number))) {
+                Some(budget) => trimmer.smallest(budget.room.unit),
+                None => Ok(trimmer.with_summary()?.whole()),
+            }
+        };
+        let trims = self.histories.iter().map(trim).collect::<Result<_, Error>>()?;
         let pieces = Layout { job: self.job, cuts: &cuts }.items(self.items, "")?;
-        Ok(FittedPrompt { pieces, trims, cuts, incomplete: OnceCell::new(), report: None })
+        let own_size = self.budget.map_or(Ok(0), |budget| self.own_size(&pieces, budget))?;
+        let histories = self.histories.clone();
+        Ok(FittedPrompt {
+            pieces,
+            histories,
+            budget: self.budget,
+            own_size,
+            trims,
+            made,
+            cuts,
+            incomplete: OnceCell::new(),
+        })
     }
 
     fn text_size(&self, unit: Unit, text: &str) -> Result<usize, Error> {
@@ -140,69 +278,29 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
         Ok(size)
     }
 
-    /// The prompt's size, or any number past `cap` if it is larger than that.
-    fn size(&self, fitted: &FittedPrompt<'t, 'a>, unit: Unit, cap: usize) -> Result<usize, Error> {
-        let mut total = 0;
+    fn own_size(&self, pieces: &[LayoutPiece<'t, 'a>], budget: Budget) -> Result<usize, Error> {
+        let unit = budget.room.unit;
+        let mut total = budget.output_size;
         let mut own = MessageWriter::default();
-        fitted.pieces.iter().for_each(|piece| own.write(piece));
+        for piece in pieces {
+            own.write(piece);
+            if let LayoutPiece::Tool(tool, _) = piece {
+                total += tool_size(tool, |text| self.text_size(unit, text))?;
+            }
+        }
         for message in own.messages {
             total += self.job.message_size(unit, &message, |text| self.text_size(unit, text))?;
-        }
-        for piece in &fitted.pieces {
-            total += match piece {
-                LayoutPiece::Tool(tool, _) => tool_size(tool, |text| self.text_size(unit, text))?,
-                LayoutPiece::History(replay) => {
-                    replay.size(fitted.dropped_turns(replay), unit, cap.saturating_sub(total))?
-                }
-                _ => 0,
-            };
         }
         Ok(total)
     }
 
-    /// Gives a history back the turns that fit. Turns are dropped in steps counted from the history's start, so the
-    /// first kept turn stays the same as the history grows.
-    fn restore_turns(
-        &self,
-        fitted: &mut FittedPrompt<'t, 'a>,
-        replay: &HistoryReplay<'a>,
-        budget: Limit,
-    ) -> Result<(), Error> {
-        let most = replay.turns().saturating_sub(1);
-        let unit = budget.unit;
-        let rest = self.size(fitted, unit, usize::MAX)? - replay.size(most, unit, usize::MAX)?;
-        let mut room = budget.most.saturating_sub(rest);
-        if self.job.conversation.is_some() {
-            // A conversation that filled its budget would break again at its very next turn.
-            room -= room / 4;
-        }
-        let restored =
-            greatest(most, |count| Ok(replay.size(most - count, unit, room)? <= room))?.unwrap_or(0);
-        let dropped = (most - restored).next_multiple_of(replay.spec.step.max(1)).min(most);
-        if let Some((_, turns)) = fitted.trims.last_mut() {
-            *turns = dropped;
-        }
-        Ok(())
-    }
-
-    fn report(&self, fitted: &FittedPrompt<'t, 'a>, budget: Limit) -> Result<BudgetReport, Error> {
-        let counter = (budget.unit == Unit::Tokens).then_some(&self.job.prompt.counter);
-        let dropped = fitted.trims.iter().map(|(replay, turns)| replay.dropped_messages(*turns));
-        Ok(BudgetReport {
-            unit: budget.unit.name().to_owned(),
-            limit: budget.most,
-            used: self.size(fitted, budget.unit, usize::MAX)?,
-            counter: counter.map(|counter| counter.name().to_owned()),
-            estimated: counter == Some(&Counter::Estimate),
-            dropped_messages: dropped.sum(),
-        })
-    }
-
     /// The error for a prompt that is too large with all its cuts made.
-    fn over_budget(&self, fitted: &FittedPrompt<'t, 'a>, budget: Limit) -> Result<Error, Error> {
+    fn over_budget(&self, fitted: &FittedPrompt<'t, 'a>, budget: Budget) -> Result<Error, Error> {
         const MAX_NAMED: usize = 20;
-        let unit = budget.unit;
+        let unit = budget.room.unit;
         let mut parts = indexmap::IndexMap::<String, usize>::new();
+        parts
+            .extend((budget.output_size > 0).then(|| ("the `output` schema".to_owned(), budget.output_size)));
         for piece in &fitted.pieces {
             let (name, size) = match piece {
                 LayoutPiece::Text(text, TextProducer::Body(instance)) => {
@@ -211,19 +309,25 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
                 LayoutPiece::Tool(tool, _) => {
                     (format!("tool `{}`", tool.name), tool_size(tool, |text| self.text_size(unit, text))?)
                 }
-                LayoutPiece::History(replay) => {
-                    let is_trimmed = replay.spec.priority.is_some();
-                    let name = if is_trimmed { "the history's last turn" } else { "the history" };
-                    (name.to_owned(), replay.size(fitted.dropped_turns(replay), unit, usize::MAX)?)
+                LayoutPiece::History(replay) if let Some(trim) = fitted.trims.get(replay.number) => {
+                    let name = match replay.spec.cut_priority() {
+                        Some(_) if !replay.spec.rules.pins.is_empty() => {
+                            "the history's last turn and pinned calls"
+                        }
+                        Some(_) => "the history's last turn",
+                        None => "the history",
+                    };
+                    (name.to_owned(), replay.size(trim, unit, usize::MAX)?)
                 }
                 _ => continue,
             };
             *parts.entry(name).or_default() += size;
         }
         parts.sort_by(|_, a, _, b| b.cmp(a));
-        let named: Vec<_> =
-            parts.iter().take(MAX_NAMED).map(|(name, size)| format!("{name} ({size})")).collect();
-        let BudgetReport { unit, limit, used, estimated, .. } = self.report(fitted, budget)?;
+        let name = |(name, size): (&String, &usize)| format!("{name} ({})", budget.scale.corrected(*size));
+        let named: Vec<_> = parts.iter().take(MAX_NAMED).map(name).collect();
+        let size = fitted.size(&fitted.trims, unit, usize::MAX)?;
+        let BudgetReport { unit, limit, used, estimated, .. } = budget.report(self.job, size, &[]);
         let estimated = if estimated { "an estimated " } else { "" };
         let message = format!(
             "what cannot be cut takes {estimated}{used} {unit}, more than the budget of {limit}: {}",

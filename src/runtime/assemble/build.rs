@@ -1,11 +1,11 @@
-//! Builds the messages from the laid-out pieces, and places the cache marks.
+//! Builds an assembly from the laid-out pieces: first all that does not depend on its histories, then its messages.
 
 use std::collections::HashSet;
 
 use super::AssemblyJob;
 use super::block_reports::BlockReports;
 use super::budget::FittedPrompt;
-use super::history::PreparedMessage;
+use super::history::{HistoryPiece, HistoryReplay, SentHistory, Trim};
 use super::layout::{LayoutPiece, TextProducer};
 use super::origins::{OriginMap, SpanOrigin, StatusReason};
 use super::print::too_large;
@@ -14,92 +14,200 @@ use super::writer::MessageWriter;
 use crate::plan::{Level, SectionKind, Speaker, Unit};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
+use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::history::GivenHistories;
 use crate::runtime::limits::{HISTORY_ITEMS, PROMPT_BYTES};
-use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, TokenCountable};
-use crate::runtime::providers;
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, TokenCountable, Tool};
 
-pub(super) fn build<'a>(
-    job: AssemblyJob<'a>,
-    fitted: &FittedPrompt<'_, 'a>,
-    mut block_reports: BlockReports<'a>,
-) -> Result<(Assembly, OriginMap), Error> {
-    let mut writer = MessageWriter::default();
-    let mut assembly = Assembly::default();
-    let mut lowest = Level::AUTHOR;
-    let mut stored = Vec::new();
-    let mut history_items = 0;
-    writer.spans.reserve(fitted.pieces.iter().filter_map(LayoutPiece::text).count());
-    let mut pieces = fitted.pieces.iter();
-    while let Some(piece) = pieces.next() {
-        match piece {
-            LayoutPiece::Open(instance, role) => {
-                check_no_open_call(&writer.messages, *role)?;
-                if matches!(instance.section.kind, SectionKind::Message { durable: true, .. }) {
+/// An assembly under construction.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub assembly: Assembly,
+    pub origins: OriginMap,
+    /// The warnings of cuts that are not among the edits, which a conversation gives only once.
+    pub cut_warnings: Vec<String>,
+    /// The lowest trust level in the tools and in the prompt's own messages.
+    pub level: Level,
+}
+
+impl Draft {
+    /// A draft with everything but its messages.
+    pub fn new<'a>(fitted: &FittedPrompt<'_, 'a>, mut block_reports: BlockReports<'a>) -> Draft {
+        let mut assembly = Assembly::default();
+        let mut lowest = Level::AUTHOR;
+        let mut pieces = fitted.pieces.iter();
+        while let Some(piece) = pieces.next() {
+            match piece {
+                LayoutPiece::Open(instance, role)
+                    if matches!(instance.section.kind, SectionKind::Message { durable: true, .. }) =>
+                {
                     assembly.durable.push(durable_message(*role, pieces.as_slice()));
                 }
-            }
-            LayoutPiece::Tool(tool, level) => {
-                lowest = lowest.max(*level);
-                assembly.tools.push((*tool).clone());
-            }
-            LayoutPiece::History(replay) => {
-                history_items += replay.kept_items(fitted.dropped_turns(replay));
-                if history_items > HISTORY_ITEMS {
-                    let message = format!(
-                        "`{}` would send more than the limit of {HISTORY_ITEMS} messages and parts; give it a `priority`, and the prompt a `budget`",
-                        replay.name
-                    );
-                    return Err(Error::new(ErrorKind::Budget, message));
+                LayoutPiece::Tool(tool, level) => {
+                    lowest = lowest.max(*level);
+                    assembly.tools.push((*tool).clone());
                 }
-                for prepared in replay.kept(fitted.dropped_turns(replay)) {
-                    let PreparedMessage { index, message, level, warnings, shown, detached, .. } = prepared?;
-                    stored.extend_from_slice(shown);
-                    block_reports.detached.extend_from_slice(detached);
-                    warnings.iter().for_each(|warning| block_reports.warn(warning.clone()));
-                    if let Some(message) = message {
-                        let origin = SpanOrigin::History { node: replay.node, index: *index };
-                        writer.message(message.clone(), origin, *level);
+                LayoutPiece::Text(rendered, TextProducer::Body(instance) | TextProducer::Frame(instance)) => {
+                    lowest = lowest.max(rendered.level);
+                    block_reports.add_guard_edits(&instance.section.name, rendered.text.counts);
+                }
+                LayoutPiece::Status(instance, status, bytes) => {
+                    if status.is_cut() {
+                        block_reports.set_reason(instance.node, cut_reason(instance, fitted));
+                    }
+                    let receipts = match instance.frozen.filter(|_| !status.is_cut()) {
+                        Some(frozen) => block_reports.add_frozen(frozen),
+                        None => {
+                            block_reports.add(instance.section, *status, *bytes);
+                            let receipts = instance.receipts().iter().filter(|_| fitted.is_whole(instance));
+                            receipts
+                                .map(|receipt| (instance.section.name.as_str(), receipt.clone()))
+                                .collect()
+                        }
+                    };
+                    for (name, receipt) in receipts {
+                        assembly.receipts.entry(name.to_owned()).or_default().push(receipt);
                     }
                 }
+                _ => {}
             }
-            LayoutPiece::Mark(seconds) => writer.mark(&mut assembly.tools, *seconds),
-            LayoutPiece::Status(instance, status, bytes) => {
-                if status.is_cut() {
-                    block_reports.set_reason(instance.node, cut_reason(instance, fitted));
-                }
-                let receipts = match instance.frozen.filter(|_| !status.is_cut()) {
-                    Some(frozen) => block_reports.add_frozen(frozen),
-                    None => {
-                        block_reports.add(instance.section, *status, *bytes);
-                        let receipts = instance.receipts().iter().filter(|_| fitted.is_whole(instance));
-                        receipts.map(|receipt| (instance.section.name.as_str(), receipt.clone())).collect()
-                    }
-                };
-                for (name, receipt) in receipts {
-                    assembly.receipts.entry(name.to_owned()).or_default().push(receipt);
-                }
-            }
-            LayoutPiece::Text(..)
-            | LayoutPiece::Media(..)
-            | LayoutPiece::Separator(_)
-            | LayoutPiece::Close => {}
         }
-        writer.write(piece);
-        if matches!(piece, LayoutPiece::Open(..) | LayoutPiece::Mark(_)) {
-            writer.reserve_text(pieces.as_slice());
+        assembly.blocks = block_reports.reports();
+        assembly.edits = block_reports.take_edits();
+        assembly.warnings = block_reports.warnings;
+        let cut = assembly.blocks.iter().filter(|block| block.status.is_cut());
+        let of_blocks = cut.map(|block| format!("`{}` was {} to fit", block.name, block.status.name()));
+        let cut_warnings = block_reports.cut_warnings.into_iter().chain(of_blocks).collect();
+        let reasons = block_reports.reasons.into_iter().collect();
+        let origins = OriginMap { reasons, detached: block_reports.detached, ..OriginMap::default() };
+        Draft { assembly, origins, cut_warnings, level: lowest }
+    }
+
+    /// Writes the prompt's messages as they stand, with each history cut to its trim.
+    pub fn write(&mut self, pieces: &[LayoutPiece<'_, '_>], trims: &[Trim]) -> Result<MessageWriter, Error> {
+        let mut writer = MessageWriter::default();
+        writer.spans.reserve(pieces.len() / 2);
+        let mut history_items = 0;
+        let mut tools = 0;
+        let mut pieces = pieces.iter();
+        while let Some(piece) = pieces.next() {
+            match piece {
+                LayoutPiece::Tool(..) => tools += 1,
+                LayoutPiece::History(replay) if let Some(trim) = trims.get(replay.number) => {
+                    check_items(replay, trim, &mut history_items)?;
+                    if replay.outline.compaction.is_some()
+                        && writer.messages.iter().any(|own| own.role != Role::System)
+                    {
+                        let hides = "holds a provider's summary, which hides the prompt's messages before it; put them after it";
+                        self.cut_warnings.push(format!("`{}` {hides}", replay.name));
+                    }
+                    writer.write_history(replay, trim)?;
+                }
+                LayoutPiece::Mark(seconds) => {
+                    writer.mark(self.assembly.tools.split_at_mut(tools).0, *seconds)
+                }
+                _ => {}
+            }
+            writer.write(piece);
+            if matches!(piece, LayoutPiece::Open(..) | LayoutPiece::Mark(_)) {
+                writer.reserve_text(pieces.as_slice());
+            }
+        }
+        Ok(writer)
+    }
+
+    /// Takes the written messages, with the reports on their `histories`, and uses the cache marks that are spare.
+    pub fn finish(
+        &mut self,
+        job: AssemblyJob<'_>,
+        mut writer: MessageWriter,
+        histories: &[SentHistory<'_, '_>],
+    ) -> Result<(), Error> {
+        let Draft { assembly, origins, cut_warnings, level } = self;
+        for prepared in &writer.replayed {
+            assembly.edits.extend_from_slice(&prepared.edits);
+            cut_warnings.extend_from_slice(&prepared.cut_warnings);
+            origins.stored.extend_from_slice(&prepared.shown);
+            origins.detached.extend_from_slice(&prepared.detached);
+        }
+        assembly.edits.extend(histories.iter().flat_map(SentHistory::edits));
+        assembly.histories = GivenHistories(histories.iter().map(|sent| sent.replay.value.clone()).collect());
+        if let Some(last) = histories.last() {
+            assembly.context_management = last.context_management();
+            let left_out = place_spare_marks(job, &mut writer, &mut assembly.tools, last);
+            if left_out > 0 {
+                let why =
+                    "old cache marks are left out, as the provider would refuse their number or their order";
+                let history = Some(last.replay.name.to_owned());
+                assembly.edits.push(Edit {
+                    history,
+                    count: left_out,
+                    ..Edit::new(EditKind::Repaired, Some(why))
+                });
+            }
+        }
+        assembly.trust = job.program.plan.level_name(writer.lowest_level().max(*level)).to_owned();
+        assembly.messages = writer.messages;
+        origins.spans = writer.spans;
+        check_totals(assembly)
+    }
+}
+
+impl MessageWriter {
+    pub fn write_history(&mut self, replay: &HistoryReplay<'_>, trim: &Trim) -> Result<(), Error> {
+        for piece in &trim.pieces {
+            match piece {
+                HistoryPiece::StandIn(message, level) => {
+                    self.message(Message::clone(message), SpanOrigin::StandIn(replay.node), *level)
+                }
+                HistoryPiece::Messages(range) => {
+                    for index in range.clone() {
+                        self.replay(replay.node, replay.prepared(index, &|number| trim.cuts.sent(number))?);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds the messages and parts that a history sends to `total`, which has a limit.
+fn check_items(replay: &HistoryReplay<'_>, trim: &Trim, total: &mut usize) -> Result<(), Error> {
+    let kept = trim.kept().flatten().filter_map(|index| replay.list().skeleton(index));
+    // The skeleton of a plain message leaves out its one part.
+    *total += kept.map(|message| 1 + message.content.len().max(1)).sum::<usize>();
+    if *total > HISTORY_ITEMS {
+        let message = format!(
+            "`{}` would send more than the limit of {HISTORY_ITEMS} messages and parts; give it a `priority`, and the prompt a `budget`",
+            replay.name
+        );
+        return Err(Error::new(ErrorKind::Budget, message));
+    }
+    Ok(())
+}
+
+/// Marks the edge of the cleared part, which the next clearing can then read from the cache. The last request's edge
+/// comes first, since this request can read it. Returns the number of stored marks that find no room.
+fn place_spare_marks(
+    job: AssemblyJob<'_>,
+    writer: &mut MessageWriter,
+    tools: &mut [Tool],
+    sent: &SentHistory<'_, '_>,
+) -> usize {
+    let earlier = sent.replay.state().map(|state| &state.cuts);
+    let edges: Vec<_> =
+        earlier.into_iter().chain([&sent.cuts]).filter_map(|cuts| sent.cleared_edge(cuts)).collect();
+    if edges.is_empty() && writer.stored_marks.is_empty() {
+        return 0;
+    }
+    let rules = job.cache_rules();
+    for edge in edges {
+        if let Some(end) = writer.end_of_history(sent.replay.node, edge) {
+            writer.mark_if_spare(end, tools, &rules);
         }
     }
-    let lowest = lowest.max(writer.lowest_level());
-    assembly.messages = writer.messages;
-    assembly.budget = fitted.report.clone();
-    check_totals(&mut assembly)?;
-    assembly.trust = job.program.plan.level_name(lowest).to_owned();
-    assembly.blocks = block_reports.reports();
-    assembly.warnings = block_reports.warnings;
-    let reasons = block_reports.reasons.into_iter().collect();
-    let detached = block_reports.detached;
-    Ok((assembly, OriginMap { spans: writer.spans, reasons, marks: writer.marks, stored, detached }))
+    writer.restore_stored_marks(&rules)
 }
 
 fn cut_reason(instance: &SectionInstance<'_>, fitted: &FittedPrompt<'_, '_>) -> StatusReason {
@@ -112,17 +220,7 @@ fn cut_reason(instance: &SectionInstance<'_>, fitted: &FittedPrompt<'_, '_>) -> 
     }
 }
 
-fn check_no_open_call(before: &[Message], role: Speaker) -> Result<(), Error> {
-    if providers::ends_with_open_call(before) {
-        return Err(Error::data(format!(
-            "the history ends with a tool call that has no result, so a `{}` message cannot follow it",
-            Role::from(role).name()
-        )));
-    }
-    Ok(())
-}
-
-pub(super) fn check_totals(assembly: &mut Assembly) -> Result<(), Error> {
+fn check_totals(assembly: &mut Assembly) -> Result<(), Error> {
     let mut bytes = 0;
     let mut has_media = false;
     for message in &assembly.messages {

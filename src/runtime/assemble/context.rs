@@ -48,7 +48,7 @@ pub(super) struct EvalContext<'a> {
     pub degraded_reads: usize,
     may_read_tools: bool,
     pub steps: u64,
-    writer: TextWriter,
+    writer: TextWriter<'a>,
 }
 
 impl<'a> EvalContext<'a> {
@@ -61,7 +61,7 @@ impl<'a> EvalContext<'a> {
             degraded_reads: 0,
             may_read_tools: mode != ExpandMode::ToolNames,
             steps: 0,
-            writer: TextWriter::default(),
+            writer: TextWriter::new(job),
         }
     }
 
@@ -203,8 +203,13 @@ impl<'a> EvalContext<'a> {
     }
 
     pub fn render(&mut self, id: TemplateId) -> Result<RenderedText, EvalStop> {
+        self.render_body(id, false)
+    }
+
+    /// With `trims`, drops blank lines before the text and white space after it.
+    pub fn render_body(&mut self, id: TemplateId, trims: bool) -> Result<RenderedText, EvalStop> {
         let values = self.values(&self.job.program.template(id)?.reads)?;
-        let (text, steps) = self.writer.render(self.job, id, &values)?;
+        let (text, steps) = self.writer.render(id, &values, trims)?;
         self.charge(steps)?;
         Ok(text)
     }

@@ -29,7 +29,9 @@ pub(super) fn check_state<'t>(program: &Program, last: &'t Transcript) -> Checke
             is_guarded(&added.trust)
                 && added.parts.iter().any(|part| match part {
                     AddedPart::Text(text) => has_new_delimiter(text),
-                    AddedPart::Media(media) => media.clone().text_mut().any(|text| has_new_delimiter(text)),
+                    AddedPart::Media(media) => {
+                        media.name().into_iter().chain(media.text()).any(has_new_delimiter)
+                    }
                 })
         }
         TranscriptEntry::Replayed(sent) => sent.blocks.values().any(|text| has_new_delimiter(text)),

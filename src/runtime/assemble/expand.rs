@@ -8,8 +8,9 @@ use super::context::{Binding, EvalContext, EvalStop};
 use super::freeze::{FreezeTracker, RerenderedBlock};
 use super::history::{HistoryReplay, counted_bytes};
 use super::layout::Layout;
+use super::loose_text::LooseText;
 use super::origins::StatusReason;
-use super::print::{RenderedText, guard_strings, too_large};
+use super::print::{RenderedText, too_large};
 use super::render_cache::RenderShard;
 use super::tree::{RenderedSection, SectionForm, SectionInstance, TreeItem};
 use crate::plan::{History, Node, NodeId, Section, SectionKind, TemplateId};
@@ -18,6 +19,7 @@ use crate::runtime::conversation::FrozenBlock;
 use crate::runtime::error::Error;
 use crate::runtime::guard::{TextEnd, is_line_break};
 use crate::runtime::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
+use crate::runtime::message::MessageList;
 use crate::runtime::template::ValueExt;
 
 pub(super) const BLANK_LINE: &str = "\n\n";
@@ -60,7 +62,7 @@ pub(super) struct Expander<'a> {
     /// The number of nodes that have stopped at a missing value.
     missing_reads: usize,
     bytes: usize,
-    has_history: bool,
+    pub histories: usize,
 }
 
 impl Inherited<'_> {
@@ -83,7 +85,7 @@ impl<'a> Expander<'a> {
             instances: 0,
             missing_reads: 0,
             bytes: 0,
-            has_history: false,
+            histories: 0,
         }
     }
 
@@ -172,8 +174,13 @@ impl<'a> Expander<'a> {
     fn attach(&mut self, expression: TemplateId, out: &mut Vec<TreeItem<'a>>) -> Result<(), EvalStop> {
         let (value, escape_policy) = self.context.evaluate_data(expression)?;
         for mut media in std::iter::once(&value).chain(&*value.items()).filter_map(ValueExt::media).cloned() {
-            let strings = media.text_mut().map(|text| (escape_policy, text)).collect();
-            guard_strings(&self.context.job.program.guard, strings)?;
+            let job = self.context.job;
+            let (name, text) = media.name_and_text_mut();
+            let name = name.map(|text| LooseText { policy: escape_policy, text, enclosed_as: None });
+            let counts = job.guard_loose_texts(
+                name.into_iter().chain(text.map(|text| job.loose_text(escape_policy, text))).collect(),
+            )?;
+            self.block_reports.add_guard_edits("attachment", counts);
             self.count_bytes(media.byte_len())?;
             out.push(TreeItem::Media(Box::new(media), escape_policy.level));
         }
@@ -188,12 +195,16 @@ impl<'a> Expander<'a> {
     ) -> Result<(), EvalStop> {
         if self.context.is_on(history.when)? {
             let messages = self.context.evaluate(history.messages)?;
+            let job = self.context.job;
+            let list = messages.messages().unwrap_or(MessageList::EMPTY);
             // The first history is not counted: the limit on values bounds it, and a budget may drop it unread.
-            if std::mem::replace(&mut self.has_history, true) {
-                let all = messages.messages().into_iter().flat_map(|list| list.iter());
-                self.count_bytes(all.map(|message| counted_bytes(&message)).sum())?;
+            match history.cut_priority().and(job.prompt.budget) {
+                _ if self.histories == 0 => {}
+                Some(_) => self.context.charge(NODE_STEPS * list.len() as u64)?,
+                None => self.count_bytes(list.iter().map(|message| counted_bytes(&message)).sum())?,
             }
-            let replay = HistoryReplay::new(self.context.job, id, history, messages)?;
+            let replay = HistoryReplay::new(job, (id, history), self.histories, messages, None)?;
+            self.histories += 1;
             out.push(TreeItem::History(Box::new(replay)));
         }
         Ok(())

@@ -9,7 +9,7 @@ use crate::runtime::message::{Media, Message, TokenCountable, Tool};
 const ESTIMATED_ENVELOPE: usize = 8;
 
 /// A flat guess at media's tokens, which no counter can see into: a large image, or a few dense pages.
-fn media_tokens(media: &Media) -> usize {
+pub(super) fn media_tokens(media: &Media) -> usize {
     if media.is_image() { 2_000 } else { 10_000.max(media.byte_len() / 10) }
 }
 
@@ -32,6 +32,10 @@ impl AssemblyJob<'_> {
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn measure(&self, unit: Unit, message: &Message) -> Result<usize, Error> {
+        self.message_size(unit, message, |text| self.size(unit, text))
     }
 
     /// A message's size in `unit`, where `size` measures each text.

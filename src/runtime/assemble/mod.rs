@@ -3,12 +3,13 @@
 //! [`AssemblyJob::assemble`] runs these stages in order:
 //!
 //! 1. `delimiters.rs` checks a conversation's state against delimiters that a reload has added.
-//! 2. `expand.rs` evaluates conditions and loops into the tree of `tree.rs`, with `tools.rs` and `history.rs`.
+//! 2. `expand.rs` evaluates conditions and loops into the tree of `tree.rs`, with `tools.rs` and `history/`.
 //! 3. `render.rs` renders each section as expansion reaches it: `context.rs` runs its templates, `print.rs` escapes
 //!    the values, `fit_body.rs` frames, guards and clips the text, and `render_cache.rs` caches the result.
 //! 4. `layout.rs` joins the tree into a flat list, and `budget.rs` repeats that with more cuts until the prompt fits.
 //! 5. `build.rs` turns the list into messages through `writer.rs`, and records each byte's origin (`origins.rs`).
-//! 6. In a conversation, `freeze.rs` records frozen blocks, and `extend/` makes the request extend the previous request.
+//! 6. In a conversation, `freeze.rs` records frozen blocks, and `extend/` makes the request extend the previous
+//!    request, or stops to have a summary made (`summarize.rs`).
 //! 7. `thinking.rs` applies the model's `stale-thinking` setting.
 
 mod block_reports;
@@ -22,31 +23,45 @@ mod fit_body;
 mod freeze;
 mod history;
 mod layout;
+mod loose_text;
 mod measure;
 pub(crate) mod origins;
 mod print;
 mod program;
 mod render;
 mod render_cache;
+mod schema_guard;
+mod spare_marks;
+mod summarize;
 mod thinking;
 mod tools;
 mod tree;
+mod usage_scale;
+mod warnings;
 mod writer;
 
 pub(crate) use measure::tool_size;
 pub(crate) use print::DriverSegment;
 pub(crate) use program::{LiveSource, Program, ReachableValues};
+pub(crate) use summarize::{SummaryRequest, SummarySlot};
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::plan::{Model, Prompt, json_schema};
+use serde_json::Value as Json;
+
+use crate::plan::{Api, Model, Prompt};
 use crate::runtime::assembly::Assembly;
-use crate::runtime::conversation::Transcript;
-use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::conversation::{ConversationState, Transcript};
+use crate::runtime::error::Error;
 use crate::runtime::message::Tool;
+use crate::runtime::providers::PromptCacheRules;
 use crate::runtime::template::Value;
+use budget::{FittedPrompt, HistoryFit};
+use build::Draft;
 use delimiters::check_state;
 use expand::{ExpandMode, Expander};
+use history::{SentHistory, Trim};
 use origins::OriginMap;
 use render_cache::RenderCache;
 
@@ -64,6 +79,10 @@ pub(crate) struct AssemblyJob<'a> {
     pub program: &'a Program,
     pub name: &'a str,
     pub prompt: &'a Prompt,
+    /// The name of the model that the request is for.
+    pub model: Option<&'a str>,
+    /// The JSON Schema of the answer.
+    pub output: Option<&'a Json>,
     /// Looks up an input or a source, giving `None` until it is resolved. A value must not change once given.
     pub values: &'a (dyn Fn(&str) -> Option<KnownValue> + Sync),
     /// Whether a resolved value is degraded: stale, or a stand-in for a failure.
@@ -72,8 +91,26 @@ pub(crate) struct AssemblyJob<'a> {
     pub host_tools: &'a [Tool],
     pub count_tokens: &'a (dyn Fn(&str) -> Result<usize, Error> + Sync),
     pub conversation: Option<&'a Transcript>,
+    /// The provider's count of the conversation's last request, if its usage has been recorded.
+    pub recorded_tokens: Option<u64>,
+    pub summary: SummarySlot<'a>,
     /// Whether the origin map gets a note on each piece of each template.
     pub is_detailed: bool,
+}
+
+/// The reason why an assembly was not made.
+pub(crate) enum AssemblyStop {
+    /// A value is missing. [`AssemblyJob::needs`] names them all.
+    Missing,
+    /// The job must be given this summary, or be told that there is none.
+    NeedsSummary(Box<SummaryRequest>),
+    Failed(Error),
+}
+
+impl From<Error> for AssemblyStop {
+    fn from(error: Error) -> AssemblyStop {
+        AssemblyStop::Failed(error)
+    }
 }
 
 /// The values that a prompt still needs.
@@ -87,7 +124,19 @@ pub(crate) struct MissingValues {
 
 impl<'a> AssemblyJob<'a> {
     fn model(self) -> Option<&'a Model> {
-        self.program.plan.models.get(self.prompt.model.as_ref()?)
+        self.program.plan.models.get(self.model?)
+    }
+
+    /// The provider and its name for the model.
+    fn model_identity(self) -> String {
+        let parts = self.model().map(|model| [model.api.map(Api::name), model.id.as_deref()]);
+        parts.into_iter().flatten().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    fn cache_rules(self) -> PromptCacheRules {
+        let undeclared = Model::default();
+        let model = self.model().unwrap_or(&undeclared);
+        PromptCacheRules::of(model.api, model, true)
     }
 
     /// Finds the values that are still missing. A block that is off needs none.
@@ -99,8 +148,7 @@ impl<'a> AssemblyJob<'a> {
         Ok(expander.context.needs)
     }
 
-    /// Assembles the prompt. Returns `None` at the first missing value; [`Self::needs`] then names them all.
-    pub fn assemble(self) -> Result<Option<(Assembly, OriginMap)>, Error> {
+    pub fn assemble(self) -> Result<(Assembly, OriginMap), AssemblyStop> {
         let last = self.conversation.map(|last| check_state(self.program, last));
         let job = AssemblyJob { conversation: last.as_ref().map(|last| &*last.transcript), ..self };
         let mut expander = Expander::new(job, ExpandMode::Render);
@@ -113,22 +161,51 @@ impl<'a> AssemblyJob<'a> {
             render_cache.put_back(expander.renders, is_complete);
         }
         if !is_complete {
-            return Ok(None);
+            return Err(AssemblyStop::Missing);
         }
         let items = items?;
-        let fitted = budget::fit(job, &items, expander.instances)?;
-        let (mut assembly, mut origins) = build::build(job, &fitted, expander.block_reports)?;
+        let fitted = budget::fit(job, &items, (expander.instances, expander.histories))?;
+        let mut draft = Draft::new(&fitted, expander.block_reports);
+        let mut transcript = None;
         if let Some(last) = &last {
             let frozen = job.freeze(&last.transcript, expander.freezes.rerendered, &fitted);
-            extend::advance(job, &fitted, (last, frozen), (&mut assembly, &mut origins))?;
+            transcript = Some(Transcript { frozen, ..extend::advance(job, &fitted, last, &mut draft)? });
+        } else {
+            let summary =
+                SummarySlot::Unavailable("a summary is kept in a conversation state, and none was given");
+            if let HistoryFit::Trims(trims, warning) = fitted.trims(AssemblyJob { summary, ..job })? {
+                draft.assembly.warnings.extend(warning);
+                let writer = draft.write(&fitted.pieces, &trims)?;
+                job.finish_fresh(&fitted, &trims, writer, &mut draft)?;
+            }
         }
 
-        let plan = &self.program.plan;
-        let output = self.prompt.output.as_ref().map(|ty| json_schema(ty, &plan.types)).transpose();
-        assembly.output = output.map_err(|cause| Error::new(ErrorKind::Plan, cause))?;
-        assembly.model = self.prompt.model.clone().zip(self.model().cloned());
+        let Draft { mut assembly, origins, cut_warnings, .. } = draft;
+        assembly.edit_warnings = warnings::of_cuts(job, cut_warnings, &assembly.edits, transcript.as_mut());
+        assembly.warnings.extend_from_slice(&assembly.edit_warnings);
+        assembly.state = transcript.map(|transcript| ConversationState(Arc::new(transcript)));
+        assembly.output = self.output.cloned();
+        assembly.model = self.model.map(str::to_owned).zip(self.model().cloned());
         assembly.plan.clone_from(&self.program.hash);
         thinking::check(&mut assembly)?;
-        Ok(Some((assembly, origins)))
+        Ok((assembly, origins))
+    }
+
+    /// Completes a request that extends no other. Returns its size before any correction, if there is a budget.
+    fn finish_fresh(
+        self,
+        fitted: &FittedPrompt<'_, 'a>,
+        trims: &[Trim],
+        writer: writer::MessageWriter,
+        draft: &mut Draft,
+    ) -> Result<Option<usize>, Error> {
+        let sent: Vec<_> =
+            fitted.histories.iter().zip(trims).map(|(replay, trim)| SentHistory::of(replay, trim)).collect();
+        let size =
+            fitted.budget.map(|budget| fitted.size(trims, budget.room.unit, usize::MAX)).transpose()?;
+        draft.assembly.budget =
+            fitted.budget.zip(size).map(|(budget, size)| budget.report(self, size, &sent));
+        draft.finish(self, writer, &sent)?;
+        Ok(size)
     }
 }

@@ -3,16 +3,14 @@
 use std::ops::Range;
 
 use crate::plan::{Level, NodeId, TemplateId};
-use crate::runtime::conversation::PlacedMark;
 use crate::runtime::guard::ProvenanceNote;
 
+#[derive(Default)]
 pub(crate) struct OriginMap {
     /// Spans in order, which cover every part of every message.
     pub spans: Vec<MessageSpan>,
     /// For each block or group that is off or was cut, the first reason.
     pub reasons: Vec<(NodeId, StatusReason)>,
-    /// The position of each cache mark, or `None` if nothing came before the mark.
-    pub marks: Vec<Option<PlacedMark>>,
     /// The blocks that a history's stored parts put in the request.
     pub stored: Vec<String>,
     /// The detached texts in order. Only a detailed assembly has any.
@@ -71,9 +69,13 @@ pub(crate) enum SpanOrigin {
     History {
         node: NodeId,
         index: usize,
+        /// Whether a cut or a repair has changed the message.
+        is_rewritten: bool,
     },
     /// A message that an earlier request added, replayed from the conversation's state.
     Earlier,
+    /// A summary of a history's messages, or a note that some were dropped.
+    StandIn(NodeId),
     /// The wrapper around an update of the named block.
     Update(String),
 }

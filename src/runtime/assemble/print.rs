@@ -1,13 +1,15 @@
 //! Turns the pieces that a template emits into text, applying each value's escape rules.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::ops::Range;
 
 use super::AssemblyJob;
 use super::program::{Program, damaged};
 use crate::plan::{EscapePolicy, EscapeStep, Level, Piece, Print, PrintForm, TemplateId};
 use crate::runtime::error::Error;
 use crate::runtime::guard::{
-    self, Guard, ProvenanceNote, TaintedText, TextEnd, TooLarge, Unguardable, ValueEncoding,
+    self, ProvenanceNote, TaintedText, TokenFamilies, TooLarge, Unguardable, ValueEncoding,
 };
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::suggest::quoted;
@@ -86,27 +88,46 @@ impl Program {
 }
 
 /// Writes a prompt's templates. One writer serves many, so that its buffer seldom grows.
-#[derive(Default)]
-pub(super) struct TextWriter {
+pub(super) struct TextWriter<'a> {
+    job: AssemblyJob<'a>,
     buffer: RenderedText,
     /// The template being written, if each piece of it gets a provenance note.
     noted: Option<TemplateId>,
+    /// From the first verbatim value to the end of the last, which trimming must spare.
+    verbatim: Option<Range<usize>>,
+    /// Whether the buffer ends with an enclosure, whose closing line must be a line of its own.
+    ends_enclosure: bool,
 }
 
-impl TextWriter {
+impl<'a> TextWriter<'a> {
+    pub fn new(job: AssemblyJob<'a>) -> Self {
+        TextWriter {
+            job,
+            buffer: RenderedText::default(),
+            noted: None,
+            verbatim: None,
+            ends_enclosure: false,
+        }
+    }
+
     /// A template's text, and the steps that it took.
     pub fn render(
         &mut self,
-        job: AssemblyJob<'_>,
         id: TemplateId,
         values: &[Value],
+        trims: bool,
     ) -> Result<(RenderedText, u64), Error> {
         /// A longer text takes the buffer with it, which spares a copy.
         const COPIED_BYTES: usize = 64 * 1024;
         self.buffer.text.reset();
         self.buffer.level = Level::AUTHOR;
-        self.noted = job.is_detailed.then_some(id);
-        let steps = template::run(job.program.template(id)?, values, self).map_err(Error::render)?;
+        self.noted = self.job.is_detailed.then_some(id);
+        self.ends_enclosure = false;
+        self.verbatim = None;
+        let steps = template::run(self.job.program.template(id)?, values, self).map_err(Error::render)?;
+        if trims {
+            self.buffer.text.trim(self.verbatim.take());
+        }
         let is_long = self.buffer.text.len() > COPIED_BYTES;
         Ok((if is_long { std::mem::take(&mut self.buffer) } else { self.buffer.clone() }, steps))
     }
@@ -115,9 +136,49 @@ impl TextWriter {
         // JSON that is escaped for its placement is no longer JSON.
         let is_json = print.form == PrintForm::Json && print.placement.is_empty();
         let encoding = if is_json { ValueEncoding::Json } else { ValueEncoding::Text };
-        let text = printed(print, value)?;
-        self.buffer.push(&print.escape_policy, &guard::apply_rules(&print.placement, &text)?, encoding);
+        let escapes = &mut self.buffer.text.counts.escapes;
+        let text = printed(print, value, escapes)?;
+        let placed = guard::apply_rules(&print.placement, &text)?;
+        *escapes += usize::from(matches!(placed, Cow::Owned(_)));
+        if print.escape_policy.is_verbatim() && print.placement.is_empty() && !placed.is_empty() {
+            return self.push_verbatim(&print.escape_policy, &placed, encoding);
+        }
+        self.buffer.push(&print.escape_policy, &placed, encoding);
         Ok(())
+    }
+
+    fn push_verbatim(
+        &mut self,
+        policy: &EscapePolicy,
+        text: &str,
+        encoding: ValueEncoding,
+    ) -> Result<(), Error> {
+        let Program { guard, plan, .. } = self.job.program;
+        let start = self.buffer.text.len();
+        let value = TaintedText::exact_value(text.to_owned(), encoding);
+        if policy.is_guarded() && guard.must_enclose(&value) {
+            let enclosed =
+                guard.enclose(value, plan.level_name(policy.level), TokenFamilies::of(self.job.model()))?;
+            if start > 0 && !self.buffer.text.as_str().ends_with('\n') {
+                self.buffer.text.push_trusted("\n");
+            }
+            self.buffer.text.append(&enclosed);
+            self.buffer.level = self.buffer.level.max(policy.level);
+            self.ends_enclosure = true;
+        } else {
+            self.buffer.push(policy, text, encoding);
+        }
+        self.verbatim.get_or_insert(start..start).end = self.buffer.text.len();
+        Ok(())
+    }
+
+    /// Ends an enclosure's closing line, unless the `next` text does.
+    #[cold]
+    fn end_closing_line(&mut self, next: &str) {
+        self.ends_enclosure = next.is_empty();
+        if !next.is_empty() && !next.starts_with('\n') {
+            self.buffer.text.push_trusted("\n");
+        }
     }
 
     #[cold]
@@ -127,9 +188,12 @@ impl TextWriter {
     }
 }
 
-impl PieceSink for TextWriter {
+impl PieceSink for TextWriter<'_> {
     #[inline]
     fn text(&mut self, index: usize, text: &str) -> Result<(), String> {
+        if self.ends_enclosure {
+            self.end_closing_line(text);
+        }
         self.buffer.text.push_trusted(text);
         if let Some(template) = self.noted {
             self.note(template, index, self.buffer.text.len() - text.len(), None);
@@ -139,6 +203,9 @@ impl PieceSink for TextWriter {
 
     #[inline]
     fn print(&mut self, index: usize, print: &Print, value: &Value) -> Result<(), String> {
+        if self.ends_enclosure {
+            self.end_closing_line(" ");
+        }
         let start = self.buffer.text.len();
         match value.as_str().filter(|_| print.is_unchanged()) {
             Some(text) => self.buffer.push(&print.escape_policy, text, ValueEncoding::Text),
@@ -184,43 +251,27 @@ fn check_size(bytes: usize) -> Result<(), String> {
     if bytes > PROMPT_BYTES { Err(too_large().to_string()) } else { Ok(()) }
 }
 
-/// Escapes and guards strings that a model will read next to each other, outside any block.
-pub(super) fn guard_strings(guard: &Guard, strings: Vec<(&EscapePolicy, &mut String)>) -> Result<(), Error> {
-    let mut parts = Vec::with_capacity(strings.len());
-    for (escape_policy, text) in &strings {
-        let mut part = RenderedText::default();
-        part.push(escape_policy, &escape(escape_policy, Cow::Borrowed(text))?, ValueEncoding::Text);
-        guard.neutralise(&mut part.text, TextEnd::Line)?;
-        parts.push(part.text);
-    }
-    if parts.len() > 1 {
-        guard.neutralise_joined(&mut parts)?;
-    }
-    strings.into_iter().zip(parts).for_each(|((_, text), part)| *text = part.into_string());
-    Ok(())
-}
-
-fn printed<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
+/// A print's text, with its rules applied. `escapes` counts the strings that they change.
+fn printed<'v>(print: &Print, value: &'v Value, escapes: &mut usize) -> Result<Cow<'v, str>, Error> {
     let text = |value| text_of(print, value);
+    let policy = &print.escape_policy;
     let operands = value.downcast_object_ref::<Vec<Value>>().map(Vec::as_slice);
     match (print.form, operands) {
-        (PrintForm::Json, Some([value, indent])) => json(&print.escape_policy, value, indent).map(Cow::Owned),
-        (PrintForm::Join | PrintForm::JoinWithData, Some([items, separator])) => {
-            let separator = text(separator)?;
-            let separator = if print.form == PrintForm::Join {
-                separator
-            } else {
-                escape(&print.escape_policy, separator)?
-            };
-            joined(print, items, &separator).map(Cow::Owned)
+        (PrintForm::Json, Some([value, indent])) => json(policy, value, indent, escapes).map(Cow::Owned),
+        (PrintForm::Join, Some([items, separator])) => {
+            joined(print, items, &text(separator)?, escapes).map(Cow::Owned)
         }
-        _ => escape(&print.escape_policy, text(value)?),
+        (PrintForm::JoinWithData, Some([items, separator])) => {
+            let separator = apply_policy(policy, text(separator)?, escapes)?;
+            joined(print, items, &separator, escapes).map(Cow::Owned)
+        }
+        _ => apply_policy(policy, text(value)?, escapes),
     }
 }
 
 fn unescaped(print: &Print, value: &Value) -> Result<String, String> {
     let plain = Print { form: print.form, source: print.source.clone(), ..Print::default() };
-    printed(&plain, value).map(Cow::into_owned).map_err(|error| error.to_string())
+    printed(&plain, value, &mut 0).map(Cow::into_owned).map_err(|error| error.to_string())
 }
 
 fn text_of<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
@@ -228,24 +279,33 @@ fn text_of<'v>(print: &Print, value: &'v Value) -> Result<Cow<'v, str>, Error> {
     value.text().ok_or_else(|| Error::render(message()))
 }
 
-fn escape<'t>(escape_policy: &EscapePolicy, text: Cow<'t, str>) -> Result<Cow<'t, str>, Error> {
-    if escape_policy.rules.is_empty() {
+/// Applies a policy's rules, and adds one to `escapes` if they change the text.
+pub(super) fn apply_policy<'t>(
+    escape_policy: &EscapePolicy,
+    text: Cow<'t, str>,
+    escapes: &mut usize,
+) -> Result<Cow<'t, str>, Error> {
+    if !escape_policy.rewrites() {
         return Ok(text);
     }
     // Tag characters go first, or one could split the very text that a rule looks for.
     let visible =
         if escape_policy.is_guarded() { guard::strip_tag_characters(&text) } else { Cow::Borrowed(&*text) };
     let escaped = guard::apply_rules(&escape_policy.rules, &visible)?;
-    if escaped == text { Ok(text) } else { Ok(Cow::Owned(escaped.into_owned())) }
+    if escaped == text {
+        return Ok(text);
+    }
+    *escapes += 1;
+    Ok(Cow::Owned(escaped.into_owned()))
 }
 
-fn joined(print: &Print, items: &Value, separator: &str) -> Result<String, Error> {
+fn joined(print: &Print, items: &Value, separator: &str, escapes: &mut usize) -> Result<String, Error> {
     let mut out = String::new();
     for (index, item) in items.items().iter().enumerate() {
         if index > 0 {
             out.push_str(separator);
         }
-        out.push_str(&escape(&print.escape_policy, text_of(print, item)?)?);
+        out.push_str(&apply_policy(&print.escape_policy, text_of(print, item)?, escapes)?);
         if out.len() > PROMPT_BYTES {
             return Err(too_large());
         }
@@ -253,17 +313,27 @@ fn joined(print: &Print, items: &Value, separator: &str) -> Result<String, Error
     Ok(out)
 }
 
-fn json(escape_policy: &EscapePolicy, value: &Value, indent: &Value) -> Result<String, Error> {
+fn json(
+    escape_policy: &EscapePolicy,
+    value: &Value,
+    indent: &Value,
+    escapes: &mut usize,
+) -> Result<String, Error> {
     // `lt` writes a JSON escape, so it goes after the quoting, and the JSON still parses to the same value.
     let (late, early): (Vec<_>, Vec<_>) =
         escape_policy.rules.iter().cloned().partition(|step| *step == EscapeStep::Lt);
     let early = EscapePolicy { rules: early, ..escape_policy.clone() };
+    let changed = Cell::from_mut(escapes);
     let write = |text: &str, out: &mut String| {
-        let escaped = escape(&early, Cow::Borrowed(text)).map_err(|error| error.to_string())?;
+        let mut changes = 0;
+        let escaped =
+            apply_policy(&early, Cow::Borrowed(text), &mut changes).map_err(|error| error.to_string())?;
         let literal = serde_json::Value::from(escaped).to_string();
-        out.push_str(&guard::apply_rules(&late, &literal).map_err(|_| too_large().to_string())?);
+        let written = guard::apply_rules(&late, &literal).map_err(|_| too_large().to_string())?;
+        changed.update(|count| count + usize::from(changes > 0 || matches!(written, Cow::Owned(_))));
+        out.push_str(&written);
         Ok(())
     };
-    let strings = if escape_policy.rules.is_empty() { None } else { Some(&write as _) };
+    let strings = if escape_policy.rewrites() { Some(&write as _) } else { None };
     write_json(value, indent.as_usize().unwrap_or(0), strings).map_err(Error::render)
 }

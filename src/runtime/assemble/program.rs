@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::render_cache::RenderCache;
-use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId};
+use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId, json_schema};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::suggest::{self, quoted};
@@ -24,6 +24,8 @@ pub(crate) struct Program {
     reads: Vec<Vec<String>>,
     /// By prompt, the reachable values when the caller gives no source.
     reaches: HashMap<String, Arc<ReachableValues>>,
+    /// By prompt, the JSON Schema of a typed answer.
+    outputs: HashMap<String, serde_json::Value>,
     /// By prompt, the cache of rendered sections. Its content never changes a result.
     pub(super) render_caches: HashMap<String, RenderCache>,
 }
@@ -97,8 +99,18 @@ impl Program {
         });
         let live = plan.inputs.keys().map(|name| (name.clone(), None)).chain(sources).collect();
         let render_caches = plan.prompts.keys().map(|name| (name.clone(), RenderCache::default())).collect();
+        let mut outputs = HashMap::default();
+        for (name, ty) in
+            plan.prompts.iter().filter_map(|(name, prompt)| Some((name, prompt.output.as_ref()?)))
+        {
+            outputs.insert(name.clone(), json_schema(ty, &plan.types).map_err(damaged)?);
+        }
         let guard = Guard::new(&plan.delimiters);
-        Ok(Program { plan, hash, guard, live, consts, reads, reaches, render_caches })
+        Ok(Program { plan, hash, guard, live, consts, reads, reaches, outputs, render_caches })
+    }
+
+    pub fn output(&self, prompt: &str) -> Option<&serde_json::Value> {
+        self.outputs.get(prompt)
     }
 
     /// The values that a prompt can reach, without the dependencies of the sources that are `given`.

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use super::context::{EvalStop, ReadValues};
 use super::expand::Expander;
 use super::fit_body::BodyFitter;
-use super::print::RenderedText;
 use super::render_cache::RenderKey;
 use super::tree::{RenderedFrame, RenderedSection, SectionInstance, TreeItem};
-use crate::plan::{Frame, Section, TemplateId};
+use crate::plan::Frame;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::Error;
 use crate::runtime::guard::TextEnd;
@@ -43,7 +42,7 @@ impl<'a> Expander<'a> {
         end: TextEnd,
     ) -> Result<RenderedSection, EvalStop> {
         let section = instance.section;
-        let body = section.body.map(|body| self.body(section, body)).transpose()?;
+        let body = section.body.map(|body| self.context.render_body(body, !section.untrimmed)).transpose()?;
         let has_no_items = !instance.items.iter().any(TreeItem::has_content);
         if body.as_ref().map_or(has_no_items, |body| body.text.is_empty()) {
             return Ok(RenderedSection { is_empty: true, ..RenderedSection::default() });
@@ -58,7 +57,7 @@ impl<'a> Expander<'a> {
         let first = if body.is_some() { BlockStatus::Shown } else { BlockStatus::Shortened };
         let mut bodies: Vec<_> = body.into_iter().collect();
         for shorter in &section.shorter {
-            bodies.push(self.body(section, *shorter)?);
+            bodies.push(self.context.render_body(*shorter, !section.untrimmed)?);
         }
         let may_vanish = bodies.iter().any(|body| body.text.is_empty());
         let fitter = BodyFitter { job: self.context.job, section, frame: frame.as_ref(), end };
@@ -77,13 +76,5 @@ impl<'a> Expander<'a> {
         let json = to_json_value(item).map_err(Error::render)?;
         self.context.charge(json.to_string().len() as u64)?;
         Ok(json)
-    }
-
-    fn body(&mut self, section: &Section, template: TemplateId) -> Result<RenderedText, EvalStop> {
-        let mut body = self.context.render(template)?;
-        if !section.untrimmed {
-            body.text.trim();
-        }
-        Ok(body)
     }
 }

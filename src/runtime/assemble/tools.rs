@@ -6,11 +6,13 @@ use serde_json::Value as Json;
 use super::context::EvalStop;
 use super::expand::{ExpandMode, Expander};
 use super::origins::{DetachedOwner, DetachedText};
-use super::print::guard_strings;
+use super::program::damaged;
+use super::schema_guard::SchemaGuard;
 use super::tree::{TreeItem, visit};
 use crate::plan::{
     self, EscapePolicy, Level, Node, SchemaWriter, Section, SectionKind, TemplateId, is_tool_name,
 };
+use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::error::Error;
 use crate::runtime::guard::{ProvenanceNote, TextEnd};
 use crate::runtime::message::Tool;
@@ -92,7 +94,7 @@ impl<'a> Expander<'a> {
         } else if let Some(description) = declared.description {
             tool.description = Some(self.description(name, description, &mut level)?);
             tool.schema = Some(match declared.schema {
-                Some(schema) => self.evaluate_json(name, schema, &mut level)?,
+                Some(schema) => self.schema(name, schema, &mut level)?,
                 None => self.parameters(name, &params, &mut level)?,
             });
         } else if let Some(supplied) = self.context.job.host_tools.iter().find(|host| host.name == *name) {
@@ -108,11 +110,11 @@ impl<'a> Expander<'a> {
         template: TemplateId,
         level: &mut Level,
     ) -> Result<String, EvalStop> {
-        let mut rendered = self.context.render(template)?;
-        rendered.text.trim();
+        let mut rendered = self.context.render_body(template, true)?;
         self.context.job.program.guard.neutralise(&mut rendered.text, TextEnd::Line).map_err(Error::from)?;
         self.count_bytes(rendered.text.len())?;
         *level = rendered.level.max(*level);
+        self.report(tool, Edit::of_guard(rendered.text.counts));
         self.record_detached(tool, || (rendered.text.as_str().to_owned(), rendered.text.notes().to_vec()));
         Ok(rendered.text.into_string())
     }
@@ -136,7 +138,7 @@ impl<'a> Expander<'a> {
         for param in params {
             let mut schema = writer.schema(&param.ty).map_err(Error::render)?;
             if let Some(choices) = param.one_of
-                && !narrow(&mut schema, &self.evaluate_json(tool, choices, level)?)
+                && !narrow(&mut schema, &self.choices(tool, choices, level)?)
             {
                 let name = &param.name;
                 let cause =
@@ -151,51 +153,58 @@ impl<'a> Expander<'a> {
         Ok(writer.finish(SchemaWriter::object(properties)).map_err(Error::render)?)
     }
 
-    fn evaluate_json(
-        &mut self,
-        tool: &str,
-        expression: TemplateId,
-        level: &mut Level,
-    ) -> Result<Json, EvalStop> {
+    /// The schema that an expression gives.
+    fn schema(&mut self, tool: &str, expression: TemplateId, level: &mut Level) -> Result<Json, EvalStop> {
         let (value, escape_policy) = self.context.evaluate_data(expression)?;
         *level = escape_policy.level.max(*level);
-        Ok(self.guarded_json((tool, expression), &value, escape_policy)?)
+        let schema = self.guarded_schema((tool, expression), &value, escape_policy)?;
+        Ok(schema.ok_or_else(|| {
+            Error::render("a name or a value in its schema holds a chat token or an update's tag")
+        })?)
     }
 
-    fn guarded_json(
+    /// The values that a `one-of` gives, less those that can be neither sent nor altered.
+    fn choices(&mut self, tool: &str, expression: TemplateId, level: &mut Level) -> Result<Json, EvalStop> {
+        let (value, escape_policy) = self.context.evaluate_data(expression)?;
+        *level = escape_policy.level.max(*level);
+        let mut json = to_json_value(&value).map_err(Error::render)?;
+        self.count_bytes(json.to_string().len())?;
+        if let Json::Array(choices) = &mut json {
+            let given = choices.len();
+            choices.retain(|choice| {
+                !SchemaGuard::new(self.context.job, escape_policy).holds_reserved_key(choice)
+            });
+            if let count @ 1.. = given - choices.len() {
+                const WHY: &str = "a `one-of` value is left out, as it holds a chat token or an update's tag";
+                self.report(tool, [Edit { count, ..Edit::new(EditKind::Dropped, Some(WHY)) }]);
+            }
+        }
+        self.record_detached(tool, || with_note(expression, json.to_string(), json.to_string()));
+        Ok(json)
+    }
+
+    /// A schema with its prose guarded, or `None` if it cannot be sent.
+    fn guarded_schema(
         &mut self,
         (tool, expression): (&str, TemplateId),
         value: &Value,
         escape_policy: &EscapePolicy,
-    ) -> Result<Json, Error> {
+    ) -> Result<Option<Json>, Error> {
         let mut json = to_json_value(value).map_err(Error::render)?;
-        // Escape rules are for prose only: they would turn a schema's keywords into words that no provider knows.
-        let without_rules = EscapePolicy { rules: Vec::new(), ..escape_policy.clone() };
-        self.guard_json(&mut json, &without_rules, escape_policy)?;
-        let unescaped = || to_json_value(value).unwrap_or_default().to_string();
-        self.record_detached(tool, || with_note(expression, unescaped(), json.to_string()));
-        Ok(json)
+        let unescaped = json.to_string();
+        self.count_bytes(unescaped.len())?;
+        let Some(counts) = SchemaGuard::new(self.context.job, escape_policy).guard(&mut json)? else {
+            return Ok(None);
+        };
+        self.report(tool, Edit::of_guard(counts));
+        self.record_detached(tool, || with_note(expression, unescaped, json.to_string()));
+        Ok(Some(json))
     }
 
-    fn guard_json(&mut self, json: &mut Json, own: &EscapePolicy, prose: &EscapePolicy) -> Result<(), Error> {
-        let program = self.context.job.program;
-        match json {
-            Json::String(text) => {
-                self.count_bytes(text.len())?;
-                guard_strings(&program.guard, vec![(own, text)])?;
-            }
-            Json::Array(items) => items.iter_mut().try_for_each(|item| self.guard_json(item, own, prose))?,
-            Json::Object(entries) => {
-                for (mut key, mut item) in std::mem::take(entries) {
-                    let is_prose = item.is_string() && ["description", "title"].contains(&key.as_str());
-                    self.guard_json(&mut item, if is_prose { prose } else { own }, prose)?;
-                    guard_strings(&program.guard, vec![(own, &mut key)])?;
-                    entries.insert(key, item);
-                }
-            }
-            _ => {}
-        }
-        Ok(())
+    fn report(&mut self, tool: &str, edits: impl IntoIterator<Item = Edit>) {
+        self.block_reports
+            .edits
+            .extend(edits.into_iter().map(|edit| Edit { tool: Some(tool.to_owned()), ..edit }));
     }
 
     pub(super) fn tools_from(
@@ -203,20 +212,31 @@ impl<'a> Expander<'a> {
         from: TemplateId,
         out: &mut Vec<TreeItem<'a>>,
     ) -> Result<(), EvalStop> {
+        let job = self.context.job;
         let (list, escape_policy) = self.context.evaluate_data(from)?;
         for record in list.items().iter() {
-            let text = |field| record.field(field).as_str().unwrap_or_default().to_owned();
-            let mut tool = Tool::named(&text("name"));
-            let mut description = text("description");
+            let text = |field| {
+                record.field(field).as_str().map(str::to_owned).ok_or_else(|| damaged("a tool lacks a text"))
+            };
+            let mut tool = Tool::named(&text("name")?);
+            let given = text("description")?;
             if !is_tool_name(&tool.name) {
                 let rule = "use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
                 return Err(Error::data(format!("{} cannot name a tool: {rule}", quoted(&tool.name))).into());
             }
-            self.count_bytes(description.len())?;
-            guard_strings(&self.context.job.program.guard, vec![(escape_policy, &mut description)])?;
-            self.record_detached(&tool.name, || with_note(from, text("description"), description.clone()));
+            self.count_bytes(given.len())?;
+            let mut description = given.clone();
+            let counts = job.guard_loose_texts(vec![job.loose_text(escape_policy, &mut description)])?;
+            self.record_detached(&tool.name, || with_note(from, given, description.clone()));
+            let Some(schema) =
+                self.guarded_schema((&tool.name, from), &record.field("schema"), escape_policy)?
+            else {
+                const WHY: &str = "it is left out, as a name or a value in its schema holds a chat token or an update's tag";
+                self.report(&tool.name, [Edit::new(EditKind::Dropped, Some(WHY))]);
+                continue;
+            };
+            self.report(&tool.name, Edit::of_guard(counts));
             tool.description = Some(description);
-            let schema = self.guarded_json((&tool.name, from), &record.field("schema"), escape_policy)?;
             tool.schema = (!schema.is_null()).then_some(schema);
             out.push(TreeItem::Tool(Box::new(tool), escape_policy.level));
         }

@@ -83,7 +83,11 @@ impl RenderedFrame<'_> {
     }
 }
 
-impl TreeItem<'_> {
+impl<'a> TreeItem<'a> {
+    pub fn as_history(&self) -> Option<&HistoryReplay<'a>> {
+        if let TreeItem::History(replay) = self { Some(replay) } else { None }
+    }
+
     /// Whether the item adds anything to the request.
     pub fn has_content(&self) -> bool {
         match self {

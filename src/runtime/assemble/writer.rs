@@ -1,10 +1,15 @@
 //! Gathers text and media into messages, and records the origin of each span.
 
+use std::rc::Rc;
+
+use super::history::PreparedMessage;
 use super::layout::LayoutPiece;
 use super::origins::{MessageSpan, SpanExtent, SpanOrigin};
 use super::print::RenderedText;
-use crate::plan::Level;
+use super::spare_marks::StoredMark;
+use crate::plan::{Level, NodeId};
 use crate::runtime::conversation::{MarkSeconds, PlacedMark};
+use crate::runtime::edits::EditKind;
 use crate::runtime::message::{Message, Part, PartKind, Role, Tool};
 use crate::runtime::time::{format_lifetime, parse_duration};
 
@@ -12,7 +17,12 @@ use crate::runtime::time::{format_lifetime, parse_duration};
 pub(super) struct MessageWriter {
     pub messages: Vec<Message>,
     pub spans: Vec<MessageSpan>,
+    /// The position of each cache mark, or `None` if nothing came before the mark.
     pub marks: Vec<Option<PlacedMark>>,
+    /// The messages of histories that have been written.
+    pub replayed: Vec<Rc<PreparedMessage>>,
+    /// The cache marks that those messages came with, which are held back until the prompt's own are placed.
+    pub stored_marks: Vec<StoredMark>,
     /// Whether more text is appended to the last part, rather than starting a new part.
     in_text: bool,
     /// The capacity for the next text part, where its size is known.
@@ -59,6 +69,27 @@ impl MessageWriter {
         self.span(SpanExtent::Message, origin, level);
     }
 
+    pub fn replay(&mut self, node: NodeId, prepared: Rc<PreparedMessage>) {
+        let is_rewritten =
+            prepared.edits.iter().any(|edit| !matches!(edit.kind, EditKind::Escaped | EditKind::Enclosed));
+        for message in &prepared.messages {
+            let mut message = message.clone();
+            StoredMark::take_all(self.messages.len(), &mut message, &mut self.stored_marks);
+            self.message(
+                message,
+                SpanOrigin::History { node, index: prepared.index, is_rewritten },
+                prepared.level,
+            );
+        }
+        self.replayed.push(prepared);
+    }
+
+    /// The number of messages up to the last one of the history `node` that comes before its message `end`.
+    pub fn end_of_history(&self, node: NodeId, end: usize) -> Option<usize> {
+        let is_before = |span: &&MessageSpan| matches!(span.origin, SpanOrigin::History { node: own, index, .. } if own == node && index < end);
+        self.spans.iter().rfind(is_before).map(|span| span.message + 1)
+    }
+
     fn rendered(&mut self, rendered: &RenderedText, origin: SpanOrigin) {
         if !rendered.text.is_empty() {
             self.text(rendered.text.as_str(), origin, rendered.level);
@@ -93,8 +124,8 @@ impl MessageWriter {
         self.spans.push(MessageSpan { message, extent, origin, level, notes: Vec::new() });
     }
 
-    pub fn pop(&mut self) {
-        self.messages.pop();
+    pub fn truncate(&mut self, messages: usize) {
+        self.messages.truncate(messages);
         self.spans.truncate(self.spans.partition_point(|span| span.message < self.messages.len()));
     }
 

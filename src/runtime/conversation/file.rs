@@ -4,12 +4,13 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Transcript;
+use crate::plan::EscapeStep;
 use crate::runtime::error::Error;
 use crate::runtime::limits::{STATE_BYTES, check_json_items, mebibytes};
 use crate::runtime::suggest::one_line;
 
 /// The newest format that this build reads, and the one that it writes.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 fn not_a_state() -> Error {
     Error::data("it is not a conversation state, which is a JSON object with a `format` and a `conversation`")
@@ -36,8 +37,7 @@ fn hash_of(content: &mut Json) -> String {
 }
 
 pub(super) fn to_json(transcript: &Transcript) -> Json {
-    // Serialising plain data with string keys cannot fail.
-    let mut content = serde_json::to_value(transcript).unwrap_or_default();
+    let mut content = serde_json::json!(transcript);
     let hash = hash_of(&mut content);
     Json::from_iter([("format", FORMAT.into()), ("hash", hash.into()), ("conversation", content)])
 }
@@ -73,10 +73,11 @@ pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
     if fields.is_empty() {
         return Ok(Transcript::default());
     }
-    match fields.get("format").and_then(Json::as_u64) {
+    let format = fields.get("format").and_then(Json::as_u64);
+    match format {
         // A built plan has a `format` too.
         _ if fields.contains_key("plan") => return Err(not_a_state()),
-        Some(FORMAT) => {}
+        Some(1..=FORMAT) => {}
         Some(newer) if newer > FORMAT => return Err(too_new(newer)),
         Some(other) => return Err(damaged(format!("there is no format {other}"))),
         None => return Err(not_a_state()),
@@ -85,7 +86,19 @@ pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
     if fields.get("hash").and_then(Json::as_str) != Some(&hash_of(&mut content)) {
         return Err(damaged("its content does not match its hash"));
     }
-    let transcript = Transcript::deserialize(content).map_err(damaged)?;
+    let mut transcript = Transcript::deserialize(content).map_err(damaged)?;
     transcript.validate().map_err(damaged)?;
+    if format == Some(1) {
+        migrate_format_1(&mut transcript);
+    }
     Ok(transcript)
+}
+
+/// Format 1 escaped the keys in a history, and the messages that it sent must be sent the same again.
+fn migrate_format_1(transcript: &mut Transcript) {
+    for escaping in &mut transcript.escapings {
+        for text in [&mut escaping.user_text, &mut escaping.tool_results] {
+            text.rules.extend(text.rules.is_empty().then_some(EscapeStep::Keys));
+        }
+    }
 }

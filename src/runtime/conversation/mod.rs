@@ -1,5 +1,6 @@
 //! The state that a host keeps between the requests of a conversation, and the report on each request.
 
+mod cuts;
 mod file;
 mod report;
 mod transcript;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub(crate) use cuts::*;
 pub use report::{BlockUpdate, BreakCause, Change, PrefixReport, PrefixStatus};
 pub(crate) use transcript::*;
 

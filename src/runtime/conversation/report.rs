@@ -51,6 +51,10 @@ pub enum BreakCause {
     Unanswered,
     /// A reload has protected a delimiter that earlier text holds unescaped.
     Delimiter,
+    /// Old tool results were cleared. All before them is unchanged.
+    Clearing,
+    /// A summary replaced the start of the history.
+    Summary,
 }
 
 /// One block's update.

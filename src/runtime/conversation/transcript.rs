@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Delimiters, EscapeStep, Speaker, is_default};
+use super::HistoryState;
+use crate::plan::{Delimiters, EscapeStep, HistoryRules, Speaker, is_default};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::Media;
 
@@ -38,6 +39,31 @@ pub(crate) struct Transcript {
     /// Whether the history holds thinking that was signed under some other prefix.
     #[serde(skip_serializing_if = "is_default")]
     pub has_stale_thinking: bool,
+    /// The blocks in the leading system messages, which a provider's own summary does not hide. Unknown in format 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leading_blocks: Option<Vec<SentBlock>>,
+    /// The state of each of the prompt's histories.
+    #[serde(skip_serializing_if = "is_default")]
+    pub histories: Vec<HistoryState>,
+    /// The run's time at the last request, in RFC 3339.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sent_at: Option<String>,
+    /// The cuts and repairs of the last request, which are not warned of again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warned: Vec<Fingerprint>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimate: Option<RequestEstimate>,
+}
+
+/// The estimated tokens of the last request, for its recorded usage to be compared with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RequestEstimate {
+    /// The key under which a ledger has the request's usage.
+    pub request: Fingerprint,
+    pub tokens: u32,
+    /// The tokens as earlier usage corrected them.
+    pub corrected: u32,
 }
 
 /// 64 bits of a hash, in hex. A collision could only hide a break, which the provider would still see.
@@ -46,9 +72,14 @@ pub(crate) struct Fingerprint(pub String);
 
 impl Fingerprint {
     pub fn of(value: &impl Serialize) -> Fingerprint {
+        let mut json = Vec::with_capacity(256);
         // Serialising plain data with string keys cannot fail.
-        let hash = blake3::hash(&serde_json::to_vec(value).unwrap_or_default());
-        Fingerprint(hash.to_hex().chars().take(16).collect())
+        let _ = serde_json::to_writer(&mut json, value);
+        Fingerprint::of_hash(blake3::hash(&json))
+    }
+
+    pub fn of_hash(hash: blake3::Hash) -> Fingerprint {
+        Fingerprint(hash.to_hex().split_at(16).0.to_owned())
     }
 }
 
@@ -67,7 +98,7 @@ pub(crate) struct AddedMessage {
     pub parts: Vec<AddedPart>,
     /// The name of the lowest trust level in the message.
     pub trust: String,
-    /// Whether the message is a few-shot example, so that a real message with the same words is not its copy.
+    /// Whether the message is a few-shot example or a stand-in, so that a real message with the same words is not its copy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_example: bool,
 }
@@ -116,6 +147,11 @@ pub(crate) struct HistoryEscaping {
     pub delimiters: Delimiters,
     pub user_text: TextEscaping,
     pub tool_results: TextEscaping,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub results_by_tool: BTreeMap<String, TextEscaping>,
+    /// The rules that decide how a result is clipped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clipping: HistoryRules,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,10 +235,14 @@ impl Transcript {
         })
     }
 
+    /// The ranges of a history's messages that are in the request, or that copy a message which is.
+    pub fn kept(&self, history: usize) -> impl Iterator<Item = Range<usize>> {
+        self.replays().filter(move |sent| sent.history == history).map(SentRange::range)
+    }
+
     /// The number of a history's messages that were sent, or dropped by a budget.
     pub fn consumed(&self, history: usize) -> usize {
-        let ranges = self.replays().filter(|sent| sent.history == history);
-        ranges.map(|sent| sent.range().end).max().unwrap_or(0)
+        self.kept(history).map(|range| range.end).max().unwrap_or(0)
     }
 
     /// Checks the ranges. No message may be replayed twice, or a small state could ask for a vast request.

@@ -13,6 +13,8 @@ const MASK: char = char::REPLACEMENT_CHARACTER;
 pub(super) enum EditStyle {
     /// An entity, or an escape in JSON. Nothing is lost.
     Escape,
+    /// The same, but an entity is a number with this many leading zeros, to differ from those that the text has.
+    Padded(u8),
     /// U+FFFD, for keys that an entity or escape would itself spell.
     Mask,
 }
@@ -22,12 +24,13 @@ pub(super) struct CharEdit {
     start: usize,
     length: u8,
     replacement: Replacement,
-    replaced: char,
+    pub replaced: char,
 }
 
 #[derive(Clone, Copy)]
 enum Replacement {
     Entity,
+    PaddedEntity(u8),
     JsonEscape,
     Mask,
     SpaceBefore,
@@ -39,10 +42,13 @@ impl CharEdit {
         self.start + usize::from(self.length)
     }
 
-    fn text(&self) -> Cow<'static, str> {
+    pub fn text(&self) -> Cow<'static, str> {
         match (self.replacement, self.replaced) {
             (Replacement::Entity, '<') => "&lt;".into(),
             (Replacement::Entity, c) => decimal_entity(c).into(),
+            (Replacement::PaddedEntity(zeros), c) => {
+                format!("&#{}{};", "0".repeat(zeros.into()), u32::from(c)).into()
+            }
             (Replacement::JsonEscape, c) => json_escape(c).into(),
             (Replacement::Mask, _) => MASK.to_string().into(),
             (Replacement::SpaceBefore, c) => format!(" {c}").into(),
@@ -98,6 +104,7 @@ pub(super) fn apply_edits(mut edits: &[CharEdit], parts: &mut [TaintedText]) {
         let end = start + part.len();
         let (own, later) = edits.split_at(edits.partition_point(|edit| edit.start < end));
         part.replace(own.iter().map(|edit| (edit.start - start..edit.end() - start, edit.text())));
+        part.counts.escapes += own.len();
         edits = later;
         start = end;
     }
@@ -165,7 +172,7 @@ impl EditChooser<'_> {
     fn space_out(&self, at: usize, c: char, key: &Range<usize>) -> Option<CharEdit> {
         let fits = self.kind_at(at) == ByteKind::Punctuation
             && key.len() > 1
-            && matches!(self.style, EditStyle::Escape);
+            && !matches!(self.style, EditStyle::Mask);
         let replacement = if at == key.start { Replacement::SpaceAfter } else { Replacement::SpaceBefore };
         fits.then_some(CharEdit { start: at, length: 1, replacement, replaced: c })
     }
@@ -176,9 +183,10 @@ impl EditChooser<'_> {
 
     /// `range` is one character, or a two-character escape.
     fn styled(&self, range: Range<usize>, replaced: char, escape: Replacement) -> CharEdit {
-        let replacement = match self.style {
-            EditStyle::Escape => escape,
-            EditStyle::Mask => Replacement::Mask,
+        let replacement = match (self.style, escape) {
+            (EditStyle::Padded(zeros), Replacement::Entity) => Replacement::PaddedEntity(zeros),
+            (EditStyle::Escape | EditStyle::Padded(_), _) => escape,
+            (EditStyle::Mask, _) => Replacement::Mask,
         };
         CharEdit { start: range.start, length: range.len() as u8, replacement, replaced }
     }

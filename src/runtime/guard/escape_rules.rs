@@ -33,6 +33,7 @@ fn apply_rule(step: &EscapeStep, text: &str) -> Result<Option<String>, TooLarge>
         EscapeStep::Brackets => {
             replace_chars(text, |c| (reads_as(c, '[') || reads_as(c, ']')).then(|| decimal_entity(c)))
         }
+        EscapeStep::Verbatim | EscapeStep::Keys => Ok(None),
         EscapeStep::Replace { from, to } if from.is_empty() || from == to => Ok(None),
         EscapeStep::Replace { from, to } => {
             splice(text, text.match_indices(from.as_str()).map(|(at, _)| (at..at + from.len(), to)))

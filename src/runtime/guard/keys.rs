@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::built_in;
+use super::built_in::{self, ENCLOSURE_TAG, TokenFamilies, UPDATE_TAG};
 use super::confusables::{Case, is_blank, is_line_break};
 use super::trie::Trie;
 use crate::plan::{Delimiters, ProtectedKey};
@@ -18,21 +18,43 @@ pub(super) struct KeySet {
     /// The names of role tags, which do not match in generics (`Vec<User>`) or comparisons (`i < user`).
     pub roles: Trie,
     pub any_label: bool,
+    pub has_barred_tokens: bool,
     pub spans_lines: bool,
     unprotected_stems: BTreeSet<String>,
 }
 
 impl KeySet {
-    pub(super) fn new(delimiters: &Delimiters) -> Self {
+    /// The keys that no boundary can stop: the tag of updates, and the tokens of `families`.
+    fn with_reserved(unprotected_stems: BTreeSet<String>, families: TokenFamilies) -> Self {
         let mut keys = Self {
             as_written: Trie::new(Case::Sensitive),
             labels: Trie::new(Case::Insensitive),
             tags: Trie::new(Case::Insensitive),
             roles: Trie::new(Case::Insensitive),
-            any_label: delimiters.any_label,
+            any_label: false,
+            has_barred_tokens: families.has_barred_tokens(),
             spans_lines: false,
-            unprotected_stems: delimiters.unprotected.iter().map(|text| stem(text)).collect(),
+            unprotected_stems,
         };
+        keys.insert_built_in_tag(UPDATE_TAG);
+        for token in families.tokens() {
+            if keys.protects(token) {
+                keys.insert_as_written(token);
+            }
+        }
+        keys
+    }
+
+    /// The keys of this set that are escaped even inside an enclosure.
+    pub(super) fn reserved(&self, families: TokenFamilies) -> Self {
+        Self::with_reserved(self.unprotected_stems.clone(), families)
+    }
+
+    pub(super) fn new(delimiters: &Delimiters) -> Self {
+        let unprotected_stems = delimiters.unprotected.iter().map(|text| stem(text)).collect();
+        let mut keys = Self::with_reserved(unprotected_stems, TokenFamilies::ALL);
+        keys.any_label = delimiters.any_label;
+        keys.insert_built_in_tag(ENCLOSURE_TAG);
         for key in keys_in_force(delimiters) {
             match key {
                 ProtectedKey::Tag(name) => keys.tags.insert(name.trim()),
@@ -49,15 +71,13 @@ impl KeySet {
                 keys.roles.insert(role);
             }
         }
-        if keys.protects(&format!("<{}", built_in::UPDATE_TAG)) {
-            keys.tags.insert(built_in::UPDATE_TAG);
-        }
-        for token in built_in::tokens() {
-            if keys.protects(token) {
-                keys.insert_as_written(token);
-            }
-        }
         keys
+    }
+
+    fn insert_built_in_tag(&mut self, name: &str) {
+        if self.protects(&format!("<{name}")) {
+            self.tags.insert(name);
+        }
     }
 
     /// Whether a tag, label or token is still switched on.
@@ -80,6 +100,21 @@ pub(crate) fn keys_in_force(delimiters: &Delimiters) -> impl Iterator<Item = &Pr
         ProtectedKey::Label(label) => !stems.contains(&stem(label)),
         ProtectedKey::Literal(text) => !texts.contains(text.trim()),
     })
+}
+
+/// Whether `unprotect` of this text switches off any key of a project that has `delimiters`.
+#[cfg(feature = "compiler")]
+pub(crate) fn names_a_key(delimiters: &Delimiters, text: &str) -> bool {
+    let own = Delimiters { unprotected: [text.to_owned()].into(), ..delimiters.clone() };
+    let stem = stem(text);
+    let tags = built_in::ROLES.into_iter().chain([UPDATE_TAG, ENCLOSURE_TAG]).map(|name| format!("<{name}"));
+    let mut built_in = tags.chain(TokenFamilies::ALL.tokens().map(self::stem));
+    // Tokens with bars, and labels in capitals, are keys by their shape.
+    let shapes = || super::Guard::new(&Delimiters { any_label: own.any_label, ..Delimiters::default() });
+    let whole = format!("{stem}{}", if stem.starts_with('[') { ']' } else { '>' });
+    keys_in_force(&own).count() < own.keys.len()
+        || built_in.any(|key| key == stem)
+        || (stem.starts_with('[') || stem.contains(['|', '｜'])) && shapes().holds_key(&whole)
 }
 
 /// The text that the opening and closing forms of a delimiter share: `<item` for `<Item>` and `</item>`.

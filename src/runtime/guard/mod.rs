@@ -6,12 +6,14 @@
 //!
 //! [`TaintedText`] tracks where the values are. `scan` finds the `keys` that they touch, allowing for look-alike
 //! characters (`confusables`), and `edit` changes one character of each. Nothing else in the text is changed.
+//! Text that must keep its bytes goes into an `enclosure` instead.
 
 mod built_in;
 mod confusables;
 #[cfg(feature = "compiler")]
 mod discover;
 mod edit;
+mod enclosure;
 mod escape_rules;
 mod keys;
 mod prefilter;
@@ -23,18 +25,25 @@ mod tests;
 mod trie;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-pub(crate) use built_in::UPDATE_TAG;
+use parking_lot::Mutex;
+
 #[cfg(any(feature = "cli", all(test, feature = "compiler")))]
 pub(crate) use built_in::built_in_samples;
+pub(crate) use built_in::{ENCLOSURE_TAG, TokenFamilies, UPDATE_TAG};
 pub(crate) use confusables::{is_line_break, longest_backtick_run};
 #[cfg(feature = "compiler")]
 pub(crate) use discover::discover_keys;
 pub(crate) use edit::{decimal_entity, json_escape};
+pub(crate) use enclosure::Enclosure;
 pub(crate) use escape_rules::{TooLarge, apply_rules};
 pub(crate) use keys::keys_in_force;
+#[cfg(feature = "compiler")]
+pub(crate) use keys::names_a_key;
 pub(crate) use tag_characters::strip_tag_characters;
-pub(crate) use tainted_text::{ProvenanceNote, TaintedText, ValueEncoding};
+pub(crate) use tainted_text::{GuardCounts, ProvenanceNote, TaintedText, ValueEncoding};
 
 use self::edit::{CharEdit, EditStyle};
 use self::keys::KeySet;
@@ -62,12 +71,31 @@ pub(crate) struct Unguardable;
 pub(crate) struct Guard {
     keys: KeySet,
     prefilter: Prefilter,
+    /// The guards for text inside enclosures, each made at its first use.
+    reserved: Mutex<HashMap<TokenFamilies, Arc<Guard>>>,
 }
 
 impl Guard {
     pub(crate) fn new(delimiters: &Delimiters) -> Self {
-        let keys = KeySet::new(delimiters);
-        Self { prefilter: Prefilter::new(&keys), keys }
+        Self::of_keys(KeySet::new(delimiters))
+    }
+
+    fn of_keys(keys: KeySet) -> Self {
+        Self { prefilter: Prefilter::new(&keys), keys, reserved: Mutex::default() }
+    }
+
+    /// The guard of the keys that no boundary can stop: the tag of updates, and a model's own tokens.
+    pub(crate) fn reserved(&self, families: TokenFamilies) -> Arc<Guard> {
+        let guard = || Arc::new(Self::of_keys(self.keys.reserved(families)));
+        self.reserved.lock().entry(families).or_insert_with(guard).clone()
+    }
+
+    pub(crate) fn holds_key(&self, text: &str) -> bool {
+        self.finds_key(&TaintedText::exact_value(text.to_owned(), ValueEncoding::Text))
+    }
+
+    fn finds_key(&self, text: &TaintedText) -> bool {
+        scan::matches(&self.keys, &self.prefilter, text, TextEnd::Line).next().is_some()
     }
 
     /// Breaks each key that a value supplies part of, and counts the replacements. Idempotent.

@@ -70,7 +70,8 @@ impl KeyScanner<'_> {
             end = end.max(self.longest(&self.keys.labels, start, |_| true));
         }
         if opens_tag(c) {
-            end = end.max(self.tag(start, next)).max(self.barred_token(start, next));
+            end = end.max(self.tag(start, next));
+            end = end.max(self.barred_token(start, next).filter(|_| self.keys.has_barred_tokens));
         }
         end
     }

@@ -1,7 +1,7 @@
 //! Taint tracking within a text, by byte range.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 
 use super::confusables::is_line_break;
 use super::tag_characters::{escape_tag_characters, strip_tag_characters};
@@ -32,6 +32,24 @@ pub(crate) struct ProvenanceNote {
     pub unescaped: Option<String>,
 }
 
+/// The number of changes that guarding has made to a text.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct GuardCounts {
+    /// One for each key that was escaped, and for each value that a rule changed.
+    pub escapes: usize,
+    pub enclosures: usize,
+    /// The escapes inside enclosures, which are not among `escapes`.
+    pub enclosed_escapes: usize,
+}
+
+impl AddAssign for GuardCounts {
+    fn add_assign(&mut self, other: GuardCounts) {
+        self.escapes += other.escapes;
+        self.enclosures += other.enclosures;
+        self.enclosed_escapes += other.enclosed_escapes;
+    }
+}
+
 /// Text that tracks which of its spans came from guarded values.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TaintedText {
@@ -40,9 +58,15 @@ pub(crate) struct TaintedText {
     // make a key by vanishing, as in `<{{ value }}/doc>`.
     values: Vec<TaintedSpan>,
     notes: Vec<ProvenanceNote>,
+    pub counts: GuardCounts,
 }
 
 impl TaintedText {
+    /// A text that is one value, with every character kept.
+    pub(crate) fn exact_value(text: String, encoding: ValueEncoding) -> Self {
+        Self { values: vec![TaintedSpan { range: 0..text.len(), encoding }], text, ..Self::default() }
+    }
+
     /// Empties the text, and leaves room for a block of a usual size.
     pub(crate) fn reset(&mut self) {
         self.text.clear();
@@ -50,6 +74,7 @@ impl TaintedText {
         self.values.clear();
         self.values.reserve(32);
         self.notes.clear();
+        self.counts = GuardCounts::default();
     }
 
     #[inline]
@@ -65,12 +90,14 @@ impl TaintedText {
             ValueEncoding::Text => strip_tag_characters(value),
             ValueEncoding::Json => escape_tag_characters(value),
         });
+        self.counts.escapes += usize::from(self.len() - start != value.len());
         self.values.push(TaintedSpan { range: start..self.len(), encoding });
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
         let offset = self.len();
         self.text.push_str(&other.text);
+        self.counts += other.counts;
         let shift = |range: &Range<usize>| range.start + offset..range.end + offset;
         self.values
             .extend(other.values.iter().map(|span| TaintedSpan { range: shift(&span.range), ..*span }));
@@ -104,11 +131,12 @@ impl TaintedText {
         self.text
     }
 
-    /// Drops blank lines before the text and white space after it. The first line keeps its indent.
-    pub(crate) fn trim(&mut self) {
-        let end = self.text.trim_end().len();
+    /// Drops blank lines before the text and white space after it, outside `spared`. The first line keeps its indent.
+    pub(crate) fn trim(&mut self, spared: Option<Range<usize>>) {
+        let (first, last) = spared.map_or((usize::MAX, 0), |spared| (spared.start, spared.end));
+        let end = self.text.trim_end().len().max(last);
         self.text.truncate(end);
-        let leading = &self.text[..end - self.text.trim_start().len()];
+        let leading = &self.text[..first.min(end - self.text.trim_start().len())];
         let start = leading.trim_end_matches(|c| !is_line_break(c)).len();
         self.text.drain(..start);
         if start > 0 || !self.notes.is_empty() || self.values.last().is_some_and(|last| last.range.end > end)
@@ -117,14 +145,15 @@ impl TaintedText {
         }
     }
 
-    /// The text before `end`, which is on a character boundary.
+    /// The whole characters before `end`.
     pub(crate) fn prefix(&self, end: usize) -> Self {
-        debug_assert!(self.text.is_char_boundary(end));
+        let end = self.text.floor_char_boundary(end);
         let cut = |range: &Range<usize>| range.start..range.end.min(end);
         let values = self.values.iter().take_while(|value| value.range.start < end);
         let notes = self.notes.iter().take_while(|note| note.range.start < end);
         Self {
-            text: self.text.get(..end).unwrap_or_default().to_owned(),
+            text: self.text[..end].to_owned(),
+            counts: self.counts,
             values: values.map(|value| TaintedSpan { range: cut(&value.range), ..*value }).collect(),
             notes: notes.map(|note| ProvenanceNote { range: cut(&note.range), ..note.clone() }).collect(),
         }
@@ -134,7 +163,7 @@ impl TaintedText {
         let total = |size: fn(&Self) -> usize| parts.clone().into_iter().map(size).sum();
         let text = String::with_capacity(total(Self::len));
         let mut whole =
-            Self { text, values: Vec::with_capacity(total(|part| part.values.len())), notes: Vec::new() };
+            Self { text, values: Vec::with_capacity(total(|part| part.values.len())), ..Self::default() };
         parts.into_iter().for_each(|part| whole.append(part));
         whole
     }

@@ -63,15 +63,32 @@ impl MessageList {
         (0..self.len()).filter_map(|index| self.get(index))
     }
 
-    /// All messages, with plain messages left empty: enough to find turns, calls and stored blocks without allocating.
-    pub fn skeletons(&self) -> impl DoubleEndedIterator<Item = &Message> {
+    /// The text of a message that is only a role and a string.
+    pub fn plain_text(&self, index: usize) -> Option<&str> {
+        match self.entries.get(index)? {
+            ListedMessage::Plain(_, range) => self.plain_text.get(range.clone()),
+            ListedMessage::Rich(_) => None,
+        }
+    }
+
+    /// A message, left empty if it is plain: enough to find turns, calls and stored blocks without allocating.
+    pub fn skeleton(&self, index: usize) -> Option<&Message> {
         static EMPTY_MESSAGES: LazyLock<[Message; 2]> =
             LazyLock::new(|| [Role::User, Role::Assistant].map(|role| Message::new(role, Vec::new())));
         let [user, assistant] = &*EMPTY_MESSAGES;
-        self.entries.iter().filter_map(move |entry| match entry {
+        match self.entries.get(index)? {
             ListedMessage::Plain(Role::User, _) => Some(user),
             ListedMessage::Plain(..) => Some(assistant),
             ListedMessage::Rich(position) => self.rich.get(*position),
-        })
+        }
+    }
+
+    pub fn skeletons(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        (0..self.len()).filter_map(|index| self.skeleton(index))
+    }
+
+    /// A part of a message that is not plain.
+    pub fn part(&self, (message, part): (usize, usize)) -> Option<&Part> {
+        self.skeleton(message)?.content.get(part)
     }
 }

@@ -163,9 +163,9 @@ impl Media {
     }
 
     /// The strings that the model reads: the name, and the content of a text document.
-    pub(crate) fn text_mut(&mut self) -> impl Iterator<Item = &mut String> {
+    pub(crate) fn name_and_text_mut(&mut self) -> (Option<&mut String>, Option<&mut String>) {
         let text = if let MediaSource::Text(text) = &mut self.source { Some(text) } else { None };
-        self.name.iter_mut().chain(text)
+        (self.name.as_mut(), text)
     }
 
     pub(crate) fn url(&self) -> Option<&str> {

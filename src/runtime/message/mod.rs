@@ -17,7 +17,7 @@ pub use media::Media;
 pub use native::ProviderPart;
 pub(crate) use native::{ContentForm, NativeDetails};
 pub use part::{Part, PartKind, ToolCall, ToolResult};
-pub(crate) use text::{TextOrigin, TokenCountable, is_tool_output};
+pub(crate) use text::{TextOrigin, TokenCountable, UntrustedText, is_tool_output};
 
 use crate::plan::Speaker;
 
@@ -89,6 +89,11 @@ impl Message {
     /// Whether the model's turn paused in one of the provider's own (server-side) tools.
     pub(crate) fn is_paused(&self) -> bool {
         matches!(self.content.last(), Some(Part { kind: PartKind::Provider(part), .. }) if !part.thinking)
+    }
+
+    /// Whether the message holds a provider's own summary, before which the provider reads no message.
+    pub(crate) fn has_compaction(&self) -> bool {
+        self.content.iter().any(|part| matches!(&part.kind, PartKind::Provider(part) if part.is_compaction()))
     }
 
     pub(crate) fn has_signed_thinking(&self) -> bool {

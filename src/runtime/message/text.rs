@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Media, Message, Part, PartKind, Role};
+use super::{Media, Message, NativeDetails, Part, PartKind, Role};
 
 /// The possible author of an untrusted string in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +17,31 @@ pub(crate) enum TokenCountable<'a> {
     Media(&'a Media),
 }
 
-type UntrustedTexts<'a> = Vec<(TextOrigin, &'a mut String)>;
+/// A string that reaches the model, and that neither the model nor the project wrote.
+pub(crate) struct UntrustedText<'a> {
+    pub origin: TextOrigin,
+    /// Whether the string is a name or a title, which has no room for an enclosure.
+    pub is_label: bool,
+    pub text: &'a mut String,
+}
+
+type UntrustedTexts<'a> = Vec<UntrustedText<'a>>;
+
+impl Part {
+    /// The untrusted strings of a tool result.
+    pub(crate) fn result_text_mut(&mut self) -> UntrustedTexts<'_> {
+        let mut found = Vec::new();
+        find_in_part(self, TextOrigin::ToolResult, &mut found);
+        found
+    }
+
+    pub(crate) fn for_each_counted(&self, visit: &mut dyn FnMut(TokenCountable<'_>)) {
+        count_part(self, visit);
+    }
+}
 
 impl Message {
-    /// Every string that reaches the model and that neither the model nor the project wrote.
+    /// The untrusted strings outside tool results, which are guarded one by one, each by its tool's policy.
     pub(crate) fn untrusted_text_mut(&mut self) -> UntrustedTexts<'_> {
         let origin = match self.role {
             Role::Assistant => return Vec::new(),
@@ -28,8 +49,10 @@ impl Message {
             Role::System | Role::User => TextOrigin::User,
         };
         let mut found = Vec::new();
-        self.content.iter_mut().for_each(|part| find_in_part(part, origin, &mut found));
-        self.native.fields.iter_mut().for_each(|(key, value)| find_in_field(key, value, origin, &mut found));
+        for part in self.content.iter_mut().filter(|part| !part.is_tool_result()) {
+            find_in_part(part, origin, &mut found);
+        }
+        find_labels(&mut self.native, origin, &mut found);
         found
     }
 
@@ -58,17 +81,30 @@ impl Message {
 
 fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
     let origin = if is_tool_output(part) { TextOrigin::ToolResult } else { origin };
+    let content = |text| UntrustedText { origin, is_label: false, text };
     match &mut part.kind {
-        PartKind::Text { text } => found.push((origin, text)),
-        PartKind::Media(media) => found.extend(media.text_mut().map(|text| (origin, text))),
-        PartKind::Json { value } => value.for_each_string_mut(&mut |text| found.push((origin, text))),
+        PartKind::Text { text } => found.push(content(text)),
+        PartKind::Media(media) => {
+            let (name, text) = media.name_and_text_mut();
+            found.extend(name.map(|text| UntrustedText { origin, is_label: true, text }));
+            found.extend(text.map(content));
+        }
+        PartKind::Json { value } => value.for_each_string_mut(&mut |text| found.push(content(text))),
         PartKind::ToolResult(result) => {
             result.content.iter_mut().for_each(|inner| find_in_part(inner, origin, found));
         }
-        PartKind::Provider(provider) => find_in_field("", &mut provider.value, origin, found),
+        PartKind::Provider(provider) => {
+            find_in_field("", &mut provider.value, &mut |text| found.push(content(text)))
+        }
         PartKind::Rendered { .. } | PartKind::Block { .. } | PartKind::ToolCall(_) => {}
     }
-    part.native.fields.iter_mut().for_each(|(key, value)| find_in_field(key, value, origin, found));
+    find_labels(&mut part.native, origin, found);
+}
+
+fn find_labels<'a>(native: &'a mut NativeDetails, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
+    for (key, value) in &mut native.fields {
+        find_in_field(key, value, &mut |text| found.push(UntrustedText { origin, is_label: true, text }));
+    }
 }
 
 /// Whether a part is a tool result, or a provider-specific result such as `mcp_tool_result` in a user's message.
@@ -81,11 +117,11 @@ pub(crate) fn is_tool_output(part: &Part) -> bool {
             .any(|key| provider.value.get(key).is_some())
 }
 
-fn find_in_field<'a>(key: &str, value: &'a mut Value, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
+fn find_in_field<'a>(key: &str, value: &'a mut Value, visit: &mut dyn FnMut(&'a mut String)) {
     match value {
-        Value::String(text) if !is_metadata(key, text) => found.push((origin, text)),
-        Value::Array(items) => items.iter_mut().for_each(|item| find_in_field(key, item, origin, found)),
-        Value::Object(map) => map.iter_mut().for_each(|(key, item)| find_in_field(key, item, origin, found)),
+        Value::String(text) if !is_metadata(key, text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| find_in_field(key, item, visit)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| find_in_field(key, item, visit)),
         _ => {}
     }
 }

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{models, text_at};
-use crate::plan::{Api, Model};
+use crate::plan::{Api, Model, Price};
+use crate::runtime::limits::CACHE_MARKS;
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_duration;
 
@@ -46,6 +47,31 @@ impl PromptCacheRules {
             api,
             id,
         }
+    }
+
+    /// The seconds for which a request's end stays cached, where its last mark asks for `marked` seconds.
+    pub fn retention(&self, marked: Option<u64>) -> u64 {
+        marked.and_then(|seconds| self.lifetime(seconds)).max(self.at_end).unwrap_or(AUTOMATIC_SECONDS)
+    }
+
+    /// The cost of writing a token to the cache again, beyond reading it, in reads of a token.
+    pub fn rewrite_cost(&self, price: Price, retention: u64) -> f64 {
+        // Without prices of the project's own, these are the providers' usual multiples of the input price.
+        let (write, multiple) = match retention {
+            _ if self.is_automatic => (price.input, 1.0),
+            ..3_600 => (price.cache_write, 1.25),
+            _ => (price.cache_write_long, 2.0),
+        };
+        let (write, read) = match price.input {
+            Some(input) => (write.unwrap_or(multiple * input), price.cache_read.unwrap_or(input / 10.0)),
+            None => (multiple, 0.1),
+        };
+        if read > 0.0 { (write - read) / read } else { f64::INFINITY }
+    }
+
+    /// The number of marks that a request may have, beside one that the provider adds itself.
+    pub fn room_for_marks(&self) -> usize {
+        CACHE_MARKS - usize::from(!self.is_automatic && self.at_end.is_some())
     }
 
     /// The lifetime that the provider gives a mark that asks for `seconds`.

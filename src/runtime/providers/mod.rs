@@ -8,6 +8,7 @@
 //! | reading an answer, or its token usage | `answer`, `usage` |
 //! | the JSON Schema keywords that an API enforces | `schema` |
 //! | how long a prompt cache keeps a prefix | `caching` |
+//! | asking a provider to clear old results itself | `context_editing` |
 //! | a URL or an authentication header | `endpoint` |
 //!
 //! A *cache mark* is promptplan's neutral cache breakpoint. A *marker* is a provider's JSON for a mark.
@@ -15,6 +16,7 @@
 #[cfg(feature = "http")]
 mod answer;
 mod caching;
+mod context_editing;
 #[cfg(feature = "http")]
 mod endpoint;
 mod history;
@@ -29,17 +31,18 @@ mod usage;
 #[cfg(feature = "http")]
 pub(crate) use answer::{ProviderAnswer, read_answer};
 pub(crate) use caching::{CACHE_PARAMETERS, PromptCacheRules, lifetime_seconds};
+pub(crate) use context_editing::ContextEdit;
 #[cfg(feature = "http")]
 pub(crate) use endpoint::{auth_header, endpoint};
 pub(crate) use history::{decode_history, decode_message, infer_source_apis};
-pub(crate) use models::{SystemUpdates, binds_thinking};
-pub(crate) use request::{RequestInput, build_body};
+pub(crate) use models::{SystemUpdates, binds_thinking, edits_context};
+pub(crate) use request::{RequestInput, build_body, is_blank, schema_in_words};
 pub(crate) use schema::parse_typed_answer;
-pub(crate) use tool_pairs::{check_tool_pairs, ends_with_open_call};
+pub(crate) use tool_pairs::{PartPosition, ends_with_open_call, may_come_before_results};
 pub(crate) use usage::{omits_lifetimes, read_usage};
 
 impl crate::plan::Api {
-    fn is_openai(self) -> bool {
+    pub(crate) fn is_openai(self) -> bool {
         matches!(self, Self::OpenaiChat | Self::OpenaiResponses)
     }
 

@@ -57,6 +57,11 @@ pub(crate) fn binds_thinking(model: &Model) -> bool {
     matches!(model.api, None | Some(Api::Anthropic | Api::Bedrock)) && is_claude_from(id, first)
 }
 
+/// Whether an edit would void the model's signed thinking, and its provider can make the edit without doing so.
+pub(crate) fn edits_context(model: &Model) -> bool {
+    model.api.is_some() && binds_thinking(model)
+}
+
 pub(super) fn is_claude(model_id: &str) -> bool {
     model_id.contains("claude")
 }

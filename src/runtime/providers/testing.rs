@@ -51,6 +51,7 @@ impl Case {
             output: self.output.as_ref(),
             is_repeated: false,
             has_stale_thinking: false,
+            context_management: None,
         };
         build_body(self.api, &request)
     }

@@ -6,7 +6,7 @@ use crate::runtime::message::{Message, Part, PartKind, Role, ToolCall, ToolResul
 use crate::runtime::suggest::quoted;
 
 /// The index of a message, and of a part within it.
-pub(super) type PartPosition = (usize, usize);
+pub(crate) type PartPosition = (usize, usize);
 
 #[derive(Clone, Copy)]
 pub(super) struct LocatedCall<'a> {
@@ -20,14 +20,6 @@ pub(super) struct ToolPairs<'a> {
     pub answered: Vec<(LocatedCall<'a>, PartPosition)>,
     /// The calls that have no result yet.
     pub open: Vec<LocatedCall<'a>>,
-}
-
-/// Checks that each result answers one call, and that each call is answered before the conversation moves on.
-pub(crate) fn check_tool_pairs<'a>(
-    name: &str,
-    messages: impl IntoIterator<Item = &'a Message>,
-) -> Result<(), String> {
-    pair_calls(name, messages).map(drop)
 }
 
 /// Whether a message added at the end would come between a call and its result.
@@ -44,6 +36,7 @@ fn split_trailing(messages: &[Message], belongs: impl Fn(&Message) -> bool) -> (
     messages.split_at(messages.iter().rposition(|message| !belongs(message)).map_or(0, |last| last + 1))
 }
 
+/// Checks that each result answers one call, and that each call is answered before the conversation moves on.
 pub(super) fn pair_calls<'a>(
     name: &str,
     messages: impl IntoIterator<Item = &'a Message>,
@@ -74,7 +67,7 @@ pub(super) fn pair_calls<'a>(
 }
 
 /// Results may be spread over several messages, and Responses spreads the model's turn over several items.
-fn may_come_before_results(message: &Message, previous: Option<&Message>) -> bool {
+pub(crate) fn may_come_before_results(message: &Message, previous: Option<&Message>) -> bool {
     let is_item = |message: &Message| message.native.api == Some(Api::OpenaiResponses);
     match message.role {
         Role::Assistant => previous.is_some_and(|previous| {
@@ -99,16 +92,11 @@ impl<'a> ToolPairs<'a> {
     }
 
     fn add_result(&mut self, result: &ToolResult, position: PartPosition) -> Result<(), String> {
-        if let Some(index) = self.open.iter().position(|open| open.is_answered_by(result)) {
+        if let Some(index) = self.open.iter().position(|open| result.answers(open.call)) {
             self.answered.push((self.open.remove(index), position));
             return Ok(());
         }
-        let label = quoted(result.id.as_deref().or(result.name.as_deref()).unwrap_or_default());
-        if self.answered.iter().any(|(call, _)| call.is_answered_by(result)) {
-            Err(format!("the call {label} is answered twice"))
-        } else {
-            Err(format!("the result for {label} has no call before it"))
-        }
+        Err(result.stray_cause(self.answered.iter().any(|(earlier, _)| result.answers(earlier.call))))
     }
 }
 
@@ -116,11 +104,22 @@ impl LocatedCall<'_> {
     pub(super) fn label(&self) -> String {
         quoted(self.call.id.as_ref().unwrap_or(&self.call.name))
     }
+}
 
-    fn is_answered_by(&self, result: &ToolResult) -> bool {
-        match (&self.call.id, &result.id) {
+impl ToolResult {
+    pub(crate) fn answers(&self, call: &ToolCall) -> bool {
+        match (&call.id, &self.id) {
             (Some(call), Some(result)) => call == result,
-            _ => result.name.as_ref() == Some(&self.call.name),
+            _ => self.name.as_ref() == Some(&call.name),
+        }
+    }
+
+    /// The reason why a result that answers no open call is refused.
+    pub(crate) fn stray_cause(&self, was_called: bool) -> String {
+        let label = quoted(self.id.as_deref().or(self.name.as_deref()).unwrap_or(""));
+        match was_called {
+            true => format!("the call {label} is answered twice"),
+            false => format!("the result for {label} has no call before it"),
         }
     }
 }
@@ -147,7 +146,7 @@ mod tests {
         for (script, open) in
             [("q +a +b -b -a q", false), ("+a -a +a -a", false), ("q +a", true), ("+a +b -a", true)]
         {
-            assert_eq!(check_tool_pairs("h", &history(script)), Ok(()), "{script}");
+            assert_eq!(pair_calls("h", &history(script)).map(drop), Ok(()), "{script}");
             assert_eq!(ends_with_open_call(&history(script)), open, "{script}");
         }
     }
@@ -161,7 +160,7 @@ mod tests {
             ("+a q", "h[0]: the call `a` has no result before h[1]"),
             ("+a +b -a +c -b -c", "h[1]: the call `b` has no result before h[3]"),
         ] {
-            assert_eq!(check_tool_pairs("h", &history(script)), Err(error.into()));
+            assert_eq!(pair_calls("h", &history(script)).map(drop), Err(error.into()));
         }
     }
 }

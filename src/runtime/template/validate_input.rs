@@ -15,7 +15,8 @@ use super::tape::{JsonView, Tape, TapeEntries, TapeItems, TapeValue};
 use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, timestamp};
 use crate::plan::{Definition, Type, Types};
 use crate::runtime::limits::{
-    DATA_MEMORY_FLOOR, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes, too_dense,
+    DATA_MEMORY_FLOOR, HISTORY_BYTES, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes,
+    too_dense,
 };
 use crate::runtime::message::{Media, MessageList, Role};
 use crate::runtime::providers;
@@ -97,6 +98,8 @@ pub(crate) struct Validator<'a> {
     /// The size of the value being read: its text, and its items and fields.
     bytes: usize,
     nodes: usize,
+    /// The text of the value's histories, which is not among `bytes`, as it has a limit of its own.
+    history_bytes: usize,
     /// The memory taken by all the values read so far.
     memory: usize,
     /// The share of `memory` taken by the JSON trees of histories.
@@ -116,6 +119,7 @@ impl<'a> Validator<'a> {
             key_sets: HashMap::default(),
             bytes: 0,
             nodes: 0,
+            history_bytes: 0,
             memory: 0,
             history_trees: 0,
             root,
@@ -132,10 +136,15 @@ impl<'a> Validator<'a> {
     ) -> Result<ValidatedValue, String> {
         self.bytes = 0;
         self.nodes = 0;
+        self.history_bytes = 0;
         let memory_before = self.memory;
         let mut root = Vec::with_capacity(1);
         let path = InputPath { parent: None, step: PathStep::Root(name), depth: 0 };
         match self.read_into(&mut root, item, ty, &path) {
+            _ if self.history_bytes > HISTORY_BYTES => Err(format!(
+                "`{name}` is larger than the limit of {} for a history",
+                mebibytes(HISTORY_BYTES)
+            )),
             _ if self.is_too_large() => {
                 Err(format!("`{name}` is larger than the limit of {} for one value", mebibytes(VALUE_BYTES)))
             }
@@ -161,7 +170,7 @@ impl<'a> Validator<'a> {
     }
 
     fn is_too_large(&self) -> bool {
-        self.bytes + self.nodes > VALUE_BYTES
+        self.bytes + self.nodes > VALUE_BYTES || self.history_bytes > HISTORY_BYTES
     }
 
     /// Appends the value of `item` to `values`. Strings and records are most of any data, so they are read inline.
@@ -322,13 +331,14 @@ impl<'a> Validator<'a> {
 
     fn media(&mut self, item: TapeValue<'_>, path: &InputPath<'_>) -> Result<Value, String> {
         self.memory += item.tree_bytes();
-        self.measure(item, path.depth, path)?;
+        self.bytes += self.measure(item, path.depth, path)?;
+        self.check_limits()?;
         let media = Media::from_json(&item.to_json()).map_err(|cause| format!("`{path}`: {cause}"))?;
         Ok(Value::from_object(Attachment(media)))
     }
 
     fn messages(&mut self, item: TapeValue<'_>, path: &InputPath<'_>) -> Result<Value, String> {
-        self.measure(item, path.depth, path)?;
+        self.history_bytes += self.measure(item, path.depth, path)?;
         let JsonView::List(elements) = item.view() else {
             return Err(format!("{path}: expected a list of messages"));
         };
@@ -354,29 +364,35 @@ impl<'a> Validator<'a> {
         self.history_trees += bytes;
     }
 
-    /// Applies the limits on size and depth to JSON that another module will decode.
-    fn measure(&mut self, item: TapeValue<'_>, depth: usize, path: &InputPath<'_>) -> Result<(), String> {
+    /// Applies the limits on items and depth to JSON that another module will decode. Returns the bytes of its text.
+    fn measure(&mut self, item: TapeValue<'_>, depth: usize, path: &InputPath<'_>) -> Result<usize, String> {
         self.nodes += 1;
+        let mut bytes = 0;
         match item.view() {
             _ if depth > NESTING => {
                 return Err(format!("`{path}` nests deeper than the limit of {NESTING}"));
             }
             JsonView::Text(text) => {
-                self.bytes += text.len();
-                self.memory += text.len();
+                bytes = text.len();
+                self.memory += bytes;
             }
-            JsonView::List(mut items) => items.try_for_each(|item| self.measure(item, depth + 1, path))?,
-            JsonView::Object(mut entries) => entries.try_for_each(|(key, item)| {
-                self.bytes += key.len();
-                // OpenAI writes a call's arguments as a string of JSON, which is parsed for other providers.
-                if let ("arguments", JsonView::Text(json)) = (key, item.view()) {
-                    self.count_tree(parsed_bytes(json));
+            JsonView::List(items) => {
+                for item in items {
+                    bytes += self.measure(item, depth + 1, path)?;
                 }
-                self.measure(item, depth + 1, path)
-            })?,
+            }
+            JsonView::Object(entries) => {
+                for (key, item) in entries {
+                    // OpenAI writes a call's arguments as a string of JSON, which is parsed for other providers.
+                    if let ("arguments" | "input" | "args", JsonView::Text(json)) = (key, item.view()) {
+                        self.count_tree(parsed_bytes(json));
+                    }
+                    bytes += key.len() + self.measure(item, depth + 1, path)?;
+                }
+            }
             _ => {}
         }
-        self.check_limits()
+        self.check_limits().and(Ok(bytes))
     }
 }
 

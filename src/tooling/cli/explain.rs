@@ -62,7 +62,8 @@ impl ExplainCommand {
         let data = self.request.data(&engine.program().plan)?;
         let state = self.state.read()?;
         run_async(async {
-            let options = AssembleOptions { state: state.as_ref(), is_detailed: true };
+            let options =
+                AssembleOptions { state: state.as_ref(), is_detailed: true, ..AssembleOptions::default() };
             let assembly =
                 self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
             let debug_info = self.debug_info(&assembly);

@@ -103,7 +103,6 @@ impl RenderCommand {
                 output::json(&request.body)
             }
         };
-        warnings.extend(assembly.cut_warnings());
         Ok(RenderOutput { result, warnings })
     }
 

@@ -1,7 +1,7 @@
 //! The print sites of a prompt: each place where it outputs a value's text.
 
 use super::marker;
-use crate::plan::{EscapePolicy, History, Node, Piece, Plan, Prompt, SectionKind, TemplateId};
+use crate::plan::{EscapePolicy, EscapeStep, History, Node, Piece, Plan, Prompt, SectionKind, TemplateId};
 use crate::tooling::report::walk::{self, VisitedNode};
 
 pub(super) struct PrintSite<'a> {
@@ -30,7 +30,12 @@ pub(super) fn mark(plan: &mut Plan) {
     }
     for node in &mut plan.nodes {
         if let Node::History(history) = node {
-            policies.extend([&mut history.user_text, &mut history.tool_results]);
+            let History { user_text, tool_results, results_by_tool, .. } = &mut **history;
+            for policy in [user_text, tool_results].into_iter().chain(results_by_tool.values_mut()) {
+                // The tagging rule alone would have the text escaped.
+                policy.rules.extend(policy.is_verbatim_in_history().then_some(EscapeStep::Verbatim));
+                policies.push(policy);
+            }
         }
     }
     for (tag, policy) in policies.into_iter().filter(|policy| !policy.origins.is_empty()).enumerate() {

@@ -15,6 +15,7 @@ use crate::engine::{AssembleOptions, Run};
 use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::conversation::{ConversationState, PrefixReport};
+use crate::runtime::edits::Edit;
 use crate::runtime::message::Message;
 use crate::runtime::template::tape::Tape;
 
@@ -38,6 +39,8 @@ pub(super) struct NextRequest<'a> {
     headers: BTreeMap<String, String>,
     /// The warnings, and what was cut to fit.
     warnings: Vec<String>,
+    /// Each escape, enclosure and repair, and each cut in a history.
+    edits: &'a [Edit],
     /// The messages marked `durable`, for the caller to add to its stored history.
     durable: &'a [Message],
     /// How this request stands to the one before it.
@@ -47,14 +50,22 @@ pub(super) struct NextRequest<'a> {
 }
 
 fn provider_response(assembly: &Assembly, request: &Request) -> Response {
-    let warnings = [assembly.warnings.clone(), request.warnings.clone(), assembly.cut_warnings()].concat();
+    let warnings = [assembly.warnings.clone(), request.warnings.clone()].concat();
     let Some((prefix, state)) = assembly.prefix.as_ref().zip(assembly.state.as_ref()) else {
         let mut response = json(&request.body);
         headers::set_for_provider(response.headers_mut(), &warnings, request);
         return response;
     };
     let headers = request.headers.iter().cloned().collect();
-    json(&NextRequest { body: &request.body, headers, warnings, durable: &assembly.durable, prefix, state })
+    json(&NextRequest {
+        body: &request.body,
+        headers,
+        warnings,
+        edits: &assembly.edits,
+        durable: &assembly.durable,
+        prefix,
+        state,
+    })
 }
 
 impl HttpServer {

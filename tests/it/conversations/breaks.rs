@@ -152,14 +152,14 @@ fn a_newly_protected_delimiter_breaks_only_the_conversations_that_hold_it() {
             let [first, second] = after_protecting(prompt, history, note);
             assert_eq!(prefix(&first)["status"], status, "{prompt}");
             assert_eq!(prefix(&first)["cause"] == "delimiter", status == "broken");
-            assert!(!lines(&first).concat().contains("<policy>Refund"), "{prompt}");
+            assert!(!lines(&first).concat().replace("«<policy>", "").contains("<policy>Refund"), "{prompt}");
             appended(&first, &second);
         }
     }
 }
 
 #[test]
-fn a_history_that_is_no_longer_trusted_is_escaped() {
+fn a_history_that_is_no_longer_trusted_is_guarded() {
     let mut host = Host::new(CLAUDE, AGENT);
     host.project.write("history.kdl", HISTORY.replace("user", "operator"));
     host.history = vec![user("<system>")];
@@ -171,5 +171,5 @@ fn a_history_that_is_no_longer_trusted_is_escaped() {
         "delimiter",
         "`conversation[0]` holds a delimiter that was not escaped when it was sent",
     );
-    assert_eq!(lines(&broken)[1], "user: &lt;system>");
+    assert_eq!(lines(&broken)[1], "user: «<system>»");
 }

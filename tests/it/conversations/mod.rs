@@ -12,7 +12,7 @@ use std::time::Duration;
 use promptplan::{Assembly, ConversationState, Error};
 use serde_json::{Value, json};
 
-use crate::support::{Clock, Project};
+use crate::support::{Clock, Project, unenclosed};
 
 const CLAUDE: &str = "model m api=anthropic id=\"claude-sonnet-5-5\" max-output-tokens=100\n";
 const OLDER_CLAUDE: &str = "model m api=anthropic id=\"claude-sonnet-4-5\" max-output-tokens=100\n";
@@ -64,7 +64,11 @@ fn assistant(text: &str) -> Value {
 
 /// Each message as `role: text`.
 fn lines(assembly: &Assembly) -> Vec<String> {
-    assembly.messages.iter().map(|message| format!("{}: {}", message.role.name(), message.text())).collect()
+    assembly
+        .messages
+        .iter()
+        .map(|message| format!("{}: {}", message.role.name(), unenclosed(&message.text())))
+        .collect()
 }
 
 /// What `next` adds to `last`, which it must begin with.

@@ -37,7 +37,7 @@ fn project(rng: &mut Rng, version: usize) -> String {
         tool f description="Does it."
         tool g description="Does more." when=more
         prompt p model=m {{
-            budget bytes=1200
+            budget bytes=2000
             tools f g
             system {{ use persona; {early}
                 use b0 g }}

@@ -40,7 +40,7 @@ fn a_damaged_or_newer_one_is_refused() {
         (host.state.replace("Persona", "Villain"), "is damaged: its content does not match its hash"),
         (host.state[..100].to_owned(), "is damaged: EOF while parsing"),
         (String::new(), "is damaged: it is empty"),
-        (host.state.replace("\"format\":1", "\"format\":2"), "has format 2, newer than the format 1"),
+        (host.state.replace("\"format\":2", "\"format\":3"), "has format 3, newer than the format 2"),
         ("[]".to_owned(), "it is not a conversation state"),
         (promptplan::build(host.project.path()).unwrap(), "it is not a conversation state"),
     ] {

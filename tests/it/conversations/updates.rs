@@ -255,13 +255,13 @@ fn what_was_sent_survives_a_reload_of_the_keys_the_rules_and_stored_blocks() {
         json!({"role": "user", "content": [{"type": "block", "name": "event", "args": {"verb": "v"}}]});
     host.history = vec![user("</old> &"), event.clone()];
     let first = host.request(json!({}));
-    assert_eq!(lines(&first)[1..], ["user: &lt;/old> &", "user: <old>\nv\n</old>"]);
+    assert_eq!(lines(&first)[1..], ["user: «</old> &»", "user: <old>\nv\n</old>"]);
 
     host.project.write("main.kdl", kdl.replace("tag=old", "tag=new").replace("Hi.", "Hello."));
     host.history.extend([assistant("a"), user("</old> </new> &"), event]);
     let next = host.request(json!({}));
     let update = format!("system: {}", replaced("system", "Hello."));
-    assert_eq!(appended(&first, &next)[1..], ["user: </old> &lt;/new> &", "user: <new>\nv\n</new>", &update]);
+    assert_eq!(appended(&first, &next)[1..], ["user: «</old> </new> &»", "user: <new>\nv\n</new>", &update]);
 
     host.project.write("history.kdl", "input conversation messages trust=user escape=xml");
     host.history.extend([assistant("a"), user("&")]);

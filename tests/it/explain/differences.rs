@@ -83,8 +83,10 @@ fn a_history_that_grows_or_is_edited_is_told_apart() {
             |text| json!({"role": "tool", "content": [{"type": "result", "id": id, "content": text}]});
         json!({"talk": std::iter::once(call).chain(results.iter().map(result)).collect::<Vec<_>>()})
     };
-    assert_eq!(difference(talk("1", &[]), talk("1", &["yes"])), "extended | talk | 3 | 0 | 0");
-    assert_eq!(difference(talk("1", &["yes"]), talk("1", &[])), "shortened | null | null | null | null");
+    let mut longer = talk("1", &["yes"]);
+    longer["talk"].as_array_mut().unwrap().push(json!({"role": "user", "content": "More."}));
+    assert_eq!(difference(talk("1", &["yes"]), longer.clone()), "extended | talk | 4 | 0 | 0");
+    assert_eq!(difference(longer, talk("1", &["yes"])), "shortened | null | null | null | null");
     assert_eq!(difference(talk("1", &["yes"]), talk("1", &["yet"])), "changed | talk | 3 | 0 | 2");
     assert_eq!(difference(talk("1", &["yes"]), talk("2", &["yes"])), "envelope | talk | 2 | 0 | 0");
 }

@@ -55,6 +55,14 @@ fn a_history_has_its_escapes_too() {
         ]}]},
     ]);
     let explained = report(&Project::new(kdl), json!({"talk": talk}), &[]);
+    assert_eq!(lines(&explained["escapes"], &["message", "part", "was", "now"]), ["0 | 1 | < | &lt;"]);
+    let edits = ["escaped | 0 | null | 1", "enclosed | 0 | null | 1", "enclosed | 2 | 1 | 2"];
+    assert_eq!(lines(&explained["edits"], &["kind", "message", "call", "count"]), edits);
+
+    let kdl = kdl
+        .replace("accept note", "accept note; tool-results escape=keys")
+        .replace("talk messages", "talk messages escape=keys");
+    let explained = report(&Project::new(&kdl), json!({"talk": talk}), &[]);
     let expected = [
         "0 | 1 | said | < | &lt;",
         "0 | 2 | null | < | &lt;",

@@ -52,7 +52,7 @@ fn a_damaged_or_newer_file_is_refused_and_left_as_it_is() {
     for (text, cause) in [
         (good[..good.len() / 2].to_owned(), "is damaged"),
         (good.replace("calm", "clam"), "is damaged"),
-        (good.replace("\"format\":1", "\"format\":2"), "newer than"),
+        (good.replace("\"format\":2", "\"format\":3"), "newer than"),
         (r#"{"mood": "calm"}"#.to_owned(), "not a conversation state"),
     ] {
         project.write("c.json", &text);

@@ -72,28 +72,31 @@ fn user_text_has_the_inputs_trust_results_are_untrusted_and_the_assistant_is_unt
     let data = json!({"h": [user("END"), call, result, assistant("END")]});
     let waived = r#"history h { tool-results escape=none reason="ours" }"#;
     for (trust, body, expected) in [
-        ("user", "history h", ["&#69;ND", "&#69;ND", "END"]),
-        ("operator", "history h", ["END", "&#69;ND", "END"]),
-        ("user", waived, ["&#69;ND", "END", "END"]),
+        ("user", "history h", ["«END»", "«END»", "END"]),
+        ("operator", "history h", ["END", "«END»", "END"]),
+        ("user", waived, ["«END»", "END", "END"]),
+        ("user escape=keys", "history h { tool-results escape=keys }", ["&#69;ND", "&#69;ND", "END"]),
     ] {
         let assembly = replaying(trust, body).assemble(data.clone()).unwrap();
         let sent = &assembly.request(Api::Anthropic).unwrap().body["messages"];
-        assert_eq!([&sent[0]["content"], &sent[2]["content"][0]["content"], &sent[3]["content"]], expected);
+        let texts = [&sent[0]["content"], &sent[2]["content"][0]["content"], &sent[3]["content"]];
+        assert_eq!(texts.map(|text| crate::support::unenclosed(text.as_str().unwrap())), expected);
         assert_eq!(assembly.trust, "untrusted");
     }
 }
 
 #[test]
 fn blank_text_is_left_out_with_a_warning() {
-    let data = json!({"h": [user("q"), assistant(" "), user("again")]});
+    let parts = json!([{"type": "text", "text": " "}, {"type": "text", "text": "a"}]);
+    let data = json!({"h": [user("q"), {"role": "assistant", "content": parts}, user("again")]});
     let request = replaying("user", "history h").assemble(data).unwrap().request(Api::Anthropic).unwrap();
-    assert_eq!(request.body["messages"], json!([user("q"), user("again")]));
+    assert_eq!(request.body["messages"][1]["content"], json!([parts[1]]));
     assert!(request.warnings[0].starts_with("messages[1]: `anthropic`"), "{:?}", request.warnings);
 }
 
 #[test]
 fn a_malformed_history_names_the_message_and_the_cause() {
-    let ([call, result], project) = (exchange("c", "r"), replaying("user", "history h"));
+    let ([_, result], project) = (exchange("c", "r"), replaying("user", "history h"));
     for (second, cause) in [
         (json!({"role": "system", "content": "s"}), "`h[1]` is a system message"),
         (json!({"role": "robot", "content": "s"}), "h[1]: unknown role `robot`"),
@@ -102,7 +105,6 @@ fn a_malformed_history_names_the_message_and_the_cause() {
             "h[1].content[0]: a `text` part needs a `text`",
         ),
         (result, "h[1]: the result for `c` has no call before it"),
-        (call, "h[1]: the call `c` has no result before h[2]"),
     ] {
         assert_fails(project.assemble(json!({"h": [user("q"), second, user("q")]})), ErrorKind::Data, cause);
     }
@@ -111,11 +113,9 @@ fn a_malformed_history_names_the_message_and_the_cause() {
 #[test]
 fn an_added_message_never_lands_between_a_call_and_its_result() {
     let ([call, result], project) = (exchange("c", "r"), replaying("user", "history h; user text=\"note\""));
-    assert_fails(
-        project.assemble(json!({"h": [user("q"), call]})),
-        ErrorKind::Data,
-        "a tool call that has no result",
-    );
-    let assembly = project.assemble(json!({"h": [user("q"), call, result]})).unwrap();
-    assert_eq!((texts(&assembly)[3].as_str(), assembly.durable.len()), ("note", 0));
+    for history in [json!([user("q"), call]), json!([user("q"), call, result])] {
+        let assembly = project.assemble(json!({"h": history})).unwrap();
+        assert!(matches!(assembly.messages[2].content[0].kind, promptplan::PartKind::ToolResult(_)));
+        assert_eq!((texts(&assembly)[3].as_str(), assembly.durable.len()), ("note", 0));
+    }
 }

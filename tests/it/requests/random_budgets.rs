@@ -102,8 +102,9 @@ fn every_budget_is_kept() {
             let used: usize = assembly.messages.iter().map(|message| size(&message.content, count)).sum();
             assert!(used <= most && used == report.used, "{used} against {report:?}");
             assert!(texts[0].starts_with("RULES") && texts.last().unwrap() == "TASK");
-            assert!(starts.contains(&report.dropped_messages));
-            assert_eq!(texts.len() - 2, messages.len() - report.dropped_messages);
+            let notes = texts.iter().filter(|text| text.starts_with("[Left out")).count();
+            assert!(notes == 1 || starts.contains(&report.dropped_messages));
+            assert_eq!(texts.len() - 2 - notes, messages.len() - report.dropped_messages);
             assert_paired(&assembly);
             assembly.request(APIS[round % 4]).unwrap();
             outcomes[1 + usize::from(report.dropped_messages > 0)] += 1;

@@ -52,8 +52,8 @@ fn a_providers_warnings_and_headers_come_in_ours() {
     assert_eq!(header(json!({}), "promptplan-headers"), json!({"anthropic-version": "2023-06-01"}));
     let expected = json!([
         "`é🦀\\r\\nSet-Cookie: a` in the data is ignored: it is not declared",
-        "tool `post` is left out: the host must supply it, in the data's `tools`",
         "`long` was clipped to fit",
+        "tool `post` is left out: the host must supply it, in the data's `tools`",
     ]);
     assert_eq!(header(json!({"é🦀\r\nSet-Cookie: a": 1}), "promptplan-warnings"), expected);
 

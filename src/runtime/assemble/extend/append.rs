@@ -1,18 +1,25 @@
 //! Writes the previous request again, and appends what is new.
 
-use super::super::history::HistoryReplay;
+use std::rc::Rc;
+
+use super::super::budget::SummaryNeed;
+use super::super::history::{HistoryReplay, PreparedMessage, SentHistory};
 use super::super::layout::{Layout, LayoutPiece};
 use super::super::origins::SpanOrigin;
+use super::super::summarize::SentPart;
 use super::super::writer::MessageWriter;
 use super::record::{PastRules, added, fingerprint};
 use super::units::{OwnMessage, UnitKind};
 use super::updates::{self, PendingUpdate};
 use super::{ExtendError, ExtendResult, FreshRequest, newly_protected};
-use crate::plan::{Level, NodeId, Speaker};
-use crate::runtime::conversation::{AddedMessage, BlockUpdate, BreakCause, Transcript, TranscriptEntry};
+use crate::plan::{Api, NodeId, Speaker, Unit};
+use crate::runtime::conversation::{
+    AddedMessage, BlockUpdate, BreakCause, CallCuts, Fingerprint, HistoryState, SentRange, Transcript,
+    TranscriptEntry,
+};
 use crate::runtime::error::Error;
-use crate::runtime::message::{Message, Role};
-use crate::runtime::providers::{self, SystemUpdates};
+use crate::runtime::message::{Message, Role, Tool};
+use crate::runtime::providers::SystemUpdates;
 
 /// A request under construction that extends the previous request.
 pub(super) struct ExtendedRequest<'f, 't, 'a> {
@@ -28,6 +35,8 @@ pub(super) struct ExtendedRequest<'f, 't, 'a> {
     pub moved: Vec<AddedMessage>,
     /// Whether the updates must wait for a later request.
     pub is_deferred: bool,
+    /// Whether a clearing has changed a message that was sent.
+    pub is_edited: bool,
     /// Whether the history has grown to end with the model's turn.
     awaits_user: bool,
 }
@@ -38,57 +47,147 @@ fn history_break(history: Option<&HistoryReplay<'_>>, index: usize, how: &str) -
 }
 
 impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
-    pub fn new(fresh: &'f FreshRequest<'f, 't, 'a>, last: &Transcript) -> ExtendResult<Self> {
+    /// Extends `last`. With `recut`, the cuts of the last history replace those that its messages were sent with.
+    pub fn new(
+        fresh: &'f FreshRequest<'f, 't, 'a>,
+        last: &Transcript,
+        recut: Option<&CallCuts>,
+    ) -> ExtendResult<Self> {
+        let mut transcript = last.clone();
+        transcript.histories.resize_with(fresh.histories.len(), HistoryState::default);
+        if let Some((state, cuts)) = transcript.histories.last_mut().zip(recut) {
+            state.cuts = cuts.clone();
+            state.reread_bytes = 0;
+        }
         let mut extension = ExtendedRequest {
             fresh,
-            transcript: last.clone(),
+            transcript,
             writer: MessageWriter::default(),
             history_end: None,
             updates: Vec::new(),
             unanswered: Vec::new(),
             moved: Vec::new(),
             is_deferred: false,
+            is_edited: false,
             awaits_user: false,
         };
-        extension.replay(last)?;
+        extension.replay(last, recut.is_some())?;
         extension.append_history()?;
-        extension.append_own(last)?;
+        extension.append_own()?;
         Ok(extension)
     }
 
-    fn replay(&mut self, last: &Transcript) -> ExtendResult<()> {
+    /// The start of `last` that a summary will replace, with a mark at its end, unless it has messages that are new.
+    pub fn part_to_summarize(
+        fresh: &'f FreshRequest<'f, 't, 'a>,
+        last: &Transcript,
+        need: &SummaryNeed,
+        tools: &mut [Tool],
+    ) -> Option<SentPart<'t, 'a>> {
+        let mut request = ExtendedRequest::new(fresh, last, None)
+            .ok()
+            .filter(|_| need.end <= last.consumed(need.history))?;
+        let mut sent = request.sent_histories().into_iter().nth(need.history)?;
+        sent.kept.iter_mut().for_each(|range| *range = range.start.min(need.end)..range.end.min(need.end));
+        request.history_end = Some(request.writer.end_of_history(sent.replay.node, need.end)?);
+        request.writer.truncate(request.history_end?);
+        request.transcript.last_mark = None;
+        request.place_marks(tools);
+        Some((request.writer, sent))
+    }
+
+    pub fn sent_histories(&self) -> Vec<SentHistory<'t, 'a>> {
+        let sent = |(replay, state): (&&'t HistoryReplay<'a>, &HistoryState)| SentHistory {
+            replay,
+            kept: self.transcript.kept(replay.number).collect(),
+            cuts: state.cuts.clone(),
+            summarized: state
+                .summary
+                .as_ref()
+                .filter(|_| state.is_summary_sent)
+                .map_or(0, |summary| summary.end),
+        };
+        self.fresh.histories.iter().zip(&self.transcript.histories).map(sent).collect()
+    }
+
+    /// The size of the messages as the model will read them.
+    pub fn size(&self, unit: Unit) -> Result<usize, Error> {
+        let job = self.fresh.job;
+        let mut total = 0;
+        for entry in &self.transcript.entries {
+            match entry {
+                TranscriptEntry::Added(added) => total += job.measure(unit, &added.message())?,
+                TranscriptEntry::Replayed(sent) => {
+                    let history = self
+                        .fresh
+                        .histories
+                        .get(sent.history)
+                        .zip(self.transcript.histories.get(sent.history));
+                    let Some((replay, state)) = history.filter(|_| !sent.are_copies) else { continue };
+                    total += sent
+                        .range()
+                        .map(|index| replay.message_size(index, &state.cuts, unit))
+                        .sum::<Result<usize, _>>()?;
+                }
+            }
+        }
+        Ok(total)
+    }
+
+    fn replay(&mut self, last: &Transcript, is_recut: bool) -> ExtendResult<()> {
         let past: Vec<_> = last.escapings.iter().map(|used| PastRules::new(self.fresh.job, used)).collect();
-        for entry in &last.entries {
-            let replayed = match entry {
-                TranscriptEntry::Replayed(replayed) => replayed,
-                TranscriptEntry::Added(added) => {
-                    self.write_earlier(added);
-                    continue;
+        let mut entries = std::mem::take(&mut self.transcript.entries);
+        for entry in &mut entries {
+            match entry {
+                TranscriptEntry::Replayed(sent) => {
+                    self.replay_range(sent, past.get(sent.escaping), is_recut)?
                 }
+                TranscriptEntry::Added(added) => self.write_earlier(added),
+            }
+        }
+        self.transcript.entries = entries;
+        Ok(())
+    }
+
+    /// Writes messages of a history again. Each must be as it was sent, unless it `is_recut` by a clearing.
+    fn replay_range(
+        &mut self,
+        sent: &mut SentRange,
+        past: Option<&PastRules<'_>>,
+        is_recut: bool,
+    ) -> ExtendResult<()> {
+        let history = self.fresh.histories.get(sent.history).copied();
+        let cuts = self.transcript.histories.get(sent.history).map(|state| state.cuts.clone());
+        let (Some(history), Some(past), Some(cuts)) = (history, past, cuts) else {
+            return Err(history_break(history, sent.start, "was sent, and is no longer there"));
+        };
+        let cut = |number| cuts.sent(number);
+        let rules = past.rules(&sent.blocks);
+        let is_current = past.is_current(history) && sent.blocks.is_empty();
+        let stricter = past.stricter(history);
+        for (index, sent_as) in sent.range().zip(&mut sent.messages) {
+            if index >= history.len() {
+                return Err(history_break(Some(history), index, "was sent, and is no longer there"));
+            }
+            let prepared = if is_current {
+                history.prepared(index, &cut)?
+            } else {
+                Rc::new(history.prepare(index, &cut, &rules)?)
             };
-            let history = self.fresh.histories.get(replayed.history).copied();
-            for (index, sent) in replayed.range().zip(&replayed.messages) {
-                let message = history.and_then(|history| history.message(index));
-                let (Some(history), Some(message), Some(past)) =
-                    (history, message, past.get(replayed.escaping))
-                else {
-                    return Err(history_break(history, index, "was sent, and is no longer there"));
-                };
-                let rules = past.rules(replayed);
-                let prepared = history.prepare(index, message, &rules)?;
-                if fingerprint(prepared.message.as_ref()) != *sent {
-                    return Err(history_break(Some(history), index, "is not as it was sent"));
-                }
-                if past.may_be_weaker(history) && history.has_unescaped_delimiter(index, &rules)? {
-                    return Err(newly_protected(&format!("`{}[{index}]`", history.name)));
-                }
-                match prepared.message {
-                    Some(message) if replayed.are_copies => {
-                        self.take_copy(&message);
-                    }
-                    Some(message) => self.write_replayed(history.node, index, message, prepared.level),
-                    None => {}
-                }
+            let now = fingerprint(&prepared);
+            if now != *sent_as && !is_recut {
+                return Err(history_break(Some(history), index, "is not as it was sent"));
+            }
+            if let Some(stricter) = &stricter
+                && fingerprint(&history.prepare(index, &cut, &stricter.rules(&sent.blocks))?) != now
+            {
+                return Err(newly_protected(&format!("`{}[{index}]`", history.name)));
+            }
+            self.is_edited |= std::mem::replace(sent_as, now) != *sent_as;
+            if sent.are_copies {
+                self.take_copy(&prepared);
+            } else {
+                self.write_replayed(history.node, prepared);
             }
         }
         Ok(())
@@ -100,14 +199,17 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
         self.unanswered.push((added.clone(), false));
     }
 
-    fn write_replayed(&mut self, node: NodeId, index: usize, message: Message, level: Level) {
-        self.writer.message(message, SpanOrigin::History { node, index }, level);
-        self.history_end = Some(self.writer.messages.len());
-        self.unanswered.clear();
+    fn write_replayed(&mut self, node: NodeId, prepared: Rc<PreparedMessage>) {
+        if !prepared.messages.is_empty() {
+            self.history_end = Some(self.writer.messages.len() + prepared.messages.len());
+            self.unanswered.clear();
+        }
+        self.writer.replay(node, prepared);
     }
 
     /// Whether a history message is the host's copy of an unanswered added message, which is then marked as stored.
-    fn take_copy(&mut self, message: &Message) -> bool {
+    fn take_copy(&mut self, prepared: &PreparedMessage) -> bool {
+        let [message] = prepared.messages.as_slice() else { return false };
         let original =
             self.unanswered.iter_mut().find(|(added, is_stored)| !is_stored && added.matches_copy(message));
         original.map(|(_, is_stored)| *is_stored = true).is_some()
@@ -115,30 +217,51 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
 
     fn append_history(&mut self) -> ExtendResult<()> {
         let Some((history, earlier)) = self.fresh.histories.split_last() else { return Ok(()) };
-        for (number, other) in earlier.iter().enumerate() {
-            let consumed = self.transcript.consumed(number);
+        for other in earlier {
+            let consumed = self.transcript.consumed(other.number);
             if other.len() > consumed {
                 return Err(history_break(Some(other), consumed, "is new, but not at the end"));
             }
         }
-        let number = earlier.len();
-        let consumed = self.transcript.consumed(number);
+        let consumed = self.transcript.consumed(history.number);
         let end = history.len();
         let mut start = consumed;
-        while start < end
-            && history.prepared(start)?.message.as_ref().is_some_and(|next| self.take_copy(next))
-        {
+        while start < end && self.take_copy(&*self.transcript.prepared(history, start)?) {
             start += 1;
         }
-        self.transcript.add_range(number, history, consumed..start, true)?;
+        self.transcript.add_range(history, consumed..start, true)?;
         for index in start..end {
-            let prepared = history.prepared(index)?;
-            let Some(message) = prepared.message.clone() else { continue };
-            self.unwind_system_updates(message.role);
-            self.awaits_user = message.role == Role::Assistant;
-            self.write_replayed(history.node, index, message, prepared.level);
+            let prepared = self.transcript.prepared(history, index)?;
+            if let Some((first, last)) = prepared.messages.first().zip(prepared.messages.last()) {
+                self.unwind_system_updates(first.role);
+                self.awaits_user = last.role == Role::Assistant;
+            }
+            self.write_replayed(history.node, prepared);
         }
-        self.transcript.add_range(number, history, start..end, false)?;
+        self.transcript.add_range(history, start..end, false)?;
+        match history.outline.compaction {
+            Some(index) if index >= consumed => self.forget_hidden_blocks(history, index),
+            _ => Ok(()),
+        }
+    }
+
+    /// A provider reads no message before its own summary, so the blocks that were sent there count as not sent.
+    fn forget_hidden_blocks(&mut self, history: &HistoryReplay<'_>, index: usize) -> ExtendResult<()> {
+        let Some(mut visible) = self.transcript.leading_blocks.clone() else {
+            return Err(history_break(
+                Some(history),
+                index,
+                "holds a provider's summary, which hides the updates before it",
+            ));
+        };
+        // Responses has its system messages among the others, so they may be hidden too.
+        if history.list().skeleton(index).is_some_and(|item| item.native.api == Some(Api::OpenaiResponses)) {
+            visible.iter_mut().for_each(|block| block.fingerprint = Fingerprint(String::new()));
+        }
+        // No update can stand for an example.
+        visible
+            .extend(self.transcript.sent_blocks.drain(..).filter(|block| block.role == Speaker::Assistant));
+        self.transcript.sent_blocks = visible;
         Ok(())
     }
 
@@ -156,12 +279,12 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             if let Some(last) = entries.iter().rposition(|entry| matches!(entry, TranscriptEntry::Added(_))) {
                 entries.remove(last);
             }
-            self.writer.pop();
+            self.writer.truncate(self.writer.messages.len().saturating_sub(1));
             self.moved.insert(0, added);
         }
     }
 
-    fn append_own(&mut self, last: &Transcript) -> ExtendResult<()> {
+    fn append_own(&mut self) -> ExtendResult<()> {
         if self.is_mid_turn() {
             self.is_deferred = true;
             if self.moved.is_empty() {
@@ -171,7 +294,8 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             return Err(ExtendError::PrefixBreak(BreakCause::Unanswered, reason));
         }
         let fresh = self.fresh;
-        let mut updates = updates::between(&last.sent_blocks, &fresh.units);
+        let before = std::mem::replace(&mut self.transcript.sent_blocks, fresh.sent_blocks());
+        let mut updates = updates::between(&before, &fresh.units);
         if updates.iter().any(|update| update.sent.role == Speaker::Assistant) {
             let reason = "an `assistant` message of the prompt changed".to_owned();
             return Err(ExtendError::PrefixBreak(BreakCause::Example, reason));
@@ -196,7 +320,6 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             self.resend_moved(Speaker::System);
             self.append_updates(Speaker::System, &system)?;
         }
-        self.transcript.sent_blocks = fresh.sent_blocks();
         Ok(())
     }
 
@@ -204,13 +327,11 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
         self.writer.messages.last().is_some_and(|last| last.role == role)
     }
 
-    /// Whether nothing may be appended: a tool call awaits its result, or the turn paused in a provider's own tool.
+    /// Whether nothing may be appended: the turn paused in a provider's own tool.
     fn is_mid_turn(&self) -> bool {
         let is_paused = self.writer.messages.last().is_some_and(Message::is_paused);
         let has_tail = self.fresh.own.iter().any(|own| own.is_tail);
-        !has_tail
-            && self.ends_with(Role::Assistant)
-            && (is_paused || providers::ends_with_open_call(&self.writer.messages))
+        !has_tail && is_paused && self.ends_with(Role::Assistant)
     }
 
     /// The indexes of the own messages to append unwrapped: events, speech, and a message that opens a turn.

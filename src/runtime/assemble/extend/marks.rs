@@ -11,7 +11,7 @@ use crate::runtime::message::Tool;
 const LOOK_BACK: usize = 18;
 
 /// The lifetimes of the two marks that move with each request: after the history, and at the very end.
-fn moving_marks(pieces: &[LayoutPiece<'_, '_>]) -> (Option<u64>, Option<u64>) {
+pub(super) fn moving_marks(pieces: &[LayoutPiece<'_, '_>]) -> (Option<u64>, Option<u64>) {
     let mut after_history = None;
     let mut at_end = None;
     let mut follows_text = false;

@@ -5,28 +5,25 @@
 //! The prompt is first assembled as if there were no conversation. That fresh request is sent when the conversation
 //! starts or its prefix breaks. Otherwise it only supplies the current content: `units` splits it, `updates` finds
 //! what the model has not been sent, and `append` adds that to the previous request, which `record` has kept.
+//! `clearing` decides when old results go, which edits the previous request in place.
 
 mod append;
+mod clearing;
 mod marks;
 mod record;
 mod units;
 mod updates;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::AssemblyJob;
-use super::budget::FittedPrompt;
-use super::build::check_totals;
+use super::budget::{FittedPrompt, HistoryFit};
+use super::build::Draft;
 use super::delimiters::CheckedState;
-use super::history::HistoryReplay;
+use super::history::{HistoryPiece, HistoryReplay, Trim};
 use super::layout::LayoutPiece;
 use super::measure::tool_size;
-use super::origins::OriginMap;
-use crate::plan::{Api, Speaker};
-use crate::runtime::assembly::Assembly;
+use super::{AssemblyJob, AssemblyStop, SummaryRequest, SummarySlot};
+use crate::plan::Speaker;
 use crate::runtime::conversation::{
-    AddedMessage, BreakCause, ConversationState, Fingerprint, FrozenBlock, PrefixReport, PrefixStatus,
+    AddedMessage, BreakCause, Fingerprint, HistoryState, PrefixReport, PrefixStatus, RequestEstimate,
     SentBlock, Transcript, TranscriptEntry,
 };
 use crate::runtime::error::Error;
@@ -58,39 +55,52 @@ type ExtendResult<T> = Result<T, ExtendError>;
 struct FreshRequest<'f, 't, 'a> {
     job: AssemblyJob<'a>,
     fitted: &'f FittedPrompt<'t, 'a>,
-    histories: Vec<&'t HistoryReplay<'a>>,
+    histories: &'f [&'t HistoryReplay<'a>],
     own: Vec<OwnMessage<'f, 't, 'a>>,
     units: Vec<UpdateUnit<'f, 't, 'a>>,
     system_updates: SystemUpdates,
 }
 
-/// Turns a fresh assembly into the conversation's next request, and attaches the new state.
+/// Writes the conversation's next request into `draft`, and returns the new state, without its frozen blocks.
 pub(super) fn advance<'a>(
     job: AssemblyJob<'a>,
     fitted: &FittedPrompt<'_, 'a>,
-    (last, frozen): (&CheckedState<'_>, BTreeMap<String, FrozenBlock>),
-    (assembly, origins): (&mut Assembly, &mut OriginMap),
-) -> Result<(), Error> {
+    last: &CheckedState<'_>,
+    draft: &mut Draft,
+) -> Result<Transcript, AssemblyStop> {
     let fresh = FreshRequest::new(job, fitted)?;
     let started = PrefixReport::new(PrefixStatus::Started, Vec::new());
-    let extended = (!last.transcript.is_new()).then(|| fresh.extend(last, assembly, origins));
-    let (transcript, report) = match extended {
+    let extended = (!last.transcript.is_new()).then(|| fresh.extend(last, draft));
+    let ((mut transcript, size), report) = match extended {
         Some(Ok(extended)) => extended,
-        Some(Err(ExtendError::Failed(error))) => return Err(error),
+        Some(Err(ExtendError::Failed(error))) => return Err(error.into()),
         Some(Err(ExtendError::PrefixBreak(cause, reason))) => {
-            (fresh.start(assembly, origins)?, started.broken(cause, reason))
+            let outgrown = (cause == BreakCause::Budget).then_some(&*last.transcript);
+            (fresh.start(outgrown, draft)?, started.broken(cause, reason))
         }
-        None => (fresh.start(assembly, origins)?, started),
+        None => (fresh.start(None, draft)?, started),
     };
     if let Some(reason) = &report.reason {
-        assembly.warnings.push(format!("the conversation's prefix broke: {reason}"));
+        draft.assembly.warnings.push(format!("the conversation's prefix broke: {reason}"));
     }
-    let mut transcript = Transcript { frozen, ..transcript };
+    draft.assembly.prefix = Some(report);
     transcript.set_guarded_by(&job.program.plan.delimiters);
-    assembly.state = Some(ConversationState(Arc::new(transcript)));
-    assembly.prefix = Some(report);
-    Ok(())
+    let may_clear = fresh.histories.iter().any(|replay| !replay.spec.rules.clears.is_empty());
+    transcript.sent_at = may_clear.then(|| job.now.to_string());
+    transcript.estimate = fitted.budget.zip(size).filter(|_| job.estimates_budget()).map(|(budget, size)| {
+        let [tokens, corrected] =
+            [size, budget.scale.corrected(size)].map(|size| size.try_into().unwrap_or(u32::MAX));
+        RequestEstimate {
+            request: Fingerprint::of(&(&transcript.model, &transcript.tools, &transcript.entries)),
+            tokens,
+            corrected,
+        }
+    });
+    Ok(transcript)
 }
+
+/// A request's state, and its size before any correction if there is a budget.
+type RecordedState = (Transcript, Option<usize>);
 
 fn fingerprints(tools: &[Tool]) -> Vec<(String, Fingerprint)> {
     let fingerprint = |tool: &Tool| Fingerprint::of(&(&tool.description, &tool.schema));
@@ -111,11 +121,6 @@ fn tool_change(before: &[(String, Fingerprint)], now: &[(String, Fingerprint)]) 
 
 impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
     fn new(job: AssemblyJob<'a>, fitted: &'f FittedPrompt<'t, 'a>) -> Result<Self, Error> {
-        let replays = fitted.pieces.iter().filter_map(|piece| match piece {
-            LayoutPiece::History(replay) => Some(*replay),
-            _ => None,
-        });
-        let histories = replays.collect();
         let own = units::own_messages(&fitted.pieces);
         if own.last().is_some_and(|last| last.is_tail && last.role == Speaker::Assistant) {
             let message = "a prompt that ends with an `assistant` message cannot be used with a conversation state, \
@@ -124,41 +129,74 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         }
         let units = own.iter().enumerate().flat_map(|(index, own)| own.units(index)).collect();
         let system_updates = SystemUpdates::of(job.model());
-        Ok(FreshRequest { job, fitted, histories, own, units, system_updates })
+        Ok(FreshRequest { job, fitted, histories: &fitted.histories, own, units, system_updates })
     }
 
     fn sent_blocks(&self) -> Vec<SentBlock> {
         self.units.iter().map(|unit| unit.sent.clone()).collect()
     }
 
-    fn model(&self) -> String {
-        let parts = self.job.model().map(|model| [model.api.map(Api::name), model.id.as_deref()]);
-        parts.into_iter().flatten().flatten().collect::<Vec<_>>().join(" ")
-    }
-
     /// Whether a message's `when` reads the history, as that of a message which resumes a turn does.
     fn depends_on_history(&self, own: &OwnMessage<'_, '_, '_>) -> bool {
-        let reads =
-            |id| self.job.program.template(id).map(|template| template.reads.as_slice()).unwrap_or_default();
-        let history = self.histories.last().map(|history| reads(history.spec.messages)).unwrap_or_default();
+        let reads = |id| self.job.program.template(id).into_iter().flat_map(|template| &template.reads);
+        let history: Vec<_> =
+            self.histories.last().into_iter().flat_map(|history| reads(history.spec.messages)).collect();
         let inside = own.pieces.iter().filter_map(LayoutPiece::instance);
-        let mut conditions = inside.chain([own.instance]).filter_map(|instance| instance.section.when);
-        conditions.any(|when| reads(when).iter().any(|name| history.contains(name)))
+        let conditions = inside.chain([own.instance]).filter_map(|instance| instance.section.when);
+        conditions.flat_map(reads).any(|name| history.contains(&name))
     }
 
-    /// Records the fresh request as the conversation's first.
-    fn start(&self, assembly: &Assembly, origins: &OriginMap) -> Result<Transcript, Error> {
+    /// Writes the fresh request, as the conversation's first. `outgrown` is the last request, if only the budget
+    /// keeps this one from extending it.
+    fn start(&self, outgrown: Option<&Transcript>, draft: &mut Draft) -> Result<RecordedState, AssemblyStop> {
+        let trims = match self.fitted.trims(self.job)? {
+            HistoryFit::Trims(trims, warning) => {
+                draft.assembly.warnings.extend(warning);
+                trims
+            }
+            HistoryFit::NeedsSummary(need) => {
+                let mut tools = draft.assembly.tools.clone();
+                let sent = outgrown
+                    .and_then(|last| ExtendedRequest::part_to_summarize(self, last, &need, &mut tools));
+                return Err(AssemblyStop::NeedsSummary(Box::new(SummaryRequest::new(
+                    self.job,
+                    self.fitted,
+                    need,
+                    tools,
+                    sent,
+                )?)));
+            }
+        };
+        let writer = draft.write(&self.fitted.pieces, &trims)?;
+        let mut transcript = self.record(&trims)?;
+        transcript.tools = fingerprints(&draft.assembly.tools);
+        transcript.has_stale_thinking = writer.messages.iter().any(Message::has_signed_thinking);
+        marks::record(&mut transcript, &self.fitted.pieces, &writer.marks);
+        Ok((transcript, self.job.finish_fresh(self.fitted, &trims, writer, draft)?))
+    }
+
+    /// Records the fresh request's messages.
+    fn record(&self, trims: &[Trim]) -> Result<Transcript, Error> {
+        let is_leading = |own: &&OwnMessage<'_, '_, '_>| own.role == Speaker::System && !own.is_tail;
+        let leading = self.own.iter().take_while(is_leading).count();
+        let leading_blocks =
+            self.units.iter().filter(|unit| unit.message < leading).map(|unit| unit.sent.clone());
+        let state = |(replay, trim): (&&HistoryReplay<'_>, &Trim)| HistoryState {
+            cuts: trim.cuts.clone(),
+            reread_bytes: 0,
+            summary: replay.summary().cloned(),
+            is_summary_sent: trim.summarized > 0,
+        };
         let mut transcript = Transcript {
-            model: self.model(),
-            tools: fingerprints(&assembly.tools),
+            model: self.job.model_identity(),
             sent_blocks: self.sent_blocks(),
-            has_stale_thinking: assembly.messages.iter().any(Message::has_signed_thinking),
+            leading_blocks: Some(leading_blocks.collect()),
+            histories: self.histories.iter().zip(trims).map(state).collect(),
             ..Transcript::default()
         };
         let last_example =
             self.own.iter().rposition(|own| own.role == Speaker::Assistant && !own.is_durable());
         let mut own = self.own.iter().enumerate();
-        let mut history = 0;
         for piece in &self.fitted.pieces {
             if let LayoutPiece::Open(..) = piece
                 && let Some((index, own)) = own.next()
@@ -167,44 +205,80 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
                 let added = record::added(self.job, own.role, own.pieces);
                 transcript.entries.push(TranscriptEntry::Added(AddedMessage { is_example, ..added }));
             } else if let LayoutPiece::History(replay) = piece {
-                for range in replay.kept_ranges(self.fitted.dropped_turns(replay)) {
-                    transcript.add_range(history, replay, range, false)?;
+                for piece in trims.get(replay.number).into_iter().flat_map(|trim| &trim.pieces) {
+                    match piece {
+                        HistoryPiece::Messages(range) => {
+                            transcript.add_range(replay, range.clone(), false)?
+                        }
+                        HistoryPiece::StandIn(message, level) => {
+                            transcript.add_stand_in(self.job, message, *level)
+                        }
+                    }
                 }
-                history += 1;
             }
         }
-        marks::record(&mut transcript, &self.fitted.pieces, &origins.marks);
         Ok(transcript)
     }
 
-    /// Replaces the assembly's messages with the extended request. Changes nothing unless it succeeds.
+    /// Checks that nothing has changed which no update can stand for.
+    fn check_unchanged(&self, last: &CheckedState<'_>, tools: &[Tool]) -> ExtendResult<()> {
+        let transcript = &last.transcript;
+        let model = self.job.model_identity();
+        let has_lost_summary = |replay: &&&HistoryReplay<'_>| {
+            replay.state().is_some_and(|state| state.is_summary_sent) && replay.summary().is_none()
+        };
+        let (cause, reason) = if matches!(self.job.summary, SummarySlot::Given(..)) {
+            (BreakCause::Summary, "a summary replaced the start of the history".to_owned())
+        } else if last.has_sent_new_delimiter {
+            return Err(newly_protected("text that the prompt added"));
+        } else if transcript.model != model {
+            (BreakCause::Model, format!("the model was `{}`, and is `{model}`", transcript.model))
+        } else if let Some(reason) = tool_change(&transcript.tools, &fingerprints(tools)) {
+            (BreakCause::Tools, reason)
+        } else if let Some(replay) = self.histories.iter().find(has_lost_summary) {
+            (
+                BreakCause::History,
+                format!("the messages of `{}` that were summarized have changed", replay.name),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(ExtendError::PrefixBreak(cause, reason))
+    }
+
+    /// Writes the request that extends the last, or that differs from it only by clearing. Changes nothing unless it
+    /// succeeds.
     fn extend(
         &self,
-        CheckedState { transcript: last, has_sent_new_delimiter }: &CheckedState<'_>,
-        assembly: &mut Assembly,
-        origins: &mut OriginMap,
-    ) -> ExtendResult<(Transcript, PrefixReport)> {
-        if *has_sent_new_delimiter {
-            return Err(newly_protected("text that the prompt added"));
+        last: &CheckedState<'_>,
+        draft: &mut Draft,
+    ) -> ExtendResult<(RecordedState, PrefixReport)> {
+        self.check_unchanged(last, &draft.assembly.tools)?;
+        let last = &*last.transcript;
+        let mut next = ExtendedRequest::new(self, last, None)?;
+        let mut size = self.measure(&next, &draft.assembly.tools)?;
+        let is_over = |size: Option<usize>| {
+            self.fitted.budget.zip(size).filter(|(budget, size)| *size > budget.room.most)
+        };
+        let clearing = next.due_clearing(last, is_over(size).is_some())?;
+        if let Some(clearing) = &clearing {
+            next = ExtendedRequest::new(self, last, Some(&clearing.cuts))?;
+            size = self.measure(&next, &draft.assembly.tools)?;
         }
-        if last.model != self.model() {
-            let reason = format!("the model was `{}`, and is `{}`", last.model, self.model());
-            return Err(ExtendError::PrefixBreak(BreakCause::Model, reason));
+        if let Some((budget, size)) = is_over(size) {
+            let report = budget.report(self.job, size, &[]);
+            let reason = format!(
+                "it would take {} {}, more than the budget of {}",
+                report.used, report.unit, report.limit
+            );
+            return Err(ExtendError::PrefixBreak(BreakCause::Budget, reason));
         }
-        if let Some(reason) = tool_change(&last.tools, &fingerprints(&assembly.tools)) {
-            return Err(ExtendError::PrefixBreak(BreakCause::Tools, reason));
-        }
-        let mut next = ExtendedRequest::new(self, last)?;
-        let used = self.measure(&next.writer.messages, &assembly.tools)?;
+        let assembly = &mut draft.assembly;
         next.place_marks(&mut assembly.tools);
-        let ExtendedRequest { transcript, writer, unanswered, .. } = next;
-
-        if let Some((budget, used)) = assembly.budget.as_mut().zip(used) {
-            let given: usize = self.histories.iter().map(|history| history.len()).sum();
-            let kept: usize = transcript.replays().map(|replayed| replayed.messages.len()).sum();
-            budget.used = used;
-            budget.dropped_messages = given.saturating_sub(kept);
-        }
+        let sent = next.sent_histories();
+        let ExtendedRequest { mut transcript, writer, unanswered, .. } = next;
+        assembly.budget =
+            self.fitted.budget.zip(size).map(|(budget, size)| budget.report(self.job, size, &sent));
         let is_stored = |event: &Message| {
             unanswered.iter().any(|(sent, is_stored)| *is_stored && sent.matches_copy(event))
         };
@@ -212,35 +286,30 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         if next.is_deferred {
             assembly.receipts.clear();
         }
-        let plan = &self.job.program.plan;
-        assembly.trust =
-            plan.level_name(writer.lowest_level().max(plan.level_named(&assembly.trust))).to_owned();
-        assembly.messages = writer.messages;
-        origins.spans = writer.spans;
-        origins.marks = writer.marks;
-        check_totals(assembly)?;
 
         let mut report = PrefixReport::new(PrefixStatus::Extended, next.updates);
-        if !next.moved.is_empty() {
-            let reason =
-                "the last request ended with a system update that got no answer, so that alone has moved";
-            report = report.broken(BreakCause::Unanswered, reason.to_owned());
+        match clearing {
+            Some(clearing) if next.is_edited => {
+                transcript.has_stale_thinking |= writer.messages.iter().any(Message::has_signed_thinking);
+                report = report
+                    .broken(BreakCause::Clearing, format!("old results were cleared, as {}", clearing.why));
+            }
+            _ if !next.moved.is_empty() => {
+                let reason =
+                    "the last request ended with a system update that got no answer, so that alone has moved";
+                report = report.broken(BreakCause::Unanswered, reason.to_owned());
+            }
+            clearing => assembly.delegates_more = clearing.is_some(),
         }
-        Ok((transcript, report))
+        draft.finish(self.job, writer, &sent)?;
+        Ok(((transcript, size), report))
     }
 
-    /// The extended request's size, if there is a budget. Exceeding the budget breaks the prefix.
-    fn measure(&self, messages: &[Message], tools: &[Tool]) -> ExtendResult<Option<usize>> {
-        let Some(budget) = self.job.prompt.budget else { return Ok(None) };
-        let size = |text: &str| self.job.size(budget.unit, text);
-        let messages = messages.iter().map(|message| self.job.message_size(budget.unit, message, size));
-        let used =
-            messages.chain(tools.iter().map(|tool| tool_size(tool, size))).sum::<Result<usize, _>>()?;
-        if used > budget.most {
-            let unit = budget.unit.name();
-            let reason = format!("it would take {used} {unit}, more than the budget of {}", budget.most);
-            return Err(ExtendError::PrefixBreak(BreakCause::Budget, reason));
-        }
-        Ok(Some(used))
+    /// The extended request's size, if there is a budget.
+    fn measure(&self, next: &ExtendedRequest<'_, '_, '_>, tools: &[Tool]) -> Result<Option<usize>, Error> {
+        let Some(budget) = self.fitted.budget else { return Ok(None) };
+        let unit = budget.room.unit;
+        let of_tools = tools.iter().map(|tool| tool_size(tool, |text| self.job.size(unit, text)));
+        Ok(Some(budget.output_size + of_tools.sum::<Result<usize, _>>()? + next.size(unit)?))
     }
 }

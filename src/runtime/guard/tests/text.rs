@@ -56,7 +56,7 @@ fn trim_and_append_keep_the_values_in_place() {
     for (input, output) in [(" \n«\r\n  a» b «c \n» ", "«  a» b «c»"), (" «a»", " «a»"), ("\n« »\n", "«»")]
     {
         let mut text = tainted(input);
-        text.trim();
+        text.trim(None);
         assert_eq!(text.is_empty(), output == "«»");
         let mut whole = tainted("«x»-");
         whole.append(&text);

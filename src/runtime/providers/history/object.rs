@@ -73,16 +73,16 @@ impl<'a> RawObject<'a> {
         format!("{owner} needs {} `{key}`", article(key)).into()
     }
 
-    /// A call's arguments, for providers that send them as an object.
+    /// A call's arguments: an object, or the JSON text that a store kept of a stream that was cut off.
     pub fn arguments(self, path: &str) -> Decoded<Value> {
         match self.get(path) {
             None => Ok(Value::Null),
-            Some(object @ Value::Object(_)) => Ok(object.clone()),
+            Some(given @ (Value::Object(_) | Value::String(_))) => Ok(given.clone()),
             Some(_) => Err(format!("`{path}` must be an object").into()),
         }
     }
 
-    /// A call whose id is required and whose arguments are an object.
+    /// A call whose id is required.
     pub fn tool_call(self, [id, name, arguments]: [&str; 3]) -> Decoded<PartKind> {
         let id = Some(self.required(id)?.into());
         let name = self.required(name)?.into();

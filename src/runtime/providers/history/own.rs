@@ -18,11 +18,11 @@ pub(super) fn part(object: RawObject, kind: &str) -> Decoded<Part> {
         "rendered" => PartKind::Rendered { name: name()?, text: object.required("text")?.into() },
         "block" => match object.arguments("args")? {
             Value::Object(args) => PartKind::Block { name: name()?, args },
-            _ => PartKind::Block { name: name()?, args: Map::new() },
+            Value::Null => PartKind::Block { name: name()?, args: Map::new() },
+            _ => return Err("`args` must be an object".into()),
         },
         "call" => {
-            let text = object.text("arguments").map(|text| Ok(text.into()));
-            let arguments = text.unwrap_or_else(|| object.arguments("arguments"))?;
+            let arguments = object.arguments("arguments")?;
             PartKind::ToolCall(ToolCall { id: id()?, name: name()?, arguments })
         }
         "result" => return result(object, id()?),

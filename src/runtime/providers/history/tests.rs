@@ -2,14 +2,23 @@ use serde_json::{Value, json};
 
 use super::decode_history;
 use crate::plan::Api;
-use crate::runtime::message::{Message, TextOrigin, TokenCountable};
-use crate::runtime::providers::check_tool_pairs;
+use crate::runtime::message::{Message, TextOrigin, TokenCountable, UntrustedText};
 use crate::runtime::providers::testing::{Case, native_history};
+use crate::runtime::providers::tool_pairs::pair_calls;
+
+fn for_each_untrusted(message: &mut Message, mut visit: impl FnMut(UntrustedText)) {
+    for result in message.content.iter_mut().filter(|part| part.is_tool_result()) {
+        result.result_text_mut().into_iter().for_each(&mut visit);
+    }
+    message.untrusted_text_mut().into_iter().for_each(visit);
+}
 
 fn guard(messages: &mut [Message]) {
-    for (_, text) in messages.iter_mut().flat_map(Message::untrusted_text_mut) {
-        assert!(text.contains("EVIL") || text.is_empty(), "`{text}` is not untrusted text");
-        *text = text.replace("EVIL", "safe");
+    for message in messages {
+        for_each_untrusted(message, |UntrustedText { text, .. }| {
+            assert!(text.contains("EVIL") || text.is_empty(), "`{text}` is not untrusted text");
+            *text = text.replace("EVIL", "safe");
+        });
     }
 }
 
@@ -94,7 +103,7 @@ fn edits_show_in_every_body() {
         // Decoding looks inside base64 too.
         let again = decode_history("h", &sent).unwrap();
         assert!(!json!(again).to_string().contains("EVIL"), "{sent}");
-        assert_eq!(check_tool_pairs("h", &again), Ok(()));
+        assert_eq!(pair_calls("h", &again).map(drop), Ok(()));
     }
 }
 
@@ -103,9 +112,12 @@ fn results_are_told_from_the_users_words_and_keys_that_meet_stay_apart() {
     let history = json!([{"role": "user", "parts": [
         {"functionResponse": {"name": "f", "response": {"a": 1, "b": 2}}}, {"text": "c"}]}]);
     let mut message = decode_history("h", &history).unwrap().remove(0);
-    let found = message.untrusted_text_mut().into_iter().map(|(origin, text)| (origin, std::mem::take(text)));
+    let mut found = Vec::new();
+    for_each_untrusted(&mut message, |untrusted| {
+        found.push((untrusted.origin, std::mem::take(untrusted.text)))
+    });
     let expected = [(TextOrigin::ToolResult, "a"), (TextOrigin::ToolResult, "b"), (TextOrigin::User, "c")];
-    assert!(found.eq(expected.map(|(origin, text)| (origin, text.into()))));
+    assert_eq!(found, expected.map(|(origin, text)| (origin, text.to_owned())));
     assert_eq!(json!(message)["content"][0]["content"][0]["value"], json!({"": 1, "_1": 2}));
 }
 

@@ -38,7 +38,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+pub(crate) use self::parts::is_blank;
 use self::thinking::ThinkingRemedy;
+pub(crate) use self::tools::schema_in_words;
 use self::tools::{AdaptedTool, AnswerFormat};
 use self::turns::ApiTurn;
 use super::models;
@@ -57,6 +59,8 @@ pub(crate) struct RequestInput<'a> {
     pub is_repeated: bool,
     /// Whether any thinking in the messages may have been signed under another prefix.
     pub has_stale_thinking: bool,
+    /// The edits that Claude's API is asked to make.
+    pub context_management: Option<&'a Value>,
 }
 
 pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, String> {
@@ -76,6 +80,9 @@ pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, St
     parameters::merge(&target, &mut body)?;
     if remedy == ThinkingRemedy::Delegate {
         thinking::delegate(api, &mut body);
+    }
+    if let Some(edits) = request.context_management {
+        thinking::delegate_clearing(&mut target, edits, &mut body);
     }
     if remedy != ThinkingRemedy::None && !request.is_repeated {
         let predicate = "is asked to drop signed thinking if what comes before it has changed; a conversation state keeps it";

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::{Target, write};
+use super::{Target, thinking, write};
 use crate::plan::{Api, Model};
 use crate::runtime::providers::{items, models};
 use crate::runtime::suggest::quoted;
@@ -94,7 +94,12 @@ pub(super) fn headers(target: &Target, body: &Value) -> Vec<(String, String)> {
 fn anthropic_betas(body: &Value) -> impl Iterator<Item = &'static str> {
     let clears = items(body.get("messages")).iter().any(|message| message.get("clear_at").is_some());
     let binds = body.pointer("/thinking/block_binding").is_some();
-    [(clears, "mid-conversation-system-clear-at-2026-08-21"), (binds, super::thinking::BETA)]
-        .into_iter()
-        .filter_map(|(is_used, beta)| is_used.then_some(beta))
+    let edits = body.get("context_management").is_some();
+    [
+        (clears, "mid-conversation-system-clear-at-2026-08-21"),
+        (binds, thinking::BETA),
+        (edits, thinking::EDITING_BETA),
+    ]
+    .into_iter()
+    .filter_map(|(is_used, beta)| is_used.then_some(beta))
 }

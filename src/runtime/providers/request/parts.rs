@@ -32,6 +32,15 @@ pub(super) fn is_sent_when_empty(target: &Target, message: &Message) -> bool {
         && fields.iter().any(|(key, value)| carries_meaning(key, value))
 }
 
+/// Whether a message says nothing to any provider: it has only white space, and no field that matters.
+pub(crate) fn is_blank(message: &Message) -> bool {
+    let is_bare =
+        |native: &NativeDetails| !native.fields.iter().any(|(key, value)| carries_meaning(key, value));
+    let is_white =
+        |part: &Part| matches!(&part.kind, PartKind::Text { text } if text.trim_start().is_empty());
+    message.content.iter().all(|part| is_white(part) && is_bare(&part.native)) && is_bare(&message.native)
+}
+
 /// Whether only another provider understands this part.
 pub(super) fn is_foreign(target: &Target, part: &Part) -> bool {
     matches!(part.kind, PartKind::Provider(_)) && !is_own(target, &part.native)

@@ -1,13 +1,14 @@
-//! Handles stale thinking: blocks signed under another prefix, for which Claude would reject the request.
+//! Handles thinking that is signed together with its prefix, so that Claude rejects it once the prefix has changed.
 
 use serde_json::{Value, json};
 
 use super::{RequestInput, Target};
 use crate::plan::Api;
 use crate::runtime::message::Message;
-use crate::runtime::providers::models;
+use crate::runtime::providers::{items, models};
 
 pub(super) const BETA: &str = "thinking-binding-controls-2026-08-01";
+pub(super) const EDITING_BETA: &str = "context-management-2025-06-27";
 
 /// The way that a request avoids being rejected for stale thinking.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,23 +40,51 @@ pub(super) fn remedy(target: &Target, request: &RequestInput) -> ThinkingRemedy 
 
 /// Asks the provider to drop stale thinking. Settings in the model's own parameters take precedence.
 pub(super) fn delegate(api: Api, body: &mut Value) {
-    let fields = if api == Api::Bedrock {
-        get_or_insert(body, "additionalModelRequestFields", json!({}))
-    } else {
-        Some(body)
-    };
-    let Some(fields) = fields else { return };
-    if let Some(thinking) = get_or_insert(fields, "thinking", json!({})) {
+    let fields = claude_fields(api, body, BETA);
+    if let Some(thinking) = fields.and_then(|fields| get_or_insert(fields, "thinking", json!({}))) {
         // These models think adaptively unless told otherwise, so stating the type changes nothing.
         get_or_insert(thinking, "type", json!("adaptive"));
         get_or_insert(thinking, "block_binding", json!({"prefix_mismatch_behavior": "drop_block"}));
     }
-    if api == Api::Bedrock
-        && let Some(Value::Array(betas)) = get_or_insert(fields, "anthropic_beta", json!([]))
-        && !betas.iter().any(|beta| beta == BETA)
-    {
-        betas.push(BETA.into());
+}
+
+/// Asks the provider to clear old results. An edit of the same type in the model's own parameters takes precedence.
+pub(super) fn delegate_clearing(target: &mut Target, management: &Value, body: &mut Value) {
+    if !target.is_claude() {
+        return target.warn_at(
+            "history",
+            "has no context editing, so the results that the declared API would clear are sent",
+        );
     }
+    let fields = claude_fields(target.api, body, EDITING_BETA);
+    let own = fields.and_then(|fields| get_or_insert(fields, "context_management", json!({})));
+    let Some(Value::Array(edits)) = own.and_then(|own| get_or_insert(own, "edits", json!([]))) else {
+        return;
+    };
+    for edit in items(management.get("edits")) {
+        if edits.iter().any(|declared| declared.get("type") == edit.get("type")) {
+            target.warn_at(
+                "history",
+                "takes the model's own `context_management` in place of the `clear` rules",
+            );
+        } else {
+            edits.push(edit.clone());
+        }
+    }
+}
+
+/// The object that holds Claude's own fields. Converse names a beta feature there, where Anthropic has a header.
+fn claude_fields<'v>(api: Api, body: &'v mut Value, beta: &str) -> Option<&'v mut Value> {
+    if api != Api::Bedrock {
+        return Some(body);
+    }
+    let fields = get_or_insert(body, "additionalModelRequestFields", json!({}))?;
+    if let Some(Value::Array(betas)) = get_or_insert(fields, "anthropic_beta", json!([]))
+        && !betas.iter().any(|known| known == beta)
+    {
+        betas.push(beta.into());
+    }
+    Some(fields)
 }
 
 fn get_or_insert<'v>(object: &'v mut Value, key: &str, default: Value) -> Option<&'v mut Value> {

@@ -76,9 +76,17 @@ impl AnswerFormat {
 
     /// A system message that asks for the schema, for providers that reject a schema which they cannot enforce.
     pub(super) fn into_instruction(self) -> Message {
-        let text = format!("Answer with only JSON that matches this JSON Schema:\n{}", self.schema);
-        Message::new(Role::System, vec![Part::text(text)])
+        Message::new(Role::System, vec![Part::text(instruction(&self.schema))])
     }
+}
+
+fn instruction(schema: &Value) -> String {
+    format!("Answer with only JSON that matches this JSON Schema:\n{schema}")
+}
+
+/// The text that asks for an answer of the schema `output`, where a provider cannot enforce it.
+pub(crate) fn schema_in_words(output: &Value) -> String {
+    instruction(&schema::for_output(output))
 }
 
 /// The strict form of a schema and `true`, or else the schema unchanged. Each tool gets its own warning.

@@ -93,7 +93,10 @@ fn belong_together(api: Api, first: &ApiTurn, second: &ApiTurn) -> bool {
     match api {
         Api::Bedrock => true,
         Api::Gemini => share_tool_turn(),
-        Api::Anthropic => !second.is_from(api) && share_tool_turn(),
+        Api::Anthropic if second.is_from(api) => {
+            second.message.has_tool_result() && first.message.role == Role::Tool
+        }
+        Api::Anthropic => share_tool_turn(),
         Api::OpenaiChat => second_calls && !second.is_from(api) || first_calls(),
         Api::OpenaiResponses => false,
     }

@@ -62,11 +62,14 @@ impl TestRunner<'_> {
         });
         // A test that makes a source fail has asked for the warnings that follow.
         let is_quiet = failures.is_empty() && !test.unavailable.is_empty();
+        // Cuts and repairs follow from the test's own data, and are often what it is for.
+        let warnings =
+            assembly.warnings.iter().filter(|warning| !is_quiet && !assembly.edit_warnings.contains(warning));
         TestOutcome {
             failures,
             wrote_snapshot,
             shown_blocks: expect::shown_blocks(assembly).into_iter().map(str::to_owned).collect(),
-            warnings: if is_quiet { Vec::new() } else { assembly.warnings.clone() },
+            warnings: warnings.cloned().collect(),
         }
     }
 }

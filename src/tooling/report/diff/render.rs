@@ -16,7 +16,8 @@ use crate::plan::{
 use crate::runtime::time::{format_lifetime, format_millis};
 use crate::tooling::report::ReportSubject;
 use crate::tooling::report::outline::{
-    Notation, PromptOutline, PromptPart, SlotScope, describe_limit, has_include, rule_name, with_escaping,
+    Notation, PromptOutline, PromptPart, SlotScope, describe_limit, describe_rules, has_include, rule_name,
+    with_escaping,
 };
 
 #[derive(Clone, Copy)]
@@ -113,6 +114,8 @@ impl<'s, 'a> LineWriter<'s, 'a> {
             when,
             user_text,
             tool_results,
+            results_by_tool,
+            rules,
             step,
             assistant: _,
             floor: _,
@@ -122,9 +125,13 @@ impl<'s, 'a> LineWriter<'s, 'a> {
         self.expression("history", [*messages]);
         self.expression("when", *when);
         self.put("step", Some(step).filter(|step| **step != 1));
+        self.lines.extend(describe_rules(rules));
         if self.notation != Notation::AsWritten {
             for (text, escape_policy) in [("user text", user_text), ("tool results", tool_results)] {
                 self.lines.push(with_escaping(text.to_owned(), escape_policy, &[]));
+            }
+            for (tool, escape_policy) in results_by_tool {
+                self.lines.push(with_escaping(format!("results of {tool}"), escape_policy, &[]));
             }
         }
     }

@@ -137,7 +137,7 @@ impl<'a> TrustComparison<'a, '_> {
                 }
             }
         };
-        let rules = before.iter().flat_map(|flow| &flow.escape_policy.rules);
+        let rules = before.iter().flat_map(|flow| &flow.escape_policy.rules).filter(|rule| rule.rewrites());
         for (name, rule) in rules.map(|rule| (rule_name(rule), rule)).collect::<BTreeMap<_, _>>() {
             let takes = |flow: &TaintFlow<'_, '_>| flow.escape_policy.rules.contains(rule);
             lost(flows_that_lost(before, after, takes), &format!("no longer takes the rule `{name}`"));

@@ -11,7 +11,7 @@ use super::{OwnerKind, Passage, RequestPlace, Stretch, TextOrigin, TextOwner};
 use crate::compiler::diagnostic::Location;
 use crate::plan::{Level, NodeId, Piece, PrintForm, TemplateId};
 use crate::runtime::assemble::origins::{DetachedOwner, DetachedText, MessageSpan, SpanExtent, SpanOrigin};
-use crate::runtime::guard::ProvenanceNote;
+use crate::runtime::guard::{ENCLOSURE_TAG, Enclosure, ProvenanceNote};
 use crate::runtime::template::Value;
 
 /// The most escapes that one explanation marks. Each takes a hundred times the memory of the text that causes it.
@@ -60,9 +60,16 @@ impl StretchList {
         escapes_left: &mut usize,
     ) {
         let start = self.end();
-        for FoundEscape { was, range } in rules.find(raw, sent, *escapes_left) {
+        // An enclosure's own lines are no escapes. One that is clipped, or inside JSON, cannot be aligned at all.
+        let aligned = match sent.find(&format!("<{ENCLOSURE_TAG} ")).filter(|_| raw != sent) {
+            Some(opening) => Enclosure::at(sent, opening).map(|enclosure| enclosure.inside),
+            None => Some(0..sent.len()),
+        };
+        let found = aligned.as_ref().map(|inside| rules.find(raw, slice(sent, inside), *escapes_left));
+        let offset = start + aligned.map_or(0, |inside| inside.start);
+        for FoundEscape { was, range } in found.into_iter().flatten() {
             *escapes_left -= 1;
-            self.push(start + range.start - self.end(), origin, None);
+            self.push(offset + range.start - self.end(), origin, None);
             self.push(range.len(), origin, Some(was));
         }
         self.push(start + sent.len() - self.end(), origin, None);
@@ -110,7 +117,10 @@ impl<'a> Attributor<'a> {
 
     fn of_span(&mut self, span: &MessageSpan, passage: &Passage) -> TextOrigin {
         let owner = match &span.origin {
-            SpanOrigin::Body(node) | SpanOrigin::Frame(node) | SpanOrigin::History { node, .. } => {
+            SpanOrigin::Body(node)
+            | SpanOrigin::Frame(node)
+            | SpanOrigin::History { node, .. }
+            | SpanOrigin::StandIn(node) => {
                 let is_frame = span.origin == SpanOrigin::Frame(*node);
                 return TextOrigin { level: span.level, is_frame, ..self.of_node(*node) };
             }

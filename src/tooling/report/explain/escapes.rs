@@ -72,6 +72,10 @@ impl AppliedRules {
         let (c, length) = self.first(raw)?;
         self.steps.iter().find_map(|step| self.by_rules(step, raw, sent)).or_else(|| {
             let to = match sent.chars().next()? {
+                '&' if sent.starts_with("&#0") => {
+                    let zeros = sent.bytes().skip(2).take_while(|byte| *byte == b'0').count();
+                    format!("&#{}{};", "0".repeat(zeros), u32::from(c))
+                }
                 '&' if c == '<' => "&lt;".to_owned(),
                 '&' => guard::decimal_entity(c),
                 '\\' => guard::json_escape(c),

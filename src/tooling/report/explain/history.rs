@@ -49,17 +49,19 @@ impl<'p> SentPassages<'p> {
 }
 
 impl Attributor<'_> {
-    /// Attributes message `index` of a history. Text that cannot be aligned gets `level`, the lowest in the message.
+    /// Attributes message `index` of a history. Text that cannot be aligned gets `level`, the lowest in the message,
+    /// as does a message with no `index`: one that was cut or repaired.
     pub fn history(
         &mut self,
         passages: &[Passage],
         node: NodeId,
-        index: usize,
+        index: Option<usize>,
         level: Level,
     ) -> Vec<Vec<Stretch>> {
         let passages = passages.iter().map(|passage| (passage, StretchList::default())).collect();
         let mut sent = SentPassages { passages, next: 0 };
         if let Some(Node::History(history)) = self.tree.node(node)
+            && let Some(index) = index
             && let Some(value) =
                 self.histories.entry(node).or_insert_with(|| given_messages(self.tree.trace, history)).clone()
             && let Some(message) = value.messages().and_then(|messages| messages.get(index))

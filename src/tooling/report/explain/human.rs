@@ -10,11 +10,14 @@ use super::sizes::TextSize;
 use super::{ExplainReport, FirstDifference, OwnerKind, RequestPlace, TextOwner};
 use crate::plan::{Counter, serde_name};
 use crate::runtime::conversation::PrefixReport;
+use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::time::{format_age, format_millis};
 use crate::tooling::report::{escape_hidden, table};
 
 /// The most distinct escapes that the table lists. The JSON has them all.
 const LISTED_ESCAPES: usize = 20;
+/// The most places that a row of edits lists. The JSON has them all.
+const LISTED_PLACES: usize = 2;
 /// The most characters shown of an escape's original text and of its replacement.
 const ESCAPE_CHARS: usize = 24;
 
@@ -36,6 +39,7 @@ impl ExplainReport {
         self.summary()
             + &table(["block", "status", ">bytes", ">tokens", "trust", ">escapes", "why"], self.block_rows())
             + &table(["escaped in", "was", "now", ">times"], self.escape_rows())
+            + &table(["edit", "of", ">count", ">bytes", "why"], self.edit_rows())
             + &table(["source", "status", ">age", ">time", "note"], self.source_rows())
             + &table(["mark", "after", "at", ">bytes", ">tokens"], self.mark_rows())
     }
@@ -89,6 +93,25 @@ impl ExplainReport {
         let rest: usize = counts.values().skip(LISTED_ESCAPES).sum();
         let others = ["(others)".to_owned(), String::new(), String::new(), rest.to_string()];
         listed.chain((rest > 0).then_some(others)).collect()
+    }
+
+    /// The edits, less the plain escapes, which have a table of their own. A run of like edits takes one row.
+    fn edit_rows(&self) -> Vec<[String; 5]> {
+        let mut rows = IndexMap::<_, Vec<&Edit>>::new();
+        for edit in self.edits.iter().filter(|edit| edit.kind != EditKind::Escaped || edit.why.is_some()) {
+            let owner = edit.history.as_ref().or(edit.block.as_ref()).or(edit.tool.as_ref());
+            rows.entry((owner, edit.kind, edit.why)).or_default().push(edit);
+        }
+        let row = |((_, kind, why), edits): ((_, EditKind, Option<&str>), Vec<&Edit>)| {
+            let mut places: Vec<_> =
+                edits.iter().take(LISTED_PLACES).map(|edit| edit.place().replace('`', "")).collect();
+            places.extend((edits.len() > LISTED_PLACES).then(|| "…".to_owned()));
+            let count = edits.iter().map(|edit| edit.count).sum::<usize>().to_string();
+            let bytes = edits.iter().map(|edit| edit.bytes).sum::<Option<usize>>();
+            let bytes = bytes.map_or("-".to_owned(), |bytes| bytes.to_string());
+            [kind.name().to_owned(), places.join("; "), count, bytes, why.unwrap_or("").to_owned()]
+        };
+        rows.into_iter().map(row).collect()
     }
 
     fn source_rows(&self) -> Vec<[String; 5]> {

@@ -33,6 +33,7 @@ use crate::engine::sources::SourceTimes;
 use crate::engine::token_counters::TokenCounters;
 use crate::runtime::assembly::{Assembly, BudgetReport, SourceReport};
 use crate::runtime::conversation::PrefixReport;
+use crate::runtime::edits::Edit;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::refresh;
 
@@ -60,6 +61,7 @@ pub(crate) struct ExplainReport {
     /// The text outside all blocks: tools, histories, attachments and the messages' own text.
     others: Vec<OwnerSize>,
     escapes: Vec<ReportedEscape>,
+    edits: Vec<Edit>,
     sources: Vec<ReportedSource>,
     marks: Vec<ReportedMark>,
     warnings: Vec<String>,
@@ -136,6 +138,7 @@ impl Explanation {
             blocks,
             others,
             escapes,
+            edits: assembly.edits.clone(),
             sources: sources.collect(),
             marks: marks(&text, &sizes),
             warnings,

@@ -9,7 +9,7 @@ use super::RequestPlace;
 use super::node_tree::NodeTree;
 use crate::engine::token_counters::TokenCounters;
 use crate::plan::{Counter, Unit};
-use crate::runtime::assemble::{AssemblyJob, tool_size};
+use crate::runtime::assemble::{AssemblyJob, SummarySlot, tool_size};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
 use crate::runtime::message::Message;
@@ -46,6 +46,10 @@ impl<'a> RequestSizes<'a> {
             program: &trace.program,
             name: &trace.prompt,
             prompt: tree.prompt,
+            model: None,
+            output: None,
+            recorded_tokens: None,
+            summary: SummarySlot::Open,
             values: &|name| trace.values.get(name),
             now: &trace.now,
             host_tools: &[],

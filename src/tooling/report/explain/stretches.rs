@@ -128,10 +128,17 @@ impl AttributedText {
             let own;
             (own, spans) = spans.split_at(spans.partition_point(|span| span.message <= message));
             let own = own.split_at(own.partition_point(|span| span.message < message)).1;
-            if let [span @ MessageSpan { origin: SpanOrigin::History { node, index }, .. }] = own {
+            if let [span @ MessageSpan { origin: SpanOrigin::History { node, index, is_rewritten }, .. }] =
+                own
+            {
                 let path = tree.owner(*node).map(|owner| format!("{}[{index}]", owner.name));
                 replayed.extend(path.map(|path| (message, path)));
-                lists.append(&mut attributor.history(group, *node, *index, span.level));
+                lists.append(&mut attributor.history(
+                    group,
+                    *node,
+                    Some(*index).filter(|_| !is_rewritten),
+                    span.level,
+                ));
             } else {
                 lists.extend(group.iter().map(|passage| attributor.part(passage, own)));
             }

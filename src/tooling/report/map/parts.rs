@@ -9,7 +9,7 @@ use crate::plan::{History, Level, Lifetime, Node, Overflow, Section, SectionKind
 use crate::runtime::suggest::{self, one_line};
 use crate::runtime::time::{format_lifetime, format_millis};
 use crate::tooling::report::ReportSubject;
-use crate::tooling::report::outline::{Notation, PromptPart, SlotScope, describe_limit};
+use crate::tooling::report::outline::{Notation, PromptPart, SlotScope, describe_limit, describe_rules};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -169,7 +169,7 @@ fn history_notes(history: &History) -> Vec<String> {
         history.accepts.iter().filter(|(_, block)| block.node.is_none()).map(|(name, _)| name).collect();
     let replays =
         (!rendered.is_empty()).then(|| format!("replays the stored text of {}", suggest::list(&rendered)));
-    history.priority.map(priority).into_iter().chain(replays).collect()
+    history.priority.map(priority).into_iter().chain(describe_rules(&history.rules)).chain(replays).collect()
 }
 
 fn priority(priority: i64) -> String {

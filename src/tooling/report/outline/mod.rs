@@ -14,7 +14,8 @@ use serde::Serialize;
 use super::{ReportSubject, walk};
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{
-    Driver, Frame, Level, Limit, Node, NodeId, Plan, Prompt, Section, SectionKind, Speaker, TemplateId,
+    Driver, Frame, HistoryRules, Level, Limit, Node, NodeId, Plan, Prompt, Section, SectionKind, Speaker,
+    TemplateId,
 };
 
 pub(super) use access::{OutsideAccess, accesses};
@@ -261,4 +262,23 @@ pub(super) fn has_include(template: &str) -> bool {
 
 pub(super) fn describe_limit(limit: Limit) -> String {
     format!("{} {}", limit.most, limit.unit.name())
+}
+
+/// A line for each of a history's rules.
+pub(super) fn describe_rules(HistoryRules { clips, clears, pins, summarize }: &HistoryRules) -> Vec<String> {
+    let of = |tools: &BTreeSet<String>| match tools.is_empty() {
+        true => String::new(),
+        false => format!(" of {}", crate::runtime::suggest::list(&Vec::from_iter(tools))),
+    };
+    let clips = clips.iter().map(|rule| {
+        let limits: Vec<_> = rule.limits.iter().copied().map(describe_limit).collect();
+        format!("clips each result{} to {}", of(&rule.tools), limits.join(" and "))
+    });
+    let clears = clears.iter().map(|rule| {
+        let what = if rule.arguments { "results and long arguments" } else { "results" };
+        format!("may clear the {what}{} of all but the newest {} calls", of(&rule.tools), rule.keep)
+    });
+    let pins = (!pins.is_empty()).then(|| format!("never cuts the calls{}", of(pins)));
+    let summarize = summarize.as_ref().map(|prompt| format!("may be summarized by prompt `{prompt}`"));
+    clips.chain(clears).chain(pins).chain(summarize).collect()
 }
