@@ -172,13 +172,14 @@ impl<'r, 'a> Trimmer<'r, 'a> {
     /// The kept messages with their stand-ins. Whole turns go with no note, as a conversation may start anywhere.
     fn pieces(&self, kept: Vec<Range<usize>>, start: usize) -> Vec<HistoryPiece> {
         let outline = &self.replay.outline;
+        let first = kept.iter().flat_map(Range::clone).nth(outline.preamble);
+        let opens_turn = self.summary.is_none() && first.is_none_or(|first| !self.opening(first).is_empty());
+        let noted_from = if opens_turn { start.max(self.summarized) } else { self.summarized };
         let ends = [0].into_iter().chain(kept.iter().map(|range| range.end));
         let gaps = ends.zip(kept.iter().map(|range| range.start).chain([outline.len]));
         let gaps: Vec<_> =
-            gaps.map(|(from, to)| from.max(self.summarized)..to).filter(|gap| !gap.is_empty()).collect();
-        let first = kept.iter().flat_map(Range::clone).nth(outline.preamble);
-        let opens_turn = self.summary.is_none() && first.is_none_or(|first| !self.opening(first).is_empty());
-        let note = gaps.last().filter(|last| !opens_turn || last.end > start).map(|_| self.note(&gaps));
+            gaps.map(|(from, to)| from.max(noted_from)..to).filter(|gap| !gap.is_empty()).collect();
+        let note = (!gaps.is_empty()).then(|| self.note(&gaps));
         let place = if opens_turn && note.is_some() { self.opening(start).end } else { outline.preamble };
 
         let messages = |range: Range<usize>| (!range.is_empty()).then_some(HistoryPiece::Messages(range));
