@@ -11,6 +11,7 @@ mod docs;
 mod explain;
 mod fmt;
 mod formats;
+mod histories;
 mod init;
 mod language;
 mod layers;
