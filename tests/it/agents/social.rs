@@ -149,10 +149,11 @@ fn writing(agent: &Agent) {
     assert!(!agent.read("wake").contains("stalled:"));
     world.assert_fetched(&[EACH_RUN, "goals friend_count"]);
 
+    let writes = &EACH_FIVE_MINUTES[EACH_FIVE_MINUTES.find("writes:").unwrap()..];
     // A reply changes no top-level post, but the inventory rests on what was invalidated.
     agent.write("own_posts", "posted", |_| {});
     agent.read("wake");
-    world.assert_fetched(&[EACH_RUN, "own_posts inventory"]);
+    world.assert_fetched(&[EACH_RUN, "own_posts inventory", writes]);
 
     let post =
         json!({"uri": "at://did:web:tansy.example/app.bsky.feed.post/3p1", "text": "The backup has failed."});
@@ -160,7 +161,7 @@ fn writing(agent: &Agent) {
     world.change("pending_incidents", |incidents| *incidents = json!([]));
     assert!(!agent.read("wake").contains("[WORKFLOW INCIDENTS]"));
     assert!(world.args("inventory").as_str().unwrap().contains("The backup has failed."));
-    world.assert_fetched(&[EACH_RUN, "own_posts inventory"]);
+    world.assert_fetched(&[EACH_RUN, "own_posts inventory", writes]);
 
     agent.write("stored_residue", "residue-written", |items| items[0]["text"] = json!("The disk is full."));
     assert!(agent.read("wake").contains("- The disk is full. (held 2d"));
@@ -169,7 +170,7 @@ fn writing(agent: &Agent) {
     // What was fetched after a write is not due yet.
     world.at(0, 5, 0);
     agent.read("wake");
-    let others = EACH_FIVE_MINUTES.replace("goals friend_count own_posts", "");
+    let others = EACH_FIVE_MINUTES.replace("goals friend_count own_posts", "").replace(writes, "");
     world.assert_fetched(&[EACH_RUN, EACH_MINUTE, &others]);
 }
 
