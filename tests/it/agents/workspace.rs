@@ -225,6 +225,7 @@ fn a_session_only_ever_appends() {
     assert!(added.contains("It is 14:15 UTC") && added.contains("Memory: calendar.md"), "{added}");
     assert!(!added.contains("<plan_state>"), "{added}");
 
+    session.inputs["children_finished"] = json!(true);
     for _ in 0..2 {
         let added = session.add("assistant", "I will wait for the child.").added();
         assert_eq!(added.matches("<background_work_update>").count(), 1, "{added}");
