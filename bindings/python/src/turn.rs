@@ -3,6 +3,7 @@
 use promptplan::Api;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use pythonize::pythonize;
 
 use crate::errors;
@@ -23,14 +24,21 @@ impl Assembly {
             "receipts" => pythonize(py, &assembly.receipts),
             "warnings" => pythonize(py, &assembly.warnings),
             "blocks" => pythonize(py, &assembly.blocks),
+            "edits" => pythonize(py, &assembly.edits),
             "sources" => pythonize(py, &assembly.sources),
             "budget" => pythonize(py, &assembly.budget),
             "output" => pythonize(py, &assembly.output),
+            "context_management" => pythonize(py, &assembly.context_management),
             "plan" => pythonize(py, &assembly.plan),
             "state" => pythonize(py, &assembly.state),
             "prefix" => pythonize(py, &assembly.prefix),
             _ => return Err(PyAttributeError::new_err(key.to_owned())),
         }?)
+    }
+
+    /// A model writes the id, so a lone surrogate in it is no error.
+    fn recall<'py>(&self, id: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(id.py(), &self.0.recall(&id.to_string_lossy()))?)
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

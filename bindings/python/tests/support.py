@@ -27,6 +27,19 @@ def text(turn):
     return "".join(part["text"] for part in parts)
 
 
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def step(id, result):
+    """A call of `read` and its result, in Anthropic's shape."""
+    call = {"type": "tool_use", "id": id, "name": "read", "input": {"path": id}}
+    return [
+        {"role": "assistant", "content": [call]},
+        user([{"type": "tool_result", "tool_use_id": id, "content": result}]),
+    ]
+
+
 def statuses(reports):
     return {report["name"]: report["status"] for report in reports}
 

@@ -3,7 +3,8 @@
 import asyncio
 import re
 
-from support import REPOSITORY, python
+import promptplan
+from support import REPOSITORY, python, step, user
 
 
 def examples(page, language):
@@ -22,6 +23,26 @@ def test_the_first_example(tmp_path, monkeypatch):
     assert "<tickets>\\n- Lost my key, open for 0s\\n</tickets>" in python(
         examples("python.md", "python")[0]
     )
+
+
+def test_the_recall_tool(load):
+    prompts = load(
+        examples("python.md", "kdl")[1]
+        + """
+        input conversation messages trust=user
+        prompt turn { tools recall; history conversation { clip max-bytes=5000 } }
+        """
+    )
+    host = {"promptplan": promptplan}
+    exec(examples("python.md", "python")[1], host)  # noqa: S102
+    whole = "".join(f"line {number}\n" for number in range(1000))
+    conversation = [user("Read it."), *step("call_7", whole)]
+    turn = prompts.assemble_blocking("turn", {"conversation": conversation})
+
+    (shown,) = re.findall(r"Call id: (\w+)", turn.to_json())
+    pages = [host["recall"](turn, id=shown, offset=at) for at in (0, 4000, 8000)]
+    assert "".join(pages) == whole
+    assert host["recall"](turn, id="other", offset=0) == "No call has the id other."
 
 
 def test_a_moved_block_differs_only_where_data_forges_a_header(

@@ -341,17 +341,17 @@ async def test_an_agent_may_have_two_prompts(load):
     assert (await agent.run()).output == "A.\n\nB."
 
 
-async def test_an_empty_message_is_left_out(load):
+@pytest.mark.parametrize(("role", "parts"), [("assistant", "1"), ("user", "2")])
+async def test_an_empty_message_is_repaired_and_logged_once(load, caplog, role, parts):
     prompts = load(
         'input h messages trust=user; prompt p { user text="Q."; history h }'
     )
-    plan = PromptPlan(
-        prompts, "p", lambda ctx: {"h": [{"role": "user", "content": []}]}
-    )
+    plan = PromptPlan(prompts, "p", lambda ctx: {"h": [{"role": role, "content": []}]})
     model = FunctionModel(
         lambda sent, _: ModelResponse([TextPart(str(len(sent[0].parts)))])
     )
-    assert (await Agent(model, capabilities=[plan]).run()).output == "1"
+    assert (await Agent(model, capabilities=[plan]).run()).output == parts
+    assert caplog.text.count("the message is empty") == 1
 
 
 async def test_a_lowered_authority_holds(load):

@@ -31,13 +31,14 @@ from ._shapes import (
     BudgetReport,
     ConversationState,
     Diagnostic,
+    Edit,
     Message,
     PrefixReport,
     SourceReport,
     Tool,
     Usage,
 )
-from ._turn import Answer, Request, Turn
+from ._turn import Answer, RecalledCall, Request, Turn
 
 __version__ = _VERSION
 
@@ -54,6 +55,7 @@ __all__ = [
     "ConversationState",
     "DataError",
     "Diagnostic",
+    "Edit",
     "Engine",
     "Error",
     "IncompatibleError",
@@ -65,6 +67,7 @@ __all__ = [
     "NotFoundError",
     "PlanError",
     "PrefixReport",
+    "RecalledCall",
     "RenderError",
     "Request",
     "RequestWarning",

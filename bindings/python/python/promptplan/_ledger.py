@@ -1,13 +1,32 @@
 """The ledger's plain dicts. Money is in US dollars, and none for a model without a price."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ._shapes import Usage
 
+MissCause = Literal[
+    "first",
+    "block",
+    "tools",
+    "reload",
+    "history-edited",
+    "history-trimmed",
+    "budget",
+    "clearing",
+    "summary",
+    "model",
+    "expired",
+    "under-minimum",
+    "no-mark",
+    "look-back",
+    "concurrent",
+    "unknown",
+]
+
 
 class _Miss(TypedDict):
-    cause: str
+    cause: MissCause
     block: str | None
     tool: str | None
     values: list[str]
@@ -48,7 +67,7 @@ class _Misses(TypedDict):
 
 
 class CauseCost(_Misses):
-    cause: str
+    cause: MissCause
 
 
 class BlockCost(_Misses):

@@ -32,6 +32,23 @@ class BlockReport(TypedDict):
     bytes: int
 
 
+class _Edit(TypedDict):
+    kind: Literal[
+        "escaped", "enclosed", "clipped", "cleared", "dropped", "summarized", "repaired"
+    ]
+    count: int
+
+
+class Edit(_Edit, total=False):
+    block: str
+    tool: str
+    history: str
+    message: int
+    call: str
+    bytes: int
+    why: str
+
+
 class _SourceReport(TypedDict):
     name: str
     status: Literal["fetched", "cached", "stale", "given", "skipped", "failed"]
@@ -64,7 +81,17 @@ class _PrefixReport(TypedDict):
 
 
 class PrefixReport(_PrefixReport, total=False):
-    cause: str
+    cause: Literal[
+        "budget",
+        "tools",
+        "history",
+        "model",
+        "example",
+        "unanswered",
+        "delimiter",
+        "clearing",
+        "summary",
+    ]
     reason: str
 
 

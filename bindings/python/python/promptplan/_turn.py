@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from . import _native
 from ._errors import RequestWarning
@@ -10,6 +10,7 @@ from ._shapes import (
     Api,
     BlockReport,
     BudgetReport,
+    Edit,
     Message,
     PrefixReport,
     SourceReport,
@@ -46,6 +47,21 @@ class Answer:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class RecalledCall:
+    """A call and its result, as the history has them."""
+
+    name: str
+    arguments: Any
+    """A dict; or the text that the model wrote, for providers that send text; or none."""
+    text: str
+    """The result's text, which is empty if the call was interrupted."""
+    content: list[dict[str, Any]]
+    """The result's parts, images included."""
+    is_error: bool
+    """Whether the tool failed or was interrupted."""
+
+
 class _Field(Generic[T]):
     """A key of the assembly's JSON, converted when it is first read."""
 
@@ -75,12 +91,16 @@ class Turn:
     receipts = _Field[dict[str, list[Any]]]()
     """By block, the receipts of the bodies that went in whole."""
     warnings = _Field[list[str]]()
-    """What went wrong without failing the assembly."""
+    """What went wrong without failing the assembly, with each cut and repair."""
     blocks = _Field[list[BlockReport]]()
+    edits = _Field[list[Edit]]()
+    """Each escape, enclosure and repair, and each cut in a history."""
     sources = _Field[list[SourceReport]]()
     budget = _Field[BudgetReport | None]()
     output = _Field[dict[str, Any] | None]()
     """The JSON Schema of the answer, if the prompt asks for a typed one."""
+    context_management = _Field[dict[str, Any] | None]()
+    """Set if Anthropic is to clear old results. A request's body has it already."""
     plan = _Field[str]()
     """The hash of the plan that it came from."""
     state = _Field[dict[str, Any] | None]()
@@ -109,6 +129,11 @@ class Turn:
             warnings.warn(warning, RequestWarning, stacklevel=2)
         return request.body
 
+    def recall(self, id: str) -> RecalledCall | None:
+        """The call with this id and its result, whole. A stand-in for cut text shows the id."""
+        fields = self._assembly.recall(id)
+        return None if fields is None else RecalledCall(**fields)
+
     def to_dict(self) -> dict[str, Any]:
         """All of it, as `promptplan render --format json` gives it."""
         return self._assembly.to_dict()
@@ -116,6 +141,14 @@ class Turn:
     def to_json(self) -> str:
         """The text that `promptplan render --format json` prints, less the last newline."""
         return self._assembly.to_json()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a turn cannot be pickled; store its `state`, its `request(…)` or its `to_dict()`"
+        )
+
+    def __copy__(self) -> "Turn":
+        return Turn(self._assembly)
 
     def __deepcopy__(self, memo: object) -> "Turn":
         return Turn(self._assembly)
