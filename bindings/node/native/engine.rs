@@ -131,8 +131,8 @@ pub fn load(settings: String, on_reload: host::Weak<String>, done: Done) -> napi
         let builder = json::read::<Settings>(&settings)?.builder(time.clone());
         let builder = builder.on_reload(move |status| _ = on_reload.call(status_json(status), NonBlocking));
         let open = Open { engine: builder.load()?, runs: HashMap::new(), started: 0 };
-        let handle = Some(Loaded { open: Arc::new(Mutex::new(Some(open))), time });
-        Ok(Output { json: "null".to_owned(), handle })
+        let loaded = Loaded { open: Arc::new(Mutex::new(Some(open))), time };
+        Ok(Output { json: "null".to_owned(), handle: Some((loaded, 0)) })
     })
 }
 

@@ -79,12 +79,16 @@ pub fn assemble(
 ) -> napi::Result<External<Task>> {
     let run = host::through(started.run()?, port);
     let work = async move {
+        let data_bytes = data.len();
         let data = json::raw(data)?;
         let assembly = match state {
             Some(state) => run.assemble_next(&prompt, data, &ConversationState::from_json(&state)?).await?,
             None => run.assemble(&prompt, data).await?,
         };
-        Ok(Output { json: json::write(&assembly)?, handle: Some(Arc::new(assembly)) })
+        let json = json::write(&assembly)?;
+        // An assembly keeps its whole history for `recall`, however little of that is sent.
+        let bytes = json.len() + data_bytes;
+        Ok(Output { json, handle: Some((Arc::new(assembly), bytes)) })
     };
     task::spawn(done, work)
 }
@@ -121,4 +125,9 @@ pub fn request(assembly: &External<Arc<Assembly>>, api: String) -> napi::Result<
         Failure::Own(ErrorKind::NotFound, error.to_string().replacen("variant", "API", 1))
     })?;
     Ok(json::write(&assembly.request(api).map_err(Failure::from)?)?)
+}
+
+#[napi(catch_unwind)]
+pub fn recall(assembly: &External<Arc<Assembly>>, id: String) -> napi::Result<String> {
+    Ok(json::write(&assembly.recall(&id))?)
 }

@@ -24,7 +24,8 @@ pub type Done<'a> = Function<'a, Unknown<'static>, Unknown<'static>>;
 /// A result, and what stays on this side.
 pub struct Output<T> {
     pub json: String,
-    pub handle: Option<T>,
+    /// With a guess at its size in bytes, which the collector cannot see.
+    pub handle: Option<(T, usize)>,
 }
 
 impl Output<()> {
@@ -58,8 +59,7 @@ pub(crate) fn spawn<T: Send + 'static>(
     let done = done.build_threadsafe_function::<Outcome<T>>().build_callback(|call| {
         Ok(FnArgs::from(match call.value {
             Ok(Output { json, handle }) => {
-                // The collector cannot see what a handle holds, which is about as large as its JSON.
-                let handle = handle.map(|handle| External::new_with_size_hint(handle, json.len()));
+                let handle = handle.map(|(handle, bytes)| External::new_with_size_hint(handle, bytes));
                 (None, Some(json), handle)
             }
             Err(failure) => (Some(failure.to_json().to_string()), None, None),

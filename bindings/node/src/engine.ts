@@ -93,7 +93,7 @@ export class Engine<Prompts = AnyPrompts> {
     const [name, text] = [requireString("the event", event), encodeData("an event's arguments", args)];
     shared.readClock();
     const invalidating = perform((done) => native.invalidate(shared.handle, name, text, done));
-    shared.invalidated = Promise.allSettled([shared.invalidated, invalidating]).then(() => {});
+    this.#holdCallsFor(invalidating);
     await invalidating;
   }
 
@@ -109,6 +109,8 @@ export class Engine<Prompts = AnyPrompts> {
       perform((done) => native.record(handle, assembly, text, done)),
     );
     this.#recorded = recording.catch(() => {});
+    // The usage corrects the estimate of the conversation's next request, which must not overtake it.
+    if (turn.state && turn.budget?.counter === "estimate") this.#holdCallsFor(recording);
     return decode((await recording).json);
   }
 
@@ -134,12 +136,16 @@ export class Engine<Prompts = AnyPrompts> {
 
   /** Stops the watcher and frees the cache and the ledger, without waiting for the collector. Calls under way go on. */
   async close(): Promise<void> {
-    await Promise.all([this.#shared.invalidated, this.#recorded]);
+    await Promise.all([this.#shared.barrier, this.#recorded]);
     await perform((done) => native.close(this.#shared.handle, done));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #holdCallsFor(work: Promise<unknown>): void {
+    this.#shared.barrier = Promise.allSettled([this.#shared.barrier, work]).then(() => {});
   }
 
   async #once<Result>(options: RunOptions, work: (run: Run) => Promise<Result>): Promise<Result> {

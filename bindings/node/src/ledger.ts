@@ -10,6 +10,8 @@ export type MissCause =
   | "history-edited"
   | "history-trimmed"
   | "budget"
+  | "clearing"
+  | "summary"
   | "model"
   | "expired"
   | "under-minimum"

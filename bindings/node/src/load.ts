@@ -124,7 +124,7 @@ async function start<Prompts>(origin: object, options: LoadOptions<object>): Pro
   });
   const { handle } = await perform<"engine">((done) => native.load(settings, weakly(onReload), done));
   const readClock = () => clock && setClock(handle, clock);
-  return new Engine({ handle, host, readClock, onReload, invalidated: Promise.resolve() });
+  return new Engine({ handle, host, readClock, onReload, barrier: Promise.resolve() });
 }
 
 function warnOfFailure({ error }: Status): void {

@@ -52,6 +52,7 @@ interface Native {
   send(run: Run, prompt: string, data: string, port: Port | undefined, done: Done<never>): Task;
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;
   request(assembly: Handle<"assembly">, api: string): string;
+  recall(assembly: Handle<"assembly">, id: string): string;
   cancel(task: Task): void;
   answer(reply: Handle<"reply">, json: string): void;
   fail(reply: Handle<"reply">, message: string, id: number, forget: (id: number) => void): void;

@@ -46,8 +46,8 @@ export interface Shared {
   readClock(): void;
   /** Kept alive here, as the addon holds it weakly. */
   onReload: unknown;
-  /** Settles once the invalidations made so far have taken effect. */
-  invalidated: Promise<unknown>;
+  /** Settles once the invalidations and records that later calls depend on have taken effect. */
+  barrier: Promise<unknown>;
 }
 
 /**
@@ -118,7 +118,7 @@ export class Run<Prompts = AnyPrompts> {
 
   /** Frees the values that it holds, without waiting for the collector. Calls under way go on. */
   close(): void {
-    void this.#shared.invalidated.then(() => native.endRun(this.#handle));
+    void this.#shared.barrier.then(() => native.endRun(this.#handle));
   }
 
   [Symbol.dispose](): void {
@@ -132,6 +132,6 @@ export class Run<Prompts = AnyPrompts> {
     const signals = [this.#signal, signal].filter((given) => given !== undefined);
     const caller = new Caller(this.#shared.host, signals);
     this.#shared.readClock();
-    return this.#shared.invalidated.then(() => caller.perform(start));
+    return this.#shared.barrier.then(() => caller.perform(start));
   }
 }

@@ -7,9 +7,12 @@ import type {
   Api,
   BlockReport,
   BudgetReport,
+  ContextManagement,
   ConversationState,
+  Edit,
   Message,
   PrefixReport,
+  RecalledCall,
   Request,
   SourceReport,
   Tool,
@@ -29,13 +32,17 @@ export class Turn {
   declare readonly trust: string;
   /** By block, the receipts of the bodies that went in whole. */
   declare readonly receipts: Record<string, unknown[]>;
-  /** What went wrong without failing the assembly. */
+  /** What went wrong without failing the assembly, with each cut and repair. */
   declare readonly warnings: string[];
   declare readonly blocks: BlockReport[];
+  /** Each escape, enclosure and repair, and each cut in a history. */
+  declare readonly edits: Edit[];
   declare readonly sources: SourceReport[];
   declare readonly budget?: BudgetReport;
   /** The JSON Schema of the answer, if the prompt asks for a typed one. */
   declare readonly output?: Record<string, unknown>;
+  /** Set if Anthropic is to clear old results. `request` and `toAiSdk` pass it on. */
+  declare readonly context_management?: ContextManagement;
   /** The hash of the plan that it came from. */
   declare readonly plan: string;
   /** The state for the conversation's next request, if this one was given a state. */
@@ -84,8 +91,14 @@ export class Turn {
     return body;
   }
 
+  /** The call with this id and its result, whole, as the history was given. A stand-in for cut text shows the id. */
+  recall(id: string): RecalledCall | undefined {
+    const json = typed(() => native.recall(this.#assembly, requireString("the call's id", id)));
+    return decode<RecalledCall | null>(json) ?? undefined;
+  }
+
   /** What `promptplan render --format json` prints. */
-  toJSON(): Omit<Turn, "request" | "body" | "toJSON"> {
+  toJSON(): Omit<Turn, "request" | "body" | "recall" | "toJSON"> {
     return decodeForJson(this.#json);
   }
 }

@@ -48,6 +48,54 @@ export interface BlockReport {
   bytes: number;
 }
 
+/** One change to the text of a block, a tool or a history. */
+export interface Edit {
+  kind: "escaped" | "enclosed" | "clipped" | "cleared" | "dropped" | "summarized" | "repaired";
+  block?: string;
+  /** The tool whose definition was changed, or that the call is of. */
+  tool?: string;
+  /** The history, by its expression. */
+  history?: string;
+  /** The message's index in the history as it was given. */
+  message?: number;
+  /** The id by which the call can be recalled. */
+  call?: string;
+  /** How many escapes or enclosures there are, or how many messages or results it covers. */
+  count: number;
+  /** The size that a clipped or cleared text had. */
+  bytes?: number;
+  /** What happened, for people. */
+  why?: string;
+}
+
+/** A call and its result, as the history has them. */
+export interface RecalledCall {
+  name: string;
+  /** An object; or the text that the model wrote, for providers that send text; or null for none. */
+  arguments: unknown;
+  /** The result's text, which is empty if the call was interrupted. */
+  text: string;
+  /** The result's parts, images included. */
+  content: Part[];
+  /** Whether the tool failed or was interrupted. */
+  is_error: boolean;
+}
+
+/** Anthropic's `context_management`. */
+export interface ContextManagement {
+  edits: ClearToolUses[];
+}
+
+/** Asks Anthropic to clear the results of all but the newest calls. */
+export interface ClearToolUses {
+  type: "clear_tool_uses_20250919";
+  trigger: { type: "tool_uses"; value: number };
+  keep: { type: "tool_uses"; value: number };
+  exclude_tools: string[];
+  /** The tools that lose their arguments too. */
+  clear_tool_inputs: string[];
+}
+
 export interface SourceReport {
   name: string;
   status: "fetched" | "cached" | "stale" | "given" | "skipped" | "failed";
@@ -71,7 +119,16 @@ export type ConversationState = Record<string, unknown>;
 export interface PrefixReport {
   status: "started" | "extended" | "broken";
   /** Why the prefix broke, and the same in words. */
-  cause?: "budget" | "tools" | "history" | "model" | "example" | "unanswered" | "delimiter";
+  cause?:
+    | "budget"
+    | "tools"
+    | "history"
+    | "model"
+    | "example"
+    | "unanswered"
+    | "delimiter"
+    | "clearing"
+    | "summary";
   reason?: string;
   /** The updates that it appends. */
   updates: { name: string; change: "added" | "replaced" | "withdrawn" }[];

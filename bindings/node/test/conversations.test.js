@@ -5,7 +5,7 @@ import { createAnthropic } from "@ai-sdk/anthropic";
 import { generateText } from "ai";
 import { load } from "promptplan";
 import { fromAiSdk, toAiSdk } from "promptplan/ai-sdk";
-import { claudeSays, command, scratch, withProvider } from "./support.js";
+import { claudeSays, command, scratch, user, withProvider } from "./support.js";
 
 const { project, loaded } = scratch();
 const MODEL = "claude-sonnet-5-5";
@@ -17,7 +17,6 @@ const kdl = (params = "") => `
   block mood tag=mood text="{{ mood }}"
   prompt turn model=main { system { use rules mood; cache "1h" }; history conversation; cache "5m" }
 `;
-const user = (content) => ({ role: "user", content });
 const FIRST = { mood: "calm", conversation: [user("Hi.")] };
 const LATER = {
   mood: "cross",

@@ -33,6 +33,14 @@ export function textOf(turn) {
   return turn.messages.map(({ content }) => content.map(({ text }) => text).join("")).join("\n");
 }
 
+export const user = (content) => ({ role: "user", content });
+
+/** A call of `read` and its result, in Anthropic's shape. */
+export const step = (id, content) => [
+  { role: "assistant", content: [{ type: "tool_use", id, name: "read", input: { path: id } }] },
+  user([{ type: "tool_result", tool_use_id: id, content }]),
+];
+
 export async function until(holds) {
   const deadline = Date.now() + DEADLINE_MS;
   while (!(await holds())) {
@@ -93,11 +101,12 @@ export async function warningsOf(work) {
   return told;
 }
 
-/** A provider on loopback, which gives `replies` in order and keeps each request's body. */
+/** A provider on loopback, which gives `replies` in order and keeps each request's body. A function makes its reply. */
 export async function withProvider(replies, work) {
   const bodies = [];
   const server = createServer(async (request, response) => {
-    const reply = replies[bodies.push(await json(request)) - 1];
+    const next = replies[bodies.push(await json(request)) - 1];
+    const reply = typeof next === "function" ? await next(bodies.at(-1)) : next;
     response.writeHead(reply ? 200 : 400, { "content-type": "application/json", connection: "close" });
     response.end(JSON.stringify(reply ?? {}));
   });

@@ -17,6 +17,12 @@ export async function untyped(client: Anthropic, model: LanguageModel, history: 
   const read = { execute: async ({ address }: { address: string }) => address };
   const post = tool({ inputSchema: {} as never, execute: async (text: string) => text });
   await prompts.record(turn, await generateText({ model, ...toAiSdk(turn, { tools: { read, post } }) }));
+  const cleared = turn.edits.filter(({ kind }) => kind === "cleared");
+  cleared.map(({ call = "" }) => turn.recall(call)?.text.length);
+  // @ts-expect-error: there may be no such call
+  turn.recall("call_7").text;
+  // @ts-expect-error: stored data has no methods
+  turn.toJSON().recall("call_7");
   // @ts-expect-error: no such API
   turn.body("claude");
 }
