@@ -72,7 +72,8 @@ for (const [version, generate, create] of [
       for (const key of ["system", "tools", "messages"]) assert.deepEqual(bodies[index][key], own[key]);
     }
     const [result] = bodies[1].messages[2].content;
-    assert.deepEqual([result.content, result.cache_control.ttl], ["a&lt;/shelf>", "5m"]);
+    assert.match(result.content, /^<exact_text .*\na<\/shelf>\n<\/exact_text .*$/);
+    assert.equal(result.cache_control.ttl, "5m");
   });
 }
 
@@ -152,10 +153,12 @@ test("a history comes back as it went in", async () => {
         { type: "tool-approval-request", approvalId: "a", toolCallId: "c0" },
       ],
     },
-    { role: "tool", content: [{ type: "tool-approval-response", approvalId: "a", approved: true }] },
     {
       role: "tool",
-      content: outputs.map((output, index) => ({ type: "tool-result", ...ids(index), output })),
+      content: [
+        { type: "tool-approval-response", approvalId: "a", approved: true },
+        ...outputs.map((output, index) => ({ type: "tool-result", ...ids(index), output })),
+      ],
     },
   ];
   for (const message of messages) modelMessageSchema.parse(message);
@@ -186,12 +189,12 @@ test("the guard sees into each kind of result and document", async () => {
       content: outputs.map((output, index) => ({ type: "tool-result", ...ids(index), output })),
     },
   ]);
-  const sent = JSON.stringify(toAiSdk(turn).messages);
-  assert.ok(!sent.includes(forged) && !sent.includes(btoa(forged)));
-  assert.deepEqual(
-    [sent.split("&lt;/shelf>").length - 1, sent.split(btoa("&lt;/shelf>")).length - 1],
-    [3, 2],
-  );
+  const [{ content: files }, , { content: results }] = toAiSdk(turn).messages;
+  const [json, denied, content] = results.map(({ output }) => output);
+  const documents = [files[0].data, content.value[0].data.data].map(atob);
+  for (const text of [...Object.entries(json.value)[0], denied.reason, ...documents]) {
+    assert.match(text, /^<exact_text .*\n<\/shelf>\n<\/exact_text .*$/);
+  }
 });
 
 test("durable messages may be stored among the SDK's", async () => {

@@ -5,23 +5,29 @@ import type { ModelMessage } from "ai";
 import { base64 } from "../encode.js";
 import { DataError } from "../errors.js";
 import type { Media, Message, Part } from "../types.js";
-import { carry, defined, type Fields, isObject } from "./carried.js";
+import { callsAwaitingApproval, joinResponses } from "./approvals.js";
+import { carriedBy, carry, defined, type Fields, isFile, isObject } from "./carried.js";
 
 /**
  * Turns the AI SDK's messages into a history, which `toAiSdk` gives back with the guard and the marks applied.
- * A turn's `durable` messages may be among them.
+ * A turn's `durable` messages may be among them. Approval responses join the tool message that follows them.
  */
 export function fromAiSdk(messages: readonly (ModelMessage | Message)[]): Message[] {
-  return objects("messages", messages).map(({ role, content, native, ...rest }, index) => {
+  const checked = objects("messages", messages);
+  const awaited = callsAwaitingApproval(checked);
+  const history = checked.map(({ role, content, native, ...rest }, index) => {
     const given = typeof content === "string" ? [{ type: "text", text: content }] : content;
     const [message, place] = [defined(rest), `messages[${index}].content`];
-    const parts = objects(place, given).flatMap((part, at) => partsOf(part, role, `${place}[${at}]`));
+    const parts = objects(place, given).flatMap((part, at) =>
+      awaited.has(part) ? [carry({ part, awaitsApproval: true })] : partsOf(part, role, `${place}[${at}]`),
+    );
     return {
       role,
       content: message ? [carry({ message }), ...parts] : parts,
       ...defined({ native }),
     } as Message;
   });
+  return joinResponses(history);
 }
 
 function objects(place: string, list: unknown): Fields[] {
@@ -69,11 +75,12 @@ function call({ toolCallId: id, toolName: name, input, ...more }: Fields): Part[
 function result({ toolCallId: id, toolName: name, output, ...more }: Fields, place: string): Part[] {
   if (!isObject(output)) throw new DataError(`\`${place}.output\` must be an object`);
   const { type, value, reason, ...rest } = output;
-  const made = (content: unknown[], isPlain: boolean) => {
+  const made = (content: unknown[], isPlain: boolean, files: Fields[] = []) => {
     const is_error =
       type === "error-text" || type === "error-json" || type === "execution-denied" || undefined;
     const stated = isPlain ? defined(rest) : { ...rest, type };
-    return modelled({ type: "result", id, name, content, is_error }, { ...more, output: stated });
+    const parts = modelled({ type: "result", id, name, content, is_error }, { ...more, output: stated });
+    return files.some(defined) ? [carry({ files }), ...parts] : parts;
   };
   switch (type) {
     case "text":
@@ -86,8 +93,11 @@ function result({ toolCallId: id, toolName: name, output, ...more }: Fields, pla
       return made(reason === undefined ? [] : [{ type: "text", text: reason }], false);
     case "content": {
       const inside = `${place}.output.value`;
-      const parts = objects(inside, value).flatMap((part, at) => partsOf(part, "tool", `${inside}[${at}]`));
-      return made(parts, parts.length > 1 || parts[0]?.type === "media");
+      const groups = objects(inside, value).map((part, at) => partsOf(part, "tool", `${inside}[${at}]`));
+      const hasFile = (group: Part[]) => group.some(isFile);
+      const files = groups.filter(hasFile).map(([first]) => (first && carriedBy(first)?.next) ?? {});
+      const parts = groups.flatMap((group) => (hasFile(group) ? group.filter(isFile) : group));
+      return made(parts, parts.length > 1 || parts[0]?.type === "media", files);
     }
     default:
       throw new DataError(`\`${place}.output\` has the unknown type \`${String(type)}\``);

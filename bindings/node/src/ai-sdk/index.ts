@@ -5,14 +5,19 @@ import { checkOptions, OBJECT } from "../options.js";
 import { Turn } from "../turn.js";
 import type * as ours from "../types.js";
 import { warn } from "../warn.js";
+import { endAtApprovals, moveMarksOffApprovals } from "./approvals.js";
 import { defined, type Fields, isObject } from "./carried.js";
+import { withClearing } from "./clearing.js";
 import { longer, type Marks, marked } from "./marks.js";
 import { Writer } from "./messages.js";
-import { delegating, isThinking, remedyFor } from "./thinking.js";
+import { bodyWithThinking, delegating, isThinking, remedyFor } from "./thinking.js";
 
 export { fromAiSdk } from "./history.js";
 
 type ProviderOptions = NonNullable<SystemModelMessage["providerOptions"]>;
+
+/** As in `us.anthropic.claude-sonnet-5-5`. */
+const BEDROCK_ID = /\banthropic\./;
 
 export interface AiSdkOptions {
   /**
@@ -48,12 +53,21 @@ export function toAiSdk(turn: Turn, options: AiSdkOptions = {}): AiSdkPrompt {
     marks: ["`anthropic` or `openai`", (value) => value === "anthropic" || value === "openai"],
   });
   const { tools = {}, marks = "anthropic" } = options;
-  const [assembly, writer, remedy] = [turn.toJSON(), new Writer(marks), remedyFor(turn)];
+  const [assembly, writer, body] = [turn.toJSON(), new Writer(marks), bodyWithThinking(turn)];
+  const remedy = body && remedyFor(body);
+  moveMarksOffApprovals(assembly.messages);
   const isKept = (part: ours.Part) => remedy !== "remove" || !isThinking(part);
   const kept = assembly.messages.map((message) => ({ ...message, content: message.content.filter(isKept) }));
-  const all = kept.flatMap((message) => writer.message(message)) as ModelMessage[];
-  const providerOptions =
-    remedy === "delegate" ? delegating(options.providerOptions) : options.providerOptions;
+  const all = endAtApprovals(kept).flatMap((message) => writer.message(message)) as ModelMessage[];
+  let providerOptions = remedy === "delegate" ? delegating(options.providerOptions) : options.providerOptions;
+  if (assembly.context_management) {
+    providerOptions = withClearing(assembly.context_management.edits, kept, providerOptions);
+    if (marks !== "anthropic" || BEDROCK_ID.test(body?.model ?? "")) {
+      warn(
+        "only the AI SDK's Anthropic provider takes `context_management`; with another, no result is cleared",
+      );
+    }
+  }
   const first = all.findIndex(({ role }) => role !== "system");
   const instructions = all.slice(0, first < 0 ? all.length : first) as SystemModelMessage[];
   const messages = all.slice(instructions.length);

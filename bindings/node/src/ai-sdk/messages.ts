@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { TargetError } from "../errors.js";
 import type { Media, Message, Part } from "../types.js";
 import { warn } from "../warn.js";
-import { carriedBy, defined, type Fields, isObject } from "./carried.js";
+import { carriedBy, carry, defined, type Fields, isFile, isObject } from "./carried.js";
 import { longer, type Marks, marked } from "./marks.js";
 
 type Of<Type> = Extract<Part, { type: Type }>;
@@ -64,16 +64,18 @@ export class Writer {
   #parts(parts: Part[], role: Message["role"], isInResult = false): Written[] {
     const written: Written[] = [];
     let next: Fields = {};
+    let files: Fields[] = [];
     for (const part of parts) {
       const carried = carriedBy(part);
       const fields = carried
         ? carried.part && revived(carried.part)
-        : this.#part(part, role, next, isInResult);
+        : this.#part(withFileFields(part, files), role, next, isInResult);
       const inner = part.type === "result" ? part.content.map(({ cache }) => cache) : [];
       const [cache, last] = [inner.reduce(longer, part.cache), written.at(-1)];
       if (fields) written.push({ fields, cache });
       else if (last) last.cache = longer(last.cache, cache);
       next = carried?.next ?? {};
+      files = carried ? (carried.files ?? files) : [];
       this.#warnOfFields(part.native);
     }
     return written;
@@ -153,6 +155,14 @@ export class Writer {
     warn(`the AI SDK ${predicate}, so it is left out`);
     return undefined;
   }
+}
+
+/** Puts the fields that were carried outside a result back before each of its files. */
+function withFileFields(part: Part, files: Fields[]): Part {
+  if (part.type !== "result" || files.length === 0) return part;
+  const left = [...files];
+  const restored = (inner: Part) => (isFile(inner) ? [carry({ next: left.shift() ?? {} }), inner] : [inner]);
+  return { ...part, content: part.content.flatMap(restored) };
 }
 
 /** Where it can, this uses the spelling that versions 6 and 7 of the SDK share. */

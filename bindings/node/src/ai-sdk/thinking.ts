@@ -9,6 +9,7 @@ import { type Fields, isObject } from "./carried.js";
 export type Remedy = "delegate" | "remove" | undefined;
 
 interface Body {
+  model: string;
   thinking?: { block_binding?: { prefix_mismatch_behavior?: string } };
   messages: { content: string | Fields[] }[];
 }
@@ -19,19 +20,23 @@ export function isThinking(part: Part): boolean {
   return part.type === "provider" && isSigned(part.value);
 }
 
-export function remedyFor(turn: Turn): Remedy {
+/** Our own body for Anthropic, if the turn has signed thinking. It shows what the model's declaration asks for. */
+export function bodyWithThinking(turn: Turn): Body | undefined {
   if (!turn.messages.some(({ content }) => content.some(isThinking))) return undefined;
   try {
-    const { thinking, messages } = Turn.requestOf<Body>(turn, "anthropic").body;
-    if (thinking?.block_binding?.prefix_mismatch_behavior === "drop_block") return "delegate";
-    return messages.some(({ content }) => Array.isArray(content) && content.some(isSigned))
-      ? undefined
-      : "remove";
+    return Turn.requestOf<Body>(turn, "anthropic").body;
   } catch (error) {
     // With no model declared there is no such body, and no setting to carry out.
     if (error instanceof TargetError) return undefined;
     throw error;
   }
+}
+
+export function remedyFor({ thinking, messages }: Body): Remedy {
+  if (thinking?.block_binding?.prefix_mismatch_behavior === "drop_block") return "delegate";
+  return messages.some(({ content }) => Array.isArray(content) && content.some(isSigned))
+    ? undefined
+    : "remove";
 }
 
 export function delegating(options: Fields = {}): Fields {
