@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { execute, PACKAGE, REPOSITORY, scratch } from "./support.js";
+import { execute, PACKAGE, REPOSITORY, scratch, step, user } from "./support.js";
 
-const { project } = scratch();
+const { project, loaded } = scratch();
 const page = readFileSync(join(REPOSITORY, "docs/node.md"), "utf8");
-const example = (language) => page.split(`\`\`\`${language}\n`)[1].split("```")[0];
+const example = (language, number = 1) => page.split(`\`\`\`${language}\n`)[number].split("```")[0];
 
 test("the manual's first example runs", async () => {
   const cwd = project("");
@@ -17,4 +17,17 @@ test("the manual's first example runs", async () => {
   const { status, stdout, stderr } = await execute(process.execPath, ["host.mjs"], { cwd });
   assert.deepEqual([status, stderr], [0, ""]);
   assert.ok(stdout.includes("<ticket>\\nc-17 has lost a key.\\n</ticket>"), stdout);
+});
+
+test("the manual's recall tool gives back what was clipped", async () => {
+  const prompts = await loaded(`${example("kdl", 2)}
+    input conversation messages trust=user
+    prompt turn { tools recall; history conversation { clip max-bytes=5000 } }
+  `);
+  const recall = new Function(`return ${example("js", 2)}`)();
+  const whole = Array.from({ length: 1000 }, (_, number) => `line ${number}\n`).join("");
+  const turn = await prompts.assemble("turn", { conversation: [user("Read it."), ...step("call_7", whole)] });
+  const [, id] = /Call id: (\w+)/.exec(JSON.stringify(turn.messages));
+  assert.equal([0, 4000, 8000].map((offset) => recall(turn, { id, offset })).join(""), whole);
+  assert.equal(recall(turn, { id: "other", offset: 0 }), "No call has the id other.");
 });
