@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::sources::{RequestValues, SourceTimes};
-use crate::plan::{Node, NodeId, Section};
-use crate::runtime::assemble::Program;
+use crate::plan::{Node, NodeId, Prompt, Section};
 use crate::runtime::assemble::origins::OriginMap;
+use crate::runtime::assemble::{AssemblyJob, Program, SummarySlot};
 use crate::runtime::assembly::Assembly;
+use crate::runtime::error::Error;
 use crate::runtime::template::Value;
 
 /// The plan, values and time that an assembly was made from.
@@ -38,6 +39,30 @@ impl AssemblyTrace {
         match self.program.node(id) {
             Ok(Node::Section(section)) => Some(section),
             _ => None,
+        }
+    }
+
+    /// A job that can only measure messages, as the budget of `prompt` does.
+    pub fn measuring_job<'a>(
+        &'a self,
+        prompt: &'a Prompt,
+        count_tokens: &'a (dyn Fn(&str) -> Result<usize, Error> + Sync),
+    ) -> AssemblyJob<'a> {
+        AssemblyJob {
+            is_degraded: &|_| false,
+            program: &self.program,
+            name: &self.prompt,
+            prompt,
+            model: None,
+            output: None,
+            recorded_tokens: None,
+            summary: SummarySlot::Open,
+            values: &|_| None,
+            now: &self.now,
+            host_tools: &[],
+            count_tokens,
+            conversation: None,
+            is_detailed: false,
         }
     }
 }

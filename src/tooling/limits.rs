@@ -5,6 +5,8 @@ pub(crate) use crate::engine::limits::*;
 
 /// Bytes of JSON in the data of one request, on the command line.
 pub(crate) const DATA_BYTES: usize = 128 * MIB;
+/// Bytes in the transcript of `replay`.
+pub(crate) const TRANSCRIPT_BYTES: usize = 128 * MIB;
 /// Bytes in the body of one request to the server.
 #[cfg(feature = "server")]
 pub(crate) const REQUEST_BYTES: usize = 32 * MIB;

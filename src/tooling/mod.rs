@@ -1,4 +1,4 @@
-//! The command, the server and its inspector, the language server, the reports and `probe`.
+//! The command, the server and its inspector, the language server, the reports, `probe` and `replay`.
 
 pub(crate) mod cli;
 #[cfg(test)]
@@ -9,6 +9,7 @@ mod limits;
 mod lsp;
 mod probe;
 mod refresh;
+mod replay;
 mod report;
 #[cfg(feature = "server")]
 mod server;

@@ -20,6 +20,7 @@ mod limits;
 mod lsp;
 mod plan;
 mod reload;
+mod replay;
 mod reports;
 mod requests;
 mod saved;

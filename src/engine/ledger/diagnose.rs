@@ -15,7 +15,7 @@ use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
 
 /// An automatic cache is read in steps of this many tokens.
-const AUTOMATIC_STEP: u64 = 128;
+pub(super) const AUTOMATIC_STEP: u64 = 128;
 /// Repeated text after the last mark is worth a mark of its own from this many tokens.
 const WORTH_A_MARK: u64 = 1_024;
 

@@ -163,7 +163,7 @@ impl Bill {
         bill
     }
 
-    pub(super) fn add(&mut self, entry: &Entry) {
+    pub(crate) fn add(&mut self, entry: &Entry) {
         let sum = &mut self.usage;
         let usage = entry.usage;
         sum.input = sum.input.saturating_add(usage.input);

@@ -13,6 +13,8 @@ mod prices;
 mod report;
 mod request;
 mod shape;
+#[cfg(feature = "cli")]
+mod simulation;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
@@ -25,6 +27,8 @@ pub use entry::{Bill, Cause, Entry, Excerpt, Miss};
 pub use report::{BlockCost, CauseCost, Period, Report, RunBill};
 pub(crate) use report::{ReportQuery, TraceUrl, parse_since};
 pub(crate) use request::RequestSnapshot;
+#[cfg(feature = "cli")]
+pub(crate) use simulation::{SimulatedCall, SimulatedProvider};
 pub(crate) use store::Retention;
 
 use super::setup_error;

@@ -18,7 +18,7 @@ use crate::runtime::message::Usage;
 use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
 
 /// Every provider's longer lifetime is at least this, and its shorter one is less.
-const LONG_SECONDS: u64 = 3_600;
+pub(super) const LONG_SECONDS: u64 = 3_600;
 
 /// Everything needed to record a request later, with no project at hand.
 #[derive(Serialize, Deserialize)]

@@ -40,6 +40,9 @@ pub(super) struct RequestShape {
     pub dependencies: BTreeMap<String, BlockDependencies>,
     /// The digest of each value that a block or a tool depends on.
     pub values: BTreeMap<String, Digest>,
+    /// The number of segments up to the end of each tool and message. Only a simulation needs it, so it is not stored.
+    #[serde(skip)]
+    pub item_ends: Vec<usize>,
 }
 
 /// A tool, a block or a message of the history, with the separator before it.
@@ -98,16 +101,18 @@ impl RequestShape {
         let mut builder = ShapeBuilder { names, keeps_text, ..ShapeBuilder::default() };
         assembly.tools.iter().for_each(|tool| builder.tool(tool));
         let tools = builder.segments.last().map_or(0, |segment| segment.prefix);
+        let mut item_ends: Vec<_> = (1..=builder.segments.len()).collect();
         let spans = trace.origins.spans.chunk_by(|a, b| a.message == b.message);
         let spans: HashMap<_, _> = spans.filter_map(|spans| Some((spans.first()?.message, spans))).collect();
         for (index, message) in assembly.messages.iter().enumerate() {
             builder.message(message, spans.get(&index).copied().unwrap_or_default());
+            item_ends.push(builder.segments.len());
         }
         let read: BTreeSet<_> =
             dependencies.values().flat_map(|entry| entry.reads.union(&entry.gates)).collect();
         let value = |name: &str| if name == TOOLS { Some(tools) } else { value_digest(trace, name) };
         let values = read.into_iter().filter_map(|name| Some((name.clone(), value(name)?))).collect();
-        RequestShape { segments: builder.segments, dependencies, values }
+        RequestShape { segments: builder.segments, dependencies, values, item_ends }
     }
 
     /// The size of the first `count` segments.

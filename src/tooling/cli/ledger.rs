@@ -14,10 +14,10 @@ use crate::engine::ledger::{
     self, Bill, Entry, LedgerSettings, Report, ReportQuery, ReportedUsage, parse_since,
 };
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::message::Usage;
 use crate::runtime::suggest::one_line;
 use crate::tooling::json_input;
 use crate::tooling::limits::DATA_BYTES;
+use crate::tooling::report::bill::{causes_table, cost_text, dollars, usage_text, whole_seconds};
 use crate::tooling::report::table;
 
 #[derive(Args)]
@@ -95,28 +95,6 @@ fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error>
     ledger::Ledger::open(&settings)
 }
 
-pub(super) fn usage_text(usage: Usage) -> String {
-    let Usage { input, cache_read, cache_write, output, .. } = usage;
-    format!(
-        "usage: {input} input tokens, {cache_read} read from the cache, {cache_write} written to it, {output} output tokens"
-    )
-}
-
-fn dollars(cost: Option<f64>) -> String {
-    match cost {
-        Some(cost) if cost > 0.0 && cost < 0.001 => format!("${cost:.6}"),
-        Some(cost) => format!("${cost:.4}"),
-        None => "-".to_owned(),
-    }
-}
-
-fn cost_text(cost: Option<f64>, without_cache: Option<f64>) -> String {
-    match cost {
-        Some(_) => format!("cost: {}, and {} with no cache", dollars(cost), dollars(without_cache)),
-        None => "cost: unknown; give the model a `price`".to_owned(),
-    }
-}
-
 fn entry_text(entry: &Entry) -> String {
     let mut out =
         format!("{}\n{}\n", usage_text(entry.usage), cost_text(entry.cost, entry.cost_without_cache));
@@ -142,14 +120,11 @@ fn report_text(report: &Report) -> String {
         let unpriced = output::count(unpriced as usize, "request");
         let _ = writeln!(out, "not in the cost: {unpriced} with no known price");
     }
-    let causes = report.causes.iter().map(|row| {
-        [row.cause.name().to_owned(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost)]
-    });
     let blocks = report.blocks.iter().map(|row| {
         let values = Vec::from_iter(row.values.iter().map(String::as_str)).join(", ");
         [row.block.clone(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost), values]
     });
-    out + &table(["cause", ">misses", ">tokens", ">cost"], causes)
+    out + &causes_table(&report.causes)
         + &table(["block", ">misses", ">tokens", ">cost", "values"], blocks)
         + &runs_text(report)
 }
@@ -170,8 +145,4 @@ fn runs_text(report: &Report) -> String {
     });
     table(["run", ">requests", ">input", ">read", ">written", ">cost", ">no cache", "started", "trace"], runs)
         + &table(["miss in run", ">cost", "prompt", "why"], misses)
-}
-
-fn whole_seconds(time: &str) -> String {
-    time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }

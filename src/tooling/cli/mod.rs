@@ -14,7 +14,9 @@ mod map;
 mod options;
 mod output;
 mod probe;
+mod progress;
 mod render;
+mod replay;
 mod request;
 mod send;
 #[cfg(feature = "server")]
@@ -63,6 +65,8 @@ enum Command {
     Record(ledger::RecordCommand),
     /// Print what the requests in a ledger cost, and why the provider's cache was missed.
     Ledger(ledger::LedgerCommand),
+    /// Play a recorded conversation through a prompt, and print its simulated bill and its breaks. Runs no source.
+    Replay(replay::ReplayCommand),
     /// Assemble prompts over HTTP, and reload them when their files change.
     #[cfg(feature = "server")]
     Serve(serve::ServeCommand),
@@ -119,6 +123,7 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Send(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Ledger(command) => command.run(),
+        Command::Replay(command) => command.run(),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(),
         Command::Probe(command) => command.run(),

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::compiler::diagnostic::{Diagnostic, Severity};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
+pub(super) use crate::tooling::report::count;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub(super) enum ReportFormat {
@@ -61,10 +62,6 @@ pub(super) fn warn(warning: &str) {
 
 pub(super) fn warn_all(warnings: &[String]) {
     warnings.iter().for_each(|warning| warn(warning));
-}
-
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Prints each diagnostic with its source, and then the totals.

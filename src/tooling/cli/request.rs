@@ -28,7 +28,7 @@ pub(super) struct RequestOptions {
     set: Vec<(String, String)>,
     /// The time that templates see, in RFC 3339.
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    now: Option<SystemTime>,
+    pub now: Option<SystemTime>,
     /// The data from a pipe, cached because a pipe can be read only once.
     #[arg(skip)]
     piped: OnceLock<Result<Tape, Error>>,

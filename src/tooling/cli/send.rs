@@ -2,12 +2,12 @@
 
 use clap::{Args, ValueEnum};
 
-use super::ledger::usage_text;
 use super::options::{EngineOptions, RecordingOptions};
 use super::request::RequestOptions;
 use super::state::StateFile;
 use super::{CliError, output, run_async};
 use crate::engine::Answer;
+use crate::tooling::report::bill::usage_text;
 
 #[derive(Args)]
 pub(super) struct SendCommand {

@@ -1,5 +1,6 @@
 //! Reports on a project: `diff`, `explain`, `map` and `types`.
 
+pub(crate) mod bill;
 pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod map;
@@ -11,6 +12,10 @@ pub(super) mod walk;
 
 pub(crate) use subject::ReportSubject;
 pub(crate) use table::table;
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
 
 /// Whether a character would break a line, control a terminal or change the direction of text.
 fn is_hidden(c: char) -> bool {

@@ -9,7 +9,7 @@ mod file;
 #[cfg(all(unix, feature = "sqlite"))]
 mod killed;
 mod simulated;
-mod simulation;
+pub mod simulation;
 mod state;
 
 use promptplan::Engine;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::harness::{Answer, Server, Upstream, serve};
+use crate::replay::{agent, json_lines, task, timed};
 use crate::support::Project;
 
 const PROJECT: &str = "/inspector/api/project";
@@ -187,5 +188,26 @@ fn the_agents_previews_are_their_requests_exactly() {
             let shown: Vec<_> = plain.map(|passage| text(&json!({"passages": [passage]}))).collect();
             assert_eq!(shown, parts.map(|part| part["text"].as_str().unwrap()).collect::<Vec<_>>());
         }
+    }
+}
+
+#[test]
+fn any_request_of_a_replay_can_be_previewed() {
+    let project = agent(r#"api=anthropic id="m""#, "budget tokens=6000; history chat { summarize handover }")
+        .with("fixtures/chat.jsonl", json_lines(&timed(&task(20), |index| index)));
+    let printed = project.run(&["replay", ".", "p", "fixtures/chat.jsonl", "--format", "json"]).stdout;
+    let server = Server::start(&mut serve(&project, &[]), project);
+    let choice = json!({"prompt": "p", "fixture": "fixtures/chat.jsonl", "clock": "2026-07-25T14:00:00Z"});
+    let replay = server.post("/inspector/api/replay", choice).json();
+    assert_eq!(replay, serde_json::from_str::<Value>(&printed).unwrap());
+
+    for request in items(&replay["requests"]) {
+        let shown =
+            preview(&server, json!({"fixture": "fixtures/chat.jsonl", "request": request["request"]}));
+        assert_eq!(shown["report"]["tokens"], request["tokens"]);
+    }
+    for number in [0, 22] {
+        let answer = ask(&server, json!({"fixture": "fixtures/chat.jsonl", "request": number}));
+        assert_eq!(answer.error(), format!("404 not-found: the history has no request {number}"));
     }
 }

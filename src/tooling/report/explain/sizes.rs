@@ -9,7 +9,7 @@ use super::RequestPlace;
 use super::node_tree::NodeTree;
 use crate::engine::token_counters::TokenCounters;
 use crate::plan::{Counter, Unit};
-use crate::runtime::assemble::{AssemblyJob, SummarySlot, tool_size};
+use crate::runtime::assemble::tool_size;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
 use crate::runtime::message::Message;
@@ -39,24 +39,8 @@ impl<'a> RequestSizes<'a> {
         // The prompt may have assembled without its counter, so a missing counter must not fail the explanation.
         let own = &tree.prompt.counter;
         let counter = if counters.count(own, "", None).is_ok() { own.clone() } else { Counter::Estimate };
-        let trace = tree.trace;
         let count_tokens = |text: &str| counters.count(&counter, text, None);
-        let job = AssemblyJob {
-            is_degraded: &|_| false,
-            program: &trace.program,
-            name: &trace.prompt,
-            prompt: tree.prompt,
-            model: None,
-            output: None,
-            recorded_tokens: None,
-            summary: SummarySlot::Open,
-            values: &|name| trace.values.get(name),
-            now: &trace.now,
-            host_tools: &[],
-            count_tokens: &count_tokens,
-            conversation: None,
-            is_detailed: false,
-        };
+        let job = tree.trace.measuring_job(tree.prompt, &count_tokens);
         let bytes = |text: &str| Ok(text.len());
         let of_message = |message: &Message| -> Result<_, Error> {
             let tokens = job.message_size(Unit::Tokens, message, count_tokens)?;

@@ -29,10 +29,10 @@ macro_rules! embed {
 
 const ASSETS: &[(&str, &str)] = embed! {
     "index.html" "icon.svg"
-    "cost.css" "layout.css" "sidebar.css" "theme.css" "transcript.css"
-    "address.js" "api.js" "bills.js" "body.js" "changes.js" "chart.js" "cost.js" "dom.js" "editor.js" "format.js"
-    "keys.js" "main.js" "meter.js" "pickers.js" "preview.js" "problems.js" "rows.js" "sidebar.js" "sign-in.js"
-    "tabs.js" "theme.js" "tooltip.js" "transcript.js"
+    "conversation.css" "cost.css" "layout.css" "sidebar.css" "theme.css" "transcript.css"
+    "address.js" "api.js" "bills.js" "body.js" "changes.js" "chart.js" "conversation.js" "cost.js" "dom.js" "editor.js"
+    "format.js" "keys.js" "main.js" "meter.js" "pickers.js" "preview.js" "problems.js" "rows.js" "sidebar.js"
+    "sign-in.js" "sizes.js" "tabs.js" "theme.js" "tooltip.js" "transcript.js"
 };
 
 /// Whether a route pattern is served without the token.

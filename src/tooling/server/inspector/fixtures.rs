@@ -1,4 +1,4 @@
-//! The fixtures that the page offers: each test's data, and the JSON files in the project's `fixtures` folder.
+//! The fixtures that the page offers: each test's data, and the JSON files and transcripts in `fixtures/`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -32,6 +32,10 @@ pub(super) fn test_id(test: &Test) -> String {
     format!("test:{}", test.name)
 }
 
+pub(super) fn is_transcript(id: &str) -> bool {
+    id.starts_with(FOLDER) && id.ends_with(".jsonl")
+}
+
 /// The fixture files by id, which is the path from the project's folder. A request can name no other file.
 pub(super) fn files(engine: &Engine) -> BTreeMap<String, FixtureFile> {
     let mut files = BTreeMap::new();
@@ -44,7 +48,7 @@ pub(super) fn files(engine: &Engine) -> BTreeMap<String, FixtureFile> {
 /// Symbolic links are not followed, as they could lead out of the project.
 fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, FixtureFile>) {
     let Ok(metadata) = path.symlink_metadata() else { return };
-    if metadata.is_file() && name.ends_with(".json") && files.len() < MAX_FILES {
+    if metadata.is_file() && (name.ends_with(".json") || is_transcript(name)) && files.len() < MAX_FILES {
         let version = (metadata.len(), metadata.modified().ok());
         files.insert(name.to_owned(), FixtureFile { path: path.to_owned(), version });
     } else if metadata.is_dir() && depth <= MAX_DEPTH {

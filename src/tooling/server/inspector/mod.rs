@@ -5,6 +5,7 @@
 
 mod assets;
 mod changes;
+mod conversation;
 mod fixtures;
 mod preview;
 mod project;
@@ -27,6 +28,7 @@ pub(crate) const INSPECTOR_PATH: &str = "/inspector/";
 pub(super) struct Inspector {
     project: project::ProjectCache,
     previews: preview::RecentPreviews,
+    conversation: conversation::LastConversation,
 }
 
 pub(super) fn routes() -> Router<Arc<HttpServer>> {
@@ -34,6 +36,7 @@ pub(super) fn routes() -> Router<Arc<HttpServer>> {
         .route("/inspector/api/project", get(overview))
         .route("/inspector/api/data", work::post_blocking(preview::data))
         .route("/inspector/api/preview", work::post_blocking(preview::assemble))
+        .route("/inspector/api/replay", work::post_blocking(preview::replay))
         .route("/inspector/api/body", work::post_blocking(preview::body))
 }
 

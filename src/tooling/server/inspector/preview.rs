@@ -1,6 +1,7 @@
 //! Assembles a prompt from a fixture or from edited data, and explains it.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -9,10 +10,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use super::conversation::{PreviewData, TranscriptFixture};
 use super::project::CompiledProject;
 use super::{ApiResult, changes, fixtures, sample};
 use crate::disk;
-use crate::engine::AssembleOptions;
+use crate::engine::{AssembleOptions, Engine};
 use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::error::Error;
@@ -21,6 +23,7 @@ use crate::runtime::template::tape::Tape;
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
 use crate::tooling::limits::REQUEST_BYTES;
+use crate::tooling::replay::{Recording, history_input, history_inputs};
 use crate::tooling::report::explain::{AttributedText, Explanation, Passage, RequestPlace, Stretch};
 use crate::tooling::server::HttpServer;
 use crate::tooling::server::error::{ApiError, ErrorCode, json, not_found};
@@ -47,6 +50,8 @@ pub(super) struct PreviewRequest {
     /// Whether to use the server's own engine, whose drivers run.
     #[serde(default)]
     live: bool,
+    /// The number of a request in the replay of the data's history, to preview in place of the whole history.
+    request: Option<usize>,
     /// The ids of earlier previews, latest first. The diff is against the first preview that differs.
     #[serde(default)]
     since: Vec<u64>,
@@ -101,7 +106,7 @@ fn format_time(at: SystemTime) -> String {
 }
 
 impl PreviewRequest {
-    fn data_and_time(
+    fn values_and_time(
         &self,
         server: &HttpServer,
         project: &CompiledProject,
@@ -111,40 +116,94 @@ impl PreviewRequest {
             (None, Some(test)) => test.now,
             (now, _) => parse_time(now.as_ref().unwrap_or(&self.clock))?,
         };
+        // A transcript gives only a history, so the other values are samples.
+        let is_transcript = self.is_transcript();
+        let is_sample = (self.fixture == SAMPLE || is_transcript) && self.data.is_none();
         let mut data = match (&self.data, test) {
             (Some(text), _) => json_input::request_map("the editor", Ok(text.clone().into_bytes()))?,
             (None, Some(test)) => test.data()?,
-            (None, None) if self.fixture == SAMPLE => Map::new(),
-            (None, None) => {
-                let unknown = || not_found(format!("unknown fixture {}", quoted(&self.fixture)));
-                let file = fixtures::files(&server.engine).remove(&self.fixture).ok_or_else(unknown)?;
-                json_input::request_map(&quoted(&self.fixture), disk::read(&file.path, REQUEST_BYTES))?
-            }
+            (None, None) if is_sample => Map::new(),
+            (None, None) => json_input::request_map(&quoted(&self.fixture), self.read_fixture(server)?)?,
         };
-        let plan = &project.offline.program().plan;
-        let is_sample = self.fixture == SAMPLE && self.data.is_none();
-        if let Some(prompt) = plan.prompts.get(&self.prompt).filter(|_| is_sample || self.complete) {
-            sample::fill_missing(&mut data, plan, prompt, &format_time(now), self.live);
+        let program = project.offline.program();
+        if let Some(prompt) = program.plan.prompts.get(&self.prompt).filter(|_| is_sample || self.complete) {
+            let history = history_input(&program, &self.prompt, |name| data.contains_key(name));
+            sample::fill_missing(&mut data, &program.plan, prompt, &format_time(now), self.live);
+            if is_transcript && let Ok(history) = history {
+                data.shift_remove(&history);
+            }
         }
         Ok((data, now))
+    }
+
+    fn preview_data(&self, server: &HttpServer, project: &CompiledProject) -> Result<PreviewData, ApiError> {
+        let (values, now) = self.values_and_time(server, project)?;
+        if !self.is_transcript() {
+            return Ok(PreviewData { values, now, transcript: None });
+        }
+        let input =
+            history_input(&project.offline.program(), &self.prompt, |name| values.contains_key(name))?;
+        let bytes = self.read_fixture(server)?;
+        let hash = blake3::hash(bytes.as_deref().unwrap_or_default());
+        let recording = Recording::parse(&quoted(&self.fixture), bytes)?;
+        Ok(PreviewData { values, now, transcript: Some(TranscriptFixture { input, recording, hash }) })
+    }
+
+    fn is_transcript(&self) -> bool {
+        fixtures::is_transcript(&self.fixture)
+    }
+
+    fn read_fixture(&self, server: &HttpServer) -> Result<io::Result<Vec<u8>>, ApiError> {
+        let unknown = || not_found(format!("unknown fixture {}", quoted(&self.fixture)));
+        let file = fixtures::files(&server.engine).remove(&self.fixture).ok_or_else(unknown)?;
+        Ok(disk::read(&file.path, REQUEST_BYTES))
+    }
+
+    fn assembly(
+        &self,
+        server: &HttpServer,
+        project: &CompiledProject,
+        engine: &Engine,
+    ) -> Result<Assembly, ApiError> {
+        let data = self.preview_data(server, project)?;
+        if let Some(number) = self.request {
+            let played = server.inspector.conversation.of(server, project, &self.prompt, data)?;
+            let assembly = played.and_then(|played| played.request(server, number));
+            return Ok(assembly.ok_or_else(|| not_found(format!("the history has no request {number}")))??);
+        }
+        let run = engine.run_at(data.now);
+        let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
+        let data = Tape::of(&data.into_values())
+            .map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
+        Ok(server.workers.block_on(run.assemble_with(&self.prompt, data, options))?)
     }
 }
 
 /// Responds with the chosen data as editable text.
 pub(super) fn data(server: &HttpServer, request: PreviewRequest) -> ApiResult {
     let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
-    let (data, now) = request.data_and_time(server, &project)?;
+    let (data, now) = request.values_and_time(server, &project)?;
     Ok(json(&json!({"text": format!("{:#}\n", Json::Object(data)), "now": format_time(now)})))
 }
 
-pub(super) fn assemble(server: &HttpServer, request: PreviewRequest) -> ApiResult {
+/// Responds with the report on a replay of the data's history, or with null if that has under two requests.
+pub(super) fn replay(server: &HttpServer, request: PreviewRequest) -> ApiResult {
     let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
-    let (data, now) = request.data_and_time(server, &project)?;
+    if history_inputs(&project.offline.program(), &request.prompt)?.is_empty() {
+        return Ok(json(&Json::Null));
+    }
+    let data = request.preview_data(server, &project)?;
+    let played = server.inspector.conversation.of(server, &project, &request.prompt, data)?;
+    Ok(json(&played.as_ref().map(|played| &played.report)))
+}
+
+pub(super) fn assemble(server: &HttpServer, request: PreviewRequest) -> ApiResult {
+    if request.live && request.request.is_some() {
+        return Err(ApiError::new(ErrorCode::Data, "a replayed request runs no source"));
+    }
+    let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
     let engine = if request.live { &server.engine } else { &project.offline };
-    let run = engine.run_at(now);
-    let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
-    let data = Tape::of(&data).map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
-    let assembly = server.workers.block_on(run.assemble_with(&request.prompt, data, options))?;
+    let assembly = request.assembly(server, &project, engine)?;
     let debug_info = project.debug_info.as_ref().filter(|_| !request.live || assembly.plan == project.hash);
     let explanation = Explanation::new(&assembly, engine.counters(), debug_info)?;
 

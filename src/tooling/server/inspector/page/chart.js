@@ -1,4 +1,4 @@
-/** The bill over time, beside what it would have been with no cache. */
+/** The frame that all charts share, and the chart of the bill over time. */
 
 /** @import { Bill, Ledger } from "./types.js" */
 import { h, styled } from "./dom.js";
@@ -6,7 +6,7 @@ import { count, duration, moment, money, number, width } from "./format.js";
 import { describe } from "./tooltip.js";
 
 /** So that a few periods do not make a few very wide bars. */
-const FEWEST_SLOTS = 24;
+export const FEWEST_SLOTS = 24;
 const TICKS = [1, 0.5, 0];
 
 /** @param {Bill["usage"]} usage */
@@ -32,12 +32,36 @@ const MEASURES = {
  * The least round number that is not below `value`.
  * @param {number} value
  */
-function ceiling(value) {
+export function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value || 1));
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-/** @param {Ledger} ledger */
+/**
+ * The lines across a plot, from zero to `top`.
+ * @param {number} top
+ * @param {(value: number) => string} format
+ */
+export function gridLines(top, format) {
+  return TICKS.map((tick) =>
+    styled(h("div", { class: "tick" }, h("span", {}, format(top * tick))), { bottom: width(tick, 1) }),
+  );
+}
+
+/**
+ * Puts a column in one of a plot's equal slots.
+ * @param {HTMLElement} column
+ * @param {number} slot
+ * @param {number} slots
+ */
+export function inSlot(column, slot, slots) {
+  return styled(column, { left: width(slot, slots), width: width(1, slots) });
+}
+
+/**
+ * The bill, beside what it would have been with no cache.
+ * @param {Ledger} ledger
+ */
 export function chart({ timeline, period_seconds: seconds, total }) {
   const { names, values, format } = total.cost === null ? MEASURES.tokens : MEASURES.dollars;
   const period = seconds * 1000;
@@ -61,13 +85,10 @@ export function chart({ timeline, period_seconds: seconds, total }) {
       tabindex: index ? -1 : 0,
       "data-key": start,
     };
-    const column = styled(h("div", attributes, bars), { left: width(slot(start), slots), width: width(1, slots) });
+    const column = inSlot(h("div", attributes, bars), slot(start), slots);
     return describe(column, () => [["From", `${moment(start)}, ${count(total.requests, "request")}`], ...facts]);
   });
-  const lines = TICKS.map((tick) =>
-    styled(h("div", { class: "tick" }, h("span", {}, format(top * tick))), { bottom: width(tick, 1) }),
-  );
-  const plot = h("div", { class: "plot" }, lines, columns);
+  const plot = h("div", { class: "plot" }, gridLines(top, format), columns);
   plot.addEventListener("keydown", ({ key, target }) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (step && target instanceof HTMLDivElement) columns[columns.indexOf(target) + step]?.focus();

@@ -1,5 +1,6 @@
 /** Shortcuts, and the dialog that lists them. */
 
+import { stepBreak, stepRequest } from "./conversation.js";
 import { fill, find, h } from "./dom.js";
 import { toggleEditor } from "./editor.js";
 import { fixturePicker, promptPicker } from "./pickers.js";
@@ -35,6 +36,8 @@ const OF_PROMPTS = [
   ["Next and previous stretch of text, with its origin", { l: walk(".stretch", 1), h: walk(".stretch", -1) }],
   ["Next and previous escape", { e: walk(".escape", 1), E: walk(".escape", -1) }],
   ["Next and previous changed block", { n: walk(".changed", 1), N: walk(".changed", -1) }],
+  ["Next and previous request of the conversation", { "]": () => stepRequest(1), "[": () => stepRequest(-1) }],
+  ["Next and previous break or failure", { "}": () => stepBreak(1), "{": () => stepBreak(-1) }],
 ];
 
 /** @type {Shortcut[]} */

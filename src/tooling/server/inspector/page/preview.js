@@ -5,6 +5,7 @@ import { remember } from "./address.js";
 import { call, Refusal } from "./api.js";
 import { showBody } from "./body.js";
 import { showChanges } from "./changes.js";
+import { chooseRequest, chosenRequest, dropConversation, loadConversation, startConversation } from "./conversation.js";
 import { button, find } from "./dom.js";
 import { dropEdits, edited, loadEditor, startEditor, toggleEditor } from "./editor.js";
 import { choice, fixturePicker, promptPicker, showPickers } from "./pickers.js";
@@ -20,6 +21,8 @@ const live = find("#live", HTMLInputElement);
 let project;
 /** @type {Preview | undefined} The last good result for the present choice. */
 let preview;
+/** @type {number | undefined} The request of the conversation that it shows. */
+let previewed;
 let shownChoice = "";
 let latest = 0;
 
@@ -32,15 +35,24 @@ export function showProject(next) {
     // Another prompt's sources may cost money to run, so that is asked for anew.
     [shownChoice, preview, live.checked] = [chosen, undefined, false];
     dropEdits();
+    dropConversation();
   }
   loadEditor();
+  reload();
+}
+
+/** The project or the data has changed. */
+function reload() {
   refresh();
+  if (choice().prompt) loadConversation({ ...choice(), ...edited() });
 }
 
 async function refresh() {
   const turn = ++latest;
-  const since = [preview?.id, preview?.changes?.since].filter((id) => id !== undefined);
-  const request = { ...choice(), ...edited(), live: live.checked, since };
+  const chosen = chosenRequest();
+  // Only an edit is a change. Another request of the conversation is not.
+  const since = chosen === previewed ? [preview?.id, preview?.changes?.since].filter((id) => id !== undefined) : [];
+  const request = { ...choice(), ...edited(), live: live.checked, request: chosen, since };
   /** @type {Preview | Refusal | undefined} */
   const answer = request.prompt ? await call("api/preview", request) : undefined;
   if (turn !== latest || !project) return;
@@ -51,6 +63,7 @@ async function refresh() {
     return;
   }
   preview = answer;
+  previewed = chosen;
   showProblems(project, preview, undefined, []);
   draw(project);
   if (isFirst) find("#messages").scrollTop = 0;
@@ -77,7 +90,7 @@ function remedies({ code, message }) {
   const lacksValue = (code === "source" && !live.checked) || message.includes("is missing");
   return [
     button("Edit the data", () => toggleEditor(true)),
-    ...(lacksValue ? [button("Make up what is missing", () => toggleEditor(true, true).then(refresh))] : []),
+    ...(lacksValue ? [button("Make up what is missing", () => toggleEditor(true, true).then(reload))] : []),
     ...(code === "source" && !live.checked ? [button("Run the sources", () => live.click())] : []),
   ];
 }
@@ -89,7 +102,15 @@ export function startPreview() {
   };
   promptPicker.addEventListener("change", pick);
   fixturePicker.addEventListener("change", pick);
-  live.addEventListener("change", refresh);
-  startEditor(refresh);
+  // A replay runs no source, so each of these two choices ends the other.
+  live.addEventListener("change", () => {
+    if (live.checked) chooseRequest(undefined);
+    refresh();
+  });
+  startConversation(() => {
+    if (chosenRequest()) live.checked = false;
+    refresh();
+  });
+  startEditor(reload);
   startTabs((tab) => tab === "body" && showBody(preview, refresh));
 }

@@ -1,7 +1,7 @@
-/** The account of an assembly: its blocks, marks and sources. */
+/** The account of an assembly: its blocks, marks, sources and edits. */
 
 /** @import { Child } from "./dom.js" */
-/** @import { Block, Preview, Report, Size, Source } from "./types.js" */
+/** @import { Block, Edit, Preview, Report, Size, Source } from "./types.js" */
 import { button, disclosure, fill, find, h, prose, styled } from "./dom.js";
 import { count, duration, number, width } from "./format.js";
 import { inOrder, meter, sizeFacts } from "./meter.js";
@@ -15,6 +15,9 @@ const TONES = {
   shortened: "warn",
   clipped: "warn",
   dropped: "warn",
+  cleared: "warn",
+  summarized: "warn",
+  repaired: "warn",
   stale: "warn",
   failed: "bad",
   cached: "good",
@@ -26,7 +29,7 @@ export function showSidebar(preview) {
   const sidebar = find("#sidebar");
   if (!preview) return fill(sidebar);
   const { report } = preview;
-  const [blocks, ...rest] = [present(preview), absent(report), marks(report), sources(report)];
+  const [blocks, ...rest] = [present(preview), absent(report), marks(report), sources(report), ...edits(report)];
   fill(
     sidebar,
     meter(preview, reveal),
@@ -190,4 +193,25 @@ function source({ name, status, refresh, age_ms: age, fetch_ms: took, error }) {
 /** @param {Report} report */
 function sources(report) {
   return section("Sources", "state", report.sources.map(source), "This prompt reads no source.");
+}
+
+/**
+ * One entry for each kind, owner and cause, since a long history has hundreds of edits. Plain escapes are left to
+ * the blocks, which count them.
+ * @param {Report} report
+ */
+function edits(report) {
+  /** @type {Map<string, Edit>} */
+  const groups = new Map();
+  for (const edit of report.edits.filter(({ kind, why }) => kind !== "escaped" || why)) {
+    const key = JSON.stringify([edit.kind, edit.history ?? edit.block ?? edit.tool, edit.why]);
+    const first = groups.get(key) ?? { ...edit, count: 0 };
+    groups.set(key, { ...first, count: first.count + edit.count });
+  }
+  const entries = [...groups.values()].map(({ kind, block, tool, history, message, count: times, why }) => {
+    const where = message !== undefined && `${times > 1 ? "from" : "at"} message ${message}`;
+    const name = [history ?? block ?? tool, h("span", { class: "muted" }, where)];
+    return entry(name, [chip(kind), h("span", { class: "number" }, number(times))], why);
+  });
+  return entries.length ? [section("Edits", "count", entries, "")] : [];
 }

@@ -51,6 +51,18 @@
  */
 
 /**
+ * A change that the assembly made to the text that it was given.
+ * @typedef {object} Edit
+ * @property {string} kind
+ * @property {string} [block]
+ * @property {string} [tool]
+ * @property {string} [history]
+ * @property {number} [message]
+ * @property {number} count
+ * @property {string} [why]
+ */
+
+/**
  * @typedef {object} Report
  * @property {string} trust
  * @property {number} bytes
@@ -61,6 +73,7 @@
  * @property {Size[]} others Tools, histories and the messages' own text.
  * @property {Source[]} sources
  * @property {Mark[]} marks
+ * @property {Edit[]} edits
  * @property {string[]} warnings
  */
 
@@ -176,6 +189,32 @@
  * @property {{start: string, total: Bill}[]} timeline
  * @property {number} run_count
  * @property {Run[]} runs
+ */
+
+/**
+ * @typedef {object} ReplayedRequest
+ * @property {number} request Its number, from 1.
+ * @property {string} at
+ * @property {number} messages
+ * @property {number | null} tokens
+ * @property {number | null} budget_used
+ * @property {Usage | null} usage
+ * @property {number | null} cost
+ * @property {string | null} miss
+ * @property {string | null} error
+ */
+
+/** @typedef {{request: number, cause: string, reason: string, tokens_before: number, tokens_after: number}} Break */
+
+/**
+ * A history, played request by request against a simulated provider.
+ * @typedef {object} Replay
+ * @property {number | null} interval_seconds Between requests, if the history has no times.
+ * @property {{unit: string, limit: number} | null} budget
+ * @property {number} peak_tokens
+ * @property {Bill} total
+ * @property {Break[]} breaks
+ * @property {ReplayedRequest[]} requests
  */
 
 export {};
