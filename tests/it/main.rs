@@ -21,6 +21,7 @@ mod limits;
 mod lsp;
 mod plan;
 mod reload;
+mod replay;
 mod reports;
 mod requests;
 mod saved;
