@@ -41,6 +41,8 @@ pub(super) struct Budget {
     pub room: Limit,
     /// The size of the request for a typed answer. A provider reads the schema, even where it is not given in words.
     pub output_size: usize,
+    /// The history that is cut before any block, if one is.
+    first_to_cut: Option<usize>,
 }
 
 /// The trims that fit the histories to the budget.
@@ -106,12 +108,23 @@ impl FittedPrompt<'_, '_> {
         self.histories.iter().zip(trims).try_fold(self.own_size, add)
     }
 
+    /// The history to cut if clearing leaves a request of `size` so little room that it would soon break again.
+    pub fn cramped_history(&self, size: usize) -> Option<usize> {
+        let Budget { room, first_to_cut, .. } = self.budget?;
+        first_to_cut.filter(|_| size > room.most - room.most.saturating_sub(self.own_size) / 8)
+    }
+
     /// Gives each history that the budget has cut as much back as fits. Only the last cut brings old turns back, so
-    /// that none outlasts text of a higher priority.
-    pub fn trims(&self, job: AssemblyJob<'_>) -> Result<HistoryFit, Error> {
+    /// that none outlasts text of a higher priority. `is_outgrown` means that a conversation has reached its budget.
+    pub fn trims(&self, job: AssemblyJob<'_>, is_outgrown: bool) -> Result<HistoryFit, Error> {
         let mut trims = self.trims.clone();
         let mut warning = None;
-        for (later_cuts, cut) in self.made.iter().rev().enumerate() {
+        let mut made = self.made.clone();
+        if let Some(Budget { room, .. }) = self.budget.filter(|_| is_outgrown) {
+            let cramped = self.cramped_history(self.size(&trims, room.unit, usize::MAX)?);
+            made.extend(cramped.map(BudgetCut::History).filter(|cut| !self.made.contains(cut)));
+        }
+        for (later_cuts, cut) in made.iter().rev().enumerate() {
             let (BudgetCut::History(number), Some(Budget { room, .. })) = (*cut, self.budget) else {
                 continue;
             };
@@ -192,9 +205,13 @@ pub(super) fn fit<'t, 'a>(
     let room = Limit { most: scale.uncorrected(declared.most), ..declared };
     let output_size =
         job.output.map_or(Ok(0), |schema| job.size(room.unit, &providers::schema_in_words(schema)))?;
-    let budget = Budget { declared, scale, room, output_size };
-    fitter.budget = Some(budget);
     fitter.cuts = cuts_in_order(items);
+    let first_to_cut = match fitter.cuts.iter().find(|cut| !matches!(cut, BudgetCut::Clearing(_))) {
+        Some(BudgetCut::History(number)) => Some(*number),
+        _ => None,
+    };
+    let budget = Budget { declared, scale, room, output_size, first_to_cut };
+    fitter.budget = Some(budget);
     let is_over = |count| {
         let fitted = fitter.with_cuts(count)?;
         Ok(fitted.size(&fitted.trims, room.unit, room.most)? > room.most)
@@ -315,7 +332,7 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
                             "the history's last turn and pinned calls"
                         }
                         Some(_) => "the history's last turn",
-                        None => "the history",
+                        None => "the history, which has no `priority`",
                     };
                     (name.to_owned(), replay.size(trim, unit, usize::MAX)?)
                 }

@@ -195,9 +195,9 @@ fn place_spare_marks(
     tools: &mut [Tool],
     sent: &SentHistory<'_, '_>,
 ) -> usize {
-    let earlier = sent.replay.state().map(|state| &state.cuts);
+    let earlier = sent.replay.earlier_cuts();
     let edges: Vec<_> =
-        earlier.into_iter().chain([&sent.cuts]).filter_map(|cuts| sent.cleared_edge(cuts)).collect();
+        [&earlier, &sent.cuts].into_iter().filter_map(|cuts| sent.cleared_edge(cuts)).collect();
     if edges.is_empty() && writer.stored_marks.is_empty() {
         return 0;
     }

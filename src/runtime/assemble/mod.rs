@@ -173,7 +173,7 @@ impl<'a> AssemblyJob<'a> {
         } else {
             let summary =
                 SummarySlot::Unavailable("a summary is kept in a conversation state, and none was given");
-            if let HistoryFit::Trims(trims, warning) = fitted.trims(AssemblyJob { summary, ..job })? {
+            if let HistoryFit::Trims(trims, warning) = fitted.trims(AssemblyJob { summary, ..job }, false)? {
                 draft.assembly.warnings.extend(warning);
                 let writer = draft.write(&fitted.pieces, &trims)?;
                 job.finish_fresh(&fitted, &trims, writer, &mut draft)?;

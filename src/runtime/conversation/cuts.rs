@@ -96,12 +96,9 @@ impl CallCuts {
 
     /// These cuts, with the clearings of `more` too.
     pub fn with(&self, more: &CallCuts) -> CallCuts {
-        let clipped = self.clipped.clone();
-        CallCuts {
-            cleared: self.cleared.with(&more.cleared),
-            delegated: self.delegated.with(&more.delegated),
-            clipped,
-        }
+        // A provider cannot make every union of two clearings, so the larger stands.
+        let delegated = std::cmp::max_by_key(&self.delegated, &more.delegated, |all| all.count()).clone();
+        CallCuts { cleared: self.cleared.with(&more.cleared), delegated, clipped: self.clipped.clone() }
     }
 }
 
@@ -128,6 +125,10 @@ impl Clearings {
     /// One past the number of the last call that is cleared.
     pub fn end(&self) -> usize {
         self.0.len()
+    }
+
+    fn count(&self) -> usize {
+        self.0.bytes().filter(|digit| *digit != b'0').count()
     }
 
     pub fn with(&self, more: &Clearings) -> Clearings {

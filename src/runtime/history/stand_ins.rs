@@ -34,10 +34,11 @@ impl ContentSize {
 
 impl std::fmt::Display for ContentSize {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.files {
-            0 => write!(f, "{} bytes", self.bytes),
-            1 => write!(f, "{} bytes and 1 file", self.bytes),
-            files => write!(f, "{} bytes and {files} files", self.bytes),
+        let plural = if self.files == 1 { "" } else { "s" };
+        match (self.bytes, self.files) {
+            (bytes, 0) => write!(f, "{bytes} bytes"),
+            (0, files) => write!(f, "{files} file{plural}"),
+            (bytes, files) => write!(f, "{bytes} bytes and {files} file{plural}"),
         }
     }
 }

@@ -93,7 +93,9 @@ pub fn check(api: Api, body: &Value) -> Result<(), String> {
             return Err(format!("{message} is empty"));
         }
         match turns.last_mut().filter(|last| last.is_model == next.is_model) {
-            Some(_) if api == Api::Bedrock && message["role"] != "system" => return Err("the roles do not alternate".to_owned()),
+            Some(_) if api == Api::Bedrock && message["role"] != "system" => {
+                return Err("the roles do not alternate".to_owned());
+            }
             // Gemini wants a call straight after the user, and all of a turn's results in one turn.
             Some(_)
                 if api == Api::Gemini

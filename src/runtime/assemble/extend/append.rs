@@ -92,7 +92,13 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
         request.history_end = Some(request.writer.end_of_history(sent.replay.node, need.end)?);
         request.writer.truncate(request.history_end?);
         request.transcript.last_mark = None;
-        request.place_marks(tools);
+        // Once the part's last result is cleared, the cache has nothing that ends there, and a mark would only cost.
+        let cleared = sent.cuts.cleared.end();
+        if cleared > 0 && cleared >= sent.replay.outline.calls_before(need.end) {
+            request.set_marks(tools, &[]);
+        } else {
+            request.place_marks(tools);
+        }
         Some((request.writer, sent))
     }
 

@@ -49,7 +49,12 @@ impl ExtendedRequest<'_, '_, '_> {
         let found = wanted.into_iter().filter_map(|(end, seconds)| writer.find_mark(end, tools, seconds?));
         let moved: Vec<_> =
             found.map(|mark| PlacedMark { lifetime: mark.lifetime.min(longest), ..mark }).collect();
+        self.set_marks(tools, &moved);
+    }
 
+    /// Sets the `moved` marks, and the fixed ones that there is room for.
+    pub fn set_marks(&mut self, tools: &mut [Tool], moved: &[PlacedMark]) {
+        let Self { transcript, writer, .. } = self;
         tools.iter_mut().for_each(|tool| tool.cache = None);
         let mut room = CACHE_MARKS;
         for mark in moved.iter().chain(transcript.marks.iter().rev()) {

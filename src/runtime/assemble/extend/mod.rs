@@ -149,7 +149,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
     /// Writes the fresh request, as the conversation's first. `outgrown` is the last request, if only the budget
     /// keeps this one from extending it.
     fn start(&self, outgrown: Option<&Transcript>, draft: &mut Draft) -> Result<RecordedState, AssemblyStop> {
-        let trims = match self.fitted.trims(self.job)? {
+        let trims = match self.fitted.trims(self.job, outgrown.is_some())? {
             HistoryFit::Trims(trims, warning) => {
                 draft.assembly.warnings.extend(warning);
                 trims
@@ -257,15 +257,17 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         let last = &*last.transcript;
         let mut next = ExtendedRequest::new(self, last, None)?;
         let mut size = self.measure(&next, &draft.assembly.tools)?;
-        let is_over = |size: Option<usize>| {
+        let over = |size: Option<usize>| {
             self.fitted.budget.zip(size).filter(|(budget, size)| *size > budget.room.most)
         };
-        let clearing = next.due_clearing(last, is_over(size).is_some())?;
+        let uncleared_over = over(size);
+        let clearing = next.due_clearing(last, uncleared_over.is_some())?;
         if let Some(clearing) = &clearing {
             next = ExtendedRequest::new(self, last, Some(&clearing.cuts))?;
             size = self.measure(&next, &draft.assembly.tools)?;
         }
-        if let Some((budget, size)) = is_over(size) {
+        let is_cramped = size.and_then(|size| self.fitted.cramped_history(size)).is_some();
+        if let Some((budget, size)) = over(size).or(uncleared_over.filter(|_| is_cramped)) {
             let report = budget.report(self.job, size, &[]);
             let reason = format!(
                 "it would take {} {}, more than the budget of {}",

@@ -24,7 +24,7 @@ pub(super) use trim::{HistoryPiece, Trim, Trimmer};
 use super::{AssemblyJob, SummarySlot};
 use crate::plan::{AcceptedBlock, History, NodeId, Unit};
 use crate::runtime::conversation::{
-    CallCut, CallCuts, Clearings, Fingerprint, HistoryState, StoredBlocks, Summary,
+    CallCut, CallCuts, Fingerprint, HistoryState, StoredBlocks, Summary,
 };
 use crate::runtime::error::Error;
 use crate::runtime::history::stand_ins::ContentSize;
@@ -150,6 +150,14 @@ impl<'a> HistoryReplay<'a> {
         self.job.conversation?.histories.get(self.number)
     }
 
+    /// The cuts of the last request. With no state, that is taken to be the request before the newest step.
+    pub fn earlier_cuts(&self) -> CallCuts {
+        match self.job.conversation {
+            Some(_) => self.state().map(|state| state.cuts.clone()).unwrap_or_default(),
+            None => CallCuts { cleared: self.outline.clearable_a_step_ago(&self.spec.rules), ..CallCuts::default() },
+        }
+    }
+
     pub fn summary(&self) -> Option<&'a Summary> {
         *self.summary.get_or_init(|| match self.job.summary {
             SummarySlot::Given(history, summary) if history == self.number => Some(summary),
@@ -213,10 +221,7 @@ impl<'a> HistoryReplay<'a> {
         if must_shrink || !self.delegates_clearing() {
             return CallCuts { cleared: allowed, ..CallCuts::default() };
         }
-        // The provider has one edge for all tools.
-        let edge = self.outline.next_to_clear(rules, |number| allowed.get(number));
-        let delegated: Clearings = (0..edge).map(|number| allowed.get(number)).collect();
-        CallCuts { delegated, ..CallCuts::default() }
+        CallCuts { delegated: self.outline.delegable(&allowed), ..CallCuts::default() }
     }
 
     /// A message under the plan's own rules, where `cut` gives the cut of each call.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::super::loose_text::{LooseText, guard_loose_texts};
 use super::super::origins::DetachedText;
 use super::HistoryReplay;
-use crate::plan::{EscapePolicy, HistoryRules, Level};
+use crate::plan::{Api, EscapePolicy, HistoryRules, Level};
 use crate::runtime::conversation::{CallCut, StoredBlocks};
 use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::error::Error;
@@ -58,6 +58,13 @@ struct MessagePreparer<'p, 'a> {
 
 /// A call, with its number in the history.
 type NumberedCall<'o> = (usize, &'o OutlinedCall);
+
+fn json_as_text(mut part: Part) -> Part {
+    if let PartKind::Json { value } = &part.kind {
+        part.kind = PartKind::Text { text: value.to_value().to_string() };
+    }
+    part
+}
 
 impl HistoryReplay<'_> {
     pub fn prepare(
@@ -212,7 +219,7 @@ impl<'p> MessagePreparer<'p, '_> {
         self.prepared.level = self.prepared.level.max(self.replay.spec.tool_results.level);
         let handle = call.handle(number);
         let cut = (self.cut)(number);
-        let guarded = |content: Vec<Part>| {
+        let guarded_as_given = |content: Vec<Part>| {
             let id = if call.is_renamed && given.id.is_some() { &call.id } else { &given.id };
             let result =
                 ToolResult { id: id.clone(), name: given.name.clone(), content, is_error: given.is_error };
@@ -224,6 +231,18 @@ impl<'p> MessagePreparer<'p, '_> {
             let policy = self.rules.results_by_tool.get(&call.name).unwrap_or(self.rules.tool_results);
             let counts = self.guard(part.result_text_mut(), policy)?;
             Ok((part, counts))
+        };
+        let api = self.replay.job.model().and_then(|model| model.api);
+        let guarded = |content: Vec<Part>| {
+            // JSON that reaches the model as text is enclosed whole, so that the boundaries are lines of their own.
+            let is_json = |part: &Part| matches!(part.kind, PartKind::Json { .. });
+            if matches!(api, Some(Api::Gemini | Api::Bedrock)) || !content.iter().any(is_json) {
+                return guarded_as_given(content);
+            }
+            match guarded_as_given(content.clone())? {
+                (_, counts) if counts.enclosures > 0 => guarded_as_given(content.into_iter().map(json_as_text).collect()),
+                unenclosed => Ok(unenclosed),
+            }
         };
         let stand_in =
             cut.clears_result.then(|| stand_ins::cleared_result(&given.content, &call.name, &handle));

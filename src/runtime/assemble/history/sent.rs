@@ -89,9 +89,12 @@ impl<'t, 'a> SentHistory<'t, 'a> {
         let whole = self.calls().filter(|number| *number >= self.cuts.delegated.end()).count();
         let least =
             rules.clears.iter().map(|rule| rule.keep).min().filter(|_| self.cuts.delegated.end() == 0);
+        let before_edge = outline.calls.iter().enumerate().take(self.cuts.delegated.end());
+        let kept = before_edge.filter(|(number, _)| self.cuts.delegated.get(*number) == Clearing::Nothing);
         let edit = ContextEdit {
             keep: whole.max(least.unwrap_or(0)),
             spared_tools: tools_with(Clearing::Nothing)
+                .chain(kept.map(|(_, call)| call.name.as_str()))
                 .chain(rules.pins.iter().map(String::as_str))
                 .collect(),
             tools_losing_arguments: tools_with(Clearing::ResultAndArguments).collect(),
