@@ -9,7 +9,7 @@ use super::tree::{RenderedFrame, SectionForm};
 use crate::plan::{Limit, Overflow, Section};
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::guard::{Enclosure, TaintedText, TextEnd};
+use crate::runtime::guard::{TaintedText, TextEnd};
 
 pub(super) struct BodyFitter<'f, 'a> {
     pub job: AssemblyJob<'a>,
@@ -66,27 +66,14 @@ impl BodyFitter<'_, '_> {
     /// Truncates a body to fit. Returns `None` if even the frame and the ellipsis are too large.
     fn clip(&self, body: &RenderedText) -> Result<Option<SectionForm>, Error> {
         let clipped = |end: usize| {
-            let text = clip_at(&body.text, cut_point(body.text.as_str(), end));
+            let mut text = body.text.prefix(cut_point(body.text.as_str(), end));
+            text.push_trusted("…");
             self.frame_and_guard(RenderedText { text, level: body.level })
         };
         let fits = |end| Ok(self.job.excess(&self.section.limits, clipped(end)?.text.as_str())?.is_none());
         let end = greatest(body.text.len().saturating_sub(1), fits)?;
         end.map(|end| Ok(SectionForm { rendered: clipped(end)?, status: BlockStatus::Clipped })).transpose()
     }
-}
-
-/// The text before `end`, and an ellipsis. An enclosure that is cut keeps both of its lines, or neither.
-fn clip_at(text: &TaintedText, end: usize) -> TaintedText {
-    let enclosure = (text.counts.enclosures > 0).then(|| Enclosure::around(text, end)).flatten();
-    let (end, closing) = match enclosure {
-        Some(Enclosure { whole, inside }) if end <= inside.start => (whole.start, ""),
-        Some(Enclosure { whole, inside }) => (end.min(inside.end), &text.as_str()[inside.end..whole.end]),
-        None => (end, ""),
-    };
-    let mut clipped = text.prefix(end);
-    clipped.push_trusted("…");
-    clipped.push_trusted(closing);
-    clipped
 }
 
 /// The last place at or before `end` that is inside neither a grapheme nor an escape.

@@ -6,7 +6,9 @@ use super::AssemblyJob;
 use super::print::apply_policy;
 use crate::plan::{EscapePolicy, Model};
 use crate::runtime::error::Error;
-use crate::runtime::guard::{Guard, GuardCounts, TaintedText, TextEnd, TokenFamilies, ValueEncoding};
+use crate::runtime::guard::{
+    Guard, GuardCounts, TaintedText, TextEnd, TokenFamilies, ValueEncoding, Verbatim,
+};
 
 pub(super) struct LooseText<'t> {
     pub policy: &'t EscapePolicy,
@@ -39,17 +41,9 @@ pub(super) fn guard_loose_texts(
     model: Option<&Model>,
     mut texts: Vec<LooseText<'_>>,
 ) -> Result<GuardCounts, Error> {
-    let mut parts = texts.iter_mut().map(|text| text.take(guard)).collect::<Result<Vec<_>, _>>()?;
-    let is_joined = parts.len() > 1;
-    let suppliers = if is_joined { guard.suppliers_of_keys(&parts) } else { Vec::new() };
-    for (place, (part, text)) in parts.iter_mut().zip(&texts).enumerate() {
-        if let Some(author) = text.enclosed_as.filter(|_| text.policy.is_guarded())
-            && (suppliers.get(place) == Some(&true) || guard.must_enclose(part))
-        {
-            *part = guard.enclose(std::mem::take(part), author, TokenFamilies::of(model))?;
-        }
-    }
-    if is_joined && (suppliers.contains(&true) || parts.iter().any(|part| part.counts.enclosures > 0)) {
+    let families = TokenFamilies::of(model);
+    let mut parts = texts.iter_mut().map(|text| text.take(guard, families)).collect::<Result<Vec<_>, _>>()?;
+    if parts.len() > 1 {
         guard.neutralise_joined(&mut parts)?;
     }
     let mut counts = GuardCounts::default();
@@ -61,20 +55,21 @@ pub(super) fn guard_loose_texts(
 }
 
 impl LooseText<'_> {
-    /// Takes the text out, with its rules applied, and with its keys escaped unless it is to be enclosed.
-    fn take(&mut self, guard: &Guard) -> Result<TaintedText, Error> {
-        let mut escapes = 0;
-        let text = apply_policy(self.policy, Cow::Owned(std::mem::take(self.text)), &mut escapes)?;
+    /// Takes the text out, with its rules applied, and guarded as if it stood alone.
+    fn take(&mut self, guard: &Guard, families: TokenFamilies) -> Result<TaintedText, Error> {
         let mut part = TaintedText::default();
-        if !self.policy.is_guarded() {
-            part.push_trusted(&text);
-        } else if self.enclosed_as.is_some() {
-            part = TaintedText::exact_value(text.into_owned(), ValueEncoding::Text);
-        } else {
-            part.push_value(&text, ValueEncoding::Text);
-            guard.neutralise(&mut part, TextEnd::Line)?;
+        let text =
+            apply_policy(self.policy, Cow::Owned(std::mem::take(self.text)), &mut part.counts.escapes)?;
+        match self.enclosed_as {
+            _ if !self.policy.is_guarded() => part.push_trusted(&text),
+            Some(author) => part.push_verbatim(
+                &text,
+                ValueEncoding::Text,
+                Verbatim { author: author.to_owned(), families },
+            ),
+            None => part.push_value(&text, ValueEncoding::Text),
         }
-        part.counts.escapes += escapes;
+        guard.neutralise(&mut part, TextEnd::Line)?;
         Ok(part)
     }
 }

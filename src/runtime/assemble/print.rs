@@ -9,7 +9,7 @@ use super::program::{Program, damaged};
 use crate::plan::{EscapePolicy, EscapeStep, Level, Piece, Print, PrintForm, TemplateId};
 use crate::runtime::error::Error;
 use crate::runtime::guard::{
-    self, ProvenanceNote, TaintedText, TokenFamilies, TooLarge, Unguardable, ValueEncoding,
+    self, ProvenanceNote, TaintedText, TokenFamilies, TooLarge, Unguardable, ValueEncoding, Verbatim,
 };
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::suggest::quoted;
@@ -95,19 +95,13 @@ pub(super) struct TextWriter<'a> {
     noted: Option<TemplateId>,
     /// From the first verbatim value to the end of the last, which trimming must spare.
     verbatim: Option<Range<usize>>,
-    /// Whether the buffer ends with an enclosure, whose closing line must be a line of its own.
-    ends_enclosure: bool,
+    /// The bytes that enclosures may yet add to the buffer, which count towards the limit on its size.
+    enclosure_bytes: usize,
 }
 
 impl<'a> TextWriter<'a> {
     pub fn new(job: AssemblyJob<'a>) -> Self {
-        TextWriter {
-            job,
-            buffer: RenderedText::default(),
-            noted: None,
-            verbatim: None,
-            ends_enclosure: false,
-        }
+        TextWriter { job, buffer: RenderedText::default(), noted: None, verbatim: None, enclosure_bytes: 0 }
     }
 
     /// A template's text, and the steps that it took.
@@ -122,7 +116,7 @@ impl<'a> TextWriter<'a> {
         self.buffer.text.reset();
         self.buffer.level = Level::AUTHOR;
         self.noted = self.job.is_detailed.then_some(id);
-        self.ends_enclosure = false;
+        self.enclosure_bytes = 0;
         self.verbatim = None;
         let steps = template::run(self.job.program.template(id)?, values, self).map_err(Error::render)?;
         if trims {
@@ -141,44 +135,27 @@ impl<'a> TextWriter<'a> {
         let placed = guard::apply_rules(&print.placement, &text)?;
         *escapes += usize::from(matches!(placed, Cow::Owned(_)));
         if print.escape_policy.is_verbatim() && print.placement.is_empty() && !placed.is_empty() {
-            return self.push_verbatim(&print.escape_policy, &placed, encoding);
+            self.push_verbatim(&print.escape_policy, &placed, encoding);
+        } else {
+            self.buffer.push(&print.escape_policy, &placed, encoding);
         }
-        self.buffer.push(&print.escape_policy, &placed, encoding);
-        Ok(())
+        check_size(self.buffer.text.len() + self.enclosure_bytes).map_err(Error::render)
     }
 
-    fn push_verbatim(
-        &mut self,
-        policy: &EscapePolicy,
-        text: &str,
-        encoding: ValueEncoding,
-    ) -> Result<(), Error> {
-        let Program { guard, plan, .. } = self.job.program;
+    fn push_verbatim(&mut self, policy: &EscapePolicy, text: &str, encoding: ValueEncoding) {
+        /// About the size of an opening and a closing line.
+        const ENCLOSURE_BYTES: usize = 200;
         let start = self.buffer.text.len();
-        let value = TaintedText::exact_value(text.to_owned(), encoding);
-        if policy.is_guarded() && guard.must_enclose(&value) {
-            let enclosed =
-                guard.enclose(value, plan.level_name(policy.level), TokenFamilies::of(self.job.model()))?;
-            if start > 0 && !self.buffer.text.as_str().ends_with('\n') {
-                self.buffer.text.push_trusted("\n");
-            }
-            self.buffer.text.append(&enclosed);
+        if policy.is_guarded() {
+            let author = self.job.program.plan.level_name(policy.level).to_owned();
+            let families = TokenFamilies::of(self.job.model());
+            self.buffer.text.push_verbatim(text, encoding, Verbatim { author, families });
             self.buffer.level = self.buffer.level.max(policy.level);
-            self.ends_enclosure = true;
+            self.enclosure_bytes += ENCLOSURE_BYTES;
         } else {
             self.buffer.push(policy, text, encoding);
         }
         self.verbatim.get_or_insert(start..start).end = self.buffer.text.len();
-        Ok(())
-    }
-
-    /// Ends an enclosure's closing line, unless the `next` text does.
-    #[cold]
-    fn end_closing_line(&mut self, next: &str) {
-        self.ends_enclosure = next.is_empty();
-        if !next.is_empty() && !next.starts_with('\n') {
-            self.buffer.text.push_trusted("\n");
-        }
     }
 
     #[cold]
@@ -191,9 +168,6 @@ impl<'a> TextWriter<'a> {
 impl PieceSink for TextWriter<'_> {
     #[inline]
     fn text(&mut self, index: usize, text: &str) -> Result<(), String> {
-        if self.ends_enclosure {
-            self.end_closing_line(text);
-        }
         self.buffer.text.push_trusted(text);
         if let Some(template) = self.noted {
             self.note(template, index, self.buffer.text.len() - text.len(), None);
@@ -203,9 +177,6 @@ impl PieceSink for TextWriter<'_> {
 
     #[inline]
     fn print(&mut self, index: usize, print: &Print, value: &Value) -> Result<(), String> {
-        if self.ends_enclosure {
-            self.end_closing_line(" ");
-        }
         let start = self.buffer.text.len();
         match value.as_str().filter(|_| print.is_unchanged()) {
             Some(text) => self.buffer.push(&print.escape_policy, text, ValueEncoding::Text),

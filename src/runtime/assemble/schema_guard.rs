@@ -9,13 +9,14 @@ use super::AssemblyJob;
 use super::loose_text::LooseText;
 use crate::plan::EscapePolicy;
 use crate::runtime::error::Error;
-use crate::runtime::guard::{Guard, GuardCounts, TokenFamilies};
+use crate::runtime::guard::{Guard, GuardCounts, TokenFamilies, has_tag_characters};
 
 const PROSE: [&str; 3] = ["description", "title", "$comment"];
 /// The keywords that hold instances, in which `description` is a key like any other.
-const INSTANCES: [&str; 4] = ["enum", "const", "default", "examples"];
+const INSTANCES: [&str; 5] = ["enum", "const", "default", "examples", "example"];
 /// The keywords whose keys are names, and not keywords.
-const BY_NAME: [&str; 5] = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const BY_NAME: [&str; 6] =
+    ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
 
 pub(super) struct SchemaGuard<'p, 'a> {
     job: AssemblyJob<'a>,
@@ -27,24 +28,26 @@ pub(super) struct SchemaGuard<'p, 'a> {
 impl<'p, 'a> SchemaGuard<'p, 'a> {
     pub fn new(job: AssemblyJob<'a>, policy: &'p EscapePolicy) -> Self {
         let reserved =
-            policy.is_guarded().then(|| job.program.guard.reserved(TokenFamilies::of(job.model())));
+            policy.is_guarded().then(|| job.program.guard.in_schemas(TokenFamilies::of(job.model())));
         SchemaGuard { job, policy, reserved }
     }
 
-    /// Escapes the schema's prose. `None` if the rest holds a key that may be neither sent nor altered.
+    /// Escapes the schema's prose. `None` if the rest holds text that may be neither sent nor altered.
     pub fn guard(&self, schema: &mut Json) -> Result<Option<GuardCounts>, Error> {
         let mut counts = GuardCounts::default();
         self.guard_prose(schema, &mut counts)?;
-        Ok((!self.holds_reserved_key(schema)).then_some(counts))
+        Ok((!self.must_refuse(schema)).then_some(counts))
     }
 
-    pub fn holds_reserved_key(&self, json: &Json) -> bool {
+    /// Whether some string holds a reserved key, or tag characters, for which a value has no opening line to warn.
+    pub fn must_refuse(&self, json: &Json) -> bool {
         let Some(reserved) = &self.reserved else { return false };
+        let is_unsafe = |text: &str| reserved.holds_key(text) || has_tag_characters(text);
         match json {
-            Json::String(text) => reserved.holds_key(text),
-            Json::Array(items) => items.iter().any(|item| self.holds_reserved_key(item)),
+            Json::String(text) => is_unsafe(text),
+            Json::Array(items) => items.iter().any(|item| self.must_refuse(item)),
             Json::Object(entries) => {
-                entries.iter().any(|(key, item)| reserved.holds_key(key) || self.holds_reserved_key(item))
+                entries.iter().any(|(key, item)| is_unsafe(key) || self.must_refuse(item))
             }
             _ => false,
         }

@@ -159,7 +159,7 @@ impl<'a> Expander<'a> {
         *level = escape_policy.level.max(*level);
         let schema = self.guarded_schema((tool, expression), &value, escape_policy)?;
         Ok(schema.ok_or_else(|| {
-            Error::render("a name or a value in its schema holds a chat token or an update's tag")
+            Error::render("a name or a value in its schema holds a chat token, a reserved tag or hidden text")
         })?)
     }
 
@@ -171,11 +171,10 @@ impl<'a> Expander<'a> {
         self.count_bytes(json.to_string().len())?;
         if let Json::Array(choices) = &mut json {
             let given = choices.len();
-            choices.retain(|choice| {
-                !SchemaGuard::new(self.context.job, escape_policy).holds_reserved_key(choice)
-            });
+            choices.retain(|choice| !SchemaGuard::new(self.context.job, escape_policy).must_refuse(choice));
             if let count @ 1.. = given - choices.len() {
-                const WHY: &str = "a `one-of` value is left out, as it holds a chat token or an update's tag";
+                const WHY: &str =
+                    "a `one-of` value is left out, as it holds a chat token, a reserved tag or hidden text";
                 self.report(tool, [Edit { count, ..Edit::new(EditKind::Dropped, Some(WHY)) }]);
             }
         }
@@ -231,7 +230,7 @@ impl<'a> Expander<'a> {
             let Some(schema) =
                 self.guarded_schema((&tool.name, from), &record.field("schema"), escape_policy)?
             else {
-                const WHY: &str = "it is left out, as a name or a value in its schema holds a chat token or an update's tag";
+                const WHY: &str = "it is left out, as a name or a value in its schema holds a chat token, a reserved tag or hidden text";
                 self.report(&tool.name, [Edit::new(EditKind::Dropped, Some(WHY))]);
                 continue;
             };

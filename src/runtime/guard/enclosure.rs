@@ -6,38 +6,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::confusables::Case;
 use super::edit::EditStyle;
-use super::{
-    ENCLOSURE_TAG, Guard, TaintedText, TextEnd, TokenFamilies, Unguardable, scan, strip_tag_characters,
-};
+use super::trie::Trie;
+use super::{ENCLOSURE_TAG, Guard, TaintedText, TextEnd, TokenFamilies, Unguardable, has_tag_characters};
 
 const BOUNDARY_DIGITS: usize = 16;
 /// The most leading zeros that an entity gets. Only a text that was made to hold them all stays ambiguous.
 const MAX_ZEROS: u8 = 8;
 
 impl Guard {
-    /// Whether a value holds a key, or tag characters, which a model reads and a person cannot see.
-    pub(crate) fn must_enclose(&self, value: &TaintedText) -> bool {
-        self.finds_key(value) || has_tag_characters(value)
-    }
-
-    /// For each of some adjacent texts, whether it supplies part of a key when they are read as one.
-    pub(crate) fn suppliers_of_keys(&self, parts: &[TaintedText]) -> Vec<bool> {
-        let joined = TaintedText::concat(parts);
-        let mut keys = scan::matches(&self.keys, &self.prefilter, &joined, TextEnd::Line).peekable();
-        let mut end = 0;
-        let mut last_key_end = 0;
-        let supplies = |part: &TaintedText| {
-            let start = end;
-            end += part.len();
-            while let Some(key) = keys.next_if(|key| key.range.start < end) {
-                last_key_end = last_key_end.max(key.range.end);
-            }
-            last_key_end > start && !part.is_empty()
-        };
-        parts.iter().map(supplies).collect()
-    }
-
     /// Puts a value between an opening line that names its `author` and a closing line. The result is trusted text.
     pub(crate) fn enclose(
         &self,
@@ -45,17 +23,18 @@ impl Guard {
         author: &str,
         families: TokenFamilies,
     ) -> Result<TaintedText, Unguardable> {
-        let boundary = boundary_of(value.as_str());
+        let hash = blake3::hash(value.as_str().as_bytes());
         let mut enclosed = TaintedText::default();
         enclosed.counts = std::mem::take(&mut value.counts);
         let spellings = self.reserved(families).escape_reversibly(&mut value)?;
+        let boundary = boundary_outside(value.as_str(), hash);
         let spellings: Vec<_> =
             spellings.iter().map(|(now, was)| format!("{now} stands for {was}")).collect();
         let exception = match spellings.as_slice() {
             [] => String::new(),
             all => format!(", except that {} in it", all.join(" and ")),
         };
-        let hidden = if has_tag_characters(&value) {
+        let hidden = if has_tag_characters(value.as_str()) {
             " It has invisible characters, which no person has read."
         } else {
             ""
@@ -95,19 +74,30 @@ impl Guard {
     }
 }
 
-fn has_tag_characters(value: &TaintedText) -> bool {
-    strip_tag_characters(value.as_str()).len() < value.len()
-}
-
-fn boundary_of(text: &str) -> String {
-    let mut hash = blake3::hash(text.as_bytes());
+/// The first boundary in the chain of hashes from `hash` that `text` does not hold, in any disguise.
+///
+/// A text with many closing lines in capitals or look-alikes has as many chances that one matches its hash, which
+/// brings a search for such a text within reach.
+pub(super) fn boundary_outside(text: &str, mut hash: blake3::Hash) -> String {
     loop {
         let boundary: String = hash.to_hex().chars().take(BOUNDARY_DIGITS).collect();
-        if !text.contains(&boundary) {
+        if !holds_in_any_disguise(text, &boundary) {
             return boundary;
         }
         hash = blake3::hash(hash.as_bytes());
     }
+}
+
+fn holds_in_any_disguise(text: &str, boundary: &str) -> bool {
+    let mut trie = Trie::new(Case::Insensitive);
+    trie.insert(boundary);
+    let may_start =
+        |c: char| if c.is_ascii() { boundary.starts_with(c.to_ascii_lowercase()) } else { trie.starts_in(c) };
+    text.match_indices(may_start).any(|(start, _)| {
+        let mut is_found = false;
+        trie.walk(text, start, |_| is_found = true);
+        is_found
+    })
 }
 
 fn opening_start() -> String {
@@ -121,8 +111,6 @@ fn closing(boundary: &str) -> String {
 
 /// The place of an enclosure in a text.
 pub(crate) struct Enclosure {
-    /// From the start of the opening line to the end of the closing line.
-    pub whole: Range<usize>,
     /// The enclosed text.
     pub inside: Range<usize>,
 }
@@ -133,23 +121,6 @@ impl Enclosure {
         let (line, rest) = text.get(start..)?.split_once('\n')?;
         let closing = closing(line.strip_prefix(&opening_start())?.get(..BOUNDARY_DIGITS)?);
         let first = start + line.len() + 1;
-        let inside = first..first + rest.find(&closing)?;
-        Some(Enclosure { whole: start..inside.end + closing.len(), inside })
-    }
-
-    /// The enclosure that the guard made around the byte at `offset`. A value's imitation of one does not count.
-    pub fn around(tainted: &TaintedText, offset: usize) -> Option<Enclosure> {
-        let text = tainted.as_str();
-        let opening = opening_start();
-        let mut from = 0;
-        loop {
-            let start = from + text.get(from..)?.find(&opening).filter(|at| from + at < offset)?;
-            let is_ours = !tainted.has_value_in(&(start..start + opening.len() + BOUNDARY_DIGITS));
-            match is_ours.then(|| Enclosure::at(text, start)).flatten() {
-                Some(enclosure) if offset < enclosure.whole.end => return Some(enclosure),
-                Some(enclosure) => from = enclosure.whole.end,
-                None => from = start + opening.len(),
-            }
-        }
+        Some(Enclosure { inside: first..first + rest.find(&closing)? })
     }
 }

@@ -50,6 +50,13 @@ impl KeySet {
         Self::with_reserved(self.unprotected_stems.clone(), families)
     }
 
+    /// The keys of this set that are structure even inside a JSON string: the reserved ones, and an enclosure's tag.
+    pub(super) fn in_schemas(&self, families: TokenFamilies) -> Self {
+        let mut keys = self.reserved(families);
+        keys.insert_built_in_tag(ENCLOSURE_TAG);
+        keys
+    }
+
     pub(super) fn new(delimiters: &Delimiters) -> Self {
         let unprotected_stems = delimiters.unprotected.iter().map(|text| stem(text)).collect();
         let mut keys = Self::with_reserved(unprotected_stems, TokenFamilies::ALL);
@@ -110,11 +117,14 @@ pub(crate) fn names_a_key(delimiters: &Delimiters, text: &str) -> bool {
     let tags = built_in::ROLES.into_iter().chain([UPDATE_TAG, ENCLOSURE_TAG]).map(|name| format!("<{name}"));
     let mut built_in = tags.chain(TokenFamilies::ALL.tokens().map(self::stem));
     // Tokens with bars, and labels in capitals, are keys by their shape.
-    let shapes = || super::Guard::new(&Delimiters { any_label: own.any_label, ..Delimiters::default() });
     let whole = format!("{stem}{}", if stem.starts_with('[') { ']' } else { '>' });
+    let is_key_without = |unprotected| {
+        let shapes = Delimiters { any_label: own.any_label, unprotected, ..Delimiters::default() };
+        super::Guard::new(&shapes).holds_key(&whole)
+    };
     keys_in_force(&own).count() < own.keys.len()
         || built_in.any(|key| key == stem)
-        || (stem.starts_with('[') || stem.contains(['|', '｜'])) && shapes().holds_key(&whole)
+        || is_key_without(BTreeSet::new()) && !is_key_without(own.unprotected.clone())
 }
 
 /// The text that the opening and closing forms of a delimiter share: `<item` for `<Item>` and `</item>`.

@@ -6,7 +6,7 @@
 //!
 //! [`TaintedText`] tracks where the values are. `scan` finds the `keys` that they touch, allowing for look-alike
 //! characters (`confusables`), and `edit` changes one character of each. Nothing else in the text is changed.
-//! Text that must keep its bytes goes into an `enclosure` instead.
+//! A `verbatim` value must keep its bytes, so it goes into an `enclosure` instead.
 
 mod built_in;
 mod confusables;
@@ -23,6 +23,7 @@ mod tainted_text;
 #[cfg(test)]
 mod tests;
 mod trie;
+mod verbatim;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -42,8 +43,9 @@ pub(crate) use escape_rules::{TooLarge, apply_rules};
 pub(crate) use keys::keys_in_force;
 #[cfg(feature = "compiler")]
 pub(crate) use keys::names_a_key;
-pub(crate) use tag_characters::strip_tag_characters;
+pub(crate) use tag_characters::{has_tag_characters, strip_tag_characters};
 pub(crate) use tainted_text::{GuardCounts, ProvenanceNote, TaintedText, ValueEncoding};
+pub(crate) use verbatim::Verbatim;
 
 use self::edit::{CharEdit, EditStyle};
 use self::keys::KeySet;
@@ -72,8 +74,12 @@ pub(crate) struct Guard {
     keys: KeySet,
     prefilter: Prefilter,
     /// The guards for text inside enclosures, each made at its first use.
-    reserved: Mutex<HashMap<TokenFamilies, Arc<Guard>>>,
+    reserved: GuardsByFamily,
+    /// The same for the values and names in schemas.
+    in_schemas: GuardsByFamily,
 }
+
+type GuardsByFamily = Mutex<HashMap<TokenFamilies, Arc<Guard>>>;
 
 impl Guard {
     pub(crate) fn new(delimiters: &Delimiters) -> Self {
@@ -81,24 +87,32 @@ impl Guard {
     }
 
     fn of_keys(keys: KeySet) -> Self {
-        Self { prefilter: Prefilter::new(&keys), keys, reserved: Mutex::default() }
+        Self {
+            prefilter: Prefilter::new(&keys),
+            keys,
+            reserved: Mutex::default(),
+            in_schemas: Mutex::default(),
+        }
     }
 
     /// The guard of the keys that no boundary can stop: the tag of updates, and a model's own tokens.
-    pub(crate) fn reserved(&self, families: TokenFamilies) -> Arc<Guard> {
+    fn reserved(&self, families: TokenFamilies) -> Arc<Guard> {
         let guard = || Arc::new(Self::of_keys(self.keys.reserved(families)));
         self.reserved.lock().entry(families).or_insert_with(guard).clone()
     }
 
+    /// The guard of the keys that no value or name in a schema may hold.
+    pub(crate) fn in_schemas(&self, families: TokenFamilies) -> Arc<Guard> {
+        let guard = || Arc::new(Self::of_keys(self.keys.in_schemas(families)));
+        self.in_schemas.lock().entry(families).or_insert_with(guard).clone()
+    }
+
     pub(crate) fn holds_key(&self, text: &str) -> bool {
-        self.finds_key(&TaintedText::exact_value(text.to_owned(), ValueEncoding::Text))
+        let value = TaintedText::exact_value(text.to_owned(), ValueEncoding::Text);
+        scan::matches(&self.keys, &self.prefilter, &value, TextEnd::Line).next().is_some()
     }
 
-    fn finds_key(&self, text: &TaintedText) -> bool {
-        scan::matches(&self.keys, &self.prefilter, text, TextEnd::Line).next().is_some()
-    }
-
-    /// Breaks each key that a value supplies part of, and counts the replacements. Idempotent.
+    /// Breaks each key that a value supplies part of, and counts the enclosures and replacements. Idempotent.
     pub(crate) fn neutralise(&self, text: &mut TaintedText, end: TextEnd) -> Result<usize, Unguardable> {
         self.neutralise_parts(std::slice::from_mut(text), end)
     }
@@ -122,6 +136,25 @@ impl Guard {
     }
 
     fn neutralise_parts(&self, parts: &mut [TaintedText], end: TextEnd) -> Result<usize, Unguardable> {
+        let mut enclosures = 0;
+        // An enclosure's line breaks can make a key of its neighbour, such as a label that now ends its line.
+        for _ in 0..ROUNDS {
+            if !parts.iter().any(TaintedText::has_verbatim) {
+                break;
+            }
+            let keys: Vec<_> = scan::matches(&self.keys, &self.prefilter, &joined(parts), end)
+                .map(|key| key.range)
+                .collect();
+            match self.enclose_suppliers(parts, &keys, end)? {
+                0 if keys.is_empty() => return Ok(enclosures),
+                0 => break,
+                more => enclosures += more,
+            }
+        }
+        Ok(enclosures + self.escape_parts(parts, end)?)
+    }
+
+    fn escape_parts(&self, parts: &mut [TaintedText], end: TextEnd) -> Result<usize, Unguardable> {
         for style in [EditStyle::Escape, EditStyle::Mask] {
             let edits = self.find_edits(parts, end, style);
             if edits.is_empty() {
@@ -158,10 +191,14 @@ impl Guard {
     }
 
     fn find_edits(&self, parts: &[TaintedText], end: TextEnd, style: EditStyle) -> Vec<CharEdit> {
-        let text = match parts {
-            [only] => Cow::Borrowed(only),
-            _ => Cow::Owned(TaintedText::concat(parts)),
-        };
+        let text = joined(parts);
         edit::choose(&text, scan::matches(&self.keys, &self.prefilter, &text, end), style)
+    }
+}
+
+fn joined(parts: &[TaintedText]) -> Cow<'_, TaintedText> {
+    match parts {
+        [only] => Cow::Borrowed(only),
+        _ => Cow::Owned(TaintedText::concat(parts)),
     }
 }

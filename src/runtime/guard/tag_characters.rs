@@ -20,6 +20,11 @@ pub(crate) fn strip_tag_characters(text: &str) -> Cow<'_, str> {
     replace_tags(text, |_| String::new())
 }
 
+/// Whether a text has tag characters outside flags.
+pub(crate) fn has_tag_characters(text: &str) -> bool {
+    strip_tag_characters(text).len() < text.len()
+}
+
 /// Escapes the tag characters outside flags. In JSON they can only be inside strings.
 pub(super) fn escape_tag_characters(json: &str) -> Cow<'_, str> {
     replace_tags(json, json_escape)

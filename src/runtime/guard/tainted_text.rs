@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::{AddAssign, Range};
+use std::sync::Arc;
 
 use super::confusables::is_line_break;
 use super::tag_characters::{escape_tag_characters, strip_tag_characters};
+use super::verbatim::Verbatim;
 use crate::plan::TemplateId;
 
 /// The form in which a value is written.
@@ -20,6 +22,18 @@ pub(crate) enum ValueEncoding {
 pub(super) struct TaintedSpan {
     pub range: Range<usize>,
     pub encoding: ValueEncoding,
+    pub verbatim: Option<Arc<Verbatim>>,
+}
+
+impl TaintedSpan {
+    /// Whether the value is enclosed if it supplies part of a key. An empty value has no bytes to keep.
+    pub fn is_verbatim(&self) -> bool {
+        self.verbatim.is_some() && !self.range.is_empty()
+    }
+
+    fn moved_to(&self, range: Range<usize>) -> Self {
+        Self { range, ..self.clone() }
+    }
 }
 
 /// The bytes that one piece of a template supplied. Notes follow edits, and play no part in guarding.
@@ -64,7 +78,8 @@ pub(crate) struct TaintedText {
 impl TaintedText {
     /// A text that is one value, with every character kept.
     pub(crate) fn exact_value(text: String, encoding: ValueEncoding) -> Self {
-        Self { values: vec![TaintedSpan { range: 0..text.len(), encoding }], text, ..Self::default() }
+        let values = vec![TaintedSpan { range: 0..text.len(), encoding, verbatim: None }];
+        Self { text, values, ..Self::default() }
     }
 
     /// Empties the text, and leaves room for a block of a usual size.
@@ -91,7 +106,14 @@ impl TaintedText {
             ValueEncoding::Json => escape_tag_characters(value),
         });
         self.counts.escapes += usize::from(self.len() - start != value.len());
-        self.values.push(TaintedSpan { range: start..self.len(), encoding });
+        self.values.push(TaintedSpan { range: start..self.len(), encoding, verbatim: None });
+    }
+
+    /// Adds a value that keeps every character, and that the guard encloses where it would escape another.
+    pub(crate) fn push_verbatim(&mut self, value: &str, encoding: ValueEncoding, verbatim: Verbatim) {
+        let start = self.len();
+        self.text.push_str(value);
+        self.values.push(TaintedSpan { range: start..self.len(), encoding, verbatim: Some(verbatim.into()) });
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
@@ -99,8 +121,7 @@ impl TaintedText {
         self.text.push_str(&other.text);
         self.counts += other.counts;
         let shift = |range: &Range<usize>| range.start + offset..range.end + offset;
-        self.values
-            .extend(other.values.iter().map(|span| TaintedSpan { range: shift(&span.range), ..*span }));
+        self.values.extend(other.values.iter().map(|span| span.moved_to(shift(&span.range))));
         self.notes.extend(
             other.notes.iter().map(|note| ProvenanceNote { range: shift(&note.range), ..note.clone() }),
         );
@@ -154,7 +175,7 @@ impl TaintedText {
         Self {
             text: self.text[..end].to_owned(),
             counts: self.counts,
-            values: values.map(|value| TaintedSpan { range: cut(&value.range), ..*value }).collect(),
+            values: values.map(|value| value.moved_to(cut(&value.range))).collect(),
             notes: notes.map(|note| ProvenanceNote { range: cut(&note.range), ..note.clone() }).collect(),
         }
     }
@@ -172,6 +193,20 @@ impl TaintedText {
         &self.values
     }
 
+    pub(super) fn text_of(&self, value: &TaintedSpan) -> &str {
+        self.text.get(value.range.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn has_verbatim(&self) -> bool {
+        self.values.iter().any(TaintedSpan::is_verbatim)
+    }
+
+    /// Stops tracking some values, which are in order and not empty.
+    pub(super) fn trust(&mut self, values: &[TaintedSpan]) {
+        let mut trusted = values.iter().peekable();
+        self.values.retain(|value| trusted.next_if(|next| next.range == value.range).is_none());
+    }
+
     /// Whether a value supplied some of `range`, or an empty value lies strictly inside the range.
     pub(super) fn has_value_in(&self, range: &Range<usize>) -> bool {
         let next = self.values.partition_point(|value| value.range.end <= range.start);
@@ -179,7 +214,7 @@ impl TaintedText {
     }
 
     /// Replaces ranges that are in order, disjoint and not empty, and that cross no edge of a value.
-    pub(super) fn replace(&mut self, edits: impl Iterator<Item = (Range<usize>, Cow<'static, str>)> + Clone) {
+    pub(super) fn replace<'e>(&mut self, edits: impl Iterator<Item = (Range<usize>, Cow<'e, str>)> + Clone) {
         let mut text = String::with_capacity(self.len());
         let mut copied = 0;
         for (range, with) in edits.clone() {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "compiler")]
 mod discover;
+mod enclosure;
 mod matching;
 mod properties;
 mod text;
