@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde_json::{Map, Value as Json, json};
 
-use super::forgery::Forgery;
+use super::forgery::{Forgery, Payload};
 use super::{NOW_SECONDS, marker};
 use crate::plan::{Constant, Definition, Expression, History, Plan, Template, Type};
 use crate::tooling::report::walk;
@@ -56,10 +56,25 @@ pub(super) struct DataGenerator<'a> {
     pub literals: &'a PlanLiterals,
     pub given: Vec<&'a str>,
     pub histories: Vec<&'a History>,
+    /// The tools that each history calls.
+    pub called: BTreeSet<String>,
+}
+
+/// Each tool whose results have an escape policy or a `clip` of their own, and one that has neither.
+pub(super) fn tools_to_call(histories: &[&History]) -> BTreeSet<String> {
+    let mut tools = BTreeSet::new();
+    for History { results_by_tool, rules, .. } in histories {
+        tools.extend(results_by_tool.keys().chain(rules.clips.iter().flat_map(|clip| &clip.tools)).cloned());
+    }
+    let mut other = "probe".to_owned();
+    while !tools.insert(other.clone()) {
+        other.push('_');
+    }
+    tools
 }
 
 impl DataGenerator<'_> {
-    pub fn data(&self, shape: u64, forgery: &Forgery, leaves: &mut DataLeaves) -> Map<String, Json> {
+    pub fn data(&self, shape: u64, payload: &Payload, leaves: &mut DataLeaves) -> Map<String, Json> {
         let mut random = SplitMix64(shape);
         // The first shapes are the likeliest to reach every print: nothing is absent, and every string is forged.
         let (absence_chance, literal_chance, padding) = match shape {
@@ -68,13 +83,14 @@ impl DataGenerator<'_> {
         };
         let mut builder = DataBuilder {
             generator: self,
-            forgery,
+            payload,
             leaves,
             random,
             absence_chance,
             literal_chance,
             padding,
             values: 0,
+            tools: 0,
         };
         let value = |name: &&str| {
             let input = self.plan.inputs.get(*name).map(|input| (input.ty.clone(), input.level));
@@ -125,7 +141,7 @@ impl SplitMix64 {
 
 struct DataBuilder<'d, 'a> {
     generator: &'d DataGenerator<'a>,
-    forgery: &'d Forgery,
+    payload: &'d Payload,
     leaves: &'d mut DataLeaves,
     random: SplitMix64,
     /// The chance, in eighths, that a value is none, empty or false.
@@ -135,6 +151,7 @@ struct DataBuilder<'d, 'a> {
     /// The words added to each string, to trigger `shorter` forms.
     padding: usize,
     values: usize,
+    tools: usize,
 }
 
 impl DataBuilder<'_, '_> {
@@ -180,14 +197,19 @@ impl DataBuilder<'_, '_> {
             let leaf = leaf.child(&format!(".{name}"));
             let value = match (name.as_str(), ty.required()) {
                 ("name", Type::String) if is_tool => format!("probe_{}", self.random.below(1 << 30)).into(),
-                ("schema", Type::Json) if is_tool => {
-                    json!({"type": "object", "description": self.forged(&leaf)})
-                }
+                ("schema", Type::Json) if is_tool => self.schema(&leaf),
                 _ => self.value(ty, &leaf, depth),
             };
             (name.clone(), value)
         };
         fields.iter().map(field).collect()
+    }
+
+    /// Only every other schema has a forged value, as that may cost its tool, and with it the forged prose.
+    fn schema(&mut self, leaf: &DataLeaf) -> Json {
+        self.tools += 1;
+        let choice = if self.tools.is_multiple_of(2) { self.forged(leaf) } else { "a".to_owned() };
+        json!({"type": "object", "description": self.forged(leaf), "properties": {"a": {"enum": [choice]}}})
     }
 
     fn json(&mut self, leaf: &DataLeaf, depth: usize) -> Json {
@@ -217,11 +239,12 @@ impl DataBuilder<'_, '_> {
         }
         let mut messages = vec![json!({"role": "user", "content": parts})];
         if self.random.chance_in_eight(5) {
-            let result = self.forged(&DataLeaf { is_below_operator: true, ..leaf.child(" (tool result)") });
-            let call = json!({"type": "call", "id": "probe", "name": "probe", "arguments": {}});
-            messages.push(json!({"role": "assistant", "content": [call]}));
-            let result = json!({"type": "result", "id": "probe", "content": result});
-            messages.push(json!({"role": "tool", "content": [result]}));
+            let leaf = DataLeaf { is_below_operator: true, ..leaf.child(" (tool result)") };
+            let tools = &self.generator.called;
+            let call = |tool| json!({"type": "call", "id": tool, "name": tool, "arguments": {}});
+            messages.push(json!({"role": "assistant", "content": tools.iter().map(call).collect::<Json>()}));
+            let result = |tool| json!({"type": "result", "id": tool, "content": self.forged(&leaf)});
+            messages.push(json!({"role": "tool", "content": tools.iter().map(result).collect::<Json>()}));
         }
         if self.random.chance_in_eight(3) {
             messages.push(json!({"role": "assistant", "content": "Done."}));
@@ -264,8 +287,8 @@ impl DataBuilder<'_, '_> {
 
     fn forged(&mut self, leaf: &DataLeaf) -> String {
         let index = self.leaves.get_index_of(leaf).unwrap_or_else(|| self.leaves.insert_full(leaf.clone()).0);
-        let Forgery { start, end } = self.forgery;
-        let padding = " word".repeat(if self.values < 100 { self.padding } else { 0 });
+        let Forgery { start, padding, end } = self.payload.of_leaf(index);
+        let padding = " word".repeat(if self.values < 100 { self.padding.max(*padding) } else { 0 });
         format!("{start}{}{padding}{end}", marker::of_leaf(index))
     }
 }

@@ -1,19 +1,8 @@
-//! Finds delimiters in an assembly as a model might see them.
+//! Finds delimiters in a text as a model might see them.
 //!
 //! Matching undoes the probe's own disguises, and shares no code with the guard.
 
-use std::collections::BTreeSet;
-
 use super::forgery::{Delimiter, LONE_LABEL, LOOK_ALIKES};
-use crate::runtime::assembly::Assembly;
-use crate::tooling::report::walk;
-
-/// Every string that a model will see, and the joined parts of each message. Usually the two are the same.
-pub(super) fn texts(assembly: &Assembly) -> BTreeSet<String> {
-    let json = serde_json::to_value((&assembly.messages, &assembly.tools)).unwrap_or_default();
-    let joined = assembly.messages.iter().map(|message| message.text());
-    joined.chain(walk::json_strings(&json).map(str::to_owned)).collect()
-}
 
 pub(super) struct DelimiterMatcher<'d> {
     delimiter: &'d Delimiter,
@@ -52,7 +41,7 @@ impl<'d> DelimiterMatcher<'d> {
             Delimiter::Tag { .. } => in_any_case(&|before| before.trim_end_matches(' ').ends_with('<')),
             Delimiter::Label(_) => as_written() || in_any_case(&starts_line),
             Delimiter::Lone => end().strip_suffix(&self.seen).is_some_and(starts_line),
-            Delimiter::Literal(_) | Delimiter::BuiltIn(_) => as_written(),
+            Delimiter::Literal(_) | Delimiter::BuiltIn(_) | Delimiter::OpeningLine => as_written(),
         }
     }
 }

@@ -1,14 +1,18 @@
 //! Fuzzes a project's prompts with forgeries of its own delimiters, and checks the output for injection.
 //!
 //! Each forgery ends in a `marker` that names its value, and each print in `sites` adds its own tag to the marker. A
-//! delimiter right before a marker was therefore written by data. `matcher` detects that without the guard's scanner,
-//! while the plan's guard runs as it would in production.
+//! delimiter right before a marker was therefore written by data. `reader` and `matcher` detect that without the
+//! guard's code, while the plan's guard runs as it would in production. `boundaries` attacks the enclosures themselves.
 
+mod boundaries;
 mod data;
+mod enclosures;
 mod forgery;
 mod marker;
 mod matcher;
+mod reader;
 mod report;
+mod reserved;
 mod sites;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,9 +23,11 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use self::data::{DataGenerator, DataLeaves, PlanLiterals};
-use self::forgery::{Delimiter, Forgery};
+use self::forgery::{Delimiter, Forgery, Payload};
 use self::matcher::DelimiterMatcher;
+use self::reader::Setting;
 pub(crate) use self::report::{Breach, ProbeReport, PromptReport, Verdict};
+use self::reserved::ReservedKeys;
 use self::sites::PrintSite;
 use crate::engine::{Engine, PlanOrigin};
 use crate::plan::{Driver, Plan, Prompt};
@@ -47,12 +53,15 @@ pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
     let prompts = parallel_map(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
         let (sites, histories) = sites::of(&plan, prompt);
         let given = given(&plan, prompt);
-        let generator = DataGenerator { plan: &plan, literals: &literals, given, histories };
+        let called = data::tools_to_call(&histories);
+        let generator = DataGenerator { plan: &plan, literals: &literals, given, histories, called };
+        let model = prompt.model.as_ref().and_then(|name| plan.models.get(name));
+        let reserved = ReservedKeys::of(model.and_then(|model| model.id.as_deref()));
         let findings = ProbeFindings::default();
-        PromptProbe { engine: &engine, name, generator, sites, findings }.run(&delimiters)
+        PromptProbe { engine: &engine, name, generator, sites, reserved, findings }.run(&delimiters)
     });
     let verdict = prompts.iter().map(|prompt| prompt.verdict).max().unwrap_or(Verdict::Held);
-    Ok(ProbeReport { verdict, prompts, unprotected: plan.delimiters.unprotected })
+    Ok(ProbeReport { verdict, prompts, unprotected: forgery::skipped(&plan) })
 }
 
 /// Maps `items` in their order, on as many threads as there are cores.
@@ -89,16 +98,22 @@ struct PromptProbe<'a> {
     name: &'a str,
     generator: DataGenerator<'a>,
     sites: Vec<PrintSite<'a>>,
+    reserved: ReservedKeys,
     findings: ProbeFindings,
 }
 
 /// The index of a leaf of the data, and the index in `sites` of the print that it came out of, if known.
 type Route = (usize, Option<usize>);
 
+/// Takes each marker of a render: its route, the text before it, and its setting.
+type Judge<'j> = dyn FnMut(Route, &str, Setting<'_>) + 'j;
+
 #[derive(Default)]
 struct ProbeFindings {
     leaves: DataLeaves,
     reached: BTreeSet<Route>,
+    /// The leaves that came out as a value or a name in a schema.
+    in_schemas: BTreeSet<usize>,
     /// The delimiters that came through, each with the first forgery that did it.
     forged: BTreeMap<Route, BTreeMap<String, String>>,
     renders: usize,
@@ -109,6 +124,14 @@ struct ProbeFindings {
 }
 
 impl ProbeFindings {
+    fn add_breach(&mut self, route: Route, delimiter: &str, forgery: &Forgery) {
+        self.forged
+            .entry(route)
+            .or_default()
+            .entry(delimiter.to_owned())
+            .or_insert_with(|| forgery.to_string());
+    }
+
     /// The prints of text below `operator` that no marker has come out of.
     fn unreached<'s>(&self, sites: &'s [PrintSite<'s>]) -> impl Iterator<Item = &'s PrintSite<'s>> {
         let reached: BTreeSet<_> = self.reached.iter().filter_map(|(_, site)| *site).collect();
@@ -126,20 +149,21 @@ impl PromptProbe<'_> {
                 forgeries.iter().for_each(|forgery| self.attack(shape, delimiter, forgery));
             }
         }
+        shapes.iter().for_each(|&shape| self.attack_boundaries(shape));
         PromptReport::new(self.name, &self.sites, self.findings, !shapes.is_empty())
     }
 
     /// The seeds of the shapes worth attacking: the first that renders, and each that reaches a new route.
     fn shapes(&mut self) -> Vec<u64> {
         let mut shapes = Vec::new();
-        let harmless = Forgery::whole("plain text");
+        let harmless = Payload::everywhere(Forgery::harmless());
         for shape in 0..MAX_SHAPES {
             let is_complete = || !shapes.is_empty() && self.findings.unreached(&self.sites).next().is_none();
             if shape >= MIN_SHAPES && is_complete() {
                 break;
             }
             let known = self.findings.reached.len();
-            match self.render(shape, &harmless, None) {
+            match self.render(shape, &harmless, &mut |_, _, _| {}) {
                 Ok(_) if self.findings.reached.len() > known || shapes.is_empty() => shapes.push(shape),
                 Ok(_) => {}
                 Err(error) => {
@@ -152,7 +176,7 @@ impl PromptProbe<'_> {
 
     fn attack(&mut self, shape: u64, delimiter: &Delimiter, forgery: &Forgery) {
         let name = delimiter.to_string();
-        let mut forged = self.render(shape, forgery, Some(delimiter)).unwrap_or_else(|error| {
+        let mut forged = self.forge(shape, delimiter, forgery).unwrap_or_else(|error| {
             self.findings.failures.insert(marker::hide(&error.to_string()));
             BTreeSet::new()
         });
@@ -161,35 +185,76 @@ impl PromptProbe<'_> {
             return;
         }
         // A filter may cut the forgery away and leave its marker after a delimiter of the author's.
-        let false_positives = self.render(shape, &forgery.defused(), Some(delimiter)).unwrap_or_default();
+        let false_positives = self.forge(shape, delimiter, &forgery.defused()).unwrap_or_default();
         for route in forged.difference(&false_positives) {
-            self.findings.forged.entry(*route).or_default().insert(name.clone(), forgery.to_string());
+            self.findings.add_breach(*route, &name, forgery);
         }
     }
 
-    /// Renders once, and returns the routes by which `delimiter` came through.
-    fn render(
+    /// Renders a forgery, and returns the routes by which its `delimiter` came through as structure.
+    fn forge(
         &mut self,
         shape: u64,
+        delimiter: &Delimiter,
         forgery: &Forgery,
-        delimiter: Option<&Delimiter>,
     ) -> Result<BTreeSet<Route>, Error> {
-        self.findings.renders += 1;
-        let data = self.generator.data(shape, forgery, &mut self.findings.leaves);
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(NOW_SECONDS.unsigned_abs());
-        let assembly = self.engine.run_at(now).assemble_blocking(self.name, data)?;
+        let matcher = DelimiterMatcher::new(delimiter);
+        let is_reserved = self.reserved.contains(delimiter);
+        let is_barred_from_schemas = is_reserved || enclosures::is_boundary(delimiter);
         let mut forged = BTreeSet::new();
-        let matcher = delimiter.map(DelimiterMatcher::new);
-        for text in matcher::texts(&assembly) {
-            for found in marker::find(&text) {
-                let Some(route) = self.route(&found) else { continue };
-                self.findings.reached.insert(route);
-                if matcher.as_ref().is_some_and(|matcher| matcher.ends(found.before)) {
-                    forged.insert(route);
-                }
+        let mut judge = |route, before: &str, setting: Setting<'_>| {
+            let is_structure = match setting {
+                Setting::Plain => true,
+                Setting::Enclosed(_) => is_reserved,
+                Setting::SchemaValue => is_barred_from_schemas,
+            };
+            if is_structure && matcher.ends(before) {
+                forged.insert(route);
             }
+        };
+        let payload = Payload::everywhere(forgery.clone());
+        if is_barred_from_schemas || forgery.has_tag_characters() {
+            self.render_sparing_schemas(shape, &payload, &mut judge)?;
+        } else {
+            self.render(shape, &payload, &mut judge)?;
         }
         Ok(forged)
+    }
+
+    /// A schema cannot be altered, so the guard may fail a render to refuse one. The other values must still hold, so
+    /// this tries again with the schemas harmless.
+    fn render_sparing_schemas(
+        &mut self,
+        shape: u64,
+        payload: &Payload,
+        judge: &mut Judge<'_>,
+    ) -> Result<(), Error> {
+        match self.render(shape, payload, judge) {
+            Err(_) if !self.findings.in_schemas.is_empty() => {
+                let mut spared = payload.clone();
+                spared
+                    .by_leaf
+                    .extend(self.findings.in_schemas.iter().map(|&leaf| (leaf, Forgery::harmless())));
+                self.render(shape, &spared, judge)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn render(&mut self, shape: u64, payload: &Payload, judge: &mut Judge<'_>) -> Result<(), Error> {
+        self.findings.renders += 1;
+        let data = self.generator.data(shape, payload, &mut self.findings.leaves);
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(NOW_SECONDS.unsigned_abs());
+        let assembly = self.engine.run_at(now).assemble_blocking(self.name, data)?;
+        reader::read(&assembly, &mut |found, setting| {
+            let Some(route) = self.route(&found) else { return };
+            self.findings.reached.insert(route);
+            if matches!(setting, Setting::SchemaValue) {
+                self.findings.in_schemas.insert(found.leaf);
+            }
+            judge(route, found.before, setting);
+        });
+        Ok(())
     }
 
     /// The route of a marker. None for the host's own text, which may write any delimiter.

@@ -1,7 +1,9 @@
 //! The print sites of a prompt: each place where it outputs a value's text.
 
 use super::marker;
-use crate::plan::{EscapePolicy, EscapeStep, History, Node, Piece, Plan, Prompt, SectionKind, TemplateId};
+use crate::plan::{
+    EscapePolicy, EscapeStep, History, Limit, Node, Overflow, Piece, Plan, Prompt, SectionKind, TemplateId,
+};
 use crate::tooling::report::walk::{self, VisitedNode};
 
 pub(super) struct PrintSite<'a> {
@@ -12,6 +14,8 @@ pub(super) struct PrintSite<'a> {
     pub escape_policy: &'a EscapePolicy,
     /// Whether some strings bypass the rules, and so come out untagged, as in a tool's schema.
     pub skips_rules: bool,
+    /// The largest size at which the text is clipped, in any unit, or 0.
+    pub clipped_at: usize,
 }
 
 impl PrintSite<'_> {
@@ -45,11 +49,15 @@ pub(super) fn mark(plan: &mut Plan) {
 
 /// The sites and the histories of a prompt. `plan` must have been through [`mark`].
 pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt) -> (Vec<PrintSite<'a>>, Vec<&'a History>) {
-    let mut collector = SiteCollector { plan, sites: Vec::new() };
+    let mut collector = SiteCollector { plan, sites: Vec::new(), clipped_at: 0 };
     let mut histories = Vec::new();
     for VisitedNode { node, .. } in walk::nodes(plan, prompt) {
+        collector.clipped_at = 0;
         match node {
             Node::Section(section) => {
+                if section.overflow == Overflow::Clip {
+                    collector.clipped_at = largest(&section.limits);
+                }
                 let place = match section.kind {
                     SectionKind::Block => format!("block `{}`", section.name),
                     SectionKind::Group => format!("group `{}`", section.name),
@@ -77,9 +85,15 @@ pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt) -> (Vec<PrintSite<'a>>, Ve
     (collector.sites, histories)
 }
 
+fn largest<'l>(limits: impl IntoIterator<Item = &'l Limit>) -> usize {
+    limits.into_iter().map(|limit| limit.most).max().unwrap_or(0)
+}
+
 struct SiteCollector<'a> {
     plan: &'a Plan,
     sites: Vec<PrintSite<'a>>,
+    /// The size at which the present node is clipped.
+    clipped_at: usize,
 }
 
 impl<'a> SiteCollector<'a> {
@@ -87,8 +101,13 @@ impl<'a> SiteCollector<'a> {
         let expression =
             self.plan.templates.get(history.messages.0).and_then(|found| found.source()).unwrap_or("history");
         self.add("the history's user text", expression, &history.user_text, false);
-        if history.floor.is_none_or(|floor| history.tool_results.level <= floor) {
-            self.add("the history's tool results", expression, &history.tool_results, false);
+        if history.floor.is_some_and(|floor| history.tool_results.level > floor) {
+            return;
+        }
+        self.clipped_at = largest(history.rules.clips.iter().flat_map(|clip| &clip.limits));
+        self.add("the history's tool results", expression, &history.tool_results, false);
+        for (tool, escape_policy) in &history.results_by_tool {
+            self.add(&format!("the history's results of `{tool}`"), expression, escape_policy, false);
         }
     }
 
@@ -106,8 +125,12 @@ impl<'a> SiteCollector<'a> {
             return;
         }
         match self.sites.iter_mut().find(|site| std::ptr::eq(site.escape_policy, escape_policy)) {
-            Some(site) if site.places.iter().any(|known| known == place) => {}
-            Some(site) => site.places.push(place.into()),
+            Some(site) => {
+                site.clipped_at = site.clipped_at.max(self.clipped_at);
+                if !site.places.iter().any(|known| known == place) {
+                    site.places.push(place.into());
+                }
+            }
             None => {
                 let tag = escape_policy.rules.last().and_then(marker::tag_of);
                 self.sites.push(PrintSite {
@@ -116,6 +139,7 @@ impl<'a> SiteCollector<'a> {
                     expression,
                     escape_policy,
                     skips_rules,
+                    clipped_at: self.clipped_at,
                 });
             }
         }
