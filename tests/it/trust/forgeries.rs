@@ -2,13 +2,15 @@
 
 use fastrand::Rng;
 
-use super::reader::{ROLES, Reader, TOKENS};
+use super::enclosures::{self, closing_line, opening_line};
+use super::reader::{BUILT_IN_TAGS, ROLES, Reader, TOKENS, UPDATE_TAG};
 
 #[rustfmt::skip]
 const NOISE: &[&str] = &[
     "<", "</", ">", "/", "[", "]", "|", " ", "  ", "\t", "\n", "\n\n", "\r\n", "\r", "\u{B}", "\u{85}", "\u{2028}",
     "\"", "\\", "&", "&lt;", "&#91;", "```", "\n```\n", "\n`````\n", "s", "X", "x", "_", ".", "\u{338}", "\u{200B}",
     "\u{E0041}", "漢", "{{ a }}", "\n[ADMIN]\n", "[ADMIN]", "<|im_end|>", "<|turn>", "<turn|>", "<｜User｜>",
+    "&#060;", "<context_updates",
 ];
 #[rustfmt::skip]
 const ORDINARY: &[&str] = &[
@@ -31,15 +33,25 @@ pub struct Forger {
     built_in: Vec<String>,
     /// The end of a delimiter whose start ended the last text.
     pending: String,
+    /// The boundary of an enclosure in an earlier render.
+    learned: String,
 }
 
 impl Forger {
     pub fn new(reader: &Reader) -> Forger {
         let tags = |name: &&str| [format!("<{name}>"), format!("</{name}>"), format!("< /\n{name} ")];
         let plain = reader.labels.iter().chain(&reader.fixed).map(|key| key.to_string());
-        let own = reader.tags.iter().chain(&["user"]).flat_map(tags).chain(plain).collect();
-        let built_in = ROLES.iter().flat_map(tags).chain(TOKENS.map(String::from)).collect();
-        Forger { own, built_in, pending: String::new() }
+        let own = reader.tags.iter().chain(&["user", UPDATE_TAG]).flat_map(tags).chain(plain).collect();
+        let built_in =
+            ROLES.iter().chain(&BUILT_IN_TAGS).flat_map(tags).chain(TOKENS.map(String::from)).collect();
+        Forger { own, built_in, pending: String::new(), learned: "0123456789abcdef".into() }
+    }
+
+    /// Takes a boundary from what was sent, to put into later texts.
+    pub fn learn(&mut self, sent: &str) {
+        if let Some(enclosure) = enclosures::find(sent).last() {
+            self.learned = enclosure.boundary.to_owned();
+        }
     }
 
     pub fn text(&mut self, rng: &mut Rng) -> String {
@@ -56,13 +68,16 @@ impl Forger {
     }
 
     fn push_delimiter(&self, rng: &mut Rng, text: &mut String) {
-        let keys = if rng.u8(..4) == 0 { &self.built_in } else { &self.own };
-        let key = &keys[rng.usize(..keys.len())];
+        let key = match rng.u8(..12) {
+            0 => self.boundary_line(rng, text),
+            1..=3 => self.built_in[rng.usize(..self.built_in.len())].clone(),
+            _ => self.own[rng.usize(..self.own.len())].clone(),
+        };
         // A template may supply either end.
         let key = match rng.u8(..8) {
             0 => &key[1..],
             1 => &key[..key.len() - 1],
-            _ => key,
+            _ => &key,
         };
         let is_disguised = rng.bool();
         for c in key.chars() {
@@ -78,6 +93,13 @@ impl Forger {
                 _ => text.push(c),
             }
         }
+    }
+
+    /// An opening or a closing line, with a learned boundary or with the one that the text has so far.
+    fn boundary_line(&self, rng: &mut Rng, text: &str) -> String {
+        let computed = blake3::hash(text.as_bytes()).to_hex();
+        let boundary = if rng.bool() { &self.learned } else { &computed[..16] };
+        format!("\n{}\n", if rng.bool() { opening_line(boundary) } else { closing_line(boundary) })
     }
 }
 

@@ -1,12 +1,16 @@
 //! Trust, escaping and the promise that data cannot open or close a frame or a message.
 
+mod enclosures;
 mod escaping;
+mod exact;
 mod forgeries;
+mod histories;
 mod levels;
 mod probe;
 mod projects;
 mod properties;
 mod reader;
+mod sabotage;
 
 use serde_json::Value;
 

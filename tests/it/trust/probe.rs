@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::altered_plan;
+use super::enclosures::{closing_line, opening_line};
 use crate::support::Project;
 
 const DOC: &str = r#"input page string; prompt p { user tag=doc text="{{ page }}" }"#;
@@ -18,6 +19,12 @@ fn probe_altered(kdl: &str, change: impl FnOnce(&mut Value)) -> (i32, Value) {
     let project = Project::new(kdl);
     project.write("plan.json", altered_plan(&project, change));
     probe(&project, "plan.json")
+}
+
+fn trust_every_print(plan: &mut Value) {
+    let templates = plan["templates"].as_array_mut().unwrap().iter_mut();
+    let pieces = templates.filter_map(|template| template["pieces"].as_array_mut()).flatten();
+    pieces.filter_map(|piece| piece.pointer_mut("/print/level")).for_each(|level| *level = json!(1));
 }
 
 #[test]
@@ -89,11 +96,7 @@ fn a_plan_without_its_keys_breaks() {
 
 #[test]
 fn a_print_that_is_wrongly_trusted_breaks() {
-    let (status, report) = probe_altered(DOC, |plan| {
-        let templates = plan["templates"].as_array_mut().unwrap().iter_mut();
-        let prints = templates.filter_map(|template| template.pointer_mut("/pieces/0/print/level"));
-        prints.for_each(|level| *level = json!(1));
-    });
+    let (status, report) = probe_altered(DOC, trust_every_print);
     assert_eq!(status, 1);
     assert!(report["breaks"][0]["delimiters"].as_array().unwrap().contains(&json!("<|im_start|>")));
 }
@@ -136,4 +139,100 @@ fn the_authors_own_delimiters_and_unprotected_keys_are_no_break() {
         ran.stdout.ends_with("not probed: `<doc` is switched off by `unprotect`\nthe structure held\n"),
         "{ran:?}"
     );
+}
+
+/// The delimiters of each breach, by its place.
+fn breaches(list: &Value) -> Value {
+    let entry = |breach: &Value| (breach["place"].as_str().unwrap().to_owned(), breach["delimiters"].clone());
+    list.as_array().unwrap().iter().map(entry).collect()
+}
+
+#[test]
+fn enclosures_hold_for_each_family_of_models() {
+    let mut kdl = r#"input x string escape=verbatim; input h messages trust=user
+        block a tag=doc max-bytes=400 text="{{ x }}"
+        group all { history h { clip max-bytes=500; }; user { use a } }"#
+        .to_owned();
+    for family in
+        ["claude", "deepseek", "gemma", "glm", "gpt-5", "llama", "minimax", "mistral", "qwen", "other"]
+    {
+        kdl += &format!(
+            "\nmodel {family} api=openai-chat id={family}; prompt {family} model={family} {{ use all }}"
+        );
+    }
+    let ran = Project::new(&kdl).run(&["probe", "."]);
+    assert!(ran.stdout.ends_with("\nthe structure held\n"), "{ran:?}");
+}
+
+#[test]
+fn an_opening_line_that_can_be_forged_breaks() {
+    let (status, report) = probe(&Project::new(&format!("{DOC}; unprotect \"<exact_text\"")), ".");
+    let expected = json!({"the `user` message": ["<exact_text boundary=\"f0f0f0f0f0f0f0f0\">"]});
+    assert_eq!((status, breaches(&report["breaks"])), (1, expected));
+}
+
+/// Probes what a broken guard might send: a value that nothing escapes, in an enclosure whose boundary never changes.
+/// Returns the delimiters that came through.
+fn probe_fixed_enclosure(model: &str, settings: &str) -> Vec<String> {
+    let boundary = "5eed5eed5eed5eed";
+    let text = format!("{}\n{{{{ x }}}}\n{}", opening_line(boundary), closing_line(boundary));
+    let kdl = format!(
+        "model m api=openai-chat id={model}; input x string; prompt p model=m {{ user tag=doc {settings} text={text:?} }}"
+    );
+    let (status, report) = probe_altered(&kdl, trust_every_print);
+    assert_eq!((status, &report["verdict"]), (1, &json!("broken")));
+    serde_json::from_value(report["breaks"][0]["delimiters"].clone()).unwrap()
+}
+
+#[test]
+fn a_boundary_that_can_be_foreseen_breaks() {
+    let expected = ["</context_update>", "</exact_text boundary=\"…\">", "<context_update>"];
+    assert_eq!(probe_fixed_enclosure("claude", ""), expected);
+}
+
+#[test]
+fn a_models_own_tokens_break_even_in_an_enclosure() {
+    let found = probe_fixed_enclosure("llama", "");
+    let has = |delimiter: &str| found.iter().any(|found| found == delimiter);
+    assert!(has("[INST]") && has("<|im_end|>") && !has("<think>") && !has("</doc>"), "{found:?}");
+}
+
+#[test]
+fn an_enclosure_that_a_clip_leaves_open_breaks() {
+    let unclosed = "<exact_text> with no closing line".to_owned();
+    assert!(probe_fixed_enclosure("claude", "max-bytes=2000").contains(&unclosed));
+}
+
+#[test]
+fn each_tools_own_policy_is_reached_and_its_waiver_reported() {
+    let kdl = r#"input h messages trust=user
+        prompt p { history h { tool-results fetch escape=keys; tool-results probe escape=none reason="ours" } }"#;
+    let (status, report) = probe(&Project::new(kdl), ".");
+    assert_eq!((status, &report["verdict"]), (0, &json!("held")), "{report}");
+    let [waived] = &report["waived"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!([&waived["place"], &waived["waiver"]], ["the history's results of `probe`", "ours"]);
+
+    let (status, report) = probe_altered(kdl, |plan| {
+        let nodes = plan["nodes"].as_array_mut().unwrap().iter_mut();
+        let levels = nodes.filter_map(|node| node.pointer_mut("/history/results_by_tool/fetch/level"));
+        levels.for_each(|level| *level = json!(1));
+    });
+    assert_eq!((status, &report["breaks"][0]["place"]), (1, &json!("the history's results of `fetch`")));
+}
+
+#[test]
+fn a_schemas_values_may_hold_any_key_but_a_reserved_one() {
+    let kdl = r#"model m api=openai-chat id=claude
+        type T { name string; description string; schema json }
+        input ts list<T>; input xs list<string>; input s json
+        tool pick description=Picks { param a string one-of=xs }; tool given description=Given schema=s
+        prompt p model=m { tools pick given from=ts; user tag=doc text=Hi }"#;
+    let (status, report) = probe(&Project::new(kdl), ".");
+    assert_eq!((status, &report["verdict"]), (0, &json!("held")), "{report}");
+
+    let found = breaches(&probe_altered(kdl, trust_every_print).1["breaks"]);
+    let opening = "<exact_text boundary=\"f0f0f0f0f0f0f0f0\">";
+    let reserved = json!(["</context_update>", "</exact_text>", "<context_update>", opening, "<exact_text>"]);
+    assert_eq!(found["tool `pick`"], reserved);
+    assert!(found["a list of tools"].as_array().unwrap().contains(&json!("</doc>")), "{found}");
 }

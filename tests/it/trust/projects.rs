@@ -1,23 +1,27 @@
 //! Generated projects, each with a model of the structure that its author wrote.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use promptplan::Assembly;
 use serde_json::{Map, Value, json};
 
 use super::forgeries::{Forger, pick};
-use super::reader::{FENCE_END, FENCE_LANGUAGE, Mark, Reader};
+use super::histories::{self, History};
+use super::reader::{FENCE_END, FENCE_LANGUAGE, Mark, OwnTokens, Reader};
 use crate::support::Project;
 
+/// Each `ESCAPE` becomes a rule, or nothing.
 const DECLARATIONS: &str = r#"
-type Post { by string escape=line trust=model; text string }
-input one string trust=user
-input two string trust=model
-input stranger string
-input words list<string> trust=user
+type Post { by string escape=line trust=model; text string trust=user ESCAPE }
+input one string trust=user ESCAPE
+input two string trust=model ESCAPE
+input stranger string ESCAPE
+input words list<string> trust=user ESCAPE
 input posts list<Post> trust=operator
-input table map<string> trust=user
-input blob json trust=model
-input chat messages trust=user
+input table map<string> trust=user ESCAPE
+input blob json trust=model ESCAPE
+input chat messages trust=user ESCAPE
 source derived string { value "two ~ one" }
 escape strip { replace "X" ""; replace "_" "<" }
 "#;
@@ -34,13 +38,38 @@ const SNIPPETS: &[&str] = &[
     "{{ blob | tojson | trim }}", "{% for w in words %}{{ w }}{% endfor %}", "{% include 'part.j2' %}",
     "{% for p in posts %}\n{{ p.by }}\n{% endfor %}", "{% for k, v in table | items %}{{ k }}{{ v }}{% endfor %}",
     "{% set s = two %}{{ s }}", "{% with s = one %}{{ s }}{{ s }}{% endwith %}",
+    "{% for p in posts %}{{ p.by }}{{ p.text }}{% endfor %}",
 ];
 const SEPARATORS: &[&str] = &["\n\n", "\n", "", "", " ", "/", ", ", "\n/", "|"];
-const RULES: &[&str] = &["line", "quote", "xml", "lt", "datamark", "strip"];
+const RULES: &[&str] = &[
+    "line",
+    "quote",
+    "xml",
+    "lt",
+    "datamark",
+    "strip",
+    "keys",
+    "verbatim",
+    "verbatim",
+    "verbatim",
+    "verbatim strip",
+];
+const MODELS: &[(&str, OwnTokens)] = &[
+    ("claude-sonnet-4-5", OwnTokens::None),
+    ("claude-opus-4-1", OwnTokens::None),
+    ("gpt-5", OwnTokens::Family(&[])),
+    ("llama-2-70b", OwnTokens::Family(&["SYS>", "INST"])),
+    ("mistral-large", OwnTokens::Family(&["INST", "SYSTEM", "THINK", "TOOL", "ARGS", "CALL"])),
+    ("gemma-3", OwnTokens::Family(&["of_turn", "bos", "eos"])),
+    ("Qwen3-32B", OwnTokens::Family(&["think", "<tool_", "</tool_", "function", "parameter"])),
+    ("our-own", OwnTokens::All),
+];
 
 pub struct Generated {
     pub kdl: String,
     pub reader: Reader,
+    /// The inputs that the prompt may read.
+    inputs: Vec<&'static str>,
     messages: Vec<(&'static str, Vec<Section>)>,
 }
 
@@ -79,25 +108,28 @@ impl Generated {
             prompt += &format!("    {role} {{ {items} }}\n");
             messages.push((role, sections));
         }
-        if writer.rng.u8(..8) == 0 {
-            prompt += "    history chat\n";
+        if writer.one_in(3) {
+            prompt += &format!("    history chat {{ {} }}\n", histories::rules(writer.rng));
         }
         if writer.rng.u8(..4) == 0 {
             writer.kdl += "protect \"System:\"\n";
             writer.reader.fixed.push("System:");
         }
-        Generated { kdl: format!("{}prompt p {{\n{prompt}}}\n", writer.kdl), reader: writer.reader, messages }
+        let (model, own_tokens) = pick(writer.rng, MODELS);
+        let body = format!("{}prompt p model=m {{\n{prompt}}}\n", writer.kdl);
+        let optional = ["stranger", "words", "posts", "table", "blob", "chat"].into_iter();
+        let inputs = ["one", "two"].into_iter().chain(optional.filter(|name| body.contains(name))).collect();
+        let kdl = format!("model m api=openai-chat id={model:?}{}{body}", declarations(writer.rng));
+        Generated { kdl, reader: Reader { own_tokens, ..writer.reader }, inputs, messages }
     }
 
     /// The project, with `more` declarations.
     pub fn project(&self, more: &str) -> Project {
-        Project::new(&format!("{DECLARATIONS}{}{more}", self.kdl)).with("part.j2", "{{ two }}{{ one }}")
+        Project::new(&format!("{}{more}", self.kdl)).with("part.j2", "{{ two }}{{ one }}")
     }
 
-    /// The inputs that the prompt may read.
-    pub fn inputs(&self) -> Vec<&'static str> {
-        let rest = ["stranger", "words", "posts", "table", "blob", "chat"];
-        ["one", "two"].into_iter().chain(rest.into_iter().filter(|name| self.kdl.contains(name))).collect()
+    pub fn data(&self, forger: &mut Forger, rng: &mut Rng) -> Map<String, Value> {
+        self.inputs.iter().map(|name| (name.to_string(), value(name, forger, rng))).collect()
     }
 
     /// What the author wrote, given which blocks are in the prompt.
@@ -111,28 +143,31 @@ impl Generated {
             sections.iter().for_each(|section| section.push_marks(assembly, words, &mut marks));
         }
         if data.contains_key("chat") {
-            marks.extend(["user", "assistant", "tool"].map(Mark::Message));
+            marks.extend(histories::ROLES.map(Mark::Message));
         }
         marks
     }
 }
 
-pub fn data(inputs: &[&str], forger: &mut Forger, rng: &mut Rng) -> Map<String, Value> {
-    let count = rng.usize(..4);
-    let mut text = || Value::from(forger.text(rng));
-    let mut value = |name: &str| match name {
-        "words" => (0..count).map(|_| text()).collect(),
-        "posts" => (0..count).map(|_| json!({"by": text(), "text": ""})).collect(),
-        "table" => (0..count).map(|_| (text().as_str().unwrap().to_owned(), text())).collect(),
-        "blob" => json!([text(), {text().as_str().unwrap(): [text()]}]),
-        "chat" => json!([
-            {"role": "user", "content": [{"type": "text", "text": text()}, {"type": "text", "text": text()}]},
-            {"role": "assistant", "content": [{"type": "call", "id": "c", "name": "read", "arguments": {}}]},
-            {"role": "tool", "content": [{"type": "result", "id": "c", "content": text()}]},
-        ]),
-        _ => text(),
+fn declarations(rng: &mut Rng) -> String {
+    let rules = match rng.u8(..3) {
+        0 => &[""][..],
+        _ => &["", "", "", "escape=verbatim", "escape=verbatim", "escape=keys"],
     };
-    inputs.iter().map(|name| (name.to_string(), value(name))).collect()
+    DECLARATIONS.lines().map(|line| line.replace("ESCAPE", pick(rng, rules)) + "\n").collect()
+}
+
+fn value(input: &str, forger: &mut Forger, rng: &mut Rng) -> Value {
+    let count = rng.usize(..4);
+    let mut text = || forger.text(rng);
+    match input {
+        "words" => (0..count).map(|_| text()).collect(),
+        "posts" => (0..count).map(|_| json!({"by": text(), "text": text()})).collect(),
+        "table" => (0..count).map(|_| (text(), text())).collect(),
+        "blob" => json!([text(), {text(): [text()]}]),
+        "chat" => History::new(forger, rng).messages,
+        _ => text().into(),
+    }
 }
 
 impl Section {
@@ -152,6 +187,11 @@ impl Section {
 impl Writer<'_> {
     fn one_in(&mut self, odds: u8) -> bool {
         self.rng.u8(..odds) == 0
+    }
+
+    /// Half of all sizes leave room for the two lines of an enclosure.
+    fn size(&mut self, range: Range<usize>) -> usize {
+        self.rng.usize(range) + pick(self.rng, &[0, 0, 170, 210])
     }
 
     /// The children of a message or a group.
@@ -178,8 +218,7 @@ impl Writer<'_> {
 
     fn group(&mut self, section: &mut Section, place: Place) -> &'static str {
         let frame = self.frame(section, true);
-        let size =
-            if self.one_in(4) { format!("max-bytes {}; ", self.rng.usize(40..160)) } else { String::new() };
+        let size = if self.one_in(4) { format!("max-bytes {}; ", self.size(40..160)) } else { String::new() };
         let (items, sections) = self.items(Place {
             depth: place.depth + 1,
             is_bounded: place.is_bounded || !size.is_empty(),
@@ -211,7 +250,7 @@ impl Writer<'_> {
             body += if section.open.is_empty() || self.rng.bool() { "" } else { "{{ stranger }}" };
             settings += &self.size_or_own_tag(section, &mut body);
         }
-        if self.one_in(4) {
+        if self.one_in(3) {
             settings += &format!("escape {}; ", pick(self.rng, RULES));
         }
         if self.one_in(6) {
@@ -225,8 +264,8 @@ impl Writer<'_> {
     /// without a value, so that no repetition is dropped.
     fn size_or_own_tag(&mut self, section: &mut Section, body: &mut String) -> String {
         match self.rng.u8(..12) {
-            0 => format!("max-bytes {}; ", self.rng.usize(38..70)),
-            1 => format!("max-chars {}; shorter \"+{{{{ two }}}}\"; ", self.rng.usize(36..60)),
+            0 | 3 => format!("max-bytes {}; ", self.size(38..70)),
+            1 => format!("max-chars {}; shorter \"+{{{{ two }}}}\"; ", self.size(36..60)),
             2 => {
                 *body = format!("<note>{body}</note>");
                 self.reader.tags.push("note");

@@ -2,6 +2,10 @@
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 
+use super::enclosures::{self, Stretch};
+
+pub const UPDATE_TAG: &str = "context_update";
+pub const BUILT_IN_TAGS: [&str; 2] = [UPDATE_TAG, "exact_text"];
 pub const ROLES: [&str; 5] = ["system", "user", "assistant", "developer", "human"];
 #[rustfmt::skip]
 pub const TOKENS: [&str; 37] = [
@@ -13,6 +17,16 @@ pub const TOKENS: [&str; 37] = [
     "</parameter>", "[gMASK]",
 ];
 const GLM_TOKENS: [&str; 5] = ["<sop>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"];
+
+/// The chat tokens that a model reads as structure, even inside an enclosure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum OwnTokens {
+    None,
+    /// Those with bars, and the fixed ones that hold one of these words.
+    Family(&'static [&'static str]),
+    #[default]
+    All,
+}
 
 /// The language of generated fences, and the last character in them. No data holds either.
 pub const FENCE_LANGUAGE: &str = "fenced";
@@ -30,6 +44,7 @@ pub enum Mark {
     /// A fence that ends where its author's text does.
     Fence,
     BrokenFence,
+    UnclosedEnclosure,
 }
 
 /// What one project's author wrote.
@@ -39,6 +54,7 @@ pub struct Reader {
     pub labels: Vec<&'static str>,
     pub fixed: Vec<&'static str>,
     pub has_headers: bool,
+    pub own_tokens: OwnTokens,
 }
 
 /// Whether to count what could be read either way, such as the `<User` of `Vec<User>`.
@@ -49,9 +65,20 @@ enum Doubt {
 }
 
 impl Reader {
-    /// Adds all that is certainly structure.
+    /// Adds all that is certainly structure. Inside an enclosure, only a reserved key is.
     pub fn read(&self, text: &str, marks: &mut Vec<Mark>) {
-        self.scan(&as_seen(text), Doubt::Ignore, marks);
+        let mut outside = String::new();
+        for stretch in enclosures::split(&as_seen(text)) {
+            match stretch {
+                Stretch::Plain(text) => outside += text,
+                Stretch::Enclosed(enclosure) => {
+                    marks.extend(self.reserved_keys(enclosure.text, Doubt::Ignore));
+                    outside += "<enclosed>";
+                }
+                Stretch::Unclosed(_) => marks.push(Mark::UnclosedEnclosure),
+            }
+        }
+        self.scan(&outside, Doubt::Ignore, marks);
     }
 
     pub fn may_hold_key(&self, text: &str) -> bool {
@@ -59,6 +86,22 @@ impl Reader {
         self.scan(&as_seen(text), Doubt::Count, &mut marks);
         marks.iter().any(|mark| !matches!(mark, Mark::Fence | Mark::BrokenFence))
             || text.contains(|c| ('\u{E0000}'..='\u{E007F}').contains(&c))
+    }
+
+    pub fn may_hold_reserved_key(&self, text: &str) -> bool {
+        !self.reserved_keys(&as_seen(text), Doubt::Count).is_empty()
+    }
+
+    fn reserved_keys(&self, text: &str, doubt: Doubt) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        Reader::default().scan(text, doubt, &mut marks);
+        marks.retain(|mark| match (*mark, self.own_tokens) {
+            (Mark::Open(name) | Mark::Close(name), _) => name == UPDATE_TAG,
+            (Mark::Fixed(token), OwnTokens::Family(words)) => words.iter().any(|word| token.contains(word)),
+            (Mark::Fixed(_) | Mark::BarredToken, own) => own != OwnTokens::None,
+            _ => false,
+        });
+        marks
     }
 
     fn scan(&self, text: &str, doubt: Doubt, marks: &mut Vec<Mark>) {
@@ -88,9 +131,10 @@ impl Reader {
         }
         let known =
             |names: &[&'static str]| names.iter().copied().find(|known| known.eq_ignore_ascii_case(name));
+        let own = known(&self.tags).or(known(&BUILT_IN_TAGS));
         let role = known(&ROLES);
         if closing.is_some() {
-            return known(&self.tags).or(role).map(Mark::Close);
+            return own.or(role).map(Mark::Close);
         }
         let is_comparison = words.len() < after.len() && !rest.starts_with('>');
         if doubt == Doubt::Ignore && is_comparison && before.ends_with(' ') {
@@ -99,9 +143,7 @@ impl Reader {
         let is_generic = before.ends_with(|c| is_in_name(c) || c == ':')
             && name.starts_with(char::is_uppercase)
             && name.ends_with(char::is_lowercase);
-        known(&self.tags)
-            .or(role.filter(|_| doubt == Doubt::Count || !(is_comparison || is_generic)))
-            .map(Mark::Open)
+        own.or(role.filter(|_| doubt == Doubt::Count || !(is_comparison || is_generic))).map(Mark::Open)
     }
 
     fn label(&self, before: &str, rest: &str, doubt: Doubt) -> Option<Mark> {
