@@ -63,6 +63,9 @@ impl Writer<'_> {
         let mut parts: Vec<_> =
             (0..self.rng.usize(1..4)).map(|_| json!({"type": "text", "text": self.text()})).collect();
         if self.rng.u8(..3) == 0 {
+            // The guard reads a document as going on from the text before it, where this reader ends that text.
+            self.texts.push("\n".into());
+            parts.push(json!({"type": "text", "text": "\n"}));
             let name = self.forger.text(self.rng);
             parts.push(json!({"type": "media", "name": name, "text": self.text()}));
         }

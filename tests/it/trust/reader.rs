@@ -88,8 +88,10 @@ impl Reader {
             || text.contains(|c| ('\u{E0000}'..='\u{E007F}').contains(&c))
     }
 
+    /// An invisible character may end the tag's name, so the name counts whatever follows it.
     pub fn may_hold_reserved_key(&self, text: &str) -> bool {
-        !self.reserved_keys(&as_seen(text), Doubt::Count).is_empty()
+        let seen = as_seen(text);
+        seen.to_lowercase().contains(UPDATE_TAG) || !self.reserved_keys(&seen, Doubt::Count).is_empty()
     }
 
     fn reserved_keys(&self, text: &str, doubt: Doubt) -> Vec<Mark> {
