@@ -67,12 +67,33 @@ fn assert_replays(api: Api, sent: &Value) {
 fn assert_guarded(parts: &[Part]) {
     for part in parts {
         match &part.kind {
-            PartKind::Text { text } => assert!(!text.contains("</system>"), "{text:?} is not guarded"),
-            PartKind::Json { .. } => {
-                assert!(!json!(part)["value"].to_string().contains("</system>"), "{part:?}")
-            }
+            PartKind::Text { text } => assert_text_guarded(text),
+            PartKind::Json { .. } => assert_json_guarded(&json!(part)["value"]),
             PartKind::ToolResult(result) => assert_guarded(&result.content),
             _ => {}
         }
+    }
+}
+
+fn assert_json_guarded(json: &Value) {
+    match json {
+        Value::String(text) => assert_text_guarded(text),
+        Value::Array(items) => items.iter().for_each(assert_json_guarded),
+        Value::Object(entries) => entries.iter().for_each(|(key, item)| {
+            assert_text_guarded(key);
+            assert_json_guarded(item);
+        }),
+        _ => {}
+    }
+}
+
+/// A role's tag may only be inside an enclosure, an update's tag may be nowhere, and each enclosure is closed.
+fn assert_text_guarded(text: &str) {
+    assert!(!text.contains("<context_update>"), "{text:?} holds an update");
+    let (outside, opened) = text.split_once("<exact_text boundary=\"").unzip();
+    assert!(!outside.unwrap_or(text).contains("</system>"), "{text:?} is not guarded");
+    if let Some((boundary, rest)) = opened.map(|opened| opened.split_once('"').unwrap_or((opened, ""))) {
+        let closing = format!("\n</exact_text boundary=\"{boundary}\">");
+        assert_text_guarded(rest.split_once(&closing).expect("an enclosure is closed").1);
     }
 }

@@ -23,7 +23,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     drop(ConversationState::from_json(&input["state"].to_string()));
     let mut content = input["state"]["conversation"].clone();
     content.sort_all_objects();
-    let Ok(mut state) = ConversationState::from_json(&sealed(&1.into(), "conversation", &content)) else {
+    // Format 1 is migrated, and so encloses none of the history that it has sent.
+    let format = if input["state"]["format"] == 1 { 1 } else { 2 };
+    let Ok(mut state) = ConversationState::from_json(&sealed(&format.into(), "conversation", &content))
+    else {
         return;
     };
     FUNNEL.reach("loaded");
