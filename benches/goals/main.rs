@@ -10,6 +10,7 @@
 
 mod cache;
 mod compile;
+mod exact;
 mod growth;
 mod guard;
 mod load;
@@ -25,6 +26,7 @@ mod workload;
 const GROUPS: &[(&str, fn())] = &[
     ("compile", compile::run),
     ("guard", guard::run),
+    ("exact", exact::run),
     ("sources", sources::run),
     ("load", load::run),
     ("render", render::run),
