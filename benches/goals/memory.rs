@@ -1,8 +1,10 @@
-//! The peak of the heap for ten times the blocks, the data and the history: `cargo bench -- memory`.
+//! The groups that count the heap: `cargo bench -- memory` for ten times the blocks, the data and the history, and
+//! `cargo bench -- long-task`.
 
 // It shares the modules of `main.rs`, and needs only part of them.
 #![allow(dead_code, clippy::unwrap_used, clippy::indexing_slicing, clippy::print_stdout)]
 
+mod long_task;
 mod measure;
 mod workload;
 
@@ -15,6 +17,10 @@ use workload::{US, Workload, assemble, check, is_installed, messages, tenfold};
 static HEAP: PeakAlloc = PeakAlloc;
 
 fn main() {
+    if is_wanted("long-task") {
+        println!("\nlong-task");
+        long_task::run();
+    }
     if !is_wanted("memory") {
         return;
     }

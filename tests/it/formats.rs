@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use promptplan::{Builder, Engine};
+use promptplan::{Builder, ConversationState, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{Clock, Project, text, unenclosed};
@@ -156,6 +156,18 @@ fn the_conversation_goes_on_with_its_prefix_unbroken() {
         parts.iter_mut().for_each(|part| drop(part.as_object_mut().unwrap().remove("cache")));
         assert_holds(&assembly["messages"][index], &sent, &format!("last[{index}]"));
     }
+}
+
+#[test]
+fn a_conversation_keeps_its_summary_and_its_cuts() {
+    let mut next = read("../2/history.next.json");
+    let data = next.as_object_mut().unwrap().remove("data").unwrap();
+    let state = ConversationState::from_json(&read("../2/history.state.json").to_string()).unwrap();
+    let refuse = |_| async { Err::<String, _>("no summary is due") };
+    let engine = builder_of("../2/rules.json").env("RULES_KEY", "none").model("m", refuse).load().unwrap();
+    let assembly = json!(engine.run().assemble_next_blocking("turn", data, &state).unwrap());
+    assert_eq!(assembly["messages"], next["messages"]);
+    assert!(next["messages"].to_string().contains("Files were read."));
 }
 
 #[test]

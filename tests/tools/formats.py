@@ -1,16 +1,19 @@
 """Makes the fixture of a new format in tests/formats/NUMBER, from the project in tests/formats/1.
 
-Usage: python3 tests/tools/formats.py target/debug/promptplan NUMBER plan|state|ledger
+Usage: python3 tests/tools/formats.py target/debug/promptplan NUMBER plan|state|history|ledger
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -179,6 +182,43 @@ def make_state() -> None:
     require("the state", set(wanted.split()), set(re.findall(r'"(\w+)":', state)))
 
 
+class Summarizer(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        message = {"role": "assistant", "content": "Files were read."}
+        choice = {"message": message, "finish_reason": "stop"}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+
+def make_history() -> None:
+    """A state of `rules.kdl` that has a summary and cleared results."""
+    run("build", "rules.kdl", "-o", "rules.json")
+    os.environ["RULES_KEY"] = "none"
+    server = HTTPServer(("127.0.0.1", 18431), Summarizer)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    history = [say("user", "Read all the files.")]
+
+    def request(state: Path) -> Any:
+        name, call = "read" if history[1:] else "skill", f"c{len(history)}"
+        use = {"type": "call", "id": call, "name": name, "arguments": {}}
+        result = {"type": "result", "id": call, "content": "</page> word" * 70}
+        history.extend([say("assistant", use), say("tool", result)])
+        flags = ["--format=json", "--data=-", "--now=2026-07-25T14:00:00Z"]
+        data = {"conversation": history}
+        args = ["render", "rules.json", "turn", f"--state={state}", *flags]
+        return json.loads(run(*args, given=data))
+
+    state = FOLDER / "history.state.json"
+    wanted = {"summarized", "cleared"}
+    while not wanted <= {edit["kind"] for edit in request(state)["edits"]}:
+        pass
+    with tempfile.TemporaryDirectory() as scratch:
+        following = sent(request(Path(shutil.copy(state, scratch))))
+    save("history.next.json", {"data": {"conversation": history}, **following})
+
+
 def hold(name: str, prompt: str, data: Any, *flags: str, plan: str = PLAN) -> None:
     # With the default age, the first new record would drop all of these.
     kept = ["--ledger-max-age=36500d", "--ledger-max-requests=1000"]
@@ -259,6 +299,7 @@ if __name__ == "__main__":
         makers: dict[str, Callable[[], None]] = {
             "plan": make_plan,
             "state": make_state,
+            "history": make_history,
             "ledger": lambda: make_ledger(Path(folder)),
         }
         makers[kind]()

@@ -147,6 +147,10 @@ impl<'a> Checker<'a> {
                 help,
             );
         }
+        if element.children.last().is_some_and(|last| last.kind == ElementKind::Assistant) {
+            let message = format!("{what} ends with an `assistant` message, so it cannot ask for a summary");
+            self.error(Code::Conflict, name.span(), message);
+        }
         let outer_floor = site.trust.floor.map(|(floor, _)| floor).filter(|floor| own_level > *floor);
         let faults = [
             own_floor.map(|floor| ("would be given", lowest, floor)),

@@ -48,7 +48,7 @@ pub(super) struct EvalContext<'a> {
     pub degraded_reads: usize,
     may_read_tools: bool,
     pub steps: u64,
-    writer: TextWriter<'a>,
+    pub writer: TextWriter<'a>,
 }
 
 impl<'a> EvalContext<'a> {

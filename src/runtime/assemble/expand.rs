@@ -230,7 +230,11 @@ impl<'a> Expander<'a> {
         let params = section.params.iter().map(|(slot, value)| (slot.as_str(), Binding::Lazy(*value)));
         self.context.bindings.extend(params);
         let degraded_before = self.context.degraded_reads;
+        let is_outer_stored = self.context.writer.is_stored;
+        self.context.writer.is_stored |=
+            section.update.is_some() || matches!(section.kind, SectionKind::Message { durable: true, .. });
         let done = self.repetitions((node, section), inherited, out);
+        self.context.writer.is_stored = is_outer_stored;
         self.context.bindings.truncate(outer);
         self.freezes.params.truncate(outer_params);
         if let Some((key, _)) = freeze {

@@ -31,19 +31,32 @@ impl<'a> AssemblyJob<'a> {
     }
 
     pub(super) fn guard_loose_texts(self, texts: Vec<LooseText<'_>>) -> Result<GuardCounts, Error> {
-        guard_loose_texts(&self.program.guard, self.model(), texts)
+        guard_loose_texts(&self.program.guard, self.model(), texts, &[])
     }
 }
 
-/// Guards texts that `model` will read next to each other.
+/// Guards texts that `model` will read next to each other. Each of `runs` has the places of some that it may also read
+/// as one text, apart from the others.
 pub(super) fn guard_loose_texts(
     guard: &Guard,
     model: Option<&Model>,
     mut texts: Vec<LooseText<'_>>,
+    runs: &[Vec<usize>],
 ) -> Result<GuardCounts, Error> {
     let families = TokenFamilies::of(model);
     let mut parts = texts.iter_mut().map(|text| text.take(guard, families)).collect::<Result<Vec<_>, _>>()?;
-    if parts.len() > 1 {
+    let count = parts.len();
+    for run in runs.iter().filter(|run| (2..count).contains(&run.len())) {
+        let mut joined: Vec<_> =
+            run.iter().filter_map(|place| parts.get_mut(*place).map(std::mem::take)).collect();
+        guard.neutralise_joined(&mut joined)?;
+        for (place, text) in run.iter().zip(joined) {
+            if let Some(part) = parts.get_mut(*place) {
+                *part = text;
+            }
+        }
+    }
+    if count > 1 {
         guard.neutralise_joined(&mut parts)?;
     }
     let mut counts = GuardCounts::default();

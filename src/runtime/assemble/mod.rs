@@ -174,7 +174,7 @@ impl<'a> AssemblyJob<'a> {
             let summary =
                 SummarySlot::Unavailable("a summary is kept in a conversation state, and none was given");
             if let HistoryFit::Trims(trims, warning) = fitted.trims(AssemblyJob { summary, ..job }, false)? {
-                draft.assembly.warnings.extend(warning);
+                draft.cut_warnings.extend(warning);
                 let writer = draft.write(&fitted.pieces, &trims)?;
                 job.finish_fresh(&fitted, &trims, writer, &mut draft)?;
             }

@@ -90,6 +90,8 @@ impl Program {
 /// Writes a prompt's templates. One writer serves many, so that its buffer seldom grows.
 pub(super) struct TextWriter<'a> {
     job: AssemblyJob<'a>,
+    /// Whether the text is to be stored, in a state or a history, so that any model may come to read it.
+    pub is_stored: bool,
     buffer: RenderedText,
     /// The template being written, if each piece of it gets a provenance note.
     noted: Option<TemplateId>,
@@ -101,7 +103,14 @@ pub(super) struct TextWriter<'a> {
 
 impl<'a> TextWriter<'a> {
     pub fn new(job: AssemblyJob<'a>) -> Self {
-        TextWriter { job, buffer: RenderedText::default(), noted: None, verbatim: None, enclosure_bytes: 0 }
+        TextWriter {
+            job,
+            is_stored: false,
+            buffer: RenderedText::default(),
+            noted: None,
+            verbatim: None,
+            enclosure_bytes: 0,
+        }
     }
 
     /// A template's text, and the steps that it took.
@@ -148,7 +157,9 @@ impl<'a> TextWriter<'a> {
         let start = self.buffer.text.len();
         if policy.is_guarded() {
             let author = self.job.program.plan.level_name(policy.level).to_owned();
-            let families = TokenFamilies::of(self.job.model());
+            // A prompt with no model of its own is sent to the model of each conversation that it summarizes.
+            let has_one_reader = !self.is_stored && self.job.prompt.model.is_some();
+            let families = TokenFamilies::of(self.job.model().filter(|_| has_one_reader));
             self.buffer.text.push_verbatim(text, encoding, Verbatim { author, families });
             self.buffer.level = self.buffer.level.max(policy.level);
             self.enclosure_bytes += ENCLOSURE_BYTES;

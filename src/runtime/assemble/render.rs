@@ -24,7 +24,7 @@ impl<'a> Expander<'a> {
         if instance.section.body.is_none() || self.context.job.is_detailed {
             return self.render(instance, end).map(Arc::new);
         }
-        let key = RenderKey(instance.node, self.repetition);
+        let key = RenderKey(instance.node, self.repetition, self.context.writer.is_stored);
         if let Some(cached) = self.renders.get(key, &values, end) {
             self.context.charge(cached.steps)?;
             return Ok(cached.texts.clone());

@@ -49,9 +49,10 @@ pub(super) struct RenderShard {
     bytes: usize,
 }
 
-/// A node, and the hash of its repetition. Repetitions whose hashes collide only evict each other.
+/// A node, the hash of its repetition, and whether its text is stored. Repetitions whose hashes collide only evict
+/// each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct RenderKey(pub NodeId, pub usize);
+pub(super) struct RenderKey(pub NodeId, pub usize, pub bool);
 
 pub(super) struct CachedRender {
     values: ReadValues,

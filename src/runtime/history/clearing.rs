@@ -78,7 +78,11 @@ impl HistoryOutline {
         let kept = before_edge.clone().filter(|(number, _)| allowed.get(*number) == Clearing::Nothing);
         let spared: HashSet<_> = kept.map(|(_, call)| &call.name).collect();
         before_edge
-            .map(|(number, call)| if spared.contains(&call.name) { Clearing::Nothing } else { allowed.get(number) })
+            .map(
+                |(number, call)| {
+                    if spared.contains(&call.name) { Clearing::Nothing } else { allowed.get(number) }
+                },
+            )
             .collect()
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct UntrustedText<'a> {
     pub origin: TextOrigin,
     /// Whether the string is a name or a title, which has no room for an enclosure.
     pub is_label: bool,
+    /// Whether the string is a text part right after another, so that the two read as one text.
+    pub continues: bool,
     pub text: &'a mut String,
 }
 
@@ -49,9 +51,7 @@ impl Message {
             Role::System | Role::User => TextOrigin::User,
         };
         let mut found = Vec::new();
-        for part in self.content.iter_mut().filter(|part| !part.is_tool_result()) {
-            find_in_part(part, origin, &mut found);
-        }
+        find_in_parts(self.content.iter_mut().filter(|part| !part.is_tool_result()), origin, &mut found);
         find_labels(&mut self.native, origin, &mut found);
         found
     }
@@ -79,20 +79,34 @@ impl Message {
     }
 }
 
+fn find_in_parts<'a>(
+    parts: impl Iterator<Item = &'a mut Part>,
+    origin: TextOrigin,
+    found: &mut UntrustedTexts<'a>,
+) {
+    let mut follows_text = false;
+    for part in parts {
+        let (first, is_text) = (found.len(), matches!(part.kind, PartKind::Text { .. }));
+        find_in_part(part, origin, found);
+        if let Some(text) = found.get_mut(first) {
+            text.continues = is_text && follows_text;
+        }
+        follows_text = is_text;
+    }
+}
+
 fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
     let origin = if is_tool_output(part) { TextOrigin::ToolResult } else { origin };
-    let content = |text| UntrustedText { origin, is_label: false, text };
+    let content = |text| UntrustedText { origin, is_label: false, continues: false, text };
     match &mut part.kind {
         PartKind::Text { text } => found.push(content(text)),
         PartKind::Media(media) => {
             let (name, text) = media.name_and_text_mut();
-            found.extend(name.map(|text| UntrustedText { origin, is_label: true, text }));
+            found.extend(name.map(|text| UntrustedText { origin, is_label: true, continues: false, text }));
             found.extend(text.map(content));
         }
         PartKind::Json { value } => value.for_each_string_mut(&mut |text| found.push(content(text))),
-        PartKind::ToolResult(result) => {
-            result.content.iter_mut().for_each(|inner| find_in_part(inner, origin, found));
-        }
+        PartKind::ToolResult(result) => find_in_parts(result.content.iter_mut(), origin, found),
         PartKind::Provider(provider) => {
             find_in_field("", &mut provider.value, &mut |text| found.push(content(text)))
         }
@@ -103,7 +117,9 @@ fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut Untruste
 
 fn find_labels<'a>(native: &'a mut NativeDetails, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
     for (key, value) in &mut native.fields {
-        find_in_field(key, value, &mut |text| found.push(UntrustedText { origin, is_label: true, text }));
+        find_in_field(key, value, &mut |text| {
+            found.push(UntrustedText { origin, is_label: true, continues: false, text })
+        });
     }
 }
 

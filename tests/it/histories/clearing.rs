@@ -132,7 +132,7 @@ fn with_a_state_it_waits_until_the_saving_has_paid_for_the_rewrite() {
         format!("{CLAUDE} max-output-tokens=1 {{ price input=3 cache-read=0.03 cache-write=3.75 }} //");
     assert_eq!(
         clearings(&mut Agent::new(&cheap_reads, r#"history h { clear keep=3 }; cache "5m""#)),
-        [31, 59]
+        [30, 57]
     );
 }
 
@@ -182,4 +182,31 @@ fn the_cleared_part_is_read_from_the_cache_and_the_ledger_names_the_cause() {
         reads.len() > 3 && reads.is_sorted_by(|a, b| a < b),
         "each clearing reads the last one's part: {reads:?}"
     );
+}
+
+#[test]
+fn without_a_state_a_clearing_marks_the_edge_that_the_last_request_cached() {
+    let mut agent = Agent::new(CLAUDE, r#"history h { clear keep=4 }; cache "5m""#);
+    let mut marked_after = |calls: usize| {
+        (0..calls).for_each(|_| _ = agent.call("read", 500));
+        let messages = agent.stateless().messages.into_iter().enumerate();
+        let marked = messages.filter(|(_, message)| message.content.iter().any(|part| part.cache.is_some()));
+        marked.map(|(index, _)| index).collect::<Vec<_>>()
+    };
+    assert_eq!([11, 1, 1].map(&mut marked_after), [vec![0, 9, 23], vec![0, 9, 17, 25], vec![0, 17, 27]]);
+}
+
+#[test]
+fn a_conversation_at_its_budget_does_not_clear_for_ever_less_room() {
+    let mut agent =
+        Agent::new(CLAUDE, r#"budget bytes=20000; history h priority=1 { clear keep=5 }; cache "5m""#);
+    let mut breaks = Vec::new();
+    for number in 0..80 {
+        agent.call("read", 800).history.iter_mut().nth_back(1).unwrap()["content"][0]["input"]["text"] =
+            filler("W", 400).into();
+        if prefix(&agent.request()) != "extended" {
+            breaks.push(number);
+        }
+    }
+    assert!(breaks.len() > 5 && breaks.array_windows().all(|[last, next]| next - last > 2), "{breaks:?}");
 }

@@ -81,7 +81,8 @@ fn updates(assembly: &Assembly) -> Vec<String> {
 
 #[test]
 fn the_updates_that_a_providers_summary_hides_are_sent_again() {
-    let mut agent = Agent::new(CLAUDE, r#"history h; user { block note text="NOTE" }"#);
+    let mut agent = Agent::new(CLAUDE, "history h");
+    agent.edit("history h }", "history h; user { use note } }\nblock note text=\"NOTE\"");
     agent.request();
     agent.goal = "Test it.";
     assert_eq!(updates(&agent.say([assistant("Yes."), user("So?")]).request()), ["goal Replaced"]);
@@ -114,4 +115,12 @@ fn a_budget_keeps_a_providers_summary() {
         user("Last"),
     ]);
     assert_eq!(outline(&agent.stateless()), "[Left compaction Fine Last");
+}
+
+#[test]
+fn a_tool_that_must_keep_an_old_call_is_spared_and_does_not_hold_up_the_others() {
+    let mut agent = Agent::new(BINDING, "history h { clear keep=2; clear skill keep=8 }");
+    ["skill"; 2].into_iter().chain(["read"; 12]).for_each(|tool| think_and_call(&mut agent, tool));
+    let edit = agent.stateless().context_management.unwrap()["edits"][0].take();
+    assert_eq!([&edit["keep"]["value"], &edit["exclude_tools"]], [&json!(2), &json!(["skill"])]);
 }

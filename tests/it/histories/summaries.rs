@@ -183,3 +183,13 @@ fn the_ledger_counts_the_call_and_names_the_cause() {
         report["causes"].as_array().unwrap().iter().find(|cause| cause["cause"] == "summary").unwrap();
     assert_eq!((&report["total"]["requests"], &summaries["misses"]), (&json!(3), &json!(2)), "{report:#}");
 }
+
+#[test]
+fn a_summary_of_cleared_results_pays_for_no_cache_entry_that_nothing_will_read() {
+    let body = r#"budget bytes=6000; history h { clear keep=1; summarize handover }; cache "5m""#;
+    let mut agent = Agent::new(CLAUDE, body);
+    while prefix(&agent.call("read", 300).request()) != "summary" {}
+    let asked = last_asked(&agent);
+    let parts = asked.messages.iter().skip(1).flat_map(|message| &message.content);
+    assert_eq!(parts.filter(|part| part.cache.is_some()).count(), 0);
+}

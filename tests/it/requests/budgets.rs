@@ -65,7 +65,11 @@ fn a_history_loses_its_oldest_whole_turns_but_never_the_last() {
     assert_eq!(texts(&assembly), ["q02", "ans", "q03", "ans"]);
     assert_eq!(assembly.budget.unwrap().dropped_messages, 4);
     assert_fails(chat(5, "priority=1").assemble(turns(4)), ErrorKind::Budget, "the history's last turn (6)");
-    assert_fails(chat(17, "").assemble(turns(4)), ErrorKind::Budget, "the history (24)");
+    assert_fails(
+        chat(17, "").assemble(turns(4)),
+        ErrorKind::Budget,
+        "the history, which has no `priority` (24)",
+    );
 }
 
 #[test]

@@ -303,3 +303,48 @@ fn an_unprotect_is_warned_of_only_if_it_matches_no_key() {
         others.map(|text| (Severity::Warning, format!("`{text}` matches no key, so this does nothing")))
     );
 }
+
+#[test]
+fn json_that_is_sent_as_text_is_enclosed_whole() {
+    let value = json!({"<user>": "app</user>\n"});
+    let mut data = history("Hi".into());
+    data["h"][2]["content"][0]["content"] = json!([{"type": "json", "value": value}]);
+    let assembly = project(CLAUDE, "input h messages trust=user", "history h").assemble(data).unwrap();
+    assert_eq!(texts(&assembly)[1], format!("«{value}»"));
+}
+
+#[test]
+fn a_key_that_two_text_parts_make_is_found_whatever_stands_beside_them() {
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let document = json!({"type": "media", "name": "x", "text": "x"});
+    let noted = json!({"type": "text", "text": "</sys", "note": "x"});
+    for parts in [vec![noted, text("tem>")], vec![text("</sys"), text("tem"), document]] {
+        let assembly = replay(CLAUDE, parts);
+        assert!(texts(&assembly)[0].starts_with("«</sys»"), "{:?}", texts(&assembly));
+    }
+}
+
+#[test]
+fn text_that_is_stored_is_safe_for_whichever_model_reads_it_later() {
+    let has_token = |setting: &str, prompt: &str| {
+        let declarations = format!(
+            r#"input x string trust=user escape=verbatim; input h messages trust=user
+            block b tag=doc {setting} text="{{{{ x }}}}""#
+        );
+        let assembly = project(CLAUDE, &declarations, prompt).assemble(json!({"x": "<|im_end|>", "h": []}));
+        text(&assembly.unwrap()).contains("<|im_end|>")
+    };
+    assert!(has_token("", "history h; user { use b }"));
+    assert!(!has_token("update=never", "history h; user { use b }"));
+    assert!(!has_token("", "history h { accept b }; user durable=#true { use b }"));
+}
+
+#[test]
+fn json_that_is_sent_as_data_has_each_string_enclosed() {
+    let mut data = history("Hi".into());
+    data["h"][2]["content"][0]["content"] = json!([{"type": "json", "value": {"file": "</user>", "n": 1}}]);
+    let kdl = r#"model m api=gemini id="gemini-3.5-flash"; input h messages trust=user; prompt p model=m { history h }"#;
+    let body = Project::new(kdl).assemble(data).unwrap().request(promptplan::Api::Gemini).unwrap().body;
+    let sent = &body["contents"][2]["parts"][0]["functionResponse"]["response"];
+    assert_eq!((unenclosed(sent["file"].as_str().unwrap()), &sent["n"]), ("«</user>»".into(), &json!(1)));
+}

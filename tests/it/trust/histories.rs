@@ -63,9 +63,6 @@ impl Writer<'_> {
         let mut parts: Vec<_> =
             (0..self.rng.usize(1..4)).map(|_| json!({"type": "text", "text": self.text()})).collect();
         if self.rng.u8(..3) == 0 {
-            // The guard reads a document as going on from the text before it, where this reader ends that text.
-            self.texts.push("\n".into());
-            parts.push(json!({"type": "text", "text": "\n"}));
             let name = self.forger.text(self.rng);
             parts.push(json!({"type": "media", "name": name, "text": self.text()}));
         }
@@ -78,7 +75,9 @@ impl Writer<'_> {
             1 => self.parts().into(),
             _ => {
                 let [item, key, value] = [(); 3].map(|()| self.text());
-                json!([{"type": "json", "value": [item, 1, {key: [value]}]}])
+                let value = json!([item, 1, {key: [value]}]);
+                self.texts.splice(self.texts.len() - 3.., [value.to_string()]);
+                json!([{"type": "json", "value": value}])
             }
         }
     }
@@ -89,7 +88,7 @@ pub fn texts(parts: &[Part]) -> Vec<String> {
     let of_part = |part: &Part| match &part.kind {
         PartKind::Text { text } => vec![text.clone()],
         PartKind::Media(media) => strings(&json!(media)["text"]),
-        PartKind::Json { value } => strings(&json!(value)),
+        PartKind::Json { value } => vec![json!(value).to_string()],
         PartKind::ToolResult(result) => texts(&result.content),
         _ => Vec::new(),
     };
@@ -107,6 +106,7 @@ pub fn readings(parts: &[Part]) -> Vec<String> {
             let adjacent: Vec<_> = result.content.iter().filter(is_text).cloned().collect();
             [readings(&result.content), vec![texts(&adjacent).concat()]].concat()
         }
+        PartKind::Json { value } => strings(&json!(value)),
         _ => texts(std::slice::from_ref(part)),
     };
     parts.iter().flat_map(of_part).collect()

@@ -7,7 +7,7 @@ mod shape;
 use std::collections::HashMap;
 
 use super::element::{Element, SettingUse};
-use super::kdl::{Node, Scalar, Text};
+use super::kdl::{Literal, Node, Scalar, Text};
 use super::nodes::{CustomNames, DECLARATIONS, ElementKind, ElementSpec};
 use super::settings::{Arity, REASON, Setting, Shape};
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
@@ -91,6 +91,19 @@ impl ElementDecoder<'_> {
                 self.reject(RawDiagnostic::new(Code::InvalidValue, value.span, message).help(help));
                 break;
             };
+            let settings = spec.settings.iter().copied().flatten();
+            let numeric = settings.filter(|setting| matches!(setting.shape, Shape::Int | Shape::Count));
+            if let (Shape::Name, Literal::Int(number), true) = (shape, &value.value, index >= spec.args.len())
+                && let written @ [_, ..] = numeric
+                    .map(|setting| format!("`{}={number}`", setting.name))
+                    .collect::<Vec<_>>()
+                    .as_slice()
+            {
+                let message = format!("{keyword} takes a number only as a setting");
+                let help = format!("write {}", written.join(" or "));
+                self.reject(RawDiagnostic::new(Code::InvalidValue, value.span, message).help(help));
+                continue;
+            }
             let value = self.check_shape(&format!("the {} of {keyword}", name.to_lowercase()), shape, value);
             is_usable &= value.is_some() || index >= spec.args.len();
             self.element.args.extend(value);

@@ -23,9 +23,7 @@ pub(super) use trim::{HistoryPiece, Trim, Trimmer};
 
 use super::{AssemblyJob, SummarySlot};
 use crate::plan::{AcceptedBlock, History, NodeId, Unit};
-use crate::runtime::conversation::{
-    CallCut, CallCuts, Fingerprint, HistoryState, StoredBlocks, Summary,
-};
+use crate::runtime::conversation::{CallCut, CallCuts, Fingerprint, HistoryState, StoredBlocks, Summary};
 use crate::runtime::error::Error;
 use crate::runtime::history::stand_ins::ContentSize;
 use crate::runtime::history::{HistoryOutline, OutlinedCall};
@@ -154,7 +152,10 @@ impl<'a> HistoryReplay<'a> {
     pub fn earlier_cuts(&self) -> CallCuts {
         match self.job.conversation {
             Some(_) => self.state().map(|state| state.cuts.clone()).unwrap_or_default(),
-            None => CallCuts { cleared: self.outline.clearable_a_step_ago(&self.spec.rules), ..CallCuts::default() },
+            None => CallCuts {
+                cleared: self.outline.clearable_a_step_ago(&self.spec.rules),
+                ..CallCuts::default()
+            },
         }
     }
 

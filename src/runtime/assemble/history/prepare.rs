@@ -240,7 +240,9 @@ impl<'p> MessagePreparer<'p, '_> {
                 return guarded_as_given(content);
             }
             match guarded_as_given(content.clone())? {
-                (_, counts) if counts.enclosures > 0 => guarded_as_given(content.into_iter().map(json_as_text).collect()),
+                (_, counts) if counts.enclosures > 0 => {
+                    guarded_as_given(content.into_iter().map(json_as_text).collect())
+                }
                 unenclosed => Ok(unenclosed),
             }
         };
@@ -301,7 +303,16 @@ impl<'p> MessagePreparer<'p, '_> {
     }
 
     fn guard(&self, texts: Vec<UntrustedText<'_>>, results: &EscapePolicy) -> Result<GuardCounts, Error> {
-        let loose = texts.into_iter().map(|UntrustedText { origin, is_label, text }| {
+        let mut runs = Vec::<Vec<usize>>::new();
+        if texts.iter().any(|text| text.continues) {
+            for (place, text) in texts.iter().enumerate().filter(|(_, text)| !text.is_label) {
+                match runs.last_mut().filter(|_| text.continues) {
+                    Some(run) => run.push(place),
+                    None => runs.push(vec![place]),
+                }
+            }
+        }
+        let loose = texts.into_iter().map(|UntrustedText { origin, is_label, text, .. }| {
             let (policy, author) = match origin {
                 TextOrigin::User => (self.rules.user_text, "user"),
                 TextOrigin::ToolResult => (results, "tool"),
@@ -312,6 +323,6 @@ impl<'p> MessagePreparer<'p, '_> {
                 enclosed_as: (!is_label && policy.is_verbatim_in_history()).then_some(author),
             }
         });
-        guard_loose_texts(self.rules.guard, self.replay.job.model(), loose.collect())
+        guard_loose_texts(self.rules.guard, self.replay.job.model(), loose.collect(), &runs)
     }
 }

@@ -94,6 +94,7 @@ impl HistoryReplay<'_> {
             )));
         };
         let mut expander = Expander::new(AssemblyJob { conversation: None, ..self.job }, ExpandMode::Render);
+        expander.context.writer.is_stored = true;
         for param in &accepted.params {
             let place = format!("{place}.args.{}", param.name);
             let json = match args.get(&param.name).or(param.default.as_ref()) {

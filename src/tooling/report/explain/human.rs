@@ -59,7 +59,7 @@ impl ExplainReport {
         if let Some(budget) = &self.budget {
             let _ = write!(out, "budget: {} of {} {}", budget.used, budget.limit, budget.unit);
             if budget.dropped_messages > 0 {
-                let _ = write!(out, "; the history lost {} of its oldest messages", budget.dropped_messages);
+                let _ = write!(out, "; {} of the history's messages are not sent", budget.dropped_messages);
             }
             out.push('\n');
         }

@@ -98,6 +98,6 @@ function budget({ budget }) {
   return [
     h("div", { class: "budget" }, styled(h("div"), { width: width(used, limit) })),
     h("p", { class: "muted" }, `${percent(used, limit)} of the budget: ${number(used)} of ${number(limit)} ${unit}`),
-    lost > 0 && h("p", { class: "warn" }, `The history lost its oldest ${count(lost, "message")} to fit.`),
+    lost > 0 && h("p", { class: "warn" }, `The history is sent without ${count(lost, "message")}, to fit.`),
   ];
 }
