@@ -1,9 +1,11 @@
 //! One task of 2,000 tool calls, whose late requests must cost little more than its early ones.
 
+use std::time::Duration;
+
 use promptplan::{ConversationState, Engine};
 use serde_json::{Value, json};
 
-use crate::measure::{at_most, goal, heading, medians, micros, project, repeats, row};
+use crate::measure::{at_most, goal, heading, medians, project, repeats, row};
 use crate::peak;
 
 const CALLS: usize = 2_000;
@@ -35,12 +37,21 @@ fn step(number: usize) -> [Value; 2] {
     [json!({"role": "assistant", "content": [call]}), json!({"role": "user", "content": [result]})]
 }
 
-/// The seconds and the bytes of heap that a request takes, and those that only reading its history takes.
-fn costs(engine: &Engine, data: &Value, state: &ConversationState) -> [[f64; 2]; 2] {
-    let mut whole = || drop(engine.run().assemble_next_blocking("turn", data, state).unwrap());
+/// What one request takes, and what only reading its history takes.
+struct RequestCost {
+    messages: usize,
+    time: Duration,
+    reading_time: Duration,
+    heap: usize,
+    reading_heap: usize,
+}
+
+fn costs(engine: &Engine, data: &Value, state: &ConversationState) -> RequestCost {
+    let whole = || engine.run().assemble_next_blocking("turn", data, state).unwrap().messages.len();
     let mut reading = || drop(engine.assemble_blocking("reads", data).unwrap());
-    let times = medians(repeats(21), [&mut whole, &mut reading]).map(|time| time.as_secs_f64());
-    [times, [peak(whole).0 as f64, peak(reading).0 as f64]]
+    let [time, reading_time] = medians(repeats(9), [&mut || _ = whole(), &mut reading]);
+    let (heap, messages) = peak(whole);
+    RequestCost { messages, time, reading_time, heap, reading_heap: peak(reading).0 }
 }
 
 pub fn run() {
@@ -55,7 +66,7 @@ pub fn run() {
     for number in 0..CALLS {
         data["h"].as_array_mut().unwrap().extend(step(number));
         let window = windows.iter().position(|window| window.contains(&number));
-        if let Some(window) = window.filter(|_| number % 5 == 0) {
+        if let Some(window) = window.filter(|_| number % 10 == 0) {
             samples[window].push(costs(&engine, &data, &state));
         }
         match engine.run().assemble_next_blocking("turn", &data, &state) {
@@ -67,20 +78,28 @@ pub fn run() {
     }
     goal("requests that failed or lost the task", &format!("{failed} of {CALLS}"), "none", failed == 0);
     heading("near call 2,000; ratio to near call 200");
-    let as_time = |seconds| micros(std::time::Duration::from_secs_f64(seconds));
-    let as_size = |bytes: f64| format!("{:.0} KiB", bytes / 1024.0);
-    for (cost, (what, show)) in
-        [("time", &as_time as &dyn Fn(f64) -> String), ("peak heap", &as_size)].into_iter().enumerate()
-    {
-        let mean = |of: fn([f64; 2]) -> f64| {
-            samples
-                .each_ref()
-                .map(|all| all.iter().map(|costs| of(costs[cost]).max(0.0)).sum::<f64>() / all.len() as f64)
-        };
-        let (reading, beyond) = (mean(|[_, reading]| reading), mean(|[whole, reading]| whole - reading));
-        for (part, [early, late]) in [("of reading the history", reading), ("beyond that", beyond)] {
-            row(&format!("{what} {part}, from {}", show(early)), &show(late), late / early);
-        }
-        at_most(&format!("{what} of a late request, beyond reading its history"), beyond[1] / beyond[0], 2.0);
+    let [early, late] = samples.map(|all| {
+        let mean = |of: fn(&RequestCost) -> f64| all.iter().map(of).sum::<f64>() / all.len() as f64;
+        [
+            mean(|cost| cost.messages as f64),
+            mean(|cost| cost.reading_time.as_secs_f64() * 1e3),
+            mean(|cost| cost.time.saturating_sub(cost.reading_time).as_secs_f64() * 1e3),
+            mean(|cost| cost.reading_heap as f64 / 1024.0),
+            mean(|cost| cost.heap.saturating_sub(cost.reading_heap) as f64 / 1024.0),
+        ]
+    });
+    // The heap may peak while the history is read, and then nothing is beyond that.
+    let growth = |figure: usize| if late[figure] == 0.0 { 0.0 } else { late[figure] / early[figure] };
+    let names = [
+        "messages sent",
+        "ms of reading the history",
+        "ms beyond that",
+        "peak KiB of reading",
+        "KiB beyond that",
+    ];
+    for (figure, name) in names.into_iter().enumerate() {
+        row(&format!("{name}, from {:.1}", early[figure]), &format!("{:.1}", late[figure]), growth(figure));
     }
+    at_most("time of a late request, beyond reading its history", growth(2), 2.0);
+    at_most("peak heap of a late request, beyond reading its history", growth(4), 2.0);
 }

@@ -161,6 +161,14 @@ impl Plan {
         self.secrets.values().map(String::as_str).chain(built_in)
     }
 
+    /// The name of the prompt that summarizes a history of `prompt`.
+    pub fn summarizer_of(&self, prompt: &Prompt) -> Option<&str> {
+        self.nodes_of(prompt).into_iter().find_map(|node| match node {
+            Node::History(history) => history.rules.summarize.as_deref(),
+            _ => None,
+        })
+    }
+
     /// All the nodes of a prompt, each once.
     pub fn nodes_of(&self, prompt: &Prompt) -> Vec<&Node> {
         let mut pending = prompt.items.clone();

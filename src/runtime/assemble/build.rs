@@ -29,6 +29,8 @@ pub(super) struct Draft {
     pub cut_warnings: Vec<String>,
     /// The lowest trust level in the tools and in the prompt's own messages.
     pub level: Level,
+    /// The last history's [`SentHistory::earlier_edge`].
+    pub earlier_edge: Option<usize>,
 }
 
 impl Draft {
@@ -81,7 +83,7 @@ impl Draft {
         let cut_warnings = block_reports.cut_warnings.into_iter().chain(of_blocks).collect();
         let reasons = block_reports.reasons.into_iter().collect();
         let origins = OriginMap { reasons, detached: block_reports.detached, ..OriginMap::default() };
-        Draft { assembly, origins, cut_warnings, level: lowest }
+        Draft { assembly, origins, cut_warnings, level: lowest, earlier_edge: None }
     }
 
     /// Writes the prompt's messages as they stand, with each history cut to its trim.
@@ -124,7 +126,7 @@ impl Draft {
         mut writer: MessageWriter,
         histories: &[SentHistory<'_, '_>],
     ) -> Result<(), Error> {
-        let Draft { assembly, origins, cut_warnings, level } = self;
+        let Draft { assembly, origins, cut_warnings, level, earlier_edge } = self;
         for prepared in &writer.replayed {
             assembly.edits.extend_from_slice(&prepared.edits);
             cut_warnings.extend_from_slice(&prepared.cut_warnings);
@@ -134,6 +136,7 @@ impl Draft {
         assembly.edits.extend(histories.iter().flat_map(SentHistory::edits));
         assembly.histories = GivenHistories(histories.iter().map(|sent| sent.replay.value.clone()).collect());
         if let Some(last) = histories.last() {
+            *earlier_edge = last.earlier_edge();
             assembly.context_management = last.context_management();
             let left_out = place_spare_marks(job, &mut writer, &mut assembly.tools, last);
             if left_out > 0 {
@@ -195,9 +198,7 @@ fn place_spare_marks(
     tools: &mut [Tool],
     sent: &SentHistory<'_, '_>,
 ) -> usize {
-    let earlier = sent.replay.earlier_cuts();
-    let edges: Vec<_> =
-        [&earlier, &sent.cuts].into_iter().filter_map(|cuts| sent.cleared_edge(cuts)).collect();
+    let edges: Vec<_> = sent.earlier_edge().into_iter().chain(sent.cleared_edge(&sent.cuts)).collect();
     if edges.is_empty() && writer.stored_marks.is_empty() {
         return 0;
     }

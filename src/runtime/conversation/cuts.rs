@@ -16,6 +16,9 @@ pub(crate) struct HistoryState {
     /// The bytes of clearable text that requests have read again since the last clearing.
     #[serde(skip_serializing_if = "is_default")]
     pub reread_bytes: u32,
+    /// The cleared part's edge before this request moved it, so that a retry marks it too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_edge: Option<usize>,
     #[serde(skip_serializing_if = "is_default")]
     pub summary: Option<Summary>,
     /// Whether the summary is in the request. A budget that cannot hold it leaves it out.

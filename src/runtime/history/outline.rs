@@ -144,7 +144,7 @@ struct Outliner<'l> {
     previous: Option<&'l Message>,
     /// The step's calls that have no result yet, each with its number.
     open: Vec<(usize, &'l ToolCall)>,
-    /// The numbers of earlier steps' calls that have no result, by their given ids.
+    /// The numbers of earlier steps' calls that have no result, by their given ids, or else by their names.
     interrupted: HashMap<&'l str, usize>,
     ids: HashSet<Cow<'l, str>>,
 }
@@ -204,7 +204,9 @@ impl<'l> Outliner<'l> {
         let open = self.open.iter().position(|(_, call)| result.answers(call));
         let number = match open {
             Some(place) => Some(self.open.remove(place).0),
-            None => result.id.as_deref().and_then(|id| self.interrupted.remove(id)),
+            None => {
+                result.id.as_deref().or(result.name.as_deref()).and_then(|key| self.interrupted.remove(key))
+            }
         };
         let Some(call) = number.and_then(|number| self.outline.calls.get_mut(number)) else {
             let has_id = result.id.as_deref().map(|id| self.ids.contains(id));
@@ -228,7 +230,7 @@ impl<'l> Outliner<'l> {
         let first_answered =
             calls.iter().skip(first).find(|call| call.result.is_some()).map(|call| call.position.0);
         for (number, given) in self.open.drain(..) {
-            self.interrupted.extend(given.id.as_deref().map(|id| (id, number)));
+            self.interrupted.insert(given.id.as_deref().unwrap_or(&given.name), number);
             if let Some(call) = calls.get_mut(number)
                 && first_answered.is_some_and(|answered| answered <= call.position.0)
             {

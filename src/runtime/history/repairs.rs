@@ -9,6 +9,9 @@ use crate::runtime::providers;
 /// The text of a user's message that had none. Leaving it out could end a request with the model's turn.
 pub(crate) const EMPTY_MESSAGE: &str = "(empty message)";
 
+/// The text that is left where a late result followed the model's turn, for the same reason.
+pub(crate) const MOVED_RESULT: &str = "(A tool's result arrived late. It now stands after its call.)";
+
 pub(crate) fn is_blank(list: &MessageList, index: usize) -> bool {
     match list.plain_text(index) {
         Some(text) => text.trim_start().is_empty(),

@@ -146,3 +146,26 @@ fn a_cut_block_is_a_warning_once_in_a_conversation() {
     assert!(agent.call("read", 9).request().warnings.is_empty());
     assert_eq!(agent.stateless().warnings, ["`persona` was clipped to fit"]);
 }
+
+#[test]
+fn a_long_task_outlasts_go_on_and_the_work_after_it() {
+    let mut agent = agent(2_500, "");
+    (0..12).for_each(|_| _ = agent.call("read", 1_000));
+    for _ in 0..3 {
+        agent.say([assistant("Half done."), user("Go on.")]).call("read", 1_000);
+        assert!(outline(&agent.stateless()).starts_with("TASK "), "{}", outline(&agent.stateless()));
+    }
+    agent.say([assistant("Done."), user(&filler("Next", 200))]).call("read", 1_000).call("read", 1_000);
+    assert!(outline(&agent.stateless()).starts_with("Next "));
+}
+
+#[test]
+fn a_hosts_notes_beside_results_do_not_crowd_out_the_users_words() {
+    let mut agent = agent(1_800, "");
+    agent.say([calls(&[("a", "read")]), user("Spare production.")]);
+    for _ in 0..20 {
+        let result = agent.call("read", 1_000).history.last_mut().unwrap();
+        result["content"].as_array_mut().unwrap().push(json!({"type": "text", "text": "Note"}));
+    }
+    assert!(outline(&agent.stateless()).starts_with("TASK [Left Spare "));
+}

@@ -210,3 +210,27 @@ fn a_conversation_at_its_budget_does_not_clear_for_ever_less_room() {
     }
     assert!(breaks.len() > 5 && breaks.array_windows().all(|[last, next]| next - last > 2), "{breaks:?}");
 }
+
+#[test]
+fn a_pin_brings_back_what_was_cleared() {
+    let mut agent = agent("clear keep=1");
+    while prefix(&agent.call("skill", 2_000).request()) != "clearing" {}
+    agent.edit("clear keep=1", "clear keep=1; pin skill");
+    assert_eq!(count(&agent.call("read", 10).request(), EditKind::Cleared), 0);
+}
+
+#[test]
+fn the_calls_of_custom_tools_have_rules_and_repairs_too() {
+    let mut agent = Agent::new(r#"api=openai-responses id="gpt-5.6""#, "history h { clear keep=0 }");
+    for id in ["a", "b", "c", "d", "e"] {
+        agent.say([json!({"type": "custom_tool_call", "call_id": id, "name": "bash", "input": "ls"})]);
+        let output = json!({"type": "custom_tool_call_output", "call_id": id, "output": filler("R", 500)});
+        agent.say((id != "e").then_some(output));
+    }
+    let input = agent.stateless().request(Api::OpenaiResponses).unwrap().body["input"].take();
+    assert_eq!(input[2], agent.history[1]);
+    for (item, text) in [(3, "[Cleared: 505 bytes from bash"), (11, "Error: the call was interrupted")] {
+        assert_eq!(input[item]["type"], "custom_tool_call_output");
+        assert!(input[item]["output"].to_string().contains(text), "{input:#}");
+    }
+}

@@ -66,7 +66,8 @@ fn play(seed: u64, seen: &mut BTreeMap<String, usize>) {
         agent.asked.lock().unwrap().last().map(body);
 
         let with_new_state = agent.request();
-        assert_eq!((unmarked(&with_new_state), with_new_state.warnings), (unmarked(&assembly), Vec::new()));
+        assert_eq!(json!(with_new_state.messages), json!(assembly.messages), "a retry with the new state");
+        assert_eq!(with_new_state.warnings, [""; 0]);
         agent.state = before;
         assert_eq!(json!(agent.request()), json!(assembly), "a retry with the old state");
 

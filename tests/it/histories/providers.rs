@@ -124,3 +124,12 @@ fn a_tool_that_must_keep_an_old_call_is_spared_and_does_not_hold_up_the_others()
     let edit = agent.stateless().context_management.unwrap()["edits"][0].take();
     assert_eq!([&edit["keep"]["value"], &edit["exclude_tools"]], [&json!(2), &json!(["skill"])]);
 }
+
+#[test]
+fn a_providers_summary_goes_once_ours_covers_it_as_it_would_hide_ours() {
+    let mut agent = Agent::new(CLAUDE, "budget bytes=6000; history h { summarize handover }");
+    agent.say([compaction("All so far.".into()), user("And?")]).request();
+    while prefix(&agent.call("read", 800).request()) != "summary" {}
+    assert!(outline(agent.asked.lock().unwrap().last().unwrap()).contains("compaction"));
+    assert!(!outline(&agent.request()).contains("compaction"));
+}

@@ -123,3 +123,20 @@ fn an_empty_stored_part_keeps_its_mark_and_its_edge() {
     let parts = json!([{"type": "text", "text": "a", "cache": "5m"}, {"type": "text", "text": "b"}]);
     assert_eq!(json!(assembly.messages[1].content), parts);
 }
+
+#[test]
+fn a_late_result_at_the_end_leaves_the_model_something_to_answer() {
+    let mut agent = Agent::new(CLAUDE, "history h");
+    agent.say([calls(&[("a", "read")]), user("Stop."), assistant("Stopped."), results(&[("a", "Late.")])]);
+    assert_eq!(outline(&agent.stateless()), "TASK +a Late Stop Stopped (A");
+}
+
+#[test]
+fn a_late_result_with_no_id_goes_by_its_name() {
+    let mut agent = Agent::new(r#"api=gemini id="gemini-3.5-flash""#, "history h");
+    let call = json!({"role": "model", "parts": [{"functionCall": {"name": "read", "args": {}}}]});
+    let result = json!({"functionResponse": {"name": "read", "response": {"output": "Late."}}});
+    agent.say([call, user("Stop."), json!({"role": "user", "parts": [result]})]);
+    let body = agent.stateless().request(Api::Gemini).unwrap().body;
+    assert_eq!(body["contents"][2]["parts"][0], result);
+}

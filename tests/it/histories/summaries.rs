@@ -193,3 +193,15 @@ fn a_summary_of_cleared_results_pays_for_no_cache_entry_that_nothing_will_read()
     let parts = asked.messages.iter().skip(1).flat_map(|message| &message.content);
     assert_eq!(parts.filter(|part| part.cache.is_some()).count(), 0);
 }
+
+#[test]
+fn the_reports_show_who_reads_the_history_for_a_summary() {
+    let before = project(CLAUDE, BODY);
+    let kdl = std::fs::read_to_string(before.join("main.kdl")).unwrap();
+    let after = Project::new(&kdl.replace("prompt handover", "model small\nprompt handover model=small"));
+    let ran = after.run(&["diff", before.join("").to_str().unwrap(), ".", "--deny=new-exposure"]);
+    let finding = "the history now reaches prompt `handover`, on model `small`";
+    assert!(ran.status != 0 && ran.stdout.contains(finding), "{ran:?}");
+    let map = after.run(&["map", "."]).stdout;
+    assert!(map.contains("| `small` | untrusted | `p` |"), "{map}");
+}

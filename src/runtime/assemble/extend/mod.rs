@@ -84,6 +84,9 @@ pub(super) fn advance<'a>(
         draft.assembly.warnings.push(format!("the conversation's prefix broke: {reason}"));
     }
     draft.assembly.prefix = Some(report);
+    if let Some(state) = transcript.histories.last_mut() {
+        state.earlier_edge = draft.earlier_edge;
+    }
     transcript.set_guarded_by(&job.program.plan.delimiters);
     let may_clear = fresh.histories.iter().any(|replay| !replay.spec.rules.clears.is_empty());
     transcript.sent_at = may_clear.then(|| job.now.to_string());
@@ -183,9 +186,9 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             self.units.iter().filter(|unit| unit.message < leading).map(|unit| unit.sent.clone());
         let state = |(replay, trim): (&&HistoryReplay<'_>, &Trim)| HistoryState {
             cuts: trim.cuts.clone(),
-            reread_bytes: 0,
             summary: replay.summary().cloned(),
             is_summary_sent: trim.summarized > 0,
+            ..HistoryState::default()
         };
         let mut transcript = Transcript {
             model: self.job.model_identity(),

@@ -148,17 +148,6 @@ impl<'a> HistoryReplay<'a> {
         self.job.conversation?.histories.get(self.number)
     }
 
-    /// The cuts of the last request. With no state, that is taken to be the request before the newest step.
-    pub fn earlier_cuts(&self) -> CallCuts {
-        match self.job.conversation {
-            Some(_) => self.state().map(|state| state.cuts.clone()).unwrap_or_default(),
-            None => CallCuts {
-                cleared: self.outline.clearable_a_step_ago(&self.spec.rules),
-                ..CallCuts::default()
-            },
-        }
-    }
-
     pub fn summary(&self) -> Option<&'a Summary> {
         *self.summary.get_or_init(|| match self.job.summary {
             SummarySlot::Given(history, summary) if history == self.number => Some(summary),

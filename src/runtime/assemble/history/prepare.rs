@@ -123,7 +123,7 @@ impl<'p> MessagePreparer<'p, '_> {
     }
 
     fn message(&mut self, given: Cow<'_, Message>) -> Result<(), Error> {
-        let had_parts = !given.content.is_empty();
+        let (had_parts, had_results) = (!given.content.is_empty(), given.has_tool_result());
         let mut message = match given {
             Cow::Owned(plain) => plain,
             Cow::Borrowed(rich) => {
@@ -144,6 +144,14 @@ impl<'p> MessagePreparer<'p, '_> {
         if message.role != Role::Assistant {
             let end = message.content.iter().rposition(Part::is_tool_result).map_or(0, |last| last + 1);
             message.content.splice(end..end, lacking.drain(..));
+        }
+        let previous =
+            self.prepared.index.checked_sub(1).and_then(|index| self.replay.list().skeleton(index));
+        if had_results
+            && message.content.is_empty()
+            && previous.is_some_and(|last| last.role == Role::Assistant)
+        {
+            message = Message::new(Role::User, vec![Part::text(repairs::MOVED_RESULT.to_owned())]);
         }
         self.prepared.messages.extend((!had_parts || !message.content.is_empty()).then_some(message));
         self.prepared.messages.extend((!lacking.is_empty()).then(|| Message::new(Role::Tool, lacking)));
@@ -246,12 +254,13 @@ impl<'p> MessagePreparer<'p, '_> {
                 unenclosed => Ok(unenclosed),
             }
         };
-        let stand_in =
-            cut.clears_result.then(|| stand_ins::cleared_result(&given.content, &call.name, &handle));
+        let is_pinned = self.replay.is_pinned(call);
+        let stand_in = (cut.clears_result && !is_pinned)
+            .then(|| stand_ins::cleared_result(&given.content, &call.name, &handle));
         let ((part, counts), change) = match stand_in.flatten() {
             Some(content) => (guarded(content)?, Some((EditKind::Cleared, "the result is cleared"))),
             None => {
-                let keep = cut.clip.filter(|_| !self.replay.is_pinned(call));
+                let keep = cut.clip.filter(|_| !is_pinned);
                 let (guarded, is_clipped) = self.clip(&given.content, keep, numbered, guarded)?;
                 (guarded, is_clipped.then_some((EditKind::Clipped, "the result is clipped")))
             }

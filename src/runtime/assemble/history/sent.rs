@@ -76,6 +76,21 @@ impl<'t, 'a> SentHistory<'t, 'a> {
         Some(outline.step_of_call(next).filter(|_| has_cleared)?.messages.start)
     }
 
+    /// The edge that the last request cached, if this one has moved it. With no state, that is taken to be the request
+    /// before the newest step.
+    pub fn earlier_edge(&self) -> Option<usize> {
+        let replay = self.replay;
+        let edge = match replay.job.conversation {
+            Some(last) if last.consumed(replay.number) == replay.len() => replay.state()?.earlier_edge,
+            Some(_) => self.cleared_edge(&replay.state()?.cuts),
+            None => {
+                let cleared = replay.outline.clearable_a_step_ago(&replay.spec.rules);
+                self.cleared_edge(&CallCuts { cleared, ..CallCuts::default() })
+            }
+        };
+        edge.filter(|_| edge != self.cleared_edge(&self.cuts))
+    }
+
     /// The `context_management` that has the provider clear, if that is its job.
     pub fn context_management(&self) -> Option<Json> {
         let (outline, rules) = (&self.replay.outline, &self.replay.spec.rules);

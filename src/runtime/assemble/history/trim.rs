@@ -13,6 +13,10 @@ use crate::runtime::message::{Message, Part, PartKind, Role};
 /// The number of the user's latest messages that outlast the steps around them. It also bounds the number of
 /// messages in a row that count as opening one task.
 const KEPT_SPEECH: usize = 3;
+/// A message of at most this many bytes, such as "go on", states no task of its own after long work.
+const BRIEF_BYTES: usize = 80;
+/// The fewest steps that are long work.
+const LONG_WORK_STEPS: usize = 5;
 
 /// The part of a history that is sent.
 #[derive(Clone)]
@@ -53,7 +57,7 @@ pub(in crate::runtime::assemble) struct Trimmer<'r, 'a> {
     /// The number of messages that a summary replaces.
     pub(super) summarized: usize,
     summary: Option<HistoryPiece>,
-    /// The messages that always stay: pinned steps, a provider's own summary, and words that await an answer.
+    /// The messages that always stay: pinned steps, and words that await an answer.
     essentials: Vec<Range<usize>>,
     /// The user's latest messages.
     speech: Vec<usize>,
@@ -85,11 +89,13 @@ impl<'r, 'a> Trimmer<'r, 'a> {
     pub fn new(replay: &'r HistoryReplay<'a>, base: CallCuts) -> Self {
         let outline = &replay.outline;
         let is_spoken = |index: &usize| replay.list().skeleton(*index).is_some_and(is_speech);
-        let speech: Vec<_> = (0..outline.len).rev().filter(is_spoken).take(KEPT_SPEECH).collect();
+        let spoken = (0..outline.len).rev().filter(is_spoken);
+        // Text beside a result may be the host's own note, which must not crowd out the user's messages.
+        let opening_turns = outline.turns.iter().rev().copied().filter(is_spoken).take(KEPT_SPEECH);
+        let speech: Vec<_> = spoken.take(KEPT_SPEECH).chain(opening_turns).collect();
         let unanswered = speech.first().copied().filter(|last| Some(*last) > outline.last_reply);
         let pinned = outline.calls.iter().filter(|call| replay.is_pinned(call)).map(|call| call.position.0);
-        let essentials =
-            pinned.chain(outline.compaction).chain(unanswered).map(|index| outline.unit_of(index));
+        let essentials = pinned.chain(unanswered).map(|index| outline.unit_of(index));
         Trimmer { replay, base, summarized: 0, summary: None, essentials: essentials.collect(), speech }
     }
 
@@ -109,9 +115,28 @@ impl<'r, 'a> Trimmer<'r, 'a> {
         self.trim(CutDepth::default())
     }
 
-    /// The turn that opens the task to which `turn` belongs. A turn that got no final answer was interrupted or
-    /// steered, so its task goes on in the next.
-    pub(super) fn task_of(&self, mut turn: usize) -> usize {
+    /// The turn that opens the task to which `turn` belongs.
+    pub(super) fn task_of(&self, turn: usize) -> usize {
+        let outline = &self.replay.outline;
+        let steps_before = |turn| outline.steps_before(outline.turn_start(turn));
+        let is_brief = |turn| self.replay.given_bytes(self.opening(outline.turn_start(turn))) <= BRIEF_BYTES;
+        let mut task = self.start_of_work(turn);
+        let mut earlier = task;
+        while let Some(previous) = earlier.checked_sub(1).map(|previous| self.start_of_work(previous))
+            && steps_before(previous) < steps_before(earlier)
+            && is_brief(earlier)
+        {
+            earlier = previous;
+            if steps_before(task) - steps_before(earlier) >= LONG_WORK_STEPS {
+                task = earlier;
+            }
+        }
+        task
+    }
+
+    /// The turn at which the work of `turn` began. A turn that got no final answer was interrupted or steered, so its
+    /// work goes on in the next.
+    fn start_of_work(&self, mut turn: usize) -> usize {
         let (outline, list) = (&self.replay.outline, self.replay.list());
         let mut in_a_row = 1;
         while let Some(previous) = turn.checked_sub(1) {
@@ -162,6 +187,9 @@ impl<'r, 'a> Trimmer<'r, 'a> {
         let edge = start.max(depth.dropped_until).max(self.summarized);
         let mut kept = vec![0..outline.preamble, edge..outline.len];
         kept.extend_from_slice(&self.essentials);
+        // A provider's summary hides all before it, so it goes once a summary of ours stands for it.
+        let compaction = outline.compaction.filter(|index| *index >= self.summarized);
+        kept.extend(compaction.map(|index| outline.unit_of(index)));
         if edge > start {
             kept.append(&mut self.essentials_of_task(start));
         }

@@ -77,7 +77,13 @@ pub(super) fn item(object: RawObject) -> Decoded<Message> {
         "function_call" => {
             Message::new(Role::Assistant, vec![call(object, RESPONSES, ["call_id", "name", "arguments"])?])
         }
-        "function_call_output" => result(object, RESPONSES, ["type", "call_id", "output"])?,
+        "custom_tool_call" => {
+            let call = call(object, RESPONSES, ["call_id", "name", "input"])?;
+            Message::new(Role::Assistant, vec![call.with_form(ContentForm::Freeform)])
+        }
+        "function_call_output" | "custom_tool_call_output" => {
+            result(object, RESPONSES, ["type", "call_id", "output"])?
+        }
         _ if object.has("role") => opaque(super::role(object)?, false),
         "reasoning" => opaque(Role::Assistant, true),
         kind if is_from_the_model(kind) => opaque(Role::Assistant, false),

@@ -80,7 +80,7 @@ fn adapt_arguments(
     call: &mut ToolCall,
     form: ContentForm,
 ) -> Result<(), String> {
-    if form == ContentForm::Freeform && target.api != Api::OpenaiChat {
+    if form == ContentForm::Freeform && !target.api.is_openai() {
         let predicate = format!("cannot take the call of the custom tool {}", quoted(&call.name));
         return Err(target.error(index, &predicate));
     }

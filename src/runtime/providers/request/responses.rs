@@ -1,5 +1,7 @@
 //! OpenAI Responses.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::tools::{AdaptedTool, AnswerFormat};
@@ -13,10 +15,11 @@ const API: Api = Api::OpenaiResponses;
 /// System messages go in `input`, since `instructions` cannot hold a cache mark.
 pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
     let mut input = Vec::new();
+    let mut custom_calls = HashSet::new();
     for turn in adapted.system.iter().chain(&adapted.turns) {
         let is_content = |part: &Part| !part.is_tool_call() && !part.is_tool_result();
         for run in turn.message.content.chunk_by(|a, b| is_content(a) && is_content(b)) {
-            input.push(item(&turn.message, run)?);
+            input.push(item(&turn.message, run, &mut custom_calls)?);
         }
     }
     Ok(object! {
@@ -72,10 +75,24 @@ fn text_format(format: AnswerFormat) -> Value {
     object! {"format": object! {"type": "json_schema", "name": AnswerFormat::NAME, "schema": schema, "strict": strict}}
 }
 
-/// Writes a call, a result, a provider-specific item, or else a message with all the parts.
-fn item(message: &Message, parts: &[Part]) -> Result<Value, String> {
+/// Writes a call, a result, a provider-specific item, or else a message with all the parts. `custom_calls` has the
+/// ids of the custom tools' calls so far, whose results are of another type.
+fn item<'p>(
+    message: &Message,
+    parts: &'p [Part],
+    custom_calls: &mut HashSet<&'p Option<String>>,
+) -> Result<Value, String> {
     let [part] = parts else { return message_item(message, parts) };
     let written = match &part.kind {
+        PartKind::ToolCall(call) if part.native.form == ContentForm::Freeform => {
+            custom_calls.insert(&call.id);
+            object! {
+                "type": "custom_tool_call",
+                "call_id": call.id.as_deref(),
+                "name": call.name.as_str(),
+                "input": call.arguments.clone(),
+            }
+        }
         PartKind::ToolCall(call) => object! {
             "type": "function_call",
             "call_id": call.id.as_deref(),
@@ -83,7 +100,7 @@ fn item(message: &Message, parts: &[Part]) -> Result<Value, String> {
             "arguments": call.arguments.clone(),
         },
         PartKind::ToolResult(result) => object! {
-            "type": "function_call_output",
+            "type": if custom_calls.contains(&result.id) { "custom_tool_call_output" } else { "function_call_output" },
             "call_id": result.id.as_deref(),
             "output": openai::output(API, part, result, |inner| Ok(content_part(Role::Tool, inner)))?,
         },

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::FindingKind::{NewExposure, NewWaiver, ProtectionLost, TrustRaised};
 use super::{FindingSet, PlanVersion};
-use crate::plan::{AUTHOR_LEVEL, BUILT_IN_LEVELS, Level, Plan};
+use crate::plan::{AUTHOR_LEVEL, BUILT_IN_LEVELS, Level, Plan, Prompt};
 use crate::tooling::report::outline::{Channel, TaintFlow, rule_name};
 
 #[derive(Clone, Copy)]
@@ -173,6 +173,13 @@ fn flows_that_lost<'f, 'p, 'a>(
     if having.len() < had && lacking.len() > before.len() - had { lacking } else { Vec::new() }
 }
 
+/// The prompt that summarizes a history of `prompt`, with its model if that is another.
+fn summary_reader<'p>(plan: &'p Plan, prompt: &Prompt) -> Option<(&'p str, Option<&'p str>)> {
+    let name = plan.summarizer_of(prompt)?;
+    let model = &plan.prompts.get(name)?.model;
+    Some((name, model.as_deref().filter(|_| *model != prompt.model)))
+}
+
 fn new_exposure<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut FindingSet) {
     for [before, after] in old.shared_with(new) {
         // A model gives these channels more authority, so a move into one is a new exposure too.
@@ -189,6 +196,12 @@ fn new_exposure<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut
                 let message = format!("{text} now reaches {}, in {}", flow.channel, flow.context.name);
                 findings.add(NewExposure, Some(after.name), message);
             }
+        }
+        let reader = summary_reader(new.plan, after.prompt);
+        if let Some((prompt, model)) = reader.filter(|_| reader != summary_reader(old.plan, before.prompt)) {
+            let model = model.map(|model| format!(", on model `{model}`")).unwrap_or_default();
+            let message = format!("the history now reaches prompt `{prompt}`{model}, to be summarized");
+            findings.add(NewExposure, Some(after.name), message);
         }
     }
 }

@@ -82,6 +82,15 @@ impl<'a> ProjectMap<'a> {
         let flows: Vec<_> = outlines.iter().flat_map(PromptOutline::flows).collect();
         let accesses = outline::accesses(plan).into_iter();
         let mut prompts: Vec<_> = outlines.iter().map(|outline| prompt(subject, outline)).collect();
+        for outline in &outlines {
+            let summarizer = plan.summarizer_of(outline.prompt);
+            if let Some(mapped) = prompts.iter_mut().find(|mapped| Some(mapped.name) == summarizer) {
+                // It is given the messages of the prompt that it summarizes.
+                let levels = outline.flows().map(|flow| flow.level());
+                mapped.trust = plan.level_name(levels.fold(plan.level_named(mapped.trust), Ord::max));
+                mapped.asked_by.push(outline.name);
+            }
+        }
         prompts.sort_by_key(|prompt| !prompt.asked_by.is_empty());
         let retired =
             subject.declarations.elements.iter().filter(|element| element.kind == ElementKind::Retired);
