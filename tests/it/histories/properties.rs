@@ -80,7 +80,7 @@ fn play(seed: u64, seen: &mut BTreeMap<String, usize>) {
 
 #[test]
 fn every_body_is_valid_keeps_what_must_stay_and_is_the_same_when_retried() {
-    let seeds = std::env::var("HISTORY_SEEDS").map_or(18, |count| count.parse().unwrap());
+    let seeds = std::env::var("HISTORY_SEEDS").map_or(MODELS.len() as u64, |count| count.parse().unwrap());
     let mut seen = BTreeMap::new();
     for seed in 0..seeds {
         println!("seed {seed}");
