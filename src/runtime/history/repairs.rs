@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::OutlinedCall;
-use crate::runtime::message::{ContentForm, MessageList, Part, PartKind, ToolCall, ToolResult};
+use crate::runtime::message::{
+    ContentForm, Message, MessageList, Part, PartKind, Role, ToolCall, ToolResult,
+};
 use crate::runtime::providers;
 
 /// The text of a user's message that had none. Leaving it out could end a request with the model's turn.
@@ -11,6 +13,13 @@ pub(crate) const EMPTY_MESSAGE: &str = "(empty message)";
 
 /// The text that is left where a late result followed the model's turn, for the same reason.
 pub(crate) const MOVED_RESULT: &str = "(A tool's result arrived late. It now stands after its call.)";
+
+/// A user's message that gives the same body if a host stores it, and gives it back.
+pub(crate) fn user_note(text: &str) -> Message {
+    let mut message = Message::new(Role::User, vec![Part::text(text.to_owned())]);
+    message.native.form = ContentForm::String;
+    message
+}
 
 pub(crate) fn is_blank(list: &MessageList, index: usize) -> bool {
     match list.plain_text(index) {

@@ -17,10 +17,13 @@ promptplan_fuzz::mutate_as_json!();
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     FUNNEL.reach("inputs");
     let Ok(history) = serde_json::from_slice::<Value>(bytes) else { return };
-    let Ok(decoded) = assemble("anthropic", &history) else { return };
+    if assemble("anthropic", &history).is_err() {
+        return;
+    }
     FUNNEL.reach("decoded");
-    let stored = json!(decoded.messages);
     for api in APIS {
+        // A repair depends on the prompt's API.
+        let stored = json!(assemble(api.name(), &history).expect("every prompt reads it").messages);
         let [direct, restored] = [&history, &stored].map(|history| {
             let assembly = assemble(api.name(), history).expect("a stored history is read again");
             assembly.request(api).map_err(|error| error.to_string())
@@ -61,7 +64,9 @@ fn assert_replays(api: Api, sent: &Value) {
     let assembly = assemble(api.name(), sent).unwrap_or_else(|error| panic!("{api:?}: {error} in {sent}"));
     let request = assembly.request(api).unwrap_or_else(|error| panic!("{api:?}: {error} in {sent}"));
     let again = conversation(&request.body);
-    assert!(again == sent, "{api:?}: {sent} replays as {again}");
+    // A message may have lost all that only its own provider takes, and is then left out when it comes back.
+    let has_empty_message = assembly.warnings.iter().any(|warning| warning.contains("the message is empty"));
+    assert!(again == sent || has_empty_message, "{api:?}: {sent} replays as {again}");
 }
 
 fn assert_guarded(parts: &[Part]) {

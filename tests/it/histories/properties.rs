@@ -83,8 +83,8 @@ fn every_body_is_valid_keeps_what_must_stay_and_is_the_same_when_retried() {
     let seeds = std::env::var("HISTORY_SEEDS").map_or(MODELS.len() as u64, |count| count.parse().unwrap());
     let mut seen = BTreeMap::new();
     for seed in 0..seeds {
-        println!("seed {seed}");
-        play(seed, &mut seen);
+        let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| play(seed, &mut seen)));
+        assert!(played.is_ok(), "seed {seed}");
     }
     for what in
         "budget cleared clearing clipped dropped enclosed extended repaired summarized summary".split(' ')

@@ -114,7 +114,7 @@ impl<'p> MessagePreparer<'p, '_> {
             return self.report_repair("the message is empty, so it is left out", None);
         }
         self.report_repair("the message is empty, so it says that it is", None);
-        self.prepared.messages.push(Message::new(role, vec![Part::text(repairs::EMPTY_MESSAGE.to_owned())]));
+        self.prepared.messages.push(repairs::user_note(repairs::EMPTY_MESSAGE));
     }
 
     fn calls(&self) -> impl Iterator<Item = NumberedCall<'p>> + use<'p> {
@@ -151,7 +151,7 @@ impl<'p> MessagePreparer<'p, '_> {
             && message.content.is_empty()
             && previous.is_some_and(|last| last.role == Role::Assistant)
         {
-            message = Message::new(Role::User, vec![Part::text(repairs::MOVED_RESULT.to_owned())]);
+            message = repairs::user_note(repairs::MOVED_RESULT);
         }
         self.prepared.messages.extend((!had_parts || !message.content.is_empty()).then_some(message));
         self.prepared.messages.extend((!lacking.is_empty()).then(|| Message::new(Role::Tool, lacking)));
