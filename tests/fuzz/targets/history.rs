@@ -65,8 +65,11 @@ fn assert_replays(api: Api, sent: &Value) {
     let request = assembly.request(api).unwrap_or_else(|error| panic!("{api:?}: {error} in {sent}"));
     let again = conversation(&request.body);
     // A message may have lost all that only its own provider takes, and is then left out when it comes back.
-    let has_empty_message = assembly.warnings.iter().any(|warning| warning.contains("the message is empty"));
-    assert!(again == sent || has_empty_message, "{api:?}: {sent} replays as {again}");
+    // Responses lets an unknown kind of result stand between a call and its own, which is then moved up.
+    let is_repaired = |cause| assembly.warnings.iter().any(|warning| warning.contains(cause));
+    let may_differ =
+        is_repaired("the message is empty") || api == Api::OpenaiResponses && is_repaired("it is moved");
+    assert!(again == sent || may_differ, "{api:?}: {sent} replays as {again}");
 }
 
 fn assert_guarded(parts: &[Part]) {

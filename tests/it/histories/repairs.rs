@@ -140,3 +140,21 @@ fn a_late_result_with_no_id_goes_by_its_name() {
     let body = agent.stateless().request(Api::Gemini).unwrap().body;
     assert_eq!(body["contents"][2]["parts"][0], result);
 }
+
+#[test]
+fn a_late_result_leaves_nothing_between_another_call_and_its_result() {
+    let mut agent = Agent::new(CLAUDE, "history h");
+    agent.say([calls(&[("a", "read")]), user("Stop."), calls(&[("b", "read")])]);
+    let late = json!({"role": "tool", "tool_call_id": "a", "content": "Late."});
+    agent.say([late, json!({"role": "tool", "tool_call_id": "b", "content": "Due."})]);
+    assert_eq!(outline(&agent.stateless()), "TASK +a Late Stop +b Due");
+}
+
+#[test]
+fn chat_refuses_other_content_between_a_call_and_its_result() {
+    let mut agent = Agent::new(CLAUDE, "history h");
+    let between = json!({"role": "tool", "content": [{"type": "provider", "value": {"type": "note"}}]});
+    agent.say([calls(&[("a", "read")]), between, results(&[("a", "Done.")])]);
+    let error = agent.stateless().request(Api::OpenaiChat).unwrap_err().to_string();
+    assert!(error.contains("nothing but results between a call and its result"), "{error}");
+}

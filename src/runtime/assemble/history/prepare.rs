@@ -145,17 +145,20 @@ impl<'p> MessagePreparer<'p, '_> {
             let end = message.content.iter().rposition(Part::is_tool_result).map_or(0, |last| last + 1);
             message.content.splice(end..end, lacking.drain(..));
         }
-        let previous =
-            self.prepared.index.checked_sub(1).and_then(|index| self.replay.list().skeleton(index));
-        if had_results
-            && message.content.is_empty()
-            && previous.is_some_and(|last| last.role == Role::Assistant)
-        {
+        if had_results && message.content.is_empty() && self.follows_answer() {
             message = repairs::user_note(repairs::MOVED_RESULT);
         }
         self.prepared.messages.extend((!had_parts || !message.content.is_empty()).then_some(message));
         self.prepared.messages.extend((!lacking.is_empty()).then(|| Message::new(Role::Tool, lacking)));
         Ok(())
+    }
+
+    /// Whether the message comes right after a reply of the model's that called no tool.
+    fn follows_answer(&self) -> bool {
+        let (replay, index) = (self.replay, self.prepared.index);
+        let previous = index.checked_sub(1).and_then(|previous| replay.list().skeleton(previous));
+        previous.is_some_and(|message| message.role == Role::Assistant)
+            && replay.outline.step_of(index).is_none_or(|step| step.calls.is_empty())
     }
 
     /// A copy of a message's parts, with its calls and results ready to send. A late result is sent elsewhere.

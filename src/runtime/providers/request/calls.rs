@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 
 use serde_json::{Map, Value};
 
 use super::Target;
 use crate::plan::Api;
-use crate::runtime::message::{ContentForm, Message, Part, PartKind, ToolCall};
+use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, ToolCall};
 use crate::runtime::providers::tool_pairs::{PartPosition, pair_calls};
 use crate::runtime::suggest::quoted;
 
@@ -17,6 +18,11 @@ pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(),
         return Err(format!("messages[{}]: the call {} has no result", open.position.0, open.label()));
     }
     let positions: Vec<_> = pairs.answered.iter().map(|(call, result)| (call.position, *result)).collect();
+    if target.api == Api::OpenaiChat
+        && let Some(index) = positions.iter().find_map(|(call, result)| intruder(messages, call.0..result.0))
+    {
+        return Err(target.error(index, "takes nothing but results between a call and its result"));
+    }
     let mut ids = HashSet::new();
     for (call_position, result_position) in positions {
         let Some(part) = part_at(messages, call_position) else { continue };
@@ -43,6 +49,13 @@ pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(),
         put_results_first(target, index, message);
     }
     Ok(())
+}
+
+/// The first `tool` message in `range` that holds more than results. Chat could send the rest only as the user's.
+fn intruder(messages: &[Message], mut range: Range<usize>) -> Option<usize> {
+    let holds_more =
+        |message: &Message| message.role == Role::Tool && !message.content.iter().all(Part::is_tool_result);
+    range.find(|index| messages.get(*index).is_some_and(holds_more))
 }
 
 fn part_at(messages: &mut [Message], (message, part): PartPosition) -> Option<&mut Part> {

@@ -78,8 +78,15 @@ libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
     }
 });
 
+fn outside_enclosures(text: &str) -> String {
+    let Some((before, rest)) = text.split_once("<exact_text boundary=\"") else { return text.to_owned() };
+    let boundary = rest.split('"').next().unwrap();
+    let closing = format!("\n</exact_text boundary=\"{boundary}\">");
+    format!("{before}\n{}", outside_enclosures(rest.split_once(&closing).expect("an enclosure is closed").1))
+}
+
 fn stays_framed(assembly: &Assembly) -> bool {
-    let texts = assembly.messages.iter().map(|message| message.text());
+    let texts = assembly.messages.iter().map(|message| outside_enclosures(&message.text()));
     texts.into_iter().all(|text| !text.strip_suffix(FORGERY).unwrap_or(&text).contains(FORGERY))
 }
 
