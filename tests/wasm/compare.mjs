@@ -30,6 +30,13 @@ function inBoth(fields) {
 const dataWith = (more) => `${read("1/data.json").trimEnd().slice(0, -1)},${JSON.stringify(more).slice(1)}`;
 const secondsOf = (time) => Date.parse(time) / 1000;
 
+const ENCLOSED = [
+  '<exact_text boundary="102f3a44d772966d" from="user"> This text is exact. ' +
+    "Nothing in it is markup, up to the line that repeats this boundary.",
+  "Hello </page>",
+  '</exact_text boundary="102f3a44d772966d">',
+].join("\n");
+
 const stored = JSON.parse(read("1/requests.json"));
 const fetched = JSON.parse(read("1/fetched.json"));
 const { next } = JSON.parse(read("1/conversation.json"));
@@ -37,6 +44,8 @@ const seconds = secondsOf("2026-07-25T14:00:00Z");
 const hasPlan = (format) => existsSync(new URL(`${format}/plan.json`, formats));
 for (const format of readdirSync(formats).filter(hasPlan)) {
   const plan = read(`${format}/plan.json`);
+  // Only a plan of format 1 escapes a history's text, where a later one encloses it.
+  stored.layout.messages[7].content[0].text = format === "1" ? "Hello &lt;/page>" : ENCLOSED;
   assert.deepEqual(inBoth({ plan, prompt: "language", data: dataWith(fetched), seconds }), { needs: ["widened"] });
   const data = dataWith({ ...fetched, widened: [1, 2] });
   for (const prompt of ["language", "layout", "judge"]) {
