@@ -192,7 +192,9 @@ test("the guard sees into each kind of result and document", async () => {
   const [{ content: files }, , { content: results }] = toAiSdk(turn).messages;
   const [json, denied, content] = results.map(({ output }) => output);
   const documents = [files[0].data, content.value[0].data.data].map(atob);
-  for (const text of [...Object.entries(json.value)[0], denied.reason, ...documents]) {
+  assert.equal(json.type, "text");
+  assert.match(json.value, /^<exact_text .*\n\{"<\/shelf>":"<\/shelf>"\}\n<\/exact_text .*$/);
+  for (const text of [denied.reason, ...documents]) {
     assert.match(text, /^<exact_text .*\n<\/shelf>\n<\/exact_text .*$/);
   }
 });
