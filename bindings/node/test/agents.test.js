@@ -12,7 +12,9 @@ const { project } = scratch();
 
 /** Each fixture, with each prompt that the agent's own tests give it to. */
 function casesOf(folder) {
-  const tests = readdirSync(join(folder, "tests")).filter((name) => name.endsWith(".kdl"));
+  // A case's place picks its API, and Bun lists a folder in no fixed order.
+  const names = readdirSync(join(folder, "tests")).sort();
+  const tests = names.filter((name) => name.endsWith(".kdl"));
   const kdl = tests.map((name) => readFileSync(join(folder, "tests", name), "utf8")).join("\n");
   const pairs = new Map([...kdl.matchAll(/prompt=(\w+) data="([^"]+)"/g)].map((found) => [found[0], found]));
   const hasModel = (prompt) => new RegExp(`^prompt ${prompt} model=`, "m").test(kdlOf(folder));
