@@ -22,9 +22,7 @@ pub struct TimeField {
 impl Run {
     /// The times in the arguments that a source's function is given.
     pub fn times_in_arguments(&self, source: &str, args: &Json) -> Vec<TimeField> {
-        let mut finder = self.time_finder();
-        finder.visit_fields(args, self.declared_arguments(source));
-        finder.found
+        times_in_fields(&self.plan().types, args, self.declared_arguments(source))
     }
 
     /// The arguments of a source that reloads have added since the engine was loaded.
@@ -37,11 +35,8 @@ impl Run {
 
     /// The times in a result of [`Run::value`].
     pub fn times_in_value(&self, source: &str, value: &Json) -> Vec<TimeField> {
-        let mut finder = self.time_finder();
-        if let Some(source) = self.plan().sources.get(source) {
-            finder.visit(value, &source.visible_type());
-        }
-        finder.found
+        let Some(source) = self.plan().sources.get(source) else { return Vec::new() };
+        times_in(&self.plan().types, value, &source.visible_type())
     }
 
     /// Whether any prompt of the project can offer a declared tool of this name.
@@ -52,58 +47,44 @@ impl Run {
     fn declared_arguments<'a>(&'a self, source: &str) -> impl Iterator<Item = (&'a str, &'a Type)> + use<'a> {
         self.plan().sources.get(source).into_iter().flat_map(Source::arguments)
     }
-
-    fn time_finder(&self) -> TimeFinder<'_> {
-        TimeFinder { types: &self.plan().types, path: Vec::new(), found: Vec::new() }
-    }
 }
 
-struct TimeFinder<'a> {
-    types: &'a Types,
-    path: Vec<Json>,
-    found: Vec<TimeField>,
-}
-
-impl TimeFinder<'_> {
-    fn visit_child(&mut self, step: Json, json: &Json, ty: &Type) {
-        self.path.push(step);
-        self.visit(json, ty);
-        self.path.pop();
-    }
-
-    fn visit_fields<'t>(&mut self, object: &Json, fields: impl Iterator<Item = (&'t str, &'t Type)>) {
-        for (name, ty) in fields {
-            if let Some(json) = object.get(name) {
-                self.visit_child(name.into(), json, ty);
-            }
-        }
-    }
-
-    fn record_time(&mut self, is_duration: bool, nanos: Option<i128>) {
+fn times_in(types: &Types, json: &Json, ty: &Type) -> Vec<TimeField> {
+    let time = |is_duration, nanos: Option<i128>| {
         let micros = nanos.and_then(|nanos| nanos.div_euclid(1000).try_into().ok());
-        self.found.extend(micros.map(|micros| TimeField { path: self.path.clone(), is_duration, micros }));
-    }
-
-    fn visit(&mut self, json: &Json, ty: &Type) {
-        match (ty.required(), json) {
-            (Type::Timestamp, Json::String(text)) => {
-                self.record_time(false, parse_timestamp(text).map(|time| time.as_nanosecond()));
-            }
-            (Type::Duration, Json::String(text)) => {
-                self.record_time(true, parse_duration(text).map(|length| length.as_nanos()));
-            }
-            (Type::List(ty), Json::Array(items)) => {
-                items.iter().enumerate().for_each(|(index, item)| self.visit_child(index.into(), item, ty));
-            }
-            (Type::Map(ty), Json::Object(entries)) => {
-                entries.iter().for_each(|(key, item)| self.visit_child(key.as_str().into(), item, ty));
-            }
-            (Type::Named(name), _) => {
-                if let Some(Definition::Record(fields)) = self.types.get(name) {
-                    self.visit_fields(json, fields.iter().map(|(field, ty)| (field.as_str(), ty)));
-                }
-            }
-            _ => {}
+        Vec::from_iter(micros.map(|micros| TimeField { path: Vec::new(), is_duration, micros }))
+    };
+    match (ty.required(), json) {
+        (Type::Timestamp, Json::String(text)) => {
+            time(false, parse_timestamp(text).map(|at| at.as_nanosecond()))
         }
+        (Type::Duration, Json::String(text)) => time(true, parse_duration(text).map(|span| span.as_nanos())),
+        (Type::List(ty), Json::Array(items)) => items
+            .iter()
+            .enumerate()
+            .flat_map(|(index, item)| under(index, times_in(types, item, ty)))
+            .collect(),
+        (Type::Map(ty), Json::Object(entries)) => {
+            entries.iter().flat_map(|(key, item)| under(key.as_str(), times_in(types, item, ty))).collect()
+        }
+        (Type::Named(name), _) if let Some(Definition::Record(fields)) = types.get(name) => {
+            times_in_fields(types, json, fields.iter().map(|(field, ty)| (field.as_str(), ty)))
+        }
+        _ => Vec::new(),
     }
+}
+
+fn times_in_fields<'t>(
+    types: &Types,
+    object: &Json,
+    fields: impl Iterator<Item = (&'t str, &'t Type)>,
+) -> Vec<TimeField> {
+    let in_field = |(name, ty)| Some(under(name, times_in(types, object.get::<&str>(name)?, ty)));
+    fields.filter_map(in_field).flatten().collect()
+}
+
+/// Puts a key or an index at the start of each path.
+fn under(step: impl Into<Json> + Copy, mut times: Vec<TimeField>) -> Vec<TimeField> {
+    times.iter_mut().for_each(|time| time.path.insert(0, step.into()));
+    times
 }
