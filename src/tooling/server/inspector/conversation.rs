@@ -104,11 +104,11 @@ impl LastConversation {
         data: PreviewData,
     ) -> Result<Option<Arc<PlayedConversation>>, Error> {
         let hash = data.hash(&project.hash, prompt)?;
-        let Some(replay) = data.into_replay(project, prompt)? else { return Ok(None) };
         let mut last = self.0.lock();
         if let Some((_, played)) = last.as_ref().filter(|(known, _)| *known == hash) {
             return Ok(Some(played.clone()));
         }
+        let Some(replay) = data.into_replay(project, prompt)? else { return Ok(None) };
         let mut checkpoints = Vec::new();
         let report = server.workers.block_on(replay.play(|index, state| {
             checkpoints.extend(index.is_multiple_of(CHECKPOINT_STRIDE).then(|| state.clone()));
