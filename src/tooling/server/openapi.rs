@@ -25,16 +25,47 @@ pub(super) fn document() -> Json {
         request_schemas: settings.clone().for_deserialize().into_generator(),
         response_schemas: settings.for_serialize().into_generator(),
     };
+    let text = json!({"text/plain": {"schema": {"type": "string"}}});
+    let metrics = json!({"description": "In Prometheus's text format", "content": text});
     let paths = json!({
         routes::ASSEMBLE: {"post": builder.assemble()},
-        routes::RUN: {"delete": builder.end_run()},
-        routes::INVALIDATE: {"post": builder.invalidate()},
-        routes::USAGE: {"post": builder.usage()},
-        routes::CACHE: {"get": builder.cache()},
+        routes::RUN: {"delete": {
+            "operationId": "endRun",
+            "summary": "End a run, and free the values that it pins",
+            "parameters": [{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}],
+            "responses": builder.no_content("The run has ended, or was not live", &[&COMMON_ERRORS]),
+        }},
+        routes::INVALIDATE: {"post": {
+            "operationId": "invalidate",
+            "summary": "Drop the cached values that an event makes out of date",
+            "requestBody": builder.request_body::<InvalidateRequest>(true),
+            "responses": builder.no_content("It has taken effect, on every replica", &[&COMMON_ERRORS, &POST_ERRORS, &[Cache]]),
+        }},
+        routes::USAGE: {"post": {
+            "operationId": "recordUsage",
+            "summary": "Enter a request in the ledger, with the usage that its provider reported",
+            "requestBody": builder.request_body::<UsageRequest>(true),
+            "responses": builder.ok::<Entry>("What it cost", &[&COMMON_ERRORS, &POST_ERRORS, &[Ledger]]),
+        }},
+        routes::CACHE: {"get": {
+            "operationId": "cacheReport",
+            "summary": "What the recorded requests cost, and why the provider's cache was missed",
+            "parameters": ledger::PARAMETERS.map(|(name, meaning)| parameter(name, "query", meaning)),
+            "responses": builder.ok::<Report>("The report", &[&COMMON_ERRORS, &[Ledger]]),
+        }},
         routes::PROMPTS: {"get": builder.get::<Prompts>("prompts", "The prompts' names")},
         routes::STATUS: {"get": builder.get::<Status>("status", "Which plan is in use, and why a newer is not")},
-        routes::HEALTH: {"get": builder.health()},
-        routes::METRICS: {"get": builder.metrics()},
+        routes::HEALTH: {"get": {
+            "operationId": "health",
+            "summary": "Whether the server is up",
+            "security": [],
+            "responses": builder.ok::<Health>("It is", &[&[BadRequest, Forbidden]]),
+        }},
+        routes::METRICS: {"get": {
+            "operationId": "metrics",
+            "summary": "Counts of requests, assemblies and sources",
+            "responses": builder.responses(200, metrics, &[&COMMON_ERRORS]),
+        }},
         routes::OPENAPI: {"get": builder.get::<BTreeMap<String, Json>>("openapi", "This document")},
     });
     let mut schemas = BTreeMap::from_iter(builder.request_schemas.take_definitions(true));
@@ -88,78 +119,26 @@ impl OperationBuilder {
                 {"name": "name", "in": "path", "required": true, "schema": {"type": "string"}},
                 parameter("traceparent", "header", "W3C trace context, whose trace id the ledger keeps."),
             ],
-            "requestBody": {"required": false, "content": content(self.request_schemas.subschema_for::<AssembleRequest>())},
+            "requestBody": self.request_body::<AssembleRequest>(false),
             "responses": self.responses(200, success, &[&COMMON_ERRORS, &POST_ERRORS, &ASSEMBLY_ERRORS]),
         })
     }
 
-    fn end_run(&mut self) -> Json {
-        let success = json!({"description": "The run has ended, or was not live"});
-        json!({
-            "operationId": "endRun",
-            "summary": "End a run, and free the values that it pins",
-            "parameters": [{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}],
-            "responses": self.responses(204, success, &[&COMMON_ERRORS]),
-        })
-    }
-
-    fn invalidate(&mut self) -> Json {
-        let success = json!({"description": "It has taken effect, on every replica"});
-        json!({
-            "operationId": "invalidate",
-            "summary": "Drop the cached values that an event makes out of date",
-            "requestBody": {"required": true, "content": content(self.request_schemas.subschema_for::<InvalidateRequest>())},
-            "responses": self.responses(204, success, &[&COMMON_ERRORS, &POST_ERRORS, &[Cache]]),
-        })
-    }
-
-    fn usage(&mut self) -> Json {
-        let success = self.success::<Entry>("What it cost");
-        json!({
-            "operationId": "recordUsage",
-            "summary": "Enter a request in the ledger, with the usage that its provider reported",
-            "requestBody": {"required": true, "content": content(self.request_schemas.subschema_for::<UsageRequest>())},
-            "responses": self.responses(200, success, &[&COMMON_ERRORS, &POST_ERRORS, &[Ledger]]),
-        })
-    }
-
-    fn cache(&mut self) -> Json {
-        let success = self.success::<Report>("The report");
-        json!({
-            "operationId": "cacheReport",
-            "summary": "What the recorded requests cost, and why the provider's cache was missed",
-            "parameters": ledger::PARAMETERS.map(|(name, meaning)| parameter(name, "query", meaning)),
-            "responses": self.responses(200, success, &[&COMMON_ERRORS, &[Ledger]]),
-        })
-    }
-
     fn get<T: JsonSchema>(&mut self, id: &str, summary: &str) -> Json {
-        let success = self.success::<T>(summary);
-        json!({"operationId": id, "summary": summary, "responses": self.responses(200, success, &[&COMMON_ERRORS])})
+        json!({"operationId": id, "summary": summary, "responses": self.ok::<T>(summary, &[&COMMON_ERRORS])})
     }
 
-    fn health(&mut self) -> Json {
-        let success = self.success::<Health>("It is");
-        json!({
-            "operationId": "health",
-            "summary": "Whether the server is up",
-            "security": [],
-            "responses": self.responses(200, success, &[&[BadRequest, Forbidden]]),
-        })
+    fn request_body<T: JsonSchema>(&mut self, is_required: bool) -> Json {
+        json!({"required": is_required, "content": content(self.request_schemas.subschema_for::<T>())})
     }
 
-    fn metrics(&mut self) -> Json {
-        let text = json!({"text/plain": {"schema": {"type": "string"}}});
-        let success = json!({"description": "In Prometheus's text format", "content": text});
-        json!({
-            "operationId": "metrics",
-            "summary": "Counts of requests, assemblies and sources",
-            "responses": self.responses(200, success, &[&COMMON_ERRORS]),
-        })
+    fn ok<T: JsonSchema>(&mut self, description: &str, errors: &[&[ErrorCode]]) -> BTreeMap<u16, Json> {
+        let content = content(self.response_schemas.subschema_for::<T>());
+        self.responses(200, json!({"description": description, "content": content}), errors)
     }
 
-    fn success<T: JsonSchema>(&mut self, description: &str) -> Json {
-        json!({"description": description, "content": content(self.response_schemas.subschema_for::<T>())})
+    fn no_content(&mut self, description: &str, errors: &[&[ErrorCode]]) -> BTreeMap<u16, Json> {
+        self.responses(204, json!({"description": description}), errors)
     }
 
     fn responses(&mut self, status: u16, success: Json, errors: &[&[ErrorCode]]) -> BTreeMap<u16, Json> {
