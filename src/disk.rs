@@ -87,6 +87,12 @@ pub(crate) fn is_in_project(entry: &Path) -> bool {
     !name.starts_with(b".") && (is_kdl(entry) || entry.is_dir())
 }
 
+/// A folder's entries in order, without any that cannot be read.
+#[cfg(any(feature = "compiler", feature = "watch"))]
+pub(crate) fn entries(folder: &Path) -> std::collections::BTreeSet<std::path::PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
 /// A path for a message, relative to the working directory if it lies inside.
 pub(crate) fn display_path(path: &Path) -> String {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());

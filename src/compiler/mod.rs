@@ -88,19 +88,7 @@ pub(crate) struct Analysis {
 }
 
 /// A cache of parsed files. Parsing is most of a compilation, so the language server keeps this between edits.
-#[derive(Default)]
-pub(crate) struct ParsedFiles(HashMap<FileId, (Arc<str>, Declarations)>);
-
-impl ParsedFiles {
-    fn get(&mut self, file: FileId, text: Arc<str>) -> &Declarations {
-        let (cached_text, declarations) = self.0.entry(file).or_default();
-        if *cached_text != text {
-            *declarations = Declarations::of_file(file, &text);
-            *cached_text = text;
-        }
-        declarations
-    }
-}
+pub(crate) type ParsedFiles = HashMap<FileId, (Arc<str>, Declarations)>;
 
 pub(crate) fn analyse(
     project: &mut Project,
@@ -167,7 +155,11 @@ fn parse_all(project: &mut Project, parsed: &mut ParsedFiles) -> Declarations {
         && !files.is_empty()
     {
         for (file, text) in files {
-            let found = parsed.get(file, text);
+            let (parsed_text, found) = parsed.entry(file).or_default();
+            if *parsed_text != text {
+                *found = Declarations::of_file(file, &text);
+                *parsed_text = text;
+            }
             declarations.add(found);
             for import in &found.imports {
                 project.import(import.as_str(), import.span());

@@ -92,7 +92,9 @@ impl<'a> Checker<'a> {
         draft
     }
 
-    fn refuse_untrusted_target(&mut self, printed: &PrintSite, what: &str) {
+    /// Refuses the first print of guarded text in `draft`, which would choose `what`.
+    fn refuse_untrusted_target(&mut self, draft: &TemplateDraft, what: &str) {
+        let Some(printed) = first_guarded(draft) else { return };
         let Some(origin) = printed.taint.lowest() else { return };
         let level = self.plan.level_name(origin.level);
         let message = format!("{} is `{level}` text, and cannot choose {what}", quoted(&printed.source));
@@ -163,9 +165,7 @@ impl<'a> Checker<'a> {
             let draft = self.driver_draft(word, &fetch.scope);
             if command.is_empty() {
                 self.refuse_empty(&draft, word, "a program's name");
-                if let Some(printed) = first_guarded(&draft) {
-                    self.refuse_untrusted_target(printed, "a program");
-                }
+                self.refuse_untrusted_target(&draft, "a program");
             }
             command.push(self.finish_driver(draft, word.span(), fetch));
         }
@@ -197,7 +197,7 @@ impl<'a> Checker<'a> {
         }
         match first_guarded(&draft) {
             Some(printed) if !closes_authority(&draft.sketch(printed.piece, filler)) => {
-                self.refuse_untrusted_target(printed, "a URL's scheme or host");
+                self.refuse_untrusted_target(&draft, "a URL's scheme or host");
             }
             _ if draft.has_logic || draft.has_gaps || is_http(&draft.sketch(usize::MAX, filler)) => {}
             _ => self.error(Code::InvalidValue, url.span(), "a URL starts with `https://` or `http://`"),
@@ -247,9 +247,7 @@ impl<'a> Checker<'a> {
             let draft = self.driver_draft(value, &with_secrets);
             if name.as_str().eq_ignore_ascii_case("host") {
                 draft.prints.iter().for_each(|printed| self.check_number_in_host(printed, &draft, fetch));
-                if let Some(printed) = first_guarded(&draft) {
-                    self.refuse_untrusted_target(printed, "a URL's scheme or host");
-                }
+                self.refuse_untrusted_target(&draft, "a URL's scheme or host");
             }
             headers.push((name.as_str().to_owned(), self.finish_driver(draft, value.span(), fetch)));
         }

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use code::Code;
-pub(crate) use raw::RawDiagnostic;
+pub(crate) use raw::{RawDiagnostic, escape_chars};
 pub(crate) use span::{FileId, Span};
 
 /// Whether a diagnostic stops the build.

@@ -27,8 +27,7 @@ impl RawDiagnostic {
     pub fn escape_controls(&mut self) {
         let notes = self.notes.iter_mut().map(|(_, note)| note);
         for text in notes.chain([&mut self.message]).chain(self.help.as_mut().map(|help| &mut help.text)) {
-            let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-            *text = crate::compiler::credentials::masked(text).chars().map(shown).collect();
+            *text = escape_chars(&crate::compiler::credentials::masked(text), char::is_control);
         }
     }
 
@@ -45,4 +44,9 @@ impl RawDiagnostic {
         self.notes.push((span, note.into()));
         self
     }
+}
+
+/// Replaces each character that `is_hidden` selects with its Rust escape.
+pub(crate) fn escape_chars(text: &str, is_hidden: impl Fn(char) -> bool) -> String {
+    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

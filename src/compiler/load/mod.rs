@@ -34,11 +34,11 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
         .unwrap_or_else(|| path.to_owned())
 }
 
-struct LoadedFile {
+pub(crate) struct LoadedFile {
     /// Relative to the project's folder, with `/` between components.
     path: String,
-    real: PathBuf,
-    text: Arc<str>,
+    pub real: PathBuf,
+    pub text: Arc<str>,
 }
 
 #[derive(Default)]
@@ -46,7 +46,8 @@ pub(crate) struct Project {
     /// The project's folder, as the user wrote it.
     folder: PathBuf,
     buffers: UnsavedBuffers,
-    files: Vec<LoadedFile>,
+    /// Indexed by `FileId`.
+    pub files: Vec<LoadedFile>,
     by_path: HashMap<String, FileId>,
     /// The result of each `load`, cached because every use of a block loads its file again.
     loaded: HashMap<String, Result<(FileId, Arc<str>), RawDiagnostic>>,
@@ -100,11 +101,6 @@ impl Project {
     /// The display path and the text of each file, by its id.
     pub fn texts(&self) -> Vec<(String, Arc<str>)> {
         self.files.iter().map(|file| (self.display_path(&file.path), file.text.clone())).collect()
-    }
-
-    /// The real path and the text of each file, by its id.
-    pub fn real_files(&self) -> Vec<(PathBuf, Arc<str>)> {
-        self.files.iter().map(|file| (file.real.clone(), file.text.clone())).collect()
     }
 
     /// Resolves the symlinks in the path of a folder or a file, which may exist only as an unsaved buffer.
@@ -228,10 +224,10 @@ impl Project {
         let code = if error.kind() == io::ErrorKind::FileTooLarge { Code::Limit } else { Code::Unreadable };
         let mut diagnostic = self.cannot_read(code, path, at, &disk::describe_error(error));
         if error.kind() == io::ErrorKind::NotFound {
-            let siblings = fs::read_dir(self.disk_path(paths::parent(path))).into_iter().flatten().flatten();
+            let siblings = disk::entries(&self.disk_path(paths::parent(path)));
             let names: Vec<_> =
-                siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-            let near = nearest(path.rsplit('/').next().unwrap_or(path), names.iter().map(String::as_str));
+                siblings.iter().filter_map(|entry| Some(entry.file_name()?.to_string_lossy())).collect();
+            let near = nearest(path.rsplit('/').next().unwrap_or(path), names.iter().map(AsRef::as_ref));
             diagnostic.help = near.map(Help::did_you_mean);
         }
         diagnostic

@@ -9,6 +9,7 @@ pub(crate) mod settings;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+pub(crate) use decode::find_kind;
 pub(crate) use element::Element;
 #[cfg(fuzzing)]
 pub(crate) use kdl::parse;

@@ -74,8 +74,8 @@ impl PathRoutes {
 pub(crate) fn content_hash(paths: &BTreeSet<PathBuf>) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new();
     for path in paths {
-        let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let listing: BTreeSet<_> = entries.filter(|entry| disk::is_in_project(entry)).collect();
+        let mut listing = disk::entries(path);
+        listing.retain(|entry| disk::is_in_project(entry));
         let bytes = disk::read(path, PLAN_BYTES).ok().map(|bytes| blake3::hash(&bytes));
         hasher.update(format!("{listing:?}{bytes:?}").as_bytes());
     }

@@ -4,6 +4,7 @@
 //! An ASCII character reads only as itself. Any other also has the readings that compatibility decomposition and
 //! the confusables skeleton (UTS 39) give it, with combining marks dropped.
 
+use std::collections::BTreeSet;
 use std::sync::{LazyLock, OnceLock};
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
@@ -191,8 +192,5 @@ fn lower_case(text: &[char]) -> Vec<char> {
 }
 
 fn distinct(readings: impl IntoIterator<Item = Vec<char>>) -> Vec<Vec<char>> {
-    let mut readings: Vec<_> = readings.into_iter().filter(|reading| !reading.is_empty()).collect();
-    readings.sort_unstable();
-    readings.dedup();
-    readings
+    BTreeSet::from_iter(readings).into_iter().filter(|reading| !reading.is_empty()).collect()
 }

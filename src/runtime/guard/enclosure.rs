@@ -109,18 +109,10 @@ fn closing(boundary: &str) -> String {
     format!("\n</{ENCLOSURE_TAG} boundary=\"{boundary}\">")
 }
 
-/// The place of an enclosure in a text.
-pub(crate) struct Enclosure {
-    /// The enclosed text.
-    pub inside: Range<usize>,
-}
-
-impl Enclosure {
-    /// The enclosure whose opening line starts at `start`, if one does.
-    pub fn at(text: &str, start: usize) -> Option<Enclosure> {
-        let (line, rest) = text.get(start..)?.split_once('\n')?;
-        let closing = closing(line.strip_prefix(&opening_start())?.get(..BOUNDARY_DIGITS)?);
-        let first = start + line.len() + 1;
-        Some(Enclosure { inside: first..first + rest.find(&closing)? })
-    }
+/// The range of the text inside the enclosure whose opening line starts at `start`, if one does.
+pub(crate) fn enclosed_range(text: &str, start: usize) -> Option<Range<usize>> {
+    let (line, rest) = text.get(start..)?.split_once('\n')?;
+    let closing = closing(line.strip_prefix(&opening_start())?.get(..BOUNDARY_DIGITS)?);
+    let first = start + line.len() + 1;
+    Some(first..first + rest.find(&closing)?)
 }

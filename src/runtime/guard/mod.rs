@@ -38,7 +38,7 @@ pub(crate) use confusables::{is_line_break, longest_backtick_run};
 #[cfg(feature = "compiler")]
 pub(crate) use discover::discover_keys;
 pub(crate) use edit::{decimal_entity, json_escape};
-pub(crate) use enclosure::Enclosure;
+pub(crate) use enclosure::enclosed_range;
 pub(crate) use escape_rules::{TooLarge, apply_rules};
 pub(crate) use keys::keys_in_force;
 #[cfg(feature = "compiler")]

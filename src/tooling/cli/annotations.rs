@@ -1,7 +1,5 @@
 //! Diagnostics in the formats of CI systems: GitHub annotations and SARIF.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value as Json, json};
 
 use crate::compiler::diagnostic::{Code, Diagnostic, Location};
@@ -33,9 +31,9 @@ pub(super) fn github(diagnostics: &[Diagnostic]) -> String {
 }
 
 pub(super) fn sarif(diagnostics: &[Diagnostic]) -> Json {
-    let used: BTreeSet<_> = diagnostics.iter().map(|diagnostic| diagnostic.code).collect();
+    let is_used = |code: &&Code| diagnostics.iter().any(|diagnostic| diagnostic.code == code.name());
     let rule = |code: &Code| json!({"id": code.name(), "shortDescription": {"text": code.meaning()}});
-    let rules: Vec<_> = Code::ALL.iter().filter(|code| used.contains(code.name())).map(rule).collect();
+    let rules: Vec<_> = Code::ALL.iter().filter(is_used).map(rule).collect();
     json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",

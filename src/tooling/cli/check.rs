@@ -10,6 +10,7 @@ use crate::compiler::diagnostic::{Code, Diagnostic, DiagnosticList, Location, Ra
 use crate::compiler::load::Project;
 use crate::disk;
 use crate::engine::PlanOrigin;
+use crate::tooling::report::count;
 
 #[derive(Args)]
 pub(super) struct CheckCommand {
@@ -46,7 +47,7 @@ impl CheckCommand {
         }
         match self.format {
             DiagnosticFormat::Human if diagnostics.is_empty() => {
-                output::note(&format!("checked {}: no problems", output::count(self.paths.len(), "project")))
+                output::note(&format!("checked {}: no problems", count(self.paths.len(), "project")))
             }
             DiagnosticFormat::Human => output::diagnostics(&diagnostics),
             DiagnosticFormat::Json => {

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::output::ReportFormat;
 use super::{CliError, output, text_diff};
 use crate::compiler::credentials;
+use crate::plan::serde_name;
 use crate::runtime::suggest;
 use crate::tooling::report::diff::{self, DeclarationChange, DiffFinding, FindingKind};
-use crate::tooling::report::{ReportSubject, escape_hidden};
+use crate::tooling::report::{ReportSubject, count, escape_hidden};
 
 #[derive(Args)]
 pub(super) struct DiffCommand {
@@ -34,7 +35,7 @@ impl DiffCommand {
         if denied == 0 {
             return Ok(());
         }
-        output::note(&format!("error: {} denied by `--deny`", output::count(denied, "finding")));
+        output::note(&format!("error: {} denied by `--deny`", count(denied, "finding")));
         Err(CliError::Reported)
     }
 }
@@ -44,7 +45,7 @@ fn diff_text(diff: &diff::PlanDiff<'_>) -> String {
     let summary = match (diff.findings.len(), diff.changes.len()) {
         (0, 0) => "no changes\n".to_owned(),
         (findings, changes) => {
-            format!("{}, {}\n", output::count(findings, "finding"), output::count(changes, "change"))
+            format!("{}, {}\n", count(findings, "finding"), count(changes, "change"))
         }
     };
     let paragraphs = [findings].into_iter().chain(diff.changes.iter().map(change_text)).chain([summary]);
@@ -57,8 +58,7 @@ fn in_prompts<S: AsRef<str>>(prompts: impl IntoIterator<Item = S>) -> String {
 }
 
 fn finding_text(finding: &DiffFinding) -> String {
-    let kind = finding.kind.to_possible_value().unwrap_or_else(|| "".into());
-    format!("{}: {}{}\n", kind.get_name(), finding.message, in_prompts(&finding.prompts))
+    format!("{}: {}{}\n", serde_name(&finding.kind), finding.message, in_prompts(&finding.prompts))
 }
 
 fn change_text(change: &DeclarationChange<'_>) -> String {

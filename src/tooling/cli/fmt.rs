@@ -12,6 +12,7 @@ use crate::compiler::syntax;
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::tooling::limits::FILE_BYTES;
+use crate::tooling::report::count;
 
 const BOM: &str = "\u{feff}";
 
@@ -55,7 +56,7 @@ impl FmtCommand {
             return Err(Error::new(ErrorKind::Setup, "there is no `.kdl` file to format").into());
         }
         let verb = if self.check { "would format" } else { "formatted" };
-        output::note(&format!("{verb} {}; {unchanged} already in shape", output::count(changed, "file")));
+        output::note(&format!("{verb} {}; {unchanged} already in shape", count(changed, "file")));
         if failed || (self.check && changed > 0) { Err(CliError::Reported) } else { Ok(()) }
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::options::{parse_id, parse_trace_url};
 use super::output::ReportFormat;
-use super::{CliError, files, output};
+use super::{CliError, files};
 use crate::disk;
 use crate::engine::ledger::{
     self, Bill, Entry, LedgerSettings, Report, ReportQuery, ReportedUsage, parse_since,
@@ -17,8 +17,8 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::suggest::one_line;
 use crate::tooling::json_input;
 use crate::tooling::limits::DATA_BYTES;
-use crate::tooling::report::bill::{causes_table, cost_text, dollars, usage_text, whole_seconds};
-use crate::tooling::report::table;
+use crate::tooling::report::bill::{bill_lines, causes_table, cost_text, dollars, usage_text, whole_seconds};
+use crate::tooling::report::{count, table};
 
 #[derive(Args)]
 pub(super) struct RecordCommand {
@@ -108,18 +108,12 @@ fn entry_text(entry: &Entry) -> String {
 }
 
 fn report_text(report: &Report) -> String {
-    let Bill { requests, unpriced, usage, cost, cost_without_cache } = report.total;
-    if requests == 0 {
+    if report.total.requests == 0 {
         return "no recorded requests\n".to_owned();
     }
-    let requests = output::count(requests as usize, "request");
-    let runs = output::count(report.run_count as usize, "run");
-    let mut out =
-        format!("{requests} in {runs}\n{}\n{}\n", usage_text(usage), cost_text(cost, cost_without_cache));
-    if unpriced > 0 && cost.is_some() {
-        let unpriced = output::count(unpriced as usize, "request");
-        let _ = writeln!(out, "not in the cost: {unpriced} with no known price");
-    }
+    let requests = count(report.total.requests as usize, "request");
+    let runs = count(report.run_count as usize, "run");
+    let out = format!("{requests} in {runs}\n{}\n", bill_lines(&report.total, "request").join("\n"));
     let blocks = report.blocks.iter().map(|row| {
         let values = Vec::from_iter(row.values.iter().map(String::as_str)).join(", ");
         [row.block.clone(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost), values]

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::compiler::diagnostic::{Diagnostic, Severity};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
-pub(super) use crate::tooling::report::count;
+use crate::tooling::report::count;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub(super) enum ReportFormat {

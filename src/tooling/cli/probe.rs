@@ -8,6 +8,7 @@ use super::output::ReportFormat;
 use super::{CliError, output};
 use crate::plan::serde_name;
 use crate::tooling::probe::{Breach, ProbeReport, PromptReport, Verdict, probe};
+use crate::tooling::report::count;
 
 #[derive(Args)]
 pub(super) struct ProbeCommand {
@@ -48,8 +49,8 @@ fn report_text(report: &ProbeReport) -> String {
 
 fn prompt_lines(prompt: &PromptReport) -> Vec<String> {
     let verdict = serde_name(&prompt.verdict);
-    let values = output::count(prompt.values.len(), "value");
-    let renders = output::count(prompt.renders, "render");
+    let values = count(prompt.values.len(), "value");
+    let renders = count(prompt.renders, "render");
     let mut lines = vec![format!("prompt `{}`: {verdict} ({values}, {renders})", prompt.name)];
     for passage in &prompt.breaks {
         lines.push(format!("  broken: {}", describe(passage)));

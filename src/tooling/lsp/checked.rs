@@ -9,6 +9,7 @@ use crate::compiler::Analysis;
 use crate::compiler::check::SymbolIndex;
 use crate::compiler::diagnostic::{FileId, Span};
 use crate::compiler::syntax::{Element, ElementKind};
+use crate::tooling::report::walk;
 
 pub(super) struct CheckedProject {
     /// The project's file or folder.
@@ -79,13 +80,9 @@ impl CheckedProject {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = DeclaredNode<'_>> {
-        let mut pending: Vec<_> =
-            self.elements().map(|element| DeclaredNode { element, parent: None }).collect();
-        std::iter::from_fn(move || {
-            let next = pending.pop()?;
-            let parent = Some(next.element);
-            pending.extend(next.element.children.iter().map(|element| DeclaredNode { element, parent }));
-            Some(next)
+        let roots = self.elements().map(|element| DeclaredNode { element, parent: None });
+        walk::depth_first(roots.collect(), |&DeclaredNode { element: parent, .. }| {
+            parent.children.iter().map(|element| DeclaredNode { element, parent: Some(parent) }).collect()
         })
     }
 

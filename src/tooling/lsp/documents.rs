@@ -88,7 +88,7 @@ impl OpenDocuments {
     pub fn find_or_read(&self, uri: &Uri) -> Option<Rc<TextFile>> {
         self.find(uri).map(|open| open.source.clone()).or_else(|| {
             let path = real_path(&uri::to_path(uri)?);
-            let text = disk::decode_utf8(disk::read(&path, FILE_BYTES).ok()?).ok()?;
+            let text = disk::text(disk::read(&path, FILE_BYTES)).ok()?;
             Some(self.source(path, text.replace("\r\n", "\n").into()))
         })
     }

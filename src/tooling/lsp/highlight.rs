@@ -9,7 +9,7 @@ use super::outline::{KdlOutline, NodeRole, OutlineNode, ValueSlot};
 use super::text_file::TextFile;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::Shape;
-use crate::compiler::syntax::tokens::{RawToken, RawTokenKind};
+use crate::compiler::syntax::tokens::{RawToken, TokenKind};
 
 /// A semantic token type. The variants' names, in order, are the legend that the editor is sent.
 #[derive(Clone, Copy, PartialEq, Eq, strum::VariantNames)]
@@ -101,7 +101,7 @@ fn of_value(node: &OutlineNode<'_>, value: RawToken<'_>, slot: Option<ValueSlot>
         }
         (Shape::Name, _) => whole(TokenClass::Variable),
         (Shape::Word(_), _) => whole(TokenClass::EnumMember),
-        (_, NodeRole::Node(ElementKind::Enum)) if value.kind == RawTokenKind::Word => {
+        (_, NodeRole::Node(ElementKind::Enum)) if value.kind == TokenKind::Word => {
             whole(TokenClass::EnumMember)
         }
         _ => Vec::new(),

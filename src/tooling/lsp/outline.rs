@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::compiler::syntax::nodes::{CustomNames, DECLARATIONS};
 use crate::compiler::syntax::settings::{Arity, REASON, Setting, Shape};
-use crate::compiler::syntax::tokens::{RawToken, RawTokenKind, to_kdl_string, tokens};
-use crate::compiler::syntax::{ElementKind, Text};
+use crate::compiler::syntax::tokens::{RawToken, TokenKind, to_kdl_string, tokens};
+use crate::compiler::syntax::{ElementKind, Text, find_kind};
 use crate::tooling::limits::NESTING;
 
 #[derive(Default)]
@@ -49,9 +49,7 @@ pub(super) struct ValueSlot {
 impl NodeRole {
     /// The role of a node called `name`, given its parent's role. A top-level node has no parent.
     pub fn of(name: &str, parent: Option<NodeRole>) -> NodeRole {
-        let find_in = |kinds: &[ElementKind]| {
-            kinds.iter().find(|kind| kind.spec().name == name).copied().map(NodeRole::Node)
-        };
+        let find_in = |kinds| find_kind(kinds, name).map(NodeRole::Node);
         let found = match parent {
             None => find_in(DECLARATIONS),
             Some(NodeRole::Node(kind)) => match kind.spec().custom_names {
@@ -129,12 +127,12 @@ impl<'a> OutlineNode<'a> {
 impl<'a> KdlOutline<'a> {
     pub fn of(text: &'a str) -> KdlOutline<'a> {
         let count = |kind| tokens(text).filter(|token| token.kind == kind).count();
-        let lacks_brace = count(RawTokenKind::OpenBrace) > count(RawTokenKind::CloseBrace);
+        let lacks_brace = count(TokenKind::OpenBrace) > count(TokenKind::CloseBrace);
         let mut parser = OutlineParser { text, lacks_brace, ..OutlineParser::default() };
         let mut rest = tokens(text).peekable();
         while let Some(token) = rest.next() {
             match token.kind {
-                RawTokenKind::Slashdash => {
+                TokenKind::Slashdash => {
                     let end = skip_slashdashed(&mut rest, parser.current.is_none());
                     parser.outline.comments.push(token.start..end.unwrap_or(token.end()));
                 }
@@ -175,7 +173,7 @@ fn skip_slashdashed<'a>(
     rest: &mut std::iter::Peekable<impl Iterator<Item = RawToken<'a>>>,
     is_node: bool,
 ) -> Option<usize> {
-    use RawTokenKind::*;
+    use TokenKind::*;
     let mut depth = 0_usize;
     let mut end = None;
     let mut awaits_value = true;
@@ -226,19 +224,19 @@ impl<'a> OutlineParser<'a> {
 
     fn read(&mut self, token: RawToken<'a>) {
         match token.kind {
-            RawTokenKind::Comment => self.outline.comments.push(token.range()),
-            RawTokenKind::Backslash => self.continued = true,
-            RawTokenKind::Newline if self.continued => self.continued = false,
-            RawTokenKind::Newline | RawTokenKind::Semicolon => self.current = None,
-            RawTokenKind::OpenBrace => self.open.push(self.current.take()),
-            RawTokenKind::CloseBrace => self.close(token.end()),
-            RawTokenKind::Equals => {
+            TokenKind::Comment => self.outline.comments.push(token.range()),
+            TokenKind::Backslash => self.continued = true,
+            TokenKind::Newline if self.continued => self.continued = false,
+            TokenKind::Newline | TokenKind::Semicolon => self.current = None,
+            TokenKind::OpenBrace => self.open.push(self.current.take()),
+            TokenKind::CloseBrace => self.close(token.end()),
+            TokenKind::Equals => {
                 let last = self.current().and_then(|node| node.entries.last_mut());
                 if let Some(entry) = last.filter(|entry| entry.key.is_none()) {
                     entry.key = entry.value.take();
                 }
             }
-            RawTokenKind::Word | RawTokenKind::String | RawTokenKind::UnclosedString => self.value(token),
+            TokenKind::Word | TokenKind::String | TokenKind::UnclosedString => self.value(token),
             _ => {}
         }
     }

@@ -162,8 +162,8 @@ fn is_skipped(path: &Path) -> bool {
 
 /// A folder's entries, including open files that are not saved yet.
 fn entries(folder: &Path, documents: &OpenDocuments) -> BTreeSet<PathBuf> {
-    let saved = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    saved.chain(documents.paths().filter(|open| open.parent() == Some(folder)).cloned()).collect()
+    let open = documents.paths().filter(|open| open.parent() == Some(folder));
+    disk::entries(folder).into_iter().chain(open.cloned()).collect()
 }
 
 /// The projects among `parts` that contain a file or import it, directly or not.
@@ -230,7 +230,7 @@ impl PathSummary {
     fn of_file(path: &Path, documents: &OpenDocuments) -> Option<PathSummary> {
         let open = documents.get(path).map(|open| open.source.text.to_string());
         let is_open = open.is_some();
-        let text = open.or_else(|| disk::decode_utf8(disk::read(path, FILE_BYTES).ok()?).ok())?;
+        let text = open.or_else(|| disk::text(disk::read(path, FILE_BYTES)).ok())?;
         let outline = KdlOutline::of(&text);
         let mut part = PathSummary { path: path.to_owned(), ..PathSummary::default() };
         for node in outline.nodes.iter().filter(|node| node.parent.is_none()) {

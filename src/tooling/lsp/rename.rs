@@ -95,11 +95,10 @@ fn is_stored_param(declared: &DeclaredNode<'_>, plan: &Plan) -> bool {
     let Some(block) = declared.parent.filter(|_| declared.element.kind == ElementKind::Param) else {
         return false;
     };
-    let mut accepted = plan.nodes.iter().filter_map(|node| match node {
-        Node::History(history) => history.accepts.get(block.name().as_str()),
-        _ => None,
-    });
-    accepted.any(|block| block.node.is_some())
+    let histories = plan.nodes.iter().filter_map(Node::as_history);
+    histories
+        .filter_map(|history| history.accepts.get(block.name().as_str()))
+        .any(|block| block.node.is_some())
 }
 
 /// Whether a host supplies or calls something by this name, or receives an argument with this name.

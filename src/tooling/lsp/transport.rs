@@ -15,15 +15,14 @@ const MESSAGE_BYTES: u64 = 8 * FILE_BYTES as u64;
 const HEADER_BYTES: u64 = 8 * 1024;
 
 /// Input that is not a valid message, with the error to respond with.
-pub(super) struct MalformedMessage {
-    id: Value,
-    code: ErrorCode,
-    message: String,
+pub(super) struct MalformedMessage(Value);
+
+fn malformed(id: Value, code: ErrorCode, message: &str) -> MalformedMessage {
+    MalformedMessage(json!({"jsonrpc": "2.0", "id": id, "error": {"code": code as i32, "message": message}}))
 }
 
 /// Reads the next message. Returns `None` once the input has ended.
 pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, MalformedMessage>> {
-    let malformed = |code, message: String| MalformedMessage { id: Value::Null, code, message };
     let length = read_length(input)?;
     let mut content = input.take(length);
     let mut body = Vec::new();
@@ -31,21 +30,18 @@ pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed
         io::copy(&mut content, &mut io::sink()).ok()?;
         let limit = crate::tooling::limits::mebibytes(MESSAGE_BYTES as usize);
         let message = format!("the message is larger than the limit of {limit}");
-        return Some(Err(malformed(ErrorCode::InvalidRequest, message)));
+        return Some(Err(malformed(Value::Null, ErrorCode::InvalidRequest, &message)));
     }
     content.read_to_end(&mut body).ok()?;
-    let json = serde_json::from_slice::<Value>(&body)
-        .map_err(|error| malformed(ErrorCode::ParseError, format!("the message is not JSON: {error}")));
+    let json = serde_json::from_slice::<Value>(&body).map_err(|error| {
+        malformed(Value::Null, ErrorCode::ParseError, &format!("the message is not JSON: {error}"))
+    });
     Some(json.and_then(|json| {
         let id = json.get("id").filter(|id| id.is_number() || id.is_string()).cloned().unwrap_or_default();
         match json.is_object().then(|| serde_json::from_value(json).ok()).flatten() {
             // Read as a notification, a request whose id does not fit would never be answered.
             Some(message) if id.is_null() || !matches!(message, Message::Notification(_)) => Ok(message),
-            _ => Err(MalformedMessage {
-                id,
-                code: ErrorCode::InvalidRequest,
-                message: "this is not a request".to_owned(),
-            }),
+            _ => Err(malformed(id, ErrorCode::InvalidRequest, "this is not a request")),
         }
     }))
 }
@@ -77,8 +73,7 @@ pub(super) fn notify(method: &str, params: impl Serialize) {
 impl MalformedMessage {
     /// Writes the error response by hand, as `lsp-server` cannot write a null id.
     pub fn refuse(self) {
-        let error = json!({"code": self.code as i32, "message": self.message});
-        let body = json!({"jsonrpc": "2.0", "id": self.id, "error": error}).to_string();
+        let body = self.0.to_string();
         let mut out = io::stdout().lock();
         let _ = write!(out, "Content-Length: {}\r\n\r\n{body}", body.len()).and_then(|()| out.flush());
     }

@@ -55,8 +55,8 @@ impl Workspace {
         let mut project = Project::open(path, buffers);
         let parsed = self.parsed.entry(path.to_owned()).or_default();
         let analysis = analyse(&mut project, parsed, index.as_mut(), FixturePolicy::Required);
-        let files = project.real_files().into_iter().map(|(path, text)| self.documents.source(path, text));
-        let files = files.collect();
+        let files =
+            project.files.into_iter().map(|file| self.documents.source(file.real, file.text)).collect();
         let index = index.unwrap_or_default();
         CheckedProject { root: path.to_owned(), analysis, index, files, consulted: project.consulted }
     }

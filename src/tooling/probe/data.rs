@@ -45,7 +45,8 @@ impl PlanLiterals {
         let values: Json =
             plan.consts.values().map(|constant| constant.value.clone()).chain(constants).collect();
         let words: BTreeSet<_> = walk::json_strings(&values).filter(|word| word.len() <= 64).collect();
-        let numbers = walk::json_values(&values).filter_map(|json| Some(i64::from(json.as_f64()? as i32)));
+        let numbers =
+            walk::json_values(&values).filter_map(|(_, json)| Some(i64::from(json.as_f64()? as i32)));
         let numbers: BTreeSet<_> = numbers.chain([0, 1, 2, 1_000]).collect();
         Self { words: words.into_iter().map(str::to_owned).collect(), numbers: numbers.into_iter().collect() }
     }

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::report::{ReplayBreak, ReplayBudget, ReplayReport, ReplayedRequest};
-use crate::plan::Counter;
 use crate::runtime::time::format_millis;
-use crate::tooling::report::bill::{causes_table, cost_text, dollars, usage_text, whole_seconds};
+use crate::tooling::report::bill::{bill_lines, causes_table, counted_by, dollars, whole_seconds};
 use crate::tooling::report::{count, table};
 
 impl ReplayReport {
@@ -49,10 +48,7 @@ impl ReplayReport {
 
     fn peak(&self) -> Option<String> {
         let peak = self.requests.iter().find(|request| request.tokens == Some(self.peak_tokens))?;
-        let counted = match self.counter == Counter::Estimate.name() {
-            true => "estimated".to_owned(),
-            false => format!("by `{}`", self.counter),
-        };
+        let counted = counted_by(&self.counter);
         let budget = self
             .budget
             .as_ref()
@@ -62,17 +58,10 @@ impl ReplayReport {
     }
 
     fn bill(&self) -> Vec<String> {
-        let total = &self.total;
-        if total.requests == 0 {
+        if self.total.requests == 0 {
             return Vec::new();
         }
-        let mut lines = vec![usage_text(total.usage), cost_text(total.cost, total.cost_without_cache)];
-        if total.unpriced > 0 && total.cost.is_some() {
-            lines.push(format!(
-                "not in the cost: {} with no known price",
-                count(total.unpriced as usize, "call")
-            ));
-        }
+        let mut lines = bill_lines(&self.total, "call");
         if self.summaries.requests > 0 {
             let cost = self.summaries.cost.map(|cost| format!(", for {} of that cost", dollars(Some(cost))));
             let (calls, tokens) = (self.summaries.requests, self.summary_tokens);

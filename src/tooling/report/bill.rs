@@ -1,7 +1,8 @@
 //! Usage, costs and misses, for a terminal.
 
-use super::table;
-use crate::engine::ledger::CauseCost;
+use super::{count, table};
+use crate::engine::ledger::{Bill, CauseCost};
+use crate::plan::Counter;
 use crate::runtime::message::Usage;
 
 pub(crate) fn usage_text(usage: Usage) -> String {
@@ -24,6 +25,20 @@ pub(crate) fn cost_text(cost: Option<f64>, without_cache: Option<f64>) -> String
         Some(_) => format!("cost: {}, and {} with no cache", dollars(cost), dollars(without_cache)),
         None => "cost: unknown; give the model a `price`".to_owned(),
     }
+}
+
+/// A bill's usage and cost. `noun` names the requests that it counts.
+pub(crate) fn bill_lines(bill: &Bill, noun: &str) -> Vec<String> {
+    let mut lines = vec![usage_text(bill.usage), cost_text(bill.cost, bill.cost_without_cache)];
+    if bill.unpriced > 0 && bill.cost.is_some() {
+        lines.push(format!("not in the cost: {} with no known price", count(bill.unpriced as usize, noun)));
+    }
+    lines
+}
+
+/// The way that the counter of this name arrives at a number of tokens.
+pub(crate) fn counted_by(counter: &str) -> String {
+    if counter == Counter::Estimate.name() { "estimated".to_owned() } else { format!("by `{counter}`") }
 }
 
 pub(crate) fn whole_seconds(time: &str) -> String {

@@ -24,5 +24,5 @@ fn is_hidden(c: char) -> bool {
 
 /// Replaces each hidden character with its Rust escape.
 pub(crate) fn escape_hidden(text: &str) -> String {
-    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    crate::compiler::diagnostic::escape_chars(text, is_hidden)
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::plan::{Definition, Node, NodeId, Plan, Prompt, Type};
 
 /// A pre-order walk that does not recurse.
-pub(super) fn depth_first<T>(
+pub(crate) fn depth_first<T>(
     mut pending: Vec<T>,
     mut children: impl FnMut(&T) -> Vec<T>,
 ) -> impl Iterator<Item = T> {
@@ -48,19 +48,16 @@ pub(super) fn types<'a>(plan: &'a Plan, roots: Vec<&'a Type>) -> impl Iterator<I
     })
 }
 
-/// `root` and every value inside.
-pub(crate) fn json_values(root: &Json) -> impl Iterator<Item = &Json> {
-    depth_first(vec![root], |&json| match json {
-        Json::Array(items) => items.iter().collect(),
-        Json::Object(entries) => entries.values().collect(),
+/// `root` and every value inside, each with its key if it is in an object.
+pub(crate) fn json_values(root: &Json) -> impl Iterator<Item = (Option<&str>, &Json)> {
+    depth_first(vec![(None, root)], |&(_, json)| match json {
+        Json::Array(items) => items.iter().map(|item| (None, item)).collect(),
+        Json::Object(entries) => entries.iter().map(|(key, value)| (Some(key.as_str()), value)).collect(),
         _ => Vec::new(),
     })
 }
 
-/// Every string in a value, object keys included.
+/// Every string in a value in the order written, object keys included.
 pub(crate) fn json_strings(root: &Json) -> impl Iterator<Item = &str> {
-    json_values(root).flat_map(|json| {
-        let keys = json.as_object().into_iter().flat_map(|entries| entries.keys());
-        keys.map(String::as_str).chain(json.as_str())
-    })
+    json_values(root).flat_map(|(key, json)| key.into_iter().chain(json.as_str()))
 }

@@ -274,7 +274,7 @@ impl ElementDecoder<'_> {
     }
 }
 
-fn find_kind(kinds: &[ElementKind], name: &str) -> Option<ElementKind> {
+pub(crate) fn find_kind(kinds: &[ElementKind], name: &str) -> Option<ElementKind> {
     kinds.iter().copied().find(|kind| kind.spec().name == name)
 }
 

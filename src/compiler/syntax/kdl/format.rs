@@ -2,7 +2,7 @@
 
 use super::chars::{after, slice};
 use super::string_body::StringBody;
-use super::tokens::{RawToken, RawTokenKind as Kind, tokens};
+use super::tokens::{RawToken, TokenKind as Kind, tokens};
 use super::{Literal, Node, Scalar, Text, parse};
 use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 

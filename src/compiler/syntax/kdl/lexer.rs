@@ -9,16 +9,18 @@ use super::error::{SyntaxError, SyntaxErrorKind};
 use super::string_body::QuoteStyle;
 use super::{MAX_ERRORS, bare, quoted};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum LexMode {
     /// Stops at the first error that breaks the declaration.
+    #[default]
     Verify,
     /// Continues after errors, and may guess, as the declaration is known to be broken.
     Recover,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum TokenKind {
+/// The kind of a token, both here and in the lossless `tokens`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TokenKind {
     String,
     Number {
         fits: bool,
@@ -34,9 +36,15 @@ pub(super) enum TokenKind {
     Slashdash,
     Semicolon,
     Newline,
-    /// Whitespace, a comment or a line continuation. Never leaves the lexer.
+    /// White space. The scanner's lexer skips it, as it does a comment or a line continuation.
     Space,
+    Comment,
     End,
+    /// A bare string, a number or a keyword. Only `tokens` gives this kind and those below.
+    Word,
+    UnclosedString,
+    /// Continues the node on the next line.
+    Backslash,
 }
 
 impl TokenKind {
@@ -81,6 +89,7 @@ impl Lexeme {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Lexer<'a> {
     text: &'a str,
     mode: LexMode,
@@ -109,7 +118,7 @@ impl<'a> Lexer<'a> {
         loop {
             let start = self.position;
             let kind = if self.halted { TokenKind::End } else { self.advance() };
-            if kind != TokenKind::Space {
+            if !matches!(kind, TokenKind::Space | TokenKind::Comment) {
                 return Token { kind, start, end: self.position, spaced: start > previous_end };
             }
         }
@@ -130,9 +139,6 @@ impl<'a> Lexer<'a> {
 fn read(text: &str, start: usize, mode: LexMode) -> Lexeme {
     let rest = after(text, start);
     let token = |kind, len| Lexeme::new(kind, start + len);
-    if let Some(len) = newline_len(rest) {
-        return token(TokenKind::Newline, len);
-    }
     if let Some(quotes) = QuoteStyle::opening(rest) {
         return quoted::read(text, start, quotes);
     }
@@ -140,30 +146,36 @@ fn read(text: &str, start: usize, mode: LexMode) -> Lexeme {
         return Lexeme::broken(start + len, SyntaxErrorKind::BareTemplate.at(start..start + len));
     }
     match rest.as_bytes() {
+        _ if let Some((kind, len)) = separator(rest) => token(kind, len),
         [] => token(TokenKind::End, 0),
-        [b'=', ..] => token(TokenKind::Equals, 1),
-        [b'{', ..] => token(TokenKind::OpenBrace, 1),
-        [b'}', ..] => token(TokenKind::CloseBrace, 1),
-        [b'(', ..] => token(TokenKind::OpenParen, 1),
-        [b')', ..] => token(TokenKind::CloseParen, 1),
-        [b';', ..] => token(TokenKind::Semicolon, 1),
-        [b'/', b'-', ..] => token(TokenKind::Slashdash, 2),
-        [b'/', b'/', ..] => token(TokenKind::Space, first_line(rest).len()),
-        [b'/', b'*', ..] => match block_comment_len(rest) {
-            Some(len) => token(TokenKind::Space, len),
-            None => Lexeme::broken(text.len(), SyntaxErrorKind::UnclosedComment.at(start..start + 2)),
-        },
+        [b'/', b'*', ..] => Lexeme::broken(text.len(), SyntaxErrorKind::UnclosedComment.at(start..start + 2)),
         [b'\\', ..] if ends_value(rest) => line_continuation(text, start),
         [b'#', ..] if is_hash_comment(text, start) => Lexeme {
             errors: vec![SyntaxErrorKind::HashComment.at(start..start + 1)],
             ..token(TokenKind::Space, first_line(rest).len())
         },
-        _ if rest.starts_with(is_space) => token(TokenKind::Space, leading(rest, is_space).len()),
         _ => bare::read(text, start, mode),
     }
 }
 
-pub(super) fn block_comment_len(text: &str) -> Option<usize> {
+/// The punctuation, white space or closed comment that `rest` starts with, and its length.
+pub(super) fn separator(rest: &str) -> Option<(TokenKind, usize)> {
+    Some(match rest.as_bytes() {
+        [b'=', ..] => (TokenKind::Equals, 1),
+        [b'{', ..] => (TokenKind::OpenBrace, 1),
+        [b'}', ..] => (TokenKind::CloseBrace, 1),
+        [b'(', ..] => (TokenKind::OpenParen, 1),
+        [b')', ..] => (TokenKind::CloseParen, 1),
+        [b';', ..] => (TokenKind::Semicolon, 1),
+        [b'/', b'-', ..] => (TokenKind::Slashdash, 2),
+        [b'/', b'/', ..] => (TokenKind::Comment, first_line(rest).len()),
+        [b'/', b'*', ..] => (TokenKind::Comment, block_comment_len(rest)?),
+        _ if rest.starts_with(is_space) => (TokenKind::Space, leading(rest, is_space).len()),
+        _ => (TokenKind::Newline, newline_len(rest)?),
+    })
+}
+
+fn block_comment_len(text: &str) -> Option<usize> {
     let mut depth = 0_usize;
     let mut rest = text.as_bytes();
     loop {

@@ -4,6 +4,7 @@ use super::MAX_ERRORS;
 use super::bare::is_keyword;
 use super::chars::{after, before, is_banned, is_direction_control, is_newline, leading};
 use super::error::SyntaxErrorKind;
+use crate::compiler::diagnostic::escape_chars;
 use crate::compiler::limits::NESTING;
 
 /// Characters of the author's text that a message repeats.
@@ -95,13 +96,10 @@ pub(super) fn message_and_help(kind: SyntaxErrorKind, written: &str) -> (String,
         MissingSemicolon => {
             say!("missing `;` between `}}` and `{shown}`", "end the node with `;` or a line break")
         }
-        MissingSpace if matches!(written, "," | ":") => {
-            say!("unexpected `{shown}`", "separate values with spaces, and write a setting as `name=value`")
+        MissingSpace => {
+            let fault = if matches!(written, "," | ":") { "unexpected" } else { "missing space before" };
+            say!("{fault} `{shown}`", "separate values with spaces, and write a setting as `name=value`")
         }
-        MissingSpace => say!(
-            "missing space before `{shown}`",
-            "separate values with spaces, and write a setting as `name=value`"
-        ),
         MissingValue => {
             say!("missing value after `=`", "write the value on the same line; an empty string is `\"\"`")
         }
@@ -195,16 +193,6 @@ fn suggest_quotes(text: &str) -> String {
 /// The author's text, truncated and escaped so that it is safe to print on one line.
 fn excerpt(text: &str) -> String {
     let end = text.char_indices().nth(EXCERPT_CHARS).map_or(text.len(), |(at, _)| at);
-    let mut shown = String::new();
-    for c in before(text, end).chars() {
-        if c.is_control() || is_banned(c) || is_newline(c) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    if end < text.len() {
-        shown.push('…');
-    }
-    shown
+    let shown = escape_chars(before(text, end), |c| c.is_control() || is_banned(c) || is_newline(c));
+    if end < text.len() { shown + "…" } else { shown }
 }

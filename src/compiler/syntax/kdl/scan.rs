@@ -41,6 +41,7 @@ enum NodeStage {
     Children,
 }
 
+#[derive(Default)]
 struct Scanner<'a> {
     text: &'a str,
     lexer: Lexer<'a>,
@@ -57,17 +58,7 @@ struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     fn new(text: &'a str, start: usize, mode: LexMode) -> Self {
-        Self {
-            text,
-            lexer: Lexer::new(text, start, mode),
-            peeked: None,
-            sanitized: String::new(),
-            sanitized_start: start,
-            depth: 0,
-            slashdashed: false,
-            suppress_errors: false,
-            suspect_brace: None,
-        }
+        Self { text, lexer: Lexer::new(text, start, mode), ..Self::default() }
     }
 
     fn declaration(mut self) -> ScannedDeclaration {

@@ -3,37 +3,16 @@
 //! No errors are reported. An unclosed string ends where its author is likely still typing.
 
 use super::bare;
-use super::chars::{
-    after, before, ends_value, first_line, is_banned, is_newline, is_space, leading, newline_len,
-};
-use super::lexer::{TokenKind, block_comment_len};
+use super::chars::{after, before, ends_value, first_line, is_banned, is_newline, is_space};
+pub(crate) use super::lexer::TokenKind;
+use super::lexer::separator;
 use super::string_body::{QuoteStyle, StringAtom, StringBody};
 use super::text::{SourceMap, Text};
 use crate::compiler::diagnostic::{FileId, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RawTokenKind {
-    /// A bare string, a number or a keyword.
-    Word,
-    String,
-    UnclosedString,
-    Equals,
-    OpenBrace,
-    CloseBrace,
-    OpenParen,
-    CloseParen,
-    Slashdash,
-    Semicolon,
-    /// Continues the node on the next line.
-    Backslash,
-    Newline,
-    Space,
-    Comment,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RawToken<'a> {
-    pub kind: RawTokenKind,
+    pub kind: TokenKind,
     pub start: usize,
     pub written: &'a str,
 }
@@ -53,7 +32,7 @@ impl RawToken<'_> {
         let Some(quotes) = QuoteStyle::opening(self.written) else {
             return Text::new(self.written.into(), span, SourceMap::verbatim(self.range()));
         };
-        let closer = if self.kind == RawTokenKind::String { quotes.width() } else { 0 };
+        let closer = if self.kind == TokenKind::String { quotes.width() } else { 0 };
         let body =
             StringBody { text: self.written, range: quotes.width()..self.written.len() - closer, quotes };
         let mut value = String::new();
@@ -73,7 +52,7 @@ impl RawToken<'_> {
 
     /// Whether the token is a number or a keyword, such as `#true`.
     pub fn is_literal(&self) -> bool {
-        self.kind == RawTokenKind::Word
+        self.kind == TokenKind::Word
             && bare::classify(self.written).is_ok_and(|kind| kind != TokenKind::String)
     }
 }
@@ -89,34 +68,23 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = RawToken<'_>> {
     })
 }
 
-fn read(rest: &str) -> Option<(RawTokenKind, usize)> {
-    if let Some(len) = newline_len(rest) {
-        return Some((RawTokenKind::Newline, len));
-    }
+fn read(rest: &str) -> Option<(TokenKind, usize)> {
     if let Some(quotes) = QuoteStyle::opening(rest) {
         return Some(string(rest, quotes));
     }
     Some(match rest.as_bytes() {
+        _ if let Some(found) = separator(rest) => found,
         [] => return None,
-        [b'=', ..] => (RawTokenKind::Equals, 1),
-        [b'{', ..] => (RawTokenKind::OpenBrace, 1),
-        [b'}', ..] => (RawTokenKind::CloseBrace, 1),
-        [b'(', ..] => (RawTokenKind::OpenParen, 1),
-        [b')', ..] => (RawTokenKind::CloseParen, 1),
-        [b';', ..] => (RawTokenKind::Semicolon, 1),
-        [b'\\', ..] => (RawTokenKind::Backslash, 1),
-        [b'/', b'-', ..] => (RawTokenKind::Slashdash, 2),
-        [b'/', b'/', ..] => (RawTokenKind::Comment, first_line(rest).len()),
-        [b'/', b'*', ..] => (RawTokenKind::Comment, block_comment_len(rest).unwrap_or(rest.len())),
-        _ if rest.starts_with(is_space) => (RawTokenKind::Space, leading(rest, is_space).len()),
+        [b'\\', ..] => (TokenKind::Backslash, 1),
+        [b'/', b'*', ..] => (TokenKind::Comment, rest.len()),
         _ => {
             let ends = |&(at, c): &(usize, char)| matches!(c, '"' | '(') || ends_value(after(rest, at));
-            (RawTokenKind::Word, rest.char_indices().skip(1).find(ends).map_or(rest.len(), |(at, _)| at))
+            (TokenKind::Word, rest.char_indices().skip(1).find(ends).map_or(rest.len(), |(at, _)| at))
         }
     })
 }
 
-fn string(text: &str, quotes: QuoteStyle) -> (RawTokenKind, usize) {
+fn string(text: &str, quotes: QuoteStyle) -> (TokenKind, usize) {
     let rest = StringBody { text, range: quotes.width()..text.len(), quotes };
     let stop = rest.atoms().find(|(atom, at)| match atom {
         StringAtom::Plain('"') => quotes.closes_at(after(text, at.start)),
@@ -128,10 +96,10 @@ fn string(text: &str, quotes: QuoteStyle) -> (RawTokenKind, usize) {
     let is_closed = stop.is_some_and(|(atom, _)| atom != StringAtom::Newline);
     let closer_is_own = || !before(text, end).contains(is_newline) || body.margin().is_some();
     match quotes.multi_line {
-        false if is_closed => (RawTokenKind::String, end + quotes.width()),
-        false => (RawTokenKind::UnclosedString, end),
-        true if is_closed && closer_is_own() => (RawTokenKind::String, end + quotes.width()),
-        true => (RawTokenKind::UnclosedString, indented_len(before(text, end))),
+        false if is_closed => (TokenKind::String, end + quotes.width()),
+        false => (TokenKind::UnclosedString, end),
+        true if is_closed && closer_is_own() => (TokenKind::String, end + quotes.width()),
+        true => (TokenKind::UnclosedString, indented_len(before(text, end))),
     }
 }
 

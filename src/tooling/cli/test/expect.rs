@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
-
 use crate::compiler::suite::ExpectationTarget;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::TokenCountable;
 use crate::runtime::suggest::{self, quoted};
+use crate::tooling::report::walk;
 
 /// The names of the blocks and groups that appear in the request, including those stored in a history.
 pub(super) fn shown_blocks(assembly: &Assembly) -> BTreeSet<&str> {
@@ -75,24 +74,10 @@ fn texts(assembly: &Assembly) -> Vec<(String, String)> {
     }
     for tool in &assembly.tools {
         let mut strings: Vec<_> = tool.description.iter().map(String::as_str).collect();
-        if let Some(schema) = &tool.schema {
-            collect_strings(schema, &mut strings);
-        }
+        strings.extend(tool.schema.iter().flat_map(walk::json_strings));
         texts.push((format!("the tool {}", quoted(&tool.name)), strings.join("\n")));
     }
     texts
-}
-
-fn collect_strings<'a>(json: &'a Json, strings: &mut Vec<&'a str>) {
-    match json {
-        Json::String(text) => strings.push(text),
-        Json::Array(items) => items.iter().for_each(|item| collect_strings(item, strings)),
-        Json::Object(entries) => entries.iter().for_each(|(key, value)| {
-            strings.push(key);
-            collect_strings(value, strings);
-        }),
-        _ => {}
-    }
 }
 
 /// A hint that quotes the request where the longest prefix of `wanted` occurs. Empty if that prefix is too short.

@@ -16,6 +16,7 @@ use crate::disk;
 use crate::engine::PlanOrigin;
 use crate::runtime::error::Error;
 use crate::runtime::suggest::{one_line, quoted};
+use crate::tooling::report::count;
 use offline::OfflineEngine;
 use runner::{TestOutcome, TestRunner};
 
@@ -140,7 +141,7 @@ fn list_unshown(blocks: &BTreeSet<String>) -> Result<(), Error> {
         return Ok(());
     }
     let names: Vec<_> = blocks.iter().map(|name| quoted(name)).collect();
-    print_line(&format!("  no test shows {}: {}", output::count(blocks.len(), "block"), names.join(", ")))
+    print_line(&format!("  no test shows {}: {}", count(blocks.len(), "block"), names.join(", ")))
 }
 
 /// Prints a line with control characters escaped: names and errors may quote data, and a CI log interprets escape

@@ -61,16 +61,15 @@ pub(super) fn remove(file: &Path) -> Result<(), String> {
 }
 
 /// The snapshots that no test claims, whether beside a KDL file of the project or left by a deleted file.
-pub(super) fn stale(consulted: &BTreeSet<PathBuf>, claimed: &[PathBuf]) -> Vec<PathBuf> {
+pub(super) fn stale(consulted: &BTreeSet<PathBuf>, claimed: &[PathBuf]) -> BTreeSet<PathBuf> {
     let has_ext = |path: &Path, wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
     let folders = consulted.iter().filter(|path| disk::is_kdl(path) || has_ext(path, SNAPSHOTS_EXTENSION));
     let folders: BTreeSet<_> = folders.map(|path| path.with_extension(SNAPSHOTS_EXTENSION)).collect();
     // One file may be reached by several paths, or in another case.
     let mut seen: HashSet<_> =
         claimed.iter().chain(consulted).filter_map(|file| file.canonicalize().ok()).collect();
-    let entries = folders.iter().filter(|folder| !folder.is_symlink()).flat_map(std::fs::read_dir).flatten();
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.sort();
+    let folders = folders.iter().filter(|folder| !folder.is_symlink());
+    let mut files: BTreeSet<_> = folders.flat_map(|folder| disk::entries(folder)).collect();
     files.retain(|file| has_ext(file, SNAPSHOT_EXTENSION) && file.is_file() && !file.is_symlink());
     files.retain(|file| file.canonicalize().is_ok_and(|real| seen.insert(real)));
     files

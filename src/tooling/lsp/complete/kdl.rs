@@ -7,7 +7,7 @@ use crate::compiler::check::{COUNTERS, METHODS, Namespace};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::nodes::{CustomNames, DECLARATIONS};
 use crate::compiler::syntax::settings::{self as s, Arity, Setting, Shape};
-use crate::compiler::syntax::tokens::{RawToken, RawTokenKind, to_kdl_string};
+use crate::compiler::syntax::tokens::{RawToken, TokenKind, to_kdl_string};
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{Definition, Type};
 use crate::tooling::lsp::checked::CheckedProject;
@@ -40,7 +40,7 @@ pub(super) fn complete(context: &mut EditContext<'_>, text: &str, offset: usize)
         NodeRole::Other => 0,
     };
     let is_optional = slot.is_none_or(|slot| slot.position.is_some_and(|position| position >= required));
-    if value.kind == RawTokenKind::Word && is_optional && range.start == value.start {
+    if value.kind == TokenKind::Word && is_optional && range.start == value.start {
         candidates.extend(cursor.keys("="));
     }
     Some((range, candidates))
@@ -180,7 +180,7 @@ impl KdlCursor<'_, '_> {
             Shape::Type => (typed.rfind('<').map_or(0, |at| at + 1)..cursor, self.types()),
             _ => (0..cursor, self.words(value, slot)),
         };
-        if value.kind == RawTokenKind::Word && range.start == 0 && slot.shape != Shape::Bool {
+        if value.kind == TokenKind::Word && range.start == 0 && slot.shape != Shape::Bool {
             candidates
                 .iter_mut()
                 .for_each(|candidate| candidate.text = Some(to_kdl_string(&candidate.label)));

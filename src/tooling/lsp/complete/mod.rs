@@ -77,9 +77,7 @@ impl EditContext<'_> {
     /// Completes the last component of the path `typed`. Returns that component's length, and the folder's entries.
     fn paths(&self, typed: &str) -> (usize, Vec<Candidate>) {
         let (folder, name) = typed.rsplit_once('/').unwrap_or(("", typed));
-        let entries = self.path.parent().and_then(|here| here.join(folder).read_dir().ok());
-        let mut paths: Vec<_> = entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        paths.sort();
+        let paths = self.path.parent().map(|here| disk::entries(&here.join(folder))).unwrap_or_default();
         let candidate = |path: &std::path::PathBuf| {
             let name =
                 path.file_name()?.to_str().filter(|name| !name.starts_with('.') && path != self.path)?;

@@ -11,7 +11,7 @@ use super::{OwnerKind, Passage, RequestPlace, Stretch, TextOrigin, TextOwner};
 use crate::compiler::diagnostic::Location;
 use crate::plan::{Level, NodeId, Piece, PrintForm, TemplateId};
 use crate::runtime::assemble::origins::{DetachedOwner, DetachedText, MessageSpan, SpanExtent, SpanOrigin};
-use crate::runtime::guard::{ENCLOSURE_TAG, Enclosure, ProvenanceNote};
+use crate::runtime::guard::{ENCLOSURE_TAG, ProvenanceNote, enclosed_range};
 use crate::runtime::template::Value;
 
 /// The most escapes that one explanation marks. Each takes a hundred times the memory of the text that causes it.
@@ -62,7 +62,7 @@ impl StretchList {
         let start = self.end();
         // An enclosure's own lines are no escapes. One that is clipped, or inside JSON, cannot be aligned at all.
         let aligned = match sent.find(&format!("<{ENCLOSURE_TAG} ")).filter(|_| raw != sent) {
-            Some(opening) => Enclosure::at(sent, opening).map(|enclosure| enclosure.inside),
+            Some(opening) => enclosed_range(sent, opening),
             None => Some(0..sent.len()),
         };
         let found = aligned.as_ref().map(|inside| rules.find(raw, slice(sent, inside), *escapes_left));

@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::node_tree::NodeTree;
-use super::reasons::StatusReasons;
 use super::sizes::{RequestSizes, TextSize};
 use super::{AttributedText, OwnerKind, RequestPlace, TextOrigin, TextOwner};
 use crate::plan::{Level, NodeId};
@@ -72,7 +71,6 @@ pub(super) fn summarize(
     sizes: &RequestSizes<'_>,
 ) -> Result<(Vec<ReportedBlock>, Vec<OwnerSize>), Error> {
     let mut shares = shares(tree, text);
-    let reasons = StatusReasons::new(tree);
     let mut uses = HashMap::<&str, Vec<NodeId>>::new();
     for (id, section) in tree.uses() {
         uses.entry(&section.name).or_default().push(id);
@@ -92,7 +90,7 @@ pub(super) fn summarize(
         blocks.push(ReportedBlock {
             size,
             status: *status,
-            why: reasons
+            why: tree
                 .why(nodes, *status)
                 .or_else(|| is_textless.then(|| "it holds no text of its own".to_owned())),
             depth: first.map_or(0, |id| groups(tree, id).count()),

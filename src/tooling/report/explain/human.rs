@@ -8,10 +8,11 @@ use jiff::SignedDuration;
 use super::blocks::OwnerSize;
 use super::sizes::TextSize;
 use super::{ExplainReport, FirstDifference, OwnerKind, RequestPlace, TextOwner};
-use crate::plan::{Counter, serde_name};
+use crate::plan::serde_name;
 use crate::runtime::conversation::PrefixReport;
 use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::time::{format_age, format_millis};
+use crate::tooling::report::bill::counted_by;
 use crate::tooling::report::{escape_hidden, table};
 
 /// The most distinct escapes that the table lists. The JSON has them all.
@@ -45,11 +46,7 @@ impl ExplainReport {
     }
 
     fn summary(&self) -> String {
-        let counted = if self.counter == Counter::Estimate.name() {
-            "estimated".to_owned()
-        } else {
-            format!("by `{}`", self.counter)
-        };
+        let counted = counted_by(&self.counter);
         let TextSize { bytes, tokens } = self.size;
         let mut out = format!(
             "prompt `{}`: {bytes} bytes, {tokens} tokens ({counted}), lowest trust `{}`",

@@ -8,6 +8,7 @@ use super::{OwnerKind, TextOwner};
 use crate::compiler::check::DebugInfo;
 use crate::engine::trace::AssemblyTrace;
 use crate::plan::{Level, Node, NodeId, Piece, Prompt, Section, SectionKind, Template, TemplateId};
+use crate::runtime::assemble::origins::StatusReason;
 use crate::runtime::error::Error;
 use crate::tooling::report::walk::{self, VisitedNode};
 
@@ -19,6 +20,7 @@ pub(super) struct NodeTree<'a> {
     parents: IndexMap<NodeId, Option<NodeId>>,
     /// The first node to use each template, for text that does not say which node wrote it.
     users: HashMap<TemplateId, NodeId>,
+    pub reasons: HashMap<NodeId, StatusReason>,
 }
 
 impl<'a> NodeTree<'a> {
@@ -32,7 +34,8 @@ impl<'a> NodeTree<'a> {
                 users.entry(template).or_insert(id);
             }
         }
-        Ok(NodeTree { trace, prompt, debug_info, parents, users })
+        let reasons = trace.origins.reasons.iter().copied().collect();
+        Ok(NodeTree { trace, prompt, debug_info, parents, users, reasons })
     }
 
     pub fn node(&self, id: NodeId) -> Option<&'a Node> {

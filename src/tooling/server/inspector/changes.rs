@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::{Value as Json, json};
 use similar::{ChangeTag, TextDiff};
 
 use super::preview::Preview;
@@ -13,21 +14,6 @@ use crate::tooling::report::explain::{AttributedText, EarlierRequest, TextOwner}
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// Bytes of unchanged text shown on each side of a change.
 const CONTEXT_BYTES: usize = 160;
-
-#[derive(Serialize)]
-pub(super) struct PreviewDiff {
-    since: u64,
-    summary: String,
-    items: Vec<OwnerDiff>,
-}
-
-#[derive(Serialize)]
-struct OwnerDiff {
-    #[serde(flatten)]
-    owner: TextOwner,
-    how: &'static str,
-    edits: Vec<(EditKind, String)>,
-}
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +26,7 @@ enum EditKind {
 }
 
 /// Returns `None` if the previews are equal, cache breakpoints included.
-pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
+pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<Json> {
     let old = &earlier.explanation;
     let new = &now.explanation;
     let breakpoints = |text: &AttributedText| -> Vec<_> {
@@ -62,10 +48,10 @@ pub(super) fn between(earlier: &Preview, now: &Preview) -> Option<PreviewDiff> {
             (Some(old), None) => ("removed", vec![(EditKind::Removed, old.clone())]),
             _ => return None,
         };
-        Some(OwnerDiff { owner: (*owner).clone(), how, edits })
+        Some(json!({"kind": owner.kind, "name": owner.name, "how": how, "edits": edits}))
     };
-    let items = new.keys().chain(removed).filter_map(change).collect();
-    Some(PreviewDiff { since: earlier.id, summary, items })
+    let items: Json = new.keys().chain(removed).filter_map(change).collect();
+    Some(json!({"since": earlier.id, "summary": summary, "items": items}))
 }
 
 /// The whole text of each owner. A line break separates the stretches that are not adjacent in the request.

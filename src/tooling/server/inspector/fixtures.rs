@@ -1,26 +1,19 @@
 //! The fixtures that the page offers: each test's data, and the JSON files and transcripts in `fixtures/`.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde_json::{Value as Json, json};
 
 use crate::compiler::suite::Test;
+use crate::disk;
 use crate::engine::{Engine, PlanOrigin};
 
 const FOLDER: &str = "fixtures";
 const MAX_DEPTH: usize = 4;
 const MAX_FILES: usize = 1_000;
-
-#[derive(Serialize)]
-pub(super) struct FixtureItem {
-    id: String,
-    name: String,
-    /// The prompt of a test. `None` for a file, which suits any prompt.
-    prompt: Option<String>,
-}
 
 pub(super) struct FixtureFile {
     pub path: PathBuf,
@@ -52,21 +45,19 @@ fn collect(path: &Path, name: &str, depth: usize, files: &mut BTreeMap<String, F
         let version = (metadata.len(), metadata.modified().ok());
         files.insert(name.to_owned(), FixtureFile { path: path.to_owned(), version });
     } else if metadata.is_dir() && depth <= MAX_DEPTH {
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        names.sort();
-        for inner in names.iter().filter(|inner| !inner.starts_with('.')) {
-            collect(&path.join(inner), &format!("{name}/{inner}"), depth + 1, files);
+        for entry in disk::entries(path) {
+            if let Some(inner) =
+                entry.file_name().and_then(OsStr::to_str).filter(|inner| !inner.starts_with('.'))
+            {
+                collect(&entry, &format!("{name}/{inner}"), depth + 1, files);
+            }
         }
     }
 }
 
-pub(super) fn list(tests: &[Test], files: &BTreeMap<String, FixtureFile>) -> Vec<FixtureItem> {
-    let test = |test: &Test| FixtureItem {
-        id: test_id(test),
-        name: test.name.clone(),
-        prompt: Some(test.prompt.clone()),
-    };
-    let file = |name: &String| FixtureItem { id: name.clone(), name: name.clone(), prompt: None };
-    tests.iter().map(test).chain(files.keys().map(file)).collect()
+/// The page's list of fixtures. A file has no prompt, since it suits any.
+pub(super) fn list(tests: &[Test], files: &BTreeMap<String, FixtureFile>) -> Json {
+    let tests =
+        tests.iter().map(|test| json!({"id": test_id(test), "name": test.name, "prompt": test.prompt}));
+    tests.chain(files.keys().map(|name| json!({"id": name, "name": name, "prompt": null}))).collect()
 }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde_json::{Value as Json, json};
 
-use super::fixtures::{self, FixtureItem};
+use super::fixtures;
 use crate::compiler::check::DebugInfo;
 use crate::compiler::compile;
 use crate::compiler::diagnostic::Severity;
@@ -38,26 +38,6 @@ pub(super) struct CompiledProject {
     pub offline: Engine,
     pub debug_info: Option<DebugInfo>,
     pub tests: Vec<Test>,
-}
-
-#[derive(Serialize)]
-pub(super) struct ProjectOverview {
-    /// A hash that changes whenever a preview might.
-    revision: String,
-    name: String,
-    levels: Vec<String>,
-    prompts: Vec<PromptItem>,
-    fixtures: Vec<FixtureItem>,
-    errors: Vec<String>,
-    warnings: Vec<String>,
-    /// The reason that the server is not using a plan that compiles.
-    held_back: Option<String>,
-}
-
-#[derive(Serialize)]
-struct PromptItem {
-    name: String,
-    about: Option<String>,
 }
 
 impl ProjectCache {
@@ -123,13 +103,14 @@ impl ProjectSnapshot {
         ProjectSnapshot { consulted, content, errors, warnings, last_good }
     }
 
-    pub fn overview(&self, engine: &Engine) -> ProjectOverview {
+    /// The page's view of the project. Its `revision` changes whenever a preview might, and `held_back` is the reason
+    /// that the server is not using a plan that compiles.
+    pub fn overview(&self, engine: &Engine) -> Json {
         let project = self.last_good.as_deref().ok();
         let status = engine.status();
         let program = project.map_or_else(|| engine.program(), |project| project.offline.program());
-        let prompts = program.plan.prompts.iter();
         let prompts =
-            prompts.map(|(name, prompt)| PromptItem { name: name.clone(), about: prompt.about.clone() });
+            program.plan.prompts.iter().map(|(name, prompt)| json!({"name": name, "about": prompt.about}));
         let files = fixtures::files(engine);
         let is_behind = self.errors.is_empty() && project.is_some_and(|project| project.hash != status.plan);
         let refusal = status.error.filter(|error| error.kind() == ErrorKind::Incompatible);
@@ -138,15 +119,15 @@ impl ProjectSnapshot {
         let versions: Vec<_> = files.iter().map(|(id, file)| (id, file.version)).collect();
         let state = format!("{} {} {held_back:?} {versions:?}", self.content, status.plan);
         let path = engine.path().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
-        ProjectOverview {
-            revision: blake3::hash(state.as_bytes()).to_string(),
-            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            levels: program.plan.levels.clone(),
-            prompts: prompts.collect(),
-            fixtures: fixtures::list(project.map_or(&[], |project| &project.tests), &files),
-            errors: self.errors.clone(),
-            warnings: self.warnings.clone(),
-            held_back,
-        }
+        json!({
+            "revision": blake3::hash(state.as_bytes()).to_string(),
+            "name": path.file_name().unwrap_or_default().to_string_lossy(),
+            "levels": program.plan.levels,
+            "prompts": prompts.collect::<Json>(),
+            "fixtures": fixtures::list(project.map_or(&[], |project| &project.tests), &files),
+            "errors": self.errors,
+            "warnings": self.warnings,
+            "held_back": held_back,
+        })
     }
 }
