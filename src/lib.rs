@@ -52,11 +52,11 @@ pub use compiler::{
 };
 #[cfg(feature = "engine")]
 pub use engine::{Answer, Builder, Engine, Run, Status, TimeField, ledger};
-pub use plan::Api;
+pub use plan::{Api, ToolChoice};
 pub use runtime::assembly::{Assembly, BlockReport, BudgetReport, Request, SourceReport, SourceStatus};
 pub use runtime::block_status::BlockStatus;
 pub use runtime::conversation::{
-    BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus,
+    BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus, ToolChange,
 };
 pub use runtime::edits::{Edit, EditKind};
 pub use runtime::error::{BoxError, Error, ErrorKind};

@@ -28,28 +28,33 @@ pub(crate) struct HttpResponse {
 
 pub(crate) struct TransportError {
     pub cause: String,
-    /// Whether the request was never sent, which makes a retry safe.
-    pub is_unsent: bool,
+    /// Whether the connection failed, which another attempt may not.
+    pub may_pass: bool,
 }
 
 impl From<reqwest::Error> for TransportError {
     fn from(error: reqwest::Error) -> TransportError {
-        let is_unsent = error.is_connect();
+        let may_pass = !(error.is_redirect() || error.is_builder());
         let error = error.without_url();
         let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        TransportError { cause: chain.last().map(ToString::to_string).unwrap_or_default(), is_unsent }
+        TransportError { cause: chain.last().map(ToString::to_string).unwrap_or_default(), may_pass }
     }
 }
 
 impl From<String> for TransportError {
     fn from(cause: String) -> TransportError {
-        TransportError { cause, is_unsent: false }
+        TransportError { cause, may_pass: false }
     }
 }
 
 impl HttpClient {
+    /// The client, which must be used on the shared runtime.
+    pub fn client(&self) -> Result<reqwest::Client, String> {
+        self.0.get_or_init(build_client).clone()
+    }
+
     pub async fn send(&self, request: Request) -> Result<HttpResponse, TransportError> {
-        let client = self.0.get_or_init(build_client).clone()?;
+        let client = self.client()?;
         executor::on_shared_runtime(exchange(client, request)).await.map_err(|error| error.to_string())?
     }
 }

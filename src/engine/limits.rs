@@ -4,6 +4,9 @@ pub(crate) use crate::runtime::limits::*;
 
 /// Bytes in a built plan.
 pub(crate) const PLAN_BYTES: usize = 256 * MIB;
+/// Bytes in a model's streamed response, in which each few characters come with an event's worth of JSON.
+#[cfg(feature = "http")]
+pub(crate) const STREAM_BYTES: usize = 128 * MIB;
 /// Bytes in the id of a run, of a trace, or of a request that waits for its usage.
 pub(crate) const RUN_ID_BYTES: usize = 256;
 /// Items that one source's `each` may fetch.

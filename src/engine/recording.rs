@@ -61,9 +61,9 @@ impl Engine {
         let used = ReportedUsage::read(&json)?;
         let ledger = &self.core.ledger;
         let request = RequestSnapshot::new(assembly, None, ledger.keeps_text)?;
+        let api = assembly.model.as_ref().and_then(|(_, model)| model.api).or(used.api);
         let entry = ledger.record(request, used, self.core.sources.millis()?)?;
-        let api = assembly.model.as_ref().and_then(|(_, model)| model.api);
-        record_in_span(&call_span(api.or(used.api)), &entry);
+        record_in_span(&call_span(api), &entry);
         Ok(entry)
     }
 
@@ -83,8 +83,9 @@ impl Engine {
     }
 
     pub(crate) fn record_usage(&self, id: &str, used: ReportedUsage) -> Result<Entry, Error> {
+        let api = used.api;
         let entry = self.core.ledger.record_usage(id, used, self.core.sources.millis()?)?;
-        record_in_span(&call_span(used.api), &entry);
+        record_in_span(&call_span(api), &entry);
         Ok(entry)
     }
 }

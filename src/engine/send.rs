@@ -14,9 +14,10 @@ use crate::engine::sources::{GivenValues, ModelAnswer, ModelCall, Requester};
 use crate::plan::{Driver, Source, Type, json_schema};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{BoxError, Error, ErrorKind};
+use crate::runtime::long_integers;
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
-use crate::runtime::suggest::{nearest, one_line};
+use crate::runtime::suggest::{nearest, one_line, quoted};
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{to_json_value, validate_input};
 
@@ -31,17 +32,35 @@ pub struct Answer {
     pub text: String,
     /// The text as a checked value, if the prompt has an `output` and the model called no tool.
     pub value: Option<Json>,
-    /// The model's turn, tool calls included, as messages to add to a history.
+    /// The model's turn, tool calls included, as messages to add to a history. A `Value` cannot hold an integer past 64
+    /// bits, so here one is `{"$integer": "DIGITS"}`, which a history reads back and serde_json writes as a number.
+    #[serde(serialize_with = "long_integers::serialize_exact")]
     pub messages: Json,
     /// The tokens that the call used, if the provider said.
     pub usage: Option<Usage>,
-    /// Whether it stopped at `max-output-tokens`.
+    /// Whether the model had not finished, as at `max-output-tokens`, or the provider did not say that it had.
     pub cut_short: bool,
+    /// The provider's word for why the model stopped.
+    pub finish_reason: Option<String>,
     /// The warnings of the assembly and of the provider's request.
     pub warnings: Vec<String>,
 }
 
+/// Takes each piece of an answer's text.
+pub(super) type TextSink<'s> = &'s mut (dyn FnMut(&str) + Send);
+
 impl Answer {
+    /// What is wrong with an answer that is cut short.
+    pub(crate) fn why_cut_short(&self) -> String {
+        match self.finish_reason.as_deref() {
+            Some("max_tokens" | "length" | "max_output_tokens" | "MAX_TOKENS") => {
+                "the answer was cut off; raise the model's `max-output-tokens`".to_owned()
+            }
+            Some(reason) => format!("the answer was cut off: the model stopped with {}", quoted(reason)),
+            None => "the answer may be cut off: the provider gave no finish reason".to_owned(),
+        }
+    }
+
     fn calls_tool(&self) -> bool {
         providers::decode_history("answer", &self.messages)
             .is_ok_and(|turn| providers::ends_with_open_call(&turn))
@@ -60,10 +79,32 @@ impl Run {
 
     /// Gets the model's answer to a prompt that this run has assembled, such as a conversation's next request.
     pub async fn send_assembled(&self, assembly: Assembly) -> Result<Answer, Error> {
+        self.send_streaming(assembly, |_| {}).await
+    }
+
+    /// [`Run::send_assembled`], giving `on_text` each piece of the answer's text as it comes. If the call then fails,
+    /// the pieces so far are no answer.
+    pub async fn send_streaming(
+        &self,
+        assembly: Assembly,
+        mut on_text: impl FnMut(&str) + Send,
+    ) -> Result<Answer, Error> {
         let trace = assembly.trace().filter(|trace| Arc::ptr_eq(&trace.program, &self.state.program));
         let trace = trace.ok_or_else(|| setup_error("the assembly is not from this run's plan"))?;
         let output = self.state.program.prompt(&trace.prompt)?.output.as_ref();
-        executor::with_runtime(self.answer(assembly, output)).await
+        let mut given = String::new();
+        let mut give = |text: &str| {
+            if !text.is_empty() {
+                given.push_str(text);
+                on_text(text);
+            }
+        };
+        let answer = executor::with_runtime(self.answer(assembly, output, &mut give)).await?;
+        // A host's function and an unstreamed response give all their text at once.
+        if let Some(rest) = answer.text.strip_prefix(&given).filter(|rest| !rest.is_empty()) {
+            on_text(rest);
+        }
+        Ok(answer)
     }
 
     /// [`Run::send`], blocking the thread.
@@ -94,13 +135,18 @@ impl Run {
         Ok(ModelCall { hash, lineage, warnings, send: Box::new(send) })
     }
 
-    /// A hash of everything that the model would read, and of the API key, which identifies the account.
+    /// A hash of everything that the model would read, and of the credentials, which identify the account.
     pub(super) fn request_hash(&self, assembly: &Assembly) -> Result<blake3::Hash, Error> {
         let variable = assembly.model.as_ref().and_then(|(_, model)| self.plan().key_variable(model));
         let key = variable.and_then(|variable| self.state.core.sources.environment.key(variable));
+        let headers = assembly.model.iter().flat_map(|(_, model)| model.secret_headers.values());
+        let secrets = headers
+            .map(|header| self.state.core.sources.environment.secret(self.plan(), &header.secret).ok());
         let request = serde_json::to_vec(&(
             &assembly.messages,
             &assembly.tools,
+            &assembly.tool_choice,
+            Vec::from_iter(secrets),
             &assembly.output,
             &assembly.model,
             key,
@@ -119,14 +165,19 @@ impl Run {
         assembly: Assembly,
         ty: Option<&Type>,
     ) -> Result<Answer, Error> {
-        match self.answer(assembly, ty).await? {
+        match self.answer(assembly, ty, &mut |_| {}).await? {
             answer if answer.calls_tool() => Err(model_error("the model called a tool instead of answering")),
-            answer if answer.cut_short => Err(cut_off_error()),
+            answer if answer.cut_short => Err(model_error(answer.why_cut_short())),
             answer => Ok(answer),
         }
     }
 
-    async fn answer(&self, assembly: Assembly, ty: Option<&Type>) -> Result<Answer, Error> {
+    async fn answer(
+        &self,
+        assembly: Assembly,
+        ty: Option<&Type>,
+        on_text: TextSink<'_>,
+    ) -> Result<Answer, Error> {
         let Some((name, _)) = assembly.model.clone() else {
             return Err(setup_error("the prompt names no model; add `model=NAME` to it"));
         };
@@ -144,12 +195,12 @@ impl Run {
                 let messages = json!([{"role": "assistant", "content": text}]);
                 Answer { text, messages, ..Answer::default() }
             }
-            None => self.call_provider(assembly).await.map_err(in_model)?,
+            None => self.call_provider(assembly, on_text).await.map_err(in_model)?,
         };
         answer.warnings.splice(0..0, warnings);
         if let Some((ty, schema)) = ty.zip(schema).filter(|_| !answer.calls_tool()) {
             if answer.cut_short {
-                return Err(in_model(cut_off_error()));
+                return Err(in_model(model_error(answer.why_cut_short())));
             }
             let check = |json| to_json_value(&validate_input("answer", &json, ty, &self.plan().types)?.value);
             let as_requested = || providers::parse_typed_answer(&answer.text, &schema).and_then(check);
@@ -164,7 +215,7 @@ impl Run {
     }
 
     #[cfg(not(feature = "http"))]
-    async fn call_provider(&self, _: Assembly) -> Result<Answer, Error> {
+    async fn call_provider(&self, _: Assembly, _: TextSink<'_>) -> Result<Answer, Error> {
         Err(setup_error("the host has no function for it, and this build lacks the `http` feature"))
     }
 }
@@ -198,8 +249,4 @@ impl Requester for Run {
 
 fn prefix_warnings(name: &str, warnings: Vec<String>) -> Vec<String> {
     warnings.into_iter().map(|warning| format!("source `{name}`: {warning}")).collect()
-}
-
-fn cut_off_error() -> Error {
-    model_error("the answer was cut off; raise the model's `max-output-tokens`")
 }

@@ -18,6 +18,9 @@ pub(super) fn migrate(plan: &mut Json) -> Result<(), &'static str> {
     migrated.ok_or("a template's code is not as the compiler wrote it")?;
     let nodes = plan.get_mut("nodes").and_then(Json::as_array_mut).ok_or("it has no nodes")?;
     nodes.iter_mut().filter_map(|node| node.get_mut("history")).for_each(migrate_history);
+    for tools in nodes.iter_mut().filter_map(|node| node.get_mut("tools-from")) {
+        *tools = serde_json::json!({"list": tools.take()});
+    }
     Ok(())
 }
 

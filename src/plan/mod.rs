@@ -18,6 +18,7 @@ mod model;
 mod prompt;
 mod source;
 mod template;
+mod tool;
 mod types;
 mod validate;
 
@@ -35,10 +36,12 @@ pub(crate) use file::without_bom;
 pub(crate) use history::*;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
-pub(crate) use model::{Model, Price, StaleThinking};
+pub(crate) use model::{Ability, Model, Price, SecretHeader, StaleThinking};
 pub(crate) use prompt::*;
 pub(crate) use source::*;
 pub(crate) use template::*;
+pub use tool::ToolChoice;
+pub(crate) use tool::{ProviderFields, Tool, ToolOptions, ToolParam, ToolsFrom, is_tool_name};
 pub(crate) use types::*;
 
 /// The name of the highest trust level, [`Level::AUTHOR`], which is for the project's own text.

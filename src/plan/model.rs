@@ -7,7 +7,18 @@ use super::is_default;
 
 /// A provider's request format.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
 )]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
@@ -26,7 +37,6 @@ pub enum Api {
 }
 
 impl Api {
-    #[cfg(any(test, feature = "compiler"))]
     pub(crate) const ALL: [Api; 5] =
         [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini, Api::Bedrock];
 
@@ -70,6 +80,53 @@ pub(crate) struct Model {
     /// The length in tokens of the shortest prefix that the provider caches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cache_minimum: Option<u32>,
+    /// The known model that `id` is a deployment or an alias of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub like: Option<String>,
+    /// Overrides of what is known of the model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abilities: BTreeMap<Ability, bool>,
+    /// The headers that hold a secret, which only the built-in client sends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_headers: BTreeMap<String, SecretHeader>,
+    /// The milliseconds for which the provider may be silent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<u64>,
+}
+
+impl Model {
+    /// The id by which the model's abilities, tokenizer and price are looked up.
+    pub fn known_as(&self) -> &str {
+        self.like.as_deref().or(self.id.as_deref()).unwrap_or_default()
+    }
+}
+
+/// Something that a project can say its model does, or does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Ability {
+    LaterSystem,
+    Prefill,
+    StructuredOutput,
+    StrictTools,
+    ForcedTools,
+    DeferredTools,
+    ToolChanges,
+    ToolsWhileReasoning,
+    Sampling,
+    MaxCompletionTokens,
+    CacheMarks,
+    BoundThinking,
+}
+
+/// A header's value: a secret between two texts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretHeader {
+    pub before: String,
+    /// The secret's name.
+    pub secret: String,
+    pub after: String,
 }
 
 /// US dollars per million tokens.

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{History, Level, Lifetime, TemplateId, Type, is_default};
+use super::{History, Level, Lifetime, TemplateId, Tool, ToolChoice, ToolsFrom, Type, is_default};
 
 /// An index into the plan's `nodes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,8 @@ pub(crate) struct Prompt {
     /// The prompt's `min-trust`. The compiler enforces it, so the plan records it only for reports.
     #[serde(default, skip_serializing_if = "is_default")]
     pub floor: Option<Level>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool_choice: Option<ToolChoice>,
 }
 
 /// One part of a prompt. Each use of a block has its own node, as trust and escaping depend on the context.
@@ -48,8 +50,7 @@ pub(crate) enum Node {
     Attach(TemplateId),
     History(Box<History>),
     Tool(Box<Tool>),
-    /// An expression that gives a list of `{name, description, schema}` records.
-    ToolsFrom(TemplateId),
+    ToolsFrom(ToolsFrom),
 }
 
 impl Node {
@@ -80,7 +81,7 @@ impl Node {
                     tool.params.iter().flat_map(|param| [param.when, param.description, param.one_of]);
                 [tool.when, tool.description, tool.schema].into_iter().chain(params).flatten().collect()
             }
-            Node::Attach(id) | Node::ToolsFrom(id) => vec![*id],
+            Node::Attach(id) | Node::ToolsFrom(ToolsFrom { list: id, .. }) => vec![*id],
             Node::Otherwise(_) | Node::Mark(_) => Vec::new(),
         }
     }
@@ -250,41 +251,4 @@ impl Counter {
             Counter::Host => "host",
         }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Tool {
-    pub name: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub when: Option<TemplateId>,
-    /// If absent, the host supplies the tool.
-    #[serde(skip_serializing_if = "is_default")]
-    pub description: Option<TemplateId>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub params: Vec<ToolParam>,
-    /// An expression that gives the JSON Schema of the tool's parameters.
-    #[serde(skip_serializing_if = "is_default")]
-    pub schema: Option<TemplateId>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ToolParam {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub ty: Type,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub when: Option<TemplateId>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub description: Option<TemplateId>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub one_of: Option<TemplateId>,
-}
-
-/// Whether every provider accepts `name` as a tool's name.
-pub(crate) fn is_tool_name(name: &str) -> bool {
-    name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
 }

@@ -1,19 +1,22 @@
 //! The result of assembling a prompt.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde::ser::{SerializeStruct, Serializer};
 use serde_json::Value as Json;
 
-use crate::plan::{Api, Model};
+use crate::plan::{Api, Model, ToolChoice};
 use crate::runtime::block_status::BlockStatus;
-use crate::runtime::conversation::{ConversationState, PrefixReport};
+use crate::runtime::conversation::{ConversationState, PrefixReport, ToolChange};
 use crate::runtime::edits::Edit;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::history::{GivenHistories, RecalledCall};
+use crate::runtime::long_integers::{self, Exact};
 use crate::runtime::message::{Message, Tool};
 use crate::runtime::providers;
 
@@ -25,6 +28,12 @@ pub struct Assembly {
     pub messages: Vec<Message>,
     /// The tools on offer. One that the host should have supplied and did not has only its name.
     pub tools: Vec<Tool>,
+    /// Whether the model must call a tool, if the prompt says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_choice: Option<ToolChoice>,
+    /// In a conversation, the changes to its first tools, which a request appends. `tools` has their outcome.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_changes: Vec<ToolChange>,
     /// The messages marked `durable`, for the host to add to its stored history.
     pub durable: Vec<Message>,
     /// The lowest trust level whose text is in the prompt; `author` if there is only the project's own.
@@ -58,6 +67,9 @@ pub struct Assembly {
     pub plan: String,
     #[serde(skip)]
     pub(crate) model: Option<(String, Model)>,
+    /// The tools of the conversation's first request, if there are `tool_changes`.
+    #[serde(skip)]
+    pub(crate) first_tools: Option<Vec<Tool>>,
     /// Those of the warnings that tell of a cut or a repair.
     #[serde(skip)]
     pub(crate) edit_warnings: Vec<String>,
@@ -143,51 +155,83 @@ pub struct BudgetReport {
 }
 
 /// A request in a provider's format.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Request {
-    /// The JSON to send.
+    /// The JSON to send. A `Value` cannot hold an integer past 64 bits, so here one is a string of its digits;
+    /// [`Request::exact_body`] has it as a number.
     pub body: Json,
     /// The headers to send, beside the content type and the API key.
     pub headers: Vec<(String, String)>,
     /// A warning for each thing that the provider could not take, saying what was done instead.
     pub warnings: Vec<String>,
+    /// For each tool whose name the provider rejects, its own name by the one that the model calls it by.
+    pub tool_names: BTreeMap<String, String>,
+    /// The JSON pointers of the body's long integers.
+    pub(crate) long_integers: Vec<String>,
+}
+
+impl Request {
+    /// The body, for serde_json to write with every integer as a number.
+    pub fn exact_body(&self) -> impl Serialize {
+        struct ExactBody<'r>(Cow<'r, Json>);
+        impl Serialize for ExactBody<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Exact(&self.0).serialize(serializer)
+            }
+        }
+        ExactBody(self.marked_body())
+    }
+
+    pub(crate) fn marked_body(&self) -> Cow<'_, Json> {
+        long_integers::restore_markers(&self.body, &self.long_integers)
+    }
+}
+
+impl Serialize for Request {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Request", 4)?;
+        fields.serialize_field("body", &self.exact_body())?;
+        fields.serialize_field("headers", &self.headers)?;
+        fields.serialize_field("warnings", &self.warnings)?;
+        fields.serialize_field("tool_names", &self.tool_names)?;
+        fields.end()
+    }
 }
 
 impl Assembly {
     /// Builds the request for a provider. Fails, naming the cause, where the provider is known to refuse.
     pub fn request(&self, api: Api) -> Result<Request, Error> {
-        let mut tools = Vec::<Tool>::new();
-        let mut warnings = Vec::new();
-        for tool in &self.tools {
-            if tool.description.is_some() || tool.schema.is_some() {
-                tools.push(tool.clone());
-                continue;
-            }
-            warnings.push(format!(
-                "tool `{}` is left out: the host must supply it, in the data's `tools`",
-                tool.name
-            ));
-            // The tool's cache mark moves to the previous tool, unless that has a mark: an earlier mark lives
-            // longer.
-            if let Some(last) = tools.last_mut().filter(|last| last.cache.is_none()) {
-                last.cache.clone_from(&tool.cache);
-            }
-        }
+        // Only the model's own API was asked whether it can append a change of tools.
+        self.build_request(api, self.model.as_ref().is_some_and(|(_, model)| model.api == Some(api)))
+    }
+
+    /// [`Assembly::request`] as a framework would send it that cannot append `tool_changes`: with the tools as they now
+    /// are, and so without the prefix that signed thinking is bound to.
+    pub fn request_with_current_tools(&self, api: Api) -> Result<Request, Error> {
+        self.build_request(api, false)
+    }
+
+    fn build_request(&self, api: Api, appends: bool) -> Result<Request, Error> {
         let undeclared = Model::default();
+        let model = self.model.as_ref().map_or(&undeclared, |(_, model)| model);
         let input = providers::RequestInput {
-            model: self.model.as_ref().map_or(&undeclared, |(_, model)| model),
+            model,
             messages: &self.messages,
-            tools: &tools,
+            tools: if appends { self.leading_tools() } else { &self.tools },
+            tool_changes: if appends { &self.tool_changes } else { &[] },
+            tool_choice: self.tool_choice.as_ref(),
             output: self.output.as_ref(),
             is_repeated: self.state.is_some(),
-            has_stale_thinking: self.has_stale_thinking(),
+            has_stale_thinking: self.has_stale_thinking() || !appends && !self.tool_changes.is_empty(),
             context_management: self.context_management.as_ref(),
         };
-        let request =
-            providers::build_body(api, &input).map_err(|cause| Error::new(ErrorKind::Target, cause))?;
-        warnings.extend(request.warnings);
-        Ok(Request { warnings, ..request })
+        providers::build_body(api, &input).map_err(|cause| Error::new(ErrorKind::Target, cause))
+    }
+
+    /// The tools as they stand at the start of a request for the model's own API.
+    pub(crate) fn leading_tools(&self) -> &[Tool] {
+        self.first_tools.as_deref().unwrap_or(&self.tools)
     }
 
     /// Whether signed thinking may be stale. Only a conversation state can show that its prefix is unchanged.

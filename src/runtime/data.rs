@@ -1,14 +1,12 @@
 //! Validates the data that the caller gives with a request.
 
-use std::collections::BTreeSet;
-
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::Value as Json;
 
-use crate::plan::{Plan, TOOLS, Type, is_tool_name};
+use crate::plan::{Plan, TOOLS, Type};
 use crate::runtime::error::Error;
+use crate::runtime::host_tools::read_host_tools;
 use crate::runtime::message::Tool;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::tape::{JsonView, Tape, TapeValue};
@@ -86,10 +84,10 @@ impl<V: From<ValidatedValue>> ValidatedData<V> {
         }
         if let Some(tools) = entries.get(TOOLS).filter(|tools| !tools.is_null()) {
             let json = tools.to_bounded_json().map_err(|cause| Error::data(format!("`tools` {cause}")))?;
-            data.host_tools = host_tools(&json)?;
+            data.host_tools = read_host_tools(&json, &mut data.warnings)?;
         }
         if entries.keys().any(|name| !data.given.contains_key(*name)) {
-            data.warnings = undeclared_warnings(plan, entries);
+            data.warnings.extend(undeclared_warnings(plan, entries));
         }
         Ok(data)
     }
@@ -122,28 +120,4 @@ fn undeclared_warnings(plan: &Plan, entries: &DataEntries<'_>) -> Vec<String> {
         warnings.push(format!("{more} more names in the data are ignored"));
     }
     warnings
-}
-
-/// Reads the host's descriptions and schemas for the tools that the project declares by name alone.
-fn host_tools(json: &Json) -> Result<Vec<Tool>, Error> {
-    let list = json
-        .as_array()
-        .ok_or_else(|| Error::data("`tools` must be a list of `{name, description, schema}`"))?;
-    let read = |(index, tool): (usize, &Json)| {
-        let name = tool.get("name").and_then(Json::as_str).filter(|name| is_tool_name(name));
-        let description = tool.get("description").and_then(Json::as_str).map(str::to_owned);
-        let schema = tool.get("schema").filter(|schema| schema.is_object()).cloned();
-        match name.filter(|_| description.is_some() && schema.is_some()) {
-            Some(name) => Ok(Tool { description, schema, ..Tool::named(name) }),
-            None => Err(Error::data(format!(
-                "`tools[{index}]` needs a valid `name`, a `description` and a `schema` object"
-            ))),
-        }
-    };
-    let tools: Vec<Tool> = list.iter().enumerate().map(read).collect::<Result<_, _>>()?;
-    let mut names = BTreeSet::new();
-    match tools.iter().find(|tool| !names.insert(tool.name.clone())) {
-        Some(tool) => Err(Error::data(format!("`tools` has two tools named `{}`", tool.name))),
-        None => Ok(tools),
-    }
 }

@@ -36,6 +36,8 @@ pub(crate) const TEMPLATE_PIECES: usize = 1_000_000;
 pub(crate) const HISTORY_ITEMS: usize = 50_000;
 /// Cache marks in one request, the most that any provider takes.
 pub(crate) const CACHE_MARKS: usize = 4;
+/// Changes of tools that a conversation appends before it starts afresh.
+pub(crate) const TOOL_CHANGES: usize = 256;
 /// Tool calls in one turn of a history, which are matched to their results one by one.
 pub(crate) const OPEN_CALLS: usize = 1024;
 

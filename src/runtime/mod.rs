@@ -15,7 +15,9 @@ pub(crate) mod edits;
 pub(crate) mod error;
 pub(crate) mod guard;
 pub(crate) mod history;
+mod host_tools;
 pub(crate) mod limits;
+pub(crate) mod long_integers;
 pub(crate) mod message;
 #[cfg(any(feature = "http", feature = "cli"))]
 pub(crate) mod percent;

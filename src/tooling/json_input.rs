@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json};
 use crate::compiler::suite::{Fixture, Test};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::long_integers;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::{JsonView, Tape};
 use crate::tooling::limits::{NESTING, check_json_items};
@@ -17,7 +18,7 @@ const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";
 fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
     let text = disk::text(bytes)?;
     check_json_items(text.as_bytes())?;
-    serde_json::from_str(&text).map_err(|error| match text.trim() {
+    long_integers::parse(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
         _ => format!("it {}", describe_error(&error)),
     })

@@ -7,35 +7,17 @@ use super::kdl_values::KdlValue;
 use super::names::Namespace;
 use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::settings::{
-    API, BASE_URL, CACHE_MINIMUM, ID, INPUT_PRICE, KEY, LONG_WRITE_PRICE, MAX_OUTPUT_TOKENS, MODEL_HEADER,
-    OUTPUT_PRICE, READ_PRICE, STALE_THINKING, TOKENIZER, WRITE_PRICE,
+    API, BASE_URL, CACHE_MINIMUM, CAN, CANNOT, ID, INPUT_PRICE, KEY, LIKE, LONG_WRITE_PRICE,
+    MAX_OUTPUT_TOKENS, MODEL_HEADER, MODEL_TIMEOUT, OUTPUT_PRICE, READ_PRICE, STALE_THINKING, TOKENIZER,
+    WRITE_PRICE,
 };
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::{Api, Counter, Model, Price, Type, from_serde_name};
+use crate::plan::{Ability, Counter, Model, Price, SecretHeader, Type, from_serde_name};
+use crate::runtime::providers::{ModelProfile, is_known_model};
 use crate::runtime::suggest::{self, quoted};
 
 pub(crate) static COUNTERS: [Counter; 4] =
     [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];
-
-/// OpenAI's model families and their encodings, as its `tiktoken` maps them. `gpt-oss` adds only special tokens.
-const ENCODINGS: [(&[&str], Counter); 2] = [
-    (
-        &["gpt-4o", "chatgpt-4o", "gpt-4.1", "gpt-4.5", "gpt-5", "gpt-oss", "o1", "o3", "o4-mini"],
-        Counter::O200kBase,
-    ),
-    (&["gpt-4", "gpt-3.5", "gpt-35-turbo"], Counter::Cl100kBase),
-];
-
-/// The encoding of a known model family: `gpt-4-turbo` belongs to `gpt-4`, and `gpt-4all` does not.
-fn encoding_of(id: &str) -> Option<Counter> {
-    let id = id.strip_prefix("ft:").unwrap_or(id);
-    let is_in_family = |family: &&str| {
-        id.strip_prefix(*family).is_some_and(|rest| {
-            rest.is_empty() || rest.starts_with(['-', ':']) || (*family == "gpt-5" && rest.starts_with('.'))
-        })
-    };
-    ENCODINGS.into_iter().find(|(families, _)| families.iter().any(is_in_family)).map(|(_, counter)| counter)
-}
 
 fn price(element: &Element) -> Price {
     let [input, output, cache_read, cache_write, cache_write_long] =
@@ -47,7 +29,7 @@ fn price(element: &Element) -> Price {
 impl Checker<'_> {
     pub(super) fn declare_model(&mut self, element: &Element) {
         let name = element.name();
-        let api = Api::ALL.into_iter().find(|api| element.str(&API) == Some(api.name()));
+        let api = element.str(&API).and_then(from_serde_name);
         if api.is_some() && !element.has(&ID) && !element.has_errors {
             let message = format!("model `{}` lacks the provider's name for it", name.as_str());
             self.error_with_help(Code::Missing, name.span(), message, "add `id=\"…\"`");
@@ -64,26 +46,48 @@ impl Checker<'_> {
         for setting in [&ID, &BASE_URL] {
             element.texts(setting).for_each(|text| self.refuse_template(text, &quoted(setting.name)));
         }
-        let model = Model {
+        if let Some(like) = element.text(&LIKE).filter(|like| !is_known_model(like.as_str())) {
+            let message = format!("{} is no known model", quoted(like.as_str()));
+            let help = "give its maker's id, such as `claude-opus-5` or `gpt-5.6`, or use `can` and `cannot`";
+            self.error_with_help(Code::InvalidValue, like.span(), message, help);
+        }
+        let mut model = Model {
             api,
             id: element.str(&ID).map(str::to_owned),
             max_output_tokens: element.number(&MAX_OUTPUT_TOKENS),
             base_url: element.str(&BASE_URL).map(str::to_owned),
             key: key.map(|key| key.as_str().to_owned()),
             parameters: self.parameters(element).unwrap_or_default(),
-            headers: self.model_headers(element),
             stale_thinking: element.str(&STALE_THINKING).and_then(from_serde_name).unwrap_or_default(),
             price: element.child(ElementKind::Price).map(price).unwrap_or_default(),
             cache_minimum: element.number(&CACHE_MINIMUM),
+            like: element.str(&LIKE).map(str::to_owned),
+            abilities: self.abilities(element),
+            timeout: element.millis(&MODEL_TIMEOUT),
+            ..Model::default()
         };
+        self.add_model_headers(element, &mut model);
         self.plan.models.insert(name.as_str().to_owned(), model);
         self.token_counter(None, Some(element));
     }
 
-    fn model_headers(&mut self, model: &Element) -> BTreeMap<String, String> {
-        let mut headers = BTreeMap::new();
+    fn abilities(&mut self, model: &Element) -> BTreeMap<Ability, bool> {
+        let mut abilities = BTreeMap::new();
+        for (setting, has) in [(&CAN, true), (&CANNOT, false)] {
+            for word in model.texts(setting) {
+                let ability = from_serde_name(word.as_str());
+                if ability.and_then(|ability| abilities.insert(ability, has)) == Some(!has) {
+                    let message = format!("`{}` is under both `can` and `cannot`", word.as_str());
+                    self.error(Code::Conflict, word.span(), message);
+                }
+            }
+        }
+        abilities
+    }
+
+    fn add_model_headers(&mut self, element: &Element, model: &mut Model) {
         let mut seen = HashMap::new();
-        for (name, value) in self.header_pairs(model, &MODEL_HEADER) {
+        for (name, value) in self.header_pairs(element, &MODEL_HEADER) {
             if let Some(first) = seen.insert(name.as_str().to_ascii_lowercase(), name.span()) {
                 let message = format!("the header {} is given twice", quoted(name.as_str()));
                 let diagnostic = RawDiagnostic::new(Code::DuplicateSetting, name.span(), message);
@@ -94,10 +98,34 @@ impl Checker<'_> {
                 let message = "a header cannot hold a line break or a control character";
                 self.error(Code::InvalidValue, value.span(), message);
             }
-            self.refuse_template(value, "a model's header");
-            headers.insert(name.as_str().to_owned(), value.as_str().to_owned());
+            if let Some(header) = self.secret_header(value) {
+                if !element.has(&API) {
+                    let message = "only the built-in client sends a secret, so the model needs an `api`";
+                    self.error(Code::Secret, value.span(), message);
+                }
+                model.secret_headers.insert(name.as_str().to_ascii_lowercase(), header);
+            } else {
+                if value.as_str().split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) {
+                    let message = "a model's header can print one secret, and no other value";
+                    self.error(Code::InvalidValue, value.span(), message);
+                }
+                model.headers.insert(name.as_str().to_owned(), value.as_str().to_owned());
+            }
         }
-        headers
+    }
+
+    /// A header's value that prints one secret, and nothing else.
+    fn secret_header(&mut self, value: &Text) -> Option<SecretHeader> {
+        let (before, rest) = value.as_str().split_once("{{")?;
+        let (printed, after) = rest.split_once("}}")?;
+        let secret = printed.trim();
+        let has_more = [before, after].iter().any(|text| text.contains("{{") || text.contains("{%"));
+        if has_more || self.names.value_kind(secret) != Some(ElementKind::Secret) {
+            return None;
+        }
+        let start = value.as_str().len() - rest.trim_start().len();
+        self.mention_of(Namespace::Value, secret, value.span_of(start..start + secret.len()));
+        Some(SecretHeader { before: before.to_owned(), secret: secret.to_owned(), after: after.to_owned() })
     }
 
     /// Checks that `key` names a secret. The error never quotes `key`, which may be the API key itself.
@@ -120,13 +148,13 @@ impl Checker<'_> {
 
     /// The `written` token counter, or else the model's `tokenizer`, or else the one its id implies.
     pub(super) fn token_counter(&mut self, written: Option<&Text>, model: Option<&Element>) -> Counter {
-        if let Some(model) = model.and_then(|model| self.plan.models.get(model.name().as_str())) {
-            self.pass.hash(model);
+        let declared = model.and_then(|model| self.plan.models.get(model.name().as_str()));
+        if let Some(declared) = declared {
+            self.pass.hash(declared);
         }
         let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
-            let is_openai = |model: &&Element| model.str(&API).is_some_and(|api| api.starts_with("openai"));
-            let id = model.filter(is_openai).and_then(|model| model.str(&ID)).unwrap_or_default();
-            return encoding_of(id).unwrap_or_default();
+            let with_api = declared.filter(|model| model.api.is_some());
+            return with_api.map(|model| ModelProfile::of(model).tokenizer).unwrap_or_default();
         };
         let word = written.as_str();
         if let Some(counter) = COUNTERS.iter().find(|counter| counter.name() == word) {

@@ -94,7 +94,7 @@ impl Checker<'_> {
 
     pub(super) fn check_model_effects(&mut self, model: &Element) {
         if !model.has(&s::API) {
-            for setting in [&s::BASE_URL, &s::KEY] {
+            for setting in [&s::BASE_URL, &s::KEY, &s::MODEL_TIMEOUT] {
                 let why = "without an `api`, as the host's function makes the call";
                 self.warn_no_effect(model, setting, why);
             }

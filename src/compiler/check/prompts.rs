@@ -9,9 +9,11 @@ use super::pass::PassMode;
 use super::sections::{ParentKind, UseSite};
 use super::tools::OfferedTools;
 use crate::compiler::diagnostic::{Code, Span};
-use crate::compiler::syntax::settings::{ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS};
+use crate::compiler::syntax::settings::{
+    ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS, TOOL_CHOICE,
+};
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::{Level, Limit, Prompt, Type, Unit};
+use crate::plan::{Level, Limit, Prompt, ToolOptions, Type, Unit};
 
 /// The facts about a prompt that an `ask` source needs.
 #[derive(Clone, Copy)]
@@ -85,6 +87,7 @@ impl<'a> Checker<'a> {
             counter: self.token_counter(tokenizer, model),
             output,
             floor: site.trust.floor.map(|(floor, _)| floor),
+            tool_choice: element.text(&TOOL_CHOICE).map(|written| self.tool_choice(written)),
         }
     }
 
@@ -142,7 +145,7 @@ impl<'a> Checker<'a> {
             self.run_pass(PassMode::ReportOnly, |this| {
                 this.pass.allowed.extend(allowed);
                 if element.kind == ElementKind::Tool {
-                    return this.check_tool(element, &site);
+                    return this.check_tool(element, ToolOptions::default(), &site);
                 }
                 this.in_declaration(element, |this| {
                     this.bind_own_params(element, &mut site.scope);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Checker;
+use super::kdl_values::KdlValue;
 use super::names::Namespace;
 use super::scope::{FactKind, NarrowingFact, Scope};
 use super::sections::UseSite;
@@ -11,10 +12,14 @@ use super::taint::Taint;
 use super::trust::TrustContext;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
-use crate::compiler::syntax::settings::{DESCRIPTION, FROM, ONE_OF, SCHEMA, WHEN};
+use crate::compiler::syntax::settings::{DEFER, DESCRIPTION, FROM, ONE_OF, SCHEMA, STRICT, WHEN};
 use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
-use crate::plan::{Expression, Node, NodeId, TemplateId, Tool, ToolParam, Type, is_tool_name};
-use crate::runtime::suggest::quoted;
+use crate::plan::{
+    Expression, Node, NodeId, ProviderFields, TemplateId, Tool, ToolChoice, ToolOptions, ToolParam,
+    ToolsFrom, Type, from_serde_name, is_tool_name,
+};
+use crate::runtime::message::SCHEMA_KEYS;
+use crate::runtime::suggest::{self, quoted};
 
 #[derive(Default)]
 pub(super) struct OfferedTools {
@@ -65,15 +70,16 @@ impl<'a> Checker<'a> {
             self.report(diagnostic.note(at, "this would decide whether they are offered"));
         }
         let start = self.pass.reads.len();
+        let options = ToolOptions { strict: element.flag(&STRICT), defer: element.flag(&DEFER) };
         let mut nodes = Vec::new();
         for name in element.words() {
             let Some(tool) = self.resolve_name(Namespace::Tool, name) else { continue };
             let has_own_condition = tool.has(&WHEN);
             let offer = ToolOffer { at: name.span(), is_conditional: site.conditional, has_own_condition };
             self.add_offer(name.as_str(), offer);
-            nodes.push(self.check_tool(tool, site));
+            nodes.push(self.check_tool(tool, options, site));
         }
-        nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, site)));
+        nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, options, site)));
         self.pass.offers.groups.extend(site.groups.iter().map(|group| (*group).to_owned()));
         self.pass.offers.reads.push(start..self.pass.reads.len());
         self.pass.marks.content += 1;
@@ -119,7 +125,13 @@ impl<'a> Checker<'a> {
         params
     }
 
-    pub(super) fn check_tool(&mut self, element: &'a Element, site: &UseSite<'a>) -> NodeId {
+    /// The `offered_as` options of the `tools` node override the tool's own.
+    pub(super) fn check_tool(
+        &mut self,
+        element: &'a Element,
+        offered_as: ToolOptions,
+        site: &UseSite<'a>,
+    ) -> NodeId {
         let name = element.name();
         let params = self.check_tool_header(element);
         self.used.insert(name.span());
@@ -139,9 +151,54 @@ impl<'a> Checker<'a> {
                     .map(|text| this.add_prompt_text(text, &scope, &trust)),
                 params: params.iter().filter_map(|param| this.tool_param(param, &scope, &trust)).collect(),
                 schema: element.value(&SCHEMA).map(|schema| this.schema(schema, &scope, &trust)),
+                options: ToolOptions {
+                    strict: offered_as.strict.or(element.flag(&STRICT)),
+                    defer: offered_as.defer.or(element.flag(&DEFER)),
+                },
+                provider: this.provider_fields(element),
             }
         });
         self.add_node(Node::Tool(Box::new(tool)), name.span())
+    }
+
+    fn provider_fields(&mut self, tool: &Element) -> ProviderFields {
+        let mut by_api = ProviderFields::new();
+        for given in self.dedup_names(tool.all(ElementKind::Provider), |given| given.name()) {
+            let args = given.args.get(1..).unwrap_or_default();
+            let written = KdlValue { name: given.name(), args, pairs: &given.pairs, children: &given.data };
+            let fields = self.decode_value(written, &Type::Map(Box::new(Type::Json)));
+            let fields = fields.and_then(|fields| fields.as_object().cloned());
+            if fields.as_ref().is_some_and(|fields| fields.is_empty()) {
+                let help = "give the fields that the API's documentation shows, such as `type=web_search`";
+                self.error_with_help(Code::Missing, given.keyword.span(), "`provider` has no fields", help);
+            }
+            by_api.extend(from_serde_name(given.name().as_str()).zip(fields));
+        }
+        by_api
+    }
+
+    /// Reads a prompt's `tool-choice`, once its tools have been checked.
+    pub(super) fn tool_choice(&mut self, written: &Text) -> ToolChoice {
+        let word = written.as_str();
+        let choice = from_serde_name(word).unwrap_or_else(|| ToolChoice::Tool(word.to_owned()));
+        let offers = &self.pass.offers;
+        match &choice {
+            ToolChoice::Tool(name) if offers.named.contains_key(name) => {
+                self.mention_of(Namespace::Tool, name, written.inner());
+            }
+            ToolChoice::Tool(name) if !offers.has_some_from_data => {
+                let known =
+                    ["auto", "none", "required"].into_iter().chain(offers.named.keys().map(String::as_str));
+                let help = suggest::help(name, "choices", known);
+                let message = format!("the prompt does not offer the tool {}", quoted(name));
+                self.error_with_help(Code::InvalidValue, written.span(), message, help);
+            }
+            ToolChoice::Required if !offers.has_any() => {
+                self.error(Code::Conflict, written.span(), "the prompt requires a call, but offers no tool")
+            }
+            _ => {}
+        }
+        choice
     }
 
     fn tool_param(&mut self, param: &Element, scope: &Scope, trust: &TrustContext) -> Option<ToolParam> {
@@ -177,12 +234,13 @@ impl<'a> Checker<'a> {
         self.add_prompt_data(&checked, self.taint_of(ty), trust)
     }
 
-    fn tools_from(&mut self, from: &Scalar, site: &UseSite<'a>) -> NodeId {
+    fn tools_from(&mut self, from: &Scalar, options: ToolOptions, site: &UseSite<'a>) -> NodeId {
         let checked = self.check_expr(from, &Scope { offers: None, ..site.scope.clone() });
         let ty = &checked.value.ty;
         let item = self.item_type(&ty.present()).unwrap_or(Ty::Mixed);
-        let [name, description, schema] =
-            ["name", "description", "schema"].map(|name| self.field_type(&item, name));
+        let [name, description] = ["name", "description"].map(|name| self.field_type(&item, name));
+        let description = description.map(|ty| ty.present());
+        let schema = SCHEMA_KEYS.iter().find_map(|key| self.field_type(&item, key));
         let is_text =
             |field: &Option<Ty>| field.as_ref().is_some_and(|ty| ty.is_string() || ty.fits_anywhere());
         if !(item.fits_anywhere()
@@ -190,7 +248,7 @@ impl<'a> Checker<'a> {
         {
             let message =
                 format!("{} has type `{ty}`, which is not a list of tools", quoted(&checked.source));
-            let help = "each item needs the fields `name string`, `description string` and `schema json`";
+            let help = "each item needs the fields `name string`, `description string?`, and `schema json` or `inputSchema json`";
             self.error_with_help(Code::TypeMismatch, checked.span, message, help);
         }
         let [names, descriptions, schemas] =
@@ -199,7 +257,7 @@ impl<'a> Checker<'a> {
         self.pass.offers.names_from_data = self.pass.offers.names_from_data.join(&names);
         let trust = TrustContext { framed: true, ..site.trust.clone() };
         let expression = self.add_prompt_data(&checked, names.join(&descriptions).join(&schemas), &trust);
-        self.add_node(Node::ToolsFrom(expression), from.span)
+        self.add_node(Node::ToolsFrom(ToolsFrom { list: expression, options }), from.span)
     }
 
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {

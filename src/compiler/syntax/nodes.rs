@@ -107,7 +107,7 @@ table! {
     Input "input" "A value that the caller gives with each request."
         { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], children: &[Allow],
           ..DECLARATION }
-    Secret "secret" "A credential, for an `http` header or a model's `key` alone."
+    Secret "secret" "A credential, for a header or a model's `key` alone."
         { settings: &[&[&s::ENV], ABOUT], ..DECLARATION }
     Source "source" "A value that is fetched. Without a driver, the host's function of this name gives it."
         { args: NAMED_AND_TYPED, settings: &[TRUSTED, FETCHING, ABOUT],
@@ -138,7 +138,7 @@ table! {
     Otherwise "otherwise" "As `use`, but only if all before it left no trace."
         { args: &[NAME], rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
     Prompt "prompt" "One request to a model."
-        { settings: &[&[&s::MODEL, &s::OUTPUT, &s::MIN_TRUST, &s::SEPARATOR], ABOUT],
+        { settings: &[&[&s::MODEL, &s::OUTPUT, &s::TOOL_CHOICE, &s::MIN_TRUST, &s::SEPARATOR], ABOUT],
           children: &[System, User, Assistant, Use, Otherwise, Cache, History, Tools, Budget, Allow], ..DECLARATION }
     System "system" "A system message, with a body or with `use`." { ..MESSAGE }
     User "user" "A user message, with a body or with `use`."
@@ -165,16 +165,19 @@ table! {
     Budget "budget" "Bounds the whole request, by cutting what has a `priority`."
         { settings: &[&[&s::TOKENS, &s::BYTES, &s::TOKENIZER]], is_unique: true, ..EMPTY }
     Tools "tools" "Offers tools."
-        { rest: Some(NAME), settings: &[&[&s::FROM]], ..EMPTY }
-    Tool "tool" "Declares a tool. With no description, the host supplies it."
-        { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA], ABOUT], children: &[ToolParam, Allow], ..DECLARATION }
+        { rest: Some(NAME), settings: &[&[&s::FROM, &s::STRICT, &s::DEFER]], ..EMPTY }
+    Tool "tool" "Declares a tool. With no description and no `provider`, the host supplies it."
+        { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA, &s::STRICT, &s::DEFER], ABOUT],
+          children: &[ToolParam, Provider, Allow], ..DECLARATION }
+    Provider "provider" "Fields of a tool's definition for one API. Without a description, they are a tool of the provider's own."
+        { args: &[("API", s::APIS)], rest: Some(("JSON", Shape::Text)), custom_names: CustomNames::Data, ..EMPTY }
     ToolParam "param" "One parameter of a tool. A `T?` is optional."
         { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::WHEN], ABOUT], ..EMPTY }
     Retired "retired" "Names tools that are gone, so that text which still mentions them is found."
         { rest: Some(NAME), ..DECLARATION }
     Model "model" "Declares a model."
-        { settings: &[&[&s::API, &s::ID, &s::MAX_OUTPUT_TOKENS, &s::BASE_URL, &s::KEY, &s::MODEL_HEADER, &s::TOKENIZER],
-                      &[&s::STALE_THINKING, &s::CACHE_MINIMUM], ABOUT],
+        { settings: &[&[&s::API, &s::ID, &s::LIKE, &s::MAX_OUTPUT_TOKENS, &s::BASE_URL, &s::KEY, &s::MODEL_HEADER],
+                      &[&s::MODEL_TIMEOUT, &s::TOKENIZER, &s::CAN, &s::CANNOT, &s::STALE_THINKING, &s::CACHE_MINIMUM], ABOUT],
           children: &[Parameters, Price, Allow], ..DECLARATION }
     Parameters "params" "Provider parameters, merged into the body: pairs, child nodes or JSON text."
         { rest: Some(("JSON", Shape::Text)), custom_names: CustomNames::Data, is_unique: true, ..EMPTY }

@@ -43,6 +43,14 @@ pub(crate) struct Setting {
     pub about: &'static str,
 }
 
+#[rustfmt::skip]
+const ABILITIES: &[&str] = &[
+    "later-system", "prefill", "structured-output", "strict-tools", "forced-tools", "deferred-tools", "tool-changes",
+    "tools-while-reasoning", "sampling", "max-completion-tokens", "cache-marks", "bound-thinking",
+];
+pub(crate) const APIS: Shape =
+    Shape::Word(&["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]);
+
 macro_rules! settings {
     ($($id:ident $name:literal $shape:expr, $arity:ident, $about:literal;)*) => {
         use Shape::*;
@@ -113,14 +121,21 @@ settings! {
     FROM "from" Expression, One, "A list of `{name, description, schema}` records to offer too.";
     DESCRIPTION "description" Template, One, "What the model is told.";
     SCHEMA "schema" Expression, One, "The JSON Schema of its parameters, from data.";
+    STRICT "strict" Bool, One, "Whether the provider holds calls to the schema. By default it does where that changes nothing that the tool accepts.";
+    DEFER "defer" Bool, One, "Whether the model sees the tool only once a search has found it.";
+    TOOL_CHOICE "tool-choice" Name, One, "`auto`, `none`, `required`, or the tool that the model must call.";
     ONE_OF "one-of" Expression, One, "In a tool, the values that it may take.";
 
-    API "api" Word(&["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]), One, "The provider's format. Without one, the host's function makes the call.";
+    API "api" APIS, One, "The provider's format. Without one, the host's function makes the call.";
     ID "id" Text, One, "The provider's name for it.";
+    LIKE "like" Text, One, "The known model that a deployment or an alias really is, for its abilities, tokenizer and price.";
+    CAN "can" Word(ABILITIES), Repeated, "Abilities that it has, whatever is known of it.";
+    CANNOT "cannot" Word(ABILITIES), Repeated, "Abilities that it lacks, whatever is known of it.";
+    MODEL_TIMEOUT "timeout" Duration(&[]), One, "How long the provider may be silent during a call. The default is `10m`.";
     MAX_OUTPUT_TOKENS "max-output-tokens" Count, One, "The longest answer.";
     BASE_URL "base-url" Text, One, "Replaces the provider's own address.";
     KEY "key" Name, One, "The secret that holds its API key.";
-    MODEL_HEADER "header" Text, Named, "A header for each request, as `header NAME \"value\"`.";
+    MODEL_HEADER "header" Text, Named, "A header for each request, as `header NAME \"value\"`. It may print one secret.";
     STALE_THINKING "stale-thinking" Word(&["drop", "fail"]), One, "What happens to signed thinking once the text before it may have changed. The default is `drop`.";
     TOKENIZER "tokenizer" Text, One, "`o200k_base`, `cl100k_base`, `estimate`, `host`, or the path of a `tokenizer.json`.";
     CACHE_MINIMUM "cache-minimum" Count, One, "The tokens in the shortest prefix that the provider caches.";

@@ -52,7 +52,9 @@ impl<'a> DependencyCollector<'a> {
                 Some(Node::Section(section)) => self.section(*id, section, gates),
                 Some(Node::Otherwise(items)) => self.items(items, gates),
                 Some(Node::Tool(tool)) => self.tool(tool, gates),
-                Some(Node::ToolsFrom(list)) => self.add(TOOLS_FROM_DATA.to_owned(), &[*list], gates.clone()),
+                Some(Node::ToolsFrom(from)) => {
+                    self.add(TOOLS_FROM_DATA.to_owned(), &[from.list], gates.clone())
+                }
                 _ => {}
             }
         }

@@ -21,12 +21,15 @@ pub struct Entry {
     pub model: Option<String>,
     /// The hash of the plan that it came from.
     pub plan: String,
-    /// Its tokens.
+    /// Its tokens, with those of any calls that the provider made for it.
     pub usage: Usage,
     /// Its price, if that is known.
     pub cost: Option<f64>,
     /// Its price had there been no cache.
     pub cost_without_cache: Option<f64>,
+    /// Why its tokens or its price are not known in full, if the response is the cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// Why it read less from the cache than it could have.
     pub miss: Option<Miss>,
 }
@@ -164,13 +167,7 @@ impl Bill {
     }
 
     pub(crate) fn add(&mut self, entry: &Entry) {
-        let sum = &mut self.usage;
-        let usage = entry.usage;
-        sum.input = sum.input.saturating_add(usage.input);
-        sum.cache_read = sum.cache_read.saturating_add(usage.cache_read);
-        sum.cache_write = sum.cache_write.saturating_add(usage.cache_write);
-        sum.cache_write_long = sum.cache_write_long.saturating_add(usage.cache_write_long);
-        sum.output = sum.output.saturating_add(usage.output);
+        self.usage = self.usage.plus(entry.usage);
         self.requests += 1;
         self.unpriced += u64::from(entry.cost.is_none());
         add_cost(&mut self.cost, entry.cost);

@@ -9,6 +9,7 @@ mod diagnose;
 mod entry;
 mod first_difference;
 mod memory;
+mod price_table;
 mod prices;
 mod report;
 mod request;
@@ -32,11 +33,10 @@ pub(crate) use simulation::{SimulatedCall, SimulatedProvider};
 pub(crate) use store::Retention;
 
 use super::setup_error;
-use crate::plan::Api;
 use crate::runtime::conversation::Fingerprint;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::message::Usage;
 use crate::runtime::providers;
+pub(crate) use crate::runtime::providers::ReportedUsage;
 use crate::runtime::suggest::quoted;
 use request::RecordedRequest;
 use store::LedgerStore;
@@ -57,20 +57,9 @@ pub(crate) struct Ledger {
     trace_url: Option<TraceUrl>,
 }
 
-/// A response's usage.
-#[derive(Clone, Copy)]
-pub(crate) struct ReportedUsage {
-    usage: Usage,
-    /// The API in whose format the usage came.
-    pub api: Option<Api>,
-    omits_lifetimes: bool,
-}
-
 impl ReportedUsage {
-    pub fn read(json: &serde_json::Value) -> Result<ReportedUsage, Error> {
-        let (usage, api) = providers::read_usage(json)
-            .map_err(|cause| Error::data(format!("cannot read the usage: {cause}")))?;
-        Ok(ReportedUsage { usage, api, omits_lifetimes: providers::omits_lifetimes(json) })
+    pub(crate) fn read(json: &serde_json::Value) -> Result<ReportedUsage, Error> {
+        providers::read_usage(json).map_err(|cause| Error::data(format!("cannot read the usage: {cause}")))
     }
 }
 
@@ -142,14 +131,14 @@ fn record_in(
     usage: ReportedUsage,
     now: u64,
 ) -> Result<Entry, Error> {
-    let mut current = RecordedRequest::new(request, usage, now);
+    let mut current = RecordedRequest::new(request, &usage, now);
     let earlier = store::candidates(store, &current)?;
     // An assembly that is recorded again was sent again, and later than it was made.
     let mut same_stamp = earlier.iter().filter(|other| other.snapshot.stamp == current.snapshot.stamp);
     if same_stamp.any(|other| other.digest() == current.digest()) {
         current.sent = now;
     }
-    let entry = current.entry(diagnose::diagnose_miss(&current, &earlier));
+    let entry = current.entry(&usage, diagnose::diagnose_miss(&current, &earlier));
     store.add(&entry, current)?;
     Ok(entry)
 }

@@ -3,15 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::rounded;
+use super::{ReportedUsage, price_table};
 use crate::plan::{Model, Price};
 use crate::runtime::message::Usage;
 
-const TABLE: &str = include_str!("prices.tsv");
-
-/// The day on which the table was taken.
-pub(super) fn date() -> &'static str {
-    TABLE.lines().next().unwrap_or_default().trim_start_matches("# ")
-}
+/// Anthropic's surcharge for inference in the US, which is the same for every model that offers it.
+const US_MULTIPLE: f64 = 1.1;
 
 /// A model's prices for a prompt of some size, and the shortest prefix that it caches.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,22 +18,26 @@ pub(super) struct Pricing {
 }
 
 impl Pricing {
-    /// Only an exact id is looked up: a model that is named like another need not cost the same.
-    pub fn of(model: &Model, prompt_tokens: u64) -> Pricing {
-        let id = model.id.as_deref().unwrap_or_default();
-        let id = id.strip_prefix("models/").unwrap_or(id);
-        let rows = TABLE.lines().filter_map(|line| row(line.strip_prefix(id)?.strip_prefix('\t')?));
-        let listed = rows.rev().find(|(from, _)| *from <= prompt_tokens).unwrap_or_default().1;
+    /// The prices of a request that was sent at `at`. A project's own prices are final, and get no surcharge.
+    pub fn of(model: &Model, prompt_tokens: u64, reported: &ReportedUsage, at: u64) -> Pricing {
+        let listed = price_table::look_up(model, prompt_tokens, at);
+        let multiple = listed.and_then(|listed| {
+            let fast = if reported.is_fast { listed.fast_multiple? } else { 1.0 };
+            let us = if reported.is_in_us { listed.us_multiple.unwrap_or(US_MULTIPLE) } else { 1.0 };
+            reported.other_price.is_none().then_some(fast * us)
+        });
+        let table = listed.map(|listed| listed.price).unwrap_or_default();
+        let rate = |own: Option<f64>, listed: Option<f64>| own.or_else(|| Some(listed? * multiple?));
         let own = model.price;
-        let table = listed.price;
         let price = Price {
-            input: own.input.or(table.input),
-            output: own.output.or(table.output),
-            cache_read: own.cache_read.or(table.cache_read),
-            cache_write: own.cache_write.or(table.cache_write),
-            cache_write_long: own.cache_write_long.or(table.cache_write_long),
+            input: rate(own.input, table.input),
+            output: rate(own.output, table.output),
+            cache_read: rate(own.cache_read, table.cache_read),
+            cache_write: rate(own.cache_write, table.cache_write),
+            cache_write_long: rate(own.cache_write_long, table.cache_write_long),
         };
-        Pricing { price, minimum: model.cache_minimum.map(u64::from).or(listed.minimum) }
+        let minimum = model.cache_minimum.map(u64::from).or(listed.and_then(|listed| listed.cache_minimum));
+        Pricing { price, minimum }
     }
 
     /// The bill, and the bill with no cache. Both or neither, so that their sums can be compared.
@@ -68,29 +69,5 @@ impl Pricing {
         let mut used = kinds.into_iter().filter(|(tokens, _)| *tokens > 0);
         let millionths = used.try_fold(0.0, |sum, (tokens, rate)| Some(sum + tokens as f64 * rate?))?;
         Some(rounded(millionths / 1e6))
-    }
-}
-
-/// Parses a line of the table, after its id, into the smallest prompt that the line applies to and its prices.
-fn row(cells: &str) -> Option<(u64, Pricing)> {
-    let mut cells = cells.split('\t');
-    let from = cells.next()?.parse().ok()?;
-    let [input, output, cache_read, cache_write, cache_write_long] =
-        std::array::from_fn(|_| cells.next()?.parse().ok());
-    let price = Price { input, output, cache_read, cache_write, cache_write_long };
-    Some((from, Pricing { price, minimum: cells.next()?.parse().ok() }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_table_is_dated_and_each_row_has_a_price_for_input() {
-        assert!(date().parse::<jiff::civil::Date>().is_ok());
-        for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
-            let (_, pricing) = row(line.split_once('\t').unwrap().1).expect(line);
-            assert!(pricing.price.input.is_some_and(|price| price > 0.0), "{line}");
-        }
     }
 }

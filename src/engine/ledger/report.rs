@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::entry::{Bill, Cause, Entry, Miss, add_cost};
-use super::prices;
+use super::price_table;
 use crate::runtime::time::{parse_duration, parse_timestamp};
 
 /// The lengths that a timeline's periods can have, in seconds. A timeline takes the shortest that is enough.
@@ -154,7 +154,7 @@ impl Report {
         let run_count = by_run.len() as u64;
         let listed = by_run.into_iter().take(query.runs.unwrap_or(usize::MAX));
         let runs = listed.map(|(id, requests)| run_bill(id, requests, trace_url)).collect();
-        let prices_date = prices::date().to_owned();
+        let prices_date = price_table::date().to_owned();
         Report { prices_date, total, causes, blocks, period_seconds, timeline, run_count, runs }
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ReportedUsage;
-use super::entry::{Cause, Entry, Miss};
+use super::entry::{Cause, Entry, Miss, rounded};
 use super::prices::Pricing;
 use super::shape::{Digest, RequestShape, ShapeSegment, digest};
 use crate::engine::trace::RunStamp;
@@ -15,7 +15,7 @@ use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{BreakCause, Fingerprint, PrefixStatus};
 use crate::runtime::error::Error;
 use crate::runtime::message::Usage;
-use crate::runtime::providers::{CACHE_PARAMETERS, PromptCacheRules};
+use crate::runtime::providers::{BilledCall, CACHE_PARAMETERS, ModelId, PromptCacheRules};
 
 /// Every provider's longer lifetime is at least this, and its shorter one is less.
 pub(super) const LONG_SECONDS: u64 = 3_600;
@@ -26,7 +26,7 @@ pub(crate) struct RequestSnapshot {
     pub(super) stamp: RunStamp,
     pub(super) prompt: String,
     pub(super) plan: String,
-    /// The model, without its address, its headers and the parameters that do not concern the cache.
+    /// The model, without its headers and the parameters that do not concern the cache, and with only its address's host.
     pub(super) model: Model,
     /// The digest that identifies a provider's cache: of the model, its address and its key's name.
     pub(super) cache: Digest,
@@ -61,6 +61,9 @@ impl RequestSnapshot {
         let model = Model {
             api: api.or(declared.api),
             id: declared.id.clone(),
+            like: declared.like.clone(),
+            abilities: declared.abilities.clone(),
+            base_url: declared.base_url.as_deref().map(|url| host_of(url).to_owned()),
             parameters: parameters.map(|(name, value)| (name.clone(), value.clone())).collect(),
             price: declared.price,
             cache_minimum: declared.cache_minimum,
@@ -88,6 +91,11 @@ impl RequestSnapshot {
         let texts = self.shape.segments.iter().map(|segment| segment.text.as_ref().map_or(0, String::len));
         1_024 + 160 * self.shape.segments.len() + 512 * self.shape.dependencies.len() + texts.sum::<usize>()
     }
+}
+
+fn host_of(url: &str) -> &str {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.split(['/', '?', '#', ':']).next().unwrap_or_default()
 }
 
 fn prefix_break(assembly: &Assembly) -> Option<(Cause, String)> {
@@ -129,11 +137,11 @@ pub(super) struct CacheMark {
 }
 
 impl RecordedRequest {
-    pub fn new(snapshot: RequestSnapshot, reported: ReportedUsage, now: u64) -> Self {
-        let ReportedUsage { usage, api, omits_lifetimes } = reported;
+    pub fn new(snapshot: RequestSnapshot, reported: &ReportedUsage, now: u64) -> Self {
+        let ReportedUsage { usage, api, omits_lifetimes, .. } = *reported;
         let has_marks = snapshot.shape.segments.iter().any(|segment| segment.mark.is_some());
         let caching = PromptCacheRules::of(snapshot.model.api.or(api), &snapshot.model, has_marks);
-        let pricing = Pricing::of(&snapshot.model, usage.prompt_tokens());
+        let pricing = Pricing::of(&snapshot.model, usage.prompt_tokens(), reported, snapshot.stamp.at);
         let mut request = Self { sent: snapshot.stamp.at, recorded: now, snapshot, usage, caching, pricing };
         let shortest = request.marks().iter().map(|mark| mark.seconds).min();
         if omits_lifetimes && !request.caching.is_automatic && shortest >= Some(LONG_SECONDS) {
@@ -203,9 +211,31 @@ impl RecordedRequest {
         self.tokens_in(self.shape().bytes(count))
     }
 
-    pub fn entry(&self, miss: Option<Miss>) -> Entry {
+    /// The bill and the bill with no cache, for all the calls that the provider made.
+    fn bills(&self, reported: &ReportedUsage) -> Option<(f64, f64)> {
+        if reported.calls.is_empty() {
+            return self.pricing.bills(self.usage);
+        }
+        let own = &self.snapshot.model;
+        let mut bills = reported.calls.iter().map(|BilledCall { model, usage }| {
+            let is_other = |id: &&String| ModelId::parse(id).name != ModelId::parse(own.known_as()).name;
+            let other = model.as_ref().filter(is_other).map(|id| Model {
+                api: own.api,
+                id: Some(id.clone()),
+                ..Model::default()
+            });
+            Pricing::of(other.as_ref().unwrap_or(own), usage.prompt_tokens(), reported, self.sent)
+                .bills(*usage)
+        });
+        bills.try_fold((0.0, 0.0), |sum, bill| {
+            bill.map(|bill| (rounded(sum.0 + bill.0), rounded(sum.1 + bill.1)))
+        })
+    }
+
+    pub fn entry(&self, reported: &ReportedUsage, miss: Option<Miss>) -> Entry {
         let RequestSnapshot { stamp, prompt, plan, model, .. } = &self.snapshot;
-        let (cost, cost_without_cache) = self.pricing.bills(self.usage).unzip();
+        let (cost, cost_without_cache) =
+            self.bills(reported).filter(|_| reported.uncounted.is_none()).unzip();
         let at = i64::try_from(self.sent).ok().and_then(|at| Timestamp::from_millisecond(at).ok());
         Entry {
             at: at.unwrap_or(Timestamp::MAX).to_string(),
@@ -214,9 +244,10 @@ impl RecordedRequest {
             prompt: prompt.clone(),
             model: model.id.clone(),
             plan: plan.clone(),
-            usage: self.usage,
+            usage: if reported.calls.is_empty() { self.usage } else { reported.total() },
             cost,
             cost_without_cache,
+            note: reported.uncounted.clone().or(reported.other_price.clone().filter(|_| cost.is_none())),
             miss: miss.map(|miss| Miss { cost: self.pricing.surcharge(miss.tokens, self.usage), ..miss }),
         }
     }

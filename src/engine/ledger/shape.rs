@@ -99,7 +99,7 @@ impl RequestShape {
         let (dependencies, names) =
             collector.map(|collector| (collector.dependencies, collector.names)).unwrap_or_default();
         let mut builder = ShapeBuilder { names, keeps_text, ..ShapeBuilder::default() };
-        assembly.tools.iter().for_each(|tool| builder.tool(tool));
+        assembly.leading_tools().iter().for_each(|tool| builder.tool(tool));
         let tools = builder.segments.last().map_or(0, |segment| segment.prefix);
         let mut item_ends: Vec<_> = (1..=builder.segments.len()).collect();
         let spans = trace.origins.spans.chunk_by(|a, b| a.message == b.message);
@@ -159,6 +159,9 @@ impl ShapeBuilder {
         self.structure("tool");
         let schema = tool.schema.as_ref().map(ToString::to_string).unwrap_or_default();
         self.write(&format!("{}\n{}\n{schema}", tool.name, tool.description.as_deref().unwrap_or_default()));
+        if let Some(extras) = tool.extras() {
+            self.structure(&extras);
+        }
         self.parts += 1;
         self.close(SegmentOrigin::Tool(tool.name.clone()));
         self.mark(tool.cache.as_deref());

@@ -170,7 +170,7 @@ impl CacheLookup {
             (Some(stale), Some(_)) => Ok(stale.serve(error)),
             (None, Some(failure)) => Ok(failure),
             (Some(stale), None) if self.fetch.policy.refresh_in_background => {
-                tokio::spawn(boxed(self.refresh().in_current_span()));
+                self.refresh_in_background();
                 Ok(stale.serve(error))
             }
             (stale, None) => {
@@ -189,19 +189,20 @@ impl CacheLookup {
         }
     }
 
-    async fn refresh(mut self) {
-        let _permit = match self.fetch.refresh_permits.take() {
-            Some(permits) => permits.acquire_owned().await.ok(),
-            None => None,
+    /// The refresh runs in this caller's context, so its flight starts before a later caller can start one.
+    fn refresh_in_background(mut self) {
+        let permits = self.fetch.refresh_permits.take();
+        let start = move || self.issue_token().map(|token| self.flight(token, true));
+        match permits {
+            None => tokio::spawn(boxed(finish_refresh(start()).in_current_span())),
+            Some(permits) => {
+                let refresh = async move {
+                    let _permit = permits.acquire_owned().await;
+                    finish_refresh(start()).await
+                };
+                tokio::spawn(boxed(refresh.in_current_span()))
+            }
         };
-        let has_failed = match self.issue_token() {
-            Ok(token) => self.flight(token, true).result().await.error.is_some(),
-            Err(_) => true,
-        };
-        if has_failed {
-            // The message may quote data, so it is left to the next assembly's warnings.
-            tracing::warn!("a refresh in the background failed");
-        }
     }
 
     /// The entry under `key`, unless it predates the last invalidation of a value that this fetch reads.
@@ -377,6 +378,17 @@ impl CacheLookup {
             cache.put(key, entry, millis).await?;
         }
         Ok(())
+    }
+}
+
+async fn finish_refresh(flight: Result<Arc<Flight>, Error>) {
+    let has_failed = match flight {
+        Ok(flight) => flight.result().await.error.is_some(),
+        Err(_) => true,
+    };
+    if has_failed {
+        // The message may quote data, so it is left to the next assembly's warnings.
+        tracing::warn!("a refresh in the background failed");
     }
 }
 

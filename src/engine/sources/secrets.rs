@@ -64,6 +64,21 @@ impl Secret {
         })
     }
 
+    /// Whether more text after `text` could make it the secret.
+    #[cfg(feature = "http")]
+    fn may_begin(&self, mut text: &str) -> bool {
+        /// The bytes of `\\\\\u0041`.
+        const LONGEST_ESCAPE: usize = 8;
+        for c in self.value.chars() {
+            let is_partial_escape = text.len() < LONGEST_ESCAPE && text.starts_with(['%', '&', '\\']);
+            match strip_char(text, c) {
+                Some(rest) => text = rest,
+                None => return text.is_empty() || is_partial_escape && !c.is_ascii_alphanumeric(),
+            }
+        }
+        false
+    }
+
     fn replace_in(&self, mut text: &str) -> String {
         let mut redacted = String::with_capacity(text.len());
         while let Some((before, after)) =
@@ -113,6 +128,17 @@ impl Secrets {
 
     fn replace(&self, text: &str, shortest: usize) -> String {
         self.at_least(shortest).fold(text.to_owned(), |text, secret| secret.replace_in(&text))
+    }
+
+    /// Takes the text of a stream so far, redacted, but leaves any end of it in which a secret may have begun.
+    #[cfg(feature = "http")]
+    pub fn take_redacted(&self, text: &mut String) -> String {
+        *text = self.replace(text, SHORTEST_IN_DATA);
+        let may_begin = |start: &usize| {
+            self.at_least(SHORTEST_IN_DATA).any(|secret| secret.may_begin(text.split_at(*start).1))
+        };
+        let end = text.char_indices().map(|(start, _)| start).find(may_begin).unwrap_or(text.len());
+        text.drain(..end).collect()
     }
 
     pub fn redact_message(&self, message: &str) -> String {

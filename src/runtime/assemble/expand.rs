@@ -63,6 +63,7 @@ pub(super) struct Expander<'a> {
     missing_reads: usize,
     bytes: usize,
     pub histories: usize,
+    pub has_tools_from_data: bool,
 }
 
 impl Inherited<'_> {
@@ -86,6 +87,7 @@ impl<'a> Expander<'a> {
             missing_reads: 0,
             bytes: 0,
             histories: 0,
+            has_tools_from_data: false,
         }
     }
 
@@ -99,6 +101,9 @@ impl<'a> Expander<'a> {
         let must_render = self.mode == ExpandMode::Render;
         let inherited = Inherited { separator, end: TextEnd::Line, must_render, has_fallback: false };
         self.nodes(nodes, inherited, &mut items)?;
+        if self.has_tools_from_data {
+            self.drop_namesakes(&mut items);
+        }
         Ok(items)
     }
 
@@ -132,7 +137,7 @@ impl<'a> Expander<'a> {
                     self.section((*id, section), inherited, out).map_err(EvalStop::Failed)
                 }
                 Node::Tool(tool) => self.tool(tool, out),
-                Node::ToolsFrom(list) => self.tools_from(*list, out),
+                Node::ToolsFrom(from) => self.tools_from(from, out),
                 _ if only_tools => Ok(()),
                 Node::Otherwise(fallback) => {
                     self.fallback(fallback, self.missing_reads > missing_before, inherited, out)

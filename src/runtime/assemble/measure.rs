@@ -62,7 +62,15 @@ impl AssemblyJob<'_> {
 
 pub(crate) fn tool_size(tool: &Tool, size: impl Fn(&str) -> Result<usize, Error>) -> Result<usize, Error> {
     let schema = tool.schema.as_ref().map(ToString::to_string);
-    std::iter::once(&tool.name).chain(&tool.description).chain(&schema).map(|text| size(text)).sum()
+    // An API's own fields may be long, as `input_examples` are, and only one API's are sent.
+    let fields = tool.provider.values().map(|fields| serde_json::Value::from(fields.clone()).to_string());
+    let fields = fields.max_by_key(String::len);
+    std::iter::once(&tool.name)
+        .chain(&tool.description)
+        .chain(&schema)
+        .chain(&fields)
+        .map(|text| size(text))
+        .sum()
 }
 
 /// The greatest `n` up to `most` that `fits`, or `None` if zero does not. The search gallops up from zero, since a

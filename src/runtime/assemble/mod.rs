@@ -3,7 +3,8 @@
 //! [`AssemblyJob::assemble`] runs these stages in order:
 //!
 //! 1. `delimiters.rs` checks a conversation's state against delimiters that a reload has added.
-//! 2. `expand.rs` evaluates conditions and loops into the tree of `tree.rs`, with `tools.rs` and `history/`.
+//! 2. `expand.rs` evaluates conditions and loops into the tree of `tree.rs`, with `tools.rs`, `tools_from.rs`
+//!    and `history/`.
 //! 3. `render.rs` renders each section as expansion reaches it: `context.rs` runs its templates, `print.rs` escapes
 //!    the values, `fit_body.rs` frames, guards and clips the text, and `render_cache.rs` caches the result.
 //! 4. `layout.rs` joins the tree into a flat list, and `budget.rs` repeats that with more cuts until the prompt fits.
@@ -35,6 +36,7 @@ mod spare_marks;
 mod summarize;
 mod thinking;
 mod tools;
+mod tools_from;
 mod tree;
 mod usage_scale;
 mod warnings;
@@ -55,7 +57,7 @@ use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{ConversationState, Transcript};
 use crate::runtime::error::Error;
 use crate::runtime::message::Tool;
-use crate::runtime::providers::PromptCacheRules;
+use crate::runtime::providers::{ModelProfile, PromptCacheRules};
 use crate::runtime::template::Value;
 use budget::{FittedPrompt, HistoryFit};
 use build::Draft;
@@ -127,6 +129,10 @@ impl<'a> AssemblyJob<'a> {
         self.program.plan.models.get(self.model?)
     }
 
+    fn profile(self) -> &'a ModelProfile {
+        self.program.profile(self.model)
+    }
+
     /// The provider and its name for the model.
     fn model_identity(self) -> String {
         let parts = self.model().map(|model| [model.api.map(Api::name), model.id.as_deref()]);
@@ -185,9 +191,10 @@ impl<'a> AssemblyJob<'a> {
         assembly.warnings.extend_from_slice(&assembly.edit_warnings);
         assembly.state = transcript.map(|transcript| ConversationState(Arc::new(transcript)));
         assembly.output = self.output.cloned();
+        assembly.tool_choice.clone_from(&self.prompt.tool_choice);
         assembly.model = self.model.map(str::to_owned).zip(self.model().cloned());
         assembly.plan.clone_from(&self.program.hash);
-        thinking::check(&mut assembly)?;
+        thinking::check(&mut assembly, self.profile())?;
         Ok((assembly, origins))
     }
 

@@ -7,9 +7,10 @@ use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::render_cache::RenderCache;
-use crate::plan::{Expression, Node, NodeId, Plan, Prompt, Source, Template, TemplateId, json_schema};
+use crate::plan::{Expression, Model, Node, NodeId, Plan, Prompt, Source, Template, TemplateId, json_schema};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
+use crate::runtime::providers::ModelProfile;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::{self, Value, validate_input};
 
@@ -26,6 +27,9 @@ pub(crate) struct Program {
     reaches: HashMap<String, Arc<ReachableValues>>,
     /// By prompt, the JSON Schema of a typed answer.
     outputs: HashMap<String, serde_json::Value>,
+    profiles: HashMap<String, ModelProfile>,
+    /// The profile for a prompt that names no model.
+    no_model: ModelProfile,
     /// By prompt, the cache of rendered sections. Its content never changes a result.
     pub(super) render_caches: HashMap<String, RenderCache>,
 }
@@ -106,7 +110,27 @@ impl Program {
             outputs.insert(name.clone(), json_schema(ty, &plan.types).map_err(damaged)?);
         }
         let guard = Guard::new(&plan.delimiters);
-        Ok(Program { plan, hash, guard, live, consts, reads, reaches, outputs, render_caches })
+        Ok(Program {
+            profiles: plan
+                .models
+                .iter()
+                .map(|(name, model)| (name.clone(), ModelProfile::of(model)))
+                .collect(),
+            no_model: ModelProfile::of(&Model::default()),
+            plan,
+            hash,
+            guard,
+            live,
+            consts,
+            reads,
+            reaches,
+            outputs,
+            render_caches,
+        })
+    }
+
+    pub(super) fn profile(&self, model: Option<&str>) -> &ModelProfile {
+        model.and_then(|name| self.profiles.get(name)).unwrap_or(&self.no_model)
     }
 
     pub fn output(&self, prompt: &str) -> Option<&serde_json::Value> {

@@ -88,8 +88,11 @@ impl SummaryRequest {
             }
         }
         // With a state, a body is written as the conversation's were. This request's usage must correct no estimate.
-        let state =
-            |last: &Transcript| ConversationState(Transcript { estimate: None, ..last.clone() }.into());
+        let state = |last: &Transcript| {
+            // It has the tools as they now are, and not as they changed.
+            let has_stale_thinking = last.has_stale_thinking || !last.tool_changes.is_empty();
+            ConversationState(Transcript { estimate: None, has_stale_thinking, ..last.clone() }.into())
+        };
         part.assembly.state = job.conversation.filter(|_| has_head).map(state);
         Ok(SummaryRequest {
             prompt: prompt.to_owned(),

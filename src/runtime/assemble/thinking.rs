@@ -5,12 +5,11 @@ use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{BreakCause, PrefixStatus};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::Message;
-use crate::runtime::providers;
+use crate::runtime::providers::ModelProfile;
 
 /// Fails, or warns once, if signed thinking is stale. Building the request body is what drops the thinking.
-pub(super) fn check(assembly: &mut Assembly) -> Result<(), Error> {
-    let Some((name, model)) = assembly.model.as_ref().filter(|(_, model)| providers::binds_thinking(model))
-    else {
+pub(super) fn check(assembly: &mut Assembly, profile: &ModelProfile) -> Result<(), Error> {
+    let Some((name, model)) = assembly.model.as_ref().filter(|_| profile.bound_thinking) else {
         return Ok(());
     };
     if !assembly.has_stale_thinking() || !assembly.messages.iter().any(Message::has_signed_thinking) {

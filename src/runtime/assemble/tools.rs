@@ -6,18 +6,14 @@ use serde_json::Value as Json;
 use super::context::EvalStop;
 use super::expand::{ExpandMode, Expander};
 use super::origins::{DetachedOwner, DetachedText};
-use super::program::damaged;
 use super::schema_guard::SchemaGuard;
 use super::tree::{TreeItem, visit};
-use crate::plan::{
-    self, EscapePolicy, Level, Node, SchemaWriter, Section, SectionKind, TemplateId, is_tool_name,
-};
+use crate::plan::{self, EscapePolicy, Level, Node, SchemaWriter, Section, SectionKind, TemplateId};
 use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::error::Error;
 use crate::runtime::guard::{ProvenanceNote, TextEnd};
-use crate::runtime::message::Tool;
-use crate::runtime::suggest::quoted;
-use crate::runtime::template::{Value, ValueExt, to_json_value};
+use crate::runtime::message::{Tool, ToolOrigin};
+use crate::runtime::template::{Value, to_json_value};
 
 /// The names of the tools on offer, as the value of the template variable `tools`.
 pub(super) fn names(items: &[TreeItem<'_>]) -> Value {
@@ -31,7 +27,11 @@ pub(super) fn names(items: &[TreeItem<'_>]) -> Value {
 }
 
 /// Pairs `text` with a note that attributes all of it to one expression.
-fn with_note(template: TemplateId, unescaped: String, text: String) -> (String, Vec<ProvenanceNote>) {
+pub(super) fn with_note(
+    template: TemplateId,
+    unescaped: String,
+    text: String,
+) -> (String, Vec<ProvenanceNote>) {
     let note = ProvenanceNote { range: 0..text.len(), template, piece: 0, unescaped: Some(unescaped) };
     (text, vec![note])
 }
@@ -94,13 +94,18 @@ impl<'a> Expander<'a> {
         } else if let Some(description) = declared.description {
             tool.description = Some(self.description(name, description, &mut level)?);
             tool.schema = Some(match declared.schema {
-                Some(schema) => self.schema(name, schema, &mut level)?,
+                Some(schema) => {
+                    tool.origin = ToolOrigin::Schema;
+                    self.schema(name, schema, &mut level)?
+                }
                 None => self.parameters(name, &params, &mut level)?,
             });
         } else if let Some(supplied) = self.context.job.host_tools.iter().find(|host| host.name == *name) {
             tool = supplied.clone();
             level = Level::OPERATOR;
         }
+        tool.apply(declared.options);
+        tool.provider.extend(declared.provider.clone());
         Ok(Some(TreeItem::Tool(Box::new(tool), level)))
     }
 
@@ -119,7 +124,11 @@ impl<'a> Expander<'a> {
         Ok(rendered.text.into_string())
     }
 
-    fn record_detached(&mut self, tool: &str, written: impl FnOnce() -> (String, Vec<ProvenanceNote>)) {
+    pub(super) fn record_detached(
+        &mut self,
+        tool: &str,
+        written: impl FnOnce() -> (String, Vec<ProvenanceNote>),
+    ) {
         if self.context.job.is_detailed {
             let (text, notes) = written();
             let owner = DetachedOwner::Tool(tool.to_owned());
@@ -183,7 +192,7 @@ impl<'a> Expander<'a> {
     }
 
     /// A schema with its prose guarded, or `None` if it cannot be sent.
-    fn guarded_schema(
+    pub(super) fn guarded_schema(
         &mut self,
         (tool, expression): (&str, TemplateId),
         value: &Value,
@@ -200,45 +209,9 @@ impl<'a> Expander<'a> {
         Ok(Some(json))
     }
 
-    fn report(&mut self, tool: &str, edits: impl IntoIterator<Item = Edit>) {
+    pub(super) fn report(&mut self, tool: &str, edits: impl IntoIterator<Item = Edit>) {
         self.block_reports
             .edits
             .extend(edits.into_iter().map(|edit| Edit { tool: Some(tool.to_owned()), ..edit }));
-    }
-
-    pub(super) fn tools_from(
-        &mut self,
-        from: TemplateId,
-        out: &mut Vec<TreeItem<'a>>,
-    ) -> Result<(), EvalStop> {
-        let job = self.context.job;
-        let (list, escape_policy) = self.context.evaluate_data(from)?;
-        for record in list.items().iter() {
-            let text = |field| {
-                record.field(field).as_str().map(str::to_owned).ok_or_else(|| damaged("a tool lacks a text"))
-            };
-            let mut tool = Tool::named(&text("name")?);
-            let given = text("description")?;
-            if !is_tool_name(&tool.name) {
-                let rule = "use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
-                return Err(Error::data(format!("{} cannot name a tool: {rule}", quoted(&tool.name))).into());
-            }
-            self.count_bytes(given.len())?;
-            let mut description = given.clone();
-            let counts = job.guard_loose_texts(vec![job.loose_text(escape_policy, &mut description)])?;
-            self.record_detached(&tool.name, || with_note(from, given, description.clone()));
-            let Some(schema) =
-                self.guarded_schema((&tool.name, from), &record.field("schema"), escape_policy)?
-            else {
-                const WHY: &str = "it is left out, as a name or a value in its schema holds a chat token, a reserved tag or hidden text";
-                self.report(&tool.name, [Edit::new(EditKind::Dropped, Some(WHY))]);
-                continue;
-            };
-            self.report(&tool.name, Edit::of_guard(counts));
-            tool.description = Some(description);
-            tool.schema = (!schema.is_null()).then_some(schema);
-            out.push(TreeItem::Tool(Box::new(tool), escape_policy.level));
-        }
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use cuts::*;
-pub use report::{BlockUpdate, BreakCause, Change, PrefixReport, PrefixStatus};
+pub use report::{BlockUpdate, BreakCause, Change, PrefixReport, PrefixStatus, ToolChange};
 pub(crate) use transcript::*;
 
 use crate::runtime::error::Error;

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::runtime::message::Tool;
+
 /// How a request stands to the one before it in its conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -39,7 +41,7 @@ pub enum PrefixStatus {
 pub enum BreakCause {
     /// The longer request would be over the budget.
     Budget,
-    /// A tool was added, removed, moved or changed.
+    /// A tool was added, removed, moved or changed, and the API cannot append that.
     Tools,
     /// A message that was sent is no longer in the history as it was.
     History,
@@ -67,7 +69,22 @@ pub struct BlockUpdate {
     pub change: Change,
 }
 
-/// What happened to a block since the last request.
+/// A change to a conversation's tools that was appended to it, so that its prefix held.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ToolChange {
+    /// The tool.
+    pub name: String,
+    /// What happened to it.
+    pub change: Change,
+    /// The number of the assembly's messages that came before the change.
+    pub message: usize,
+    /// The new definition, unless the tool was withdrawn.
+    #[serde(skip)]
+    pub(crate) tool: Option<Tool>,
+}
+
+/// What happened to a block or a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::HistoryState;
 use crate::plan::{Delimiters, EscapeStep, HistoryRules, Speaker, is_default};
 use crate::runtime::block_status::BlockStatus;
+use crate::runtime::guard::UPDATE_TAG;
 use crate::runtime::message::Media;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +18,15 @@ use crate::runtime::message::Media;
 pub(crate) struct Transcript {
     /// The provider and its name for the model.
     pub model: String,
+    /// The tools of the conversation's first request.
     pub tools: Vec<(String, Fingerprint)>,
+    /// The changes to those tools that have been appended, in order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_changes: Vec<SentToolChange>,
+    /// The JSON text of each definition that was sent, by its fingerprint, if the model takes appended changes. A tool
+    /// that has gone or changed must still be sent as it was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_definitions: BTreeMap<String, String>,
     /// The last request's messages. There are none before the first request.
     pub entries: Vec<TranscriptEntry>,
     /// Every escaping used so far. A reload may change the escaping, but not for messages already sent.
@@ -53,6 +62,16 @@ pub(crate) struct Transcript {
     pub warned: Vec<Fingerprint>,
     #[serde(skip_serializing_if = "is_default")]
     pub estimate: Option<RequestEstimate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SentToolChange {
+    /// The number of messages before it.
+    pub message: usize,
+    pub name: String,
+    /// `None` if the tool was withdrawn.
+    pub definition: Option<Fingerprint>,
 }
 
 /// The estimated tokens of the last request, for its recorded usage to be compared with.
@@ -216,6 +235,14 @@ pub(crate) struct FrozenReport {
 impl Transcript {
     pub fn is_new(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// Whether an update was sent as a system message.
+    pub fn has_system_update(&self) -> bool {
+        let is_update = |part: &AddedPart| matches!(part, AddedPart::Text(text) if text.strip_prefix('<').is_some_and(|tag| tag.starts_with(UPDATE_TAG)));
+        self.entries.iter().any(|entry| {
+            matches!(entry, TranscriptEntry::Added(added) if added.role == Speaker::System && added.parts.iter().any(is_update))
+        })
     }
 
     /// The delimiters that the added and frozen texts were guarded against, if the state records them.

@@ -38,7 +38,7 @@ impl TokenFamilies {
 
     /// The families whose tokens a model may read as structure. Claude's API makes no token of any text.
     pub fn of(model: Option<&Model>) -> TokenFamilies {
-        let id = model.and_then(|model| model.id.as_deref()).unwrap_or("").to_ascii_lowercase();
+        let id = model.map_or("", Model::known_as).to_ascii_lowercase();
         let is_named = |words: &str| words.split(' ').any(|word| id.contains(word));
         match FAMILIES.iter().rfold(0, |bits, (words, _)| bits << 1 | u8::from(is_named(words))) {
             0 if !id.contains("claude") => TokenFamilies::ALL,

@@ -151,6 +151,11 @@ struct Outliner<'l> {
 
 impl<'l> Outliner<'l> {
     fn add(&mut self, index: usize, message: &'l Message) -> Result<(), String> {
+        // A hosted tool's output may stand between two calls of one batch.
+        if let Some(step) = self.step.as_mut().filter(|_| message.is_aside() && !self.open.is_empty()) {
+            step.end = index + 1;
+            return Ok(());
+        }
         let is_reply = message.role == Role::Assistant;
         let leaves_calls_open = may_come_before_results(message, self.previous.replace(message));
         let is_in_step = is_reply || message.has_tool_result();

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
+use crate::runtime::long_integers;
 use crate::runtime::message::{ContentForm, Part, PartKind, TokenCountable, ToolCall};
 
 /// The longest argument that clearing leaves. A path or a command is shorter, and says what the call did.
@@ -63,10 +64,10 @@ pub(crate) fn clear_arguments(call: &mut ToolCall, form: ContentForm, id: &str) 
     match &mut call.arguments {
         input if form == ContentForm::Freeform => clear(input),
         Value::Object(arguments) => arguments.values_mut().for_each(clear),
-        Value::String(text) if let Ok(mut arguments) = serde_json::from_str::<Map<_, _>>(text) => {
+        Value::String(text) if let Ok(mut arguments) = long_integers::parse::<Map<_, _>>(text) => {
             arguments.values_mut().for_each(clear);
             if cleared > 0 {
-                *text = Value::Object(arguments).to_string();
+                *text = long_integers::to_exact_text(&arguments.into());
             }
         }
         _ => {}

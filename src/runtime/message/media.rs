@@ -1,4 +1,4 @@
-//! Images and documents, given as a URL, as base64 or as text.
+//! Images, documents, audio and video, given as a URL, as base64 or as text.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// File extensions and their media types. The first extension of each type is Converse's name for it.
-const EXTENSIONS: [(&str, &str); 15] = [
+const EXTENSIONS: [(&str, &str); 26] = [
     ("png", "image/png"),
     ("jpeg", "image/jpeg"),
     ("jpg", "image/jpeg"),
@@ -25,9 +25,20 @@ const EXTENSIONS: [(&str, &str); 15] = [
     ("docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
     ("xls", "application/vnd.ms-excel"),
     ("xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+    ("mp3", "audio/mpeg"),
+    ("mp3", "audio/mp3"),
+    ("wav", "audio/wav"),
+    ("wav", "audio/x-wav"),
+    ("flac", "audio/flac"),
+    ("ogg", "audio/ogg"),
+    ("m4a", "audio/mp4"),
+    ("mp4", "video/mp4"),
+    ("mov", "video/quicktime"),
+    ("webm", "video/webm"),
+    ("mkv", "video/x-matroska"),
 ];
 
-/// An image or a document, by URL or as bytes.
+/// An image, a document, audio or video, by URL or as bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Media {
@@ -151,6 +162,37 @@ impl Media {
 
     pub(crate) fn is_image(&self) -> bool {
         self.essence().starts_with("image/")
+    }
+
+    pub(crate) fn is_audio(&self) -> bool {
+        self.essence().starts_with("audio/")
+    }
+
+    pub(crate) fn is_video(&self) -> bool {
+        self.essence().starts_with("video/")
+    }
+
+    pub(crate) fn is_document(&self) -> bool {
+        !(self.is_image() || self.is_audio() || self.is_video())
+    }
+
+    /// Gives an image the type that its first bytes show. Returns whether it had another.
+    pub(crate) fn correct_image_type(&mut self) -> bool {
+        let MediaSource::Data(data) = &self.source else { return false };
+        let start =
+            data.get(..16).and_then(|start| STANDARD.decode(standard_alphabet(start).as_bytes()).ok());
+        let found = match start.as_deref() {
+            Some([0x89, b'P', b'N', b'G', ..]) => "image/png",
+            Some([0xff, 0xd8, 0xff, ..]) => "image/jpeg",
+            Some([b'G', b'I', b'F', b'8', ..]) => "image/gif",
+            Some([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P']) => "image/webp",
+            _ => return false,
+        };
+        let is_wrong = self.is_image() && self.essence() != found;
+        if is_wrong {
+            self.media_type = found.into();
+        }
+        is_wrong
     }
 
     pub(crate) fn name(&self) -> Option<&str> {

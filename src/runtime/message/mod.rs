@@ -6,6 +6,7 @@ mod media;
 mod native;
 mod part;
 mod text;
+mod tool;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub use native::ProviderPart;
 pub(crate) use native::{ContentForm, NativeDetails};
 pub use part::{Part, PartKind, ToolCall, ToolResult};
 pub(crate) use text::{TextOrigin, TokenCountable, UntrustedText, is_tool_output};
+pub use tool::Tool;
+pub(crate) use tool::{SCHEMA_KEYS, ToolOrigin};
 
 use crate::plan::Speaker;
 
@@ -82,6 +85,13 @@ impl Message {
         self.role == Role::Tool || self.content.iter().any(Part::is_tool_result)
     }
 
+    /// Whether it is a Responses item that is nobody's turn, such as a hosted tool's output or a change of settings.
+    pub(crate) fn is_aside(&self) -> bool {
+        self.native.form == ContentForm::Item
+            && self.role != Role::Assistant
+            && !self.content.iter().any(Part::is_tool_result)
+    }
+
     pub(crate) fn has_tool_call(&self) -> bool {
         self.content.iter().any(Part::is_tool_call)
     }
@@ -106,29 +116,6 @@ impl Message {
     }
 }
 
-/// A tool on offer to the model.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Tool {
-    /// The name that the model calls it by.
-    pub name: String,
-    /// What it does and when to use it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-    /// A JSON Schema for its arguments.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub schema: Option<Value>,
-    /// The lifetime of a cache mark after this tool, such as `1h`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cache: Option<String>,
-}
-
-impl Tool {
-    pub(crate) fn named(name: &str) -> Tool {
-        Tool { name: name.to_owned(), description: None, schema: None, cache: None }
-    }
-}
-
 /// The tokens that a call used, with the same meaning for every provider.
 ///
 /// The whole prompt is `input + cache_read + cache_write`.
@@ -148,6 +135,16 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub(crate) fn plus(self, other: Usage) -> Usage {
+        Usage {
+            input: self.input.saturating_add(other.input),
+            cache_read: self.cache_read.saturating_add(other.cache_read),
+            cache_write: self.cache_write.saturating_add(other.cache_write),
+            cache_write_long: self.cache_write_long.saturating_add(other.cache_write_long),
+            output: self.output.saturating_add(other.output),
+        }
+    }
+
     pub(crate) fn prompt_tokens(self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }

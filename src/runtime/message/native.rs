@@ -75,14 +75,14 @@ pub struct ProviderPart {
 
 impl ProviderPart {
     /// A compaction that failed has no content, and hides nothing.
-    pub(super) fn is_compaction(&self) -> bool {
+    pub(crate) fn is_compaction(&self) -> bool {
         let has = |key: &&str| self.value.get(key).is_some_and(Value::is_string);
         self.value.get("type").is_some_and(|kind| kind == "compaction")
             && ["content", "encrypted_content"].iter().any(has)
     }
 
     /// Whether the part has a Claude thinking signature, in Anthropic's format or Bedrock's.
-    pub(super) fn is_signed(&self) -> bool {
+    pub(crate) fn is_signed(&self) -> bool {
         const POINTERS: [&str; 4] = [
             "/signature",
             "/data",

@@ -123,6 +123,10 @@ impl Part {
         }
     }
 
+    pub(crate) fn is_document(&self) -> bool {
+        matches!(&self.kind, PartKind::Media(media) if media.is_document())
+    }
+
     pub(crate) fn is_tool_call(&self) -> bool {
         matches!(self.kind, PartKind::ToolCall(_))
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{models, text_at};
-use crate::plan::{Api, Model, Price};
+use super::{ModelProfile, text_at};
+use crate::plan::{Ability, Api, Model, Price};
 use crate::runtime::limits::CACHE_MARKS;
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_duration;
@@ -28,24 +28,31 @@ pub(crate) struct PromptCacheRules {
     pub marks_tools: bool,
     pub look_back: Option<u32>,
     api: Option<Api>,
+    /// The id that the model is known as.
     id: String,
+    /// The project's word on whether the model takes marks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    takes_marks: Option<bool>,
 }
 
 impl PromptCacheRules {
     /// An unknown provider is assumed to honour the request's marks, or to cache automatically if there are none.
     pub fn of(api: Option<Api>, model: &Model, has_marks: bool) -> PromptCacheRules {
-        let id = model.id.clone().unwrap_or_default();
-        let is_automatic = api.map_or(!has_marks, |api| models::mark_lifetimes(api, &id).is_empty());
+        let profile = api.map(|api| ModelProfile::on(api, model));
+        let profile = profile.as_ref();
+        let is_automatic = profile.map_or(!has_marks, |profile| profile.mark_lifetimes.is_empty());
+        let format = profile.map(ModelProfile::mark_format);
         PromptCacheRules {
             is_automatic,
             at_end: match is_automatic {
-                true => Some(automatic_retention(model, &id)),
-                false => api.and_then(|api| implicit_mark_seconds(api, model)),
+                true => Some(automatic_retention(model)),
+                false => format.and_then(|format| implicit_mark_seconds(format, model)),
             },
-            marks_tools: api.is_none_or(|api| models::accepts_marks_on_tools(api, &id)),
-            look_back: api.is_some_and(Api::follows_anthropic).then_some(CLAUDE_LOOK_BACK),
+            marks_tools: profile.is_none_or(|profile| profile.marks_on_tools),
+            look_back: format.is_some_and(Api::follows_anthropic).then_some(CLAUDE_LOOK_BACK),
             api,
-            id,
+            id: model.known_as().to_owned(),
+            takes_marks: model.abilities.get(&Ability::CacheMarks).copied(),
         }
     }
 
@@ -77,7 +84,9 @@ impl PromptCacheRules {
     /// The lifetime that the provider gives a mark that asks for `seconds`.
     pub fn lifetime(&self, seconds: u64) -> Option<u64> {
         let Some(api) = self.api else { return Some(seconds) };
-        lifetime_seconds(nearest_lifetime(seconds, models::mark_lifetimes(api, &self.id))?).ok()
+        let abilities = self.takes_marks.map(|takes| (Ability::CacheMarks, takes)).into_iter().collect();
+        let model = Model { id: Some(self.id.clone()), abilities, ..Model::default() };
+        lifetime_seconds(nearest_lifetime(seconds, ModelProfile::on(api, &model).mark_lifetimes)?).ok()
     }
 }
 
@@ -93,9 +102,9 @@ pub(super) fn is_explicit_mode(model: &Model) -> bool {
 }
 
 /// The seconds for which a cache that accepts no marks keeps a prefix.
-fn automatic_retention(model: &Model, id: &str) -> u64 {
+fn automatic_retention(model: &Model) -> u64 {
     let stated = model.parameters.get("prompt_cache_retention").and_then(Value::as_str);
-    let extended = stated.or(models::retains_for_a_day(id).then_some("24h"));
+    let extended = stated.or(ModelProfile::of(model).retains_for_a_day.then_some("24h"));
     extended.and_then(|time| lifetime_seconds(time).ok()).unwrap_or(AUTOMATIC_SECONDS)
 }
 

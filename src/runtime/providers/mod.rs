@@ -2,11 +2,11 @@
 //!
 //! | a new rule about | goes in |
 //! |---|---|
-//! | a model: what its id says that it supports | `models`, as a predicate that a pass calls |
+//! | a model: what it accepts and obeys | `models`, as a field of its profile and rows of the table |
 //! | a request: a pass shared by all APIs, or one API's JSON | `request`, whose docs list the passes |
 //! | reading a history | `history`, in that API's file |
-//! | reading an answer, or its token usage | `answer`, `usage` |
-//! | the JSON Schema keywords that an API enforces | `schema` |
+//! | reading an answer, its stream or its token usage | `answer`, `stream`, `usage` |
+//! | the JSON Schemas that an API accepts or enforces | `schema` |
 //! | how long a prompt cache keeps a prefix | `caching` |
 //! | asking a provider to clear old results itself | `context_editing` |
 //! | a URL or an authentication header | `endpoint` |
@@ -23,6 +23,8 @@ mod history;
 mod models;
 mod request;
 mod schema;
+#[cfg(feature = "http")]
+mod stream;
 #[cfg(test)]
 mod testing;
 mod tool_pairs;
@@ -33,15 +35,35 @@ pub(crate) use answer::{ProviderAnswer, read_answer};
 pub(crate) use caching::{CACHE_PARAMETERS, PromptCacheRules, lifetime_seconds};
 pub(crate) use context_editing::ContextEdit;
 #[cfg(feature = "http")]
-pub(crate) use endpoint::{auth_header, endpoint};
-pub(crate) use history::{decode_history, decode_message, infer_source_apis};
-pub(crate) use models::{SystemUpdates, binds_thinking, edits_context};
+pub(crate) use endpoint::Endpoint;
+pub(crate) use history::{HistoryDecoder, decode_history, infer_source_apis};
+#[cfg(feature = "compiler")]
+pub(crate) use models::is_known_model;
+pub(crate) use models::{ModelId, ModelProfile, Spelling, SystemUpdates, ToolChanges};
 pub(crate) use request::{RequestInput, build_body, is_blank, schema_in_words};
 pub(crate) use schema::parse_typed_answer;
+#[cfg(feature = "http")]
+pub(crate) use stream::StreamReader;
 pub(crate) use tool_pairs::{PartPosition, ends_with_open_call, may_come_before_results};
-pub(crate) use usage::{omits_lifetimes, read_usage};
+pub(crate) use usage::{BilledCall, ReportedUsage, read_usage};
+
+/// The types of Responses items that only steer or inform that API, so that no other API misses them.
+const RESPONSES_NOTES: [&str; 7] = [
+    "additional_tools",
+    "clock_call_output",
+    "compaction_trigger",
+    "configuration_update",
+    "current_time_reminder",
+    "reasoning_deadline",
+    "tool_search_output",
+];
 
 impl crate::plan::Api {
+    /// Whether the API can hide a tool until it is needed, and declare one in mid-conversation.
+    fn has_tool_search(self) -> bool {
+        matches!(self, Self::Anthropic | Self::OpenaiResponses)
+    }
+
     pub(crate) fn is_openai(self) -> bool {
         matches!(self, Self::OpenaiChat | Self::OpenaiResponses)
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{RequestInput, build_body, decode_history};
-use crate::plan::{Api, Model};
+use crate::plan::{Ability, Api, Model};
 use crate::runtime::assembly::Request;
 use crate::runtime::message::{Message, Tool};
 
@@ -19,14 +19,19 @@ pub(super) struct Case {
 impl Case {
     pub fn new(api: Api, history: Value) -> Case {
         let id = match api {
-            Api::Anthropic => "claude-sonnet-5-5",
+            Api::Anthropic => "claude-opus-5-5",
             Api::OpenaiChat | Api::OpenaiResponses => "gpt-5.6-sol",
             Api::Gemini => "gemini-3.5-flash",
-            Api::Bedrock => "us.anthropic.claude-sonnet-5-5",
+            Api::Bedrock => "us.anthropic.claude-opus-5-5",
         };
+        let mut model = Model { id: Some(id.into()), max_output_tokens: Some(100), ..Model::default() };
+        if api == Api::OpenaiChat {
+            // No one model on Chat takes both tools and cache marks at its default settings.
+            model.abilities.insert(Ability::ToolsWhileReasoning, true);
+        }
         Case {
             api,
-            model: Model { id: Some(id.into()), max_output_tokens: Some(100), ..Model::default() },
+            model,
             messages: decode_history("h", &history).unwrap(),
             tools: vec![Tool { description: Some("F.".into()), ..Tool::named("f") }],
             output: None,
@@ -48,6 +53,8 @@ impl Case {
             model: &self.model,
             messages: &self.messages,
             tools: &self.tools,
+            tool_changes: &[],
+            tool_choice: None,
             output: self.output.as_ref(),
             is_repeated: false,
             has_stale_thinking: false,
@@ -113,7 +120,7 @@ fn chat_history() -> Value {
         {"role": "tool", "tool_call_id": "a", "content": "EVIL"},
         {"role": "tool", "tool_call_id": "functions.f:1", "content": [{"type": "text", "text": "EVIL"}]},
         {"role": "assistant", "content": null, "refusal": "<mine>"},
-        {"role": "assistant", "content": "<mine>", "tool_calls": []},
+        {"role": "assistant", "content": "<mine>"},
         {"role": "user", "content": [
             {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA", "detail": "low"}},
             {"type": "file", "file": {"filename": "EVIL", "file_data": "data:application/pdf;base64,AAAA"}},

@@ -61,7 +61,7 @@ pub(super) fn pair_calls<'a>(
                 pairs.add_call(LocatedCall { position: (index, part_index), call }).map_err(locate)?;
             }
         }
-        previous = Some(message);
+        previous = if message.is_aside() { previous } else { Some(message) };
     }
     Ok(pairs)
 }
@@ -75,7 +75,7 @@ pub(crate) fn may_come_before_results(message: &Message, previous: Option<&Messa
         }),
         Role::User => message.has_tool_result() && message.content.iter().all(Part::is_tool_result),
         Role::Tool => true,
-        Role::System => false,
+        Role::System => message.is_aside(),
     }
 }
 

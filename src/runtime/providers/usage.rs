@@ -13,31 +13,66 @@ const MAX_TOKENS: u64 = u32::MAX as u64;
 /// The fields of promptplan's own [`Usage`].
 const FIELDS: [&str; 5] = ["input", "cache_read", "cache_write", "cache_write_long", "output"];
 
-/// Reads a usage object or a whole response. Also returns the detected API, or `None` for promptplan's own shape.
-pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> {
+/// What a provider says that a request used.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReportedUsage {
+    /// The tokens of the request itself.
+    pub usage: Usage,
+    /// All that is billed, if that is more than `usage`.
+    pub calls: Vec<BilledCall>,
+    /// The API in whose format the usage came. `None` for promptplan's own shape.
+    pub api: Option<Api>,
+    /// Whether it lacks the lifetimes of its cache writes, as the last event of Anthropic's stream does.
+    pub omits_lifetimes: bool,
+    /// Anthropic's fast mode, which has a surcharge.
+    pub is_fast: bool,
+    /// Inference in the US alone, which has a surcharge.
+    pub is_in_us: bool,
+    /// The reason why the list prices do not apply.
+    pub other_price: Option<String>,
+    /// The reason why some billed tokens are not counted.
+    pub uncounted: Option<String>,
+}
+
+/// One of the calls that a provider makes for a request, such as a compaction or a question to an advisor.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BilledCall {
+    /// The model's id, if the provider names it.
+    pub model: Option<String>,
+    pub usage: Usage,
+}
+
+impl ReportedUsage {
+    /// Every billed token.
+    pub fn total(&self) -> Usage {
+        self.calls.iter().map(|call| call.usage).reduce(Usage::plus).unwrap_or(self.usage)
+    }
+}
+
+/// Reads a usage object or a whole response.
+pub(crate) fn read_usage(value: &Value) -> Result<ReportedUsage, String> {
     let given = usage_object(value);
     let has = |key: &str| given.get(key).is_some_and(|count| !count.is_null());
-    let (usage, api) = if has("prompt_tokens") {
-        (openai(given, "prompt_tokens", "completion_tokens")?, Some(Api::OpenaiChat))
+    let (api, (usage, calls)) = if has("prompt_tokens") {
+        (Some(Api::OpenaiChat), openai(given, "prompt_tokens", "completion_tokens")?)
     } else if has("input_tokens_details") {
-        (openai(given, "input_tokens", "output_tokens")?, Some(Api::OpenaiResponses))
+        (Some(Api::OpenaiResponses), openai(given, "input_tokens", "output_tokens")?)
     } else if has("input_tokens") {
-        (anthropic(given)?, Some(Api::Anthropic))
+        (Some(Api::Anthropic), (anthropic(given)?, iterations(given)?))
     } else if has("inputTokens") {
-        (bedrock(given)?, Some(Api::Bedrock))
+        (Some(Api::Bedrock), (bedrock(given)?, Vec::new()))
     } else if has("promptTokenCount") || has("prompt_token_count") {
-        (gemini(given)?, Some(Api::Gemini))
+        (Some(Api::Gemini), (gemini(given)?, Vec::new()))
     } else if given.get("input").is_some_and(Value::is_number) {
-        (own(given)?, None)
+        (None, (own(given)?, Vec::new()))
     } else {
         return Err("expected a provider's usage or response, but found no count of input tokens".into());
     };
     if usage.cache_write_long > usage.cache_write {
         return Err("more tokens were written with the longer lifetime than were written at all".into());
     }
-    // Frameworks reuse `input_tokens` and `inputTokens` with another meaning, and name the cache counts differently.
-    if matches!(api, Some(Api::Anthropic | Api::Bedrock))
-        && usage.cache_read + usage.cache_write == 0
+    // Frameworks and other servers reuse the names of the counts, but not those of the cached counts.
+    if usage.cache_read + usage.cache_write == 0
         && let Some(key) = find_cache_field(given)
     {
         return Err(format!(
@@ -46,19 +81,42 @@ pub(crate) fn read_usage(value: &Value) -> Result<(Usage, Option<Api>), String> 
             suggest::list(&FIELDS)
         ));
     }
-    Ok((usage, api))
+    Ok(ReportedUsage {
+        usage,
+        calls,
+        api,
+        omits_lifetimes: omits_lifetimes(given),
+        is_fast: text_at(given, "/speed") == Some("fast"),
+        is_in_us: text_at(given, "/inference_geo") == Some("us"),
+        other_price: other_price(value, given),
+        uncounted: None,
+    })
 }
 
-/// Whether a usage omits the lifetimes of its cache writes, as the last event of Anthropic's stream does.
-pub(crate) fn omits_lifetimes(value: &Value) -> bool {
-    let usage = usage_object(value);
+fn omits_lifetimes(usage: &Value) -> bool {
     let pointers = [
         "/cache_write_long",
         "/cache_creation",
         "/cacheDetails",
         "/input_tokens_details/cache_write_tokens_details",
+        "/prompt_tokens_details/cache_creation_token_details",
     ];
     pointers.iter().all(|pointer| usage.pointer(pointer).is_none_or(Value::is_null))
+}
+
+fn other_price(response: &Value, usage: &Value) -> Option<String> {
+    const STANDARD_TIERS: [&str; 4] = ["default", "standard", "auto", "on_demand"];
+    let tiers = [(usage, "/service_tier"), (response, "/service_tier"), (response, "/serviceTier/type")];
+    if let Some(tier) = tiers.iter().find_map(|(place, pointer)| text_at(place, pointer))
+        && !STANDARD_TIERS.contains(&tier)
+    {
+        return Some(format!("the service tier {} has prices of its own", quoted(tier)));
+    }
+    let mut details = ["prompt_tokens_details.audio_tokens", "completion_tokens_details.audio_tokens"].iter();
+    let is_audio = |detail: &Value| text_at(detail, "/modality") == Some("AUDIO");
+    let has_audio = details.any(|path| count(usage, path).is_ok_and(|tokens| tokens > 0))
+        || items(usage.get("promptTokensDetails")).iter().any(is_audio);
+    has_audio.then(|| "audio tokens have prices of their own".into())
 }
 
 fn own(usage: &Value) -> Result<Usage, String> {
@@ -82,7 +140,8 @@ fn find_cache_field(usage: &Value) -> Option<&str> {
     let inner = fields.clone().filter_map(|(_, value)| value.as_object()).flatten();
     let is_count = |key: &str, value: &Value| {
         let key = key.to_ascii_lowercase();
-        key.contains("cache") && !key.starts_with("no") && value.as_u64().is_some_and(|count| count > 0)
+        let is_uncached = key.starts_with("no") || key.contains("miss") || key.contains("uncached");
+        key.contains("cache") && !is_uncached && value.as_u64().is_some_and(|count| count > 0)
     };
     fields.chain(inner).find(|(key, value)| is_count(key, value)).map(|(key, _)| key.as_str())
 }
@@ -112,17 +171,58 @@ fn bedrock(usage: &Value) -> Result<Usage, String> {
     })
 }
 
-fn openai(usage: &Value, input: &str, output: &str) -> Result<Usage, String> {
-    let detail = |path: &str| count(usage, &format!("{input}_details.{path}"));
-    let cache_read = detail("cached_tokens")?;
-    let cache_write = detail("cache_write_tokens")?;
-    Ok(Usage {
-        input: uncached(count(usage, input)?, cache_read + cache_write)?,
-        cache_read,
-        cache_write,
-        cache_write_long: detail("cache_write_tokens_details.ttl_12h_tokens")?,
-        output: count(usage, output)?,
-    })
+/// The calls behind one of Anthropic's responses. Its own counts leave out compactions and advisors.
+fn iterations(usage: &Value) -> Result<Vec<BilledCall>, String> {
+    let listed = items(usage.get("iterations"));
+    let is_sampling =
+        |iteration: &Value| matches!(text_at(iteration, "/type"), Some("message" | "fallback_message"));
+    let read = |iteration| {
+        Ok(BilledCall {
+            model: text_at(iteration, "/model").map(str::to_owned),
+            usage: anthropic(iteration)?,
+        })
+    };
+    let unlisted = (!listed.is_empty() && !listed.iter().any(is_sampling)).then_some(usage);
+    listed.iter().chain(unlisted).map(read).collect()
+}
+
+/// Reads OpenAI's usage, and the other names under which compatible servers count cached tokens.
+fn openai(usage: &Value, input: &str, output: &str) -> Result<(Usage, Vec<BilledCall>), String> {
+    let largest = |paths: &[&str]| {
+        let mut counts =
+            paths.iter().map(|path| count(usage, &path.replace("DETAILS", &format!("{input}_details"))));
+        counts.try_fold(0, |largest, count| count.map(|count| count.max(largest)))
+    };
+    let cache_read = largest(&[
+        "DETAILS.cached_tokens",
+        "cached_tokens",
+        "num_cached_tokens",
+        "prompt_cache_hit_tokens",
+        "cache_read_input_tokens",
+    ])?;
+    let cache_write = largest(&[
+        "DETAILS.cache_write_tokens",
+        "DETAILS.cache_creation_tokens",
+        "DETAILS.cache_creation_input_tokens",
+        "cache_creation_input_tokens",
+    ])?;
+    let cache_write_long = largest(&[
+        "DETAILS.cache_write_tokens_details.ttl_12h_tokens",
+        "DETAILS.cache_creation_token_details.ephemeral_1h_input_tokens",
+    ])?;
+    let prompt = count(usage, input)?;
+    // Gemini's and xAI's servers count thinking only in the total.
+    let output = count(usage, output)?.max(count(usage, "total_tokens")?.saturating_sub(prompt));
+    let written = Usage { cache_write, cache_write_long, ..Usage::default() };
+    if cache_read + cache_write > prompt && cache_write <= prompt {
+        // OpenRouter makes Gemini's cache in a call of its own, and the request then reads the same tokens.
+        let usage = Usage { input: uncached(prompt, cache_read)?, cache_read, output, ..Usage::default() };
+        return Ok((usage, [written, usage].map(|usage| BilledCall { model: None, usage }).into()));
+    }
+    Ok((
+        Usage { input: uncached(prompt, cache_read + cache_write)?, cache_read, output, ..written },
+        Vec::new(),
+    ))
 }
 
 fn gemini(usage: &Value) -> Result<Usage, String> {
@@ -167,7 +267,7 @@ mod tests {
     use super::*;
 
     fn read_usage(value: &Value) -> Result<Usage, String> {
-        super::read_usage(value).map(|(usage, _)| usage)
+        super::read_usage(value).map(|reported| reported.usage)
     }
 
     /// A prompt of 1,000 tokens, of which 600 were read from the cache and 300 written to it.
@@ -215,6 +315,16 @@ mod tests {
             "candidates_token_count": 50, "thoughts_token_count": null});
         assert_eq!(read_usage(&camel), expected);
         assert_eq!(read_usage(&snake), expected);
+    }
+
+    #[test]
+    fn compatible_servers_have_other_names_for_cached_and_thought_tokens() {
+        let expected = Ok(Usage { input: 400, cache_read: 600, output: 50, ..Usage::default() });
+        for name in ["prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"] {
+            let usage =
+                json!({"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1050, name: 600});
+            assert_eq!(read_usage(&usage), expected, "{name}");
+        }
     }
 
     #[test]

@@ -211,6 +211,10 @@ impl<'a> Validator<'a> {
             (Type::Bool | Type::Json, JsonView::Bool(flag)) => Some(Value::from(flag)),
             (Type::Int, JsonView::Number(number)) => integer(&number).or_else(|| whole_float(&number)),
             (Type::Float, JsonView::Number(number)) => number.as_f64().map(Value::from),
+            (Type::Json, JsonView::Number(_)) if let Some(digits) = item.as_long_integer() => {
+                // A template's integers have 128 bits. A longer one keeps its digits as a string.
+                Some(digits.parse::<i128>().map_or_else(|_| self.string(digits), Value::from))
+            }
             (Type::Json, JsonView::Number(number)) => integer(&number).or(number.as_f64().map(Value::from)),
             (Type::Timestamp, JsonView::Text(text)) => {
                 parse_timestamp(text).map(timestamp).inspect(|_| self.memory += TIME_BYTES)
@@ -349,10 +353,11 @@ impl<'a> Validator<'a> {
         let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
         let mut list = MessageList::with_capacity(elements.len(), bytes);
         let name = path.to_string();
+        let mut decoder = providers::HistoryDecoder::default();
         for (index, element) in elements.enumerate() {
             match plain_message(element) {
                 Some((role, text)) => list.push_plain(role, text),
-                None => list.push(providers::decode_message(&name, index, &element.to_json())?),
+                None => list.push(decoder.message(&name, index, &element.to_json())?),
             }
         }
         providers::infer_source_apis(&mut list.rich);

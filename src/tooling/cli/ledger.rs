@@ -98,6 +98,9 @@ fn open(path: &Path, trace_url: Option<String>) -> Result<ledger::Ledger, Error>
 fn entry_text(entry: &Entry) -> String {
     let mut out =
         format!("{}\n{}\n", usage_text(entry.usage), cost_text(entry.cost, entry.cost_without_cache));
+    if let Some(note) = &entry.note {
+        let _ = writeln!(out, "note: {}", one_line(note));
+    }
     if let Some(miss) = &entry.miss {
         let _ = writeln!(out, "miss ({}): {}", miss.cause.name(), one_line(&miss.message));
         if let Some(excerpt) = &miss.excerpt {

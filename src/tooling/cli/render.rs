@@ -13,6 +13,7 @@ use crate::engine::{Engine, Status};
 use crate::plan::Api;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
+use crate::runtime::suggest::quoted;
 
 #[derive(Args)]
 pub(super) struct RenderCommand {
@@ -95,12 +96,15 @@ impl RenderCommand {
             RenderFormat::Text => output::for_terminal(transcript::text(assembly)),
             RenderFormat::Provider(api) => {
                 let request = assembly.request(api)?;
-                warnings.extend(request.warnings);
+                warnings.extend_from_slice(&request.warnings);
+                for (sent, own) in &request.tool_names {
+                    warnings.push(format!("a call of `{sent}` is for the tool {}", quoted(own)));
+                }
                 let beta = request.headers.iter().filter(|(name, _)| name != "anthropic-version");
                 for (name, value) in beta {
                     warnings.push(format!("send this body with the header `{name}: {value}`"));
                 }
-                output::json(&request.body)
+                output::json(&request.exact_body())
             }
         };
         Ok(RenderOutput { result, warnings })

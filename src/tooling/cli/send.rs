@@ -7,6 +7,7 @@ use super::request::RequestOptions;
 use super::state::StateFile;
 use super::{CliError, output, run_async};
 use crate::engine::Answer;
+use crate::runtime::long_integers::Exact;
 use crate::tooling::report::bill::usage_text;
 
 #[derive(Args)]
@@ -39,12 +40,28 @@ impl SendCommand {
             let run = self.recording.label(self.request.run(&engine));
             let assembly = self.state.assemble(&run, &self.request.prompt, data).await?;
             let state = assembly.state.clone();
-            let answer = run.send_assembled(assembly).await?;
+            // A typed answer is printed only once it has been checked.
+            let is_streamed = matches!(self.format, AnswerFormat::Text) && assembly.output.is_none();
+            let mut has_printed = false;
+            let print = |text: &str| {
+                if is_streamed {
+                    has_printed = true;
+                    // A failure to write shows again when the answer's last line is ended.
+                    let _ = output::try_print(&output::for_terminal(text.to_owned()));
+                }
+            };
+            let answer = run.send_streaming(assembly, print).await;
+            let ending = if has_printed {
+                "\n".to_owned()
+            } else {
+                answer.iter().map(|answer| self.answer_text(answer)).collect()
+            };
             // The answer has been paid for, so it is printed even if the state cannot be saved.
-            let is_read = output::try_print(&self.answer_text(&answer))?;
+            let is_read = output::try_print(&ending)?;
+            let answer = answer?;
             output::warn_all(&answer.warnings);
             if answer.cut_short {
-                output::warn("the answer was cut off at the model's `max-output-tokens`");
+                output::warn(&answer.why_cut_short());
             }
             if let Some(usage) = answer.usage {
                 output::note(&usage_text(usage));
@@ -58,7 +75,7 @@ impl SendCommand {
             (AnswerFormat::Json, _) => output::json(answer),
             (AnswerFormat::Text, Some(value)) => output::json(value),
             // An answer with no text is a tool call.
-            (AnswerFormat::Text, None) if answer.text.is_empty() => output::json(&answer.messages),
+            (AnswerFormat::Text, None) if answer.text.is_empty() => output::json(&Exact(&answer.messages)),
             (AnswerFormat::Text, None) => output::for_terminal(format!("{}\n", answer.text)),
         }
     }

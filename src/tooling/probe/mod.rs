@@ -56,7 +56,7 @@ pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
         let called = data::tools_to_call(&histories);
         let generator = DataGenerator { plan: &plan, literals: &literals, given, histories, called };
         let model = prompt.model.as_ref().and_then(|name| plan.models.get(name));
-        let reserved = ReservedKeys::of(model.and_then(|model| model.id.as_deref()));
+        let reserved = ReservedKeys::of(model.map(|model| model.known_as()));
         let findings = ProbeFindings::default();
         PromptProbe { engine: &engine, name, generator, sites, reserved, findings }.run(&delimiters)
     });

@@ -78,7 +78,7 @@ pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt) -> (Vec<PrintSite<'a>>, Ve
                 collector.templates(tool.schema.into_iter().chain(choices), &place, true);
             }
             Node::Attach(media) => collector.templates([*media], "an attachment", false),
-            Node::ToolsFrom(list) => collector.templates([*list], "a list of tools", true),
+            Node::ToolsFrom(from) => collector.templates([from.list], "a list of tools", true),
             Node::Otherwise(_) | Node::Mark(_) => {}
         }
     }

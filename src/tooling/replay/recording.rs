@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::disk;
 use crate::runtime::error::Error;
 use crate::runtime::message::{Message, Role};
-use crate::runtime::providers::decode_message;
+use crate::runtime::providers::HistoryDecoder;
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
@@ -26,6 +26,7 @@ pub(crate) struct Recording {
     /// The messages as the host stored them.
     stored: Vec<Json>,
     decoded: Vec<Message>,
+    decoder: HistoryDecoder,
     lines: Vec<Option<usize>>,
     /// The latest time so far, so that times never go back.
     times: Vec<Option<Timestamp>>,
@@ -91,7 +92,7 @@ impl Recording {
     }
 
     fn push(&mut self, message: Json, line: Option<usize>, at: Option<Timestamp>) -> Result<(), String> {
-        self.decoded.push(decode_message("messages", self.stored.len(), &message)?);
+        self.decoded.push(self.decoder.message("messages", self.stored.len(), &message)?);
         self.stored.push(message);
         self.lines.push(line);
         self.times.push(at.max(self.latest_time()));

@@ -16,6 +16,7 @@ use crate::plan::Api;
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::conversation::{ConversationState, PrefixReport};
 use crate::runtime::edits::Edit;
+use crate::runtime::long_integers::serialize_exact;
 use crate::runtime::message::Message;
 use crate::runtime::template::tape::Tape;
 
@@ -34,9 +35,12 @@ struct AssembleParams<'a> {
 pub(super) struct NextRequest<'a> {
     /// The body to send to the provider.
     #[schemars(with = "Map<String, Json>")]
+    #[serde(serialize_with = "serialize_exact")]
     body: &'a Json,
     /// The headers that the provider needs, beside the key and the content type.
     headers: BTreeMap<String, String>,
+    /// For each tool whose name the provider rejects, its own name by the one that the model calls it by.
+    tool_names: &'a BTreeMap<String, String>,
     /// The warnings, and what was cut to fit.
     warnings: Vec<String>,
     /// Each escape, enclosure and repair, and each cut in a history.
@@ -52,13 +56,14 @@ pub(super) struct NextRequest<'a> {
 fn provider_response(assembly: &Assembly, request: &Request) -> Response {
     let warnings = [assembly.warnings.clone(), request.warnings.clone()].concat();
     let Some((prefix, state)) = assembly.prefix.as_ref().zip(assembly.state.as_ref()) else {
-        let mut response = json(&request.body);
+        let mut response = json(&request.exact_body());
         headers::set_for_provider(response.headers_mut(), &warnings, request);
         return response;
     };
     let headers = request.headers.iter().cloned().collect();
     json(&NextRequest {
-        body: &request.body,
+        body: &request.marked_body(),
+        tool_names: &request.tool_names,
         headers,
         warnings,
         edits: &assembly.edits,

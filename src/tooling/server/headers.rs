@@ -11,6 +11,7 @@ pub(super) const PLAN: &str = "promptplan-plan";
 pub(super) const RUN: &str = "promptplan-run";
 pub(super) const WARNINGS: &str = "promptplan-warnings";
 pub(super) const PROVIDER_HEADERS: &str = "promptplan-headers";
+pub(super) const TOOL_NAMES: &str = "promptplan-tool-names";
 
 /// Some proxies refuse a response whose headers exceed 4 KiB in all.
 const WARNINGS_BYTES: usize = 3_000;
@@ -27,6 +28,9 @@ pub(super) fn set(headers: &mut HeaderMap, name: &'static str, text: &str) {
 pub(super) fn set_for_provider(headers: &mut HeaderMap, warnings: &[String], request: &Request) {
     set(headers, WARNINGS, &ascii_json(&json!(truncate_warnings(warnings))));
     set(headers, PROVIDER_HEADERS, &ascii_json(&request.headers.iter().cloned().collect()));
+    if !request.tool_names.is_empty() {
+        set(headers, TOOL_NAMES, &ascii_json(&json!(request.tool_names)));
+    }
 }
 
 /// The warnings that fit in a header, followed by a count of the rest.

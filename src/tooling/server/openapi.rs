@@ -109,6 +109,7 @@ impl OperationBuilder {
                 headers::RUN: header("With `run`: `started` or `continued`."),
                 headers::WARNINGS: header("With a provider's format: a JSON list of warnings."),
                 headers::PROVIDER_HEADERS: header("With a provider's format: a JSON object of headers to send."),
+                headers::TOOL_NAMES: header("With a provider's format: each renamed tool's own name, by the one sent."),
             },
             "content": content(json!({"anyOf": [assembly, next, provider]})),
         });

@@ -22,7 +22,7 @@ fn assert_broken(assembly: &Assembly, cause: &str, reason: &str) {
 
 #[test]
 fn a_change_of_tools_starts_afresh_and_names_the_tool() {
-    let mut host = Host::new(CLAUDE, AGENT);
+    let mut host = Host::new(FIXED_TOOLS, AGENT);
     host.request(json!({}));
     host.turn(json!({"goal": "two"}));
     let broken = host.turn(json!({"goal": "three", "more": true}));
@@ -58,7 +58,7 @@ fn another_model_starts_afresh() {
     let mut host = Host::new(CLAUDE, AGENT);
     host.request(json!({}));
     host.project.write("model.kdl", OLDER_CLAUDE);
-    let reason = "the model was `anthropic claude-sonnet-5-5`, and is `anthropic claude-sonnet-4-5`";
+    let reason = "the model was `anthropic claude-opus-5-5`, and is `anthropic claude-sonnet-4-5`";
     assert_broken(&host.turn(json!({})), "model", reason);
 }
 

@@ -5,6 +5,7 @@ mod holds;
 mod properties;
 mod state;
 mod thinking;
+mod tools;
 mod updates;
 
 use std::time::Duration;
@@ -14,7 +15,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Clock, Project, unenclosed};
 
-const CLAUDE: &str = "model m api=anthropic id=\"claude-sonnet-5-5\" max-output-tokens=100\n";
+const CLAUDE: &str = "model m api=anthropic id=\"claude-opus-5-5\" max-output-tokens=100\n";
+/// The same model behind a server that takes no changes of tools in a conversation.
+const FIXED_TOOLS: &str =
+    "model m api=anthropic id=\"claude-opus-5-5\" max-output-tokens=100 { cannot tool-changes }\n";
 const OLDER_CLAUDE: &str = "model m api=anthropic id=\"claude-sonnet-4-5\" max-output-tokens=100\n";
 const HISTORY: &str = "input conversation messages trust=user\n";
 

@@ -8,10 +8,11 @@ use promptplan::Api;
 use super::*;
 
 const BLOCKS: [&str; 5] = ["b0", "b1", "b2", "b3", "clock"];
+const TAKE_TOOL_CHANGES: [&str; 2] = ["claude-opus-5-5", "gpt-5.6"];
 const MODELS: [(Api, &str); 7] = [
-    (Api::Anthropic, "claude-sonnet-5-5"),
+    (Api::Anthropic, "claude-opus-5-5"),
     (Api::Anthropic, "claude-sonnet-4-5"),
-    (Api::OpenaiChat, "gpt-5.6"),
+    (Api::OpenaiChat, "gpt-5.5"),
     (Api::OpenaiChat, "gpt-4o"),
     (Api::OpenaiResponses, "gpt-5.6"),
     (Api::Gemini, "gemini-2.5-flash"),
@@ -117,10 +118,13 @@ fn every_request_extends_the_last_or_reports_a_break_and_holds_the_newest_values
         let mut host = Host::new(&model, &project(rng, 0));
         let (mut data, mut last) = (json!({"more": false}), String::new());
         for step in 0..24 {
-            let mut expected = None;
+            let mut tools_break = None;
             match rng.u8(..24) {
                 0..3 => host.project.write("main.kdl", project(rng, step + 1)),
-                3 => (data["more"], expected) = (json!(data["more"] == false), Some("tools")),
+                3 => {
+                    data["more"] = json!(data["more"] == false);
+                    tools_break = Some(!TAKE_TOOL_CHANGES.contains(&id));
+                }
                 4..8 => host.clock.advance(Duration::from_secs(rng.u64(1..4000))),
                 8 => host.history[0] = user(&format!("edit {step}")),
                 9..20 => data[BLOCKS[rng.usize(..4)]] = json!(rng.bool().then(|| text(rng))),
@@ -131,7 +135,7 @@ fn every_request_extends_the_last_or_reports_a_break_and_holds_the_newest_values
             let outcome = report["cause"].as_str().or(report["status"].as_str()).unwrap();
             let place = format!("seed {seed}, step {step}: {report}");
             assert!(report["status"] == "broken" || now.starts_with(&last), "{place}\n{last}\n{now}");
-            assert!(step == 0 || expected.is_none_or(|cause| cause == outcome), "{place}");
+            assert!(step == 0 || tools_break.is_none_or(|breaks| breaks == (outcome == "tools")), "{place}");
 
             data["conversation"] = json!(host.history);
             let engine = host.project.builder().clock(host.clock.reader()).load().unwrap();

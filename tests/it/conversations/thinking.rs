@@ -32,7 +32,7 @@ fn without_state(model: &str, answer: Value) -> Result<Assembly, Error> {
 
 #[test]
 fn the_provider_is_asked_to_drop_thinking_from_a_break_onwards() {
-    let (mut host, intact) = after_a_thought(CLAUDE);
+    let (mut host, intact) = after_a_thought(FIXED_TOOLS);
     let request = intact.request(Api::Anthropic).unwrap();
     assert_eq!((&request.body["thinking"], &request.body["messages"][1]), (&Value::Null, &thought()));
 
@@ -88,7 +88,7 @@ fn the_models_own_thinking_parameters_are_kept() {
 
 #[test]
 fn a_model_may_fail_instead() {
-    let model = format!("{} stale-thinking=fail", CLAUDE.trim());
+    let model = FIXED_TOOLS.replace(" {", " stale-thinking=fail {");
     let (mut host, _) = after_a_thought(&model);
     let error = host.try_request(json!({"more": true})).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Target);

@@ -7,8 +7,8 @@ use super::*;
 
 const MODELS: [&str; 6] = [
     CLAUDE,
-    r#"api=openai-chat id="gpt-5.6" tokenizer=estimate"#,
-    r#"api=openai-responses id="gpt-5.6" tokenizer=estimate"#,
+    r#"api=openai-chat id="gpt-5.5" tokenizer=estimate"#,
+    r#"api=openai-responses id="gpt-5.5" tokenizer=estimate"#,
     r#"api=gemini id="gemini-3.5-flash""#,
     r#"api=bedrock id="us.anthropic.claude-sonnet-4-5""#,
     r#"api=anthropic id="claude-opus-5-5""#,

@@ -93,7 +93,7 @@ fn what_every_request_would_fail_on_is_refused() {
             r#"source s int { http "https://a.example" select="/{{ now }}" }"#,
             "invalid-value: `select` is not",
         ),
-        (r#"model m { header x-key "{{ key }}" }"#, "invalid-value: a model's header is not a template"),
+        (r#"model m { header x-key "{{ key }}" }"#, "invalid-value: a model's header can print one secret"),
         (r#"model m { header x-team "a\nb" }"#, "invalid-value: a header cannot hold a line break"),
         (r#"model m { header x-team a; header X-Team b }"#, "duplicate-setting: the header `X-Team`"),
         (r#"tool t description=T schema="'{}'""#, "type-mismatch: `'{}'` has type `string`, but a schema"),

@@ -95,6 +95,43 @@ fn a_long_prompt_is_priced_at_its_tier() {
 }
 
 #[test]
+fn every_spelling_of_an_id_is_priced() {
+    let usage = json!({"input": 1_000_000});
+    for (model, cost) in [
+        ("id=claude-sonnet-4-6", 3.0),
+        ("id=claude-haiku-4-5-20251001", 1.0),
+        ("id=\"claude-haiku-4-5@20251001\"", 1.0),
+        ("id=\"anthropic/claude-haiku-4.5\"", 1.0),
+        ("api=bedrock id=\"global.anthropic.claude-haiku-4-5-20251001-v1:0\"", 1.0),
+        ("id=our-deployment like=gpt-4.1", 2.0),
+        ("id=\"ft:gpt-4o-mini-2024-07-18:acme::a1\"", 0.3),
+    ] {
+        assert_eq!(bill(model, usage.clone()).1, Some(cost), "{model}");
+    }
+}
+
+#[test]
+fn a_providers_inner_calls_are_billed_each_at_its_models_price() {
+    let usage = json!({"input_tokens": 1000, "output_tokens": 100, "iterations": [
+        {"type": "compaction", "input_tokens": 100_000, "output_tokens": 1000},
+        {"type": "advisor_message", "model": "claude-haiku-4-5", "input_tokens": 2000, "output_tokens": 0},
+        {"type": "message", "input_tokens": 1000, "output_tokens": 100}]});
+    // 101,000 × $2 + 1,100 × $10 + 2,000 × $1.
+    assert_eq!(bill("id=claude-sonnet-5-5", usage), ([103_000, 0, 0], Some(0.215), Some(0.215)));
+}
+
+#[test]
+fn a_request_at_other_prices_than_the_lists_has_no_cost_and_says_why() {
+    let engine = moody("model m id=gpt-4.1").builder().load().unwrap();
+    let response =
+        |tier| json!({"service_tier": tier, "usage": {"prompt_tokens": 1000, "completion_tokens": 0}});
+    assert_eq!(record(&engine, json!({}), response("default")).cost, Some(0.002));
+    let entry = record(&engine, json!({}), response("priority"));
+    assert_eq!((entry.usage.input, entry.cost), (1000, None));
+    assert!(entry.note.unwrap().contains("`priority` has prices of its own"));
+}
+
+#[test]
 fn no_price_is_invented() {
     for model in
         ["api=anthropic id=claude-sonnet-5-5-next", "id=claude", "", "id=x { price input=2 output=10 }"]

@@ -5,6 +5,7 @@ mod budgets;
 mod counters;
 mod history;
 mod marks;
+mod models;
 #[cfg(feature = "http")]
 pub mod provider;
 mod random_budgets;
@@ -12,6 +13,9 @@ mod random_budgets;
 mod send;
 mod sizes;
 mod stored;
+#[cfg(feature = "http")]
+mod streaming;
+mod tool_options;
 mod tools;
 
 use promptplan::{Api, Assembly, Error, ErrorKind};

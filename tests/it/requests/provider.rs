@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::Value;
 
@@ -24,14 +24,32 @@ pub type Reply = (u16, &'static str, Value);
 impl Provider {
     /// Gives each reply in turn, and then stops listening.
     pub fn replying(replies: Vec<Reply>) -> Provider {
+        Provider::serving(replies, |(status, headers, body), stream| {
+            let body = body.to_string();
+            let head = format!("connection: close\r\ncontent-length: {}\r\n{headers}", body.len());
+            stream.write_all(format!("HTTP/1.1 {status} X\r\n{head}\r\n{body}").as_bytes()).unwrap();
+        })
+    }
+
+    /// Answers one request with each event that is sent to it, and hangs up once the sender has gone.
+    pub fn streaming() -> (Provider, Sender<Value>) {
+        let (sender, events) = channel();
+        let provider = Provider::serving(vec![events], |events, stream| {
+            write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n")
+                .unwrap();
+            events.iter().for_each(|event| write!(stream, "data: {event}\n\n").unwrap());
+        });
+        (provider, sender)
+    }
+
+    fn serving<T: Send + 'static>(replies: Vec<T>, write: fn(T, &mut TcpStream)) -> Provider {
         let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
         let url = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || {
-            for (status, headers, body) in replies {
-                let (mut stream, body) = (listener.accept().unwrap().0, body.to_string());
+            for reply in replies {
+                let mut stream = listener.accept().unwrap().0;
                 let _ = sender.send(read(&stream));
-                let head = format!("connection: close\r\ncontent-length: {}\r\n{headers}", body.len());
-                stream.write_all(format!("HTTP/1.1 {status} X\r\n{head}\r\n{body}").as_bytes()).unwrap();
+                write(reply, &mut stream);
             }
         });
         Provider { url, requests }

@@ -35,16 +35,17 @@ fn send_with_key(provider: &Provider, api: Api, key: &str) -> Ran {
 
 #[test]
 fn each_api_gets_its_path_key_and_parameters_and_its_answer_is_printed() {
-    let chat = json!({"choices": [{"message": assistant("hi")}], "usage": {"prompt_tokens": 3, "completion_tokens": 2}});
-    let responses = json!({"usage": {"input_tokens": 3, "output_tokens": 2},
+    let chat = json!({"choices": [{"message": assistant("hi"), "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 3, "completion_tokens": 2}});
+    let responses = json!({"status": "completed", "usage": {"input_tokens": 3, "output_tokens": 2},
         "output": [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "hi"}]}]});
-    let gemini = json!({"candidates": [{"content": {"parts": [{"text": "hi"}]}}],
+    let gemini = json!({"candidates": [{"content": {"parts": [{"text": "hi"}]}, "finishReason": "STOP"}],
         "usageMetadata": {"promptTokenCount": 3, "candidatesTokenCount": 2}});
     for (api, path, header, reply) in [
         (Api::Anthropic, "/v1/messages", "x-api-key", says("hi").2),
         (Api::OpenaiChat, "/chat/completions", "authorization", chat),
         (Api::OpenaiResponses, "/responses", "authorization", responses),
-        (Api::Gemini, "/v1beta/models/x:generateContent", "x-goog-api-key", gemini),
+        (Api::Gemini, "/v1beta/models/x:streamGenerateContent?alt=sse", "x-goog-api-key", gemini),
     ] {
         let provider = Provider::replying(vec![(200, "", reply)]);
         let ran = send_with_key(&provider, api, KEY);
@@ -54,6 +55,65 @@ fn each_api_gets_its_path_key_and_parameters_and_its_answer_is_printed() {
         assert_eq!((request.path.as_str(), &request.body["seed"]), (path, &json!(1)));
         assert!(request.headers[header].ends_with(KEY) && request.headers["x-team"] == "blue");
     }
+}
+
+#[test]
+fn a_cloud_platform_gets_its_own_path_and_credential() {
+    let converse = json!({"output": {"message": {"content": [{"text": "hi"}]}}, "stopReason": "end_turn"});
+    let chat = json!({"choices": [{"message": assistant("hi"), "finish_reason": "stop"}]});
+    let vertex = "/v1/projects/a/locations/b/publishers/anthropic";
+    for (base, model, path, header, reply) in [
+        (
+            "",
+            "api=bedrock id=\"us.a.b-v1:0\" key=k",
+            "/model/us.a.b-v1%3A0/converse-stream",
+            "authorization",
+            converse,
+        ),
+        (
+            vertex,
+            "api=anthropic id=\"claude-haiku-4-5@20251001\" key=k",
+            &format!("{vertex}/models/claude-haiku-4-5@20251001:streamRawPredict"),
+            "authorization",
+            says("hi").2,
+        ),
+        (
+            "/openai/deployments/d?api-version=1",
+            "api=openai-chat id=d { header api-key \"{{ k }}\" }",
+            "/openai/deployments/d/chat/completions?api-version=1",
+            "api-key",
+            chat,
+        ),
+    ] {
+        let provider = Provider::replying(vec![(200, "", reply)]);
+        let project = Project::new(&format!(
+            "secret k env=TEST_KEY; prompt p model=m {{ user text=q }}
+             model m base-url=\"{}{base}\" max-output-tokens=9 {model}",
+            provider.url
+        ));
+        let run = |command: &[&str]| Ran::of(project.command(command).env("TEST_KEY", KEY));
+        assert_eq!(run(&["send", ".", "p"]).stdout, "hi\n");
+        let request = provider.received().remove(0);
+        assert_eq!(request.path, path);
+        assert!(request.headers[header].ends_with(KEY));
+        let rendered = run(&["render", ".", "p", "--format", "json"]);
+        assert!(rendered.status == 0 && !format!("{rendered:?}").contains(KEY), "{rendered:?}");
+    }
+}
+
+#[test]
+fn a_call_of_a_renamed_tool_comes_back_under_its_own_name() {
+    let kdl = r#"type Listed { name string; description string?; schema json? }
+                 input listed list<Listed> trust=operator default="[{\"name\": \"repo.read\"}]"
+                 prompt p model=m { tools from=listed; user text=q }"#;
+    let request =
+        Project::new(&format!("{MODEL}{kdl}")).assemble(json!({})).unwrap().request(Api::Anthropic).unwrap();
+    let call = json!({"type": "tool_use", "id": "a", "name": request.body["tools"][0]["name"], "input": {}});
+    let provider = Provider::replying(vec![(200, "", json!({"content": [call], "stop_reason": "tool_use"}))]);
+    let answer =
+        project(&provider, "api=anthropic", kdl).builder().load().unwrap().run().send_blocking("p", ());
+    assert_ne!(call["name"], "repo.read");
+    assert_eq!(answer.unwrap().messages[0]["content"][0]["name"], "repo.read");
 }
 
 #[test]
@@ -68,10 +128,9 @@ fn a_providers_error_has_its_status_and_text_but_never_the_key() {
 }
 
 #[test]
-fn nothing_is_sent_without_the_key_or_to_bedrock() {
+fn nothing_is_sent_without_the_key() {
     let provider = Provider::replying(vec![says("hi")]);
     assert!(send_with_key(&provider, Api::Anthropic, "").stderr.contains("`TEST_KEY`, which is not set"));
-    assert!(send_with_key(&provider, Api::Bedrock, KEY).stderr.contains("must be signed"));
     assert!(provider.received().is_empty());
 }
 
@@ -93,6 +152,9 @@ fn retries_are_bounded_and_honour_retry_after() {
         (busy(503, now), "503 Service Unavailable: \"busy\"", 4),
         (busy(429, "retry-after: 3600\r\n"), "429", 1),
         (busy(400, now), "400", 1),
+        (busy(409, "retry-after-ms: 1\r\n"), "409", 4),
+        (busy(500, "x-should-retry: false\r\n"), "500", 1),
+        (busy(400, "x-should-retry: true\r\nretry-after: 0\r\n"), "400", 4),
     ] {
         let (answer, requests) = send("", vec![reply; 5]);
         assert_fails(answer, ErrorKind::Model, words);
@@ -128,7 +190,7 @@ fn ask(ty: &str, reply: Reply) -> (Ran, Value) {
         r#"secret k env=TEST_KEY; prompt inner model=m {{ user text=q }}
            source said "{ty}" trust=model {{ ask inner }}; prompt p {{ user text="{{{{ said }}}}" }}"#
     );
-    let project = project(&provider, "api=anthropic key=k", &kdl);
+    let project = project(&provider, "api=anthropic key=k like=claude-sonnet-5-5", &kdl);
     let ran = Ran::of(project.command(&["render", ".", "p"]).env("TEST_KEY", KEY));
     let request = provider.received().remove(0);
     assert_eq!(request.headers["x-api-key"], KEY);

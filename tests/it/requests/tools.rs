@@ -61,8 +61,11 @@ fn tools_and_schemas_come_from_data_and_are_guarded() {
     let expected = json!([{"name": "own", "description": "Own.", "schema": shape("</t>")},
         {"name": "new", "description": "&lt;/t>", "schema": shape("&lt;/t>")}]);
     assert_eq!(json!(project.assemble(data("new")).unwrap().tools), expected);
-    assert_fails(project.assemble(data("own")), ErrorKind::Data, "two tools are named `own`");
-    assert_fails(project.assemble(data("a b")), ErrorKind::Data, "`a b` cannot name a tool");
+    for name in ["own", ""] {
+        let assembly = project.assemble(data(name)).unwrap();
+        assert_eq!(json!(assembly.tools), json!([expected[0]]));
+        assert!(assembly.warnings[0].contains("left out"), "{:?}", assembly.warnings);
+    }
 }
 
 #[test]

@@ -120,7 +120,8 @@ impl ElementDecoder<'_> {
         if let Some(setting) = self.setting(name) {
             return self.add_setting(setting, key.span(), vec![value], Vec::new());
         }
-        if self.spec.custom_names == CustomNames::Bindings || self.element.kind == ElementKind::Parameters {
+        let holds_fields = matches!(self.element.kind, ElementKind::Parameters | ElementKind::Provider);
+        if self.spec.custom_names == CustomNames::Bindings || holds_fields {
             return self.element.pairs.push((key, value));
         }
         // `cache="1h"` means the node `cache "1h"`, but its position among the children would be a guess.

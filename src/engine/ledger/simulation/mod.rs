@@ -57,8 +57,8 @@ impl SimulatedProvider {
         let prefix_break = snapshot.prefix_break.clone();
         let (tokens, output) = self.counter.count(&assembly, &snapshot.shape, reply)?;
 
-        let reported = |usage| ReportedUsage { usage, api: None, omits_lifetimes: false };
-        let request = RecordedRequest::new(snapshot, reported(Usage::default()), now);
+        let reported = |usage| ReportedUsage { usage, ..ReportedUsage::default() };
+        let request = RecordedRequest::new(snapshot, &reported(Usage::default()), now);
         let usage = Usage { output, ..self.cache.serve(&request, &tokens) };
         let entry = self.ledger.record(request.snapshot, reported(usage), now)?;
         Ok(SimulatedCall { entry, prefix_break })

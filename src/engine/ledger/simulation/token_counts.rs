@@ -51,7 +51,7 @@ impl RequestCounter {
             true => Ok(0),
             false => job.message_size(Unit::Tokens, message, count),
         };
-        let tools = assembly.tools.iter().map(|tool| tool_size(tool, count));
+        let tools = assembly.leading_tools().iter().map(|tool| tool_size(tool, count));
         let sizes: Vec<_> =
             tools.chain(assembly.messages.iter().map(of_message)).collect::<Result<_, _>>()?;
         let output: usize = reply.iter().map(of_message).sum::<Result<_, _>>()?;

@@ -35,6 +35,7 @@ use crate::disk;
 use crate::plan::{Driver, Type};
 use crate::runtime::assemble::{DriverSegment, LiveSource, Program};
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::long_integers;
 use crate::runtime::template::tape::{JsonView, Tape};
 use crate::runtime::template::{Validator, Value, to_json, to_json_value, without_field};
 
@@ -66,7 +67,7 @@ fn unreadable(origin: &str, cause: impl std::fmt::Display) -> Error {
 
 fn parse_json(text: &str, origin: &str) -> Result<Tape, Error> {
     crate::engine::limits::check_json_items(text.as_bytes()).map_err(|cause| unreadable(origin, cause))?;
-    serde_json::from_str(text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))
+    long_integers::parse(text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))
 }
 
 impl DriverCall {

@@ -5,12 +5,13 @@
 //! The prompt is first assembled as if there were no conversation. That fresh request is sent when the conversation
 //! starts or its prefix breaks. Otherwise it only supplies the current content: `units` splits it, `updates` finds
 //! what the model has not been sent, and `append` adds that to the previous request, which `record` has kept.
-//! `clearing` decides when old results go, which edits the previous request in place.
+//! `clearing` decides when old results go, which edits the previous request in place. `tools` appends changed tools.
 
 mod append;
 mod clearing;
 mod marks;
 mod record;
+mod tools;
 mod units;
 mod updates;
 
@@ -27,9 +28,10 @@ use crate::runtime::conversation::{
     SentBlock, Transcript, TranscriptEntry,
 };
 use crate::runtime::error::Error;
-use crate::runtime::message::{Message, Tool};
+use crate::runtime::message::Message;
 use crate::runtime::providers::SystemUpdates;
 use append::ExtendedRequest;
+use tools::ToolHistory;
 use units::{OwnMessage, UpdateUnit};
 
 /// The reason why a request cannot extend the previous request.
@@ -105,23 +107,6 @@ pub(super) fn advance<'a>(
 /// A request's state, and its size before any correction if there is a budget.
 type RecordedState = (Transcript, Option<usize>);
 
-fn fingerprints(tools: &[Tool]) -> Vec<(String, Fingerprint)> {
-    let fingerprint = |tool: &Tool| Fingerprint::of(&(&tool.description, &tool.schema));
-    tools.iter().map(|tool| (tool.name.clone(), fingerprint(tool))).collect()
-}
-
-fn tool_change(before: &[(String, Fingerprint)], now: &[(String, Fingerprint)]) -> Option<String> {
-    let has = |tools: &[(String, Fingerprint)], name: &str| tools.iter().any(|(other, _)| other == name);
-    let removed = before.iter().find(|tool| !now.contains(tool));
-    let added = now.iter().find(|tool| !before.contains(tool));
-    let (name, how) = match (removed, added) {
-        (Some((name, _)), _) => (name, if has(now, name) { "changed" } else { "is no longer offered" }),
-        (None, Some((name, _))) => (name, "is newly offered"),
-        (None, None) => return (before != now).then(|| "the tools are in another order".to_owned()),
-    };
-    Some(format!("tool `{name}` {how}"))
-}
-
 impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
     fn new(job: AssemblyJob<'a>, fitted: &'f FittedPrompt<'t, 'a>) -> Result<Self, Error> {
         let own = units::own_messages(&fitted.pieces);
@@ -131,7 +116,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             return Err(Error::data(message));
         }
         let units = own.iter().enumerate().flat_map(|(index, own)| own.units(index)).collect();
-        let system_updates = SystemUpdates::of(job.model());
+        let system_updates = job.profile().system_updates();
         Ok(FreshRequest { job, fitted, histories: &fitted.histories, own, units, system_updates })
     }
 
@@ -172,7 +157,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         };
         let writer = draft.write(&self.fitted.pieces, &trims)?;
         let mut transcript = self.record(&trims)?;
-        transcript.tools = fingerprints(&draft.assembly.tools);
+        tools::record_first(self.job, &mut transcript, &draft.assembly.tools);
         transcript.has_stale_thinking = writer.messages.iter().any(Message::has_signed_thinking);
         marks::record(&mut transcript, &self.fitted.pieces, &writer.marks);
         Ok((transcript, self.job.finish_fresh(self.fitted, &trims, writer, draft)?))
@@ -224,7 +209,7 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
     }
 
     /// Checks that nothing has changed which no update can stand for.
-    fn check_unchanged(&self, last: &CheckedState<'_>, tools: &[Tool]) -> ExtendResult<()> {
+    fn check_unchanged(&self, last: &CheckedState<'_>) -> ExtendResult<()> {
         let transcript = &last.transcript;
         let model = self.job.model_identity();
         let has_lost_summary = |replay: &&&HistoryReplay<'_>| {
@@ -236,8 +221,6 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             return Err(newly_protected("text that the prompt added"));
         } else if transcript.model != model {
             (BreakCause::Model, format!("the model was `{}`, and is `{model}`", transcript.model))
-        } else if let Some(reason) = tool_change(&transcript.tools, &fingerprints(tools)) {
-            (BreakCause::Tools, reason)
         } else if let Some(replay) = self.histories.iter().find(has_lost_summary) {
             (
                 BreakCause::History,
@@ -256,18 +239,28 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         last: &CheckedState<'_>,
         draft: &mut Draft,
     ) -> ExtendResult<(RecordedState, PrefixReport)> {
-        self.check_unchanged(last, &draft.assembly.tools)?;
+        self.check_unchanged(last)?;
         let last = &*last.transcript;
-        let mut next = ExtendedRequest::new(self, last, None)?;
-        let mut size = self.measure(&next, &draft.assembly.tools)?;
+        let pending = tools::pending_changes(self.job, last, &draft.assembly.tools)?;
+        let extended = |recut| {
+            let mut next = ExtendedRequest::new(self, last, recut)?;
+            let tools = tools::append(
+                self.job,
+                &mut next.transcript,
+                &next.writer.messages,
+                &draft.assembly.tools,
+                &pending,
+            )?;
+            ExtendResult::Ok((self.measure(&next, &tools)?, next, tools))
+        };
+        let (mut size, mut next, mut tools) = extended(None)?;
         let over = |size: Option<usize>| {
             self.fitted.budget.zip(size).filter(|(budget, size)| *size > budget.room.most)
         };
         let uncleared_over = over(size);
         let clearing = next.due_clearing(last, uncleared_over.is_some())?;
         if let Some(clearing) = &clearing {
-            next = ExtendedRequest::new(self, last, Some(&clearing.cuts))?;
-            size = self.measure(&next, &draft.assembly.tools)?;
+            (size, next, tools) = extended(Some(&clearing.cuts))?;
         }
         let is_cramped = size.and_then(|size| self.fitted.cramped_history(size)).is_some();
         if let Some((budget, size)) = over(size).or(uncleared_over.filter(|_| is_cramped)) {
@@ -279,6 +272,8 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             return Err(ExtendError::PrefixBreak(BreakCause::Budget, reason));
         }
         let assembly = &mut draft.assembly;
+        // Marks go on the tools as they are sent.
+        let on_offer = std::mem::replace(&mut assembly.tools, tools.first);
         next.place_marks(&mut assembly.tools);
         let sent = next.sent_histories();
         let ExtendedRequest { mut transcript, writer, unanswered, .. } = next;
@@ -306,15 +301,27 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
             }
             clearing => assembly.delegates_more = clearing.is_some(),
         }
+        if self.system_updates == SystemUpdates::Never && transcript.has_system_update() {
+            // The model was thought to obey the update in that role. A body now gives it to the user, which edits the prefix.
+            transcript.has_stale_thinking |= writer.messages.iter().any(Message::has_signed_thinking);
+        }
         draft.finish(self.job, writer, &sent)?;
+        if !tools.changes.is_empty() {
+            draft.assembly.first_tools = Some(std::mem::replace(&mut draft.assembly.tools, on_offer));
+            draft.assembly.tool_changes = tools.changes;
+        }
         Ok(((transcript, size), report))
     }
 
     /// The extended request's size, if there is a budget.
-    fn measure(&self, next: &ExtendedRequest<'_, '_, '_>, tools: &[Tool]) -> Result<Option<usize>, Error> {
+    fn measure(
+        &self,
+        next: &ExtendedRequest<'_, '_, '_>,
+        tools: &ToolHistory,
+    ) -> Result<Option<usize>, Error> {
         let Some(budget) = self.fitted.budget else { return Ok(None) };
         let unit = budget.room.unit;
-        let of_tools = tools.iter().map(|tool| tool_size(tool, |text| self.job.size(unit, text)));
+        let of_tools = tools.definitions().map(|tool| tool_size(tool, |text| self.job.size(unit, text)));
         Ok(Some(budget.output_size + of_tools.sum::<Result<usize, _>>()? + next.size(unit)?))
     }
 }

@@ -29,7 +29,6 @@ use crate::runtime::history::stand_ins::ContentSize;
 use crate::runtime::history::{HistoryOutline, OutlinedCall};
 use crate::runtime::limits::DELEGATED_BYTES;
 use crate::runtime::message::{Message, MessageList, PartKind, Role, TokenCountable};
-use crate::runtime::providers;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt};
 
@@ -196,7 +195,8 @@ impl<'a> HistoryReplay<'a> {
     /// Whether the provider should clear, since our own edits would void signed thinking.
     fn delegates_clearing(&self) -> bool {
         !self.spec.rules.clears.is_empty()
-            && self.job.model().is_some_and(providers::edits_context)
+            && self.job.model().is_some_and(|model| model.api.is_some())
+            && self.job.profile().bound_thinking
             && self.list().skeletons().any(Message::has_signed_thinking)
             && self.given_bytes(0..self.len()) <= DELEGATED_BYTES
     }

@@ -7,10 +7,22 @@ use crate::runtime::message::{Media, Part, PartKind, ToolResult};
 const API: Api = Api::Anthropic;
 const PDF: &str = "application/pdf";
 
+/// Anthropic, if a message has a field that only its system messages have.
+pub(super) fn api_of_message(object: RawObject) -> Option<Api> {
+    (object.has("output_config") || object.has("clear_at")).then_some(API)
+}
+
 pub(super) fn is_block_type(kind: &str) -> bool {
     matches!(
         kind,
-        "image" | "document" | "search_result" | "container_upload" | "tool_reference" | "compaction"
+        "image"
+            | "document"
+            | "search_result"
+            | "container_upload"
+            | "tool_reference"
+            | "compaction"
+            | "tool_addition"
+            | "tool_removal"
     ) || ["thinking", "tool_use", "tool_result"].iter().any(|ending| kind.ends_with(ending))
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::object::{self, Decoded, RawObject};
 use crate::plan::Api;
-use crate::runtime::message::{ContentForm, Json, Media, Message, NativeDetails, Part, PartKind, ToolResult};
+use crate::runtime::message::{ContentForm, Media, Message, NativeDetails, Part, PartKind, Role, ToolResult};
 use crate::runtime::providers::items;
 
 const API: Api = Api::Bedrock;
@@ -17,23 +17,31 @@ pub(super) fn is_message(object: RawObject) -> bool {
 }
 
 pub(super) fn message(object: RawObject) -> Decoded<Message> {
+    let role = super::role(object)?;
     let mut content: Vec<Part> = Vec::new();
     object.for_each("content", |block| match block.get("cachePoint") {
         Some(marker) => {
             let previous = content.last_mut().ok_or("a `cachePoint` needs a block before it")?;
             object::set_cache_mark(previous, API, marker)
         }
+        // The model's own turn holds both the call and the result of a tool that Bedrock runs.
+        None if role == Role::Assistant
+            && (block.text("toolUse.type") == Some("server_tool_use") || block.has("toolResult")) =>
+        {
+            content.push(block.opaque(API, false));
+            Ok(())
+        }
         None => part(block).map(|part| content.push(part)),
     })?;
     let native = NativeDetails { form: ContentForm::List, ..object.native(API, &["role", "content"]) };
-    Ok(Message { role: super::role(object)?, content, native })
+    Ok(Message { role, content, native })
 }
 
 fn part(block: RawObject) -> Decoded<Part> {
     let Some((kind, value)) = block.0.iter().next() else { return Err("a block cannot be empty".into()) };
     match kind.as_str() {
         "text" => super::text_part(block, Some(API), &["text"]),
-        "json" => Ok(Part::new(PartKind::Json { value: Json::new(value) })),
+        "json" => Ok(object::json_part(value)),
         "image" | "document" => media(block, kind),
         "toolUse" => {
             let read = ["toolUse.toolUseId", "toolUse.name", "toolUse.input"];

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::object::{Decoded, RawObject};
+use super::object::{Decoded, RawObject, json_part};
 use crate::plan::Api;
 use crate::runtime::message::{
-    ContentForm, Json, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
+    ContentForm, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
 };
 
 const API: Api = Api::Gemini;
@@ -21,7 +21,7 @@ pub(super) fn message(object: RawObject) -> Decoded<Message> {
 }
 
 fn part(object: RawObject) -> Decoded<Part> {
-    if object.0.keys().any(|key| key.contains('_')) {
+    if object.0.iter().any(|(key, value)| key.contains('_') || value.is_null()) {
         return rest_part(RawObject(&to_rest_format(object.0)));
     }
     rest_part(object)
@@ -65,7 +65,7 @@ fn result(object: RawObject) -> Decoded<Part> {
         "functionResponse.response",
         "functionResponse.parts",
     ];
-    let data = object.get(response).map(|value| Part::new(PartKind::Json { value: Json::new(value) }));
+    let data = object.get(response).map(json_part);
     let result = ToolResult {
         id: object.optional(id)?.map(String::from),
         name: Some(object.required(name)?.into()),

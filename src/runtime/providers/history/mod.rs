@@ -5,6 +5,7 @@
 
 mod anthropic;
 mod bedrock;
+mod frameworks;
 mod gemini;
 mod object;
 mod openai;
@@ -22,23 +23,32 @@ use crate::runtime::suggest::quoted;
 /// Decodes one message from each element, in order. Each element's API is detected from its keys.
 pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, String> {
     let elements = value.as_array().ok_or_else(|| format!("{name}: expected a list of messages"))?;
-    let decoded = elements.iter().enumerate().map(|(index, element)| decode_message(name, index, element));
+    let mut decoder = HistoryDecoder::default();
+    let decoded = elements.iter().enumerate().map(|(index, element)| decoder.message(name, index, element));
     let mut messages: Vec<_> = decoded.collect::<Result<_, _>>()?;
     infer_source_apis(&mut messages);
     Ok(messages)
 }
 
-/// Decodes one element of a history. Call [`infer_source_apis`] once all elements are decoded.
-pub(crate) fn decode_message(name: &str, index: usize, element: &Value) -> Result<Message, String> {
-    let decoded = RawObject::new(element).and_then(message);
-    decoded.map_err(|DecodeError { path, cause }| format!("{name}[{index}]{path}: {cause}"))
+/// Decodes the elements of one history, in order. Call [`infer_source_apis`] once all are decoded.
+#[derive(Default)]
+pub(crate) struct HistoryDecoder {
+    async_calls: openai::AsyncCalls,
 }
 
-fn message(object: RawObject) -> Decoded<Message> {
+impl HistoryDecoder {
+    pub fn message(&mut self, name: &str, index: usize, element: &Value) -> Result<Message, String> {
+        let decoded = RawObject::new(element).and_then(|object| message(object, &mut self.async_calls));
+        decoded.map_err(|DecodeError { path, cause }| format!("{name}[{index}]{path}: {cause}"))
+    }
+}
+
+fn message(object: RawObject, async_calls: &mut openai::AsyncCalls) -> Decoded<Message> {
+    frameworks::refuse_message(object)?;
     let message = if object.has("parts") && !object.has("content") {
         gemini::message(object)?
     } else if openai::is_item(object) {
-        openai::item(object)?
+        openai::item(object, async_calls)?
     } else if object.has("tool_call_id") {
         openai::tool_message(object)?
     } else if bedrock::is_message(object) {
@@ -53,9 +63,10 @@ fn message(object: RawObject) -> Decoded<Message> {
 /// Decodes the `role` and `content` shape that Anthropic, both of OpenAI's APIs and promptplan share.
 fn shared_message(object: RawObject) -> Decoded<Message> {
     let role = role(object)?;
-    let api = openai::api_of_message(object);
+    let api = anthropic::api_of_message(object).or_else(|| openai::api_of_message(object));
     let (mut content, form) = content(object, "content", api)?;
-    if role != Role::Assistant && !object.has("content") {
+    let changes_settings = role == Role::System && object.has("output_config");
+    if role != Role::Assistant && !changes_settings && !object.has("content") {
         return Err(object.missing("content"));
     }
     if role == Role::Tool && form == ContentForm::String {
@@ -95,9 +106,14 @@ fn content(object: RawObject, path: &str, api: Option<Api>) -> Decoded<(Vec<Part
 /// Decodes a part by its `type`. The API is detected per part, as a host may mix `rendered` parts with a provider's.
 fn typed_part(object: RawObject, api_of_message: Option<Api>) -> Decoded<Part> {
     let kind = object.optional("type")?.ok_or("a part needs a `type`")?;
+    frameworks::refuse_part(object, kind)?;
     let mut part = match kind {
         "text" => text_part(object, None, &["type", "text"])?,
         "media" | "rendered" | "block" | "call" | "result" | "json" | "provider" => own::part(object, kind)?,
+        // Mistral's thinking has the type of Claude's, but holds a list of parts.
+        "thinking" if object.get("thinking").is_some_and(Value::is_array) => {
+            object.opaque(Api::OpenaiChat, true)
+        }
         _ if anthropic::is_block_type(kind) => anthropic::part(object, kind)?,
         _ => openai::part(object, kind, api_of_message)?,
     };

@@ -3,7 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::plan::Api;
-use crate::runtime::message::{NativeDetails, Part, PartKind, ProviderPart, ToolCall};
+use crate::runtime::long_integers;
+use crate::runtime::message::{Json, NativeDetails, Part, PartKind, ProviderPart, ToolCall};
 use crate::runtime::providers::{caching, items};
 use crate::runtime::suggest::quoted;
 
@@ -77,6 +78,10 @@ impl<'a> RawObject<'a> {
     pub fn arguments(self, path: &str) -> Decoded<Value> {
         match self.get(path) {
             None => Ok(Value::Null),
+            // Only as text can arguments keep a long integer wherever they go.
+            Some(given @ Value::Object(_)) if long_integers::has_marker(given) => {
+                Ok(long_integers::to_exact_text(given).into())
+            }
             Some(given @ (Value::Object(_) | Value::String(_))) => Ok(given.clone()),
             Some(_) => Err(format!("`{path}` must be an object").into()),
         }
@@ -139,6 +144,14 @@ impl<'a> RawObject<'a> {
     pub fn opaque(self, api: impl Into<Option<Api>>, thinking: bool) -> Part {
         let kind = PartKind::Provider(ProviderPart { thinking, value: Value::Object(self.0.clone()) });
         Part { kind, cache: None, native: NativeDetails { api: api.into(), ..NativeDetails::default() } }
+    }
+}
+
+/// The JSON that a tool returned: as text if it holds a long integer, which a `Value` cannot.
+pub(super) fn json_part(value: &Value) -> Part {
+    match long_integers::has_marker(value) {
+        true => Part::text(long_integers::to_exact_text(value)),
+        false => Part::new(PartKind::Json { value: Json::new(value) }),
     }
 }
 

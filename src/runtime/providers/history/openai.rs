@@ -1,10 +1,14 @@
 //! OpenAI's Chat messages and Responses items.
 
+use std::collections::HashSet;
+
 use super::object::{Decoded, RawObject};
 use crate::plan::Api;
 use crate::runtime::message::{
     ContentForm, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
 };
+use crate::runtime::providers::RESPONSES_NOTES;
+use crate::runtime::suggest::quoted;
 
 const CHAT: Api = Api::OpenaiChat;
 const RESPONSES: Api = Api::OpenaiResponses;
@@ -12,7 +16,8 @@ const RESPONSES: Api = Api::OpenaiResponses;
 /// The API that a message's fields other than `role` and `content` reveal, if any.
 pub(super) fn api_of_message(object: RawObject) -> Option<Api> {
     object.0.keys().find_map(|key| match key.as_str() {
-        "tool_calls" | "function_call" | "name" | "refusal" | "audio" | "reasoning_content" => Some(CHAT),
+        "tool_calls" | "function_call" | "name" | "refusal" | "audio" => Some(CHAT),
+        "reasoning" | "reasoning_content" | "reasoning_details" | "extra_content" => Some(CHAT),
         // Anthropic's responses have the type `message` too.
         "type" | "phase" if !object.0.contains_key("stop_reason") => Some(RESPONSES),
         _ => None,
@@ -71,9 +76,22 @@ pub(super) fn is_item(object: RawObject) -> bool {
         && !(object.has("role") && object.has("content"))
 }
 
-pub(super) fn item(object: RawObject) -> Decoded<Message> {
+/// The ids of the calls that the conversation does not wait for. Such a call and its result are no pair that must stay
+/// together, so both are kept as they came.
+pub(super) type AsyncCalls = HashSet<String>;
+
+pub(super) fn item(object: RawObject, async_calls: &mut AsyncCalls) -> Decoded<Message> {
     let opaque = |role, thinking| Message::new(role, vec![object.opaque(RESPONSES, thinking)]);
     let message = match object.required("type")? {
+        "function_call" | "custom_tool_call" if object.is_true("async") => {
+            async_calls.insert(object.required("call_id")?.to_owned());
+            opaque(Role::Assistant, false)
+        }
+        "function_call_output" | "custom_tool_call_output"
+            if object.text("call_id").is_some_and(|id| async_calls.contains(id)) =>
+        {
+            opaque(Role::Tool, false)
+        }
         "function_call" => {
             Message::new(Role::Assistant, vec![call(object, RESPONSES, ["call_id", "name", "arguments"])?])
         }
@@ -89,10 +107,25 @@ pub(super) fn item(object: RawObject) -> Decoded<Message> {
         kind if is_from_the_model(kind) => opaque(Role::Assistant, false),
         kind if kind.ends_with("_output") || kind.ends_with("_response") => opaque(Role::Tool, false),
         // An unknown item gets the tool role, because the guard skips the assistant's messages.
-        _ if object.has("id") || object.0.len() == 1 => opaque(Role::Tool, false),
-        _ => return Err("a message needs a `role`".into()),
+        kind if RESPONSES_NOTES.contains(&kind) || could_be_new_item(object, kind) => {
+            opaque(Role::Tool, false)
+        }
+        kind => {
+            let cause =
+                format!("a message needs a `role`, and Responses has no item of the type {}", quoted(kind));
+            return Err(cause.into());
+        }
     };
     Ok(with_origin(message, RESPONSES, ContentForm::Item))
+}
+
+/// Whether an item is written as OpenAI writes its own: in snake case, with a type of several words and an id.
+fn could_be_new_item(object: RawObject, kind: &str) -> bool {
+    let is_snake_case = |word: &str| !word.contains(|c: char| c.is_ascii_uppercase() || c == '-');
+    kind.contains('_')
+        && is_snake_case(kind)
+        && object.0.keys().all(|key| is_snake_case(key))
+        && (object.has("id") || object.0.len() == 1)
 }
 
 fn is_from_the_model(kind: &str) -> bool {

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::object::{Decoded, RawObject};
+use super::object::{Decoded, RawObject, json_part};
 use crate::runtime::message::{
-    ContentForm, Json, Media, NativeDetails, Part, PartKind, ProviderPart, ToolCall, ToolResult,
+    ContentForm, Media, NativeDetails, Part, PartKind, ProviderPart, ToolCall, ToolResult,
 };
 use crate::runtime::providers::caching;
 
@@ -16,9 +16,9 @@ pub(super) fn part(object: RawObject, kind: &str) -> Decoded<Part> {
     Ok(Part::new(match kind {
         "media" => PartKind::Media(Media::from_json(&Value::Object(object.0.clone()))?),
         "rendered" => PartKind::Rendered { name: name()?, text: object.required("text")?.into() },
-        "block" => match object.arguments("args")? {
-            Value::Object(args) => PartKind::Block { name: name()?, args },
-            Value::Null => PartKind::Block { name: name()?, args: Map::new() },
+        "block" => match object.get("args") {
+            Some(Value::Object(args)) => PartKind::Block { name: name()?, args: args.clone() },
+            None => PartKind::Block { name: name()?, args: Map::new() },
             _ => return Err("`args` must be an object".into()),
         },
         "call" => {
@@ -26,7 +26,7 @@ pub(super) fn part(object: RawObject, kind: &str) -> Decoded<Part> {
             PartKind::ToolCall(ToolCall { id: id()?, name: name()?, arguments })
         }
         "result" => return result(object, id()?),
-        "json" => PartKind::Json { value: Json::new(value()?) },
+        "json" => return Ok(json_part(value()?)),
         _ => {
             let value =
                 Some(value()?).filter(|value| value.is_object()).ok_or("`value` must be an object")?;

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::tools::AdaptedTool;
+use super::tools::{AdaptedTool, Function};
 use super::turns::ApiTurn;
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target};
-use crate::runtime::message::{ContentForm, Media, Part, PartKind, ToolResult};
+use crate::runtime::message::{ContentForm, Media, Part, PartKind, TokenCountable, ToolResult};
 use crate::runtime::suggest::quoted;
 
 pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
+    warn_of_size(target, &adapted.turns);
     let messages: Result<Value, String> = adapted.turns.iter().map(|turn| message(target, turn)).collect();
     let format = adapted.format.map(|format| object! {"type": "json_schema", "schema": format.schema});
     Ok(object! {
@@ -22,12 +23,46 @@ pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value
     })
 }
 
-fn tool(tool: AdaptedTool) -> Value {
-    object! {
-        "name": tool.name,
-        "description": tool.description,
-        "input_schema": tool.schema,
-        "cache_control": tool.marker,
+pub(super) fn tool(tool: AdaptedTool) -> Value {
+    let written = match tool.function {
+        Some(Function { description, schema, is_strict }) => object! {
+            "name": tool.name,
+            "description": description,
+            "input_schema": schema,
+            "strict": is_strict.then_some(true),
+        },
+        // A set of tools has no name of its own.
+        None if tool
+            .fields
+            .get("type")
+            .and_then(Value::as_str)
+            .is_some_and(|kind| kind.contains("toolset")) =>
+        {
+            object! {}
+        }
+        None => object! {"name": tool.name},
+    };
+    let mut written = write::with_fields(written, &tool.fields);
+    if let Value::Object(fields) = &mut written {
+        fields.extend(tool.is_deferred.then(|| ("defer_loading".to_owned(), true.into())));
+        fields.extend(tool.marker.map(|marker| ("cache_control".to_owned(), marker)));
+    }
+    written
+}
+
+fn warn_of_size(target: &mut Target, turns: &[ApiTurn]) {
+    const MAX_BODY_BYTES: usize = 32_000_000;
+    let mut bytes = 0;
+    for turn in turns {
+        turn.message.for_each_counted(&mut |counted| match counted {
+            TokenCountable::Text(text) => bytes += text.len(),
+            TokenCountable::Media(media) => bytes += media.byte_len() / 3 * 4,
+        });
+    }
+    if bytes > MAX_BODY_BYTES {
+        let predicate =
+            "takes at most 32 MB in a request, and this is larger; `clear` old results, or give media by URL";
+        target.warn_at("messages", predicate);
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::tools::{AdaptedTool, AnswerFormat};
+use super::output::AnswerFormat;
+use super::tools::{AdaptedTool, Function};
 use super::turns::ApiTurn;
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target};
-use crate::runtime::message::{Media, Part, PartKind, Role, ToolCall, ToolResult};
+use crate::runtime::message::{Media, Part, PartKind, ToolCall, ToolResult};
 use crate::runtime::suggest::quoted;
 
-pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
-    check(target, &adapted)?;
+pub(super) fn body(target: &mut Target, mut adapted: AdaptedRequest) -> Result<Value, String> {
+    add_requirements(target, &mut adapted);
     let max_tokens = target.model.max_output_tokens;
     let mut writer = ConverseWriter { target, document_names: HashSet::new() };
     let system = adapted.system.iter().map(|turn| writer.blocks(turn)).collect::<Result<Vec<_>, _>>()?;
@@ -26,31 +27,55 @@ pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value
     })
 }
 
-fn check(target: &Target, adapted: &AdaptedRequest) -> Result<(), String> {
-    let is_document = |part: &Part| matches!(&part.kind, PartKind::Media(media) if !media.is_image());
-    for (position, turn) in adapted.turns.iter().enumerate() {
-        let message = &turn.message;
-        let has_document = message.content.iter().any(is_document);
-        let predicate = if position == 0 && message.role == Role::Assistant {
-            "needs the conversation to start with a user message"
-        } else if message.has_tool_call() && adapted.tools.is_empty() {
-            "takes tool calls in a history only when the prompt offers a tool"
-        } else if has_document && message.has_tool_result() {
-            "takes no document in the same turn as a tool result"
-        } else if has_document && message.content.iter().all(|part| part.as_text().is_none()) {
-            "takes a document only with text in the same turn"
-        } else {
-            continue;
-        };
-        return Err(target.error(turn.index, predicate));
+/// Adds what Converse requires of any request with a call or with a document.
+fn add_requirements(target: &mut Target, adapted: &mut AdaptedRequest) {
+    for ApiTurn { index, message } in &mut adapted.turns {
+        if message.has_tool_call() && adapted.tools.is_empty() {
+            target.warn(
+                *index,
+                "takes tool calls in a history only when a tool is offered, so a placeholder is",
+            );
+            adapted.tools.push(placeholder_tool());
+        }
+        let is_said = |part: &Part| part.as_text().is_some() || part.is_tool_result();
+        if message.content.iter().any(Part::is_document) && !message.content.iter().any(is_said) {
+            target.warn(*index, "takes a document only with text in the same turn, so a line was added");
+            message.content.insert(0, Part::text("(A document is attached.)".into()));
+        }
     }
-    Ok(())
+}
+
+fn placeholder_tool() -> AdaptedTool {
+    let function = Function {
+        description: Some("No tool is available now. Never call this one.".into()),
+        schema: json!({"type": "object", "properties": {}}),
+        is_strict: false,
+    };
+    let name = "no_tool".into();
+    AdaptedTool {
+        name,
+        function: Some(function),
+        fields: Map::new(),
+        is_deferred: false,
+        cache: None,
+        marker: None,
+    }
 }
 
 fn tool(tool: AdaptedTool) -> impl Iterator<Item = Value> {
-    let schema = object! {"json": tool.schema};
-    let spec = object! {"name": tool.name, "description": tool.description, "inputSchema": schema};
-    std::iter::once(object! {"toolSpec": spec}).chain(tool.marker.map(cache_point))
+    let written = match tool.function {
+        Some(Function { description, schema, is_strict }) => {
+            let spec = object! {
+                "name": tool.name,
+                "description": description,
+                "inputSchema": object! {"json": schema},
+                "strict": is_strict.then_some(true),
+            };
+            object! {"toolSpec": write::with_fields(spec, &tool.fields)}
+        }
+        None => tool.fields.into(),
+    };
+    std::iter::once(written).chain(tool.marker.map(cache_point))
 }
 
 fn cache_point(marker: Value) -> Value {
@@ -91,7 +116,7 @@ impl ConverseWriter<'_, '_> {
                 object! {"toolUse": object! {"toolUseId": id.as_deref(), "name": name.as_str(), "input": input}}
             }
             PartKind::ToolResult(result) => self.result(index, result)?,
-            PartKind::Json { value } => serde_json::json!({"json": value}),
+            PartKind::Json { value } => json!({"json": value}),
             PartKind::Provider(provider) => provider.value.clone(),
             _ => object! {"text": part.as_text()},
         };
@@ -109,6 +134,11 @@ impl ConverseWriter<'_, '_> {
     fn media(&mut self, index: usize, media: &Media) -> Result<Value, String> {
         let source = match media.url() {
             None => object! {"bytes": media.base64()},
+            Some(_) if !self.target.profile.s3_media => {
+                return Err(self
+                    .target
+                    .error(index, &format!("takes media only as bytes for {}", quoted(self.target.id))));
+            }
             Some(uri) if uri.starts_with("s3://") => object! {"s3Location": object! {"uri": uri}},
             Some(_) => {
                 return Err(self.target.error(index, "takes media only as bytes or by an `s3://` URL"));
@@ -117,8 +147,15 @@ impl ConverseWriter<'_, '_> {
         let Some(format) = media.extension().or(media.text().and(Some("txt"))) else {
             return Err(self.target.error(index, &format!("takes no {}", quoted(media.media_type()))));
         };
-        if media.is_image() {
-            return Ok(object! {"image": object! {"format": format, "source": source}});
+        if !media.is_document() {
+            let kind = if media.is_image() {
+                "image"
+            } else if media.is_audio() {
+                "audio"
+            } else {
+                "video"
+            };
+            return Ok(Value::from_iter([(kind, object! {"format": format, "source": source})]));
         }
         let name = self.document_name(index, media.name());
         Ok(object! {"document": object! {"format": format, "name": name, "source": source}})

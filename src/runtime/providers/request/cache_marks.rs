@@ -8,8 +8,7 @@ use super::{Target, parts};
 use crate::plan::Api;
 use crate::runtime::limits::CACHE_MARKS;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
-use crate::runtime::providers::{caching, models};
-use crate::runtime::suggest::quoted;
+use crate::runtime::providers::caching;
 
 /// A tool or a part, as a candidate to hold a cache mark.
 struct MarkSlot<'a> {
@@ -33,7 +32,7 @@ pub(super) fn adapt(
     tools: &mut [AdaptedTool],
     messages: &mut [Message],
 ) -> Result<(), String> {
-    let offered = models::mark_lifetimes(target.api, target.id);
+    let offered = target.profile.mark_lifetimes;
     let mut placed = Vec::new();
     let mut pending: Option<UnplacedMark> = None;
     for slot in slots(target, tools, messages).into_iter().rev() {
@@ -56,13 +55,13 @@ pub(super) fn adapt(
     }
     if let Some(mark) = pending {
         let predicate = match offered {
-            [] => format!("takes no cache marks for {}, so they are left out", quoted(target.id)),
+            [] => format!("takes no cache marks for {}, so they are left out", target.model_name()),
             _ => "cannot mark this or anything before it, so the cache mark is left out".into(),
         };
         target.warn_at(&location(mark.message), &predicate);
     }
     placed.reverse();
-    if target.api.is_openai() {
+    if target.profile.mark_format().is_openai() {
         warn_of_unwritten(target, placed.len())
     } else {
         check_limits(target, placed)?
@@ -72,7 +71,7 @@ pub(super) fn adapt(
 
 /// Forces markable content into list form. A mark would turn a string into a list, and so change a cached prefix.
 pub(super) fn force_list_form(target: &Target, messages: &mut [Message]) {
-    if models::mark_lifetimes(target.api, target.id).is_empty() {
+    if target.profile.mark_lifetimes.is_empty() {
         return;
     }
     let as_list = |form: &mut ContentForm, role, parts: &[Part], is_in_result| {
@@ -102,12 +101,11 @@ fn slots<'a>(
     tools: &'a mut [AdaptedTool],
     messages: &'a mut [Message],
 ) -> Vec<MarkSlot<'a>> {
-    let can_be_marked = models::accepts_marks_on_tools(target.api, target.id);
     let slot = |tool: &'a mut AdaptedTool| MarkSlot {
         message: None,
         cache: tool.cache.as_deref(),
         marker: &mut tool.marker,
-        can_be_marked,
+        can_be_marked: target.profile.marks_on_tools && !tool.is_deferred,
     };
     let mut slots: Vec<MarkSlot> = tools.iter_mut().map(slot).collect();
     for (index, message) in messages.iter_mut().enumerate() {
@@ -139,6 +137,7 @@ fn add_slots<'a>(
 
 fn can_be_marked(target: &Target, role: Role, part: &Part, is_in_result: bool) -> bool {
     if !part.accepts_cache_mark()
+        || role != Role::System && !target.profile.marks_on_turns
         || parts::is_foreign(target, part)
         || parts::is_rejected_as_blank(target, part)
     {
@@ -158,18 +157,19 @@ fn can_be_marked(target: &Target, role: Role, part: &Part, is_in_result: bool) -
 
 /// The history's original marker if it has this kind and lifetime, else a new marker.
 fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
-    let (key, kind) = match target.api {
+    let format = target.profile.mark_format();
+    let (key, kind) = match format {
         Api::Anthropic => ("type", "ephemeral"),
         Api::Bedrock => ("type", "default"),
         _ => ("mode", "explicit"),
     };
     let agrees = |original: &Value| {
         original.get(key).is_some_and(|stated| stated == kind)
-            && caching::marker_lifetime(target.api, original) == ttl
+            && caching::marker_lifetime(format, original) == ttl
     };
     original.filter(agrees).unwrap_or_else(|| {
         // Some models on Bedrock reject `ttl` even at its default, and Chat has only the one lifetime.
-        let is_implied = target.api == Api::OpenaiChat || target.api == Api::Bedrock && ttl == "5m";
+        let is_implied = format == Api::OpenaiChat || format == Api::Bedrock && ttl != "1h";
         without_nulls([(key, kind.into()), ("ttl", (!is_implied).then_some(ttl).into())])
     })
 }
@@ -177,7 +177,7 @@ fn marker(target: &Target, ttl: &str, original: Option<Value>) -> Value {
 /// Checks the number and order of the marks, each given as its location and lifetime.
 fn check_limits<'a>(target: &Target<'a>, mut marks: Vec<(String, &'a str)>) -> Result<(), String> {
     if let Some(marker) = caching::automatic_marker(target.model) {
-        marks.push(("`cache_control`".into(), caching::marker_lifetime(target.api, marker)));
+        marks.push(("`cache_control`".into(), caching::marker_lifetime(Api::Anthropic, marker)));
     }
     if marks.len() > CACHE_MARKS {
         let locations: Vec<&str> =

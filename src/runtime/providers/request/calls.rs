@@ -1,14 +1,16 @@
 //! Adapts tool calls and results to a provider: their pairing, ids, names, arguments and order.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 
 use serde_json::{Map, Value};
 
 use super::Target;
+use super::names::{NameRules, mapped_tool_name, short_hash};
 use crate::plan::Api;
+use crate::runtime::long_integers;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, ToolCall};
+use crate::runtime::providers::models::Vendor;
 use crate::runtime::providers::tool_pairs::{PartPosition, pair_calls};
 use crate::runtime::suggest::quoted;
 
@@ -29,11 +31,13 @@ pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(),
         let is_own = part.native.api == Some(target.api);
         let PartKind::ToolCall(call) = &mut part.kind else { continue };
         let given_id = call.id.clone();
-        // OpenAI's and Gemini's own calls are left alone, as compatible servers have other rules for ids and names.
-        if !is_own || target.api.follows_anthropic() {
+        // OpenAI's and Gemini's own ids are left alone, as compatible servers have other rules for them.
+        if target.profile.vendor == Vendor::Mistral {
+            adapt_id_for_mistral(target, call_position.0, call, &ids);
+        } else if !is_own || target.api.follows_anthropic() {
             adapt_id(target, call_position.0, call, &ids);
-            adapt_name(target, call_position.0, call);
         }
+        adapt_name(target, call_position.0, call);
         adapt_arguments(target, call_position.0, call, part.native.form)?;
         ids.extend(call.id.clone());
         let id = call.id.clone();
@@ -76,9 +80,30 @@ fn adapt_id(target: &mut Target, index: usize, call: &mut ToolCall, taken: &Hash
     call.id = candidates.find(|id| !taken.contains(id));
 }
 
+fn adapt_id_for_mistral(target: &mut Target, index: usize, call: &mut ToolCall, taken: &HashSet<String>) {
+    const LENGTH: usize = 9;
+    let given = call.id.as_deref().unwrap_or_default();
+    if given.len() == LENGTH
+        && given.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && !taken.contains(given)
+    {
+        return;
+    }
+    target.warn(index, "takes only call ids of 9 letters and digits for Mistral, so one was rewritten");
+    let mut candidates = (taken.len()..).map(|n| short_hash(&format!("{given} {n}"), LENGTH));
+    call.id = candidates.find(|id| !taken.contains(id));
+}
+
+/// A host may store a call under the tool's own name, or under the one that it was sent as.
 fn adapt_name(target: &mut Target, index: usize, call: &mut ToolCall) {
     let rules = NameRules::for_names(target.api);
-    if !rules.allows(&call.name) {
+    if rules.allows(&call.name) {
+        return;
+    }
+    let mapped = mapped_tool_name(&call.name);
+    if target.tool_names.contains_key(&mapped) {
+        call.name = mapped;
+    } else {
         let repaired = rules.repair(&call.name, "");
         let predicate = format!("rejects the name {}, so the call uses `{repaired}`", quoted(&call.name));
         target.warn(index, &predicate);
@@ -102,7 +127,7 @@ fn adapt_arguments(
         (Value::Null, true) => "{}".into(),
         (object, true) => object.to_string().into(),
         (Value::String(text), false) if text.trim().is_empty() => Map::new().into(),
-        (Value::String(text), false) => serde_json::from_str(&text).map(Value::Object).map_err(|_| {
+        (Value::String(text), false) => long_integers::parse(&text).map(Value::Object).map_err(|_| {
             target.error(index, &format!("needs the arguments of {} to be a JSON object", quoted(&call.name)))
         })?,
         (object, false) => object,
@@ -114,65 +139,5 @@ pub(super) fn put_results_first(target: &mut Target, index: usize, message: &mut
     if target.api != Api::Gemini && !message.content.is_sorted_by_key(|part| !part.is_tool_result()) {
         message.content.sort_by_key(|part| !part.is_tool_result());
         target.warn(index, "takes tool results only at the start of a turn, so they were moved there");
-    }
-}
-
-/// A provider's rules for tool names or call ids. ASCII letters and digits are always allowed.
-#[derive(Clone, Copy)]
-pub(super) struct NameRules {
-    punctuation: &'static str,
-    max_len: usize,
-    starts_with_letter: bool,
-}
-
-impl NameRules {
-    const PORTABLE: NameRules = NameRules { punctuation: "_-", max_len: 64, starts_with_letter: false };
-
-    pub(super) fn for_names(api: Api) -> NameRules {
-        match api {
-            Api::Anthropic => NameRules { max_len: 128, ..NameRules::PORTABLE },
-            Api::Gemini => NameRules { punctuation: "_-.:", max_len: 128, starts_with_letter: true },
-            Api::OpenaiChat | Api::OpenaiResponses | Api::Bedrock => NameRules::PORTABLE,
-        }
-    }
-
-    /// `None` if the provider accepts any id, and calls without an id.
-    fn for_ids(api: Api) -> Option<NameRules> {
-        let dotted = NameRules { punctuation: "_-.:", ..NameRules::PORTABLE };
-        match api {
-            Api::Anthropic => Some(NameRules { max_len: 256, ..NameRules::PORTABLE }),
-            Api::OpenaiChat => Some(NameRules { max_len: 40, ..dotted }),
-            Api::OpenaiResponses | Api::Bedrock => Some(dotted),
-            Api::Gemini => None,
-        }
-    }
-
-    pub(super) fn allows(self, name: &str) -> bool {
-        name.len() <= self.max_len && self.allows_start(name) && name.chars().all(|c| self.allows_char(c))
-    }
-
-    /// The nearest allowed name that ends with `suffix`.
-    fn repair(self, name: &str, suffix: &str) -> String {
-        let mut repaired: String = name.chars().map(|c| if self.allows_char(c) { c } else { '_' }).collect();
-        if !self.allows_start(&repaired) {
-            repaired.insert(0, '_');
-        }
-        repaired.truncate(self.max_len.saturating_sub(suffix.len()));
-        repaired + suffix
-    }
-
-    fn allows_start(self, name: &str) -> bool {
-        name.starts_with(|c: char| !self.starts_with_letter || c.is_ascii_alphabetic() || c == '_')
-    }
-
-    fn allows_char(self, c: char) -> bool {
-        c.is_ascii_alphanumeric() || self.punctuation.contains(c)
-    }
-}
-
-impl fmt::Display for NameRules {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "1 to {} letters, digits and `{}`", self.max_len, self.punctuation)?;
-        if self.starts_with_letter { f.write_str(" that start with a letter or `_`") } else { Ok(()) }
     }
 }

@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use super::tools::AdaptedTool;
+use super::tools::{AdaptedTool, Function};
 use super::turns::ApiTurn;
-use super::write::{non_empty, object, with_unread};
+use super::write::{non_empty, object, with_fields, with_unread};
 use super::{AdaptedRequest, Target};
 use crate::plan::Api;
 use crate::runtime::message::{Media, Part, PartKind, Role, ToolCall, ToolResult};
-use crate::runtime::providers::models;
 
 /// The accepted stand-in for the signature of a call that Gemini did not make.
 const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -17,18 +16,17 @@ pub(super) fn body(target: &mut Target, mut adapted: AdaptedRequest) -> Result<V
     if let Some(first) = adapted.turns.first().filter(|first| first.message.has_tool_call()) {
         return Err(target.error(first.index, "takes a tool call only after a user turn"));
     }
-    if models::checks_thought_signatures(target.id) {
+    if target.profile.thought_signatures {
         adapted.turns.iter_mut().for_each(|turn| sign_first_call(target, turn));
     }
     let system = non_empty(adapted.system.iter().flat_map(|turn| parts(target, turn)));
-    let declarations = non_empty(adapted.tools.into_iter().map(declaration));
     let config = object! {
         "maxOutputTokens": target.model.max_output_tokens,
         "responseMimeType": adapted.format.is_some().then_some("application/json"),
         "responseJsonSchema": adapted.format.map(|format| format.schema),
     };
     Ok(object! {
-        "tools": declarations.map(|declarations| vec![object! {"functionDeclarations": declarations}]),
+        "tools": non_empty(tools(adapted.tools)),
         "systemInstruction": system.map(|parts| object! {"parts": parts}),
         "contents": adapted.turns.iter().map(|turn| content(target, turn)).collect::<Value>(),
         "generationConfig": Some(config).filter(|config| *config != object! {}),
@@ -43,8 +41,24 @@ fn sign_first_call(target: &mut Target, turn: &mut ApiTurn) {
     }
 }
 
-fn declaration(tool: AdaptedTool) -> Value {
-    object! {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}
+/// One entry for all the functions, and one for each of Google's own tools.
+fn tools(tools: Vec<AdaptedTool>) -> impl Iterator<Item = Value> {
+    let mut declarations = Vec::new();
+    let mut googles = Vec::new();
+    for AdaptedTool { name, function, fields, .. } in tools {
+        match function {
+            Some(Function { description, schema, .. }) => {
+                let declaration =
+                    object! {"name": name, "description": description, "parametersJsonSchema": schema};
+                declarations.push(with_fields(declaration, &fields));
+            }
+            None => googles.push(fields.into()),
+        }
+    }
+    non_empty(declarations)
+        .map(|functions| object! {"functionDeclarations": functions})
+        .into_iter()
+        .chain(googles)
 }
 
 fn content(target: &mut Target, turn: &ApiTurn) -> Value {

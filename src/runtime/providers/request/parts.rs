@@ -1,18 +1,19 @@
-//! Drops, converts or refuses the parts and fields that a provider does not accept.
-
-use serde_json::Value;
+//! Drops, converts or refuses the parts that a provider does not accept.
 
 use super::Target;
+use super::fields::{self, carries_meaning};
 use crate::plan::Api;
 use crate::runtime::message::{
     ContentForm, Message, NativeDetails, Part, PartKind, ProviderPart, Role, ToolResult,
 };
-use crate::runtime::providers::{models, text_at};
+use crate::runtime::providers::models::Vendor;
+use crate::runtime::providers::{RESPONSES_NOTES, text_at};
 use crate::runtime::suggest::quoted;
 
 pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     for (index, message) in messages.iter_mut().enumerate() {
         drop_foreign_fields(target, index, &mut message.native);
+        fields::adapt_message(target, index, message);
         if message.content.is_empty()
             && message.native.form != ContentForm::Item
             && !is_sent_when_empty(target, message)
@@ -28,7 +29,7 @@ pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(),
 pub(super) fn is_sent_when_empty(target: &Target, message: &Message) -> bool {
     let fields = &message.native.fields;
     message.role != Role::Tool
-        && (target.api == Api::OpenaiChat || target.api == Api::Anthropic && fields.contains_key("content"))
+        && matches!(target.api, Api::OpenaiChat | Api::Anthropic)
         && fields.iter().any(|(key, value)| carries_meaning(key, value))
 }
 
@@ -43,7 +44,19 @@ pub(crate) fn is_blank(message: &Message) -> bool {
 
 /// Whether only another provider understands this part.
 pub(super) fn is_foreign(target: &Target, part: &Part) -> bool {
-    matches!(part.kind, PartKind::Provider(_)) && !is_own(target, &part.native)
+    let PartKind::Provider(provider) = &part.kind else { return false };
+    let vendor = target.profile.vendor;
+    // Other servers of these APIs write thinking that Claude, or a Chat server other than Mistral's, refuses.
+    let is_other_thinking = provider.thinking
+        && match target.api {
+            Api::Anthropic if provider.value.get("signature").is_none_or(|signature| signature.is_null()) => {
+                !provider.is_signed()
+            }
+            Api::Anthropic | Api::Bedrock => vendor == Vendor::Claude && !provider.is_signed(),
+            Api::OpenaiChat => vendor != Vendor::Mistral,
+            Api::OpenaiResponses | Api::Gemini => false,
+        };
+    is_other_thinking || !is_own(target, &part.native)
 }
 
 pub(super) fn is_rejected_as_blank(target: &Target, part: &Part) -> bool {
@@ -64,9 +77,16 @@ fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Pa
         if let PartKind::Provider(provider) = &part.kind
             && is_foreign(target, &part)
         {
+            if let Some(summary) = text_at(&provider.value, "/content").filter(|_| provider.is_compaction()) {
+                target.warn(index, "cannot take another provider's summary, so it is sent as text");
+                parts.push(Part::text(format!("A summary of the conversation so far:\n{summary}")));
+                continue;
+            }
             // The model's own output can be dropped, but input that it was asked about cannot.
             let predicate = format!("cannot take another provider's {}", describe(provider));
-            if role != Role::Assistant {
+            let is_note =
+                text_at(&provider.value, "/type").is_some_and(|kind| RESPONSES_NOTES.contains(&kind));
+            if role != Role::Assistant && !is_note {
                 return Err(target.error(index, &predicate));
             }
             target.warn(index, &format!("{predicate}, so it is left out"));
@@ -82,6 +102,7 @@ fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Pa
 
 fn adapt_part(target: &mut Target, index: usize, role: Role, part: &mut Part) -> Result<(), String> {
     drop_foreign_fields(target, index, &mut part.native);
+    fields::adapt_part(target, index, part);
     match &mut part.kind {
         PartKind::Block { name, .. } => {
             return Err(format!("messages[{index}]: the stored block {} was not rendered", quoted(name)));
@@ -96,10 +117,16 @@ fn adapt_part(target: &mut Target, index: usize, role: Role, part: &mut Part) ->
         PartKind::Media(_) if !accepts_media(target.api, role) => {
             return Err(target.error(index, &format!("takes no media from the `{}` role", role.name())));
         }
-        PartKind::Media(media)
-            if media.name().is_some() && (media.is_image() || target.api == Api::Gemini) =>
-        {
-            target.warn(index, "has no place for the name of this media, so the name is left out");
+        PartKind::Media(media) => {
+            if media.name().is_some() && (!media.is_document() || target.api == Api::Gemini) {
+                target.warn(index, "has no place for the name of this media, so the name is left out");
+            }
+            if media.correct_image_type() {
+                target.warn(
+                    index,
+                    "rejects an image whose bytes are not of its stated type, so the type is corrected",
+                );
+            }
         }
         PartKind::ToolResult(result) => adapt_result(target, index, result, part.native.form)?,
         _ => {}
@@ -132,7 +159,7 @@ fn adapt_result(
         target.warn(index, "rejects an empty tool result, so it reads `(empty)`");
         result.content.push(Part::text("(empty)".into()));
     }
-    if result.is_error && !models::accepts_error_flag(target.api, target.id) {
+    if result.is_error && !target.profile.error_flag {
         result.is_error = false;
         target.warn(index, "cannot flag a tool result as an error, so only its content is sent");
     }
@@ -147,31 +174,8 @@ fn drop_foreign_fields(target: &mut Target, index: usize, native: &mut NativeDet
 
 pub(super) fn drop_fields(target: &mut Target, index: usize, native: &mut NativeDetails) {
     for (key, value) in std::mem::take(&mut native.fields) {
-        for path in lost_paths(&key, &value) {
-            target.warn(index, &format!("has no field {}, so it is left out", quoted(&path)));
-        }
+        fields::warn_of_loss(target, index, &key, &value);
     }
-}
-
-fn lost_paths(key: &str, value: &Value) -> Vec<String> {
-    match value {
-        Value::Object(fields) => fields
-            .iter()
-            .filter(|(inner, value)| carries_meaning(inner, value))
-            .map(|(inner, _)| format!("{key}.{inner}"))
-            .collect(),
-        _ => carries_meaning(key, value).then(|| key.into()).into_iter().collect(),
-    }
-}
-
-/// Whether a field matters to the model. Default values and a provider's bookkeeping do not.
-fn carries_meaning(key: &str, value: &Value) -> bool {
-    let is_default = match value {
-        Value::Null | Value::Bool(false) => true,
-        Value::Array(items) => items.is_empty(),
-        other => key == "detail" && other == "auto",
-    };
-    !is_default && !matches!(key, "type" | "id" | "status" | "index")
 }
 
 fn describe(part: &ProviderPart) -> String {

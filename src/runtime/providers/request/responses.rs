@@ -4,11 +4,14 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::tools::{AdaptedTool, AnswerFormat};
+use super::output::AnswerFormat;
+use super::tools::{AdaptedTool, Function};
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target, openai};
 use crate::plan::Api;
 use crate::runtime::message::{ContentForm, Media, Message, Part, PartKind, Role};
+use crate::runtime::providers::text_at;
+use crate::runtime::suggest::quoted;
 
 const API: Api = Api::OpenaiResponses;
 
@@ -17,6 +20,7 @@ pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value
     let mut input = Vec::new();
     let mut custom_calls = HashSet::new();
     for turn in adapted.system.iter().chain(&adapted.turns) {
+        check_media(target, turn.index, &turn.message.content)?;
         let is_content = |part: &Part| !part.is_tool_call() && !part.is_tool_result();
         for run in turn.message.content.chunk_by(|a, b| is_content(a) && is_content(b)) {
             input.push(item(&turn.message, run, &mut custom_calls)?);
@@ -33,8 +37,10 @@ pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value
 
 /// Repairs reasoning items and the stored items that follow them, since the API rejects either without the other.
 pub(super) fn repair_orphaned_items(target: &mut Target, messages: &mut [Message]) {
+    drop_orphaned_outputs(target, messages);
     let mut is_followed = false;
-    for (index, message) in messages.iter_mut().enumerate().rev() {
+    let items = messages.iter_mut().enumerate().filter(|(_, message)| !message.is_aside());
+    for (index, message) in items.rev() {
         if !is_followed && message.content.iter().any(|part| part.as_thinking().is_some()) {
             target.warn(index, "rejects reasoning without the item that followed it, so it is left out");
             message.drop_thinking();
@@ -42,11 +48,27 @@ pub(super) fn repair_orphaned_items(target: &mut Target, messages: &mut [Message
         is_followed = message.role == Role::Assistant && (is_followed || !message.content.is_empty());
     }
     let mut lost_reasoning = false;
-    for message in messages {
+    for message in messages.iter_mut().filter(|message| !message.is_aside()) {
         let was_reasoning = message.content.is_empty() && message.native.form == ContentForm::Item;
         lost_reasoning = message.role == Role::Assistant && (lost_reasoning || was_reasoning);
         if lost_reasoning {
             strip_item_id(message);
+        }
+    }
+}
+
+/// Drops the output of an async call that a budget has cut, which may be many turns before it.
+fn drop_orphaned_outputs(target: &mut Target, messages: &mut [Message]) {
+    let mut call_ids = HashSet::new();
+    for (index, message) in messages.iter_mut().enumerate() {
+        let [Part { kind: PartKind::Provider(item), .. }] = message.content.as_slice() else { continue };
+        let Some(id) = text_at(&item.value, "/call_id") else { continue };
+        match text_at(&item.value, "/type") {
+            Some("function_call_output" | "custom_tool_call_output") if !call_ids.contains(id) => {
+                target.warn(index, "rejects an output without its call, so it is left out");
+                message.content.clear();
+            }
+            _ => drop(call_ids.insert(id.to_owned())),
         }
     }
 }
@@ -60,19 +82,36 @@ fn strip_item_id(message: &mut Message) {
     }
 }
 
-fn tool(tool: AdaptedTool) -> Value {
-    object! {
-        "type": "function",
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": tool.schema,
-        "strict": tool.strict,
-    }
+pub(super) fn tool(tool: AdaptedTool) -> Value {
+    let defer_loading = tool.is_deferred.then_some(true);
+    let written = match tool.function {
+        Some(Function { description, schema, is_strict }) => object! {
+            "type": "function",
+            "name": tool.name,
+            "description": description,
+            "parameters": schema,
+            "strict": is_strict,
+            "defer_loading": defer_loading,
+        },
+        None => object! {"defer_loading": defer_loading},
+    };
+    write::with_fields(written, &tool.fields)
 }
 
 fn text_format(format: AnswerFormat) -> Value {
-    let AnswerFormat { schema, strict } = format;
-    object! {"format": object! {"type": "json_schema", "name": AnswerFormat::NAME, "schema": schema, "strict": strict}}
+    let strict = format.is_strict();
+    object! {"format": object! {"type": "json_schema", "name": AnswerFormat::NAME, "schema": format.schema, "strict": strict}}
+}
+
+/// Audio and video would be written as files, which the API refuses.
+fn check_media(target: &Target, index: usize, parts: &[Part]) -> Result<(), String> {
+    parts.iter().try_for_each(|part| match &part.kind {
+        PartKind::Media(media) if media.is_audio() || media.is_video() => {
+            Err(target.error(index, &format!("takes no {}", quoted(media.media_type()))))
+        }
+        PartKind::ToolResult(result) => check_media(target, index, &result.content),
+        _ => Ok(()),
+    })
 }
 
 /// Writes a call, a result, a provider-specific item, or else a message with all the parts. `custom_calls` has the

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::write::get_or_insert;
 use super::{RequestInput, Target};
-use crate::plan::Api;
+use crate::plan::{Ability, Api};
 use crate::runtime::message::Message;
-use crate::runtime::providers::{items, models};
+use crate::runtime::providers::items;
+use crate::runtime::providers::models::Vendor;
 
 pub(super) const BETA: &str = "thinking-binding-controls-2026-08-01";
 pub(super) const EDITING_BETA: &str = "context-management-2025-06-27";
@@ -20,9 +22,22 @@ pub(super) enum ThinkingRemedy {
     Remove,
 }
 
-pub(super) fn remedy(target: &Target, request: &RequestInput) -> ThinkingRemedy {
-    let is_at_risk = request.has_stale_thinking && target.is_claude() && models::binds_thinking(target.model);
+pub(super) fn remedy(target: &mut Target, request: &RequestInput) -> ThinkingRemedy {
+    let is_at_risk = request.has_stale_thinking && target.api.follows_anthropic();
     if !is_at_risk || !request.messages.iter().any(Message::has_signed_thinking) {
+        return ThinkingRemedy::None;
+    }
+    if !target.profile.bound_thinking {
+        // Either remedy would make an older model refuse the request, so neither is safe for one that is not known.
+        if target.profile.vendor == Vendor::Unknown
+            && !target.model.abilities.contains_key(&Ability::BoundThinking)
+        {
+            let model = target.model_name();
+            target.warn_at(
+                "history",
+                &format!("may refuse signed thinking for {model}, if what comes before it has changed"),
+            );
+        }
         return ThinkingRemedy::None;
     }
     let parameters = &target.model.parameters;
@@ -85,8 +100,4 @@ fn claude_fields<'v>(api: Api, body: &'v mut Value, beta: &str) -> Option<&'v mu
         betas.push(beta.into());
     }
     Some(fields)
-}
-
-fn get_or_insert<'v>(object: &'v mut Value, key: &str, default: Value) -> Option<&'v mut Value> {
-    object.as_object_mut().map(|fields| fields.entry(key).or_insert(default))
 }

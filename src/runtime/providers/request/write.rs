@@ -74,3 +74,14 @@ pub(super) fn with_marker(mut written: Value, key: &str, part: &Part) -> Value {
     }
     written
 }
+
+/// The field `key` of an object, added if it is absent. `None` if `object` is no object.
+pub(super) fn get_or_insert<'v>(object: &'v mut Value, key: &str, default: Value) -> Option<&'v mut Value> {
+    object.as_object_mut().map(|fields| fields.entry(key).or_insert(default))
+}
+
+/// Adds the fields that a project or a host gives for an API, over those that were written.
+pub(super) fn with_fields(mut written: Value, fields: &Map<String, Value>) -> Value {
+    deep_merge(&mut written, fields, true);
+    written
+}

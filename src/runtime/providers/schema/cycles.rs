@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{SUBSCHEMAS, required};
+use super::{SUBSCHEMAS, required, resolve};
 
 pub(super) fn is_recursive(root: &Value) -> bool {
     has_cycle(root, true)
@@ -32,7 +32,7 @@ fn has_cycle(root: &Value, through_optional: bool) -> bool {
                 (VisitState::Open, Some(VisitState::Done)) => continue,
                 (VisitState::Open, None) => {
                     stack.push((reference, VisitState::Done));
-                    let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+                    let target = resolve(root, reference);
                     for_each_reference(target.unwrap_or(&Value::Null), false, &mut |next, is_optional| {
                         if through_optional || !is_optional {
                             stack.push((next, VisitState::Open))

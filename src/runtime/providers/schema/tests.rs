@@ -1,4 +1,10 @@
+use super::strict::StrictSchema;
 use super::*;
+use crate::plan::Api;
+
+fn strict(api: Api, schema: &Value) -> Result<StrictSchema, &'static str> {
+    super::strict(api, schema, Reading::Record)
+}
 
 fn record(properties: Value, required: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
@@ -72,7 +78,59 @@ fn rejected_keywords_are_respelled_or_described() {
 fn a_record_with_very_many_fields_is_fitted() {
     let names = || (0..20_000).map(|number| format!("field{number}"));
     let schema = record(names().map(|name| (name, json!({"type": "string"}))).collect(), names().collect());
-    for api in [Api::OpenaiChat, Api::Gemini] {
-        assert_eq!(strict(api, &schema).unwrap().schema, schema);
+    assert_eq!(strict(Api::Gemini, &schema).unwrap().schema, schema);
+    assert_eq!(strict(Api::OpenaiChat, &schema).unwrap_err(), "more than 5,000 properties");
+}
+
+fn fitted(api: Api, schema: Value) -> Value {
+    fit(api, &schema).unwrap().schema
+}
+
+#[test]
+fn older_drafts_and_openapi_are_respelled() {
+    let given = json!({"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "properties": {
+        "pair": {"type": "array", "items": [{"type": "string"}], "additionalItems": false, "required": true},
+        "size": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "nullable": true, "enum": null}}});
+    let expected = json!({"type": "object", "required": ["pair"], "properties": {
+        "pair": {"type": "array", "prefixItems": [{"type": "string"}], "items": false},
+        "size": {"type": ["number", "null"], "exclusiveMinimum": 0}}});
+    assert_eq!(fitted(Api::Anthropic, given), expected);
+}
+
+#[test]
+fn a_reference_into_a_schema_gets_one_definition_however_it_is_spelled() {
+    let given = json!({"type": "object", "properties": {"a": {"type": "string"},
+        "b": {"$ref": "#/properties/a"}, "c": {"$ref": "#/pr%6fperties/a"}}});
+    let schema = fitted(Api::Gemini, given);
+    assert_eq!(schema["$defs"].as_object().unwrap().len(), 1);
+    for name in ["b", "c"] {
+        let reference = schema["properties"][name]["$ref"].as_str().unwrap();
+        assert!(is_plain_reference(reference));
+        assert_eq!(resolve(&schema, reference), Some(&json!({"type": "string"})));
+    }
+}
+
+#[test]
+fn alternatives_at_the_root_become_one_object_that_describes_them() {
+    let branch = |kind: &str, own: &str| {
+        record(json!({"kind": {"const": kind}, own: {"type": "string"}}), json!(["kind", own]))
+    };
+    let given = json!({"anyOf": [branch("file", "path"), branch("page", "url")]});
+    let FittedSchema { schema, is_loosened } = fit(Api::Anthropic, &given).unwrap();
+    assert!(is_loosened && schema.get("anyOf").is_none());
+    assert_eq!(schema["properties"]["kind"], json!({"anyOf": [{"const": "file"}, {"const": "page"}]}));
+    assert_eq!((&schema["required"], &schema["description"]), (&json!(["kind"]), &json!(given.to_string())));
+}
+
+#[test]
+fn a_schema_that_cannot_be_fitted_says_why() {
+    for (schema, cause) in [
+        (json!({"type": "string"}), "must be an object's"),
+        (json!({"properties": {"a": {"$ref": "https://x.test/a"}}}), "which is not in it"),
+        (json!({"properties": {"a": {"type": "int"}}}), "has an invalid `type`"),
+        (json!({"allOf": [{"$ref": "#"}]}), "combines more than the limit"),
+    ] {
+        let error = fit(Api::OpenaiChat, &schema).err().unwrap();
+        assert!(error.contains(cause), "{error}");
     }
 }

@@ -11,6 +11,7 @@ mod tests;
 use serde_json::{Number, Value as Json};
 
 use crate::runtime::limits::{DATA_MEMORY_FLOOR, DATA_MEMORY_RATIO, too_dense};
+use crate::runtime::long_integers;
 
 /// Values in the order in which JSON would write them, each key before its value.
 #[derive(Clone, Default)]
@@ -27,7 +28,15 @@ enum TapeNode {
     Unsigned([u8; 8]),
     Signed([u8; 8]),
     Float([u8; 8]),
-    Text { start: u32, end: u32 },
+    Text {
+        start: u32,
+        end: u32,
+    },
+    /// The digits of an integer past 64 bits.
+    LongInteger {
+        start: u32,
+        end: u32,
+    },
     List(ContainerSize),
     Object(ContainerSize),
 }
@@ -97,6 +106,12 @@ impl<'t> TapeValue<'t> {
             TapeNode::Float(bytes) => {
                 Number::from_f64(f64::from_ne_bytes(*bytes)).map_or(JsonView::Null, JsonView::Number)
             }
+            TapeNode::LongInteger { start, end } => {
+                // An integer beyond even a float's range is the largest float.
+                let rounded =
+                    self.text_between(*start, *end).parse().unwrap_or(f64::MAX).clamp(f64::MIN, f64::MAX);
+                Number::from_f64(rounded).map_or(JsonView::Null, JsonView::Number)
+            }
             TapeNode::Text { start, end } => JsonView::Text(self.text_between(*start, *end)),
             TapeNode::List(list) => JsonView::List(TapeItems { rest, count: list.count as usize }),
             TapeNode::Object(object) => {
@@ -122,6 +137,12 @@ impl<'t> TapeValue<'t> {
         Some(self.text_between(*start, *end))
     }
 
+    /// The digits of an integer past 64 bits, which [`TapeValue::view`] rounds.
+    pub fn as_long_integer(self) -> Option<&'t str> {
+        let TapeNode::LongInteger { start, end } = self.nodes.first()? else { return None };
+        Some(self.text_between(*start, *end))
+    }
+
     /// The value at a JSON pointer (RFC 6901).
     #[cfg(feature = "http")]
     pub fn pointer(self, pointer: &str) -> Option<TapeValue<'t>> {
@@ -144,7 +165,7 @@ impl<'t> TapeValue<'t> {
     pub fn to_tape(self) -> Tape {
         let mut tape = Tape { nodes: self.nodes.to_vec(), text: String::new() };
         for node in &mut tape.nodes {
-            if let TapeNode::Text { start, end } = node {
+            if let TapeNode::Text { start, end } | TapeNode::LongInteger { start, end } = node {
                 let text = self.text_between(*start, *end);
                 *start = tape.text.len() as u32;
                 tape.text.push_str(text);
@@ -161,7 +182,9 @@ impl<'t> TapeValue<'t> {
             TapeNode::Null | TapeNode::Bool(_) | TapeNode::Float(_) => 4,
             TapeNode::Unsigned(bytes) => digits(u64::from_ne_bytes(bytes)),
             TapeNode::Signed(bytes) => digits(i64::from_ne_bytes(bytes).unsigned_abs()) + 1,
-            TapeNode::Text { start, end } => (end - start) as usize + 2,
+            TapeNode::Text { start, end } | TapeNode::LongInteger { start, end } => {
+                (end - start) as usize + 2
+            }
             TapeNode::List(_) | TapeNode::Object(_) => 1,
         };
         let json_bytes: usize = self.nodes.iter().map(|node| json_length(node) + 1).sum();
@@ -179,8 +202,10 @@ impl<'t> TapeValue<'t> {
         if self.tree_bytes() > self.memory_allowance() { Err(too_dense()) } else { Ok(self.to_json()) }
     }
 
+    /// A long integer becomes a marker, which a tape reads back as that integer.
     pub fn to_json(self) -> Json {
         match self.view() {
+            JsonView::Number(_) if let Some(digits) = self.as_long_integer() => long_integers::marker(digits),
             JsonView::Null => Json::Null,
             JsonView::Bool(flag) => flag.into(),
             JsonView::Number(number) => number.into(),

@@ -6,6 +6,7 @@ use serde_json::{Error, Number, Value as Json};
 
 use super::{ContainerSize, JsonView, Tape, TapeNode, TapeValue};
 use crate::runtime::limits::NESTING;
+use crate::runtime::long_integers::{MARKER_KEY, is_long_integer, marker, with_markers};
 
 /// This bound only protects the stack. Validation enforces `NESTING`, and can name the path at fault.
 const MAX_WRITE_DEPTH: usize = 4 * NESTING;
@@ -103,9 +104,30 @@ impl TapeWriter {
         Ok(OpenContainer { variant, ..self.open(node)? })
     }
 
+    /// The long integer that the last container stands for, if that is a marker.
+    fn marked_integer(&self, at: usize) -> Option<TapeNode> {
+        let [TapeNode::Object(_), key, TapeNode::Text { start, end }] = self.tape.nodes.get(at..)? else {
+            return None;
+        };
+        let key = TapeValue { nodes: std::slice::from_ref(key), text: &self.tape.text }.as_str()?;
+        let digits = self.tape.text.get(*start as usize..*end as usize)?;
+        (key == MARKER_KEY && is_long_integer(digits))
+            .then_some(TapeNode::LongInteger { start: *start, end: *end })
+    }
+
+    fn wide_integer(&mut self, digits: &str) -> WriteResult {
+        self.json(if is_long_integer(digits) { marker(digits) } else { digits.parse()? })
+    }
+
     #[inline]
     fn close(&mut self, at: usize, count: usize) -> WriteResult {
         self.depth -= 1;
+        if count == 1
+            && let Some(integer) = self.marked_integer(at)
+        {
+            self.tape.nodes.truncate(at);
+            return self.push(integer);
+        }
         let nodes = offset(self.tape.nodes.len() - at - 1)?;
         if let Some(TapeNode::List(contents) | TapeNode::Object(contents)) = self.tape.nodes.get_mut(at) {
             *contents = ContainerSize { count: offset(count)?, nodes };
@@ -173,11 +195,11 @@ impl<'w> Serializer for &'w mut TapeWriter {
     numbers!(serialize_f32: f32, serialize_f64: f64);
 
     fn serialize_i128(self, number: i128) -> WriteResult {
-        self.json(serde_json::to_value(number)?)
+        self.wide_integer(&number.to_string())
     }
 
     fn serialize_u128(self, number: u128) -> WriteResult {
-        self.json(serde_json::to_value(number)?)
+        self.wide_integer(&number.to_string())
     }
 
     fn serialize_bool(self, flag: bool) -> WriteResult {
@@ -304,6 +326,7 @@ impl ser::SerializeStruct for StructWriter<'_> {
             StructWriter::Fields(open) => open.field(name, value),
             StructWriter::EmbeddedJson(writer) => {
                 let text: String = serde_json::from_value(serde_json::to_value(value)?)?;
+                let text = with_markers(&text);
                 let mut parser = serde_json::Deserializer::from_str(&text);
                 // The writer bounds the depth itself, with a message that names our limit.
                 parser.disable_recursion_limit();

@@ -62,7 +62,6 @@ fn what_json_cannot_hold_is_refused() {
     let cause = |tape: Result<Tape, serde_json::Error>| tape.err().unwrap().to_string();
     assert_eq!(cause(Tape::of(&Endless)), "it nests deeper than the limit of 64");
     assert_eq!(cause(Tape::of(&BTreeMap::from([([1], 1)]))), "a key must be a string");
-    assert_eq!(cause(Tape::of(&u128::MAX)), "number out of range");
 }
 
 #[test]

@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 
 use crate::compiler::syntax::settings::DESCRIPTION;
 use crate::plan::{
-    Driver, FetchPolicy, Frame, History, Http, Lifetime, Model, Node, Plan, Prompt, Section, SectionKind,
-    Source, TemplateId, Tool, ToolParam, Ttl, is_default,
+    Driver, FetchPolicy, Frame, History, Http, Lifetime, Model, Node, Plan, Prompt, SecretHeader, Section,
+    SectionKind, Source, TemplateId, Tool, ToolOptions, ToolParam, Ttl, is_default, serde_name,
 };
 use crate::runtime::time::{format_lifetime, format_millis};
 use crate::tooling::report::ReportSubject;
@@ -136,11 +136,21 @@ impl<'s, 'a> LineWriter<'s, 'a> {
         }
     }
 
-    fn tool(&mut self, Tool { name, when, description, params, schema }: &Tool, written: Option<&str>) {
+    fn tool_options(&mut self, ToolOptions { strict, defer }: ToolOptions) {
+        self.put("strict", strict);
+        self.put("defer", defer);
+    }
+
+    fn tool(&mut self, tool: &Tool, written: Option<&str>) {
+        let Tool { name, when, description, params, schema, options, provider } = tool;
         self.put("tool", [name]);
         self.expression("when", *when);
         self.prose("description", *description, written, true);
         self.expression("schema", *schema);
+        self.tool_options(*options);
+        for (api, fields) in provider {
+            self.put("provider", [format!("{} {}", api.name(), Json::from(fields.clone()))]);
+        }
         for ToolParam { name, ty, when, description, one_of } in params {
             self.put("param", [format!("{name} {ty}")]);
             self.expression("    when", *when);
@@ -228,7 +238,10 @@ pub(super) fn content_lines(part: &PromptPart<'_>, style: RenderStyle<'_>) -> Ve
         Node::Otherwise(_) => out.lines.push("otherwise".to_owned()),
         Node::Mark(seconds) => out.put("cache", [format_lifetime(*seconds)]),
         Node::Attach(media) => out.expression("attach", [*media]),
-        Node::ToolsFrom(list) => out.expression("tools from", [*list]),
+        Node::ToolsFrom(from) => {
+            out.expression("tools from", [from.list]);
+            out.tool_options(from.options);
+        }
     }
     out.lines
 }
@@ -298,12 +311,23 @@ fn contents(parts: &[PromptPart<'_>], style: RenderStyle<'_>) -> Vec<String> {
 }
 
 pub(super) fn prompt(plan: &Plan, outline: &PromptOutline<'_>, style: RenderStyle<'_>) -> Vec<String> {
-    let Prompt { separator, model, budget, counter, output, floor, about: _, items: _, reads: _ } =
-        outline.prompt;
+    let Prompt {
+        separator,
+        model,
+        budget,
+        counter,
+        output,
+        floor,
+        tool_choice,
+        about: _,
+        items: _,
+        reads: _,
+    } = outline.prompt;
     let scope = SlotScope::new(plan);
     let mut out = LineWriter::new(&scope, style);
     out.put("model", model);
     out.put("output", output);
+    out.setting("tool-choice", tool_choice);
     out.put("budget", budget.map(describe_limit));
     out.put("tokenizer", (!is_default(counter)).then(|| counter.name()));
     out.put("min-trust", floor.map(|floor| plan.level_name(floor)));
@@ -345,17 +369,29 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
         stale_thinking,
         price,
         cache_minimum,
+        like,
+        abilities,
+        secret_headers,
+        timeout,
     } = model;
     let scope = SlotScope::new(plan);
     let mut out = LineWriter::new(&scope, RenderStyle::Plan(Notation::Exact));
     out.put("api", api.map(|api| api.name()));
     out.put("id", id);
+    out.put("like", like);
+    for (ability, has) in abilities {
+        out.put(if *has { "can" } else { "cannot" }, [serde_name(ability)]);
+    }
+    out.put("timeout", timeout.map(format_millis));
     out.put("max-output-tokens", max_output_tokens);
     out.put("base-url", base_url);
     out.put("key", key);
     let parameters = parameters.iter().map(|(name, value)| format!("{name} = {value}"));
     out.put("params", BTreeSet::from_iter(parameters));
     out.put("header", headers.iter().map(|(name, value)| format!("{name} {value}")));
+    for (name, SecretHeader { before, secret, after }) in secret_headers {
+        out.put("header", [format!("{name} {before}{{{{ {secret} }}}}{after}")]);
+    }
     out.setting("stale-thinking", stale_thinking);
     out.setting("price", price);
     out.put("cache-minimum", cache_minimum);

@@ -97,7 +97,7 @@ fn printed(node: &Node) -> Vec<TemplateId> {
             let of_params = tool.params.iter().flat_map(|param| [param.description, param.one_of]);
             [tool.description, tool.schema].into_iter().chain(of_params).flatten().collect()
         }
-        Node::ToolsFrom(list) => vec![*list],
+        Node::ToolsFrom(from) => vec![from.list],
         _ => Vec::new(),
     }
 }

@@ -93,7 +93,7 @@ fn identify(part: &PromptPart<'_>) -> Option<(PartKind, String)> {
         Node::Mark(seconds) => (PartKind::Cache, format_lifetime(*seconds)),
         Node::Attach(media) => (PartKind::Attachment, expression(media)),
         Node::Tool(tool) => (PartKind::Tool, tool.name.clone()),
-        Node::ToolsFrom(list) => (PartKind::ToolsFrom, expression(list)),
+        Node::ToolsFrom(from) => (PartKind::ToolsFrom, expression(&from.list)),
         Node::Otherwise(_) => return None,
     })
 }

@@ -225,7 +225,7 @@ pub(super) fn body(server: &HttpServer, request: BodyRequest) -> ApiResult {
     let preview = server.inspector.previews.get(request.preview);
     let preview = preview.ok_or_else(|| not_found("that preview is no longer kept"))?;
     let request = request_with_placeholders(&preview.assembly, request.format)?;
-    let body = format!("{:#}", request.body);
+    let body = serde_json::to_string_pretty(&request.exact_body()).unwrap_or_default();
     Ok(json(&json!({"json": body, "headers": request.headers, "warnings": request.warnings})))
 }
 

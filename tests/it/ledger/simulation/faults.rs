@@ -9,7 +9,7 @@ use super::cache::Cache;
 use super::world::{Chat, World, prose};
 
 const PROJECT: &str = r#"
-    model m api=anthropic id="claude-sonnet-5-5" max-output-tokens=1024
+    model m api=anthropic id="claude-sonnet-5-5" max-output-tokens=1024 { cannot tool-changes }
     type Step { label string }
     input h messages trust=user
     input account string trust=operator

@@ -26,6 +26,9 @@ fn build(api: Api) -> Request {
         ]),
     );
     case.output = Some(json!({"type": "boolean"}));
+    if api == Api::Bedrock {
+        case = case.id("us.anthropic.claude-sonnet-4-6");
+    }
     case.build().unwrap()
 }
 
@@ -42,10 +45,14 @@ fn verdict() -> Value {
         "additionalProperties": false})
 }
 
+fn request(body: Value, headers: Vec<(String, String)>, warnings: Vec<String>) -> Request {
+    Request { body, headers, warnings, tool_names: Default::default(), long_integers: Vec::new() }
+}
+
 #[test]
 fn anthropic() {
     let body = json!({
-        "model": "claude-sonnet-5-5",
+        "model": "claude-opus-5-5",
         "max_tokens": 100,
         "tools": [{"name": "f", "description": "F.", "input_schema": no_arguments()}],
         "system": [{"type": "text", "text": "S", "cache_control": {"type": "ephemeral", "ttl": "1h"}}],
@@ -67,7 +74,7 @@ fn anthropic() {
         "output_config": {"format": {"type": "json_schema", "schema": verdict()}},
     });
     let headers = vec![("anthropic-version".into(), "2023-06-01".into())];
-    assert_eq!(build(Api::Anthropic), Request { body, headers, warnings: vec![] });
+    assert_eq!(build(Api::Anthropic), request(body, headers, vec![]));
 }
 
 #[test]
@@ -94,7 +101,7 @@ fn chat() {
         "response_format":
             {"type": "json_schema", "json_schema": {"name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiChat), Request { body, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiChat), request(body, vec![], vec![]));
 }
 
 #[test]
@@ -123,7 +130,7 @@ fn responses() {
                     "prompt_cache_breakpoint": mark("30m")}]}],
         "text": {"format": {"type": "json_schema", "name": "answer", "schema": verdict(), "strict": true}},
     });
-    assert_eq!(build(Api::OpenaiResponses), Request { body, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::OpenaiResponses), request(body, vec![], vec![]));
 }
 
 #[test]
@@ -152,7 +159,7 @@ fn gemini() {
         "messages[4]: `gemini` takes no cache marks for `gemini-3.5-flash`, so they are left out".into(),
         "messages[2]: `gemini` needs a thought signature on a tool call, so a placeholder was added".into(),
     ];
-    assert_eq!(build(Api::Gemini), Request { body, headers: vec![], warnings });
+    assert_eq!(build(Api::Gemini), request(body, vec![], warnings));
 }
 
 #[test]
@@ -178,5 +185,5 @@ fn bedrock() {
         "outputConfig": {"textFormat": {"type": "json_schema",
             "structure": {"jsonSchema": {"name": "answer", "schema": verdict().to_string()}}}},
     });
-    assert_eq!(build(Api::Bedrock), Request { body, headers: vec![], warnings: vec![] });
+    assert_eq!(build(Api::Bedrock), request(body, vec![], vec![]));
 }

@@ -192,30 +192,49 @@ fn a_later_system_message() {
         assert_eq!(Case::new(api, history.clone()).sent().0, history);
     }
     assert_eq!(Case::new(Bedrock, history.clone()).sent().0[1], says("system", [json!({"text": "s"})]));
-    assert_refused(Case::new(Gemini, history.clone()), "messages[1]: `gemini` takes no system message after");
-    assert_refused(Case::new(Anthropic, history).id("claude-sonnet-4-5"), "takes no system message after");
-    assert_refused(
-        Case::new(Anthropic, json!([user(), says("system", "s"), user()])),
-        "only after a user turn",
-    );
+}
+
+#[test]
+fn a_later_system_message_is_the_users_unless_the_model_is_known_to_obey_it() {
+    let history = json!([user(), says("system", "s")]);
+    for (api, id) in [
+        (Anthropic, "claude-sonnet-4-5"),
+        (Anthropic, "claude-sonnet-5-5"),
+        (Anthropic, "my-deployment-6"),
+        (Bedrock, "us.anthropic.claude-sonnet-5-5"),
+        (OpenaiChat, "Qwen/Qwen3.5-27B"),
+        (OpenaiResponses, "gpt-6.1-sol"),
+        (Gemini, "gemini-3.5-flash"),
+    ] {
+        let (sent, warnings) = Case::new(api, history.clone()).id(id).sent();
+        assert!(sent.as_array().unwrap().iter().all(|message| message["role"] == "user"), "{id}");
+        assert!(sent.to_string().contains(r#""s""#) && warnings[0].contains("user"), "{id}: {warnings:?}");
+    }
 }
 
 #[test]
 fn converse_refusals() {
+    let link = json!({"type": "media", "url": "https://x.test/a.png"});
+    assert_refused(Case::new(Bedrock, json!([says("user", [link])])), "takes media");
+}
+
+#[test]
+fn converse_takes_valid_histories_that_break_its_own_rules() {
     let pdf = || file("application/pdf", "a");
-    for (history, error) in [
-        (json!([says("assistant", "a"), user()]), "start with a user message"),
-        (
-            json!([user(), call("a"), answer("a"), says("user", [text("t"), pdf()])]),
-            "same turn as a tool result",
-        ),
-        (json!([says("user", [pdf()])]), "a document only with text"),
-        (json!([says("user", [json!({"type": "media", "url": "https://x.test/a.png"})])]), "`s3://`"),
-    ] {
-        assert_refused(Case::new(Bedrock, history), error);
-    }
+    let roles = |case: Case| {
+        let (sent, warnings) = case.sent();
+        assert!(!warnings.is_empty());
+        sent.as_array().unwrap().iter().map(|message| message["role"].clone()).collect::<Vec<_>>()
+    };
+    let greeted = Case::new(Bedrock, json!([says("assistant", "a"), user()])).id("amazon.nova-pro-v1:0");
+    assert_eq!(roles(greeted), ["user", "assistant", "user"]);
+    let attached = json!([user(), call("a"), answer("a"), says("user", [text("t"), pdf()])]);
+    assert_eq!(roles(Case::new(Bedrock, attached)), ["user", "assistant", "user", "assistant", "user"]);
+
+    let (sent, _) = Case::new(Bedrock, json!([says("user", [pdf()])])).sent();
+    assert!(sent[0]["content"].as_array().unwrap().iter().any(|block| block["text"].is_string()));
     let without_tools = Case { tools: vec![], ..Case::new(Bedrock, json!([user(), call("a"), answer("a")])) };
-    assert_refused(without_tools, "only when the prompt offers a tool");
+    assert!(without_tools.build().unwrap().body["toolConfig"]["tools"][0].is_object());
 }
 
 #[test]
@@ -302,15 +321,19 @@ fn nothing_is_lost_silently_between_providers() {
     assert_eq!(warnings, expected);
     let upload = says("user", [json!({"type": "container_upload", "file_id": "f"})]);
     assert_refused(Case::new(Gemini, json!([upload])), "another provider's `container_upload` part");
-    let screenshot = says("tool", [result("a", [file("image/png", "s")])]);
-    assert_refused(
-        Case::new(OpenaiChat, json!([user(), call("a"), screenshot])),
-        "no media in a tool result",
-    );
     assert_refused(
         Case::new(Anthropic, json!([says("user", [file("image/bmp", "b")])])),
         "takes no `image/bmp`",
     );
+}
+
+#[test]
+fn an_image_in_a_result_moves_to_a_user_message_where_the_api_needs_that() {
+    let screenshot = says("tool", [result("a", [file("image/png", "s")])]);
+    let (sent, warnings) = Case::new(OpenaiChat, json!([user(), call("a"), screenshot])).sent();
+    assert_eq!([&sent[2]["role"], &sent[3]["role"]], ["tool", "user"]);
+    assert!(!sent[2].to_string().contains("AAAA") && sent[3].to_string().contains("image/png;base64,AAAA"));
+    assert!(warnings[0].contains("tool result"), "{warnings:?}");
 }
 
 #[test]
@@ -320,12 +343,11 @@ fn tools_and_output_that_do_not_fit() {
         change(&mut case);
         case
     };
-    assert_refused(
-        changed(Bedrock, |case| case.tools[0].name = "a.b".into()),
-        "tool `a.b`: `bedrock` takes only",
-    );
     assert_refused(changed(Gemini, |case| case.tools.push(case.tools[0].clone())), "offered twice");
-    assert_refused(changed(Gemini, |case| case.tools[0].schema = Some(json!(1))), "must be an object's");
+    assert_refused(
+        changed(Gemini, |case| case.tools[0].schema = Some(json!({"type": "string"}))),
+        "must be an object's",
+    );
     let any = |case: &mut Case| case.output = Some(json!({}));
     assert_eq!(changed(Anthropic, any).build().unwrap().body.get("output_config"), None);
     let request = changed(OpenaiResponses, any).build().unwrap();
@@ -389,7 +411,7 @@ fn a_model_that_enforces_no_schema_is_asked_in_words() {
         let request = case.build().unwrap();
         assert_eq!(request.body.get("output_config").or(request.body.get("outputConfig")), None);
         assert!(request.body["system"][0]["text"].as_str().unwrap().contains("boolean"));
-        assert!(request.warnings[0].contains("cannot enforce a schema on this model"));
+        assert!(request.warnings[0].contains("schema"));
     }
 }
 

@@ -1,0 +1,69 @@
+//! Histories as programs store them.
+
+use promptplan::{Api, Error, Request};
+use serde_json::{Value, json};
+
+use crate::support::Project;
+
+fn request(api: Api, id: &str, history: Value) -> Result<Request, Error> {
+    let project = Project::new(&format!(
+        "model m api={} id=\"{id}\" max-output-tokens=9; input h messages trust=user; tool f description=F
+         prompt p model=m {{ tools f; history h }}",
+        api.name()
+    ));
+    project.assemble(json!({"h": history}))?.request(api)
+}
+
+fn user() -> Value {
+    json!({"role": "user", "content": "q"})
+}
+
+#[test]
+fn a_stores_fields_are_left_out_and_a_models_reasoning_goes_back() {
+    let stored = json!({"id": 7, "created_at": "2026-01-01", "role": "assistant", "content": "a", "tool_calls": [],
+        "function_call": null, "annotations": [], "reasoning_content": "hm"});
+    let request = request(Api::OpenaiChat, "deepseek-reasoner", json!([user(), stored, user()])).unwrap();
+    assert_eq!(
+        request.body["messages"][1],
+        json!({"role": "assistant", "content": "a", "reasoning_content": "hm"})
+    );
+    assert_eq!(request.warnings, ["messages[1]: `openai-chat` has no field `created_at`, so it is left out"]);
+}
+
+#[test]
+fn a_frameworks_message_is_refused_by_name() {
+    for (message, words) in [
+        (json!({"type": "ai", "content": "a", "additional_kwargs": {}}), "LangChain"),
+        (json!({"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "q"}]}), "pydantic-ai"),
+        (json!({"role": "user", "parts": [{"type": "text", "text": "q"}]}), "UIMessage"),
+        (json!({"role": "assistant", "content": [{"type": "tool-call", "toolName": "f"}]}), "fromAiSdk"),
+    ] {
+        let error = request(Api::Anthropic, "x", json!([user(), message])).unwrap_err().to_string();
+        assert!(error.contains("h[1]") && error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_long_integer_keeps_its_digits_on_every_api() {
+    const DIGITS: &str = "123456789012345678901234567890123456789012345";
+    let call = json!({"id": "a", "type": "function", "function": {"name": "f", "arguments": format!("{{\"n\":{DIGITS}}}")}});
+    let history = json!([user(), {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": "r"}]);
+    for api in [Api::Anthropic, Api::OpenaiChat, Api::OpenaiResponses, Api::Gemini, Api::Bedrock] {
+        let body = serde_json::to_string(&request(api, "x", history.clone()).unwrap().exact_body()).unwrap();
+        assert!(body.contains(&format!("\":{DIGITS}}}")) && !body.contains("$integer"), "{body}");
+    }
+}
+
+#[test]
+fn mistral_gets_ids_of_its_own_form_and_no_user_right_after_a_result() {
+    let history = json!([user(),
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "toolu_01", "name": "f", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_01", "content": "r"}]}, user()]);
+    let sent = request(Api::OpenaiChat, "mistral-large-latest", history).unwrap().body["messages"].take();
+    let id = sent[1]["tool_calls"][0]["id"].as_str().unwrap();
+    assert!(
+        id.len() == 9 && id.chars().all(char::is_alphanumeric) && sent[2]["tool_call_id"] == id,
+        "{sent}"
+    );
+    assert_eq!([&sent[3]["role"], &sent[4]["role"]], ["assistant", "user"]);
+}
