@@ -38,6 +38,12 @@ impl Formatter for Exact {
     fn write_u64<W: Write + ?Sized>(&mut self, out: &mut W, value: u64) -> io::Result<()> {
         integer(out, value.into())
     }
+
+    /// The core writes an integer past 64 bits as raw JSON.
+    fn write_raw_fragment<W: Write + ?Sized>(&mut self, out: &mut W, json: &str) -> io::Result<()> {
+        let is_integer = json.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        if is_integer { write!(out, r#""\ud800{json}""#) } else { out.write_all(json.as_bytes()) }
+    }
 }
 
 fn integer(out: &mut (impl Write + ?Sized), value: i128) -> io::Result<()> {

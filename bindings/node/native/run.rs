@@ -120,11 +120,17 @@ pub fn value(
 }
 
 #[napi(catch_unwind)]
-pub fn request(assembly: &External<Arc<Assembly>>, api: String) -> napi::Result<String> {
+pub fn request(
+    assembly: &External<Arc<Assembly>>,
+    api: String,
+    with_current_tools: bool,
+) -> napi::Result<String> {
     let api: Api = serde_json::from_value(api.into()).map_err(|error| {
         Failure::Own(ErrorKind::NotFound, error.to_string().replacen("variant", "API", 1))
     })?;
-    Ok(json::write(&assembly.request(api).map_err(Failure::from)?)?)
+    let request =
+        if with_current_tools { assembly.request_with_current_tools(api) } else { assembly.request(api) };
+    Ok(json::write(&request.map_err(Failure::from)?)?)
 }
 
 #[napi(catch_unwind)]

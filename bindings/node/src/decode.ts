@@ -18,3 +18,11 @@ export function decode<T>(json: string): T {
 export function decodeForJson<T>(json: string): T {
   return parse(json, rawJson ?? Number) as T;
 }
+
+/** The same for JSON that a model wrote, whose integers are plain numbers. */
+export function parseForJson(json: string): unknown {
+  return JSON.parse(json, (_, value: unknown, { source = "" }: { source?: string } = {}) => {
+    const isRounded = /^-?\d+$/.test(source) && !Number.isSafeInteger(value);
+    return isRounded && rawJson ? rawJson(source) : value;
+  });
+}

@@ -10,6 +10,7 @@ const NESTING = 64;
 const DEEPEST = 100;
 const LONGEST = 128 * 1024 * 1024;
 const SHOWN_STEPS = 12;
+const INTEGER_BOUND = 10n ** 1000n;
 const PLAIN = /^[\w .:/-]*$/;
 
 const isRawJson = (JSON as { isRawJSON?: (value: unknown) => boolean }).isRawJSON ?? (() => false);
@@ -89,8 +90,8 @@ class Encoder {
   }
 
   #bigint(value: bigint): void {
-    if (value < -(2n ** 63n) || value >= 2n ** 64n)
-      this.#refuse("is an integer that does not fit in 64 bits");
+    if (value <= -INTEGER_BOUND || value >= INTEGER_BOUND)
+      this.#refuse("is an integer of more than 1,000 digits");
     this.#out += value;
   }
 

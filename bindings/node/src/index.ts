@@ -21,5 +21,7 @@ export type {
   Request,
   SourceReport,
   Tool,
+  ToolChange,
+  ToolChoice,
   Usage,
 } from "./types.js";

@@ -56,6 +56,8 @@ export interface LedgerEntry extends Priced {
   model: string | null;
   plan: string;
   miss: Miss | null;
+  /** Why its tokens or its price are not known in full, if the response is the cause. */
+  note?: string;
 }
 
 /** The sums over some requests. */

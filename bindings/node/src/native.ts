@@ -51,7 +51,7 @@ interface Native {
   ): Task;
   send(run: Run, prompt: string, data: string, port: Port | undefined, done: Done<never>): Task;
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;
-  request(assembly: Handle<"assembly">, api: string): string;
+  request(assembly: Handle<"assembly">, api: string, withCurrentTools: boolean): string;
   recall(assembly: Handle<"assembly">, id: string): string;
   cancel(task: Task): void;
   answer(reply: Handle<"reply">, json: string): void;

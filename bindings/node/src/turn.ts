@@ -16,6 +16,8 @@ import type {
   Request,
   SourceReport,
   Tool,
+  ToolChange,
+  ToolChoice,
 } from "./types.js";
 import { warn } from "./warn.js";
 
@@ -26,6 +28,10 @@ type AnyBody = any;
 export class Turn {
   declare readonly messages: Message[];
   declare readonly tools: Tool[];
+  /** Whether the model must call a tool, if the prompt says. */
+  declare readonly tool_choice?: ToolChoice;
+  /** In a conversation, the changes to its first tools, which a request appends. `tools` has their outcome. */
+  declare readonly tool_changes?: ToolChange[];
   /** The messages marked `durable`, for the host to add to its stored history. */
   declare readonly durable: Message[];
   /** The lowest trust level whose text is in the prompt. */
@@ -75,9 +81,9 @@ export class Turn {
   }
 
   /** @internal */
-  static requestOf<Body>(turn: Turn, api: Api): Request<Body> {
-    const json = typed(() => native.request(turn.#assembly, requireString("the API", api)));
-    const request = decodeForJson<{ body: Body; headers: [string, string][]; warnings: string[] }>(json);
+  static requestOf<Body>(turn: Turn, api: Api, { withCurrentTools = false } = {}): Request<Body> {
+    const json = typed(() => native.request(turn.#assembly, requireString("the API", api), withCurrentTools));
+    const request = decodeForJson<Omit<Request<Body>, "headers"> & { headers: [string, string][] }>(json);
     return { ...request, headers: Object.fromEntries(request.headers) };
   }
 

@@ -40,6 +40,21 @@ export interface Tool {
   description?: string;
   schema?: Record<string, unknown>;
   cache?: string;
+  /** Whether the provider is to hold calls to the schema, if the project or the data says. */
+  strict?: boolean;
+  /** Whether the model sees it only once a search has found it. */
+  defer_loading?: boolean;
+  /** By API, more fields of its definition. For a tool with no description and no schema, they are all of it. */
+  provider?: Partial<Record<Api, Record<string, unknown>>>;
+}
+
+export type ToolChoice = "auto" | "none" | "required" | { tool: string };
+
+/** A change to a conversation's tools that was appended to it, after this many messages. */
+export interface ToolChange {
+  name: string;
+  change: "added" | "replaced" | "withdrawn";
+  message: number;
 }
 
 export interface BlockReport {
@@ -141,6 +156,8 @@ export interface Request<Body> {
   headers: Record<string, string>;
   /** What the provider could not take, and what was done about it. */
   warnings: string[];
+  /** For each tool whose name the provider rejects, its own name by the one that the model calls it by. */
+  tool_names: Record<string, string>;
 }
 
 /** The tokens that a call used. The whole prompt is `input + cache_read + cache_write`. */
@@ -160,8 +177,10 @@ export interface Answer<Value = unknown> {
   /** The model's turn, as messages to add to a history. */
   messages: object[];
   usage: Usage | null;
-  /** Whether it stopped at `max-output-tokens`. */
+  /** Whether the model had not finished, as at `max-output-tokens`, or the provider did not say that it had. */
   cut_short: boolean;
+  /** The provider's word for why the model stopped. */
+  finish_reason: string | null;
   warnings: string[];
 }
 

@@ -271,3 +271,44 @@ test("a malformed history is an error that names its place", async () => {
     /`conversation\[0\]` is a system message/,
   );
 });
+
+test("a tool's settings and the prompt's choice reach the SDK", async () => {
+  const choosing = await scratch().loaded(`
+    model main api=anthropic id="claude-sonnet-4-6" max-output-tokens=64
+    tool find description="Find." strict=#true { param words string }
+    tool refund description="Refund." defer=#true
+    prompt turn model=main tool-choice=find { tools find refund; user text="Hi." }
+  `);
+  const turn = await choosing.assemble("turn");
+  const call = { type: "tool_use", id: "a", name: "find", input: { words: "w" } };
+  const [body] = await withProvider([claudeSays([call])], async (baseURL) => {
+    const model = createAnthropic({ baseURL, apiKey: "none" })("claude-sonnet-4-6");
+    await generateText({ model, ...toAiSdk(turn) });
+  });
+  assert.deepEqual([body.tools[0].strict, body.tools[1].defer_loading], [true, true]);
+  assert.deepEqual(body.tool_choice, { type: "tool", name: "find" });
+});
+
+test("a change of tools that the SDK cannot append is a warning, and makes thinking stale", async () => {
+  const changing = await scratch().loaded(`
+    model main api=anthropic id="${MODEL}" max-output-tokens=64
+    input conversation messages trust=user
+    input more bool default=#false
+    tool write description="Write." when="more"
+    prompt turn model=main { tools write; history conversation }
+  `);
+  const conversation = [{ role: "user", content: "Hi." }];
+  const { state } = await changing.assemble("turn", { conversation }, { state: {} });
+  const thinking = { type: "thinking", thinking: "Hm.", signature: "c2ln" };
+  conversation.push(
+    { role: "assistant", content: [thinking, { type: "text", text: "Yes." }] },
+    conversation[0],
+  );
+  const turn = await changing.assemble("turn", { conversation, more: true }, { state });
+  assert.equal(turn.request("anthropic").body.thinking, undefined);
+  const heard = await warningsOf(() => {
+    const { blockBinding } = toAiSdk(turn).providerOptions.anthropic.thinking;
+    assert.equal(blockBinding.prefixMismatchBehavior, "drop_block");
+  });
+  assert.match(heard[0], /cannot append a change of tools/);
+});

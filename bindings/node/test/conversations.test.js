@@ -8,7 +8,7 @@ import { fromAiSdk, toAiSdk } from "promptplan/ai-sdk";
 import { claudeSays, command, scratch, user, withProvider } from "./support.js";
 
 const { project, loaded } = scratch();
-const MODEL = "claude-sonnet-5-5";
+const MODEL = "claude-opus-5-5";
 const kdl = (params = "") => `
   model main api=anthropic id="${MODEL}" max-output-tokens=64 { ${params} }
   input conversation messages trust=user default="[]"

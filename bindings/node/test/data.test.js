@@ -120,7 +120,7 @@ test("what is not data is refused, with its place", async () => {
   for (const [value, expected] of [
     [{ a: [1, Number.NaN] }, "`value.a[1]` is `NaN`, which is not a finite number"],
     [{ "a b": -Infinity }, '`value["a b"]` is `-Infinity`, which is not a finite number'],
-    [2n ** 64n, "`value` is an integer that does not fit in 64 bits"],
+    [10n ** 1000n, "`value` is an integer of more than 1,000 digits"],
     [cycle, "`value.list[0]` refers to a value that holds it, which is a cycle"],
     [new Date(Number.NaN), "`value` is an invalid `Date`"],
     [Promise.resolve(1), "`value` is a promise; `await` it"],

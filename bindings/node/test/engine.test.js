@@ -265,3 +265,21 @@ test("`request` has headers and warnings, which `body` tells once", async () => 
   });
   assert.deepEqual(heard, [...warnings, "this body needs the header `x-team`; use `turn.request`"]);
 });
+
+test("an integer past 64 bits in a call keeps its digits", async () => {
+  const prompts = await loaded(`
+    model main api=anthropic id="claude-sonnet-5-5" max-output-tokens=64
+    input conversation messages trust=user
+    prompt hello model=main { history conversation }
+  `);
+  const wei = 25n * 10n ** 30n + 1n;
+  const conversation = [
+    { role: "user", content: "Pay." },
+    { role: "assistant", content: [{ type: "tool_use", id: "a", name: "pay", input: { wei } }] },
+    { role: "user", content: [{ type: "tool_result", tool_use_id: "a", content: "Paid." }] },
+  ];
+  const turn = await prompts.assemble("hello", { conversation });
+  assert.equal(turn.messages[1].content[0].arguments, `{"wei":${wei}}`);
+  const sent = JSON.stringify(turn.request("anthropic").body.messages[1].content[0].input);
+  assert.equal(sent, `{"wei":${JSON.rawJSON ? wei : Number(wei)}}`);
+});

@@ -243,7 +243,7 @@ impl Run {
 
     fn send(&self, prompt: &str, data: &Bound<'_, PyAny>, caller: Py<PyAny>) -> PyResult<Call> {
         self.call(prompt, data, caller, 0, |run, prompt, data| async move {
-            run.send(&prompt, data).await.map(|answer| Output::Json(json!(answer)))
+            run.send(&prompt, data).await.map(|answer| Output::Answer(Box::new(answer)))
         })
     }
 }

@@ -3,8 +3,10 @@
 use promptplan::Api;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use pythonize::pythonize;
+use serde::Serialize;
 
 use crate::errors;
 
@@ -19,6 +21,8 @@ impl Assembly {
         Ok(match key {
             "messages" => pythonize(py, &assembly.messages),
             "tools" => pythonize(py, &assembly.tools),
+            "tool_choice" => pythonize(py, &assembly.tool_choice),
+            "tool_changes" => pythonize(py, &assembly.tool_changes),
             "durable" => pythonize(py, &assembly.durable),
             "trust" => pythonize(py, &assembly.trust),
             "receipts" => pythonize(py, &assembly.receipts),
@@ -51,8 +55,15 @@ impl Assembly {
 
     fn request<'py>(&self, py: Python<'py>, api: &str) -> PyResult<Bound<'py, PyAny>> {
         let request = self.0.request(parse_api(py, api)?).map_err(|error| errors::from_core(py, &error))?;
-        Ok(pythonize(py, &request)?)
+        through_json(py, &request)
     }
+}
+
+/// For a value that may hold an integer past 64 bits, which only JSON text keeps.
+pub fn through_json<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    static LOADS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let text = serde_json::to_string(value).map_err(|error| errors::new(py, "Data", &error.to_string()))?;
+    LOADS.import(py, "json", "loads")?.call1((text,))
 }
 
 fn parse_api(py: Python<'_>, name: &str) -> PyResult<Api> {

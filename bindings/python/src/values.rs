@@ -89,11 +89,10 @@ impl JsonWriter {
         } else if let Ok(flag) = object.cast_exact::<PyBool>() {
             self.scalar(&flag.is_true())
         } else if let Ok(int) = object.cast_exact::<PyInt>() {
-            let number =
-                int.extract::<i64>().map(i128::from).or_else(|_| int.extract::<u64>().map(i128::from));
-            self.scalar(
-                &number.map_err(|_| fault(Cause::Unfit("is an integer that does not fit in 64 bits")))?,
-            )
+            match int.extract::<i64>() {
+                Ok(number) => self.scalar(&number),
+                Err(_) => self.scalar(&long_integer(int)?),
+            }
         } else if let Ok(float) = object.cast_exact::<PyFloat>() {
             let number = Number::from_f64(float.value());
             self.scalar(
@@ -178,6 +177,13 @@ impl JsonWriter {
         }
         Ok(start..self.json.len())
     }
+}
+
+fn long_integer(int: &Bound<'_, PyInt>) -> Read<Box<RawValue>> {
+    let digits = int.str().ok().map(|digits| digits.to_string());
+    let digits = digits.filter(|digits| digits.trim_start_matches('-').len() <= 1_000);
+    let number = digits.and_then(|digits| RawValue::from_string(digits).ok());
+    number.ok_or_else(|| fault(Cause::Unfit("is an integer of more than 1,000 digits")))
 }
 
 /// Reads the text as JavaScript would: a pair of surrogates is one character, and a lone one is U+FFFD.

@@ -91,7 +91,7 @@ async def test_the_ledger_names_the_block_that_moved_the_prefix(load, tmp_path):
                 await run.assemble("turn", data), WRITTEN
             )
     assert (entry["miss"]["block"], entry["miss"]["values"]) == ("mood", ["mood"])
-    assert entry.keys() == promptplan.LedgerEntry.__annotations__.keys()
+    assert entry.keys() == promptplan.LedgerEntry.__required_keys__
 
     report = prompts.cache_report()
     assert report.keys() == promptplan.CacheReport.__annotations__.keys()

@@ -159,8 +159,7 @@ class Endless(date):
 BAD = {
     "`x.a[1]` is NaN or infinite": lambda: {"a": [0, float("nan")]},
     "`x` is NaN or infinite": lambda: Decimal("-Infinity"),
-    "`x[0]` is an integer that does not fit in 64 bits": lambda: [10**5000],
-    "`x` is an integer that does not fit": lambda: -(2**63) - 1,
+    "`x[0]` is an integer of more than 1,000 digits": lambda: [10**5000],
     "`x` contains itself": lambda: cyclic(list, lambda it: it.append(it)),
     "`x.a` contains itself": lambda: {
         "a": cyclic(lambda: Box(1), lambda it: setattr(it, "inner", [it]))

@@ -207,3 +207,28 @@ def test_a_host_that_holds_its_own_prompts_is_collected(load):
     gone = weakref.ref(host)
     del host
     until(lambda: gc.collect() >= 0 and gone() is None)
+
+
+def test_a_request_keeps_long_integers_and_maps_tool_names(load):
+    engine = load("""
+        model m api=anthropic id="claude-haiku-4-5" max-output-tokens=9
+        type Listed { name string; description string?; schema json? }
+        input listed list<Listed> trust=operator
+        input h messages trust=user
+        prompt p model=m tool-choice=required { tools from=listed; history h }
+    """)
+    arguments = {"wei": 25 * 10**30 + 1}
+    call = {"type": "tool_use", "id": "a", "name": "eth.pay", "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "Paid."}
+    history = [
+        {"role": "user", "content": "Pay."},
+        {"role": "assistant", "content": [call]},
+        {"role": "user", "content": [result]},
+    ]
+    turn = engine.assemble_blocking(
+        "p", {"listed": [{"name": "eth.pay"}], "h": history}
+    )
+    request = turn.request("anthropic")
+    sent = request.body["messages"][1]["content"][0]
+    assert (sent["input"], request.tool_names[sent["name"]]) == (arguments, "eth.pay")
+    assert (turn.tool_choice, turn.tool_changes) == ("required", [])

@@ -1,6 +1,14 @@
 // The Vercel AI SDK's shapes. Only this entry point needs the `ai` package.
 
-import { jsonSchema, type ModelMessage, Output, type SystemModelMessage, type Tool, type ToolSet } from "ai";
+import {
+  jsonSchema,
+  type ModelMessage,
+  Output,
+  type SystemModelMessage,
+  type Tool,
+  type ToolChoice,
+  type ToolSet,
+} from "ai";
 import { checkOptions, OBJECT } from "../options.js";
 import { Turn } from "../turn.js";
 import type * as ours from "../types.js";
@@ -8,9 +16,10 @@ import { warn } from "../warn.js";
 import { endAtApprovals, moveMarksOffApprovals } from "./approvals.js";
 import { defined, type Fields, isObject } from "./carried.js";
 import { withClearing } from "./clearing.js";
-import { longer, type Marks, marked } from "./marks.js";
+import type { Marks } from "./marks.js";
 import { Writer } from "./messages.js";
 import { bodyWithThinking, delegating, isThinking, remedyFor } from "./thinking.js";
+import { toolChoiceOf, toolSet } from "./tools.js";
 
 export { fromAiSdk } from "./history.js";
 
@@ -40,6 +49,7 @@ export interface AiSdkPrompt {
   /** Whether the prompt has a system message after its first turn. */
   allowSystemInMessages: boolean;
   tools: ToolSet;
+  toolChoice?: ToolChoice<ToolSet>;
   output?: Output.Output;
   providerOptions?: ProviderOptions;
 }
@@ -68,6 +78,11 @@ export function toAiSdk(turn: Turn, options: AiSdkOptions = {}): AiSdkPrompt {
       );
     }
   }
+  if (assembly.tool_changes) {
+    warn(
+      "the AI SDK cannot append a change of tools, so the prefix broke; give the model `cannot tool-changes`",
+    );
+  }
   const first = all.findIndex(({ role }) => role !== "system");
   const instructions = all.slice(0, first < 0 ? all.length : first) as SystemModelMessage[];
   const messages = all.slice(instructions.length);
@@ -77,6 +92,7 @@ export function toAiSdk(turn: Turn, options: AiSdkOptions = {}): AiSdkPrompt {
     messages,
     allowSystemInMessages: messages.some(({ role }) => role === "system"),
     tools: toolSet(assembly.tools, new Map(Object.entries(tools)), marks),
+    ...(assembly.tool_choice && { toolChoice: toolChoiceOf(assembly.tool_choice) }),
     ...(providerOptions && { providerOptions: providerOptions as ProviderOptions }),
     ...(assembly.output && { output: outputOf(assembly.output) }),
   };
@@ -98,24 +114,4 @@ function outputOf(schema: Fields): Output.Output {
       ? { success: true as const, value: answer.value }
       : { success: false as const, error: new Error("the answer has no `value`") };
   return Output.object({ schema: jsonSchema(wrapped, { validate }) });
-}
-
-function toolSet(offered: ours.Tool[], own: Map<string, Partial<Tool>>, marks: Marks): ToolSet {
-  const kept: { name: string; tool: Fields; cache: string | undefined }[] = [];
-  for (const { name, description, schema, cache } of offered) {
-    const tool: Fields = {
-      ...own.get(name),
-      ...defined({ description, inputSchema: schema && jsonSchema(schema) }),
-    };
-    const last = kept.at(-1);
-    if (tool.inputSchema) {
-      kept.push({ name, tool, cache });
-      continue;
-    }
-    warn(`tool \`${name}\` is left out: the host must supply it, with an \`inputSchema\`, in \`tools\``);
-    if (last) last.cache = longer(last.cache, cache);
-  }
-  return Object.fromEntries(
-    kept.map(({ name, tool, cache }) => [name, marked(tool, cache, marks)]),
-  ) as ToolSet;
 }

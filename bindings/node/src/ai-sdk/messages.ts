@@ -1,6 +1,7 @@
 // Our messages, out.
 
 import { Buffer } from "node:buffer";
+import { parseForJson } from "../decode.js";
 import { TargetError } from "../errors.js";
 import type { Media, Message, Part } from "../types.js";
 import { warn } from "../warn.js";
@@ -106,7 +107,7 @@ export class Writer {
     const call = { id: id ?? `call_${this.#calls}`, name };
     this.#open.push(call);
     try {
-      const input = typeof given === "string" ? JSON.parse(given.trim() || "{}") : (given ?? {});
+      const input = typeof given === "string" ? parseForJson(given.trim() || "{}") : (given ?? {});
       return { type: "tool-call", toolCallId: call.id, toolName: name, input };
     } catch {
       throw this.#refusal(`takes no call of \`${name}\` whose arguments are not JSON`);

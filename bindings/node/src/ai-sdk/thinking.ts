@@ -24,7 +24,7 @@ export function isThinking(part: Part): boolean {
 export function bodyWithThinking(turn: Turn): Body | undefined {
   if (!turn.messages.some(({ content }) => content.some(isThinking))) return undefined;
   try {
-    return Turn.requestOf<Body>(turn, "anthropic").body;
+    return Turn.requestOf<Body>(turn, "anthropic", { withCurrentTools: true }).body;
   } catch (error) {
     // With no model declared there is no such body, and no setting to carry out.
     if (error instanceof TargetError) return undefined;

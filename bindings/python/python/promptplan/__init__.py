@@ -36,6 +36,8 @@ from ._shapes import (
     PrefixReport,
     SourceReport,
     Tool,
+    ToolChange,
+    ToolChoice,
     Usage,
 )
 from ._turn import Answer, RecalledCall, Request, Turn
@@ -78,6 +80,8 @@ __all__ = [
     "Status",
     "TargetError",
     "Tool",
+    "ToolChange",
+    "ToolChoice",
     "Turn",
     "Usage",
     "build",

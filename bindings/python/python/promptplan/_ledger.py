@@ -39,7 +39,7 @@ class Miss(_Miss, total=False):
     excerpt: dict[str, str]
 
 
-class LedgerEntry(TypedDict):
+class _LedgerEntry(TypedDict):
     at: str
     run: str
     trace_id: str | None
@@ -50,6 +50,10 @@ class LedgerEntry(TypedDict):
     cost: float | None
     cost_without_cache: float | None
     miss: Miss | None
+
+
+class LedgerEntry(_LedgerEntry, total=False):
+    note: str
 
 
 class Bill(TypedDict):

@@ -22,6 +22,18 @@ class Tool(_Tool, total=False):
     description: str
     schema: dict[str, Any]
     cache: str
+    strict: bool
+    defer_loading: bool
+    provider: dict[Api, dict[str, Any]]
+
+
+ToolChoice = Literal["auto", "none", "required"] | dict[Literal["tool"], str]
+
+
+class ToolChange(TypedDict):
+    name: str
+    change: Literal["added", "replaced", "withdrawn"]
+    message: int
 
 
 class BlockReport(TypedDict):

@@ -1,7 +1,7 @@
 """What an assembly and a model's call give back."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
 from . import _native
@@ -15,6 +15,8 @@ from ._shapes import (
     PrefixReport,
     SourceReport,
     Tool,
+    ToolChange,
+    ToolChoice,
     Usage,
 )
 
@@ -30,6 +32,8 @@ class Request:
     """Those that it needs, beside the content type and the API key."""
     warnings: list[str]
     """What the provider could not take, and what was done about it."""
+    tool_names: dict[str, str] = field(default_factory=dict)
+    """For each tool whose name the provider rejects, its own name by the one that is sent."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,10 @@ class Answer:
     """The model's turn, tool calls included, to add to a history."""
     usage: Usage | None
     cut_short: bool
-    """Whether it stopped at `max-output-tokens`."""
+    """Whether the model had not finished, or the provider did not say that it had."""
     warnings: list[str]
+    finish_reason: str | None = None
+    """The provider's word for why the model stopped."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,10 @@ class Turn:
 
     messages = _Field[list[Message]]()
     tools = _Field[list[Tool]]()
+    tool_choice = _Field[ToolChoice | None]()
+    """Whether the model must call a tool, if the prompt says."""
+    tool_changes = _Field[list[ToolChange]]()
+    """In a conversation, the changes to its first tools, which a request appends."""
     durable = _Field[list[Message]]()
     """The messages marked `durable`, to add to the stored history."""
     trust = _Field[str]()
@@ -114,7 +124,7 @@ class Turn:
     def request(self, api: Api) -> Request:
         """The request for a provider. Raises `TargetError` where that is known to refuse."""
         request = self._assembly.request(api)
-        return Request(request["body"], dict(request["headers"]), request["warnings"])
+        return Request(**{**request, "headers": dict(request["headers"])})
 
     def body(self, api: Api) -> dict[str, Any]:
         """The request's body. Its warnings, and headers that no SDK adds, are `RequestWarning`s."""

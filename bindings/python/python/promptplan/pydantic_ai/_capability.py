@@ -113,6 +113,7 @@ class _Assembled(AbstractCapability[AgentDepsT]):
                         definition,
                         description=description,
                         parameters_json_schema=schema,
+                        strict=tool.get("strict", definition.strict),
                     )
                 )
             else:

@@ -62,6 +62,8 @@ def lay_out(turn: Turn) -> Layout:
     if lifetimes := [tool["cache"] for tool in whole["tools"] if "cache" in tool]:
         layout.marks["tool_definitions"] = _nearest(lifetimes[-1])
 
+    layout.warnings += _unsent_tool_settings(whole)
+
     marked = [index for index, part in enumerate(system) if "cache" in part]
     # The mark that ends the prompt must move on with each step of the tool loop.
     last = users[-1][-1] if users else system[-1] if len(marked) > 1 else {}
@@ -83,6 +85,19 @@ def lay_out(turn: Turn) -> Layout:
     for parts in users:
         layout.user_prompts.append([item for part in parts for item in _content(part)])
     return layout
+
+
+def _unsent_tool_settings(whole: Mapping[str, Any]) -> list[str]:
+    """A warning for each setting that only the agent's own tools and settings can give."""
+    unsent = [
+        f"`{setting}` of tool `{tool['name']}`"
+        for tool in whole["tools"]
+        for key, setting in (("defer_loading", "defer"), ("provider", "provider"))
+        if key in tool
+    ]
+    if whole.get("tool_choice", "auto") != "auto":
+        unsent.append("the prompt's `tool-choice`")
+    return [f"{it} is not passed to pydantic-ai; set it on the agent" for it in unsent]
 
 
 def _split(messages: list[Any]) -> tuple[list[Any], list[list[Any]]]:
