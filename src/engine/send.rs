@@ -203,7 +203,9 @@ impl Run {
                 return Err(in_model(model_error(answer.why_cut_short())));
             }
             let check = |json| to_json_value(&validate_input("answer", &json, ty, &self.plan().types)?.value);
-            let as_requested = || providers::parse_typed_answer(&answer.text, &schema).and_then(check);
+            let after_tools = providers::text_after_tools(&answer.messages);
+            let text = after_tools.as_deref().unwrap_or(&answer.text);
+            let as_requested = || providers::parse_typed_answer(text, &schema).and_then(check);
             // A host's function may return the bare value, or a provider's answer to the assembly's request.
             let checked = match host_function.and_then(|_| serde_json::from_str(&answer.text).ok()) {
                 Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{items, text_at};
 use crate::plan::Api;
+use crate::runtime::long_integers;
 use crate::runtime::suggest::{one_line, quoted};
 
 #[derive(Debug)]
@@ -123,6 +124,8 @@ fn chat(response: &Value) -> Result<ReadResponse<'_>, String> {
     let mut replayed = message.as_object().ok_or_else(|| missing("choices[0].message"))?.clone();
     // `annotations` is a field of responses only, so an empty list is not replayed.
     replayed.retain(|key, value| key != "annotations" || !items(Some(value)).is_empty());
+    let calls = replayed.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+    calls.enumerate().for_each(|(index, call)| complete_call(index, call));
     Ok(ReadResponse {
         text: match message.get("content") {
             Some(Value::String(text)) => without_thinking(text).to_owned(),
@@ -132,6 +135,19 @@ fn chat(response: &Value) -> Result<ReadResponse<'_>, String> {
         refusal: text_at(message, "/refusal").filter(|words| !words.is_empty()),
         message: json!([replayed]),
     })
+}
+
+/// Some compatible servers give a call no id, or its arguments as an object. No history takes either.
+fn complete_call(index: usize, call: &mut Value) {
+    if let Some(arguments) = call.pointer_mut("/function/arguments").filter(|arguments| arguments.is_object())
+    {
+        *arguments = long_integers::to_exact_text(arguments).into();
+    }
+    if text_at(call, "/id").is_none_or(str::is_empty)
+        && let Value::Object(call) = call
+    {
+        call.insert("id".into(), format!("call_{index}").into());
+    }
 }
 
 /// The tags in which an open model thinks, unless its server parses them.

@@ -23,7 +23,8 @@ pub(crate) fn dollars(cost: Option<f64>) -> String {
 pub(crate) fn cost_text(cost: Option<f64>, without_cache: Option<f64>) -> String {
     match cost {
         Some(_) => format!("cost: {}, and {} with no cache", dollars(cost), dollars(without_cache)),
-        None => "cost: unknown; give the model a `price`".to_owned(),
+        None => "cost: unknown; give the model a `price`, unless a request's `note` names another cause"
+            .to_owned(),
     }
 }
 

@@ -78,3 +78,12 @@ fn a_server_that_is_not_the_makers_gets_a_break_unless_it_is_said_to_take_change
         assert_eq!(prefix(&host.turn(json!({"more": true})))["status"], status);
     }
 }
+
+#[test]
+fn a_deferred_tool_is_not_appended_where_the_model_would_see_it() {
+    let mut host = Host::new(CLAUDE, &AGENT.replace("when=", "defer=#true when="));
+    host.request(json!({}));
+    let assembly = host.turn(json!({"more": true}));
+    assert_eq!(prefix(&assembly)["cause"], "tools");
+    assert_eq!(assembly.request(Api::Anthropic).unwrap().body["tools"][1]["defer_loading"], true);
+}

@@ -111,7 +111,7 @@ fn with_no_price_there_are_only_tokens() {
             "times: the transcript has none, so requests are 10s apart",
             "peak: 10 tokens (estimated), at request 1",
             "usage: 10 input tokens, 0 read from the cache, 0 written to it, 11 output tokens",
-            "cost: unknown; give the model a `price`",
+            "cost: unknown; give the model a `price`, unless a request's `note` names another cause",
         ]
     );
 }

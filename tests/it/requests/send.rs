@@ -175,6 +175,10 @@ fn a_typed_answer_is_unwrapped_and_checked() {
         ErrorKind::Model,
         "`answer[0]`: expected `int`",
     );
+    let searched = json!([{"type": "text", "text": "Let me look."}, {"type": "web_search_tool_result"},
+        {"type": "text", "text": "{\"value\": 7}"}]);
+    let reply = (200, "", json!({"content": searched, "stop_reason": "end_turn"}));
+    assert_eq!(typed("int", reply).unwrap().value, Some(json!(7)));
     for (stop, words) in [("max_tokens", "cut off"), ("refusal", "it refused")] {
         assert_fails(
             typed("int", (200, "", json!({"content": [], "stop_reason": stop}))),

@@ -138,3 +138,36 @@ fn tool_choice_is_written_for_each_api() {
     );
     assert_eq!(codes(&format!("{MODEL}{TOOLS}{}", kdl("raed")))[0], "invalid-value");
 }
+
+#[test]
+fn a_listed_tool_cannot_take_the_name_of_a_providers_own() {
+    let kdl = "tool web { provider anthropic type=web_search_20250305 name=web_search }
+               prompt p model=m { tools web from=listed; user text=q }";
+    let request = request(Api::Anthropic, "x", kdl, listed(&[("web_search", json!({}))])).unwrap();
+    assert_eq!(request.body["tools"], json!([{"type": "web_search_20250305", "name": "web_search"}]));
+    assert!(request.warnings[0].starts_with("tool `web_search` is left out"));
+}
+
+#[test]
+fn geminis_own_tools_are_neither_forced_nor_before_version_3_combined() {
+    let sent = |id, settings, tools| {
+        let kdl = format!(
+            "tool web {{ provider gemini #\"{{\"googleSearch\": {{}}}}\"# }}
+             prompt p model=m {settings} {{ tools {tools}; user text=q }}"
+        );
+        request(Api::Gemini, id, &kdl, json!({}))
+    };
+    assert_fails(
+        sent("gemini-3.5-flash", "tool-choice=web", "web"),
+        ErrorKind::Target,
+        "cannot make a model call",
+    );
+    assert_fails(
+        sent("gemini-2.5-flash", "", "web read"),
+        ErrorKind::Target,
+        "no tool of its own beside others",
+    );
+    assert!(sent("gemini-3.5-flash", "", "web read").is_ok());
+    let typed = sent("gemini-2.5-flash", "output=int", "read").unwrap().body;
+    assert!(typed["systemInstruction"].to_string().contains("JSON Schema"), "{typed}");
+}

@@ -150,8 +150,10 @@ pub(super) fn append(
     for SentToolChange { message, name, definition: sent } in &transcript.tool_changes {
         let tool = sent.as_ref().map(|sent| definition(name, sent)).transpose()?;
         let before = is_offered.shift_remove(name);
-        // Not every API lets a tool of its own come or go in mid-conversation.
-        if before == Some(true) || tool.as_ref().is_some_and(Tool::is_providers_own) {
+        // Not every API lets a tool of its own come or go in mid-conversation, and none appends a tool unseen.
+        if before == Some(true)
+            || tool.as_ref().is_some_and(|tool| tool.is_providers_own() || tool.defer_loading)
+        {
             return Err(changed(name, tool.is_some(), before.is_some()));
         }
         let change = match (&tool, before) {

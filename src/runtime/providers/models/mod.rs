@@ -60,6 +60,8 @@ pub(crate) struct ModelProfile {
     /// A request can make the model call a tool.
     pub forced_tools: bool,
     pub deferred_tools: bool,
+    /// The host's tools may be offered beside the provider's own, or beside a schema for the answer.
+    pub combines_tools: bool,
     pub tool_changes: ToolChanges,
 
     /// Chat's limit on an answer is `max_completion_tokens`. Several servers silently ignore that field.
@@ -131,6 +133,7 @@ impl ModelProfile {
             strict_tools: false,
             forced_tools: true,
             deferred_tools: false,
+            combines_tools: true,
             tool_changes: ToolChanges::None,
             max_completion_tokens: false,
             sampling: true,

@@ -114,6 +114,7 @@ pub(super) static TABLE: &[Row] = &[
     // Google
     row("gemini", ALL, ANY_API, |m| m.vendor = Vendor::Gemini),
     row("gemini-1 gemini-2", ALL, GEMINI, |m| { m.thought_signatures = false; m.media_in_results = false }),
+    row("gemini-1 gemini-2", ALL, GEMINI, |m| m.combines_tools = false),
     row("gemini", from(3, 6), GEMINI, |m| m.prefill = false),
     row("gemini-3-5-flash-lite", ALL, GEMINI, |m| m.prefill = false),
 

@@ -92,6 +92,7 @@ pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, St
         warnings,
         warned_causes: HashSet::new(),
     };
+    target.profile.structured_output &= target.profile.combines_tools || request.tools.is_empty();
     let remedy = thinking::remedy(&mut target, request);
     let (adapted, offer) = AdaptedRequest::new(&mut target, request, remedy)?;
     let mut body = match api {

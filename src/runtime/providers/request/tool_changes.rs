@@ -37,7 +37,7 @@ pub(super) fn adapt(
         if let Some(tool) = defined {
             withdrawn.retain(|name| *name != &change.name);
             references.insert(change.name.clone(), reference(&tool));
-            written.push((change.message, addition(target.api, AdaptedTool { is_deferred: false, ..tool })));
+            written.push((change.message, addition(target.api, tool)));
         } else if let Some(reference) = references.shift_remove(&change.name) {
             withdrawn.push(&change.name);
             // Responses withdraws a tool through its `tool_choice`.

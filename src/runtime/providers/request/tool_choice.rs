@@ -27,6 +27,14 @@ pub(super) fn write(
         _ if offer.references.is_empty() && !offer.has_withdrawn => return Ok(()),
         _ => None,
     };
+    let is_function = |reference: &Value| text_at(reference, "/type") == Some("function");
+    let forces_own_tool = match named {
+        Some(named) => !is_function(named),
+        None => *choice == ToolChoice::Required && !offer.references.values().any(is_function),
+    };
+    if forces_own_tool && !target.api.has_tool_search() {
+        return Err(target.sentence("cannot make a model call one of the provider's own tools"));
+    }
     let name = match choice {
         ToolChoice::Tool(own) => Some(named.and_then(|named| text_at(named, "/name")).unwrap_or(own)),
         _ => None,

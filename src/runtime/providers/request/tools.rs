@@ -40,6 +40,8 @@ pub(super) struct ToolAdapter {
     pub allowance: ClaudeAllowance,
     /// The reason why no tool can be deferred, if there is one.
     why_not_deferred: Option<String>,
+    /// The names by which the model calls the provider's own tools.
+    providers_names: HashSet<String>,
 }
 
 impl ToolAdapter {
@@ -60,7 +62,16 @@ impl ToolAdapter {
             // On Anthropic, any tool can search, by returning references.
             _ => tools.iter().all(|tool| tool.defer_loading).then(|| "cannot defer every tool".into()),
         };
-        ToolAdapter { allowance: ClaudeAllowance::new(target.profile.large_schemas), why_not_deferred }
+        let own_name = |tool: &Tool| Some(tool.provider.get(&target.api)?.get("name")?.as_str()?.to_owned());
+        ToolAdapter {
+            allowance: ClaudeAllowance::new(target.profile.large_schemas),
+            why_not_deferred,
+            providers_names: tools
+                .iter()
+                .filter(|tool| tool.is_providers_own())
+                .filter_map(own_name)
+                .collect(),
+        }
     }
 
     pub fn adapt_all(&mut self, target: &mut Target, tools: &[Tool]) -> Result<Vec<AdaptedTool>, String> {
@@ -88,6 +99,11 @@ impl ToolAdapter {
             return Err(
                 target.sentence(&format!("takes at most {MAX_CHAT_TOOLS} tools, but {count} are offered"))
             );
+        }
+        let functions = adapted.iter().filter(|tool| tool.function.is_some()).count();
+        if !target.profile.combines_tools && (1..adapted.len()).contains(&functions) {
+            let predicate = format!("takes no tool of its own beside others for {}", target.model_name());
+            return Err(target.sentence(&predicate));
         }
         Ok(adapted)
     }
@@ -136,6 +152,9 @@ impl ToolAdapter {
     ) -> Result<Option<Function>, String> {
         if tool.is_providers_own() {
             return Ok(None);
+        }
+        if self.providers_names.contains(&tool.name) {
+            return Err("one of the provider's own tools has its name".into());
         }
         let no_parameters = json!({"type": "object", "properties": {}, "additionalProperties": false});
         let given = tool.schema.as_ref().unwrap_or(&no_parameters);

@@ -20,6 +20,9 @@ pub(in crate::runtime::providers) struct FittedSchema {
 
 /// The error completes "its schema …".
 pub(in crate::runtime::providers) fn fit(api: Api, given: &Value) -> Result<FittedSchema, String> {
+    // Bedrock's tools have their schema inside `{"json": …}`.
+    let given =
+        given.get("json").filter(|_| given.as_object().is_some_and(|root| root.len() == 1)).unwrap_or(given);
     let mut schema = given.clone();
     move_targets_to_definitions(&mut schema, given)?;
     if modernise(api, &mut schema)? {

@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 pub(super) use self::fit::{FittedSchema, fit};
 pub(super) use self::sizes::ClaudeAllowance;
 pub(super) use self::strict::{Reading, strict};
-use super::items;
+use super::{items, text_at};
 
 /// The property that holds an answer whose own schema is not an object's.
 const WRAPPER: &str = "value";
@@ -44,6 +44,19 @@ pub(crate) fn parse_typed_answer(answer_text: &str, schema: &Value) -> Result<Va
     let is_wrapped =
         object_root(schema).is_none() && answer.as_object().is_some_and(|object| object.len() == 1);
     Ok(answer.get_mut(WRAPPER).filter(|_| is_wrapped).map(Value::take).unwrap_or(answer))
+}
+
+/// The text after the last result of a provider's own tool, if the model's turn has one. What it said before is
+/// no part of a typed answer.
+pub(crate) fn text_after_tools(turn: &Value) -> Option<String> {
+    let parts = items(turn.pointer("/0/content").or(turn.pointer("/0/parts")));
+    let is_result = |part: &Value| {
+        text_at(part, "/type").is_some_and(|kind| kind.ends_with("_tool_result"))
+            || ["codeExecutionResult", "toolResponse", "toolResult"].iter().any(|key| part.get(key).is_some())
+    };
+    let after = parts.get(parts.iter().rposition(is_result)?..)?;
+    let said = after.iter().filter(|part| part.get("thought") != Some(&Value::Bool(true)));
+    Some(said.filter_map(|part| text_at(part, "/text")).collect())
 }
 
 /// Strips a code fence, which a model often puts around JSON when no schema is enforced.

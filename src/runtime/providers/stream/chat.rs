@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Accumulator, append, into_fields, kind, push, take, update};
 use crate::runtime::providers::answer::THINK_TAGS;
+use crate::runtime::providers::text_at;
 
 /// The fields whose text comes in pieces. Any other string, such as an id, may come again in each chunk.
 const IN_PIECES: [&str; 8] =
@@ -100,7 +101,14 @@ fn merge_item(fields: &mut Map<String, Value>, key: &str, item: Value) {
         stated(earlier).zip(stated(&item)).is_none_or(|(earlier, now)| earlier == now)
     };
     let list = fields.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten();
-    match list.rev().find(|earlier| ["index", "id", "type"].iter().all(|key| agrees(earlier, key))) {
+    // Some servers give a call neither, and then only whole arguments show that the one before has ended.
+    let follows = |earlier: &Value| {
+        text_at(&item, "/function/name").is_some_and(|name| !name.is_empty())
+            && text_at(&item, "/function/arguments").is_some_and(|arguments| arguments.starts_with('{'))
+            && text_at(earlier, "/function/arguments").is_some_and(|arguments| arguments.ends_with('}'))
+    };
+    let found = list.rev().find(|earlier| ["index", "id", "type"].iter().all(|key| agrees(earlier, key)));
+    match found.filter(|earlier| !follows(earlier)) {
         Some(Value::Object(earlier)) => merge(earlier, item),
         _ => push(fields, key, [item]),
     }

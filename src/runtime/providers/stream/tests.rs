@@ -187,3 +187,16 @@ fn damaged_bytes_never_panic() {
         assert!(failures.count() > 0, "{api:?}");
     }
 }
+
+#[test]
+fn calls_with_no_id_and_no_index_stay_apart_and_get_ids() {
+    let call = |name| json!({"id": "", "type": "function", "function": {"name": name, "arguments": "{}"}});
+    let events = json!([{"choices": [{"delta": {"tool_calls": [call("f"), call("g")]}, "finish_reason": "tool_calls"}]}]);
+    let (_, response) = read(Api::OpenaiChat, &framed(Api::OpenaiChat, &events), 64).unwrap();
+    let calls = read_answer(Api::OpenaiChat, &response).unwrap().message[0]["tool_calls"].take();
+    assert_eq!(
+        [&calls[0]["function"], &calls[1]["function"]],
+        [&call("f")["function"], &call("g")["function"]]
+    );
+    assert_eq!([&calls[0]["id"], &calls[1]["id"]], ["call_0", "call_1"]);
+}
