@@ -18,10 +18,12 @@ pub(crate) enum Builtin {
     Date,
     Default,
     Dictsort,
+    Escape,
     First,
     Flatten,
     Float,
     Format,
+    FromEpoch,
     GroupBy,
     Indent,
     Int,
@@ -36,6 +38,7 @@ pub(crate) enum Builtin {
     Map,
     Max,
     Min,
+    ParseTime,
     Reject,
     Rejectattr,
     Replace,
@@ -55,6 +58,17 @@ pub(crate) enum Builtin {
     Upper,
     Values,
     Wordcount,
+
+    // Python's methods, where no filter does the same.
+    Count,
+    Find,
+    Get,
+    Lstrip,
+    Removeprefix,
+    Removesuffix,
+    Rstrip,
+    Splitlines,
+    TitleCase,
 
     // Tests.
     IsNone,
@@ -83,6 +97,11 @@ pub(crate) enum Builtin {
 
     /// `~`, and `+` on strings.
     Concat,
+    /// `*` on a string.
+    Repeat,
+    /// `is defined` and `default` on JSON in the Jinja2 dialect, where null is defined.
+    IsBound,
+    DefaultIfUnbound,
     /// `+` on lists.
     Extend,
     /// A key of a map, or a key or an index of JSON; none if it is absent.

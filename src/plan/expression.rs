@@ -96,6 +96,8 @@ pub(crate) enum LoopField {
     Length,
     First,
     Last,
+    Previtem,
+    Nextitem,
 }
 
 impl Expression {

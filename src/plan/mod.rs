@@ -51,6 +51,8 @@ pub(crate) const AUTHOR_LEVEL: &str = "author";
 pub(crate) const BUILT_IN_LEVELS: [&str; 4] = ["operator", "user", "model", "untrusted"];
 /// The name under which templates read the run's clock.
 pub(crate) const NOW: &str = "now";
+/// The same in a project that has an input named `now`. No author can write it.
+pub(crate) const HIDDEN_NOW: &str = "(now)";
 /// The name under which templates read the tools on offer, and under which the host supplies its own tools.
 pub(crate) const TOOLS: &str = "tools";
 
@@ -139,6 +141,16 @@ impl Input {
 }
 
 impl Plan {
+    /// Whether a template that reads `name` reads the run's clock.
+    pub fn is_clock(&self, name: &str) -> bool {
+        name == HIDDEN_NOW || name == NOW && !self.inputs.contains_key(NOW)
+    }
+
+    /// Whether `name` stands for the tools on offer, or in data for the host's tools.
+    pub fn is_tool_list(&self, name: &str) -> bool {
+        name == TOOLS && !self.inputs.contains_key(TOOLS)
+    }
+
     pub fn level_name(&self, level: Level) -> &str {
         self.levels.get(level.0).map_or("untrusted", String::as_str)
     }

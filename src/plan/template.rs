@@ -28,6 +28,18 @@ pub(crate) struct Template {
     /// The author's name for each slot among the `reads`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot_names: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dialect: Dialect,
+}
+
+/// Whose rules a template's values follow, in printing, filters and tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Dialect {
+    #[default]
+    Promptplan,
+    /// Jinja2's default environment, and so Python's. A key that is absent gives an undefined value, and not none.
+    Jinja2,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -82,7 +82,7 @@ impl<V: From<ValidatedValue>> ValidatedData<V> {
         if !faults.is_empty() {
             return Err(Error::data(faults.join("\n")));
         }
-        if let Some(tools) = entries.get(TOOLS).filter(|tools| !tools.is_null()) {
+        if let Some(tools) = entries.get(TOOLS).filter(|tools| !tools.is_null() && plan.is_tool_list(TOOLS)) {
             let json = tools.to_bounded_json().map_err(|cause| Error::data(format!("`tools` {cause}")))?;
             data.host_tools = read_host_tools(&json, &mut data.warnings)?;
         }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
-use crate::compiler::check::signatures::{FILTERS, Signature, TESTS};
+use crate::compiler::check::signatures::{FILTERS, METHODS, Signature, TESTS};
 use crate::compiler::diagnostic::{Code, DiagnosticList};
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::nodes::{DECLARATIONS, SECTION};
@@ -106,7 +106,9 @@ fn reference() -> String {
             .unwrap();
     }
     write!(out, "\n## Section settings\n\nFor blocks, groups and messages. With `each`, they hold for each repetition.\n{}", settings_table(SECTION)).unwrap();
-    for (title, noun, table) in [("Filters", "filter", FILTERS), ("Tests", "test", TESTS)] {
+    for (title, noun, table) in
+        [("Filters", "filter", FILTERS), ("Tests", "test", TESTS), ("Methods", "method", METHODS)]
+    {
         let rows: String = table.iter().map(filter_row).collect();
         write!(out, "\n## {title}\n\n| {noun} | type | meaning |\n|---|---|---|\n{rows}").unwrap();
     }

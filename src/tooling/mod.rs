@@ -3,6 +3,7 @@
 pub(crate) mod cli;
 #[cfg(test)]
 mod generated;
+mod import;
 mod json_input;
 mod limits;
 #[cfg(feature = "lsp")]

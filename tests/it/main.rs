@@ -12,6 +12,7 @@ mod explain;
 mod fmt;
 mod formats;
 mod histories;
+mod import;
 mod init;
 mod language;
 mod layers;

@@ -8,10 +8,28 @@ use super::trust::TrustContext;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::TemplateId;
+use crate::compiler::template::Syntax;
+use crate::plan::{Dialect, TemplateId, from_serde_name};
 use crate::runtime::suggest::quoted;
 
 pub(super) static BODIES: [&Setting; 3] = [&s::TEXT, &s::TEMPLATE, &s::FILE];
+
+pub(super) fn dialect_of(element: &Element) -> Dialect {
+    element.str(&s::DIALECT).and_then(from_serde_name).unwrap_or_default()
+}
+
+fn syntax_of(element: &Element) -> Syntax {
+    let has = |option: &str| element.texts(&s::WHITESPACE).any(|given| given.as_str() == option);
+    match dialect_of(element) {
+        Dialect::Promptplan => Syntax::PROMPTPLAN,
+        Dialect::Jinja2 => Syntax {
+            dialect: Dialect::Jinja2,
+            trim_blocks: has("trim-blocks"),
+            lstrip_blocks: has("lstrip-blocks"),
+            keep_trailing_newline: has("keep-trailing-newline"),
+        },
+    }
+}
 
 impl<'a> Checker<'a> {
     pub(super) fn check_body(&mut self, element: &Element, site: &UseSite<'a>) -> Option<TemplateId> {
@@ -30,10 +48,10 @@ impl<'a> Checker<'a> {
             self.error_with_help(Code::Missing, element.name().span(), message, help);
         }
         let id = if let Some(text) = element.text(&s::TEXT) {
-            self.add_prompt_text(text, &site.scope, &site.trust)
+            self.add_body(element, text, site)
         } else if let Some(path) = element.text(&s::TEMPLATE) {
             let text = self.load_file(path.as_str(), path.span(), true)?;
-            self.add_prompt_text(&text, &site.scope, &site.trust)
+            self.add_body(element, &text, site)
         } else {
             let path = element.text(&s::FILE)?;
             let text = self.load_file(path.as_str(), path.span(), false)?;
@@ -42,6 +60,20 @@ impl<'a> Checker<'a> {
         };
         self.pass.marks.content += 1;
         Some(id)
+    }
+
+    fn add_body(&mut self, element: &Element, text: &Text, site: &UseSite<'a>) -> TemplateId {
+        let syntax = syntax_of(element);
+        let (root, at) =
+            element.text(&s::INCLUDE_ROOT).map_or((".", text.span()), |root| (root.as_str(), root.span()));
+        let root = (syntax.dialect == Dialect::Jinja2).then(|| self.files.resolve(root, at));
+        let include_root = root.and_then(|root| root.map_err(|diagnostic| self.report(diagnostic)).ok());
+        let mut lowering =
+            TemplateLowering { syntax, include_root, ..TemplateLowering::new(self, &site.scope, text) };
+        lowering.draft.template.dialect = syntax.dialect;
+        lowering.push_template(text, &[]);
+        let draft = lowering.draft;
+        self.finish_prompt_text(draft, text.span(), &site.trust)
     }
 
     pub(super) fn load_file(&mut self, path: &str, at: Span, is_template: bool) -> Option<Text> {
@@ -67,6 +99,10 @@ impl<'a> Checker<'a> {
 
     fn finish_prompt_text(&mut self, draft: TemplateDraft, at: Span, trust: &TrustContext) -> TemplateId {
         self.protect_keys_in(&draft.fixed);
-        self.finish_template(draft, at, |this, printed| this.check_print(printed, trust))
+        let framed = self.framed_pieces(&draft.template);
+        let in_frame = TrustContext { framed: true, ..trust.clone() };
+        self.finish_template(draft, at, |this, printed| {
+            this.check_print(printed, if framed.contains(&printed.piece) { &in_frame } else { trust })
+        })
     }
 }

@@ -172,7 +172,7 @@ impl TemplateLowering<'_, '_> {
             self.checker.add_completion(&local.name, Some(local.at), &local.value.ty);
         }
         let tools = self.scope.offers.is_some().then_some(crate::plan::TOOLS);
-        for name in tools.into_iter().chain((self.loop_depth > 0).then_some("loop")) {
+        for name in tools.into_iter().chain((!self.loop_items.is_empty()).then_some("loop")) {
             self.checker.add_completion(name, None, &Ty::Unknown);
         }
     }

@@ -1,19 +1,22 @@
 //! Lowers the author's templates and expressions to templates of the plan.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::Checker;
 use super::expr::TypedExpr;
+use super::includes::{Inheritance, OpenInclude};
 use super::scope::{LocalBinding, NarrowingFact, Scope};
 use super::taint::Taint;
-use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
+use super::ty::Ty;
+use crate::compiler::diagnostic::{Code, RawDiagnostic, Severity, Span};
 use crate::compiler::limits::TEMPLATE_DEPTH;
 use crate::compiler::syntax::{Literal, Scalar, Text};
 use crate::compiler::template::ast::ExprKind;
-use crate::compiler::template::{self, TemplateError};
+use crate::compiler::template::{self, Syntax, TemplateError};
 use crate::plan::{
-    Constant, EscapePolicy, EscapeStep, Expression, Piece, Print, Statement, Template, TemplateId,
+    Constant, Dialect, EscapePolicy, EscapeStep, Expression, Piece, Print, Statement, Template, TemplateId,
 };
 use crate::runtime::suggest::Help;
 
@@ -26,17 +29,18 @@ pub(super) struct TemplateLowering<'c, 'a> {
     pub draft: TemplateDraft,
     /// The escaping steps that the current position needs, as inside an XML attribute.
     pub placement: &'static [EscapeStep],
-    pub loop_depth: usize,
+    pub syntax: Syntax,
+    /// The folder that paths start from, if that is not the folder of the file that they are in.
+    pub include_root: Option<String>,
+    /// The names that have been set to markup, in the Jinja2 dialect.
+    pub markup_names: HashSet<String>,
+    /// The item type of each enclosing loop, outermost first.
+    pub loop_items: Vec<Ty>,
     /// Outer names that a `set` inside a loop has shadowed. The new value ends with the iteration.
     pub set_in_loops: Vec<Rc<LocalBinding>>,
     /// The includes being inlined, outermost first.
     pub includes: Vec<OpenInclude>,
-}
-
-pub(super) struct OpenInclude {
-    pub file: FileId,
-    pub path: String,
-    pub span: Span,
+    pub inheritance: Inheritance,
 }
 
 /// A template whose prints have no escape policy yet.
@@ -114,10 +118,18 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
             text: text.clone(),
             draft: TemplateDraft { fixed: vec![String::new()], ..TemplateDraft::default() },
             placement: &[],
-            loop_depth: 0,
+            syntax: Syntax::PROMPTPLAN,
+            include_root: None,
+            markup_names: HashSet::new(),
+            loop_items: Vec::new(),
+            inheritance: Inheritance::default(),
             set_in_loops: Vec::new(),
             includes: Vec::new(),
         }
+    }
+
+    pub fn is_jinja2(&self) -> bool {
+        self.syntax.dialect == Dialect::Jinja2
     }
 
     pub fn span(&self, at: &Range<usize>) -> Span {
@@ -138,7 +150,7 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
     }
 
     pub fn report_syntax_errors(&mut self, errors: &[TemplateError]) {
-        self.draft.has_gaps |= !errors.is_empty();
+        self.draft.has_gaps |= errors.iter().any(|error| error.code.severity() == Severity::Error);
         for TemplateError { code, at, message, help } in errors {
             self.error(*code, at, message, help.clone());
         }

@@ -11,7 +11,9 @@ mod expr;
 mod frames;
 mod history;
 mod history_rules;
+mod includes;
 mod index;
+mod inline_frames;
 mod kdl_values;
 mod levels;
 mod lowering;
@@ -41,6 +43,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::load::FileLoader;
 use crate::compiler::suite::TestSuite;
 use crate::compiler::syntax::{Declarations, Element};
+use crate::compiler::template::Syntax;
 use crate::plan::{EscapeStep, Plan, Template, TemplateId};
 use crate::runtime::suggest::Help;
 pub(crate) use debug_info::DebugInfo;
@@ -125,7 +128,7 @@ struct Checker<'a> {
     /// The sources and prompts being checked, outermost first, for cycle detection.
     resolving: Vec<&'a Element>,
 
-    parsed: HashMap<Span, Rc<statements::ParsedTemplate>>,
+    parsed: HashMap<(Span, Syntax), Rc<statements::ParsedTemplate>>,
     interned: HashMap<Template, TemplateId>,
     expansions: usize,
     /// The name spans of the checked blocks, groups and tools, and of the consts already warned about.

@@ -10,8 +10,9 @@ use crate::compiler::template::ast::ExprKind;
 use crate::plan::{NOW, TOOLS};
 use crate::runtime::suggest::{self, quoted};
 
-const RESERVED: &[&str] =
-    &[NOW, TOOLS, "today", "loop", "self", "and", "or", "not", "in", "is", "if", "else", "recursive"];
+/// The built-in values, which an input or a param may hide.
+const BUILT_IN_VALUES: [&str; 3] = [NOW, TOOLS, "today"];
+const RESERVED: &[&str] = &["loop", "self", "and", "or", "not", "in", "is", "if", "else", "recursive"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Namespace {
@@ -100,6 +101,11 @@ impl<'a> Checker<'a> {
             }
             if namespace == Namespace::Value {
                 self.check_identifier(name);
+                if element.kind != ElementKind::Input && BUILT_IN_VALUES.contains(&name.as_str()) {
+                    let message = format!("{} cannot be a name here", quoted(name.as_str()));
+                    let help = "only an input or a param can hide a built-in value; choose another";
+                    self.error_with_help(Code::InvalidName, name.span(), message, help);
+                }
             }
         }
     }

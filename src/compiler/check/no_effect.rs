@@ -1,12 +1,12 @@
 //! Warnings for settings that have no effect where they are written.
 
 use super::Checker;
-use super::bodies::BODIES;
+use super::bodies::{BODIES, dialect_of};
 use super::sections::{LIMITS, ParentKind};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind};
-use crate::plan::{Driver, NOW, Piece, Source, Ttl};
+use crate::plan::{Dialect, Driver, NOW, Piece, Source, Ttl};
 
 impl Checker<'_> {
     /// Warns if `element` has `setting`, unless a lost part of the element may give the setting an effect.
@@ -28,6 +28,13 @@ impl Checker<'_> {
         }
         if !has_body && !section.has(&s::SHORTER) {
             self.warn_no_effect(section, &s::TRIM, "without a body: each block trims its own");
+        }
+        if !section.has(&s::TEXT) && !section.has(&s::TEMPLATE) {
+            self.warn_no_effect(section, &s::DIALECT, "without `text` or `template`");
+        }
+        if dialect_of(section) != Dialect::Jinja2 {
+            self.warn_no_effect(section, &s::WHITESPACE, "without `dialect=jinja2`");
+            self.warn_no_effect(section, &s::INCLUDE_ROOT, "without `dialect=jinja2`");
         }
         match section.child(ElementKind::Each) {
             Some(each) => self.warn_no_effect(each, &s::CONCURRENCY, "outside a source"),

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Checker;
+use super::bodies::dialect_of;
 use super::frames::frame_settings;
 use super::names::Namespace;
 use super::pass::{PassMode, cycle_error};
@@ -13,8 +14,8 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{
-    EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type, Unit,
-    from_serde_name,
+    Dialect, EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type,
+    Unit, from_serde_name,
 };
 use crate::runtime::suggest::{self, quoted};
 
@@ -286,7 +287,8 @@ impl<'a> Checker<'a> {
 fn read_settings(element: &Element, section: &mut Section) {
     section.about = element.str(&s::ABOUT).map(str::to_owned);
     section.separator = element.str(&s::SEPARATOR).map(str::to_owned);
-    section.untrimmed = element.flag(&s::TRIM) == Some(false);
+    // Jinja2 trims nothing.
+    section.untrimmed = !element.flag(&s::TRIM).unwrap_or(dialect_of(element) != Dialect::Jinja2);
     section.update = match element.str(&s::UPDATE) {
         Some("never") => Some(Lifetime::Forever),
         _ => element.millis(&s::UPDATE).map(Lifetime::Millis),

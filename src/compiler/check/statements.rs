@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::expr::TypedExpr;
-use super::lowering::{OpenInclude, PrintSite, TemplateLowering};
-use super::pass::cycle_error;
+use super::lowering::{PrintSite, TemplateLowering};
 use super::scope::{LocalBinding, NarrowingFact};
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, Span};
@@ -17,6 +16,9 @@ use crate::compiler::syntax::Text;
 use crate::compiler::template::ast::{Expr, Loop, Name, Stmt};
 use crate::compiler::template::{self, TemplateError};
 use crate::plan::{Branch, EscapeStep, Expression, ForLoop, LocalId, Piece, Print, PrintForm, Statement};
+
+/// One tag costs as much checking time, and as much room in the plan, as this many bytes of text.
+pub(super) const TAG_BYTES: usize = 256;
 
 pub(super) type ParsedTemplate = (Vec<Stmt>, Vec<TemplateError>);
 
@@ -42,23 +44,30 @@ impl TemplateLowering<'_, '_> {
     /// Adds a template whose values are escaped for `placement`.
     pub fn push_template(&mut self, text: &Text, placement: &'static [EscapeStep]) {
         self.placement = placement;
-        // One tag costs as much checking time, and as much room in the plan, as this many bytes of text.
-        const TAG_BYTES: usize = 256;
+        let outer = std::mem::take(&mut self.inheritance);
+        self.scoped(|this| this.push_file(text));
+        self.warn_of_unused_blocks();
+        self.inheritance = outer;
+    }
+
+    /// Adds a template's statements in the current scope.
+    pub(super) fn push_file(&mut self, text: &Text) {
         let is_tag = |pair: &&[u8]| matches!(pair, [b'{', b'{' | b'%']);
         let tags = text.as_str().as_bytes().windows(2).filter(is_tag).count();
         if !self.checker.try_expand(text.span(), 0, text.as_str().len() + tags * TAG_BYTES + 1) {
             self.draft.has_gaps = true;
             return;
         }
-        let parse = || Rc::new(template::template(text.as_str()));
-        let parsed = self.checker.parsed.entry(text.span()).or_insert_with(parse).clone();
+        let syntax = self.syntax;
+        let parse = || Rc::new(template::template(text.as_str(), syntax));
+        let parsed = self.checker.parsed.entry((text.span(), syntax)).or_insert_with(parse).clone();
         let outer = std::mem::replace(&mut self.text, text.clone());
         self.report_syntax_errors(&parsed.1);
-        self.scoped(|this| this.statements(&parsed.0));
+        self.top_level(&parsed.0);
         self.text = outer;
     }
 
-    fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
         let locals = self.scope.locals.len();
         let facts = self.scope.facts.len();
         let result = check(self);
@@ -68,12 +77,12 @@ impl TemplateLowering<'_, '_> {
     }
 
     /// Lowers `statements`, and returns whether they always end in `break` or `continue`.
-    fn statements(&mut self, statements: &[Stmt]) -> bool {
+    pub(super) fn statements(&mut self, statements: &[Stmt]) -> bool {
         // Code after a jump is unreachable, but is still checked.
         statements.iter().filter(|statement| self.statement(statement)).count() > 0
     }
 
-    fn statement(&mut self, statement: &Stmt) -> bool {
+    pub(super) fn statement(&mut self, statement: &Stmt) -> bool {
         if self.scope.locals.len().max(self.scope.facts.len()) > LOCAL_NAMES {
             let message = format!("this template sets or narrows more than the limit of {LOCAL_NAMES} names");
             self.error(Code::Limit, &(0..0), message, None);
@@ -86,11 +95,18 @@ impl TemplateLowering<'_, '_> {
             }
             Stmt::Print(expr) => self.print(expr),
             Stmt::If { branches, otherwise } => return self.if_statement(branches, otherwise),
-            Stmt::For(each) => self.for_loop(each),
+            Stmt::For(each) => self.apart_from_blocks(|this| this.for_loop(each)),
             Stmt::Set(names, value) => self.set(names, value),
-            Stmt::With(body) => return self.scoped(|this| this.statements(body)),
+            Stmt::With(body) => {
+                return self.scoped(|this| this.apart_from_blocks(|this| this.statements(body)));
+            }
             Stmt::Include(path) => self.include(path),
-            Stmt::Jump(word) if self.loop_depth > 0 => {
+            Stmt::Extends(path) => {
+                self.error(Code::Template, &path.at, "a template can extend only one other", None)
+            }
+            Stmt::Block(name, _) => self.block(name),
+            Stmt::Super(call) => self.parent_block(call),
+            Stmt::Jump(word) if !self.loop_items.is_empty() => {
                 let jump = if word.text == "break" { Statement::Break } else { Statement::Continue };
                 self.push_statement(jump);
                 return true;
@@ -105,12 +121,13 @@ impl TemplateLowering<'_, '_> {
 
     fn print(&mut self, expr: &Expr) {
         let value = self.expression(expr);
+        let number = value.ty.present().is_number().then(|| value.expr.clone());
+        let value = self.as_printed(value);
         let taint = self.printable(&value).map(|ty| ty.scalar_taint()).unwrap_or_default();
         let (form, lowered) = value.last_filter.clone().unwrap_or((PrintForm::Plain, value.expr.clone()));
         let source = self.snippet(&expr.at);
         let span = self.span(&expr.at);
         let piece = self.draft.template.pieces.len();
-        let number = value.ty.present().is_number().then(|| lowered.clone());
         let includes = self.includes.iter().map(|open| open.span).collect();
         self.draft.prints.push(PrintSite { piece, taint, number, source: source.clone(), span, includes });
         let print = Print { source, form, placement: self.placement.to_vec(), ..Print::default() };
@@ -163,6 +180,7 @@ impl TemplateLowering<'_, '_> {
 
     fn set(&mut self, names: &[Name], expr: &Expr) {
         let value = self.expression(expr);
+        self.note_markup(names, &value);
         let [name] = names else {
             let targets = self.bind_all(names, &value.ty);
             return self.push_statement(Statement::Set(targets, value.expr));
@@ -258,7 +276,8 @@ impl TemplateLowering<'_, '_> {
     }
 
     fn for_loop(&mut self, each: &Loop) {
-        let items = self.expression(&each.items);
+        let items = self.loop_items_of(&each.items);
+        self.note_markup(&each.names, &items);
         let item = self.loop_item_type(&items);
         let started_line = self.at_line_start();
         let (mut lowered, set_inside) = self.scoped(|this| {
@@ -269,9 +288,9 @@ impl TemplateLowering<'_, '_> {
             }
             let filter = each.filter.as_ref().map(|filter| this.expression(filter));
             this.scope.facts.extend(filter.iter().flat_map(|filter| filter.facts_if(true)));
-            this.loop_depth += 1;
+            this.loop_items.push(item.clone());
             let (_, body) = this.lower_block(|this| this.statements(&each.body));
-            this.loop_depth -= 1;
+            this.loop_items.pop();
             let filter = filter.as_ref().map(TypedExpr::lenient);
             let lowered = ForLoop { targets, items: items.expr, filter, body, otherwise: Vec::new() };
             (lowered, this.scope.locals.split_off(own))
@@ -282,23 +301,5 @@ impl TemplateLowering<'_, '_> {
         (_, lowered.otherwise) =
             self.lower_block(|this| this.scoped(|this| this.statements(&each.otherwise)));
         self.push_statement(Statement::For(lowered.into()));
-    }
-
-    fn include(&mut self, path: &Name) {
-        let span = self.span(&path.at);
-        let Some(text) = self.checker.load_file(&path.text, span, true) else {
-            self.draft.has_gaps = true;
-            return;
-        };
-        let file = text.span().file;
-        if let Some(first) = self.includes.iter().position(|open| open.file == file) {
-            let chain = self.includes.iter().skip(first).map(|open| open.path.as_str());
-            return self.checker.report(cycle_error(chain, span));
-        }
-        if self.checker.try_expand(span, self.includes.len(), 0) {
-            self.includes.push(OpenInclude { file, path: path.text.clone(), span });
-            self.push_template(&text, self.placement);
-            self.includes.pop();
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{DEFER, DESCRIPTION, FROM, ONE_OF, SCHEMA, STRICT, WHEN};
 use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{
-    Expression, Node, NodeId, ProviderFields, TemplateId, Tool, ToolChoice, ToolOptions, ToolParam,
+    Expression, Node, NodeId, ProviderFields, TOOLS, TemplateId, Tool, ToolChoice, ToolOptions, ToolParam,
     ToolsFrom, Type, from_serde_name, is_tool_name,
 };
 use crate::runtime::message::SCHEMA_KEYS;
@@ -135,6 +135,16 @@ impl<'a> Checker<'a> {
         let name = element.name();
         let params = self.check_tool_header(element);
         self.used.insert(name.span());
+        let is_supplied = !element.has(&DESCRIPTION) && element.child(ElementKind::Provider).is_none();
+        if is_supplied && self.names.get(Namespace::Value, TOOLS).is_some() {
+            let message = "the host cannot supply this tool, since the data's `tools` is an input";
+            self.error_with_help(
+                Code::Conflict,
+                name.span(),
+                message,
+                "describe the tool, or rename the input",
+            );
+        }
         let trust = TrustContext { framed: true, used_at: None, ..site.trust.clone() };
         let mut scope = Scope { locals: Vec::new(), offers: None, ..site.scope.clone() };
         let tool = self.in_declaration(element, |this| {

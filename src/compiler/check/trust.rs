@@ -56,7 +56,7 @@ impl Checker<'_> {
         {
             let level = self.plan.level_name(origin.level);
             let message = format!("{} is `{level}` text, printed outside any frame", quoted(&printed.source));
-            let fixes = "frame it with `tag=`, `header=` or `fence=`; or state a higher `trust=` where it enters, \
+            let fixes = "frame it with `tag=`, `header=`, `fence=` or a tag in the template; or state a higher `trust=` where it enters, \
                          if that is true; or waive the guard with `escape=none reason=\"…\"`";
             let mut diagnostic = self.trust_error(Code::Unframed, message, origin, printed, fixes);
             let note = "it is used here, with no frame around it";

@@ -70,5 +70,6 @@ codes! {
     TrustLowered "trust-lowered" Warning "An argument is less trusted than the level stated for its source or param.",
     VolatilePrefix "volatile-prefix" Warning "Something that changes with each request comes before a cache mark.",
     RetiredName "retired-name" Warning "The author's text names a retired tool.",
+    JoinedLines "joined-lines" Warning "White space control and `trim_blocks` together run two of a template's lines into one.",
     NoEffect "no-effect" Warning "A setting, or a `set` inside a loop, does nothing where it stands.",
 }

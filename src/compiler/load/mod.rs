@@ -1,6 +1,6 @@
 //! Finds and reads a project's files, without parsing them.
 
-mod paths;
+pub(crate) mod paths;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};

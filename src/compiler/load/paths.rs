@@ -1,7 +1,7 @@
 //! Paths relative to the project's folder: `/` between components, no `.`, and `..` only at the start.
 
 /// Joins `path` to `folder` and normalises it. `None` if `path` is absolute on Unix or on Windows.
-pub(super) fn join(folder: &str, path: &str) -> Option<String> {
+pub(crate) fn join(folder: &str, path: &str) -> Option<String> {
     if matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', ..]) {
         return None;
     }
@@ -18,11 +18,18 @@ pub(super) fn join(folder: &str, path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-pub(super) fn parent(path: &str) -> &str {
+pub(crate) fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
 
 pub(super) fn is_within(path: &str, root: &str) -> bool {
     let mut parts = path.split('/');
     root.split_terminator('/').all(|part| parts.next() == Some(part)) && parts.next() != Some("..")
+}
+
+/// The path that leads from the folder `from` to `to`.
+pub(crate) fn relative(from: &str, to: &str) -> String {
+    let shared = from.split_terminator('/').zip(to.split('/')).take_while(|(a, b)| a == b).count();
+    let up = from.split_terminator('/').skip(shared).map(|_| "..");
+    up.chain(to.split('/').skip(shared)).collect::<Vec<_>>().join("/")
 }

@@ -90,6 +90,9 @@ settings! {
 
     TEXT "text" Template, One, "The body.";
     TEMPLATE "template" Path, One, "The body, from a template file.";
+    DIALECT "dialect" Word(&["promptplan", "jinja2"]), One, "Whose rules the body's template follows. With `jinja2`, it renders as in Jinja2's default environment.";
+    WHITESPACE "whitespace" Word(&["trim-blocks", "lstrip-blocks", "keep-trailing-newline"]), Repeated, "With `dialect=jinja2`: the options that the template's environment had on.";
+    INCLUDE_ROOT "include-root" Text, One, "With `dialect=jinja2`: the folder that `include` and `extends` start from. The default is the template's own.";
     FILE "file" Path, One, "The body, from a file that is not a template.";
     SHORTER "shorter" Template, Repeated, "Bodies to try, in order, when the one before does not fit.";
     TRIM "trim" Bool, One, "`#false` keeps blank lines before the body and white space after it.";

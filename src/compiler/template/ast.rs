@@ -3,6 +3,7 @@
 //! Every range is in bytes of the template's text.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use crate::plan::Constant;
 
@@ -23,6 +24,10 @@ pub(crate) enum Stmt {
     Set(Vec<Name>, Expr),
     With(Vec<Stmt>),
     Include(Name),
+    Extends(Name),
+    Block(Name, Rc<[Stmt]>),
+    /// `{{ super() }}`.
+    Super(Name),
     /// `break` or `continue`.
     Jump(Name),
 }
@@ -66,6 +71,7 @@ pub(crate) enum ExprKind {
     Filter(Box<Expr>, Call),
     Test(Box<Expr>, Call),
     Function(Call),
+    Method(Box<Expr>, Call),
     /// An expression whose error is already reported.
     Invalid,
 }
@@ -74,6 +80,21 @@ pub(crate) enum ExprKind {
 pub(crate) struct Call {
     pub name: Name,
     pub args: Vec<(Option<Name>, Expr)>,
+}
+
+impl Stmt {
+    /// The lists of statements directly inside this one.
+    pub fn bodies(&self) -> Vec<&[Stmt]> {
+        match self {
+            Stmt::If { branches, otherwise } => {
+                branches.iter().map(|(_, body)| body).chain([otherwise]).map(Vec::as_slice).collect()
+            }
+            Stmt::For(each) => vec![&each.body, &each.otherwise],
+            Stmt::With(body) => vec![body],
+            Stmt::Block(_, body) => vec![body],
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Expr {

@@ -1,5 +1,7 @@
 //! Converts expressions. minijinja's spans of compound expressions start unreliably, so we use the leftmost child's.
 
+use std::ops::Range;
+
 use minijinja::machinery::ast::{self as jinja, BinOpKind, CompareOpKind};
 use minijinja::value::ValueKind;
 
@@ -8,7 +10,7 @@ use super::recovery::PLACEHOLDER;
 use super::{TemplateParser, range};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
-use crate::plan::Constant;
+use crate::plan::{Constant, Dialect};
 
 impl TemplateParser<'_> {
     /// Converts a statement's expression, whose nesting is counted separately from the statement's.
@@ -35,6 +37,7 @@ impl TemplateParser<'_> {
             | ExprKind::Slice(first, _)
             | ExprKind::Filter(first, _)
             | ExprKind::Test(first, _)
+            | ExprKind::Method(first, _)
             | ExprKind::And(first, _)
             | ExprKind::Or(first, _)
             | ExprKind::Binary(first, ..)
@@ -101,13 +104,62 @@ impl TemplateParser<'_> {
                 Some(subject) => ExprKind::Filter(self.boxed(subject), self.call(filter.name, &filter.args)),
                 None => ExprKind::Invalid,
             },
-            E::Test(test) => ExprKind::Test(self.boxed(&test.expr), self.call(test.name, &test.args)),
+            E::Test(test) => self.test(test),
             E::Call(call) => self.function(call),
+        }
+    }
+
+    /// Desugars `sameas`, and Jinja2's `undefined`, to the tests that they stand for.
+    fn test(&mut self, test: &jinja::Spanned<jinja::Test<'_>>) -> ExprKind {
+        let (subject, call) = (self.boxed(&test.expr), self.call(test.name, &test.args));
+        let at = subject.at.start..range(test.span()).end;
+        let named = |text: &str| {
+            let name = Name { text: text.to_owned(), at: call.name.at.clone() };
+            ExprKind::Test(subject.clone(), Call { name, args: Vec::new() })
+        };
+        match (test.name, call.args.as_slice()) {
+            ("sameas", [(None, Expr { kind: ExprKind::Constant(Constant::None), .. })]) => named("none"),
+            ("sameas", [(None, Expr { kind: ExprKind::Constant(Constant::Bool(flag)), .. })]) => {
+                named(&flag.to_string())
+            }
+            ("sameas", _) => {
+                let message = "`sameas` takes only `true`, `false` or `none`";
+                self.report(
+                    Code::Unsupported,
+                    call.name.at,
+                    message,
+                    Some("values have no identity; compare with `==`"),
+                );
+                ExprKind::Invalid
+            }
+            ("undefined", []) if self.syntax.dialect == Dialect::Jinja2 => {
+                ExprKind::Not(Box::new(Expr { kind: named("defined"), at }))
+            }
+            _ => ExprKind::Test(subject, call),
+        }
+    }
+
+    /// Refuses the escapes in a string literal that Python reads in another way than minijinja.
+    fn check_escapes(&mut self, at: Range<usize>) {
+        let mut chars = self.text.get(at.clone()).unwrap_or_default().chars();
+        while chars.any(|c| c == '\\') {
+            if chars.next().is_some_and(|c| "/avUN\n".contains(c) || !c.is_ascii()) {
+                let message = "this string has an escape that is not supported";
+                return self.report(
+                    Code::Unsupported,
+                    at,
+                    message,
+                    Some("write the character itself, or `\\uXXXX`"),
+                );
+            }
         }
     }
 
     fn constant(&mut self, constant: &jinja::Spanned<jinja::Const>) -> ExprKind {
         let value = &constant.value;
+        if self.syntax.dialect == Dialect::Jinja2 {
+            self.check_escapes(range(constant.span()));
+        }
         let known = match value.kind() {
             ValueKind::Bool => Some(Constant::Bool(value.is_true())),
             ValueKind::String => Some(Constant::String(value.to_string().into())),
@@ -152,10 +204,7 @@ impl TemplateParser<'_> {
         match &call.expr {
             jinja::Expr::Var(name) => return ExprKind::Function(self.call(name.id, &call.args)),
             jinja::Expr::GetAttr(method) => {
-                let name = self.name_at(method.name);
-                let help = format!("use a filter or a test, as in `value | {}`", method.name);
-                let message = format!("`{}` is called as a method, and values have none", name.text);
-                self.report(Code::Unsupported, name.at, message, Some(&help));
+                return ExprKind::Method(self.boxed(&method.expr), self.call(method.name, &call.args));
             }
             _ => self.report(Code::Unsupported, range(call.span()), "only a function can be called", None),
         }

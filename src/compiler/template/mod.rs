@@ -2,6 +2,7 @@
 
 pub(crate) mod ast;
 mod expression;
+mod joined_lines;
 mod recovery;
 mod statement;
 
@@ -13,13 +14,14 @@ use minijinja::syntax::SyntaxConfig;
 
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{BRANCHES, NESTING, TAG_TOKENS};
+use crate::plan::Dialect;
 use crate::runtime::suggest::Help;
 use ast::{Expr, ExprKind, Stmt};
 
 /// The limit on syntax errors reported for one template. Each costs another parse.
 const MAX_SYNTAX_ERRORS: usize = 10;
 
-/// An error at a byte range of the template's text.
+/// An error or a warning at a byte range of the template's text.
 pub(crate) struct TemplateError {
     pub code: Code,
     pub at: Range<usize>,
@@ -28,14 +30,22 @@ pub(crate) struct TemplateError {
 }
 
 /// Parses a template. After a syntax error, the tag is patched and the text parsed again, to find further errors.
-pub(crate) fn template(text: &str) -> (Vec<Stmt>, Vec<TemplateError>) {
-    let mut text = Cow::Borrowed(text);
+pub(crate) fn template(text: &str, syntax: Syntax) -> (Vec<Stmt>, Vec<TemplateError>) {
+    let mut text = match syntax.dialect {
+        // Jinja2 takes a lone CR for a line break. Files have had their CRLFs replaced.
+        Dialect::Jinja2 => Cow::Owned(text.replace('\r', "\n")),
+        Dialect::Promptplan => Cow::Borrowed(text),
+    };
     let mut errors = Vec::new();
     for _ in 0..MAX_SYNTAX_ERRORS {
-        let mut parser = TemplateParser { text: &text, depth: 0, errors };
+        let mut parser = TemplateParser { text: &text, syntax, depth: 0, errors };
         let Some(unclosed) = parser.check_limits(false) else { return (Vec::new(), parser.errors) };
-        let error = match machinery::parse(&text, "", syntax()) {
-            Ok(tree) => return (parser.statements(&[tree]), parser.errors),
+        let error = match machinery::parse(&text, "", syntax.config()) {
+            Ok(tree) => {
+                let statements = parser.statements(&[tree]);
+                parser.warn_of_joined_lines();
+                return (statements, parser.errors);
+            }
             Err(error) => error,
         };
         parser.syntax_error(&error, unclosed);
@@ -49,7 +59,7 @@ pub(crate) fn template(text: &str) -> (Vec<Stmt>, Vec<TemplateError>) {
 }
 
 pub(crate) fn expression(text: &str) -> (Expr, Vec<TemplateError>) {
-    let mut parser = TemplateParser { text, depth: 0, errors: Vec::new() };
+    let mut parser = TemplateParser { text, syntax: Syntax::PROMPTPLAN, depth: 0, errors: Vec::new() };
     let mut parsed = Expr { kind: ExprKind::Invalid, at: 0..text.len() };
     if text.trim_start().starts_with("{{") {
         let help = "this setting is an expression already: leave out `{{` and `}}`";
@@ -64,9 +74,28 @@ pub(crate) fn expression(text: &str) -> (Expr, Vec<TemplateError>) {
     (parsed, parser.errors)
 }
 
-fn syntax() -> SyntaxConfig {
-    let mut builder = SyntaxConfig::builder();
-    builder.trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true).build().unwrap_or_default()
+/// A template's dialect, with the options for white space that Jinja2 has.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Syntax {
+    pub dialect: Dialect,
+    pub trim_blocks: bool,
+    pub lstrip_blocks: bool,
+    pub keep_trailing_newline: bool,
+}
+
+impl Syntax {
+    pub const PROMPTPLAN: Syntax = Syntax {
+        dialect: Dialect::Promptplan,
+        trim_blocks: true,
+        lstrip_blocks: true,
+        keep_trailing_newline: true,
+    };
+
+    fn config(self) -> SyntaxConfig {
+        let mut builder = SyntaxConfig::builder();
+        builder.trim_blocks(self.trim_blocks).lstrip_blocks(self.lstrip_blocks);
+        builder.keep_trailing_newline(self.keep_trailing_newline).build().unwrap_or_default()
+    }
 }
 
 fn range(span: machinery::Span) -> Range<usize> {
@@ -75,6 +104,7 @@ fn range(span: machinery::Span) -> Range<usize> {
 
 struct TemplateParser<'a> {
     text: &'a str,
+    syntax: Syntax,
     depth: usize,
     errors: Vec<TemplateError>,
 }
@@ -99,18 +129,20 @@ impl TemplateParser<'_> {
         let mut tag: UnclosedTag = None;
         let mut tokens = 0;
         let mut branches = 0;
-        for (token, span) in machinery::tokenize(self.text, is_expression, syntax()).map_while(Result::ok) {
+        for (token, span) in
+            machinery::tokenize(self.text, is_expression, self.syntax.config()).map_while(Result::ok)
+        {
             tokens += 1;
             let starts_statement = tokens == 1 && tag.as_ref().is_some_and(|(_, end)| end == "%}");
             match token {
                 Token::VariableStart => (tag, tokens) = (Some((range(span), "}}".to_owned())), 0),
                 Token::BlockStart => (tag, tokens) = (Some((range(span), "%}".to_owned())), 0),
                 Token::VariableEnd | Token::BlockEnd | Token::TemplateData(_) => (tag, tokens) = (None, 0),
-                Token::Ident(word @ ("if" | "for" | "with")) if starts_statement => {
+                Token::Ident(word @ ("if" | "for" | "with" | "block")) if starts_statement => {
                     open.push((range(span), word, branches));
                 }
                 Token::Ident("elif") if starts_statement => branches += 1,
-                Token::Ident("endif" | "endfor" | "endwith") if starts_statement => {
+                Token::Ident("endif" | "endfor" | "endwith" | "endblock") if starts_statement => {
                     branches = open.pop().map_or(0, |(_, _, before)| before);
                 }
                 _ => {}

@@ -2,7 +2,7 @@
 
 use minijinja::machinery::{self, Token};
 
-use super::{TemplateError, range, syntax};
+use super::{Syntax, TemplateError, range};
 use crate::compiler::diagnostic::Code;
 
 /// The variable that replaces an expression that did not parse.
@@ -26,7 +26,7 @@ pub(super) fn patched(text: &str, error: &TemplateError) -> Option<String> {
 
 /// The start of the expression in the tag around `position`, and the tag's closing delimiter.
 fn expression_start(text: &str, position: usize) -> Option<(usize, &'static str)> {
-    let tokens = machinery::tokenize(text, false, syntax()).map_while(Result::ok);
+    let tokens = machinery::tokenize(text, false, Syntax::PROMPTPLAN.config()).map_while(Result::ok);
     let mut tag = Vec::new();
     for (token, span) in tokens.take_while(|(_, span)| range(*span).start < position) {
         if matches!(token, Token::VariableStart | Token::BlockStart | Token::VariableEnd | Token::BlockEnd) {

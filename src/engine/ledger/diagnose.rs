@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::compare::{CachedAt, Comparison, ReuseRule};
 use super::entry::{Cause, Miss};
 use super::request::RecordedRequest;
-use crate::plan::NOW;
+use crate::plan::{HIDDEN_NOW, NOW};
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
 
@@ -131,7 +131,7 @@ impl Evidence<'_> {
         let miss = predecessor.first_difference();
         let affects_all = self.current.snapshot.prefix_break.is_some()
             || miss.cause == Cause::Reload
-            || miss.values.iter().any(|value| value == NOW);
+            || miss.values.iter().any(|value| value == NOW || value == HIDDEN_NOW);
         let is_new_run = miss.cause == Cause::HistoryEdited && !predecessor.has_history();
         if predecessor.is_same_conversation() && !is_new_run || affects_all {
             return (miss, ReuseRule::Name);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dependencies::{BlockDependencies, DependencyCollector};
 use crate::engine::trace::AssemblyTrace;
-use crate::plan::{NOW, NodeId, TOOLS};
+use crate::plan::NodeId;
 use crate::runtime::assemble::KnownValue;
 use crate::runtime::assemble::origins::{MessageSpan, SpanExtent, SpanOrigin};
 use crate::runtime::assembly::Assembly;
@@ -110,7 +110,9 @@ impl RequestShape {
         }
         let read: BTreeSet<_> =
             dependencies.values().flat_map(|entry| entry.reads.union(&entry.gates)).collect();
-        let value = |name: &str| if name == TOOLS { Some(tools) } else { value_digest(trace, name) };
+        let value = |name: &str| {
+            if trace.program.plan.is_tool_list(name) { Some(tools) } else { value_digest(trace, name) }
+        };
         let values = read.into_iter().filter_map(|name| Some((name.clone(), value(name)?))).collect();
         RequestShape { segments: builder.segments, dependencies, values, item_ends }
     }
@@ -133,7 +135,7 @@ impl RequestShape {
 
 fn value_digest(trace: &AssemblyTrace, name: &str) -> Option<Digest> {
     let json = match trace.values.get(name) {
-        _ if name == NOW => trace.now.to_string(),
+        _ if trace.program.plan.is_clock(name) => trace.now.to_string(),
         Some(KnownValue::Value(value)) => to_json(&value).unwrap_or_else(|_| format!("{value:?}")),
         Some(KnownValue::Omitted) => String::new(),
         None => return None,

@@ -16,7 +16,7 @@ use super::resolve_source::{ResolveError, ResolvedSource};
 use super::{GivenValues, Lineage, Requester, RunCache, SharedValue, SourceContext, failure};
 use crate::engine::limits::ASSEMBLY_STEPS;
 use crate::engine::stack;
-use crate::plan::{NOW, TemplateId};
+use crate::plan::TemplateId;
 use crate::runtime::assemble::{KnownValue, Program};
 use crate::runtime::error::Error;
 use crate::runtime::template::Value;
@@ -180,7 +180,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn evaluate(&self, id: TemplateId, slots: &Slots<'_>) -> Result<Arc<SharedValue>, Error> {
         let find = |name: &String| match slots.iter().rfind(|(slot, _)| slot == name) {
             Some((_, value)) => Some(value.clone()),
-            None if name == NOW => Some(SharedValue::derived(self.now.clone())),
+            None if self.program.plan.is_clock(name) => Some(SharedValue::derived(self.now.clone())),
             None => match self.program.constant(name) {
                 Some(constant) => Some(SharedValue::derived(constant.clone())),
                 None => self.resolved(name)?.value.clone(),

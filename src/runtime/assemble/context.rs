@@ -6,7 +6,7 @@ use super::expand::{ExpandMode, Expander};
 use super::print::{RenderedText, TextWriter};
 use super::program::damaged;
 use super::{AssemblyJob, KnownValue, MissingValues};
-use crate::plan::{EscapePolicy, NOW, NodeId, TOOLS, TemplateId};
+use crate::plan::{EscapePolicy, NodeId, TemplateId};
 use crate::runtime::error::Error;
 use crate::runtime::limits::ASSEMBLY_STEPS;
 use crate::runtime::template::Value;
@@ -83,8 +83,8 @@ impl<'a> EvalContext<'a> {
         &mut self,
         names: impl IntoIterator<Item = &'a String>,
     ) -> Result<ReadValues, EvalStop> {
-        let may_read_tools = self.may_read_tools;
-        self.values(names.into_iter().filter(|name| may_read_tools || *name != TOOLS))
+        let (may_read_tools, program) = (self.may_read_tools, self.job.program);
+        self.values(names.into_iter().filter(|name| may_read_tools || !program.plan.is_tool_list(name)))
     }
 
     fn values(&mut self, names: impl IntoIterator<Item = &'a String>) -> Result<ReadValues, EvalStop> {
@@ -104,11 +104,12 @@ impl<'a> EvalContext<'a> {
         if let Some(index) = self.bindings.iter().rposition(|(slot, _)| *slot == name) {
             return self.read_binding(index);
         }
-        match (name, self.job.program.constant(name)) {
-            (NOW, _) => Ok(self.job.now.clone()),
-            (TOOLS, _) => self.tools(),
-            (_, Some(constant)) => Ok(constant.clone()),
-            (_, None) => self.live_value(name),
+        let program = self.job.program;
+        match program.constant(name) {
+            Some(constant) => Ok(constant.clone()),
+            None if program.plan.is_clock(name) => Ok(self.job.now.clone()),
+            None if program.plan.is_tool_list(name) => self.tools(),
+            None => self.live_value(name),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Finds the delimiters that an author wrote by hand in a template.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use super::confusables::is_line_break;
 use crate::plan::ProtectedKey;
@@ -22,6 +23,35 @@ pub(crate) fn discover_keys(fixed: &[&str]) -> Vec<ProtectedKey> {
         .chain(labels.map(|text| ProtectedKey::Label(text.to_owned())))
         .collect();
     keys.into_iter().collect()
+}
+
+/// An opening or a closing tag in an author's text.
+pub(crate) struct WrittenTag {
+    /// In lower case.
+    pub name: String,
+    pub closes: bool,
+    /// From the piece that has its `<` to the one that has its `>`.
+    pub pieces: RangeInclusive<usize>,
+}
+
+/// The tags whose names are fixed text, in order. Each of `pieces` is a text, or `None` for a printed value.
+pub(crate) fn written_tags(pieces: &[Option<&str>]) -> Vec<WrittenTag> {
+    let pieces = pieces.iter().map(|piece| piece.unwrap_or(VALUE));
+    let text: String = pieces.clone().collect();
+    let add_length = |end: &mut usize, piece: &str| {
+        *end += piece.len();
+        Some(*end)
+    };
+    let ends: Vec<_> = pieces.scan(0, add_length).collect();
+    let piece_at = |offset: usize| ends.partition_point(|end| *end <= offset);
+    let tag_at = |((start, _), tag): ((usize, &str), &str)| {
+        let (name, closes) =
+            closed_name(tag).map(|name| (name, true)).or(opened_name(tag).map(|name| (name, false)))?;
+        let (first, after_name) = (piece_at(start), start + 1 + usize::from(closes) + name.len());
+        let pieces = first..=piece_at(start + 1 + tag.find('>')?);
+        (piece_at(after_name) == first).then(|| WrittenTag { name: name.to_lowercase(), closes, pieces })
+    };
+    text.match_indices('<').zip(text.split('<').skip(1)).filter_map(tag_at).collect()
 }
 
 fn opened_name(tag: &str) -> Option<&str> {

@@ -109,6 +109,12 @@ pub(crate) fn keys_in_force(delimiters: &Delimiters) -> impl Iterator<Item = &Pr
     })
 }
 
+/// Whether the project has switched off the key of the tag `name`.
+#[cfg(feature = "compiler")]
+pub(crate) fn is_unprotected_tag(delimiters: &Delimiters, name: &str) -> bool {
+    delimiters.unprotected.iter().any(|text| stem(text) == stem(&format!("<{name}")))
+}
+
 /// Whether `unprotect` of this text switches off any key of a project that has `delimiters`.
 #[cfg(feature = "compiler")]
 pub(crate) fn names_a_key(delimiters: &Delimiters, text: &str) -> bool {

@@ -36,13 +36,13 @@ pub(crate) use built_in::built_in_samples;
 pub(crate) use built_in::{ENCLOSURE_TAG, TokenFamilies, UPDATE_TAG};
 pub(crate) use confusables::{is_line_break, longest_backtick_run};
 #[cfg(feature = "compiler")]
-pub(crate) use discover::discover_keys;
+pub(crate) use discover::{WrittenTag, discover_keys, written_tags};
 pub(crate) use edit::{decimal_entity, json_escape};
 pub(crate) use enclosure::enclosed_range;
 pub(crate) use escape_rules::{TooLarge, apply_rules};
 pub(crate) use keys::keys_in_force;
 #[cfg(feature = "compiler")]
-pub(crate) use keys::names_a_key;
+pub(crate) use keys::{is_unprotected_tag, names_a_key};
 pub(crate) use tag_characters::{has_tag_characters, strip_tag_characters};
 pub(crate) use tainted_text::{GuardCounts, ProvenanceNote, TaintedText, ValueEncoding};
 pub(crate) use verbatim::Verbatim;

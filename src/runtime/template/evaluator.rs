@@ -14,7 +14,7 @@ use super::steps::{StepCounter, cost};
 use super::value::RecordValue;
 use super::{ValueExt, arithmetic, map_of};
 use crate::plan::{
-    Constant, Expression, ForLoop, LocalId, LoopField, Operator, Piece, Print, Statement, Template,
+    Constant, Dialect, Expression, ForLoop, LocalId, LoopField, Operator, Piece, Print, Statement, Template,
 };
 use crate::runtime::limits::TEMPLATE_PIECES;
 
@@ -59,10 +59,10 @@ struct Evaluator<'a> {
     emitted_pieces: usize,
 }
 
-#[derive(Clone, Copy)]
 struct LoopState {
     index: usize,
     length: usize,
+    items: Value,
 }
 
 /// The way in which a list of statements ended.
@@ -140,11 +140,15 @@ impl<'a> Evaluator<'a> {
             items = self.filter_items(&items, &for_loop.targets, filter)?;
         }
         let length = items.len().ok_or_else(|| damaged("a loop has no list"))?;
-        match items.list() {
-            _ if length == 0 => return self.execute(&for_loop.otherwise, sink),
-            Some(list) => self.iterate(for_loop, list.iter().cloned(), length, sink)?,
-            None => self.iterate(for_loop, items.try_iter()?, length, sink)?,
+        if length == 0 {
+            return self.execute(&for_loop.otherwise, sink);
         }
+        self.loops.push(LoopState { index: 0, length, items: items.clone() });
+        match items.list() {
+            Some(list) => self.iterate(for_loop, list.iter().cloned(), sink)?,
+            None => self.iterate(for_loop, items.try_iter()?, sink)?,
+        }
+        self.loops.pop();
         Ok(BodyExit::Normal)
     }
 
@@ -165,16 +169,15 @@ impl<'a> Evaluator<'a> {
         &mut self,
         for_loop: &ForLoop,
         items: impl Iterator<Item = Value>,
-        length: usize,
         sink: &mut impl PieceSink,
     ) -> Result<(), Error> {
         for (index, item) in items.enumerate() {
             self.steps.charge(1)?;
             self.assign(&for_loop.targets, item)?;
-            self.loops.push(LoopState { index, length });
-            let exit = self.execute(&for_loop.body, sink)?;
-            self.loops.pop();
-            if exit == BodyExit::Break {
+            if let Some(state) = self.loops.last_mut() {
+                state.index = index;
+            }
+            if self.execute(&for_loop.body, sink)? == BodyExit::Break {
                 break;
             }
         }
@@ -246,7 +249,7 @@ impl<'a> Evaluator<'a> {
             Expression::Negate(operand) => arithmetic::negate(self.eval(operand)?.as_ref())?,
             Expression::Binary(operator, operands) => self.eval_binary(*operator, operands)?,
             Expression::Call(builtin, args) => {
-                filters::call(*builtin, &self.eval_all(args.iter())?, &self.steps)?
+                filters::call(*builtin, &self.eval_all(args.iter())?, &self.steps, self.template.dialect)?
             }
             Expression::List(items) => {
                 check_list_size(items.len())?;
@@ -256,9 +259,7 @@ impl<'a> Evaluator<'a> {
                 let values = self.eval_all(entries.iter().map(|(_, value)| value))?;
                 map_of(entries.iter().map(|(key, _)| key.clone()).zip(values))
             }
-            Expression::Loop(depth, field) => {
-                self.loops.get(*depth).ok_or_else(|| damaged("`loop` is outside a loop"))?.field(*field)
-            }
+            Expression::Loop(depth, field) => self.loop_field(*depth, *field)?,
             Expression::Function(builtin) => Value::from_object(FunctionValue(*builtin)),
             Expression::Constant(constant) => constant_value(constant),
             Expression::Field(subject, path) => {
@@ -292,12 +293,23 @@ impl<'a> Evaluator<'a> {
         }
         arithmetic::apply(operator, &left, &right)
     }
-}
 
-impl LoopState {
-    fn field(self, field: LoopField) -> Value {
-        let LoopState { index, length } = self;
-        match field {
+    fn loop_field(&self, depth: usize, field: LoopField) -> ValueResult {
+        let state = self.loops.get(depth).ok_or_else(|| damaged("`loop` is outside a loop"))?;
+        let LoopState { index, length, ref items } = *state;
+        let item_at = |index: Option<usize>| -> ValueResult {
+            let found = match (index, items.list()) {
+                (None, _) => None,
+                (Some(index), Some(list)) => list.get(index).cloned(),
+                (Some(index), None) => self.steps.charge(index).and(items.try_iter())?.nth(index),
+            };
+            Ok(found.unwrap_or(if self.template.dialect == Dialect::Jinja2 {
+                Value::UNDEFINED
+            } else {
+                Value::from(())
+            }))
+        };
+        Ok(match field {
             LoopField::Index => (index + 1).into(),
             LoopField::Index0 => index.into(),
             LoopField::Revindex => (length - index).into(),
@@ -305,7 +317,9 @@ impl LoopState {
             LoopField::Length => length.into(),
             LoopField::First => (index == 0).into(),
             LoopField::Last => (index + 1 == length).into(),
-        }
+            LoopField::Previtem => item_at(index.checked_sub(1))?,
+            LoopField::Nextitem => item_at(Some(index + 1))?,
+        })
     }
 }
 

@@ -4,6 +4,7 @@ mod arithmetic;
 mod evaluator;
 pub(crate) mod filters;
 mod json;
+mod python;
 mod render_alike;
 mod steps;
 pub(crate) mod tape;

@@ -8,6 +8,7 @@ mod editor;
 mod explain;
 mod files;
 mod fmt;
+mod import;
 mod init;
 mod ledger;
 mod map;
@@ -82,6 +83,8 @@ enum Command {
     Types(types::TypesCommand),
     /// Make a small project, with comments and tests, to start from.
     Init(init::InitCommand),
+    /// Write a project for Jinja2 templates, with inputs and types inferred from their use.
+    Import(import::ImportCommand),
     /// Lay out `.kdl` files. Keeps every comment, and never changes a plan.
     Fmt(fmt::FmtCommand),
     /// Run the language server for an editor, on standard input and output.
@@ -132,6 +135,7 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Diff(command) => command.run(),
         Command::Types(command) => command.run(),
         Command::Init(command) => command.run(),
+        Command::Import(command) => command.run(),
         Command::Fmt(command) => command.run(),
         #[cfg(feature = "lsp")]
         Command::Lsp(command) => command.run(),

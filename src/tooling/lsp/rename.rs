@@ -15,7 +15,7 @@ use crate::compiler::load::UnsavedBuffers;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::ACCEPT;
 use crate::compiler::syntax::tokens::to_kdl_string;
-use crate::plan::{Driver, Node, Plan, json_schema};
+use crate::plan::{Driver, NOW, Node, Plan, TOOLS, json_schema};
 use crate::runtime::suggest::quoted;
 
 pub(super) fn prepare(
@@ -38,6 +38,9 @@ pub(super) fn rename(
     if to_kdl_string(new) != new || new.contains(['<', '>', '?']) {
         let help = "start with a letter, use letters, digits and `_`, and avoid KDL's keywords";
         return Err(format!("{} is not a name: {help}", quoted(new)));
+    }
+    if [NOW, TOOLS, "today"].contains(&new) {
+        return Err(format!("cannot rename to `{new}`: it is built in, so one would be taken for the other"));
     }
     let changed = edited_files(&name, new);
     for before in &name.projects {

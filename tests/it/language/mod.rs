@@ -3,6 +3,7 @@
 mod blocks;
 mod data;
 mod differential;
+mod existing;
 mod files;
 mod refusals;
 mod reuse;

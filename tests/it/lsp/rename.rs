@@ -73,7 +73,7 @@ fn a_rename_that_would_change_a_meaning_is_refused() {
     for (near, new, why) in [
         ("input ‸topic", "items", "`items` is declared twice"),
         ("input ‸topic", "my-topic", "`my-topic` cannot name a value"),
-        ("input ‸topic", "now", "`now` cannot name a value"),
+        ("input ‸topic", "now", "it is built in"),
         ("input ‸topic", "a b", "is not a name"),
         ("input ‸topic", "", "is not a name"),
         ("group ‸rows", "true", "avoid KDL's keywords"),

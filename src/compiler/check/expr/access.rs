@@ -38,13 +38,19 @@ impl Checker<'_> {
 
 impl TemplateLowering<'_, '_> {
     pub(super) fn field(&mut self, subject: &Expr, name: &Name) -> TypedExpr {
-        if matches!(&subject.kind, ExprKind::Name(word) if word == "loop") && self.loop_depth > 0 {
-            let fields = Ty::Fields(LOOP_FIELDS.map(|(name, ty)| (name.to_owned(), ty)).into());
+        if matches!(&subject.kind, ExprKind::Name(word) if word == "loop")
+            && let Some(item) = self.loop_items.last()
+        {
+            let neighbours = ["previtem", "nextitem"].map(|name| (name, item.clone().optional()));
+            let fields = LOOP_FIELDS.into_iter().chain(neighbours).map(|(name, ty)| (name.to_owned(), ty));
+            let fields = Ty::Fields(fields.collect());
             let typed = self.field_of(&TypedExpr::new(Expression::NONE, fields), &name.text, &name.at);
-            let field = from_serde_name(&name.text).map(|field| Expression::Loop(self.loop_depth - 1, field));
+            let field =
+                from_serde_name(&name.text).map(|field| Expression::Loop(self.loop_items.len() - 1, field));
             return TypedExpr::new(field.unwrap_or(Expression::NONE), typed.ty);
         }
         let subject = self.expression(subject);
+        self.refuse_method_as_field(name);
         self.field_of(&subject, &name.text, &name.at)
     }
 
@@ -56,6 +62,11 @@ impl TemplateLowering<'_, '_> {
         }
     }
 
+    /// The type of a map's value for a key that it may lack. In Jinja2, JSON can itself be undefined.
+    fn looked_up(&self, values: Ty) -> Ty {
+        if self.is_dynamic(&values) { values } else { values.optional() }
+    }
+
     pub(super) fn field_of(&mut self, subject: &TypedExpr, name: &str, at: &Range<usize>) -> TypedExpr {
         self.index_field(&subject.ty, name, at);
         let by_key = |ty| TypedExpr::new(lookup(subject, Expression::string(name)), ty);
@@ -63,7 +74,7 @@ impl TemplateLowering<'_, '_> {
             None => return TypedExpr::unknown(),
             Some(Ty::Never) => return subject.unreached(),
             Some(json @ Ty::Json(_)) => return by_key(json),
-            Some(Ty::Map(_, values)) => return by_key((*values).clone().optional()),
+            Some(Ty::Map(_, values)) => return by_key(self.looked_up((*values).clone())),
             Some(ty) => ty,
         };
         if let Some(field) = self.checker.field_type(&ty, name) {
@@ -96,10 +107,10 @@ impl TemplateLowering<'_, '_> {
         // A key only selects a value, as a branch does, so the key's taint does not pass to the result.
         let looked_up = match &ty {
             Ty::Json(_) => Some(ty.clone()),
-            _ => self.checker.entry_types(&ty).map(|(_, values)| values.optional()),
+            _ => self.checker.entry_types(&ty).map(|(_, values)| self.looked_up(values)),
         };
         if let Some(result) = looked_up {
-            if self.require_present(&index).is_some_and(|key| !key.is_key()) {
+            if self.require_present(&index).is_some_and(|key| !key.is_key() && !self.is_dynamic(&key)) {
                 self.mismatch_described(&index, Some(ArgKind::Key), "a key");
             }
             return TypedExpr::new(lookup(&subject, index.expr), result);
@@ -140,13 +151,17 @@ impl TemplateLowering<'_, '_> {
         let Some(ty) = self.require_present(&subject) else { return TypedExpr::unknown() };
         match self.checker.item_type(&ty) {
             Some(item) => TypedExpr::new(slice, Ty::list(item)),
+            None if self.is_dynamic(&ty) => TypedExpr::new(slice, ty),
             None if ty.is_string() => TypedExpr::new(slice, Ty::String(ty.scalar_taint())),
             None => self.mismatch(&subject, &[ArgKind::LIST, ArgKind::String]),
         }
     }
 
     pub(super) fn expect_int(&mut self, value: &TypedExpr) {
-        if self.require_present(value).is_some_and(|ty| !matches!(ty, Ty::Int | Ty::Never)) {
+        if self
+            .require_present(value)
+            .is_some_and(|ty| !matches!(ty, Ty::Int | Ty::Never) && !self.is_dynamic(&ty))
+        {
             self.mismatch(value, &[ArgKind::Int]);
         }
     }

@@ -7,7 +7,7 @@ use super::TypedExpr;
 use crate::compiler::check::lowering::TemplateLowering;
 use crate::compiler::check::scope::FactKind;
 use crate::compiler::check::signatures::{
-    ArgKind, CallTyping, FILTERS, ResultKind, Signature, SpecialRule, TESTS,
+    ArgKind, CallTyping, FILTERS, JINJA2_ESCAPE, ResultKind, Signature, SpecialRule, TESTS,
 };
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
@@ -18,12 +18,13 @@ use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::filters;
 
 /// The Jinja filters that are left out, each with the help to show.
-const OMITTED_FILTERS: [(&[&str], &str); 4] = [
+const OMITTED_FILTERS: [(&[&str], &str); 5] = [
     (
         &["safe"],
         "no filter can switch the guard off; a waiver is declared in KDL, as `escape=none reason=\"…\"`",
     ),
     (&["e", "escape", "forceescape"], "escaping is declared in KDL, as in `escape=xml`"),
+    (&["strip"], "use `trim`, or the method `.strip()`"),
     (&["groupby"], "use `group_by('field')`, which gives a map"),
     (&["pprint", "json", "to_json"], "use `tojson`"),
 ];
@@ -41,14 +42,19 @@ impl TemplateLowering<'_, '_> {
         call: &Call,
         at: &Range<usize>,
     ) -> TypedExpr {
-        let subject = self.expression(subject);
-        let args = call.args.iter().map(|(name, value)| (name.clone(), self.expression(value))).collect();
+        let reads_items = !is_test && !matches!(call.name.text.as_str(), "default" | "d" | "string");
+        let subject = if reads_items { self.iterable(subject) } else { self.expression(subject) };
+        let args = self.arguments(call);
         let filter = self.find_signature(is_test, &call.name);
         match filter.and_then(|filter| self.apply(filter, &subject, &call.name, args, at)) {
             Some((_, result)) => result,
             None if is_test => TypedExpr::new(Expression::NONE, Ty::Bool),
             None => TypedExpr::unknown(),
         }
+    }
+
+    pub(super) fn arguments(&mut self, call: &Call) -> TypedArgs {
+        call.args.iter().map(|(name, value)| (name.clone(), self.expression(value))).collect()
     }
 
     pub(super) fn apply(
@@ -59,6 +65,7 @@ impl TemplateLowering<'_, '_> {
         args: TypedArgs,
         at: &Range<usize>,
     ) -> LoweredCall {
+        let subject = &self.as_subject_of(filter, subject);
         match filter.typing {
             CallTyping::Special(SpecialRule::Map, _) => self.map_filter(subject, name, args),
             CallTyping::Special(SpecialRule::Select, _) => {
@@ -84,7 +91,11 @@ impl TemplateLowering<'_, '_> {
     pub(super) fn find_signature(&mut self, is_test: bool, name: &Name) -> Option<&'static Signature> {
         let (table, noun, plural) =
             if is_test { (TESTS, "test", "tests") } else { (FILTERS, "filter", "filters") };
-        let word = name.text.as_str();
+        let word = match name.text.as_str() {
+            "iterable" if is_test && self.is_jinja2() => "sequence",
+            "e" | "escape" if !is_test && self.is_jinja2() => return Some(&JINJA2_ESCAPE),
+            word => word,
+        };
         let found = table.iter().find(|filter| filter.names.contains(&word));
         if found.is_none() {
             let known = table.iter().flat_map(|filter| filter.names).copied();
@@ -125,7 +136,7 @@ impl TemplateLowering<'_, '_> {
         let mut slots = slots.into_iter();
         let mut bound = Vec::new();
         for param in filter.params {
-            bound.push(match (param.kind, param.default_value()) {
+            bound.push(match (param.kind, self.default_argument(filter.builtin, param)) {
                 // The age of a duration does not depend on the clock.
                 (ArgKind::Clock, _) if matches!(subject.ty, Ty::Duration) => {
                     TypedExpr::constant(Constant::None, 0..0)
@@ -149,6 +160,11 @@ impl TemplateLowering<'_, '_> {
         if kind == ArgKind::Any {
             return Some(value);
         }
+        let value = if matches!(kind, ArgKind::String | ArgKind::Scalar) {
+            self.json_as_string(value)
+        } else {
+            value
+        };
         let ty = self.require_present(&value)?;
         if !self.accepts(kind, &ty) || (kind == ArgKind::Field && value.literal().is_none()) {
             self.mismatch(&value, &[kind]);
@@ -172,6 +188,11 @@ impl TemplateLowering<'_, '_> {
     fn accepts(&self, kind: ArgKind, ty: &Ty) -> bool {
         match kind {
             _ if ty.fits_anywhere() => true,
+            ArgKind::Int | ArgKind::Number | ArgKind::Bool | ArgKind::Scalar | ArgKind::Ordered
+                if self.is_dynamic(ty) =>
+            {
+                true
+            }
             ArgKind::String | ArgKind::Word(_) | ArgKind::Field | ArgKind::DateFormat | ArgKind::Zone => {
                 ty.is_string()
             }
@@ -213,14 +234,21 @@ impl TemplateLowering<'_, '_> {
         };
 
         let operand = if lenient { subject.lenient() } else { subject.expr.clone() };
-        let call = operand.call(filter.builtin, args.iter().map(|arg| arg.expr.clone()));
+        let builtin = self.builtin_for(filter.builtin, subject);
+        self.refuse_inexact(builtin, key.as_ref().unwrap_or(&ty), subject);
+        let call = operand.call(builtin, args.iter().map(|arg| arg.expr.clone()));
         let result = self.result_type(*returns, &ty, key.as_ref(), args);
         let mut typed = match returns {
             ResultKind::Item => TypedExpr::unless_absent(call, result, &self.snippet(at)),
             _ => TypedExpr::new(call, result),
         };
-        typed.last_filter = printed_form(filter.builtin, operand, args, field);
-        add_test_facts(&mut typed, filter.builtin, subject);
+        // Jinja2 prints all but strings in its own way, and takes strings and maps for sequences.
+        if !self.is_jinja2() || key.is_some_and(|item| item.is_string()) {
+            typed.last_filter = printed_form(builtin, operand, args, field);
+        }
+        if !self.is_jinja2() || builtin != Builtin::IsSequence {
+            add_test_facts(&mut typed, builtin, subject);
+        }
         Some(typed)
     }
 
@@ -255,6 +283,7 @@ impl TemplateLowering<'_, '_> {
             ResultKind::Int => Ty::Int,
             ResultKind::Float => Ty::Float,
             ResultKind::Bool => Ty::Bool,
+            ResultKind::Timestamp => Ty::Timestamp,
             ResultKind::Same => subject.clone(),
             ResultKind::Items => Ty::list(item()),
             ResultKind::Item => item(),
@@ -275,8 +304,14 @@ impl TemplateLowering<'_, '_> {
             Some(given) if given.expr != Expression::string("") => given.ty.clone(),
             _ => Ty::String(Taint::default()),
         };
+        self.refuse_inexact(Builtin::Default, &subject.ty, subject);
         let ty = self.checker.unify(&subject.ty.present(), &fallback);
-        TypedExpr::new(subject.lenient().call(Builtin::Default, args.iter().map(|arg| arg.expr.clone())), ty)
+        TypedExpr::new(
+            subject
+                .lenient()
+                .call(self.builtin_for(Builtin::Default, subject), args.iter().map(|arg| arg.expr.clone())),
+            ty,
+        )
     }
 }
 

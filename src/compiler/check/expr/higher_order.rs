@@ -8,7 +8,7 @@ use crate::compiler::check::signatures::ArgKind;
 use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
-use crate::compiler::template::ast::Name;
+use crate::compiler::template::ast::{Expr, ExprKind, Name};
 use crate::plan::{Builtin, Expression};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::filters::format_conversions;
@@ -68,8 +68,12 @@ impl TemplateLowering<'_, '_> {
         let literal = self.take_name_argument(&mut args)?;
         let name = Name { text: literal.literal()?.to_owned(), at: literal.at.clone() };
         let filter = self.find_signature(is_test, &name)?;
+        if self.is_jinja2() && name.text == "undefined" {
+            let help = "turn it around, with `defined`";
+            self.error(Code::Unsupported, &name.at, "`undefined` cannot be named here", Some(help.into()));
+        }
         let (args, result) = self.apply(filter, item, &name, args, &literal.at)?;
-        Some(([vec![Expression::Function(filter.builtin)], args].concat(), result))
+        Some(([vec![Expression::Function(self.builtin_for(filter.builtin, item))], args].concat(), result))
     }
 
     pub(super) fn map_filter(&mut self, subject: &TypedExpr, name: &Name, args: TypedArgs) -> LoweredCall {
@@ -141,6 +145,19 @@ impl TemplateLowering<'_, '_> {
         }
     }
 
+    /// Checks `'…' % value` or `'…' % (a, b)`.
+    pub(super) fn percent_format(&mut self, format: &Expr, args: &Expr) -> TypedExpr {
+        let subject = self.expression(format);
+        let name = Name { text: "%".to_owned(), at: format.at.clone() };
+        let args = if let ExprKind::Tuple(items) = &args.kind {
+            items.as_slice()
+        } else {
+            std::slice::from_ref(args)
+        };
+        let args = args.iter().map(|arg| (None, self.expression(arg))).collect();
+        self.format_filter(&subject, &name, args).map_or_else(TypedExpr::unknown, |(_, result)| result)
+    }
+
     pub(super) fn format_filter(&mut self, subject: &TypedExpr, name: &Name, args: TypedArgs) -> LoweredCall {
         let format = self.check_argument(subject.clone(), ArgKind::Field)?;
         let wanted = format_conversions(format.literal()?);
@@ -158,6 +175,7 @@ impl TemplateLowering<'_, '_> {
                 'd' | 'i' | 'x' | 'X' | 'o' => ArgKind::Int,
                 _ => ArgKind::Number,
             };
+            let arg = if conversion == 's' { self.as_printed(arg) } else { arg };
             let arg = self.check_argument(arg, kind)?;
             taint = taint.join(&arg.ty.scalar_taint());
             operands.push(arg.expr);

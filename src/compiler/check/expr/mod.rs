@@ -3,6 +3,8 @@
 mod access;
 mod calls;
 mod higher_order;
+mod jinja2;
+mod methods;
 mod names;
 mod operators;
 
@@ -136,6 +138,13 @@ impl TypedExpr {
 
 impl TemplateLowering<'_, '_> {
     pub fn expression(&mut self, expr: &Expr) -> TypedExpr {
+        let value = self.iterable(expr);
+        self.refuse_generator(&value);
+        value
+    }
+
+    /// An expression whose items are about to be read once, so that in Jinja2 it may be a generator.
+    fn iterable(&mut self, expr: &Expr) -> TypedExpr {
         let at = &expr.at;
         let typed = match &expr.kind {
             ExprKind::Constant(constant) => TypedExpr::constant(constant.clone(), at.clone()),
@@ -154,6 +163,9 @@ impl TemplateLowering<'_, '_> {
             ExprKind::Negate(inner) => self.negate(inner),
             ExprKind::And(left, right) => self.and_or(left, true, right),
             ExprKind::Or(left, right) => self.and_or(left, false, right),
+            ExprKind::Binary(format, "%", args) if format.as_str().is_some() => {
+                self.percent_format(format, args)
+            }
             ExprKind::Binary(left, symbol, right) => {
                 let left = self.expression(left);
                 let right = self.expression(right);
@@ -165,6 +177,7 @@ impl TemplateLowering<'_, '_> {
             ExprKind::Filter(subject, call) => self.filter_or_test(false, subject, call, at),
             ExprKind::Test(subject, call) => self.filter_or_test(true, subject, call, at),
             ExprKind::Function(call) => self.function(call),
+            ExprKind::Method(subject, call) => self.method(subject, call, at),
             ExprKind::Invalid => TypedExpr::unknown(),
         };
         if matches!(typed.ty, Ty::Unknown) {
@@ -252,6 +265,7 @@ impl TemplateLowering<'_, '_> {
         let then = self.assuming(&condition.facts_if(true), |this| this.expression(then));
         let otherwise = match otherwise {
             Some(otherwise) => self.assuming(&condition.facts_if(false), |this| this.expression(otherwise)),
+            None if self.is_jinja2() && then.ty.is_data() => jinja2::undefined(),
             // Jinja prints nothing for a missing `else`.
             None if then.ty.is_scalar() => TypedExpr::constant(Constant::String("".into()), 0..0),
             None => TypedExpr::constant(Constant::None, 0..0),

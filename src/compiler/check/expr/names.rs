@@ -14,7 +14,7 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
-use crate::plan::{Builtin, Constant, Expression, NOW, TOOLS};
+use crate::plan::{Builtin, Constant, Expression, HIDDEN_NOW, NOW, TOOLS};
 use crate::runtime::suggest::{self, Help, quoted};
 use crate::runtime::time::parse_duration;
 
@@ -38,13 +38,14 @@ impl TemplateLowering<'_, '_> {
             return local.value.clone();
         }
         match name {
+            _ if self.is_declared(name) => self.global(name, at),
             NOW => TypedExpr::new(self.clock(at), Ty::Timestamp),
             "today" => {
                 let date = self.clock(at).call(Builtin::Date, ["%Y-%m-%d", "UTC"].map(Expression::string));
                 TypedExpr::new(date, Ty::String(Taint::default()))
             }
             TOOLS => self.tools(at),
-            "loop" if self.loop_depth > 0 => {
+            "loop" if !self.loop_items.is_empty() => {
                 let message = "`loop` is only for its fields, such as `loop.index`";
                 self.fail(Code::Unsupported, at, message, None)
             }
@@ -61,8 +62,13 @@ impl TemplateLowering<'_, '_> {
     }
 
     pub(super) fn clock(&mut self, at: &Range<usize>) -> Expression {
-        self.record_read(NOW, at, Some("the clock changes".to_owned()));
-        Expression::read(NOW)
+        let name = if self.is_declared(NOW) { HIDDEN_NOW } else { NOW };
+        self.record_read(name, at, Some("the clock changes".to_owned()));
+        Expression::read(name)
+    }
+
+    pub(super) fn is_declared(&self, name: &str) -> bool {
+        self.checker.names.get(Namespace::Value, name).is_some()
     }
 
     fn record_read(&mut self, name: &str, at: &Range<usize>, volatile: Option<String>) {
@@ -128,6 +134,10 @@ impl TemplateLowering<'_, '_> {
             (other, _) => {
                 let help = match other {
                     NOW | "today" => format!("write `{other}`, without parentheses").into(),
+                    "super" => "write `{{ super() }}` alone, inside a block".into(),
+                    "namespace" => {
+                        "values cannot be changed; compute it with `selectattr`, `map` or `sum`".into()
+                    }
                     "len" => "write `value | length`".into(),
                     _ => suggest::help(other, "functions", FUNCTIONS),
                 };

@@ -21,16 +21,21 @@ impl TemplateLowering<'_, '_> {
                 TypedExpr::new(inner.expr.call(Builtin::TimeScale, args), Ty::Duration)
             }
             Some(Ty::Never) => inner.unreached(),
+            Some(ty) if self.is_dynamic(&ty) => {
+                TypedExpr::new(Expression::Negate(inner.expr.into()), Ty::Float)
+            }
             None => TypedExpr::unknown(),
             Some(_) => self.mismatch(&inner, &[ArgKind::Number]),
         }
     }
 
     pub fn binary(&mut self, left: &TypedExpr, op: &str, right: &TypedExpr, at: &Range<usize>) -> TypedExpr {
+        let [left, right] = &self.as_operands(left, op, right);
         match op {
             "==" | "!=" => self.equality(left, op, right, at),
             "in" => self.membership(left, right, at),
             "~" => {
+                let [left, right] = &[left, right].map(|side| self.as_printed(side.clone()));
                 let sides = [left, right].map(|side| self.printable(side));
                 let taint =
                     sides.iter().flatten().fold(Default::default(), |all, ty| ty.scalar_taint().join(&all));
@@ -60,6 +65,7 @@ impl TemplateLowering<'_, '_> {
             (Ty::Json(_), _) | (_, Ty::Json(_)) => {
                 Some("test the JSON's kind first, as in `value is number`")
             }
+            _ if op == "%" && a.is_string() => Some("a format must be a string literal"),
             _ if op == "+" && a.is_scalar() && b.is_scalar() => Some("to join text, use `~`"),
             _ => None,
         };
@@ -85,7 +91,8 @@ impl TemplateLowering<'_, '_> {
                     matches!((a, b), (Ty::Timestamp, Ty::Timestamp) | (Ty::Duration, Ty::Duration));
                 // Strings are compared by the test, which is charged for the text that it reads.
                 let test = TESTS.iter().find(|test| test.names.contains(&op));
-                if let Some(test) = test.filter(|_| a.is_string() && b.is_string()) {
+                let is_dynamic = self.is_dynamic(a) || self.is_dynamic(b);
+                if let Some(test) = test.filter(|_| a.is_string() && b.is_string() || is_dynamic) {
                     return Some(call(test.builtin, Ty::Bool));
                 }
                 return (same_time || (a.is_number() && b.is_number())).then(|| native(Ty::Bool));
@@ -112,6 +119,8 @@ impl TemplateLowering<'_, '_> {
                 let whole = Expression::Binary(operator, [ratio, Constant::Int(1).into()].into());
                 TypedExpr::new(whole.call(Builtin::Int, [Expression::NONE]), Ty::Int)
             }
+            (_, "*", Ty::Int) if a.is_string() => call(Builtin::Repeat, Ty::String(a.scalar_taint())),
+            (Ty::Int, "*", _) if b.is_string() => return self.arithmetic(right, op, left),
             (_, "+", _) if a.is_string() && b.is_string() => {
                 call(Builtin::Concat, Ty::String(a.scalar_taint().join(&b.scalar_taint())))
             }
@@ -174,6 +183,7 @@ impl TemplateLowering<'_, '_> {
                 typed.if_true.push(needle.fact(FactKind::Present));
             }
             if haystack.expr == Expression::read(TOOLS)
+                && !self.is_declared(TOOLS)
                 && let Some(name) = needle.literal()
             {
                 self.check_tool_name(name, &needle.at);
@@ -183,9 +193,11 @@ impl TemplateLowering<'_, '_> {
         } else if self.checker.entry_types(&ty).is_some() {
             typed.if_true.push(needle.fact(FactKind::Present));
             typed.if_true.extend(self.checker.own_key_fact(haystack, needle.expr.clone()));
-            sought.is_key()
+            sought.is_key() || self.is_dynamic(&sought)
         } else {
-            matches!(ty, Ty::Json(_)) || (ty.is_string() && (sought.is_string() || sought.fits_anywhere()))
+            matches!(ty, Ty::Json(_))
+                || (ty.is_string()
+                    && (sought.is_string() || sought.fits_anywhere() || self.is_dynamic(&sought)))
         };
         if !fits {
             self.incompatible(&needle.ty, "in", &ty, at);

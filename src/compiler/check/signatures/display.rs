@@ -50,7 +50,11 @@ fn result_text(kind: ArgKind, returns: ResultKind) -> String {
         ResultKind::Batches => "list<list<T>>",
         ResultKind::Groups => "map<list<T>>",
         ResultKind::Pairs => "list<(string, T)>",
-        ResultKind::String | ResultKind::Int | ResultKind::Float | ResultKind::Bool => {
+        ResultKind::String
+        | ResultKind::Int
+        | ResultKind::Float
+        | ResultKind::Bool
+        | ResultKind::Timestamp => {
             return format!("{returns:?}").to_lowercase();
         }
     };

@@ -6,7 +6,7 @@
 mod display;
 mod table;
 
-pub(crate) use table::{FILTERS, TESTS};
+pub(crate) use table::{FILTERS, JINJA2_ESCAPE, METHODS, TESTS};
 
 use crate::plan::{Builtin, Constant};
 
@@ -78,6 +78,7 @@ pub(crate) enum ResultKind {
     Int,
     Float,
     Bool,
+    Timestamp,
     /// The subject's own type.
     Same,
     /// A list of the subject's items.

@@ -59,6 +59,8 @@ pub(crate) static FILTERS: &[Signature] = &[
         "Converts. Text that is no number fails the render, unless there is a `default`."),
     row(Builtin::Format, &["format"], Special(SpecialRule::Format, "string literal → string"), &[],
         "Fills `%s`, `%d`, `%x`, `%f`, `%e` and `%g` from its arguments, as printf does."),
+    row(Builtin::FromEpoch, &["from_epoch"], Overloads(&[(ArgKind::Number, ResultKind::Timestamp)]),
+        &[optional("unit", ArgKind::Word(&["s", "ms"]), "\"s\"")], "Reads seconds, or with `'ms'` milliseconds, since 1970."),
     row(Builtin::GroupBy, &["group_by"], Overloads(&[(ArgKind::List(&ArgKind::Key), ResultKind::Groups)]), &[required("attribute", ArgKind::Field)],
         "Groups by a field, in the order first seen."),
     row(Builtin::Indent, &["indent"], TEXT,
@@ -84,6 +86,9 @@ pub(crate) static FILTERS: &[Signature] = &[
         "`map(attribute='a.b', default=…)` picks a field of each item; `map('filter', …)` filters each."),
     row(Builtin::Max, &["max"], Overloads(&[(ORDERED, ResultKind::Item)]), &[CASE, ATTRIBUTE], "The greatest item."),
     row(Builtin::Min, &["min"], Overloads(&[(ORDERED, ResultKind::Item)]), &[CASE, ATTRIBUTE], "The least item."),
+    row(Builtin::ParseTime, &["parse_time"], Overloads(&[(ArgKind::String, ResultKind::Timestamp)]),
+        &[required("format", ArgKind::DateFormat), optional("tz", ArgKind::Zone, "\"UTC\"")],
+        "Reads a date or a time with strptime. One with no offset is in the zone `tz`. Other text fails the render."),
     row(Builtin::Reject, &["reject"], Special(SpecialRule::Select, "list<T> → list<T>"), &[], "The items that `select` leaves out."),
     row(Builtin::Rejectattr, &["rejectattr"], Special(SpecialRule::Select, "list<T> → list<T>"), &[],
         "The items that `selectattr` leaves out."),
@@ -122,6 +127,15 @@ pub(crate) static FILTERS: &[Signature] = &[
     row(Builtin::Wordcount, &["wordcount"], Overloads(&[(ArgKind::String, ResultKind::Int)]), &[], "The number of words."),
 ];
 
+/// Our own dialect declares escaping in KDL.
+pub(crate) static JINJA2_ESCAPE: Signature = row(
+    Builtin::Escape,
+    &["escape", "e"],
+    Overloads(&[(ArgKind::Scalar, ResultKind::String)]),
+    &[],
+    "Escapes for HTML.",
+);
+
 const ANY_TEST: CallTyping = Overloads(&[(ArgKind::Any, ResultKind::Bool)]);
 const INT_TEST: CallTyping = Overloads(&[(ArgKind::Int, ResultKind::Bool)]);
 const STRING_TEST: CallTyping = Overloads(&[(ArgKind::String, ResultKind::Bool)]);
@@ -156,4 +170,33 @@ pub(crate) static TESTS: &[Signature] = &[
     row(Builtin::IsGt, &["gt", "greaterthan", ">"], operator(">"), OTHER, "As `>`."),
     row(Builtin::IsGe, &["ge", ">="], operator(">="), OTHER, "As `>=`."),
     row(Builtin::IsIn, &["in"], operator("in"), OTHER, "As `in`."),
+];
+
+const CHARS: &[CallParam] = &[optional("chars", ArgKind::String, "none")];
+const PART: &[CallParam] = &[required("text", ArgKind::String)];
+const SEARCHES: CallTyping = Overloads(&[(ArgKind::String, ResultKind::Int)]);
+
+/// Python's methods, but for `get` and `join`, which have typing rules of their own.
+#[rustfmt::skip]
+pub(crate) static METHODS: &[Signature] = &[
+    row(Builtin::Capitalize, &["capitalize"], TEXT, &[], "As the filter."),
+    row(Builtin::Count, &["count"], SEARCHES, PART, "How often `text` is in it."),
+    row(Builtin::IsEndingwith, &["endswith"], STRING_TEST, PART, "Whether it ends with `text`."),
+    row(Builtin::Find, &["find"], SEARCHES, PART, "The index of the first `text`, or -1."),
+    row(Builtin::Items, &["items"], Overloads(&[(ArgKind::Map, ResultKind::Pairs)]), &[], "As the filter."),
+    row(Builtin::Keys, &["keys"], Overloads(&[(ArgKind::Map, ResultKind::Keys)]), &[], "As the filter."),
+    row(Builtin::Lower, &["lower"], TEXT, &[], "As the filter."),
+    row(Builtin::Lstrip, &["lstrip"], TEXT, CHARS, "Drops white space, or `chars`, at the start."),
+    row(Builtin::Removeprefix, &["removeprefix"], TEXT, PART, "Drops `text` at the start."),
+    row(Builtin::Removesuffix, &["removesuffix"], TEXT, PART, "Drops `text` at the end."),
+    row(Builtin::Replace, &["replace"], TEXT, &[required("old", ArgKind::String), required("new", ArgKind::String)], "As the filter."),
+    row(Builtin::Rstrip, &["rstrip"], TEXT, CHARS, "Drops white space, or `chars`, at the end."),
+    row(Builtin::Split, &["split"], SPLITS, &[optional("sep", ArgKind::String, "none"), optional("maxsplit", ArgKind::Int, "none")],
+        "As the filter."),
+    row(Builtin::Splitlines, &["splitlines"], SPLITS, &[], "Splits at each of Python's line breaks."),
+    row(Builtin::IsStartingwith, &["startswith"], STRING_TEST, PART, "Whether it starts with `text`."),
+    row(Builtin::Trim, &["strip"], TEXT, CHARS, "As `trim`."),
+    row(Builtin::TitleCase, &["title"], TEXT, &[], "Each run of letters capitalised."),
+    row(Builtin::Upper, &["upper"], TEXT, &[], "As the filter."),
+    row(Builtin::Values, &["values"], Overloads(&[(ArgKind::Map, ResultKind::Values)]), &[], "As the filter."),
 ];

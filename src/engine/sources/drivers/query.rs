@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::exec::CommandLine;
 use super::file::FileRead;
 use crate::engine::sources::{Hash, ModelCall, SharedValue, SourceContext, failure};
-use crate::plan::{Driver, NOW, TemplateId};
+use crate::plan::{Driver, TemplateId};
 use crate::runtime::assemble::{DriverSegment, Program};
 use crate::runtime::error::Error;
 use crate::runtime::template::Value;
@@ -89,7 +89,12 @@ impl DriverScope<'_> {
         let secret = |name: &str| self.sources.environment.secret(&self.program.plan, name).map_err(failure);
         let read = |name: &String| {
             let slot = self.slots.iter().rfind(|(slot, _)| slot == name).map(|(_, shared)| &shared.value);
-            match slot.or(self.program.constant(name)).or((name == NOW).then_some(self.now)) {
+            match slot.or(self.program.constant(name)).or(self
+                .program
+                .plan
+                .is_clock(name)
+                .then_some(self.now))
+            {
                 Some(value) => Ok(value.clone()),
                 None => secret(name).map(Value::from),
             }

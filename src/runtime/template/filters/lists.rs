@@ -8,13 +8,16 @@ use indexmap::IndexMap;
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::{BuiltinCall, FunctionValue, ValueResult, check_list_size, failure};
-use crate::plan::Operator;
+use super::{BuiltinCall, FunctionValue, ValueResult, check_list_size, failure, is_absent, jinja2};
+use crate::plan::{Dialect, Operator};
 use crate::runtime::template::{ValueExt, arithmetic, map_of, to_json};
 
 /// The field of `item` at a dotted `path`, or else the item itself.
-pub(super) fn field_at(item: &Value, path: Option<&str>) -> Value {
+pub(super) fn field_at(call: &BuiltinCall<'_>, item: &Value, path: Option<&str>) -> Value {
     let step = |value: Value, name: &str| match name.parse::<usize>() {
+        _ if call.dialect == Dialect::Jinja2 => {
+            jinja2::item(&value, &name.parse::<i64>().map_or(name.into(), Value::from))
+        }
         Ok(index) if value.kind() == ValueKind::Seq => value.items().get(index).cloned().into(),
         _ => value.field(name),
     };
@@ -36,7 +39,7 @@ pub(super) fn collect(call: &BuiltinCall<'_>, items: impl Iterator<Item = impl I
 fn keyed(call: &BuiltinCall<'_>, path: usize) -> Result<Vec<(Value, Value)>, Error> {
     let path = call.optional_str(path)?;
     let with_key = |item: &Value| {
-        let key = field_at(item, path);
+        let key = field_at(call, item, path);
         call.steps.charge_for(&key).map(|()| (key, item.clone()))
     };
     call.list(0)?.iter().map(with_key).collect()
@@ -130,9 +133,10 @@ pub(super) fn map(call: &BuiltinCall<'_>) -> ValueResult {
     let mut mapped = Vec::with_capacity(items.len());
     for item in items.iter() {
         mapped.push(match path {
-            Some(_) => {
-                Some(field_at(item, path)).filter(|field| !field.is_none()).unwrap_or(call.value(2)?.clone())
-            }
+            Some(_) => match (field_at(call, item, path), call.value(2)?) {
+                (field, fallback) if fallback.is_none() || !is_absent(&field) => field,
+                (_, fallback) => fallback.clone(),
+            },
             None => apply(call, item.clone())?,
         });
     }
@@ -155,7 +159,7 @@ pub(super) fn select(call: &BuiltinCall<'_>, wanted: bool) -> ValueResult {
 fn apply(call: &BuiltinCall<'_>, subject: Value) -> ValueResult {
     let args: Vec<_> = [subject].into_iter().chain(call.rest(3).iter().cloned()).collect();
     let function = call.value(2)?.downcast_object_ref::<FunctionValue>();
-    super::call(function.ok_or_else(|| failure("expected a filter"))?.0, &args, call.steps)
+    super::call(function.ok_or_else(|| failure("expected a filter"))?.0, &args, call.steps, call.dialect)
 }
 
 /// `min`, or `max` under the reverse order. Of equal items, both give the first.

@@ -9,7 +9,9 @@
 //! The function gets its subject and then every parameter, by position, since the compiler has filled in the
 //! defaults. The accessors of [`BuiltinCall`] charge steps for the arguments that they read.
 
+mod jinja2;
 mod lists;
+mod methods;
 mod operators;
 mod scalars;
 mod text;
@@ -25,9 +27,10 @@ pub(crate) use {
     text::format_conversions,
 };
 
+use super::python;
 use super::steps::StepCounter;
 use super::value::{TimeValue, ValueExt};
-use crate::plan::Builtin;
+use crate::plan::{Builtin, Dialect};
 use crate::runtime::limits::{LIST_ITEMS, VALUE_BYTES, mebibytes};
 
 pub(super) type ValueResult = Result<Value, Error>;
@@ -38,8 +41,12 @@ pub(super) struct FunctionValue(pub Builtin);
 
 impl Object for FunctionValue {}
 
-pub(super) fn call(builtin: Builtin, args: &[Value], steps: &StepCounter) -> ValueResult {
-    let result = dispatch(builtin, &BuiltinCall { steps, args })?;
+pub(super) fn call(builtin: Builtin, args: &[Value], steps: &StepCounter, dialect: Dialect) -> ValueResult {
+    let call = BuiltinCall { steps, args, dialect };
+    let result = match dialect {
+        Dialect::Promptplan => dispatch(builtin, &call)?,
+        Dialect::Jinja2 => jinja2::dispatch(builtin, &call)?,
+    };
     check_string_size(result.as_str().map_or(0, str::len))?;
     steps.charge_for(&result)?;
     Ok(result)
@@ -53,12 +60,14 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::Capitalize => text::capitalize(call),
         Builtin::Clip => text::clip(call),
         Builtin::Date => scalars::date(call),
-        Builtin::Default => scalars::default(call),
+        Builtin::Default => scalars::default(call, is_absent(call.value(0)?)),
         Builtin::Dictsort => lists::dictsort(call),
+        Builtin::Escape => jinja2::escape(call),
         Builtin::First => lists::first(call),
         Builtin::Flatten => lists::flatten(call),
         Builtin::Float => scalars::float(call),
         Builtin::Format => text::format(call),
+        Builtin::FromEpoch => scalars::from_epoch(call),
         Builtin::GroupBy => lists::group_by(call),
         Builtin::Indent => text::indent(call),
         Builtin::Int => scalars::int(call),
@@ -72,6 +81,7 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::Map => lists::map(call),
         Builtin::Max => lists::least_by(call, |a, b| b.cmp(a)),
         Builtin::Min => lists::least_by(call, Value::cmp),
+        Builtin::ParseTime => scalars::parse_time(call),
         Builtin::Reject | Builtin::Rejectattr => lists::select(call, false),
         Builtin::Replace => text::replace(call),
         Builtin::Reverse => lists::reverse(call),
@@ -89,8 +99,17 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::Upper => Ok(call.str(0)?.to_uppercase().into()),
         Builtin::Values => lists::values(call),
         Builtin::Wordcount => text::wordcount(call),
+        Builtin::Count => Ok(call.str(0)?.matches(call.str(1)?).count().into()),
+        Builtin::Find => methods::find(call),
+        Builtin::Get => methods::get(call),
+        Builtin::Lstrip => Ok(call.str(0)?.trim_start_matches(methods::is_stripped(call)?).into()),
+        Builtin::Removeprefix => Ok(call.str(0)?.strip_prefix(call.str(1)?).unwrap_or(call.str(0)?).into()),
+        Builtin::Removesuffix => Ok(call.str(0)?.strip_suffix(call.str(1)?).unwrap_or(call.str(0)?).into()),
+        Builtin::Rstrip => Ok(call.str(0)?.trim_end_matches(methods::is_stripped(call)?).into()),
+        Builtin::Splitlines => lists::collect(call, python::lines(call.str(0)?)),
+        Builtin::TitleCase => Ok(python::title(call.str(0)?).into()),
         Builtin::IsNone => Ok(call.value(0)?.is_none().into()),
-        Builtin::IsDefined => Ok((!call.value(0)?.is_none()).into()),
+        Builtin::IsDefined => Ok((!is_absent(call.value(0)?)).into()),
         Builtin::IsString => Ok((call.value(0)?.kind() == ValueKind::String).into()),
         Builtin::IsNumber => Ok((call.value(0)?.kind() == ValueKind::Number).into()),
         Builtin::IsInteger => Ok(call.value(0)?.is_integer().into()),
@@ -113,6 +132,9 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::IsGe => operators::compare(call, Value::ge),
         Builtin::IsIn => operators::is_in(call),
         Builtin::Concat => operators::concat(call),
+        Builtin::Repeat => operators::repeat(call),
+        Builtin::IsBound => Ok((!call.value(0)?.is_undefined()).into()),
+        Builtin::DefaultIfUnbound => scalars::default(call, call.value(0)?.is_undefined()),
         Builtin::Extend => lists::extend(call),
         Builtin::Lookup => operators::lookup(call),
         Builtin::Index => operators::index(call),
@@ -125,6 +147,11 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::TimeScale => operators::time_scale(call),
         Builtin::TimeRatio => operators::time_ratio(call),
     }
+}
+
+/// Whether an optional value is missing. Only the Jinja2 dialect has undefined values.
+fn is_absent(value: &Value) -> bool {
+    value.is_none() || value.is_undefined()
 }
 
 /// Enforces the limit on a string. Filters that can multiply a size call this before they allocate.
@@ -155,6 +182,7 @@ fn expect_str(value: &Value) -> Result<&str, Error> {
 struct BuiltinCall<'a> {
     steps: &'a StepCounter,
     args: &'a [Value],
+    dialect: Dialect,
 }
 
 impl<'a> BuiltinCall<'a> {
@@ -178,6 +206,9 @@ impl<'a> BuiltinCall<'a> {
 
     fn text(&self, value: &'a Value) -> Result<Cow<'a, str>, Error> {
         self.steps.charge_for(value)?;
+        if self.dialect == Dialect::Jinja2 {
+            return python::str(value).map_err(failure);
+        }
         value.text().ok_or_else(|| failure("a number is not finite"))
     }
 
@@ -192,7 +223,10 @@ impl<'a> BuiltinCall<'a> {
     }
 
     fn int(&self, index: usize) -> Result<i64, Error> {
-        self.value(index)?.as_i64().ok_or_else(|| failure("a number is too large"))
+        let value = self.value(index)?;
+        value.as_i64().ok_or_else(|| {
+            failure(if value.is_number() { "a number is too large" } else { "expected an int" })
+        })
     }
 
     fn optional_int(&self, index: usize) -> Result<Option<i64>, Error> {

@@ -3,7 +3,7 @@
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::{BuiltinCall, ValueResult, check_string_size, expect_str, failure, lists};
+use super::{BuiltinCall, ValueResult, check_string_size, expect_str, failure, is_absent, lists};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::steps::{BYTES_PER_STEP, StepCounter, cost};
 use crate::runtime::template::value::{TimeValue, duration, timestamp};
@@ -15,6 +15,12 @@ pub(super) fn concat(call: &BuiltinCall<'_>) -> ValueResult {
     let right = call.text(call.value(1)?)?;
     check_string_size(left.len() + right.len())?;
     Ok([left, right].concat().into())
+}
+
+pub(super) fn repeat(call: &BuiltinCall<'_>) -> ValueResult {
+    let (text, times) = (call.str(0)?, usize::try_from(call.int(1)?).unwrap_or(0));
+    check_string_size(text.len().saturating_mul(times))?;
+    Ok(text.repeat(times).into())
 }
 
 pub(super) fn lookup(call: &BuiltinCall<'_>) -> ValueResult {
@@ -89,7 +95,7 @@ fn stepping(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
 
 pub(super) fn present(call: &BuiltinCall<'_>) -> ValueResult {
     match call.value(0)? {
-        value if value.is_none() => Err(failure(format!("{} has no item to give", quoted(call.str(1)?)))),
+        value if is_absent(value) => Err(failure(format!("{} has no item to give", quoted(call.str(1)?)))),
         value => Ok(value.clone()),
     }
 }

@@ -1,6 +1,7 @@
 //! Filters over numbers, times and single values.
 
 use jiff::Timestamp;
+use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
 use minijinja::Value;
 use minijinja::value::{Kwargs, ValueKind};
@@ -8,7 +9,7 @@ use minijinja::value::{Kwargs, ValueKind};
 use super::{BuiltinCall, ValueResult, failure};
 use crate::runtime::suggest::{Help, nearest, quoted};
 use crate::runtime::template::arithmetic::int_value;
-use crate::runtime::template::value::duration;
+use crate::runtime::template::value::{duration, timestamp};
 use crate::runtime::time::format_age;
 
 pub(super) fn abs(call: &BuiltinCall<'_>) -> ValueResult {
@@ -34,6 +35,26 @@ pub(super) fn date(call: &BuiltinCall<'_>) -> ValueResult {
     strftime(call.str(1)?, call.timestamp(0)?, zone).map(Value::from).map_err(failure)
 }
 
+pub(super) fn from_epoch(call: &BuiltinCall<'_>) -> ValueResult {
+    let (number, unit) = (call.value(0)?, call.str(1)?);
+    let micros = f64::try_from(number.clone())? * if unit == "ms" { 1e3 } else { 1e6 };
+    let at = Timestamp::from_microsecond(micros.round() as i64).ok().filter(|_| micros.is_finite());
+    let help = if unit == "ms" { "" } else { "; for milliseconds, write `from_epoch('ms')`" };
+    at.map(timestamp).ok_or_else(|| failure(format!("{number} is out of range for a time{help}")))
+}
+
+pub(super) fn parse_time(call: &BuiltinCall<'_>) -> ValueResult {
+    let (text, format, zone) = (call.str(0)?, call.str(1)?, zone(call.str(2)?).map_err(failure)?);
+    let read = BrokenDownTime::parse(format, text).and_then(|parts| match parts.offset() {
+        None if parts.iana_time_zone().is_some() => Ok(parts.to_zoned_datetime()?.timestamp()),
+        None if parts.timestamp().is_none() => zone.to_timestamp(parts.to_datetime()?),
+        _ => parts.to_timestamp(),
+    });
+    read.map(timestamp).map_err(|error| {
+        failure(format!("{} is no time of the format {}: {error}", quoted(text), quoted(format)))
+    })
+}
+
 fn zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name).map_err(|_| format!("unknown time zone {}", quoted(name)))
 }
@@ -44,7 +65,8 @@ fn strftime(format: &str, at: Timestamp, zone: TimeZone) -> Result<String, Strin
     if format.len() > LONGEST_FORMAT {
         return Err(format!("a date format is longer than {LONGEST_FORMAT} bytes"));
     }
-    jiff::fmt::strtime::format(format, &at.to_zoned_datetime(zone))
+    BrokenDownTime::from(&at.to_zoned_datetime(zone))
+        .to_string_with_config(&Config::new().custom(PosixCustom::new()), format)
         .map_err(|error| format!("bad date format {}: {error}", quoted(format)))
 }
 
@@ -62,10 +84,9 @@ pub(crate) fn check_date_format(format: &str) -> Result<(), (String, Help)> {
     strftime(format, Timestamp::UNIX_EPOCH, TimeZone::UTC).map(drop).map_err(|message| (message, help()))
 }
 
-pub(super) fn default(call: &BuiltinCall<'_>) -> ValueResult {
+pub(super) fn default(call: &BuiltinCall<'_>, is_absent: bool) -> ValueResult {
     let subject = call.value(0)?;
-    let absent = subject.is_none() || (call.flag(2)? && !subject.is_true());
-    Ok(if absent { call.value(1)? } else { subject }.clone())
+    Ok(if is_absent || (call.flag(2)? && !subject.is_true()) { call.value(1)? } else { subject }.clone())
 }
 
 fn as_float(value: &Value) -> Option<f64> {

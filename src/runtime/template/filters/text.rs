@@ -1,5 +1,7 @@
 //! Filters that make text.
 
+use std::ops::Range;
+
 use minijinja::Value;
 use minijinja::formatting::FormatStyle;
 use unicode_segmentation::UnicodeSegmentation;
@@ -56,9 +58,17 @@ pub(super) fn format(call: &BuiltinCall<'_>) -> ValueResult {
     minijinja::formatting::format(FormatStyle::Printf, format, &args).map(Value::from)
 }
 
-/// The letter of each directive in a printf format. There is no `%c`, which would make text of a number.
+/// The letter of each directive in a printf format.
 pub(crate) fn format_conversions(format: &str) -> Result<Vec<char>, &'static str> {
-    let mut conversions = Vec::new();
+    Ok(format_directives(format)?
+        .into_iter()
+        .filter_map(|directive| format[directive].chars().next_back())
+        .collect())
+}
+
+/// The range of each directive that takes an argument. There is no `%c`, which would make text of a number.
+pub(super) fn format_directives(format: &str) -> Result<Vec<Range<usize>>, &'static str> {
+    let mut directives = Vec::new();
     let mut rest = format;
     while let Some((_, directive)) = rest.split_once('%') {
         let conversion = directive.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.".contains(c));
@@ -69,12 +79,14 @@ pub(crate) fn format_conversions(format: &str) -> Result<Vec<char>, &'static str
         let mut chars = conversion.chars();
         match chars.next() {
             Some('%') => {}
-            Some(letter) if "sdixXofFeEgG".contains(letter) => conversions.push(letter),
+            Some(letter) if "sdixXofFeEgG".contains(letter) => {
+                directives.push(format.len() - directive.len() - 1..format.len() - chars.as_str().len())
+            }
             _ => return Err("a format's directives are `%s`, `%d`, `%x`, `%o`, `%f`, `%e`, `%g` and `%%`"),
         }
         rest = chars.as_str();
     }
-    Ok(conversions)
+    Ok(directives)
 }
 
 pub(super) fn indent(call: &BuiltinCall<'_>) -> ValueResult {
@@ -102,7 +114,7 @@ pub(super) fn join(call: &BuiltinCall<'_>) -> ValueResult {
         if index > 0 {
             out.push_str(separator);
         }
-        out.push_str(&call.text(&lists::field_at(item, path))?);
+        out.push_str(&call.text(&lists::field_at(call, item, path))?);
         check_string_size(out.len())?;
     }
     Ok(out.into())

@@ -182,7 +182,9 @@ fn stub(typed: &str, earlier: &[TemplateTag<'_>], open: &TemplateTag<'_>, expres
     let filter =
         open.words.iter().position(|word| word.text == "if").filter(|_| open.keyword() == Some("for"));
     kept.extend(filter.and_then(|end| open.words.get(..end)).map(|words| (statement(words), "{% endfor %}")));
-    kept.retain(|(start, end)| template::template(&format!("{start}{end}")).1.is_empty());
+    kept.retain(|(start, end)| {
+        template::template(&format!("{start}{end}"), template::Syntax::PROMPTPLAN).1.is_empty()
+    });
     let ends: String = kept.iter().rev().map(|(_, end)| *end).collect();
     kept.into_iter().map(|(start, _)| start).chain([format!("{{{{ {expression} }}}}"), ends]).collect()
 }

@@ -6,7 +6,7 @@ use super::attribution::{Attributor, StretchList};
 use super::escapes::AppliedRules;
 use super::{Passage, RequestPlace, Stretch, TextOrigin, passages};
 use crate::engine::trace::AssemblyTrace;
-use crate::plan::{History, Level, NOW, Node, NodeId};
+use crate::plan::{History, Level, Node, NodeId};
 use crate::runtime::assemble::KnownValue;
 use crate::runtime::assemble::origins::DetachedOwner;
 use crate::runtime::guard::ProvenanceNote;
@@ -17,7 +17,9 @@ use crate::runtime::template::{Value, ValueExt};
 fn given_messages(trace: &AssemblyTrace, history: &History) -> Option<Value> {
     let read = |name: &String| match trace.values.get(name) {
         Some(KnownValue::Value(value)) => Some(value),
-        _ => trace.program.constant(name).or((name == NOW).then_some(&trace.now)).cloned(),
+        _ => {
+            trace.program.constant(name).or(trace.program.plan.is_clock(name).then_some(&trace.now)).cloned()
+        }
     };
     let reads: Vec<_> =
         trace.program.template(history.messages).ok()?.reads.iter().map(read).collect::<Option<_>>()?;

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::parts::setting_text;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{IN, VALUE, VERSION, WHEN};
-use crate::plan::{Api, Driver, FetchPolicy, Lifetime, NOW, OnError, Plan, Source, Type};
+use crate::plan::{Api, Driver, FetchPolicy, Lifetime, OnError, Plan, Source, Type};
 use crate::runtime::time::format_millis;
 use crate::tooling::refresh::{is_always_recomputed, rule};
 use crate::tooling::report::ReportSubject;
@@ -76,7 +76,7 @@ pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<MappedRea
             Some(Driver::Exec { .. }) => "exec",
             Some(Driver::Http(_)) => "http",
             Some(Driver::Ask(_)) => "ask",
-            None if *name == NOW => "clock",
+            None if plan.is_clock(name) => "clock",
             None if plan.inputs.contains_key(*name) => "input",
             // Consts that start with `_` are the compiler's own, such as a param's default.
             None if plan.consts.contains_key(*name) && !name.starts_with('_') => "const",
@@ -102,7 +102,7 @@ pub(super) fn refresh<'a>(subject: &'a ReportSubject, names: &BTreeSet<&'a str>)
                 continue;
             }
             Some(source) => refresh_rule(subject, name, source),
-            None if name == NOW => "each run".to_owned(),
+            None if plan.is_clock(name) => "each run".to_owned(),
             None if plan.inputs.contains_key(name) => "each request".to_owned(),
             None => continue,
         };
