@@ -32,7 +32,7 @@ pub(super) struct Inheritance {
     /// The names that were set when the outermost block began. Blocks do not see each other's.
     top_level_names: Vec<Rc<LocalBinding>>,
     /// Whether the current statement is in a loop or a `with`, whose names Jinja hides from a block.
-    is_in_inner_scope: bool,
+    pub is_in_inner_scope: bool,
 }
 
 #[derive(Clone)]

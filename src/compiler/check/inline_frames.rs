@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::Checker;
-use crate::plan::{Piece, Statement, Template};
+use crate::plan::{Constant, Expression, Piece, Statement, Template};
 use crate::runtime::guard::{self, WrittenTag};
 
 /// A bit for each name of a tag. A template's names past the 128th frame nothing.
@@ -35,12 +35,20 @@ impl Checker<'_> {
             .iter()
             .map(|piece| if let Piece::Text(text) = piece { Some(&**text) } else { None })
             .collect();
+        // A tag that an expression may close can end anywhere.
+        let literals = template.walk().filter_map(|(_, part)| match part {
+            Expression::Constant(Constant::String(text)) if text.contains("</") => Some(Some(&**text)),
+            _ => None,
+        });
+        let in_literals: HashSet<_> =
+            guard::written_tags(&Vec::from_iter(literals)).into_iter().map(|tag| tag.name).collect();
         let mut names = IndexSet::new();
         let mut tags = vec![Vec::new(); texts.len()];
         let mut in_brackets: Vec<TagSet> = vec![0; texts.len()];
         for WrittenTag { name, closes, pieces } in guard::written_tags(&texts) {
-            let is_protected = !guard::is_unprotected_tag(&self.plan.delimiters, &name);
-            let bit = TagSet::checked_shl(is_protected.into(), names.insert_full(name).0 as u32).unwrap_or(0);
+            let can_frame =
+                !guard::is_unprotected_tag(&self.plan.delimiters, &name) && !in_literals.contains(&name);
+            let bit = TagSet::checked_shl(can_frame.into(), names.insert_full(name).0 as u32).unwrap_or(0);
             tags.get_mut(*pieces.start()).into_iter().for_each(|own| own.push((bit, closes)));
             in_brackets.get_mut(pieces).into_iter().flatten().for_each(|set| *set |= bit);
         }

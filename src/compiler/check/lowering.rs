@@ -1,11 +1,10 @@
 //! Lowers the author's templates and expressions to templates of the plan.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::Checker;
-use super::expr::TypedExpr;
+use super::expr::{Jinja2Names, TypedExpr};
 use super::includes::{Inheritance, OpenInclude};
 use super::scope::{LocalBinding, NarrowingFact, Scope};
 use super::taint::Taint;
@@ -32,8 +31,7 @@ pub(super) struct TemplateLowering<'c, 'a> {
     pub syntax: Syntax,
     /// The folder that paths start from, if that is not the folder of the file that they are in.
     pub include_root: Option<String>,
-    /// The names that have been set to markup, in the Jinja2 dialect.
-    pub markup_names: HashSet<String>,
+    pub jinja2_names: Jinja2Names,
     /// The item type of each enclosing loop, outermost first.
     pub loop_items: Vec<Ty>,
     /// Outer names that a `set` inside a loop has shadowed. The new value ends with the iteration.
@@ -120,7 +118,7 @@ impl<'c, 'a> TemplateLowering<'c, 'a> {
             placement: &[],
             syntax: Syntax::PROMPTPLAN,
             include_root: None,
-            markup_names: HashSet::new(),
+            jinja2_names: Jinja2Names::default(),
             loop_items: Vec::new(),
             inheritance: Inheritance::default(),
             set_in_loops: Vec::new(),

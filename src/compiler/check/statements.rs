@@ -151,7 +151,7 @@ impl TemplateLowering<'_, '_> {
         let parts = match (names, ty) {
             ([_], _) => vec![ty.clone()],
             (_, Ty::Tuple(items)) if items.len() == names.len() => items.to_vec(),
-            _ if ty.fits_anywhere() => vec![ty.clone(); names.len()],
+            _ if ty.fits_anywhere() || self.is_dynamic(ty) => vec![ty.clone(); names.len()],
             _ => {
                 if let Some((first, last)) = names.first().zip(names.last()) {
                     let message =
@@ -180,7 +180,7 @@ impl TemplateLowering<'_, '_> {
 
     fn set(&mut self, names: &[Name], expr: &Expr) {
         let value = self.expression(expr);
-        self.note_markup(names, &value);
+        self.note_binding(names, &value);
         let [name] = names else {
             let targets = self.bind_all(names, &value.ty);
             return self.push_statement(Statement::Set(targets, value.expr));
@@ -264,7 +264,7 @@ impl TemplateLowering<'_, '_> {
                 }
                 let value = match set {
                     Some(local) => local.value.clone(),
-                    None => self.name_if_known(&name).unwrap_or(TypedExpr::new(Expression::NONE, Ty::None)),
+                    None => self.name_if_known(&name).unwrap_or(self.unset()),
                 };
                 let own = self.assuming(&arm.facts, |this| this.scope.narrow(&value.expr, value.ty.clone()));
                 ty = self.checker.unify(&ty, &own);
@@ -277,7 +277,7 @@ impl TemplateLowering<'_, '_> {
 
     fn for_loop(&mut self, each: &Loop) {
         let items = self.loop_items_of(&each.items);
-        self.note_markup(&each.names, &items);
+        self.note_binding(&each.names, &items);
         let item = self.loop_item_type(&items);
         let started_line = self.at_line_start();
         let (mut lowered, set_inside) = self.scoped(|this| {

@@ -44,6 +44,7 @@ pub(crate) fn template(text: &str, syntax: Syntax) -> (Vec<Stmt>, Vec<TemplateEr
             Ok(tree) => {
                 let statements = parser.statements(&[tree]);
                 parser.warn_of_joined_lines();
+                parser.refuse_separators();
                 return (statements, parser.errors);
             }
             Err(error) => error,
@@ -115,6 +116,22 @@ type UnclosedTag = Option<(Range<usize>, String)>;
 impl TemplateParser<'_> {
     fn report(&mut self, code: Code, at: Range<usize>, message: impl Into<String>, help: Option<&str>) {
         self.errors.push(TemplateError { code, at, message: message.into(), help: help.map(Help::from) });
+    }
+
+    /// Python takes these for white space, which `-` would remove, and minijinja does not.
+    fn refuse_separators(&mut self) {
+        if let Some(at) = self
+            .text
+            .find(|c| ('\x1c'..='\x1f').contains(&c))
+            .filter(|_| self.syntax.dialect == Dialect::Jinja2)
+        {
+            self.report(
+                Code::Unsupported,
+                at..at + 1,
+                "this control character is not supported in Jinja2's dialect",
+                None,
+            );
+        }
     }
 
     fn report_too_deep(&mut self, at: Range<usize>) {

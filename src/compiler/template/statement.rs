@@ -57,6 +57,9 @@ impl TemplateParser<'_> {
             Jinja::Include(include) if include.ignore_missing => {
                 (include.span(), "an included file must exist: leave out `ignore missing`")
             }
+            Jinja::Include(include) if self.text_after(include.name.span()).starts_with("without") => {
+                (include.span(), "an included file sees the names around it: leave out `without context`")
+            }
             Jinja::Include(include) => return out.extend(self.path(&include.name).map(Stmt::Include)),
             Jinja::Extends(extends) if self.depth > 0 => {
                 (extends.span(), "`extends` cannot be inside another statement")
@@ -107,6 +110,10 @@ impl TemplateParser<'_> {
             Dialect::Jinja2 if opens_raw => Name { text: format!("\n{text}"), at: at.start - 1..at.end },
             _ => Name { text, at },
         }
+    }
+
+    fn text_after(&self, span: Span) -> &str {
+        self.text.get(range(span).end..).unwrap_or_default().trim_start()
     }
 
     /// The word that a statement starts with.

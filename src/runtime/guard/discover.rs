@@ -48,10 +48,23 @@ pub(crate) fn written_tags(pieces: &[Option<&str>]) -> Vec<WrittenTag> {
         let (name, closes) =
             closed_name(tag).map(|name| (name, true)).or(opened_name(tag).map(|name| (name, false)))?;
         let (first, after_name) = (piece_at(start), start + 1 + usize::from(closes) + name.len());
-        let pieces = first..=piece_at(start + 1 + tag.find('>')?);
+        let pieces = first..=piece_at(start + 1 + end_of_tag(tag)?);
         (piece_at(after_name) == first).then(|| WrittenTag { name: name.to_lowercase(), closes, pieces })
     };
     text.match_indices('<').zip(text.split('<').skip(1)).filter_map(tag_at).collect()
+}
+
+/// The offset of the first `>` that is in no attribute's quotes.
+fn end_of_tag(tag: &str) -> Option<usize> {
+    let mut quote = None;
+    tag.bytes().position(|byte| {
+        match (quote, byte) {
+            (None, b'"' | b'\'') => quote = Some(byte),
+            (Some(open), _) if open == byte => quote = None,
+            _ => {}
+        }
+        quote.is_none() && byte == b'>'
+    })
 }
 
 fn opened_name(tag: &str) -> Option<&str> {

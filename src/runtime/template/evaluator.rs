@@ -192,7 +192,8 @@ impl<'a> Evaluator<'a> {
         }
         self.steps.charge(targets.len())?;
         let items = value.list().filter(|items| items.len() == targets.len());
-        let items = items.ok_or_else(|| damaged("a value cannot be unpacked"))?;
+        let items = items
+            .ok_or_else(|| failure(format!("only a list of {} items can be unpacked here", targets.len())))?;
         for (target, item) in targets.iter().zip(items) {
             self.assign(&[*target], item.clone())?;
         }

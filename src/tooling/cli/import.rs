@@ -84,6 +84,11 @@ impl ImportCommand {
             ));
             imported.unreviewed.iter().for_each(|name| output::note(&format!("  {name}")));
         }
+        for name in &imported.unsampled {
+            output::warn(&format!(
+                "the sample lacks `{name}`, which a template uses unchecked; give it, or add a `default`"
+            ));
+        }
         let compiled = compile(&path);
         output::diagnostics(&compiled.diagnostics);
         compiled.plan.map(drop).ok_or(CliError::Reported)

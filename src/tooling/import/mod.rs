@@ -26,6 +26,8 @@ pub(crate) struct ImportedProject {
     pub kdl: String,
     /// The inputs on whose trust the author must decide.
     pub unreviewed: BTreeSet<String>,
+    /// The required inputs that the sample lacks.
+    pub unsampled: Vec<String>,
 }
 
 /// A template's path and the folder that its includes start from, relative to the project's.
@@ -61,7 +63,8 @@ pub(crate) fn import(
     let mut unreviewed = BTreeSet::new();
     // Each round loosens a type or marks an input, and neither is ever undone.
     loop {
-        let kdl = kdl::write(&templates, syntax, &types::infer(&mut uses, sample), &unreviewed);
+        let types = types::infer(&mut uses, sample);
+        let kdl = kdl::write(&templates, syntax, &types, &unreviewed);
         let mut project = Project::open(path, [(path.to_owned(), kdl.as_str().into())].into());
         let found =
             analyse(&mut project, &mut ParsedFiles::default(), None, FixturePolicy::Optional).diagnostics;
@@ -73,7 +76,7 @@ pub(crate) fn import(
                 (Code::Unframed, Some((input, _)), _) => {
                     has_changed |= kdl
                         .get(input.start..input.end)
-                        .is_some_and(|name| unreviewed.insert(name.to_owned()));
+                        .is_some_and(|name| unreviewed.insert(name.trim_matches('"').to_owned()));
                 }
                 (
                     Code::Optional
@@ -94,7 +97,10 @@ pub(crate) fn import(
             }
         }
         if objections.is_empty() && !has_changed {
-            return Ok(ImportedProject { kdl, unreviewed });
+            let required = types.inputs.into_iter().filter(|(_, ty)| !ty.is_optional()).map(|(name, _)| name);
+            let unsampled =
+                required.filter(|name| sample.is_some_and(|sample| sample.get(name).is_none())).collect();
+            return Ok(ImportedProject { kdl, unreviewed, unsampled });
         }
         objections.into_iter().for_each(|loosening| uses.loosen(loosening));
     }

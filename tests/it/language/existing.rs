@@ -36,6 +36,10 @@ fn the_dialect_has_jinja2s_white_space_and_values() {
     let expected = r#"{'z': 'é<', 'a': [1e-05, None]} {"a": [1e-05, null], "z": "\u00e9\u003c"}"#;
     assert_eq!(in_jinja2("{{ j }} {{ j | tojson }}{{ j.gone }}", data), expected);
 
+    let unset =
+        "{% if not on %}{% set v = 1 %}{% endif %}{{ v is none }}{% for a, b in j %} {{ b }}{% endfor %}";
+    assert_eq!(in_jinja2(unset, json!({"j": [[1, 2]]})), "False 2");
+
     let trimmed = project("dialect=jinja2 { whitespace trim-blocks }", "{% if on %}\nyes\n{% endif %}\n.");
     assert_eq!(trimmed.text(json!({})), "yes\n.");
 }
@@ -50,7 +54,10 @@ fn what_would_differ_from_jinja2_is_a_compile_error() {
         "{{ j.items }}",
         r"{{ '\a' }}",
         "{% set safe = s | e %}{{ safe + s }}",
-        "{{ none | default('x') }}",
+        "{% set v = none %}{% if on %}{% set v = 1 %}{% endif %}{{ v | default('x') }}",
+        "{% for w in words %}{{ s }}{% endfor %}{% set s = 1 %}",
+        "{% include 't.j2' without context %}",
+        "{{ (1, 2) == [1, 2] }}",
     ] {
         assert_eq!(project("dialect=jinja2", template).errors().len(), 1, "{template}");
     }
@@ -122,6 +129,8 @@ fn a_tag_is_a_frame_if_it_is_around_the_print_on_every_path() {
     }
     for unframed in [
         "<page></page>{{ page }}<page></page>",
+        "<page if=\"n>1\" n=\"{{ page }}\"></page>",
+        "<page>{{ '</page>' }}{{ page }}</page>",
         "<page/>{{ page }}</page>",
         "<page>{{ page }}{% if on %}</page>{% endif %}",
         "<page n=\"{{ page }}\"></page>",

@@ -3,6 +3,7 @@
 //! Invariant: what cannot be rendered as Jinja2 renders it is refused here. Every function does nothing in our own
 //! dialect.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::TypedExpr;
@@ -12,12 +13,22 @@ use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Expr, Name};
-use crate::plan::{Builtin, Constant, Expression};
+use crate::plan::{Builtin, Constant, Expression, LocalId};
 use crate::runtime::suggest::quoted;
 
 /// Jinja2 finds these on a dict before it looks for a key of that name.
 const DICT_METHODS: [&str; 11] =
     ["clear", "copy", "fromkeys", "get", "items", "keys", "pop", "popitem", "setdefault", "update", "values"];
+
+/// What is known of a template's names, beyond their types.
+#[derive(Default)]
+pub(in crate::compiler::check) struct Jinja2Names {
+    /// The names that have been set to markup, and those that may have been set to none.
+    markup: HashSet<String>,
+    none: HashSet<String>,
+    /// The values that have been read only inside a loop or a `with`.
+    read_only_inside: HashSet<String>,
+}
 
 /// Jinja2's undefined value, as the lookup of a key that is absent.
 pub(super) fn undefined() -> TypedExpr {
@@ -42,7 +53,7 @@ fn has_tuple(ty: &Ty) -> bool {
 
 impl TemplateLowering<'_, '_> {
     /// Whether a value of this type may be used as any kind of value, and is checked when the template runs.
-    pub(super) fn is_dynamic(&self, ty: &Ty) -> bool {
+    pub fn is_dynamic(&self, ty: &Ty) -> bool {
         self.is_jinja2() && matches!(ty, Ty::Json(_))
     }
 
@@ -62,6 +73,7 @@ impl TemplateLowering<'_, '_> {
                 (value.is_validated || is_list || is_literal)
                     && is_as_given(&value.ty)
                     && !has_tuple(&value.ty)
+                    && !self.may_be_markup(&value)
             }
             other => is_as_given(other),
         };
@@ -121,6 +133,12 @@ impl TemplateLowering<'_, '_> {
     /// Gives JSON the type of the other operand.
     pub(super) fn as_operands(&mut self, left: &TypedExpr, op: &str, right: &TypedExpr) -> [TypedExpr; 2] {
         [(left, right), (right, left)].map(|(side, other)| match op {
+            "==" | "!=" if self.is_jinja2() && has_tuple(&side.ty) && !has_tuple(&other.ty) => self.fail(
+                Code::Unsupported,
+                &side.at,
+                "in Jinja2, a tuple equals no list",
+                Some("write `[…]`".into()),
+            ),
             "+" if side.ty.is_string() => {
                 self.refuse_markup(side);
                 side.clone()
@@ -165,7 +183,9 @@ impl TemplateLowering<'_, '_> {
                 ),
                 "declare the value as `json`",
             ),
-            Builtin::Default | Builtin::IsDefined if matches!(ty, Ty::None) => {
+            Builtin::Default | Builtin::IsDefined
+                if !self.is_dynamic(ty) && self.may_be_none(&subject.expr) =>
+            {
                 ("in Jinja2, none is defined".to_owned(), "test it with `is none`")
             }
             _ => return,
@@ -192,9 +212,7 @@ impl TemplateLowering<'_, '_> {
     /// Whether a value may be made of what Jinja2's `tojson` or `escape` gave.
     fn may_be_markup(&self, value: &TypedExpr) -> bool {
         let is_markup = |(_, part): (usize, &Expression)| match part {
-            Expression::Local(local) => {
-                self.draft.template.locals.get(local.0).is_some_and(|name| self.markup_names.contains(name))
-            }
+            Expression::Local(local) => self.is_named_in(*local, &self.jinja2_names.markup),
             _ => {
                 matches!(part, Expression::Call(builtin, _) | Expression::Function(builtin) if matches!(builtin, Builtin::Tojson | Builtin::Escape))
             }
@@ -202,10 +220,51 @@ impl TemplateLowering<'_, '_> {
         self.is_jinja2() && value.expr.walk().any(is_markup)
     }
 
-    pub fn note_markup(&mut self, names: &[Name], value: &TypedExpr) {
-        if self.may_be_markup(value) {
-            self.markup_names.extend(names.iter().map(|name| name.text.clone()));
+    /// Whether a value may be Python's `None`, and not merely absent.
+    fn may_be_none(&self, value: &Expression) -> bool {
+        match value {
+            Expression::Local(local) => self.is_named_in(*local, &self.jinja2_names.none),
+            Expression::Conditional(parts) => parts.iter().skip(1).any(|part| self.may_be_none(part)),
+            other => {
+                matches!(other, Expression::Constant(Constant::None) | Expression::Call(Builtin::Get, _))
+            }
         }
+    }
+
+    fn is_named_in(&self, local: LocalId, names: &HashSet<String>) -> bool {
+        self.draft.template.locals.get(local.0).is_some_and(|name| names.contains(name))
+    }
+
+    pub(super) fn note_read(&mut self, name: &str) {
+        if !self.inheritance.is_in_inner_scope {
+            self.jinja2_names.read_only_inside.remove(name);
+        } else if self.is_jinja2() && !self.draft.template.reads.iter().any(|read| read == name) {
+            self.jinja2_names.read_only_inside.insert(name.to_owned());
+        }
+    }
+
+    pub fn note_binding(&mut self, names: &[Name], value: &TypedExpr) {
+        if !self.is_jinja2() {
+            return;
+        }
+        for name in names {
+            if self.may_be_markup(value) {
+                self.jinja2_names.markup.insert(name.text.clone());
+            }
+            if self.may_be_none(&value.expr) {
+                self.jinja2_names.none.insert(name.text.clone());
+            }
+            if !self.inheritance.is_in_inner_scope && self.jinja2_names.read_only_inside.remove(&name.text) {
+                let message =
+                    format!("in Jinja2, this makes `{}` undefined in the loop before it", name.text);
+                self.error(Code::Unsupported, &name.at, message, Some("set another name".into()));
+            }
+        }
+    }
+
+    /// The value of a name that only another branch sets.
+    pub fn unset(&self) -> TypedExpr {
+        TypedExpr::new(if self.is_jinja2() { undefined().expr } else { Expression::NONE }, Ty::None)
     }
 
     /// Markup escapes for HTML whatever is added to it, and is not itself escaped again.

@@ -61,7 +61,9 @@ impl TemplateLowering<'_, '_> {
         let Some(ty) = self.require_present(&subject) else { return TypedExpr::unknown() };
         if let (Ty::Record(..), Some(name)) = (&ty, written.as_str()) {
             let field = self.field_of(&subject, name, &key.at).narrowed(&self.scope);
-            let Some(fallback) = fallback else { return field };
+            let Some(fallback) = fallback.filter(|_| matches!(field.ty, Ty::Optional(_))) else {
+                return field;
+            };
             let ty = self.checker.unify(&field.ty.present(), &fallback.ty);
             return TypedExpr::new(
                 field.expr.call(Builtin::Default, [fallback.expr, Constant::Bool(false).into()]),

@@ -10,6 +10,7 @@ mod operators;
 
 use std::ops::Range;
 
+pub(super) use self::jinja2::Jinja2Names;
 use super::lowering::TemplateLowering;
 use super::scope::{FactKind, NarrowingFact, Scope};
 use super::signatures::ArgKind;

@@ -95,6 +95,7 @@ impl TemplateLowering<'_, '_> {
             let message = format!("the secret `{name}` cannot be read here");
             return self.fail(Code::Secret, at, message, Some(help.into()));
         }
+        self.note_read(name);
         let global = self.checker.check_value(element, span);
         self.checker.warn_of_value(element, &global);
         let definition = (self.checker.plan.consts.get(name), self.checker.plan.secrets.get(name));

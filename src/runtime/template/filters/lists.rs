@@ -10,6 +10,7 @@ use minijinja::{Error, Value};
 
 use super::{BuiltinCall, FunctionValue, ValueResult, check_list_size, failure, is_absent, jinja2};
 use crate::plan::{Dialect, Operator};
+use crate::runtime::template::value::RecordValue;
 use crate::runtime::template::{ValueExt, arithmetic, map_of, to_json};
 
 /// The field of `item` at a dotted `path`, or else the item itself.
@@ -135,6 +136,14 @@ pub(super) fn map(call: &BuiltinCall<'_>) -> ValueResult {
         mapped.push(match path {
             Some(_) => match (field_at(call, item, path), call.value(2)?) {
                 (field, fallback) if fallback.is_none() || !is_absent(&field) => field,
+                // Only a record's none may stand for a field that is absent.
+                (field, _)
+                    if call.dialect == Dialect::Jinja2
+                        && field.is_none()
+                        && item.downcast_object_ref::<RecordValue>().is_none() =>
+                {
+                    field
+                }
                 (_, fallback) => fallback.clone(),
             },
             None => apply(call, item.clone())?,
