@@ -16,7 +16,21 @@ pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     if !metadata.is_file() {
         return Err(io::Error::other(if metadata.is_dir() { "it is a folder" } else { "it is not a file" }));
     }
+    if metadata.len() > limit as u64 {
+        return Err(too_large(limit));
+    }
     read_all(File::open(path)?, limit)
+}
+
+/// Resolves the links in `path`, which must not lead out of `real_folder`.
+#[cfg(feature = "engine")]
+pub(crate) fn confine(path: &Path, real_folder: &Path) -> io::Result<std::path::PathBuf> {
+    let real = path.canonicalize().map_err(|error| look_alike_error(path, &error).unwrap_or(error))?;
+    if real.starts_with(real_folder) {
+        Ok(real)
+    } else {
+        Err(io::Error::other("it is a link that leaves its folder"))
+    }
 }
 
 /// A more helpful error for a missing path, if a name that looks identical exists in another encoding.
@@ -45,21 +59,19 @@ pub(crate) fn look_alike_error(path: &Path, error: &io::Error) -> Option<io::Err
 pub(crate) fn read_all(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit {
-        let cause = format!("it is larger than the limit of {}", mebibytes(limit));
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
-    }
-    Ok(bytes)
+    if bytes.len() > limit { Err(too_large(limit)) } else { Ok(bytes) }
+}
+
+fn too_large(limit: usize) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        format!("it is larger than the limit of {}", mebibytes(limit)),
+    )
 }
 
 /// Decodes UTF-8 and strips the BOM. The error completes a sentence about the file.
 pub(crate) fn decode_utf8(bytes: Vec<u8>) -> Result<String, String> {
-    if matches!(
-        bytes.as_slice(),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
-    ) {
-        return Err("it is UTF-16; save it as UTF-8".to_owned());
-    }
+    refuse_utf16(&bytes)?;
     match String::from_utf8(bytes) {
         Ok(text) if text.starts_with('\u{feff}') => Ok(without_bom(&text).to_owned()),
         Ok(text) => Ok(text),
@@ -68,6 +80,23 @@ pub(crate) fn decode_utf8(bytes: Vec<u8>) -> Result<String, String> {
             Err(format!("line {} is not UTF-8; save it as UTF-8", valid.filter(|b| **b == b'\n').count() + 1))
         }
     }
+}
+
+/// [`decode_utf8`], with U+FFFD for each stray byte.
+#[cfg(feature = "engine")]
+pub(crate) fn decode_utf8_lossy(bytes: &[u8]) -> Result<String, String> {
+    refuse_utf16(bytes)?;
+    Ok(without_bom(&String::from_utf8_lossy(bytes)).to_owned())
+}
+
+fn refuse_utf16(bytes: &[u8]) -> Result<(), String> {
+    if matches!(
+        bytes,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
+    ) {
+        return Err("it is UTF-16; save it as UTF-8".to_owned());
+    }
+    Ok(())
 }
 
 /// [`decode_utf8`], for the result of a read, whose error is worded in the same way.

@@ -1,11 +1,12 @@
-//! The groups that count the heap: `cargo bench -- memory` for ten times the blocks, the data and the history, and
-//! `cargo bench -- long-task`.
+//! The groups that count the heap: `cargo bench -- memory` for ten times the blocks, the data and the history,
+//! `cargo bench -- long-task` and `cargo bench -- skills`.
 
 // It shares the modules of `main.rs`, and needs only part of them.
 #![allow(dead_code, clippy::unwrap_used, clippy::indexing_slicing, clippy::print_stdout)]
 
 mod long_task;
 mod measure;
+mod skills;
 mod workload;
 
 use peak_alloc::PeakAlloc;
@@ -20,6 +21,10 @@ fn main() {
     if is_wanted("long-task") {
         println!("\nlong-task");
         long_task::run();
+    }
+    if is_wanted("skills") {
+        println!("\nskills");
+        skills::run();
     }
     if !is_wanted("memory") {
         return;

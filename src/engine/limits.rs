@@ -11,8 +11,16 @@ pub(crate) const STREAM_BYTES: usize = 128 * MIB;
 pub(crate) const RUN_ID_BYTES: usize = 256;
 /// Items that one source's `each` may fetch.
 pub(crate) const FAN_OUT_ITEMS: usize = 10_000;
-/// Bytes of memory that the results of one source's `each` may take together.
+/// Bytes of memory that the results of one source's `each` or `files` may take together.
 pub(crate) const FAN_OUT_BYTES: usize = 256 * MIB;
+/// Files that one `files` pattern may match.
+pub(crate) const MATCHED_FILES: usize = 10_000;
+/// Files and folders that are looked at to find them.
+pub(crate) const SEARCHED_ENTRIES: usize = 100_000;
+/// Values and keys in one YAML text, with its aliases written out.
+pub(crate) const YAML_NODES: usize = 1_000_000;
+/// The factor by which aliases may grow a YAML text.
+pub(crate) const YAML_EXPANSION: usize = 100;
 /// Invalidations that the journal retains. A cache entry that goes unread for this many is fetched again.
 pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
 /// The default bound of the in-process cache, in bytes.

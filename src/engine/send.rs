@@ -14,6 +14,7 @@ use crate::engine::sources::{GivenValues, ModelAnswer, ModelCall, Requester};
 use crate::plan::{Driver, Source, Type, json_schema};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{BoxError, Error, ErrorKind};
+use crate::runtime::json_text;
 use crate::runtime::long_integers;
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
@@ -205,7 +206,9 @@ impl Run {
             let check = |json| to_json_value(&validate_input("answer", &json, ty, &self.plan().types)?.value);
             let as_requested = || providers::parse_typed_answer(&answer.text, &schema).and_then(check);
             // A host's function may return the bare value, or a provider's answer to the assembly's request.
-            let checked = match host_function.and_then(|_| serde_json::from_str(&answer.text).ok()) {
+            let checked = match host_function
+                .and_then(|_| serde_json::from_str(&json_text::well_formed(&answer.text)).ok())
+            {
                 Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),
                 None => as_requested(),
             };

@@ -161,6 +161,13 @@ pub(crate) enum Driver {
         folder: String,
         path: TemplateId,
     },
+    Files {
+        folder: String,
+        pattern: TemplateId,
+        /// Only the folders on the way to this path are searched.
+        #[serde(default, skip_serializing_if = "is_default")]
+        toward: Option<TemplateId>,
+    },
     Env(String),
     Exec {
         folder: String,
@@ -169,6 +176,21 @@ pub(crate) enum Driver {
     Http(Http),
     /// A model's answer to this prompt, whose inputs are the source's arguments.
     Ask(String),
+}
+
+impl Driver {
+    /// The templates that the driver renders into its query.
+    pub fn templates(&self) -> Vec<TemplateId> {
+        match self {
+            Driver::Host | Driver::Value(_) | Driver::Env(_) | Driver::Ask(_) => Vec::new(),
+            Driver::File { path, .. } => vec![*path],
+            Driver::Files { pattern, toward, .. } => [*pattern].into_iter().chain(*toward).collect(),
+            Driver::Exec { command, .. } => command.clone(),
+            Driver::Http(http) => {
+                http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::de::DeserializeOwned;
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -73,14 +72,6 @@ pub(crate) fn with_markers(json: &str) -> Cow<'_, str> {
     match json.get(copied..).filter(|_| copied > 0) {
         Some(rest) => Cow::Owned(marked + rest),
         None => Cow::Borrowed(json),
-    }
-}
-
-/// Parses a JSON text, with markers. An error has the position that it has in `json`.
-pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
-    match with_markers(json) {
-        Cow::Borrowed(json) => serde_json::from_str(json),
-        Cow::Owned(marked) => serde_json::from_str(&marked).or_else(|_| serde_json::from_str(json)),
     }
 }
 
@@ -160,6 +151,7 @@ pub(crate) fn to_exact_text(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runtime::json_text::parse;
 
     #[test]
     fn only_long_integers_outside_strings_are_marked() {

@@ -16,6 +16,7 @@ pub(crate) mod error;
 pub(crate) mod guard;
 pub(crate) mod history;
 mod host_tools;
+pub(crate) mod json_text;
 pub(crate) mod limits;
 pub(crate) mod long_integers;
 pub(crate) mod message;

@@ -25,6 +25,11 @@ pub(crate) fn parse_timestamp(text: &str) -> Option<Timestamp> {
     text.parse().ok()
 }
 
+/// Whether `text` is a date or a time that would be a timestamp if it had an offset.
+pub(crate) fn lacks_offset(text: &str) -> bool {
+    jiff::fmt::temporal::Pieces::parse(text).is_ok_and(|pieces| pieces.offset().is_none())
+}
+
 /// Writes a duration exactly, as in `1d12h`.
 pub(crate) fn format_duration(duration: SignedDuration) -> String {
     let mut out = String::from(if duration.is_negative() { "-" } else { "" });

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 use crate::compiler::suite::{Fixture, Test};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::{JsonView, Tape};
 use crate::tooling::limits::{NESTING, check_json_items};
@@ -18,9 +18,9 @@ const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";
 fn parse(bytes: io::Result<Vec<u8>>) -> Result<Tape, String> {
     let text = disk::text(bytes)?;
     check_json_items(text.as_bytes())?;
-    long_integers::parse(&text).map_err(|error| match text.trim() {
+    json_text::parse(&text).map_err(|error| match text.trim() {
         "" => "it is empty".to_owned(),
-        _ => format!("it {}", describe_error(&error)),
+        _ => format!("it {}", describe_error(&text, &error)),
     })
 }
 
@@ -30,10 +30,10 @@ pub(crate) fn value(bytes: io::Result<Vec<u8>>) -> Result<Json, String> {
 }
 
 /// Describes a parse error as a predicate ("is not JSON: …"), for the caller to put a subject before.
-pub(crate) fn describe_error(error: &serde_json::Error) -> String {
+pub(crate) fn describe_error(json: &str, error: &serde_json::Error) -> String {
     match error.to_string() {
         cause if cause.starts_with("recursion limit") => format!("nests deeper than the limit of {NESTING}"),
-        cause => format!("is not JSON: {cause}"),
+        _ => format!("is not JSON: {}", json_text::explain(json, error)),
     }
 }
 

@@ -37,8 +37,9 @@ impl<'a> Checker<'a> {
         ty: Option<&Type>,
         fetch: &mut FetchDraft,
     ) -> Driver {
-        let settings =
-            [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
+        let settings = [&s::VALUE, &s::DATA_FILE, &s::FILES, &s::ENV]
+            .into_iter()
+            .filter_map(|setting| source.key(setting));
         let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Ask]
             .into_iter()
             .filter_map(|kind| source.child(kind));
@@ -48,7 +49,10 @@ impl<'a> Checker<'a> {
         let driver = if let Some(value) = source.value(&s::VALUE) {
             self.value_driver(source, value, ty, fetch)
         } else if let Some(path) = source.text(&s::DATA_FILE) {
-            self.file_driver(path, fetch)
+            let (folder, path) = self.check_path(path, fetch);
+            Driver::File { folder, path }
+        } else if let Some(pattern) = source.text(&s::FILES) {
+            self.files_driver(source, pattern, ty, fetch)
         } else if let Some(variable) = source.text(&s::ENV) {
             self.env_driver(variable)
         } else if let Some(exec) = source.child(ElementKind::Exec) {
@@ -147,7 +151,8 @@ impl<'a> Checker<'a> {
         Driver::Env(self.env_variable(variable))
     }
 
-    fn file_driver(&mut self, path: &Text, fetch: &mut FetchDraft) -> Driver {
+    /// The folder that a path starts from, and the path's template.
+    fn check_path(&mut self, path: &Text, fetch: &mut FetchDraft) -> (String, TemplateId) {
         let draft = self.driver_draft(path, &fetch.scope);
         self.refuse_empty(&draft, path, "a path");
         if let Err(diagnostic) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
@@ -156,7 +161,29 @@ impl<'a> Checker<'a> {
             self.report(RawDiagnostic { message, ..diagnostic }.help(help));
         }
         let folder = self.declaring_folder(path.span());
-        Driver::File { folder, path: self.finish_driver(draft, path.span(), fetch) }
+        (folder, self.finish_driver(draft, path.span(), fetch))
+    }
+
+    fn files_driver(
+        &mut self,
+        source: &Element,
+        pattern: &Text,
+        ty: Option<&Type>,
+        fetch: &mut FetchDraft,
+    ) -> Driver {
+        if let Some((ty, written)) =
+            ty.zip(source.word(1)).filter(|(ty, _)| !matches!(ty.required(), Type::Map(_)))
+        {
+            let item = if let Type::List(item) = ty.required() { item } else { ty };
+            let message = "`files` gives a map, from each file's path to its value";
+            self.error_with_help(Code::TypeMismatch, written.span(), message, format!("write `map<{item}>`"));
+        }
+        let (folder, pattern) = self.check_path(pattern, fetch);
+        let toward = source.text(&s::TOWARD).map(|toward| {
+            let draft = self.driver_draft(toward, &fetch.scope);
+            self.finish_driver(draft, toward.span(), fetch)
+        });
+        Driver::Files { folder, pattern, toward }
     }
 
     fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {

@@ -6,7 +6,7 @@ use super::sections::{LIMITS, ParentKind};
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind};
-use crate::plan::{Driver, NOW, Piece, Source, Ttl};
+use crate::plan::{NOW, Piece, Source, Ttl};
 
 impl Checker<'_> {
     /// Warns if `element` has `setting`, unless a lost part of the element may give the setting an effect.
@@ -66,6 +66,9 @@ impl Checker<'_> {
             let why = "without `stale-for`, which says how old a value may be served";
             self.warn_no_effect(source, &s::REFRESH, why);
         }
+        if !source.has(&s::FILES) {
+            self.warn_no_effect(source, &s::TOWARD, "without `files`");
+        }
         if source.has(&s::VALUE) || source.has(&s::ENV) {
             self.warn_no_effect(source, &s::TIMEOUT, "for `value` or `env`, which never wait");
         }
@@ -76,14 +79,9 @@ impl Checker<'_> {
         if !matches!(source.policy.ttl, Ttl::Cached(_)) {
             return;
         }
-        let printed = match &source.driver {
-            Driver::File { path, .. } => vec![*path],
-            Driver::Exec { command, .. } => command.clone(),
-            Driver::Http(http) => {
-                http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]).collect()
-            }
-            _ => source.asked_prompt(&self.plan).map_or(Vec::new(), |prompt| self.plan.templates_of(prompt)),
-        };
+        let asked = source.asked_prompt(&self.plan);
+        let printed =
+            asked.map_or_else(|| source.driver.templates(), |prompt| self.plan.templates_of(prompt));
         let templates = printed.iter().filter_map(|id| self.plan.templates.get(id.0));
         let mut pieces = templates.flat_map(|template| &template.pieces);
         if pieces.any(|piece| matches!(piece, Piece::Print(print) if print.source == NOW)) {

@@ -49,8 +49,8 @@ pub(crate) static SECTION: &[&Setting] = &[
 ];
 #[rustfmt::skip]
 static FETCHING: &[&Setting] = &[
-    &s::VALUE, &s::DATA_FILE, &s::ENV, &s::WHEN, &s::TTL, &s::VERSION, &s::INVALIDATE_ON, &s::TIMEOUT,
-    &s::RETRY_AFTER, &s::STALE_FOR, &s::REFRESH, &s::ON_ERROR,
+    &s::VALUE, &s::DATA_FILE, &s::FILES, &s::TOWARD, &s::ENV, &s::WHEN, &s::TTL, &s::VERSION, &s::INVALIDATE_ON,
+    &s::TIMEOUT, &s::RETRY_AFTER, &s::STALE_FOR, &s::REFRESH, &s::ON_ERROR,
 ];
 static EXPECTED: &[&Setting] =
     &[&s::SHOWS, &s::HIDES, &s::CONTAINS, &s::LACKS, &s::OFFERS, &s::WITHHOLDS, &s::FAILS];

@@ -79,7 +79,9 @@ settings! {
     REFRESH "refresh" Word(&["background", "wait"]), One, "With `background`, a stale value is also served while the new one is fetched.";
     ON_ERROR "on-error" Word(&["fail", "none", "omit"]), One, "What a failure does: fail the assembly (the default), give none, or leave out all that reads it.";
     VALUE "value" Expression, One, "Driver: computes it from other values.";
-    DATA_FILE "file" Template, One, "Driver: reads a file at each fetch, as text for a `string` and otherwise as JSON.";
+    DATA_FILE "file" Template, One, "Driver: reads a file at each fetch, as text for a `string` and otherwise by its extension. If it is absent, a `T?` is none.";
+    FILES "files" Template, One, "Driver: reads each file that this pattern matches, into a `map<T>` by path.";
+    TOWARD "toward" Template, One, "With `files`, searches only the folders on the way down to this path.";
     ENV "env" Text, One, "The environment variable to read.";
     IN "in" Expression, One, "A list, or a map to go through by key.";
     CONCURRENCY "concurrency" Count, One, "In a source, how many items are fetched at once. The default is 16.";

@@ -15,7 +15,7 @@ use crate::engine::http::{self, HttpResponse, TransportError};
 use crate::engine::limits::{STREAM_BYTES, VALUE_BYTES, mebibytes};
 use crate::plan::Api;
 use crate::runtime::assembly::Assembly;
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 use crate::runtime::message::Usage;
 use crate::runtime::providers::{self, ReportedUsage, StreamReader};
 use crate::runtime::time::format_millis;
@@ -100,7 +100,7 @@ impl Attempt {
             Ok(body) => return Err(AttemptError::Status(HttpResponse { status, headers, body })),
             Err(error) => return Err(AttemptError::Connection(error, headers)),
         };
-        let json = long_integers::parse(&String::from_utf8_lossy(&body));
+        let json = json_text::parse(&String::from_utf8_lossy(&body));
         let json =
             json.map_err(|error| AttemptError::Fatal(format!("the provider's answer is not JSON: {error}")))?;
         Ok(self.record(json, None).await)

@@ -44,7 +44,8 @@ impl FetchResult {
     pub fn cached(entry: &CacheEntry) -> Option<FetchResult> {
         let value = entry.outcome.as_ref().ok()?.clone();
         let cached = FetchResult::new(Some(value), SourceStatus::Cached, Lineage::of(&entry.token));
-        Some(FetchResult { timing: FetchTiming { fetched_at: Some(entry.stored_at), took: None }, ..cached })
+        let timing = FetchTiming { fetched_at: Some(entry.stored_at), took: None };
+        Some(FetchResult { timing, warnings: entry.omissions.clone(), ..cached })
     }
 
     pub fn failed(error: Error) -> FetchResult {
@@ -184,7 +185,9 @@ impl CacheLookup {
                     return Ok(fetched);
                 };
                 let timing = FetchTiming { took: fetched.timing.took, ..stale.cached.timing };
-                Ok(FetchResult { warnings: fetched.warnings, timing, ..stale.serve(fetched.error) })
+                let mut served = FetchResult { timing, ..stale.serve(fetched.error) };
+                served.warnings.extend(fetched.warnings);
+                Ok(served)
             }
         }
     }
@@ -298,7 +301,7 @@ impl CacheLookup {
             return Ok(fetched);
         }
         let error = timed_out(self.fetch.policy.timeout);
-        let stored = self.store(Err(error.clone()), token.clone()).await;
+        let stored = self.store(Err(&error), token.clone()).await;
         let warnings = stored.err().iter().map(cache_warning).collect();
         Ok(FetchResult { warnings, ..FetchResult::failed_under(&token, error) })
     }
@@ -335,28 +338,28 @@ impl CacheLookup {
         let started_at = self.sources().millis()?;
         let task = FetchTask::spawn(self.fetch.call.clone().run(self.query.clone()));
         let timeout = self.fetch.policy.timeout.max(unattended);
-        let (outcome, mut warnings) = match task.join_within(timeout).await.flatten() {
-            Ok(DriverOutput { value, warnings }) => (Ok(value), warnings),
-            Err(error) => (Err(self.fetch.call.secrets().redact_error(error)), Vec::new()),
-        };
+        let outcome = task.join_within(timeout).await.flatten();
+        let outcome = outcome.map_err(|error| self.fetch.call.secrets().redact_error(error));
         let ended_at = self.sources().millis()?;
         let timing = FetchTiming {
             fetched_at: outcome.is_ok().then_some(ended_at),
             took: Some(ended_at.saturating_sub(started_at)),
         };
-        if let Err(error) = self.store(outcome.clone(), token.clone()).await {
-            warnings.push(cache_warning(&error));
-        }
-        let fetched = match outcome {
-            Ok(value) => FetchResult::new(Some(value), SourceStatus::Fetched, Lineage::of(&token)),
+        let stored = self.store(outcome.as_ref(), token.clone()).await;
+        let mut fetched = match outcome {
+            Ok(DriverOutput { value, warnings, omissions, .. }) => FetchResult {
+                warnings: [warnings, omissions].concat(),
+                ..FetchResult::new(Some(value), SourceStatus::Fetched, Lineage::of(&token))
+            },
             Err(error) => FetchResult::failed_under(&token, error),
         };
-        Ok(FetchResult { warnings, timing, ..fetched })
+        fetched.warnings.extend(stored.err().as_ref().map(cache_warning));
+        Ok(FetchResult { timing, ..fetched })
     }
 
     async fn store(
         &self,
-        outcome: Result<Arc<SharedValue>, Error>,
+        outcome: Result<&DriverOutput, &Error>,
         token: Arc<InvalidationToken>,
     ) -> Result<(), Error> {
         let (key, millis) = match outcome {
@@ -372,9 +375,14 @@ impl CacheLookup {
         }
         // An invalidated entry would never be served, but it could replace a newer entry.
         if cache.journal.is_valid(&token) {
-            let stored_at = self.sources().millis()?;
-            let version = self.fetch.version;
-            let entry = CacheEntry { outcome, stored_at, version, superseded_at: None, token };
+            let entry = CacheEntry {
+                outcome: outcome.map(|output| output.value.clone()).map_err(Error::clone),
+                omissions: outcome.map(|output| output.omissions.clone()).unwrap_or_default(),
+                stored_at: self.sources().millis()?,
+                version: self.fetch.version,
+                superseded_at: None,
+                token,
+            };
             cache.put(key, entry, millis).await?;
         }
         Ok(())

@@ -60,7 +60,9 @@ impl Resolver<'_> {
                 let fresh = self.fresh_entry(live, run_key, &args, &slots);
                 let fresh = fresh.filter(|entry| entry.token.is_newer_than(fetch_lineage));
                 match self.run_cache.get_or_pin(run_key, fresh)? {
-                    PinnedFetch::Cached(entry) if lineage == Lineage::default() => {
+                    PinnedFetch::Cached(entry)
+                        if lineage == Lineage::default() && entry.omissions.is_empty() =>
+                    {
                         span(name).record("status", SourceStatus::Cached.name());
                         return Some(Resolution::Cached(entry));
                     }

@@ -48,6 +48,8 @@ pub(crate) struct DriverSegment {
     pub text: String,
     /// Whether the text's trust level is below `operator`.
     pub is_data: bool,
+    /// Whether the text is a value, of any level.
+    pub is_printed: bool,
     #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only an HTTP body is parsed as JSON"))]
     pub is_json: bool,
 }
@@ -216,13 +218,14 @@ impl SegmentWriter {
 
 impl PieceSink for SegmentWriter {
     fn text(&mut self, _: usize, text: &str) -> Result<(), String> {
-        self.push(DriverSegment { text: text.to_owned(), is_data: false, is_json: false })
+        self.push(DriverSegment { text: text.to_owned(), is_data: false, is_printed: false, is_json: false })
     }
 
     fn print(&mut self, _: usize, print: &Print, value: &Value) -> Result<(), String> {
         self.push(DriverSegment {
             text: unescaped(print, value)?,
             is_data: print.escape_policy.level.is_guarded(),
+            is_printed: true,
             is_json: print.form == PrintForm::Json,
         })
     }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::OutlinedCall;
+use crate::runtime::json_text;
 use crate::runtime::message::{
     ContentForm, Message, MessageList, Part, PartKind, Role, ToolCall, ToolResult,
 };
@@ -51,7 +52,7 @@ pub(crate) fn failed_result(call: &OutlinedCall, is_error: bool) -> Part {
 /// Wraps arguments whose text is no JSON object, as when the model was cut off. Returns whether it did.
 pub(crate) fn wrap_broken_arguments(call: &mut ToolCall) -> bool {
     let Value::String(text) = &mut call.arguments else { return false };
-    let is_broken = !text.trim().is_empty() && serde_json::from_str::<Map<_, _>>(text).is_err();
+    let is_broken = !text.trim().is_empty() && json_text::parse::<Map<_, _>>(text).is_err();
     if is_broken {
         *text = json!({"incomplete_arguments": text}).to_string();
     }

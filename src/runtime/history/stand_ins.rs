@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
+use crate::runtime::json_text;
 use crate::runtime::long_integers;
 use crate::runtime::message::{ContentForm, Part, PartKind, TokenCountable, ToolCall};
 
@@ -64,7 +65,7 @@ pub(crate) fn clear_arguments(call: &mut ToolCall, form: ContentForm, id: &str) 
     match &mut call.arguments {
         input if form == ContentForm::Freeform => clear(input),
         Value::Object(arguments) => arguments.values_mut().for_each(clear),
-        Value::String(text) if let Ok(mut arguments) = long_integers::parse::<Map<_, _>>(text) => {
+        Value::String(text) if let Ok(mut arguments) = json_text::parse::<Map<_, _>>(text) => {
             arguments.values_mut().for_each(clear);
             if cleared > 0 {
                 *text = long_integers::to_exact_text(&arguments.into());

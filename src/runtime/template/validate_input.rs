@@ -21,7 +21,7 @@ use crate::runtime::limits::{
 use crate::runtime::message::{Media, MessageList, Role};
 use crate::runtime::providers;
 use crate::runtime::suggest;
-use crate::runtime::time::{parse_duration, parse_timestamp};
+use crate::runtime::time::{lacks_offset, parse_duration, parse_timestamp};
 
 // The sizes of values in memory, the allocator's own bytes included.
 const VALUE_SLOT_BYTES: usize = size_of::<Value>();
@@ -431,6 +431,9 @@ fn whole_float(number: &serde_json::Number) -> Option<Value> {
 
 fn mismatch(item: TapeValue<'_>, ty: &Type, path: &InputPath<'_>) -> String {
     let found = match (item.view(), ty) {
+        (JsonView::Text(text), Type::Timestamp) if lacks_offset(text) => {
+            "a time with no offset, which names no one instant; end it with `Z` or the like of `+02:00`"
+        }
         (JsonView::Text(_), Type::Timestamp) => {
             "a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30"
         }

@@ -11,7 +11,7 @@ use super::files;
 use crate::engine::{Engine, Run};
 use crate::plan::{Plan, Source, TOOLS, Type};
 use crate::runtime::error::Error;
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 use crate::runtime::template::tape::Tape;
 use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
@@ -83,7 +83,7 @@ fn parse_set_value(plan: &Plan, name: &str, text: &str) -> Result<Json, Error> {
     let host_tools = (name == TOOLS).then(|| Type::List(Box::new(Type::Json)));
     let ty = input.or(plan.sources.get(name).map(Source::visible_type)).or(host_tools);
     let Some(ty) = ty else { return Ok(text.into()) };
-    match long_integers::parse(text) {
+    match json_text::parse(text) {
         _ if ty.is_written_as_text(&plan.types) => Ok(text.into()),
         Err(_) if matches!(ty.required(), Type::Json | Type::Media) && !text.starts_with(['{', '[']) => {
             Ok(text.into())

@@ -182,13 +182,13 @@ fn records(text: &str) -> Result<Vec<&RawValue>, String> {
         // The parser notices an unclosed value only on a later line.
         values.push(value.map_err(|error| {
             let start = text.len() - text.get(end..).unwrap_or_default().trim_ascii_start().len();
-            format!("line {} {}", 1 + line_breaks(text, 0..start), json_input::describe_error(&error))
+            format!("line {} {}", 1 + line_breaks(text, 0..start), json_input::describe_error(text, &error))
         })?);
         end = stream.byte_offset();
     }
     match values.as_slice() {
         [only] if only.get().starts_with('[') => serde_json::from_str(only.get())
-            .map_err(|error| format!("it {}", json_input::describe_error(&error))),
+            .map_err(|error| format!("it {}", json_input::describe_error(only.get(), &error))),
         _ => Ok(values),
     }
 }

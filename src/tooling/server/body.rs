@@ -12,7 +12,7 @@ use serde_json::{Map, Value as Json};
 use super::error::{ApiError, ErrorCode, bad_request};
 use crate::disk;
 use crate::plan::Api;
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 use crate::runtime::suggest::{self, one_line, quoted};
 use crate::runtime::template::tape::{JsonView, Tape};
 use crate::runtime::time::parse_timestamp;
@@ -164,10 +164,10 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T, ApiError> 
     if !text.trim_ascii_start().starts_with('{') {
         return Err(bad_request("the body must be a JSON object"));
     }
-    long_integers::parse(text).map_err(|error| {
+    json_text::parse(text).map_err(|error| {
         let cause = match error.is_data() {
             true => format!("is not a valid request: {error}"),
-            false => json_input::describe_error(&error),
+            false => json_input::describe_error(text, &error),
         };
         let cause: String = cause.chars().take(MAX_ERROR_CHARS).collect();
         bad_request(format!("the body {}", one_line(&cause)))

@@ -56,6 +56,11 @@ fn wrong_data_names_its_place() {
         (
             "timestamp",
             json!("2026-07-25T14:00:00"),
+            "`v`: expected `timestamp`, found a time with no offset, which names no one instant; end it with `Z` or the like of `+02:00`",
+        ),
+        (
+            "timestamp",
+            json!("25 July"),
             "`v`: expected `timestamp`, found a string that is not like `2026-07-25T14:00:00Z`, or is past 9999-12-30",
         ),
     ] {

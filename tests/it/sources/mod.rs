@@ -6,6 +6,7 @@ mod drivers;
 mod exec;
 mod failures;
 mod fan_out;
+mod files;
 pub mod host;
 #[cfg(feature = "http")]
 pub mod http;
@@ -16,6 +17,7 @@ mod keeping;
 mod oracle;
 #[cfg(feature = "http")]
 mod questions;
+mod readers;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "http")]

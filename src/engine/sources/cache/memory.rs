@@ -25,7 +25,8 @@ struct LruState {
 
 fn weight(entry: &CacheEntry) -> u64 {
     let own = entry.outcome.as_ref().map_or_else(|error| 2 * error.to_string().len(), |value| value.weight);
-    (ENTRY_BYTES + own + entry.token.weight()) as u64
+    let omissions: usize = entry.omissions.iter().map(String::len).sum();
+    (ENTRY_BYTES + omissions + own + entry.token.weight()) as u64
 }
 
 impl MemoryStore {

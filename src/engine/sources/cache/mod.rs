@@ -38,6 +38,9 @@ enum CacheBackend {
 pub(super) struct CacheEntry<T = Arc<SharedValue>, E = Error> {
     /// A value, or a failure (negative caching).
     pub outcome: Result<T, E>,
+    /// Warnings of what the value lacks, such as a file that could not be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<String>,
     pub stored_at: u64,
     pub version: Option<Hash>,
     /// The time at which `version` was first seen to be out of date.

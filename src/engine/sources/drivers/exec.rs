@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
-use super::{DriverCall, DriverScope, concatenate};
+use super::{DriverCall, DriverScope, concatenate, unreadable};
 use crate::disk;
 use crate::engine::limits::{VALUE_BYTES, mebibytes};
 use crate::engine::sources::{Secrets, failure};
@@ -55,7 +55,11 @@ impl DriverCall {
                 let separator = if stderr.is_empty() { "" } else { ": " };
                 Err(failure(format!("{origin} ended with {status}{separator}{stderr:.STDERR_SHOWN_CHARS$}")))
             }
-            _ => self.decode(stdout, &format!("the output of {origin}")),
+            _ => {
+                let origin = format!("the output of {origin}");
+                let text = disk::decode_utf8_lossy(&stdout).map_err(|cause| unreadable(&origin, cause))?;
+                self.reader()?.text(text, &origin)
+            }
         }
     }
 }

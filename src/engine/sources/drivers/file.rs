@@ -5,12 +5,14 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::pattern::is_absence;
 use super::query::hash_of;
 use super::{DriverCall, DriverScope, check_path_components, concatenate, text_before_data, unreadable};
 use crate::disk;
 use crate::engine::limits::VALUE_BYTES;
 use crate::engine::sources::failure;
 use crate::plan::TemplateId;
+use crate::runtime::assemble::DriverSegment;
 use crate::runtime::error::Error;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::Tape;
@@ -25,17 +27,24 @@ pub(in crate::engine::sources) struct FileRead {
     confined_to: Option<OsString>,
 }
 
+fn is_separator(c: char) -> bool {
+    matches!(c, '/' | '\\') || (cfg!(windows) && c == ':')
+}
+
+/// Refuses data that could be more than a name in a folder.
+pub(super) fn check_file_path(segments: &[DriverSegment]) -> Result<(), Error> {
+    if segments.iter().any(|segment| segment.is_data && segment.text.contains(is_separator)) {
+        return Err(failure(
+            "a value below `operator` cannot hold `/` or `\\`, which would leave the file's folder",
+        ));
+    }
+    check_path_components(segments)
+}
+
 impl DriverScope<'_> {
     pub(super) fn file_read(&self, folder: &str, path: TemplateId) -> Result<FileRead, Error> {
         let segments = self.segments(path)?;
-        let is_separator = |c: char| matches!(c, '/' | '\\') || (cfg!(windows) && c == ':');
-        if segments.iter().any(|segment| segment.is_data && segment.text.contains(is_separator)) {
-            return Err(failure(
-                "a value below `operator` cannot hold `/` or `\\`, which would leave the file's folder",
-            ));
-        }
-        check_path_components(&segments)?;
-
+        check_file_path(&segments)?;
         let base = self.sources.root.join(folder);
         let written = concatenate(&segments);
         let bound =
@@ -50,17 +59,18 @@ impl DriverCall {
         let reading = move || read_within(Path::new(&path), confined_to.as_deref().map(Path::new));
         let joined = self.sources.file_reads.run(hash_of(read)?, reading).await;
         let bytes = joined.map_err(std::io::Error::other).flatten();
-        let origin = quoted(&written);
-        self.read_text(disk::text(bytes).map_err(|cause| unreadable(&origin, cause))?, &origin)
+        if self.ty()?.is_optional() && bytes.as_ref().is_err_and(is_absence) {
+            return Ok(Tape::default());
+        }
+        let text = disk::text(bytes).map_err(|cause| unreadable(&quoted(&written), cause))?;
+        self.reader()?.file(text, &written)
     }
 }
 
 /// Reads a file. If `folder` is given, not even a symlink may lead out of it.
 fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
-    let real = path.canonicalize().map_err(|error| disk::look_alike_error(path, &error).unwrap_or(error))?;
-    if !real.starts_with(folder.canonicalize()?) {
-        return Err(std::io::Error::other("it is a link that leaves its folder"));
-    }
-    disk::read(&real, VALUE_BYTES)
+    let folder =
+        folder.canonicalize().map_err(|error| disk::look_alike_error(folder, &error).unwrap_or(error))?;
+    disk::read(&disk::confine(path, &folder)?, VALUE_BYTES)
 }

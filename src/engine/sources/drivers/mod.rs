@@ -3,21 +3,23 @@
 //!
 //! # Adding a driver
 //!
-//! 1. `plan/source.rs`: add a variant to [`Driver`]. This changes `schema/plan.schema.json`.
+//! 1. `plan/source.rs`: add a variant to [`Driver`], and list its templates. This changes `schema/plan.schema.json`.
 //! 2. `compiler/syntax/nodes.rs`: add a node, and list it among the children of `source`. (A driver that is one
 //!    property, like `env=`, goes in `settings.rs`.) This changes `schema/language.json`.
-//! 3. `compiler/check/drivers.rs`: build the variant, and list it among the drivers that exclude each other. In
-//!    `no_effect.rs`, list the templates that it prints, for the warning about `now` in a cache key.
+//! 3. `compiler/check/drivers.rs`: build the variant, and list it among the drivers that exclude each other.
 //! 4. `query.rs`: add a variant to [`DriverQuery`] with all that decides the result, and render and hash it.
-//! 5. This file: run the query in [`DriverCall::run`]. If it prints arguments, list it in `matched_fields`.
+//! 5. This file: run the query in [`DriverCall::run`].
 //! 6. `engine/compatibility.rs`: name any capability that it needs of the host, so that a reload can be refused.
 //! 7. `tooling/report/`: describe it in `map` and `diff`, and list what it accesses in `outline`.
 
 mod exec;
 mod file;
+mod files;
 #[cfg(feature = "http")]
 mod http;
+mod pattern;
 mod query;
+mod readers;
 
 use std::sync::Arc;
 
@@ -26,17 +28,17 @@ use serde_json::Value as Json;
 #[cfg(feature = "http")]
 pub(crate) use http::RateLimitPauses;
 pub(super) use query::{DriverQuery, DriverScope};
+use readers::{Reader, parse_json};
 
 use super::invalidation::{field_hashes, field_name, prompt_reads_field};
 use super::keys::keyed_arguments;
 use super::single_flight::FetchTask;
 use super::{FetchArgs, Hash, Requester, Secrets, SharedValue, SourceContext, failure};
 use crate::disk;
-use crate::plan::{Driver, Type};
+use crate::plan::Type;
 use crate::runtime::assemble::{DriverSegment, LiveSource, Program};
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::long_integers;
-use crate::runtime::template::tape::{JsonView, Tape};
+use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{Validator, Value, to_json, to_json_value, without_field};
 
 #[derive(Clone)]
@@ -54,6 +56,8 @@ pub(super) struct DriverCall {
 pub(super) struct DriverOutput {
     pub value: Arc<SharedValue>,
     pub warnings: Vec<String>,
+    /// Warnings of what the value lacks, which hold for as long as the value is served.
+    pub omissions: Vec<String>,
 }
 
 fn to_tape(json: &Json) -> Result<Tape, Error> {
@@ -63,11 +67,6 @@ fn to_tape(json: &Json) -> Result<Tape, Error> {
 /// `origin` says where the text came from, such as a file's name.
 fn unreadable(origin: &str, cause: impl std::fmt::Display) -> Error {
     failure(format!("cannot read {origin}: {cause}"))
-}
-
-fn parse_json(text: &str, origin: &str) -> Result<Tape, Error> {
-    crate::engine::limits::check_json_items(text.as_bytes()).map_err(|cause| unreadable(origin, cause))?;
-    long_integers::parse(text).map_err(|error| failure(format!("{origin} is not JSON: {error}")))
 }
 
 impl DriverCall {
@@ -108,8 +107,7 @@ impl DriverCall {
     pub fn matched_fields(&self, query: &DriverQuery) -> Result<Vec<(String, Hash)>, Error> {
         let live = self.live()?;
         let query_hash = query.hash()?;
-        let is_rendered =
-            matches!(live.source.driver, Driver::File { .. } | Driver::Exec { .. } | Driver::Http(_));
+        let is_rendered = !live.source.driver.templates().is_empty();
         let changes_query = |argument: &str, path: &[String]| {
             let slot = live.source.args.iter().find(|arg| arg.name == argument).map(|arg| arg.slot.as_str());
             let mut slots = self.slots();
@@ -137,6 +135,7 @@ impl DriverCall {
 
     pub async fn run(self, query: Arc<DriverQuery>) -> Result<DriverOutput, Error> {
         let mut warnings = Vec::new();
+        let mut omissions = Vec::new();
         let mut output = match &*query {
             DriverQuery::Host => self.host().await?,
             DriverQuery::Value(expression) => {
@@ -153,6 +152,7 @@ impl DriverCall {
                 }
             }
             DriverQuery::File(read) => self.file(read).await?,
+            DriverQuery::Files(search) => self.files(search, &mut omissions).await?,
             DriverQuery::Exec(command) => self.exec(command).await?,
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => self.http(request).await?,
@@ -168,9 +168,13 @@ impl DriverCall {
         warnings.extend(redacted.map(|variable| {
             format!("source `{name}`: its result held the secret in `{variable}`, which is redacted")
         }));
+        let omissions = omissions
+            .iter()
+            .map(|what| format!("source `{name}`: {}", secrets.redact_message(what)))
+            .collect();
         let root = output.root();
         let validated = Validator::new(&self.program.plan.types, root).validate_input(name, root, self.ty()?);
-        Ok(DriverOutput { value: SharedValue::new(validated.map_err(failure)?), warnings })
+        Ok(DriverOutput { value: SharedValue::new(validated.map_err(failure)?), warnings, omissions })
     }
 
     /// The project's secrets, and the credentials in the query's URL.
@@ -191,22 +195,13 @@ impl DriverCall {
         call.await.map_err(|cause| Error::from_host(ErrorKind::Source, cause))
     }
 
-    /// [`DriverCall::read_text`], for bytes that should be UTF-8.
+    /// [`Reader::text`], for bytes that should be UTF-8.
     fn decode(&self, bytes: Vec<u8>, origin: &str) -> Result<Tape, Error> {
-        self.read_text(disk::decode_utf8(bytes).map_err(|cause| unreadable(origin, cause))?, origin)
+        self.reader()?.text(disk::decode_utf8(bytes).map_err(|cause| unreadable(origin, cause))?, origin)
     }
 
-    /// Reads text verbatim for a `string` source, and otherwise as JSON. A time or an enum's variant needs no quotes.
-    fn read_text(&self, text: String, origin: &str) -> Result<Tape, Error> {
-        let ty = self.ty()?;
-        if *ty.required() == Type::String {
-            return to_tape(&text.into());
-        }
-        match parse_json(&text, origin) {
-            Ok(json) if matches!(json.root().view(), JsonView::Text(_) | JsonView::Null) => Ok(json),
-            _ if ty.is_written_as_text(&self.program.plan.types) => to_tape(&text.trim().into()),
-            parsed => parsed,
-        }
+    fn reader(&self) -> Result<Reader<'_>, Error> {
+        Ok(Reader { ty: self.ty()?, types: &self.program.plan.types })
     }
 }
 

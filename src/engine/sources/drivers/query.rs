@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::exec::CommandLine;
 use super::file::FileRead;
+use super::files::FileSearch;
 use crate::engine::sources::{Hash, ModelCall, SharedValue, SourceContext, failure};
 use crate::plan::{Driver, NOW, TemplateId};
 use crate::runtime::assemble::{DriverSegment, Program};
@@ -23,6 +24,7 @@ pub(in crate::engine::sources) enum DriverQuery {
         value: Option<OsString>,
     },
     File(FileRead),
+    Files(FileSearch),
     Exec(CommandLine),
     #[cfg(feature = "http")]
     Http(super::http::HttpRequest),
@@ -41,6 +43,7 @@ impl DriverQuery {
             DriverQuery::Host | DriverQuery::Value(_) => return Ok(None),
             DriverQuery::Env { value, .. } => hash_of(value)?,
             DriverQuery::File(read) => hash_of(read)?,
+            DriverQuery::Files(search) => hash_of(search)?,
             DriverQuery::Exec(command) => hash_of(command)?,
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => hash_of(request)?,
@@ -75,6 +78,9 @@ impl DriverScope<'_> {
                 DriverQuery::Env { variable: variable.clone(), value: self.sources.environment.get(variable) }
             }
             Driver::File { folder, path } => DriverQuery::File(self.file_read(folder, *path)?),
+            Driver::Files { folder, pattern, toward } => {
+                DriverQuery::Files(self.file_search(folder, *pattern, *toward)?)
+            }
             Driver::Exec { folder, command } => DriverQuery::Exec(self.command_line(folder, command)?),
             #[cfg(feature = "http")]
             Driver::Http(http) => DriverQuery::Http(self.http_request(http)?),

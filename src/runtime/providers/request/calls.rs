@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Target;
 use super::names::{NameRules, mapped_tool_name, short_hash};
 use crate::plan::Api;
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, ToolCall};
 use crate::runtime::providers::models::Vendor;
 use crate::runtime::providers::tool_pairs::{PartPosition, pair_calls};
@@ -127,7 +127,7 @@ fn adapt_arguments(
         (Value::Null, true) => "{}".into(),
         (object, true) => object.to_string().into(),
         (Value::String(text), false) if text.trim().is_empty() => Map::new().into(),
-        (Value::String(text), false) => long_integers::parse(&text).map(Value::Object).map_err(|_| {
+        (Value::String(text), false) => json_text::parse(&text).map(Value::Object).map_err(|_| {
             target.error(index, &format!("needs the arguments of {} to be a JSON object", quoted(&call.name)))
         })?,
         (object, false) => object,

@@ -20,6 +20,8 @@ pub(super) use self::sizes::ClaudeAllowance;
 pub(super) use self::strict::{Reading, strict};
 use super::items;
 
+use crate::runtime::json_text;
+
 /// The property that holds an answer whose own schema is not an object's.
 const WRAPPER: &str = "value";
 
@@ -37,7 +39,8 @@ const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 /// Parses an answer to a request for `schema`, and removes the wrapper that `for_output` may have added.
 pub(crate) fn parse_typed_answer(answer_text: &str, schema: &Value) -> Result<Value, String> {
-    let mut answer: Value = serde_json::from_str(strip_code_fence(answer_text)).map_err(|error| {
+    let json = json_text::well_formed(strip_code_fence(answer_text));
+    let mut answer: Value = serde_json::from_str(&json).map_err(|error| {
         format!("the answer is not JSON (line {}, column {})", error.line(), error.column())
     })?;
     // A model on which the schema is not enforced may answer without the wrapper.

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use self::frames::FrameReader;
 use super::answer::reported_error;
 use crate::plan::Api;
-use crate::runtime::long_integers;
+use crate::runtime::json_text;
 
 /// Gathers one API's events into its response.
 trait Accumulator: Send {
@@ -61,7 +61,7 @@ impl StreamReader {
                 self.is_done = true;
                 continue;
             }
-            let event: Value = long_integers::parse(&data)
+            let event: Value = json_text::parse(&data)
                 .map_err(|error| format!("an event of the provider's stream is not JSON: {error}"))?;
             // Responses has an error's fields in the event itself.
             let error =
@@ -128,6 +128,6 @@ fn parse_input(json: &str) -> Value {
     if json.trim().is_empty() {
         Map::new().into()
     } else {
-        long_integers::parse(json).unwrap_or_else(|_| json.into())
+        json_text::parse(json).unwrap_or_else(|_| json.into())
     }
 }

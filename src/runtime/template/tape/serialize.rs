@@ -5,6 +5,7 @@ use serde::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::{Error, Number, Value as Json};
 
 use super::{ContainerSize, JsonView, Tape, TapeNode, TapeValue};
+use crate::runtime::json_text;
 use crate::runtime::limits::NESTING;
 use crate::runtime::long_integers::{MARKER_KEY, is_long_integer, marker, with_markers};
 
@@ -326,6 +327,7 @@ impl ser::SerializeStruct for StructWriter<'_> {
             StructWriter::Fields(open) => open.field(name, value),
             StructWriter::EmbeddedJson(writer) => {
                 let text: String = serde_json::from_value(serde_json::to_value(value)?)?;
+                let text = json_text::well_formed(&text);
                 let text = with_markers(&text);
                 let mut parser = serde_json::Deserializer::from_str(&text);
                 // The writer bounds the depth itself, with a message that names our limit.

@@ -169,6 +169,11 @@ impl<'s, 'a> LineWriter<'s, 'a> {
                 self.quoted("file", [*path]);
                 self.setting("folder", folder);
             }
+            Driver::Files { folder, pattern, toward } => {
+                self.quoted("files", [*pattern]);
+                self.quoted("toward", *toward);
+                self.setting("folder", folder);
+            }
             Driver::Exec { folder, command } => {
                 self.quoted("exec", command.iter().copied());
                 self.setting("folder", folder);

@@ -72,6 +72,7 @@ pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<MappedRea
             Some(Driver::Host) => "host",
             Some(Driver::Value(_)) => "value",
             Some(Driver::File { .. }) => "file",
+            Some(Driver::Files { .. }) => "files",
             Some(Driver::Env(_)) => "env",
             Some(Driver::Exec { .. }) => "exec",
             Some(Driver::Http(_)) => "http",
@@ -143,6 +144,10 @@ fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Sour
         Driver::Host => "the host".to_owned(),
         Driver::Value(value) => format!("value `{}`", setting_text(&scope, *value, element, &VALUE)),
         Driver::File { path, .. } => format!("file `{}`", text(path)),
+        Driver::Files { pattern, toward, .. } => {
+            let toward = toward.map(|toward| format!(" toward `{}`", text(&toward)));
+            format!("files `{}`{}", text(pattern), toward.unwrap_or_default())
+        }
         Driver::Env(variable) => format!("env `{variable}`"),
         Driver::Exec { command, .. } => {
             format!("exec `{}`", command.iter().map(text).collect::<Vec<_>>().join(" "))

@@ -75,7 +75,7 @@ fn of_source(plan: &Plan, source: &Source) -> Vec<(AccessKind, String)> {
             let line = relative.map(|_| as_prefix(folder)).unwrap_or_default() + &words.join(" ");
             vec![(AccessKind::Program, finder.with_definitions(line, finder.templates(command)))]
         }
-        Driver::File { folder, path } => {
+        Driver::File { folder, path } | Driver::Files { folder, pattern: path, .. } => {
             let target = as_prefix(folder) + &text(path);
             vec![(AccessKind::File, finder.with_definitions(target, finder.templates(&[*path])))]
         }
@@ -127,7 +127,7 @@ impl AccessFinder<'_> {
             let source = plan.sources.get(name)?;
             let kind = match source.driver {
                 Driver::Env(_) => AccessKind::SentVariable,
-                Driver::File { .. } => AccessKind::SentFile,
+                Driver::File { .. } | Driver::Files { .. } => AccessKind::SentFile,
                 Driver::Exec { .. } => AccessKind::SentOutput,
                 _ => return None,
             };

@@ -34,7 +34,8 @@ type StoredEntry = CacheEntry<serde_json::Value, String>;
 impl<T, E> CacheEntry<T, E> {
     fn with_outcome<U, F>(&self, outcome: Result<U, F>) -> CacheEntry<U, F> {
         let CacheEntry { stored_at, version, superseded_at, .. } = *self;
-        CacheEntry { outcome, stored_at, version, superseded_at, token: self.token.clone() }
+        let omissions = self.omissions.clone();
+        CacheEntry { outcome, omissions, stored_at, version, superseded_at, token: self.token.clone() }
     }
 }
 

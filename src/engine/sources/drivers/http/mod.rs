@@ -106,7 +106,7 @@ impl DriverCall {
         origin: &str,
     ) -> Result<Tape, Error> {
         let text = decode_body(response).map_err(|cause| unreadable(origin, cause))?;
-        let Some(pointer) = select else { return self.read_text(text, origin) };
+        let Some(pointer) = select else { return self.reader()?.text(text, origin) };
         match parse_json(&text, origin)?.root().pointer(pointer) {
             Some(selected) => Ok(selected.to_tape()),
             None if self.ty()?.is_optional() => Ok(Tape::default()),
