@@ -110,6 +110,10 @@ impl FileLoader for Numbered<'_> {
         file.ok_or_else(|| RawDiagnostic::new(Code::Unreadable, at, "there is no such file"))
     }
 
+    fn exists(&mut self, path: &str, at: Span) -> bool {
+        self.load(path, at).is_ok()
+    }
+
     fn resolve(&self, path: &str, _: Span) -> Result<String, RawDiagnostic> {
         Ok(path.to_owned())
     }

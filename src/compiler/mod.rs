@@ -76,6 +76,17 @@ pub(crate) fn compile_with(path: &Path, fixtures: FixturePolicy) -> Compilation 
     Compilation { plan, debug_info, declarations, suite, diagnostics, consulted: project.consulted }
 }
 
+/// The plan for `promptplan lock`. Text may name a tool that only the new lock will show to be on offer.
+#[cfg(all(feature = "cli", feature = "mcp"))]
+pub(crate) fn compile_to_lock(path: &Path) -> Result<Plan, Error> {
+    let mut project = Project::open(path, UnsavedBuffers::default());
+    let analysis = analyse(&mut project, &mut ParsedFiles::default(), None, FixturePolicy::Optional);
+    let errors =
+        analysis.diagnostics.into_iter().filter(|raw| raw.is_error() && raw.code != Code::ToolNotOffered);
+    let errors: Vec<_> = errors.map(|raw| Diagnostic::new(raw, |span| project.locate(span))).collect();
+    if errors.is_empty() { Ok(analysis.plan) } else { Err(Error::compile(errors)) }
+}
+
 /// The results of parsing and checking a project, even a project with errors.
 #[derive(Default)]
 pub(crate) struct Analysis {

@@ -262,6 +262,8 @@ impl Builder {
             http: Default::default(),
             #[cfg(feature = "http")]
             pauses: Default::default(),
+            #[cfg(feature = "mcp")]
+            servers: Default::default(),
         };
         let loaded = origin.load();
         let core = Arc::new(EngineCore {

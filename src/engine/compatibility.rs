@@ -125,7 +125,7 @@ impl HostCapabilities<'_> {
             (!self.has(HostCapability::Variable(variable)))
                 .then(|| format!("the environment variable `{variable}`"))
         };
-        match &source.driver {
+        match source.driver.transport() {
             Driver::Host if !self.has(HostCapability::Function(name)) => {
                 Some(format!("the host's function `{name}`"))
             }

@@ -1,6 +1,6 @@
 //! One pooled HTTP client, for `http` sources and model providers.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine as _;
@@ -17,8 +17,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_PER_HOST: usize = 32;
 
 /// A client that is built lazily, since loading the system's certificates is slow.
-#[derive(Default)]
-pub(crate) struct HttpClient(OnceLock<Result<reqwest::Client, String>>);
+#[derive(Clone, Default)]
+pub(crate) struct HttpClient(Arc<OnceLock<Result<reqwest::Client, String>>>);
 
 pub(crate) struct HttpResponse {
     pub status: StatusCode,

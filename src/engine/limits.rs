@@ -21,6 +21,18 @@ pub(crate) const SEARCHED_ENTRIES: usize = 100_000;
 pub(crate) const YAML_NODES: usize = 1_000_000;
 /// The factor by which aliases may grow a YAML text.
 pub(crate) const YAML_EXPANSION: usize = 100;
+/// Pages in one list from an MCP server.
+#[cfg(feature = "mcp")]
+pub(crate) const LISTED_PAGES: usize = 1_000;
+/// Connections to MCP servers that one engine keeps.
+#[cfg(feature = "mcp")]
+pub(crate) const SERVER_CONNECTIONS: usize = 256;
+/// Subscriptions on one connection, past which no more resources get one.
+#[cfg(feature = "mcp")]
+pub(crate) const SERVER_SUBSCRIPTIONS: usize = 100;
+/// The time for which a server may leave every request unanswered before its connection is replaced.
+#[cfg(feature = "mcp")]
+pub(crate) const SERVER_SILENCE: std::time::Duration = std::time::Duration::from_secs(60);
 /// Invalidations that the journal retains. A cache entry that goes unread for this many is fetched again.
 pub(crate) const JOURNAL_ENTRIES: usize = 10_000;
 /// The default bound of the in-process cache, in bytes.

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -107,7 +107,9 @@ pub(crate) struct FetchPolicy {
 impl FetchPolicy {
     /// Whether a fetch's result or failure is cached beyond its run.
     pub fn is_cached(&self) -> bool {
-        matches!(self.ttl, Ttl::Cached(_)) || self.stale_for.is_some() || self.retry_after.is_some()
+        matches!(self.ttl, Ttl::Cached(_) | Ttl::Server)
+            || self.stale_for.is_some()
+            || self.retry_after.is_some()
     }
 }
 
@@ -122,6 +124,8 @@ pub(crate) enum Ttl {
     /// Cached across runs.
     #[serde(rename = "kept")]
     Cached(Lifetime),
+    /// Cached for as long as an MCP server says of each result.
+    Server,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -174,6 +178,7 @@ pub(crate) enum Driver {
         command: Vec<TemplateId>,
     },
     Http(Http),
+    Mcp(Mcp),
     /// A model's answer to this prompt, whose inputs are the source's arguments.
     Ask(String),
 }
@@ -189,7 +194,51 @@ impl Driver {
             Driver::Http(http) => {
                 http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]).collect()
             }
+            Driver::Mcp(mcp) => {
+                let uri = if let McpRequest::Resource(uri) = mcp.request { Some(uri) } else { None };
+                mcp.transport.templates().into_iter().chain(uri).collect()
+            }
         }
+    }
+
+    /// The driver that reaches outside: an MCP server's `exec` or `http`, and otherwise this one.
+    pub fn transport(&self) -> &Driver {
+        if let Driver::Mcp(mcp) = self { &mcp.transport } else { self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Mcp {
+    pub server: String,
+    /// The folder of the file that declares the server, where its lock file is.
+    pub folder: String,
+    /// An `exec` or an `http` driver.
+    pub transport: Box<Driver>,
+    pub request: McpRequest<TemplateId>,
+    /// The only definitions that a list of tools may give, by name. None if the server is not locked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub locked: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum McpRequest<Uri> {
+    Tools,
+    Resources,
+    Resource(Uri),
+}
+
+/// The content of a server's lock file.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ServerLock {
+    pub tools: BTreeMap<String, serde_json::Value>,
+}
+
+impl ServerLock {
+    pub fn file_name(server: &str) -> String {
+        format!("{server}.lock.json")
     }
 }
 

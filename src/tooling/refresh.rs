@@ -15,6 +15,7 @@ pub(crate) fn rule(source: &Source, version: Option<&str>) -> String {
         Ttl::Request => return "fetched for each request".to_owned(),
         Ttl::Run => return "fetched once per run".to_owned(),
         Ttl::Cached(Lifetime::Millis(millis)) => Some(format!("for {}", format_millis(millis))),
+        Ttl::Server => Some("for as long as its server says".to_owned()),
         Ttl::Cached(Lifetime::Forever) => None,
     };
     let version = source.version.map(|_| match version {

@@ -26,7 +26,7 @@ pub(super) fn is_http(url: &str) -> bool {
 /// The placeholder for a printed value in the sketch of a URL.
 const PRINTED: &str = "\0";
 
-fn first_guarded(draft: &TemplateDraft) -> Option<&PrintSite> {
+pub(super) fn first_guarded(draft: &TemplateDraft) -> Option<&PrintSite> {
     draft.prints.iter().find(|printed| printed.taint.level().is_guarded())
 }
 
@@ -40,7 +40,7 @@ impl<'a> Checker<'a> {
         let settings = [&s::VALUE, &s::DATA_FILE, &s::FILES, &s::ENV]
             .into_iter()
             .filter_map(|setting| source.key(setting));
-        let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Ask]
+        let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Mcp, ElementKind::Ask]
             .into_iter()
             .filter_map(|kind| source.child(kind));
         let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
@@ -59,6 +59,8 @@ impl<'a> Checker<'a> {
             self.exec_driver(exec, fetch)
         } else if let Some(http) = source.child(ElementKind::Http) {
             Driver::Http(self.http_driver(http, fetch))
+        } else if let Some(mcp) = source.child(ElementKind::Mcp) {
+            self.mcp_driver(mcp, ty, fetch)
         } else if let Some(ask) = source.child(ElementKind::Ask) {
             if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
                 self.answer_type(written);
@@ -74,14 +76,19 @@ impl<'a> Checker<'a> {
     }
 
     /// The folder of the file that contains `at`. Paths start there, so it joins the fingerprint.
-    fn declaring_folder(&mut self, at: Span) -> String {
+    pub(super) fn declaring_folder(&mut self, at: Span) -> String {
         let folder = self.files.resolve(".", at).unwrap_or_default();
         self.pass.hash(&folder);
         folder
     }
 
     /// Adds a driver's template. Rules and waivers are for prompts: a driver encodes by level alone.
-    fn finish_driver(&mut self, draft: TemplateDraft, at: Span, fetch: &mut FetchDraft) -> TemplateId {
+    pub(super) fn finish_driver(
+        &mut self,
+        draft: TemplateDraft,
+        at: Span,
+        fetch: &mut FetchDraft,
+    ) -> TemplateId {
         self.finish_template(draft, at, |_, printed| {
             fetch.texts.push((quoted(&printed.source), printed.taint.clone()));
             EscapePolicy { level: printed.taint.level(), ..EscapePolicy::default() }
@@ -89,7 +96,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Lowers a driver's template. Retired names are allowed, since this text never reaches the model.
-    fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
+    pub(super) fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
         self.pass.allowed.push(Code::RetiredName);
         let draft = self.lower_template(text, scope);
         self.pass.allowed.pop();
@@ -97,7 +104,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Refuses the first print of guarded text in `draft`, which would choose `what`.
-    fn refuse_untrusted_target(&mut self, draft: &TemplateDraft, what: &str) {
+    pub(super) fn refuse_untrusted_target(&mut self, draft: &TemplateDraft, what: &str) {
         let Some(printed) = first_guarded(draft) else { return };
         let Some(origin) = printed.taint.lowest() else { return };
         let level = self.plan.level_name(origin.level);
@@ -106,7 +113,7 @@ impl<'a> Checker<'a> {
         self.report(self.trust_error(Code::UntrustedTarget, message, origin, printed, &fixes));
     }
 
-    fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
+    pub(super) fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
         if draft.template.pieces.is_empty() && !draft.has_gaps {
             self.error(Code::InvalidValue, written.span(), format!("{what} cannot be empty"));
         }
@@ -186,7 +193,7 @@ impl<'a> Checker<'a> {
         Driver::Files { folder, pattern, toward }
     }
 
-    fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {
+    pub(super) fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {
         let mut command = Vec::new();
         for word in exec.words() {
             let draft = self.driver_draft(word, &fetch.scope);
@@ -266,7 +273,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
+    pub(super) fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
         let url = self.check_url(http.name(), fetch);
         let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
         let mut headers = Vec::new();

@@ -110,6 +110,8 @@ impl Checker<'_> {
     }
 
     fn declared_field(&self, record: &str, name: &str) -> Option<Span> {
+        // A built-in record has no declaration to point to.
+        self.names.get(Namespace::Type, record)?;
         self.record_field(record, name).map(|field| field.name.inner())
     }
 

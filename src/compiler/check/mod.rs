@@ -23,6 +23,7 @@ mod pass;
 mod prompts;
 mod scope;
 mod sections;
+mod servers;
 pub(crate) mod signatures;
 mod sources;
 mod statements;
@@ -95,6 +96,7 @@ pub(crate) fn check(
     for prompt in checker.names.all(Namespace::Prompt) {
         checker.check_prompt(prompt, prompt.name().span());
     }
+    checker.check_unused_servers();
     checker.check_unused();
     checker.warn_of_unread_values();
     checker.check_stored_blocks();

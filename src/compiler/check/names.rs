@@ -21,6 +21,7 @@ pub(crate) enum Namespace {
     Prompt,
     Tool,
     Model,
+    Server,
     Level,
     Rule,
 }
@@ -36,6 +37,7 @@ impl Namespace {
             ElementKind::Prompt => Namespace::Prompt,
             ElementKind::Tool => Namespace::Tool,
             ElementKind::Model => Namespace::Model,
+            ElementKind::Server => Namespace::Server,
             ElementKind::Trust => Namespace::Level,
             ElementKind::Escape => Namespace::Rule,
             _ => return None,
@@ -51,6 +53,7 @@ impl Namespace {
             Namespace::Prompt => ("prompt", "prompts"),
             Namespace::Tool => ("tool", "tools"),
             Namespace::Model => ("model", "models"),
+            Namespace::Server => ("server", "servers"),
             Namespace::Level => ("trust level", "levels"),
             Namespace::Rule => ("escaping rule", "rules"),
         }

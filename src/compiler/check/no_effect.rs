@@ -56,7 +56,7 @@ impl Checker<'_> {
     pub(super) fn check_source_effects(&mut self, source: &Element) {
         match source.str(&s::TTL) {
             Some("request") => self.warn_no_effect(source, &s::VERSION, "beside `ttl=request`"),
-            Some("forever") if !source.has(&s::VERSION) => {
+            Some("forever") if !source.has(&s::VERSION) && source.child(ElementKind::Mcp).is_none() => {
                 let why = "beside `ttl=forever`, as the value never expires";
                 self.warn_no_effect(source, &s::STALE_FOR, why);
             }

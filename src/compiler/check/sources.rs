@@ -244,6 +244,7 @@ impl<'a> Checker<'a> {
             (Some("request"), _) => Ttl::Request,
             (_, Some(lifetime)) => Ttl::Cached(lifetime),
             _ if element.has(&s::VERSION) => Ttl::Cached(Lifetime::Forever),
+            _ if element.child(ElementKind::Mcp).is_some() => Ttl::Server,
             _ => Ttl::Run,
         };
         if let Some(zero) = element.value(&s::TIMEOUT).filter(|_| element.millis(&s::TIMEOUT) == Some(0)) {

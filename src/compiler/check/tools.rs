@@ -15,8 +15,8 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{DEFER, DESCRIPTION, FROM, ONE_OF, SCHEMA, STRICT, WHEN};
 use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{
-    Expression, Node, NodeId, ProviderFields, TemplateId, Tool, ToolChoice, ToolOptions, ToolParam,
-    ToolsFrom, Type, from_serde_name, is_tool_name,
+    Driver, Expression, Node, NodeId, ProviderFields, Source, TemplateId, Tool, ToolChoice, ToolOptions,
+    ToolParam, ToolsFrom, Type, from_serde_name, is_tool_name,
 };
 use crate::runtime::message::SCHEMA_KEYS;
 use crate::runtime::suggest::{self, quoted};
@@ -24,6 +24,8 @@ use crate::runtime::suggest::{self, quoted};
 #[derive(Default)]
 pub(super) struct OfferedTools {
     named: BTreeMap<String, ToolOffer>,
+    /// The tools in the lock files of servers whose whole list is always offered.
+    locked: BTreeSet<String>,
     pub has_some_from_data: bool,
     pub names_from_data: Taint,
     /// The groups that hold tools.
@@ -49,6 +51,7 @@ impl OfferedTools {
 
     pub fn always_has(&self, name: &str) -> bool {
         self.is_any
+            || self.locked.contains(name)
             || self.named.get(name).is_some_and(|offer| !offer.is_conditional && !offer.has_own_condition)
     }
 
@@ -253,6 +256,12 @@ impl<'a> Checker<'a> {
         }
         let [names, descriptions, schemas] =
             [name, description, schema].map(|ty| self.taint_of(&ty.unwrap_or(Ty::Unknown)));
+        if let Expression::Read(name) = &checked.value.expr
+            && let Some(Source { driver: Driver::Mcp(mcp), when: None, .. }) = self.plan.sources.get(&**name)
+            && !site.conditional
+        {
+            self.pass.offers.locked.extend(mcp.locked.iter().flat_map(BTreeMap::keys).cloned());
+        }
         self.pass.offers.has_some_from_data = true;
         self.pass.offers.names_from_data = self.pass.offers.names_from_data.join(&names);
         let trust = TrustContext { framed: true, ..site.trust.clone() };

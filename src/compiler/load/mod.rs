@@ -16,6 +16,8 @@ use crate::runtime::suggest::{Help, nearest, quoted};
 pub(crate) trait FileLoader {
     /// Loads the file at `path`, which is relative to the file of the span `at`.
     fn load(&mut self, path: &str, at: Span) -> Result<(FileId, Arc<str>), RawDiagnostic>;
+    /// Whether anything is at `path`, even something that cannot be loaded.
+    fn exists(&mut self, path: &str, at: Span) -> bool;
     /// Makes `path` relative to the project's folder, and refuses a path that leaves the project.
     fn resolve(&self, path: &str, at: Span) -> Result<String, RawDiagnostic>;
     /// A file's path, relative to the project's folder.
@@ -248,6 +250,15 @@ impl FileLoader for Project {
         let read = self.read_confined(&joined, at);
         self.loaded.insert(joined, read.clone());
         read
+    }
+
+    fn exists(&mut self, path: &str, at: Span) -> bool {
+        let Ok(joined) = self.join(path, at) else { return false };
+        let disk_path = self.disk_path(&joined);
+        let is_absent =
+            disk_path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        self.consulted.insert(disk_path);
+        !is_absent
     }
 
     fn resolve(&self, path: &str, at: Span) -> Result<String, RawDiagnostic> {

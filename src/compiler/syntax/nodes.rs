@@ -31,8 +31,8 @@ pub(crate) struct ElementSpec {
 }
 
 pub(crate) const DECLARATIONS: &[ElementKind] = &[
-    Import, Type, Enum, Const, Input, Secret, Source, Block, Group, Prompt, Tool, Retired, Model, Trust,
-    Escape, Protect, Unprotect, Test,
+    Import, Type, Enum, Const, Input, Secret, Server, Source, Block, Group, Prompt, Tool, Retired, Model,
+    Trust, Escape, Protect, Unprotect, Test,
 ];
 
 const NAME: (&str, Shape) = ("NAME", Shape::Name);
@@ -109,18 +109,24 @@ table! {
           ..DECLARATION }
     Secret "secret" "A credential, for a header or a model's `key` alone."
         { settings: &[&[&s::ENV], ABOUT], ..DECLARATION }
+    Server "server" "Declares an MCP server, which runs as a program or is reached over HTTP."
+        { children: &[Exec, ServerHttp], ..DECLARATION }
+    ServerHttp "http" "The address of a server that speaks Streamable HTTP."
+        { args: &[("URL", Shape::Template)], settings: &[&[&s::HTTP_HEADER]], is_unique: true, ..EMPTY }
     Source "source" "A value that is fetched. Without a driver, the host's function of this name gives it."
         { args: NAMED_AND_TYPED, settings: &[TRUSTED, FETCHING, ABOUT],
-          children: &[Args, Each, Exec, Http, Ask, Allow], ..DECLARATION }
+          children: &[Args, Each, Exec, Http, Mcp, Ask, Allow], ..DECLARATION }
     Args "args" "Values that a fetch depends on, by their own name or as `name=\"expression\"`."
         { rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
     Each "each" "Repeats a block, a group or a message, or fetches a source once for each item."
         { args: &[NAME], settings: &[&[&s::IN, &s::CONCURRENCY]], is_unique: true, ..EMPTY }
-    Exec "exec" "Driver: the standard output of a program. There is no shell, and the host must allow it."
+    Exec "exec" "Driver: the standard output of a program. In a `server`, its program. There is no shell, and the host must allow it."
         { args: &[("PROGRAM", Shape::Template)], rest: Some(("ARGUMENT", Shape::Template)), is_unique: true, ..EMPTY }
     Http "http" "Driver: the body of a response."
         { args: &[("URL", Shape::Template)], settings: &[&[&s::SELECT, &s::METHOD, &s::HTTP_HEADER, &s::BODY]],
           is_unique: true, ..EMPTY }
+    Mcp "mcp" "Driver: a server's tools, as a `list<McpTool>`, or its resources."
+        { args: &[("SERVER", Shape::Name)], settings: &[&[&s::RESOURCE, &s::LIST]], is_unique: true, ..EMPTY }
     Ask "ask" "Driver: a model's answer to another prompt, whose inputs the pairs give."
         { args: &[("PROMPT", Shape::Name)], custom_names: CustomNames::Bindings, is_unique: true, ..EMPTY }
     Block "block" "A piece of text."

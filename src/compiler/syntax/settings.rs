@@ -88,6 +88,8 @@ settings! {
     SELECT "select" Text, One, "A JSON pointer to the part of the response to use.";
     METHOD "method" Text, One, "The default is `GET`, or `POST` with a `body`.";
     HTTP_HEADER "header" Template, Named, "A request header, as `header NAME \"value\"`. It may read secrets.";
+    RESOURCE "resource" Template, One, "The URI of a resource to read. Text below `operator` is percent-encoded.";
+    LIST "list" Word(&["tools", "resources"]), One, "What to list. The default is `tools`.";
     BODY "body" Template, One, "The request body. Text below `operator` is escaped for its media type, to stay one value.";
 
     TEXT "text" Template, One, "The body.";

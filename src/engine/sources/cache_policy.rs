@@ -23,6 +23,9 @@ const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(600);
 /// The time past its `timeout` for which later runs still join a fetch. After that, the fetch may have hung.
 const JOIN_GRACE: Duration = Duration::from_secs(60);
 
+/// The cap on the TTL that an MCP server states.
+const LONGEST_SERVER_TTL: Duration = Duration::from_secs(86_400);
+
 /// The outcome of one fetch, from the cache or from the driver. A stale value may come with an error.
 #[derive(Clone)]
 pub(super) struct FetchResult {
@@ -126,6 +129,7 @@ impl PendingFetch {
             _ => Default::default(),
         };
         self.lineage = self.lineage.merge(inherited);
+        self.version = query.version(self.version, &self.call.sources)?;
         let key = if self.policy.is_cached() {
             cache_key(&self.call.program, self.call.live()?, self.run_key, &self.call.args, &query)?
         } else {
@@ -261,7 +265,11 @@ impl CacheLookup {
     }
 
     fn fresh_millis(&self) -> u64 {
-        if let Ttl::Cached(lifetime) = self.fetch.policy.ttl { lifetime.after(0) } else { 0 }
+        match self.fetch.policy.ttl {
+            Ttl::Cached(lifetime) => lifetime.after(0),
+            Ttl::Server => LONGEST_SERVER_TTL.as_millis() as u64,
+            Ttl::Run | Ttl::Request => 0,
+        }
     }
 
     fn retention_millis(&self) -> u64 {
@@ -291,7 +299,8 @@ impl CacheLookup {
     async fn fetch_or_join(self) -> Result<FetchResult, Error> {
         let token = self.issue_token()?;
         // Without a TTL, no fetch is shared: even one that another run began a moment ago may predate a write.
-        let shares = self.fresh_millis() > 0;
+        // A server's TTL is not known until it answers.
+        let shares = self.fresh_millis() > 0 && self.fetch.policy.ttl != Ttl::Server;
         if !self.query.asks_model() {
             return if shares { Ok(self.flight(token, true).result().await) } else { self.run(token).await };
         }
@@ -379,6 +388,11 @@ impl CacheLookup {
                 outcome: outcome.map(|output| output.value.clone()).map_err(Error::clone),
                 omissions: outcome.map(|output| output.omissions.clone()).unwrap_or_default(),
                 stored_at: self.sources().millis()?,
+                server_ttl: outcome
+                    .ok()
+                    .and_then(|output| output.server_ttl)
+                    .unwrap_or(0)
+                    .min(self.fresh_millis()),
                 version: self.fetch.version,
                 superseded_at: None,
                 token,

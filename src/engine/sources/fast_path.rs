@@ -96,11 +96,11 @@ impl Resolver<'_> {
         slots: &Slots<'_>,
     ) -> Option<Arc<CacheEntry>> {
         let source = &live.source;
-        let ttl @ Ttl::Cached(_) = source.policy.ttl else { return None };
+        let ttl @ (Ttl::Cached(_) | Ttl::Server) = source.policy.ttl else { return None };
         let scope = DriverScope { sources: self.sources, program: self.program, now: self.now, slots };
         let query = scope.query(&source.driver).ok()??;
         let entry = self.sources.cache.peek(&cache_key(self.program, live, run_key, args, &query).ok()?)?;
-        let version = self.version(source, slots).ok()?;
+        let version = query.version(self.version(source, slots).ok()?, self.sources).ok()?;
         entry.is_fresh(ttl, version, self.awake_at.load(Ordering::Relaxed)).then_some(entry)
     }
 }

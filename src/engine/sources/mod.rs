@@ -103,6 +103,8 @@ pub(crate) struct SourceContext {
     pub http: crate::engine::http::HttpClient,
     #[cfg(feature = "http")]
     pub pauses: drivers::RateLimitPauses,
+    #[cfg(feature = "mcp")]
+    pub servers: drivers::ServerPool,
 }
 
 impl SourceContext {

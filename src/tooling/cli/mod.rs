@@ -10,6 +10,8 @@ mod files;
 mod fmt;
 mod init;
 mod ledger;
+#[cfg(feature = "mcp")]
+mod lock;
 mod map;
 mod options;
 mod output;
@@ -78,6 +80,9 @@ enum Command {
     Map(map::MapCommand),
     /// Compare two versions of a project, for review. Runs no source.
     Diff(diff::DiffCommand),
+    /// Write each MCP server's tool definitions to a lock file. A tool that differs from it is then withheld.
+    #[cfg(feature = "mcp")]
+    Lock(lock::LockCommand),
     /// Write each prompt's data and each host function's signature as types. Runs no source.
     Types(types::TypesCommand),
     /// Make a small project, with comments and tests, to start from.
@@ -130,6 +135,8 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Test(command) => command.run(),
         Command::Map(command) => command.run(),
         Command::Diff(command) => command.run(),
+        #[cfg(feature = "mcp")]
+        Command::Lock(command) => command.run(),
         Command::Types(command) => command.run(),
         Command::Init(command) => command.run(),
         Command::Fmt(command) => command.run(),

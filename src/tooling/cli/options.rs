@@ -17,7 +17,7 @@ use crate::tooling::limits::RUN_ID_BYTES;
 pub(super) struct EngineOptions {
     /// A `.kdl` file, a folder of them or a built plan.
     pub path: PathBuf,
-    /// Let `exec` sources run programs.
+    /// Let `exec` sources and servers run programs.
     #[arg(long)]
     allow_exec: bool,
     /// Where `file` sources are found from [default: the project's folder, or the plan's].

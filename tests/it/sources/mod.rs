@@ -13,6 +13,8 @@ pub mod http;
 mod interleavings;
 mod invalidation;
 mod keeping;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "http")]
 mod oracle;
 #[cfg(feature = "http")]

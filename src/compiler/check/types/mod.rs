@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::names::Namespace;
+use super::servers::{MCP_TOOL, MCP_TOOL_FIELDS};
 use super::taint::{Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
-use crate::compiler::diagnostic::Code;
+use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Definition, Type};
-use crate::runtime::suggest::{Help, quoted};
+use crate::runtime::suggest::{Help, nearest, quoted};
 
 /// Type names of other languages, each with the type to suggest.
 const FOREIGN_NAMES: [(&str, &str); 14] = [
@@ -121,14 +122,34 @@ impl Checker<'_> {
             self.mention_of(Namespace::Type, name, span);
             return Some(ty);
         }
+        if name == MCP_TOOL {
+            self.declare_mcp_tool(span);
+            return Some(ty);
+        }
         match FOREIGN_NAMES.iter().find(|(foreign, _)| foreign == name) {
             Some((_, ours)) => {
                 let message = format!("unknown type `{name}`");
                 self.error_with_help(Code::UnknownType, span, message, Help::did_you_mean(ours));
             }
+            None if nearest(name, [MCP_TOOL]).is_some() => {
+                self.report_unknown(Namespace::Type, name, span, &[MCP_TOOL])
+            }
             None => self.report_unknown(Namespace::Type, name, span, &Type::BUILT_IN.map(|(name, _)| name)),
         }
         None
+    }
+
+    /// Declares `McpTool` where it is first used, so that no other plan holds it.
+    fn declare_mcp_tool(&mut self, at: Span) {
+        let types = MCP_TOOL_FIELDS.map(|(name, ty)| (name, ty.parse().unwrap_or(Type::Json)));
+        let fields = types.clone().map(|(name, ty)| RecordField {
+            name: Text::built_in(name, at),
+            ty: Some(ty),
+            settings: TrustSettings::default(),
+        });
+        self.records.entry(MCP_TOOL.to_owned()).or_insert(fields.into());
+        let definition = Definition::Record(types.map(|(name, ty)| (name.to_owned(), ty)).into());
+        self.plan.types.insert(MCP_TOOL.to_owned(), definition);
     }
 
     /// The type of an `input`, a `source`, a `const` or a `param`.

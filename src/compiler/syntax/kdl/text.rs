@@ -27,6 +27,11 @@ impl Text {
         Self::new(text, Span::new(file, range.clone()), SourceMap::verbatim(range))
     }
 
+    /// Text that is in no file, and is reported at `at`.
+    pub fn built_in(text: &str, at: Span) -> Self {
+        Self::new(text.into(), at, SourceMap(Default::default()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0.value
     }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use journal::{Invalidation, InvalidationToken, Journal, JournalPosition, LookBack};
 
 use super::{Hash, SharedValue};
-use crate::plan::{Ttl, Type, Types};
+use crate::plan::{Ttl, Type, Types, is_default};
 use crate::runtime::error::Error;
 
 pub(crate) struct SourceCache {
@@ -42,6 +42,9 @@ pub(super) struct CacheEntry<T = Arc<SharedValue>, E = Error> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omissions: Vec<String>,
     pub stored_at: u64,
+    /// The lifetime that an MCP server gave the value, in milliseconds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub server_ttl: u64,
     pub version: Option<Hash>,
     /// The time at which `version` was first seen to be out of date.
     pub superseded_at: Option<u64>,
@@ -59,6 +62,7 @@ impl CacheEntry {
     pub fn expires_at(&self, ttl: Ttl, now: u64) -> u64 {
         match ttl {
             Ttl::Cached(lifetime) => lifetime.after(self.stored_at),
+            Ttl::Server => self.stored_at.saturating_add(self.server_ttl),
             // Never fresh, even to a replica whose clock is behind.
             Ttl::Run | Ttl::Request => self.stored_at.min(now),
         }

@@ -33,19 +33,29 @@ pub(in crate::engine::sources) struct CommandLine {
     working_directory: Option<OsString>,
 }
 
-impl DriverCall {
-    pub(super) async fn exec(&self, line: &CommandLine) -> Result<Tape, Error> {
-        let mut command = Command::new(&line.program);
-        command.args(&line.args).env_clear().envs(line.variables.iter().cloned());
+impl CommandLine {
+    /// The command, with no standard input and with pipes for its output.
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(self.variables.iter().cloned());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         #[cfg(unix)]
         command.process_group(0);
+        command
+    }
+
+    pub(super) fn cannot_run(&self, error: &io::Error) -> String {
+        format!("cannot run {}: {}", quoted(&self.written), disk::describe_error(error))
+    }
+}
+
+impl DriverCall {
+    pub(super) async fn exec(&self, line: &CommandLine) -> Result<Tape, Error> {
         let origin = quoted(&line.written);
-        let cannot_run =
-            |error: io::Error| failure(format!("cannot run {origin}: {}", disk::describe_error(&error)));
-        let mut child = command.spawn().map_err(cannot_run)?;
+        let cannot_run = |error: io::Error| failure(line.cannot_run(&error));
+        let mut child = line.command().spawn().map_err(cannot_run)?;
         let pipes = child.stdout.take().zip(child.stderr.take());
-        let mut guard = ChildGuard(Some(child));
+        let mut guard = ChildGuard::new(child);
         let (stdout, stderr) = pipes.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
         let (stdout, stderr) =
             tokio::try_join!(read_stdout(stdout), read_stderr(stderr)).map_err(cannot_run)?;
@@ -130,7 +140,7 @@ async fn read_stdout(pipe: ChildStdout) -> io::Result<Vec<u8>> {
 }
 
 /// Returns the start of standard error. The rest is drained, or the program could block on a full pipe.
-async fn read_stderr(mut pipe: ChildStderr) -> io::Result<String> {
+pub(super) async fn read_stderr(mut pipe: ChildStderr) -> io::Result<String> {
     let mut bytes = Vec::new();
     (&mut pipe).take(STDERR_READ_BYTES).read_to_end(&mut bytes).await?;
     tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
@@ -138,9 +148,13 @@ async fn read_stderr(mut pipe: ChildStderr) -> io::Result<String> {
 }
 
 /// A guard that kills a child's process group and reaps the child, if dropped before the child exits.
-struct ChildGuard(Option<Child>);
+pub(super) struct ChildGuard(Option<Child>);
 
 impl ChildGuard {
+    pub fn new(child: Child) -> ChildGuard {
+        ChildGuard(Some(child))
+    }
+
     async fn wait(&mut self) -> io::Result<Option<ExitStatus>> {
         let Some(child) = &mut self.0 else { return Ok(None) };
         let status = child.wait().await?;

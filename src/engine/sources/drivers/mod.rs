@@ -17,6 +17,8 @@ mod file;
 mod files;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod pattern;
 mod query;
 mod readers;
@@ -27,6 +29,8 @@ use serde_json::Value as Json;
 
 #[cfg(feature = "http")]
 pub(crate) use http::RateLimitPauses;
+#[cfg(feature = "mcp")]
+pub(crate) use mcp::ServerPool;
 pub(super) use query::{DriverQuery, DriverScope};
 use readers::{Reader, parse_json};
 
@@ -58,6 +62,8 @@ pub(super) struct DriverOutput {
     pub warnings: Vec<String>,
     /// Warnings of what the value lacks, which hold for as long as the value is served.
     pub omissions: Vec<String>,
+    /// The milliseconds for which an MCP server says that the value holds.
+    pub server_ttl: Option<u64>,
 }
 
 fn to_tape(json: &Json) -> Result<Tape, Error> {
@@ -136,6 +142,8 @@ impl DriverCall {
     pub async fn run(self, query: Arc<DriverQuery>) -> Result<DriverOutput, Error> {
         let mut warnings = Vec::new();
         let mut omissions = Vec::new();
+        #[cfg_attr(not(feature = "mcp"), expect(unused_mut, reason = "only a server states a TTL"))]
+        let mut server_ttl = None;
         let mut output = match &*query {
             DriverQuery::Host => self.host().await?,
             DriverQuery::Value(expression) => {
@@ -156,6 +164,12 @@ impl DriverCall {
             DriverQuery::Exec(command) => self.exec(command).await?,
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => self.http(request).await?,
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(mcp) => {
+                let (result, ttl) = self.mcp(mcp, self.secrets_in(&query), &mut omissions).await?;
+                server_ttl = ttl;
+                result
+            }
             DriverQuery::Model(call) => {
                 let answer = (call.send)().await?;
                 warnings = answer.warnings;
@@ -174,7 +188,12 @@ impl DriverCall {
             .collect();
         let root = output.root();
         let validated = Validator::new(&self.program.plan.types, root).validate_input(name, root, self.ty()?);
-        Ok(DriverOutput { value: SharedValue::new(validated.map_err(failure)?), warnings, omissions })
+        Ok(DriverOutput {
+            value: SharedValue::new(validated.map_err(failure)?),
+            warnings,
+            omissions,
+            server_ttl,
+        })
     }
 
     /// The project's secrets, and the credentials in the query's URL.
@@ -183,6 +202,10 @@ impl DriverCall {
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => {
                 request.credentials().into_iter().fold(self.secrets(), Secrets::with_url_credential)
+            }
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(query) => {
+                query.credentials().into_iter().fold(self.secrets(), Secrets::with_url_credential)
             }
             _ => self.secrets(),
         }

@@ -28,6 +28,8 @@ pub(in crate::engine::sources) enum DriverQuery {
     Exec(CommandLine),
     #[cfg(feature = "http")]
     Http(super::http::HttpRequest),
+    #[cfg(feature = "mcp")]
+    Mcp(super::mcp::McpQuery),
     Model(ModelCall),
 }
 
@@ -47,8 +49,20 @@ impl DriverQuery {
             DriverQuery::Exec(command) => hash_of(command)?,
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => hash_of(request)?,
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(query) => hash_of(query)?,
             DriverQuery::Model(call) => call.hash,
         }))
+    }
+
+    /// The version that a cached result must have: the source's `stated` one, and the revision of an MCP server.
+    #[cfg_attr(not(feature = "mcp"), expect(unused_variables, reason = "only a server has a revision"))]
+    pub fn version(&self, stated: Option<Hash>, sources: &SourceContext) -> Result<Option<Hash>, Error> {
+        match self {
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(query) => hash_of(&(stated, query.revision(sources))).map(Some),
+            _ => Ok(stated),
+        }
     }
 
     pub fn asks_model(&self) -> bool {
@@ -86,6 +100,10 @@ impl DriverScope<'_> {
             Driver::Http(http) => DriverQuery::Http(self.http_request(http)?),
             #[cfg(not(feature = "http"))]
             Driver::Http(_) => return Err(failure("this build of promptplan lacks the `http` feature")),
+            #[cfg(feature = "mcp")]
+            Driver::Mcp(mcp) => DriverQuery::Mcp(self.mcp_query(mcp)?),
+            #[cfg(not(feature = "mcp"))]
+            Driver::Mcp(_) => return Err(failure("this build of promptplan lacks the `mcp` feature")),
             Driver::Ask(_) => return Ok(None),
         }))
     }

@@ -274,6 +274,7 @@ fn names(projects: &[CheckedProject], role: NodeRole, slot: ValueSlot) -> Vec<Ca
         (None, NodeRole::Node(ElementKind::UseRule)) => with(of(&[ElementKind::Escape]), rules().collect()),
         (Some("invalidate-on"), _) => with(Vec::new(), plans().flat_map(|plan| plan.events()).collect()),
         (Some("model"), _) => of(&[ElementKind::Model]),
+        (None, NodeRole::Node(ElementKind::Mcp)) => of(&[ElementKind::Server]),
         (Some("unavailable"), _) => of(&[ElementKind::Source]),
         (None, NodeRole::Node(ElementKind::Set)) => of(&[ElementKind::Input, ElementKind::Source]),
         (Some("key"), _) => of(&[ElementKind::Secret]),

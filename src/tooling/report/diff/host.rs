@@ -41,7 +41,9 @@ fn needs(plan: &Plan, capability: HostCapability<'_>) -> bool {
             plan.sources.get(name).is_some_and(|source| source.driver == Driver::Host)
         }
         HostCapability::Model(name) => plan.models.get(name).is_some_and(|model| model.api.is_none()),
-        HostCapability::Exec => sources.any(|source| matches!(source.driver, Driver::Exec { .. })),
+        HostCapability::Exec => {
+            sources.any(|source| matches!(source.driver.transport(), Driver::Exec { .. }))
+        }
         HostCapability::Variable(name) => {
             let mut required = sources.filter(|source| !source.ty.is_optional());
             plan.secrets.values().any(|variable| variable == name)

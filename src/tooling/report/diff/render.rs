@@ -10,8 +10,9 @@ use serde_json::Value as Json;
 
 use crate::compiler::syntax::settings::DESCRIPTION;
 use crate::plan::{
-    Driver, FetchPolicy, Frame, History, Http, Lifetime, Model, Node, Plan, Prompt, SecretHeader, Section,
-    SectionKind, Source, TemplateId, Tool, ToolOptions, ToolParam, Ttl, is_default, serde_name,
+    Driver, FetchPolicy, Frame, History, Http, Lifetime, Mcp, McpRequest, Model, Node, Plan, Prompt,
+    SecretHeader, Section, SectionKind, Source, TemplateId, Tool, ToolOptions, ToolParam, Ttl, is_default,
+    serde_name,
 };
 use crate::runtime::time::{format_lifetime, format_millis};
 use crate::tooling::report::ReportSubject;
@@ -178,6 +179,21 @@ impl<'s, 'a> LineWriter<'s, 'a> {
                 self.quoted("exec", command.iter().copied());
                 self.setting("folder", folder);
             }
+            Driver::Mcp(Mcp { server, folder: _, transport, request, locked }) => {
+                self.put("server", [server]);
+                self.driver(transport);
+                match request {
+                    McpRequest::Tools => {
+                        self.put("tools", [if locked.is_some() { "locked" } else { "not locked" }])
+                    }
+                    McpRequest::Resources => self.put("list", ["resources"]),
+                    McpRequest::Resource(uri) => self.quoted("resource", [*uri]),
+                }
+                for (name, definition) in locked.iter().flatten() {
+                    let title = format!("locked tool {}", Json::from(name.as_str()));
+                    self.lines.extend(titled(&title, format!("{definition:#}").lines()));
+                }
+            }
             Driver::Http(Http { method, url, headers, body, select }) => {
                 self.quoted(method, [*url]);
                 let mut headers: Vec<_> = headers.iter().collect();
@@ -202,6 +218,7 @@ impl<'s, 'a> LineWriter<'s, 'a> {
         let ttl = match ttl {
             Ttl::Request => Some("request".to_owned()),
             Ttl::Run => None,
+            Ttl::Server => Some("as the server says".to_owned()),
             Ttl::Cached(kept) => Some(lifetime(*kept, "forever")),
         };
         self.put("ttl", ttl);

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use super::parts::setting_text;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{IN, VALUE, VERSION, WHEN};
-use crate::plan::{Api, Driver, FetchPolicy, Lifetime, NOW, OnError, Plan, Source, Type};
+use crate::plan::{Api, Driver, FetchPolicy, Lifetime, Mcp, McpRequest, NOW, OnError, Plan, Source, Type};
+use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
 use crate::tooling::refresh::{is_always_recomputed, rule};
 use crate::tooling::report::ReportSubject;
@@ -76,6 +77,7 @@ pub(super) fn reads<'a>(plan: &Plan, names: &BTreeSet<&'a str>) -> Vec<MappedRea
             Some(Driver::Env(_)) => "env",
             Some(Driver::Exec { .. }) => "exec",
             Some(Driver::Http(_)) => "http",
+            Some(Driver::Mcp(_)) => "mcp",
             Some(Driver::Ask(_)) => "ask",
             None if *name == NOW => "clock",
             None if plan.inputs.contains_key(*name) => "input",
@@ -136,6 +138,17 @@ pub(super) fn sources(subject: &ReportSubject) -> Vec<MappedSource<'_>> {
     subject.plan.sources.iter().map(|(name, source)| mapped_source(subject, name, source)).collect()
 }
 
+/// Each locked tool has a digest of its definition, so that any change to the lock changes the map.
+fn describe_lock(driver: &Driver) -> Option<String> {
+    let Driver::Mcp(Mcp { request: McpRequest::Tools, locked, .. }) = driver else { return None };
+    let Some(locked) = locked else { return Some("not locked, so the server can change them".to_owned()) };
+    let tools = locked.iter().map(|(name, definition)| {
+        format!("{} ({:.8})", quoted(name), blake3::hash(definition.to_string().as_bytes()).to_hex().as_str())
+    });
+    let tools: Vec<_> = tools.collect();
+    Some(format!("locked to {}", if tools.is_empty() { "none".to_owned() } else { tools.join(", ") }))
+}
+
 fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Source) -> MappedSource<'a> {
     let scope = SlotScope::of_source(&subject.plan, source);
     let element = subject.declaration(ElementKind::Source, name);
@@ -153,6 +166,11 @@ fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Sour
             format!("exec `{}`", command.iter().map(text).collect::<Vec<_>>().join(" "))
         }
         Driver::Http(http) => format!("{} `{}`", http.method, text(&http.url)),
+        Driver::Mcp(Mcp { server, request, .. }) => match request {
+            McpRequest::Tools => format!("the tools of server `{server}`"),
+            McpRequest::Resources => format!("the resources of server `{server}`"),
+            McpRequest::Resource(uri) => format!("resource `{}` of server `{server}`", text(uri)),
+        },
         Driver::Ask(prompt) => format!("the answer to prompt `{prompt}`"),
     };
     let when = source.when.or(source.each.as_ref().and_then(|fan_out| fan_out.each.when));
@@ -163,6 +181,7 @@ fn mapped_source<'a>(subject: &'a ReportSubject, name: &'a str, source: &'a Sour
             let items = setting_text(&scope, fan_out.each.items, each, &IN);
             format!("for each `{}` in `{items}`", fan_out.name)
         }),
+        describe_lock(&source.driver),
         source.policy.refresh_in_background.then(|| "refreshed in the background".to_owned()),
     ];
     MappedSource {

@@ -65,7 +65,7 @@ fn of_source(plan: &Plan, source: &Source) -> Vec<(AccessKind, String)> {
     let finder = AccessFinder { scope: SlotScope::of_source(plan, source), source };
     let text = |id: &TemplateId| finder.scope.text(*id, Notation::Normalized);
     let as_prefix = |folder: &str| if folder.is_empty() { String::new() } else { format!("{folder}/") };
-    match &source.driver {
+    match source.driver.transport() {
         Driver::Exec { folder, command } => {
             let word =
                 |text: String| if text.is_empty() || text.contains(' ') { format!("{text:?}") } else { text };
@@ -81,7 +81,7 @@ fn of_source(plan: &Plan, source: &Source) -> Vec<(AccessKind, String)> {
         }
         Driver::Env(variable) => vec![(AccessKind::Variable, variable.clone())],
         Driver::Http(http) => finder.http(http),
-        Driver::Host | Driver::Value(_) | Driver::Ask(_) => Vec::new(),
+        Driver::Host | Driver::Value(_) | Driver::Ask(_) | Driver::Mcp(_) => Vec::new(),
     }
 }
 
@@ -110,14 +110,14 @@ impl AccessFinder<'_> {
             let secrets = self.scope.reads(*value).into_iter().filter_map(|name| plan.secrets.get(name));
             found.extend(secrets.map(|variable| (AccessKind::Secret, format!("{variable} to {host}"))));
         }
-        found.extend(self.sent_local_data(http).map(|(kind, what)| (kind, format!("{what} to {host}"))));
+        found.extend(self.sent_local_data().map(|(kind, what)| (kind, format!("{what} to {host}"))));
         found
     }
 
     /// The variables, files and program outputs that can reach a request, directly or through `value` sources.
-    fn sent_local_data(&self, http: &Http) -> impl Iterator<Item = (AccessKind, String)> {
+    fn sent_local_data(&self) -> impl Iterator<Item = (AccessKind, String)> {
         let plan = self.scope.plan;
-        let templates = http.headers.iter().map(|(_, value)| *value).chain(http.body).chain([http.url]);
+        let templates = self.source.driver.templates().into_iter();
         let reads = templates.flat_map(|id| self.scope.reads(id));
         let sources = reads.filter_map(|name| plan.sources.get_key_value(name)).map(|(name, _)| name);
         let is_fetched = |name: &str| {
@@ -125,7 +125,7 @@ impl AccessFinder<'_> {
         };
         plan.reach(sources, is_fetched).into_iter().filter_map(|name| {
             let source = plan.sources.get(name)?;
-            let kind = match source.driver {
+            let kind = match source.driver.transport() {
                 Driver::Env(_) => AccessKind::SentVariable,
                 Driver::File { .. } | Driver::Files { .. } => AccessKind::SentFile,
                 Driver::Exec { .. } => AccessKind::SentOutput,

@@ -33,9 +33,17 @@ type StoredEntry = CacheEntry<serde_json::Value, String>;
 
 impl<T, E> CacheEntry<T, E> {
     fn with_outcome<U, F>(&self, outcome: Result<U, F>) -> CacheEntry<U, F> {
-        let CacheEntry { stored_at, version, superseded_at, .. } = *self;
+        let CacheEntry { stored_at, server_ttl, version, superseded_at, .. } = *self;
         let omissions = self.omissions.clone();
-        CacheEntry { outcome, omissions, stored_at, version, superseded_at, token: self.token.clone() }
+        CacheEntry {
+            outcome,
+            omissions,
+            stored_at,
+            server_ttl,
+            version,
+            superseded_at,
+            token: self.token.clone(),
+        }
     }
 }
 

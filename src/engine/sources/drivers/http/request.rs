@@ -18,8 +18,8 @@ const CONTENT_TYPE: &str = "content-type";
 #[derive(Serialize)]
 pub(in crate::engine::sources) struct HttpRequest {
     pub(super) method: String,
-    pub(super) url: String,
-    pub(super) headers: Vec<(String, String)>,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
     pub(super) body: Option<String>,
     pub(super) select: Option<String>,
 }
