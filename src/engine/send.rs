@@ -14,6 +14,7 @@ use crate::engine::sources::{GivenValues, ModelAnswer, ModelCall, Requester};
 use crate::plan::{Driver, Source, Type, json_schema};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{BoxError, Error, ErrorKind};
+use crate::runtime::json_text;
 use crate::runtime::long_integers;
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
@@ -207,7 +208,9 @@ impl Run {
             let text = after_tools.as_deref().unwrap_or(&answer.text);
             let as_requested = || providers::parse_typed_answer(text, &schema).and_then(check);
             // A host's function may return the bare value, or a provider's answer to the assembly's request.
-            let checked = match host_function.and_then(|_| serde_json::from_str(&answer.text).ok()) {
+            let checked = match host_function
+                .and_then(|_| serde_json::from_str(&json_text::well_formed(&answer.text)).ok())
+            {
                 Some(json) => check(json).or_else(|cause| as_requested().map_err(|_| cause)),
                 None => as_requested(),
             };

@@ -26,7 +26,7 @@ pub(super) fn is_http(url: &str) -> bool {
 /// The placeholder for a printed value in the sketch of a URL.
 const PRINTED: &str = "\0";
 
-fn first_guarded(draft: &TemplateDraft) -> Option<&PrintSite> {
+pub(super) fn first_guarded(draft: &TemplateDraft) -> Option<&PrintSite> {
     draft.prints.iter().find(|printed| printed.taint.level().is_guarded())
 }
 
@@ -37,9 +37,10 @@ impl<'a> Checker<'a> {
         ty: Option<&Type>,
         fetch: &mut FetchDraft,
     ) -> Driver {
-        let settings =
-            [&s::VALUE, &s::DATA_FILE, &s::ENV].into_iter().filter_map(|setting| source.key(setting));
-        let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Ask]
+        let settings = [&s::VALUE, &s::DATA_FILE, &s::FILES, &s::ENV]
+            .into_iter()
+            .filter_map(|setting| source.key(setting));
+        let nodes = [ElementKind::Exec, ElementKind::Http, ElementKind::Mcp, ElementKind::Ask]
             .into_iter()
             .filter_map(|kind| source.child(kind));
         let mut written: Vec<_> = settings.chain(nodes.map(|node| node.keyword.span())).collect();
@@ -48,13 +49,18 @@ impl<'a> Checker<'a> {
         let driver = if let Some(value) = source.value(&s::VALUE) {
             self.value_driver(source, value, ty, fetch)
         } else if let Some(path) = source.text(&s::DATA_FILE) {
-            self.file_driver(path, fetch)
+            let (folder, path) = self.check_path(path, fetch);
+            Driver::File { folder, path }
+        } else if let Some(pattern) = source.text(&s::FILES) {
+            self.files_driver(source, pattern, ty, fetch)
         } else if let Some(variable) = source.text(&s::ENV) {
             self.env_driver(variable)
         } else if let Some(exec) = source.child(ElementKind::Exec) {
             self.exec_driver(exec, fetch)
         } else if let Some(http) = source.child(ElementKind::Http) {
             Driver::Http(self.http_driver(http, fetch))
+        } else if let Some(mcp) = source.child(ElementKind::Mcp) {
+            self.mcp_driver(mcp, ty, fetch)
         } else if let Some(ask) = source.child(ElementKind::Ask) {
             if let Some(written) = source.word(1).filter(|_| ty.is_some()) {
                 self.answer_type(written);
@@ -70,14 +76,19 @@ impl<'a> Checker<'a> {
     }
 
     /// The folder of the file that contains `at`. Paths start there, so it joins the fingerprint.
-    fn declaring_folder(&mut self, at: Span) -> String {
+    pub(super) fn declaring_folder(&mut self, at: Span) -> String {
         let folder = self.files.resolve(".", at).unwrap_or_default();
         self.pass.hash(&folder);
         folder
     }
 
     /// Adds a driver's template. Rules and waivers are for prompts: a driver encodes by level alone.
-    fn finish_driver(&mut self, draft: TemplateDraft, at: Span, fetch: &mut FetchDraft) -> TemplateId {
+    pub(super) fn finish_driver(
+        &mut self,
+        draft: TemplateDraft,
+        at: Span,
+        fetch: &mut FetchDraft,
+    ) -> TemplateId {
         self.finish_template(draft, at, |_, printed| {
             fetch.texts.push((quoted(&printed.source), printed.taint.clone()));
             EscapePolicy { level: printed.taint.level(), ..EscapePolicy::default() }
@@ -85,7 +96,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Lowers a driver's template. Retired names are allowed, since this text never reaches the model.
-    fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
+    pub(super) fn driver_draft(&mut self, text: &Text, scope: &Scope) -> TemplateDraft {
         self.pass.allowed.push(Code::RetiredName);
         let draft = self.lower_template(text, scope);
         self.pass.allowed.pop();
@@ -93,7 +104,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Refuses the first print of guarded text in `draft`, which would choose `what`.
-    fn refuse_untrusted_target(&mut self, draft: &TemplateDraft, what: &str) {
+    pub(super) fn refuse_untrusted_target(&mut self, draft: &TemplateDraft, what: &str) {
         let Some(printed) = first_guarded(draft) else { return };
         let Some(origin) = printed.taint.lowest() else { return };
         let level = self.plan.level_name(origin.level);
@@ -102,7 +113,7 @@ impl<'a> Checker<'a> {
         self.report(self.trust_error(Code::UntrustedTarget, message, origin, printed, &fixes));
     }
 
-    fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
+    pub(super) fn refuse_empty(&mut self, draft: &TemplateDraft, written: &Text, what: &str) {
         if draft.template.pieces.is_empty() && !draft.has_gaps {
             self.error(Code::InvalidValue, written.span(), format!("{what} cannot be empty"));
         }
@@ -147,7 +158,8 @@ impl<'a> Checker<'a> {
         Driver::Env(self.env_variable(variable))
     }
 
-    fn file_driver(&mut self, path: &Text, fetch: &mut FetchDraft) -> Driver {
+    /// The folder that a path starts from, and the path's template.
+    fn check_path(&mut self, path: &Text, fetch: &mut FetchDraft) -> (String, TemplateId) {
         let draft = self.driver_draft(path, &fetch.scope);
         self.refuse_empty(&draft, path, "a path");
         if let Err(diagnostic) = self.files.resolve(&draft.sketch(usize::MAX, "value"), path.span()) {
@@ -156,10 +168,32 @@ impl<'a> Checker<'a> {
             self.report(RawDiagnostic { message, ..diagnostic }.help(help));
         }
         let folder = self.declaring_folder(path.span());
-        Driver::File { folder, path: self.finish_driver(draft, path.span(), fetch) }
+        (folder, self.finish_driver(draft, path.span(), fetch))
     }
 
-    fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {
+    fn files_driver(
+        &mut self,
+        source: &Element,
+        pattern: &Text,
+        ty: Option<&Type>,
+        fetch: &mut FetchDraft,
+    ) -> Driver {
+        if let Some((ty, written)) =
+            ty.zip(source.word(1)).filter(|(ty, _)| !matches!(ty.required(), Type::Map(_)))
+        {
+            let item = if let Type::List(item) = ty.required() { item } else { ty };
+            let message = "`files` gives a map, from each file's path to its value";
+            self.error_with_help(Code::TypeMismatch, written.span(), message, format!("write `map<{item}>`"));
+        }
+        let (folder, pattern) = self.check_path(pattern, fetch);
+        let toward = source.text(&s::TOWARD).map(|toward| {
+            let draft = self.driver_draft(toward, &fetch.scope);
+            self.finish_driver(draft, toward.span(), fetch)
+        });
+        Driver::Files { folder, pattern, toward }
+    }
+
+    pub(super) fn exec_driver(&mut self, exec: &Element, fetch: &mut FetchDraft) -> Driver {
         let mut command = Vec::new();
         for word in exec.words() {
             let draft = self.driver_draft(word, &fetch.scope);
@@ -239,7 +273,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
+    pub(super) fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
         let url = self.check_url(http.name(), fetch);
         let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
         let mut headers = Vec::new();

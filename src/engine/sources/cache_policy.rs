@@ -23,6 +23,9 @@ const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(600);
 /// The time past its `timeout` for which later runs still join a fetch. After that, the fetch may have hung.
 const JOIN_GRACE: Duration = Duration::from_secs(60);
 
+/// The cap on the TTL that an MCP server states.
+const LONGEST_SERVER_TTL: Duration = Duration::from_secs(86_400);
+
 /// The outcome of one fetch, from the cache or from the driver. A stale value may come with an error.
 #[derive(Clone)]
 pub(super) struct FetchResult {
@@ -44,7 +47,8 @@ impl FetchResult {
     pub fn cached(entry: &CacheEntry) -> Option<FetchResult> {
         let value = entry.outcome.as_ref().ok()?.clone();
         let cached = FetchResult::new(Some(value), SourceStatus::Cached, Lineage::of(&entry.token));
-        Some(FetchResult { timing: FetchTiming { fetched_at: Some(entry.stored_at), took: None }, ..cached })
+        let timing = FetchTiming { fetched_at: Some(entry.stored_at), took: None };
+        Some(FetchResult { timing, warnings: entry.omissions.clone(), ..cached })
     }
 
     pub fn failed(error: Error) -> FetchResult {
@@ -125,6 +129,7 @@ impl PendingFetch {
             _ => Default::default(),
         };
         self.lineage = self.lineage.merge(inherited);
+        self.version = query.version(self.version, &self.call.sources)?;
         let key = if self.policy.is_cached() {
             cache_key(&self.call.program, self.call.live()?, self.run_key, &self.call.args, &query)?
         } else {
@@ -184,7 +189,9 @@ impl CacheLookup {
                     return Ok(fetched);
                 };
                 let timing = FetchTiming { took: fetched.timing.took, ..stale.cached.timing };
-                Ok(FetchResult { warnings: fetched.warnings, timing, ..stale.serve(fetched.error) })
+                let mut served = FetchResult { timing, ..stale.serve(fetched.error) };
+                served.warnings.extend(fetched.warnings);
+                Ok(served)
             }
         }
     }
@@ -258,7 +265,11 @@ impl CacheLookup {
     }
 
     fn fresh_millis(&self) -> u64 {
-        if let Ttl::Cached(lifetime) = self.fetch.policy.ttl { lifetime.after(0) } else { 0 }
+        match self.fetch.policy.ttl {
+            Ttl::Cached(lifetime) => lifetime.after(0),
+            Ttl::Server => LONGEST_SERVER_TTL.as_millis() as u64,
+            Ttl::Run | Ttl::Request => 0,
+        }
     }
 
     fn retention_millis(&self) -> u64 {
@@ -288,7 +299,8 @@ impl CacheLookup {
     async fn fetch_or_join(self) -> Result<FetchResult, Error> {
         let token = self.issue_token()?;
         // Without a TTL, no fetch is shared: even one that another run began a moment ago may predate a write.
-        let shares = self.fresh_millis() > 0;
+        // A server's TTL is not known until it answers.
+        let shares = self.fresh_millis() > 0 && self.fetch.policy.ttl != Ttl::Server;
         if !self.query.asks_model() {
             return if shares { Ok(self.flight(token, true).result().await) } else { self.run(token).await };
         }
@@ -298,7 +310,7 @@ impl CacheLookup {
             return Ok(fetched);
         }
         let error = timed_out(self.fetch.policy.timeout);
-        let stored = self.store(Err(error.clone()), token.clone()).await;
+        let stored = self.store(Err(&error), token.clone()).await;
         let warnings = stored.err().iter().map(cache_warning).collect();
         Ok(FetchResult { warnings, ..FetchResult::failed_under(&token, error) })
     }
@@ -335,28 +347,28 @@ impl CacheLookup {
         let started_at = self.sources().millis()?;
         let task = FetchTask::spawn(self.fetch.call.clone().run(self.query.clone()));
         let timeout = self.fetch.policy.timeout.max(unattended);
-        let (outcome, mut warnings) = match task.join_within(timeout).await.flatten() {
-            Ok(DriverOutput { value, warnings }) => (Ok(value), warnings),
-            Err(error) => (Err(self.fetch.call.secrets().redact_error(error)), Vec::new()),
-        };
+        let outcome = task.join_within(timeout).await.flatten();
+        let outcome = outcome.map_err(|error| self.fetch.call.secrets().redact_error(error));
         let ended_at = self.sources().millis()?;
         let timing = FetchTiming {
             fetched_at: outcome.is_ok().then_some(ended_at),
             took: Some(ended_at.saturating_sub(started_at)),
         };
-        if let Err(error) = self.store(outcome.clone(), token.clone()).await {
-            warnings.push(cache_warning(&error));
-        }
-        let fetched = match outcome {
-            Ok(value) => FetchResult::new(Some(value), SourceStatus::Fetched, Lineage::of(&token)),
+        let stored = self.store(outcome.as_ref(), token.clone()).await;
+        let mut fetched = match outcome {
+            Ok(DriverOutput { value, warnings, omissions, .. }) => FetchResult {
+                warnings: [warnings, omissions].concat(),
+                ..FetchResult::new(Some(value), SourceStatus::Fetched, Lineage::of(&token))
+            },
             Err(error) => FetchResult::failed_under(&token, error),
         };
-        Ok(FetchResult { warnings, timing, ..fetched })
+        fetched.warnings.extend(stored.err().as_ref().map(cache_warning));
+        Ok(FetchResult { timing, ..fetched })
     }
 
     async fn store(
         &self,
-        outcome: Result<Arc<SharedValue>, Error>,
+        outcome: Result<&DriverOutput, &Error>,
         token: Arc<InvalidationToken>,
     ) -> Result<(), Error> {
         let (key, millis) = match outcome {
@@ -372,9 +384,19 @@ impl CacheLookup {
         }
         // An invalidated entry would never be served, but it could replace a newer entry.
         if cache.journal.is_valid(&token) {
-            let stored_at = self.sources().millis()?;
-            let version = self.fetch.version;
-            let entry = CacheEntry { outcome, stored_at, version, superseded_at: None, token };
+            let entry = CacheEntry {
+                outcome: outcome.map(|output| output.value.clone()).map_err(Error::clone),
+                omissions: outcome.map(|output| output.omissions.clone()).unwrap_or_default(),
+                stored_at: self.sources().millis()?,
+                server_ttl: outcome
+                    .ok()
+                    .and_then(|output| output.server_ttl)
+                    .unwrap_or(0)
+                    .min(self.fresh_millis()),
+                version: self.fetch.version,
+                superseded_at: None,
+                token,
+            };
             cache.put(key, entry, millis).await?;
         }
         Ok(())

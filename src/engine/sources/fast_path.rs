@@ -60,7 +60,9 @@ impl Resolver<'_> {
                 let fresh = self.fresh_entry(live, run_key, &args, &slots);
                 let fresh = fresh.filter(|entry| entry.token.is_newer_than(fetch_lineage));
                 match self.run_cache.get_or_pin(run_key, fresh)? {
-                    PinnedFetch::Cached(entry) if lineage == Lineage::default() => {
+                    PinnedFetch::Cached(entry)
+                        if lineage == Lineage::default() && entry.omissions.is_empty() =>
+                    {
                         span(name).record("status", SourceStatus::Cached.name());
                         return Some(Resolution::Cached(entry));
                     }
@@ -94,11 +96,11 @@ impl Resolver<'_> {
         slots: &Slots<'_>,
     ) -> Option<Arc<CacheEntry>> {
         let source = &live.source;
-        let ttl @ Ttl::Cached(_) = source.policy.ttl else { return None };
+        let ttl @ (Ttl::Cached(_) | Ttl::Server) = source.policy.ttl else { return None };
         let scope = DriverScope { sources: self.sources, program: self.program, now: self.now, slots };
         let query = scope.query(&source.driver).ok()??;
         let entry = self.sources.cache.peek(&cache_key(self.program, live, run_key, args, &query).ok()?)?;
-        let version = self.version(source, slots).ok()?;
+        let version = query.version(self.version(source, slots).ok()?, self.sources).ok()?;
         entry.is_fresh(ttl, version, self.awake_at.load(Ordering::Relaxed)).then_some(entry)
     }
 }

@@ -11,7 +11,7 @@ use crate::support::{Project, text};
 const GRAMMAR: &[(char, &[&str], &[&str])] = &[
     ('I', &["0", "1", "2", "7", "(-3)", "n", "9223372036854775807", "(-9223372036854775808)", "(2 ** 126)"], &[
         "($I + $I)", "($I - $I)", "($I * $I)", "($I // $I)", "($I % $I)", "($I ** 2)", "(-$I)", "($I if $B else $I)",
-        "($I or $I)", "($I and $I)", "($I | abs)", "($I | round)", "($L | sum)", "($L | length)", "($S | length)",
+        "($I or $I)", "(($I + 0) and $I)", "($I | abs)", "($I | round)", "($L | sum)", "($L | length)", "($S | length)",
         "($L | first | default($I))", "($L | last | default($I))", "($L | min | default(0))",
         "($L | max | default(0))", "(ratio | int)", "($S | wordcount)", "(rows | sum(attribute='size'))",
         "{'a': $I}.a", "[$I, $I][1]",
@@ -31,7 +31,7 @@ const GRAMMAR: &[(char, &[&str], &[&str])] = &[
         "($S | capitalize)", "($S | trim)", "($S | replace('a', $S))", "($S | reverse)", "$S[1:]", "$S[::-1]",
         "($S | indent(2))", "($W | join($S))", "($L | join(','))", "('%s %5d %.2f' | format($S, n, ratio))",
         "($S | default('x', true))", "($S | clip(3))", "($S | truncate(4, true, '..', 0))", "($W | tojson)",
-        "(at | date)", "(at | age)",
+        "(at | date)", "(at | age)", "(86400 | from_epoch | date)", "('02.01.2026' | parse_time('%d.%m.%Y') | date)",
     ]),
     ('L', &["numbers", "[3, 1, 3]", "range(4)", "range(0)"], &[
         "[$I, $I]", "($L + $L)", "$L[1:]", "($L | sort)", "($L | reverse | list)", "($L | unique | list)",
@@ -87,6 +87,8 @@ fn oracle() -> Environment<'static> {
         json!(items(&list).iter().map(Value::as_str).collect::<Vec<_>>()).to_string()
     });
     oracle.add_filter("date", |at: &str| at[..10].to_owned());
+    oracle.add_filter("from_epoch", |seconds: u32| format!("1970-01-{:02}", 1 + seconds / 86_400));
+    oracle.add_filter("parse_time", |day: &str, _: &str| Vec::from_iter(day.rsplit('.')).join("-"));
     oracle.add_filter("age", |_: &str| "2h");
     oracle.add_filter("keys", move |map: Value| items(&map));
     oracle.add_filter("values", move |map: Value| {

@@ -6,16 +6,20 @@ mod drivers;
 mod exec;
 mod failures;
 mod fan_out;
+mod files;
 pub mod host;
 #[cfg(feature = "http")]
 pub mod http;
 mod interleavings;
 mod invalidation;
 mod keeping;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "http")]
 mod oracle;
 #[cfg(feature = "http")]
 mod questions;
+mod readers;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "http")]

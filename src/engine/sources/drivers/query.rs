@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::exec::CommandLine;
 use super::file::FileRead;
+use super::files::FileSearch;
 use crate::engine::sources::{Hash, ModelCall, SharedValue, SourceContext, failure};
 use crate::plan::{Driver, TemplateId};
 use crate::runtime::assemble::{DriverSegment, Program};
@@ -23,9 +24,12 @@ pub(in crate::engine::sources) enum DriverQuery {
         value: Option<OsString>,
     },
     File(FileRead),
+    Files(FileSearch),
     Exec(CommandLine),
     #[cfg(feature = "http")]
     Http(super::http::HttpRequest),
+    #[cfg(feature = "mcp")]
+    Mcp(super::mcp::McpQuery),
     Model(ModelCall),
 }
 
@@ -41,11 +45,24 @@ impl DriverQuery {
             DriverQuery::Host | DriverQuery::Value(_) => return Ok(None),
             DriverQuery::Env { value, .. } => hash_of(value)?,
             DriverQuery::File(read) => hash_of(read)?,
+            DriverQuery::Files(search) => hash_of(search)?,
             DriverQuery::Exec(command) => hash_of(command)?,
             #[cfg(feature = "http")]
             DriverQuery::Http(request) => hash_of(request)?,
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(query) => hash_of(query)?,
             DriverQuery::Model(call) => call.hash,
         }))
+    }
+
+    /// The version that a cached result must have: the source's `stated` one, and the revision of an MCP server.
+    #[cfg_attr(not(feature = "mcp"), expect(unused_variables, reason = "only a server has a revision"))]
+    pub fn version(&self, stated: Option<Hash>, sources: &SourceContext) -> Result<Option<Hash>, Error> {
+        match self {
+            #[cfg(feature = "mcp")]
+            DriverQuery::Mcp(query) => hash_of(&(stated, query.revision(sources))).map(Some),
+            _ => Ok(stated),
+        }
     }
 
     pub fn asks_model(&self) -> bool {
@@ -75,11 +92,18 @@ impl DriverScope<'_> {
                 DriverQuery::Env { variable: variable.clone(), value: self.sources.environment.get(variable) }
             }
             Driver::File { folder, path } => DriverQuery::File(self.file_read(folder, *path)?),
+            Driver::Files { folder, pattern, toward } => {
+                DriverQuery::Files(self.file_search(folder, *pattern, *toward)?)
+            }
             Driver::Exec { folder, command } => DriverQuery::Exec(self.command_line(folder, command)?),
             #[cfg(feature = "http")]
             Driver::Http(http) => DriverQuery::Http(self.http_request(http)?),
             #[cfg(not(feature = "http"))]
             Driver::Http(_) => return Err(failure("this build of promptplan lacks the `http` feature")),
+            #[cfg(feature = "mcp")]
+            Driver::Mcp(mcp) => DriverQuery::Mcp(self.mcp_query(mcp)?),
+            #[cfg(not(feature = "mcp"))]
+            Driver::Mcp(_) => return Err(failure("this build of promptplan lacks the `mcp` feature")),
             Driver::Ask(_) => return Ok(None),
         }))
     }
