@@ -22,10 +22,16 @@ pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     read_all(File::open(path)?, limit)
 }
 
+/// Resolves the links in `path`, with [`look_alike_error`] if it is missing.
+#[cfg(feature = "engine")]
+pub(crate) fn canonicalize(path: &Path) -> io::Result<std::path::PathBuf> {
+    path.canonicalize().map_err(|error| look_alike_error(path, &error).unwrap_or(error))
+}
+
 /// Resolves the links in `path`, which must not lead out of `real_folder`.
 #[cfg(feature = "engine")]
 pub(crate) fn confine(path: &Path, real_folder: &Path) -> io::Result<std::path::PathBuf> {
-    let real = path.canonicalize().map_err(|error| look_alike_error(path, &error).unwrap_or(error))?;
+    let real = canonicalize(path)?;
     if real.starts_with(real_folder) {
         Ok(real)
     } else {

@@ -1,5 +1,7 @@
 //! The text of a block or a message: a template, a template file or a plain file.
 
+use std::collections::HashSet;
+
 use super::Checker;
 use super::lowering::{TemplateDraft, TemplateLowering};
 use super::scope::Scope;
@@ -99,7 +101,8 @@ impl<'a> Checker<'a> {
 
     fn finish_prompt_text(&mut self, draft: TemplateDraft, at: Span, trust: &TrustContext) -> TemplateId {
         self.protect_keys_in(&draft.fixed);
-        let framed = self.framed_pieces(&draft.template);
+        let framed =
+            if draft.prints.is_empty() { HashSet::new() } else { self.framed_pieces(&draft.template) };
         let in_frame = TrustContext { framed: true, ..trust.clone() };
         self.finish_template(draft, at, |this, printed| {
             this.check_print(printed, if framed.contains(&printed.piece) { &in_frame } else { trust })

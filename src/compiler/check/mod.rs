@@ -51,8 +51,8 @@ pub(crate) use debug_info::DebugInfo;
 pub(crate) use drivers::METHODS;
 pub(crate) use index::{CURSOR, SymbolIndex, ValueInfo};
 pub(crate) use models::COUNTERS;
-pub(crate) use names::Namespace;
 use names::SymbolTable;
+pub(crate) use names::{BUILT_IN_VALUES, Namespace};
 use pass::CheckPass;
 
 /// Checks a project. The returned plan is meaningless if any problem is an error.

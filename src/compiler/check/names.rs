@@ -11,7 +11,7 @@ use crate::plan::{NOW, TOOLS};
 use crate::runtime::suggest::{self, quoted};
 
 /// The built-in values, which an input or a param may hide.
-const BUILT_IN_VALUES: [&str; 3] = [NOW, TOOLS, "today"];
+pub(crate) const BUILT_IN_VALUES: [&str; 3] = [NOW, TOOLS, "today"];
 const RESERVED: &[&str] = &["loop", "self", "and", "or", "not", "in", "is", "if", "else", "recursive"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

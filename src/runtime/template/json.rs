@@ -32,6 +32,36 @@ pub(crate) fn to_json_value(value: &Value) -> Result<serde_json::Value, String> 
     serde_json::from_str(&to_json(value)?).map_err(|error| error.to_string())
 }
 
+/// A writer of lists and maps, in a notation that has its own white space.
+pub(super) trait SequenceWriter: Sized {
+    fn out(&mut self) -> &mut String;
+
+    /// Writes the white space before an item, or before a closing bracket, at this depth.
+    fn space(&mut self, depth: usize, follows_comma: bool) -> Result<(), String>;
+
+    fn sequence<T>(
+        &mut self,
+        [open, close]: [char; 2],
+        items: &[T],
+        depth: usize,
+        write: impl Fn(&mut Self, &T) -> Result<(), String>,
+    ) -> Result<(), String> {
+        self.out().push(open);
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                self.out().push(',');
+            }
+            self.space(depth + 1, index > 0)?;
+            write(self, item)?;
+        }
+        if !items.is_empty() {
+            self.space(depth, false)?;
+        }
+        self.out().push(close);
+        Ok(())
+    }
+}
+
 #[derive(Default)]
 struct ValueJsonWriter<'a> {
     out: String,
@@ -39,6 +69,20 @@ struct ValueJsonWriter<'a> {
     hook: Option<StringHook<'a>>,
     /// True to write a history's messages in full, rather than as `{role, text}`.
     is_lossless: bool,
+}
+
+impl SequenceWriter for ValueJsonWriter<'_> {
+    fn out(&mut self) -> &mut String {
+        &mut self.out
+    }
+
+    fn space(&mut self, depth: usize, _: bool) -> Result<(), String> {
+        if self.indent > 0 {
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n(' ', self.indent * depth));
+        }
+        Ok(())
+    }
 }
 
 impl ValueJsonWriter<'_> {
@@ -79,35 +123,6 @@ impl ValueJsonWriter<'_> {
             this.out.push_str(if this.indent == 0 { ":" } else { ": " });
             this.value(item, depth + 1)
         })
-    }
-
-    fn sequence<T>(
-        &mut self,
-        [open, close]: [char; 2],
-        items: &[T],
-        depth: usize,
-        write: impl Fn(&mut Self, &T) -> Result<(), String>,
-    ) -> Result<(), String> {
-        self.out.push(open);
-        for (index, item) in items.iter().enumerate() {
-            if index > 0 {
-                self.out.push(',');
-            }
-            self.new_line(depth + 1);
-            write(self, item)?;
-        }
-        if !items.is_empty() {
-            self.new_line(depth);
-        }
-        self.out.push(close);
-        Ok(())
-    }
-
-    fn new_line(&mut self, depth: usize) {
-        if self.indent > 0 {
-            self.out.push('\n');
-            self.out.extend(std::iter::repeat_n(' ', self.indent * depth));
-        }
     }
 
     fn string(&mut self, text: &str) -> Result<(), String> {

@@ -9,6 +9,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::ValueExt;
+use super::json::SequenceWriter;
 use crate::runtime::limits::{VALUE_BYTES, mebibytes};
 
 pub(super) fn is_space(c: char) -> bool {
@@ -93,6 +94,23 @@ struct Writer {
     notation: Notation,
 }
 
+impl SequenceWriter for Writer {
+    fn out(&mut self) -> &mut String {
+        &mut self.out
+    }
+
+    fn space(&mut self, depth: usize, follows_comma: bool) -> Result<(), String> {
+        if let Notation::Json { indent: Some(indent) } = self.notation {
+            self.check_size(indent.saturating_mul(depth))?;
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n(' ', indent * depth));
+        } else if follows_comma {
+            self.out.push(' ');
+        }
+        Ok(())
+    }
+}
+
 impl Writer {
     fn write(mut self, value: &Value) -> Result<String, String> {
         self.value(value, 0).map(|()| self.out)
@@ -136,37 +154,6 @@ impl Writer {
     fn check_size(&self, more: usize) -> Result<(), String> {
         if self.out.len().saturating_add(more) > VALUE_BYTES {
             return Err(format!("a string is larger than the limit of {}", mebibytes(VALUE_BYTES)));
-        }
-        Ok(())
-    }
-
-    fn sequence<T>(
-        &mut self,
-        [open, close]: [char; 2],
-        items: &[T],
-        depth: usize,
-        write: impl Fn(&mut Self, &T) -> Result<(), String>,
-    ) -> Result<(), String> {
-        self.out.push(open);
-        for (index, item) in items.iter().enumerate() {
-            self.out.extend((index > 0).then_some(','));
-            self.space(depth + 1, index > 0)?;
-            write(self, item)?;
-        }
-        if !items.is_empty() {
-            self.space(depth, false)?;
-        }
-        self.out.push(close);
-        Ok(())
-    }
-
-    fn space(&mut self, depth: usize, follows_comma: bool) -> Result<(), String> {
-        if let Notation::Json { indent: Some(indent) } = self.notation {
-            self.check_size(indent.saturating_mul(depth))?;
-            self.out.push('\n');
-            self.out.extend(std::iter::repeat_n(' ', indent * depth));
-        } else if follows_comma {
-            self.out.push(' ');
         }
         Ok(())
     }

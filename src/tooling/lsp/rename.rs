@@ -10,12 +10,13 @@ use gen_lsp_types::{PrepareRenamePlaceholder, TextEdit, WorkspaceEdit};
 use super::checked::{CheckedProject, DeclaredNode, FileRange};
 use super::navigate::{NameOccurrences, links, locate};
 use super::workspace::Workspace;
+use crate::compiler::check::BUILT_IN_VALUES;
 use crate::compiler::diagnostic::RawDiagnostic;
 use crate::compiler::load::UnsavedBuffers;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::ACCEPT;
 use crate::compiler::syntax::tokens::to_kdl_string;
-use crate::plan::{Driver, NOW, Node, Plan, TOOLS, json_schema};
+use crate::plan::{Driver, Node, Plan, json_schema};
 use crate::runtime::suggest::quoted;
 
 pub(super) fn prepare(
@@ -39,7 +40,7 @@ pub(super) fn rename(
         let help = "start with a letter, use letters, digits and `_`, and avoid KDL's keywords";
         return Err(format!("{} is not a name: {help}", quoted(new)));
     }
-    if [NOW, TOOLS, "today"].contains(&new) {
+    if BUILT_IN_VALUES.contains(&new) {
         return Err(format!("cannot rename to `{new}`: it is built in, so one would be taken for the other"));
     }
     let changed = edited_files(&name, new);

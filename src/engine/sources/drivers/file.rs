@@ -70,7 +70,5 @@ impl DriverCall {
 /// Reads a file. If `folder` is given, not even a symlink may lead out of it.
 fn read_within(path: &Path, folder: Option<&Path>) -> std::io::Result<Vec<u8>> {
     let Some(folder) = folder else { return disk::read(path, VALUE_BYTES) };
-    let folder =
-        folder.canonicalize().map_err(|error| disk::look_alike_error(folder, &error).unwrap_or(error))?;
-    disk::read(&disk::confine(path, &folder)?, VALUE_BYTES)
+    disk::read(&disk::confine(path, &disk::canonicalize(folder)?)?, VALUE_BYTES)
 }

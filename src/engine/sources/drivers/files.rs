@@ -65,11 +65,7 @@ impl DriverCall {
     fn read_matches(&self, search: &FileSearch) -> Result<(Tape, Vec<String>), Error> {
         let FileSearch { base, pattern, toward } = search;
         let Type::Map(ty) = self.ty()?.required() else { return Err(failure("`files` gives a `map<T>`")) };
-        let named = Path::new(base).join(&pattern.folder);
-        let folder = match named
-            .canonicalize()
-            .map_err(|error| disk::look_alike_error(&named, &error).unwrap_or(error))
-        {
+        let folder = match disk::canonicalize(&Path::new(base).join(&pattern.folder)) {
             Ok(folder) => folder,
             Err(error) if is_absence(&error) => return Ok((Tape::empty_object(), Vec::new())),
             Err(error) => return Err(unreadable(&quoted(&pattern.folder), disk::describe_error(&error))),

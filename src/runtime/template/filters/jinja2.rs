@@ -43,7 +43,9 @@ pub(super) fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult 
             .count()
             .into()),
         Builtin::IsNumber => Ok(matches!(subject.kind(), ValueKind::Number | ValueKind::Bool).into()),
-        Builtin::IsSequence => Ok((subject.len().is_some() || subject.is_undefined()).into()),
+        Builtin::IsSequence => {
+            Ok((subject.as_str().is_some() || subject.len().is_some() || subject.is_undefined()).into())
+        }
         Builtin::IsEq | Builtin::IsNe if subject.len().is_none() => {
             Ok(((as_number(subject) == as_number(call.value(1)?)) == (builtin == Builtin::IsEq)).into())
         }
