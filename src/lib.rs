@@ -51,15 +51,17 @@ pub use compiler::{
     diagnostic::{Diagnostic, Location, Note, Severity},
 };
 #[cfg(feature = "engine")]
-pub use engine::{Answer, Builder, Engine, Run, Status, TimeField, ledger};
+pub use engine::{Answer, Builder, Engine, Run, SpanAttributes, Status, TimeField, ledger};
 pub use plan::{Api, ToolChoice};
 pub use runtime::assembly::{Assembly, BlockReport, BudgetReport, Request, SourceReport, SourceStatus};
 pub use runtime::block_status::BlockStatus;
+pub use runtime::call::CallOptions;
 pub use runtime::conversation::{
     BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus, ToolChange,
 };
 pub use runtime::edits::{Edit, EditKind};
 pub use runtime::error::{BoxError, Error, ErrorKind};
+pub use runtime::framework::{FrameworkFit, FrameworkRequest, FrameworkStep};
 pub use runtime::history::RecalledCall;
 pub use runtime::message::{
     Json, Media, Message, Part, PartKind, ProviderPart, Role, Tool, ToolCall, ToolResult, Usage,

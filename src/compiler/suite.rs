@@ -24,6 +24,7 @@ pub(crate) struct Test {
     pub name: String,
     pub at: Span,
     pub prompt: String,
+    pub model: Option<String>,
     pub fixture: Option<Fixture>,
     /// Values that override the fixture's.
     pub set: Map<String, Json>,

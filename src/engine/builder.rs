@@ -18,6 +18,7 @@ use crate::engine::sources::{BlockingCalls, Clock, Environment, SourceCache, Sou
 use crate::engine::token_counters::{HostCounter, TokenCounters};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::{BoxError, Error};
+use crate::runtime::signing::SigningKeys;
 use crate::runtime::template::tape::Tape;
 
 pub(super) type HostFunction =
@@ -39,6 +40,7 @@ pub struct Builder {
     shared_cache: Option<(String, String)>,
     pub(crate) reloading: ReloadOptions,
     pub(super) ledger: ledger::LedgerSettings,
+    pub(super) signing_keys: Vec<Vec<u8>>,
 }
 
 fn parse_arguments<A: DeserializeOwned>(args: Json) -> Result<A, String> {
@@ -61,6 +63,7 @@ impl Builder {
             shared_cache: None,
             reloading: ReloadOptions::default(),
             ledger: ledger::LedgerSettings::default(),
+            signing_keys: Vec::new(),
         }
     }
 
@@ -240,6 +243,7 @@ impl Builder {
 
     /// Compiles the project or reads the plan. No source runs yet.
     pub fn load(self) -> Result<Engine, Error> {
+        let signing_keys = SigningKeys::new(self.signing_keys)?;
         let origin = self.origin.into_absolute();
         let root =
             self.root.map_or_else(|| origin.folder(), |root| std::path::absolute(&root).unwrap_or(root));
@@ -274,6 +278,7 @@ impl Builder {
             counters: TokenCounters::new(root, self.counter),
             ledger: Ledger::open(&self.ledger)?,
             summaries: Default::default(),
+            signing_keys,
         });
         #[cfg(feature = "watch")]
         super::watch::start(&core, loaded.consulted)?;

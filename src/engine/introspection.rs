@@ -5,6 +5,8 @@ use serde_json::Value as Json;
 
 use super::Run;
 use crate::plan::{Definition, Node, Source, Type, Types};
+use crate::runtime::error::Error;
+use crate::runtime::framework::FrameworkFit;
 use crate::runtime::time::{parse_duration, parse_timestamp};
 
 /// A JSON string whose declared type is a timestamp or a duration, for languages with native types for times.
@@ -42,6 +44,17 @@ impl Run {
     /// Whether any prompt of the project can offer a declared tool of this name.
     pub fn declares_tool(&self, name: &str) -> bool {
         self.plan().nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
+    }
+
+    /// How a prompt suits an agent framework, for the adapter to report at set-up. `cannot` has those of
+    /// `tool-choice`, `defer`, `provider` and `durable` that the adapter does not carry.
+    pub fn framework_fit(
+        &self,
+        prompt: &str,
+        framework: &str,
+        cannot: &[&str],
+    ) -> Result<FrameworkFit, Error> {
+        FrameworkFit::new(&self.state.program, prompt, framework, cannot)
     }
 
     fn declared_arguments<'a>(&'a self, source: &str) -> impl Iterator<Item = (&'a str, &'a Type)> + use<'a> {

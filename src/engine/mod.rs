@@ -19,7 +19,9 @@ mod recording;
 mod reload;
 mod run;
 mod send;
+mod signing;
 pub(crate) mod sources;
+mod spans;
 mod stack;
 mod summaries;
 pub(crate) mod token_counters;
@@ -42,6 +44,7 @@ pub use reload::Status;
 pub(crate) use run::AssembleOptions;
 pub use run::Run;
 pub use send::Answer;
+pub use spans::SpanAttributes;
 #[cfg(feature = "server")]
 pub(crate) use watch::content_hash;
 
@@ -65,6 +68,7 @@ struct EngineCore {
     counters: token_counters::TokenCounters,
     ledger: ledger::Ledger,
     summaries: summaries::RecentSummaries,
+    signing_keys: crate::runtime::signing::SigningKeys,
 }
 
 fn setup_error(cause: impl Into<String>) -> Error {

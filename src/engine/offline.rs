@@ -22,6 +22,9 @@ impl Engine {
         for prompt in plan.prompts.values_mut().filter(|prompt| prompt.counter == Counter::Host) {
             prompt.counter = Counter::Estimate;
         }
+        for model in plan.models.values_mut().filter(|model| model.tokenizer == Some(Counter::Host)) {
+            model.tokenizer = Some(Counter::Estimate);
+        }
         let mut builder = Engine::builder_from_plan(plan.to_json()).root(root);
         for name in plan.sources.keys() {
             let refuse = refuse.clone();

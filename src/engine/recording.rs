@@ -1,13 +1,12 @@
-//! Connects the engine to the ledger: its settings, run ids, the recording of calls, and their tracing spans.
+//! Connects the engine to the ledger: its settings, run ids, and the recording of calls.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tracing::Span;
-use tracing::field::Empty;
 
+use super::spans::{call_span, record_in_span};
 use super::{Builder, Engine, Run};
 use crate::engine::ledger::{Entry, Report, ReportQuery, ReportedUsage, RequestSnapshot};
 use crate::engine::limits::RUN_ID_BYTES;
@@ -115,6 +114,11 @@ impl Run {
         &self.ids.id
     }
 
+    /// The id of the host's trace, if [one was given](Run::with_trace_id).
+    pub fn trace_id(&self) -> Option<&str> {
+        self.ids.trace_id.as_deref()
+    }
+
     /// The same run under the host's own id, truncated to 256 bytes.
     #[must_use]
     pub fn with_id(mut self, id: &str) -> Run {
@@ -162,7 +166,7 @@ impl super::EngineCore {
         self: &Arc<Self>,
         assembly: &Assembly,
         used: ReportedUsage,
-        span: &Span,
+        span: &tracing::Span,
     ) -> Option<String> {
         let core = self.clone();
         let request = RequestSnapshot::new(assembly, None, self.ledger.keeps_text);
@@ -172,44 +176,4 @@ impl super::EngineCore {
         let cause = recorded.map(|entry| record_in_span(span, &entry)).err()?;
         Some(format!("the call is not recorded: {cause}"))
     }
-}
-
-/// A span for one call of a model, with the names of OpenTelemetry's GenAI conventions.
-pub(super) fn call_span(api: Option<Api>) -> Span {
-    let provider = api.map(|api| match api {
-        Api::Anthropic => "anthropic",
-        Api::OpenaiChat | Api::OpenaiResponses => "openai",
-        Api::Gemini => "gcp.gemini",
-        Api::Bedrock => "aws.bedrock",
-    });
-    tracing::info_span!(
-        "call",
-        gen_ai.operation.name = if api == Some(Api::Gemini) { "generate_content" } else { "chat" },
-        gen_ai.provider.name = provider,
-        gen_ai.request.model = Empty,
-        gen_ai.prompt.name = Empty,
-        gen_ai.usage.input_tokens = Empty,
-        gen_ai.usage.output_tokens = Empty,
-        gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_write.input_tokens = Empty,
-        promptplan.trace_id = Empty,
-        promptplan.cost = Empty,
-        promptplan.miss.cause = Empty,
-        promptplan.miss.block = Empty,
-    )
-}
-
-fn record_in_span(span: &Span, entry: &Entry) {
-    // OpenTelemetry has no unsigned attributes, and its bridge would write these as text.
-    let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
-    span.record("gen_ai.request.model", entry.model.as_deref())
-        .record("gen_ai.prompt.name", entry.prompt.as_str())
-        .record("gen_ai.usage.input_tokens", count(entry.usage.prompt_tokens()))
-        .record("gen_ai.usage.output_tokens", count(entry.usage.output))
-        .record("gen_ai.usage.cache_read.input_tokens", count(entry.usage.cache_read))
-        .record("gen_ai.usage.cache_write.input_tokens", count(entry.usage.cache_write))
-        .record("promptplan.trace_id", entry.trace_id.as_deref())
-        .record("promptplan.cost", entry.cost)
-        .record("promptplan.miss.cause", entry.miss.as_ref().map(|miss| miss.cause.name()))
-        .record("promptplan.miss.block", entry.miss.as_ref().and_then(|miss| miss.block.as_deref()));
 }

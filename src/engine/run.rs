@@ -1,6 +1,7 @@
 //! A run, and its loop of assembling and fetching.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -11,20 +12,23 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tracing::Instrument;
+use tracing::field::Empty;
 
 use super::recording::RunIds;
 use super::{Engine, EngineCore, executor};
 use crate::engine::sources::{GivenValues, Resolver, RunCache, Secrets, SharedValue, ValuePool};
 use crate::engine::trace::AssemblyTrace;
-use crate::plan::{Plan, Prompt};
+use crate::plan::Plan;
 use crate::runtime::assemble::{
     AssemblyJob, AssemblyStop, KnownValue, MissingValues, Program, ReachableValues, SummaryRequest,
     SummarySlot,
 };
 use crate::runtime::assembly::Assembly;
+use crate::runtime::call::{CallOptions, CallTarget};
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::data::{self, DATA, DataEntries};
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::framework::FrameworkStep;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{Value, timestamp_of, to_json_value};
@@ -51,6 +55,9 @@ pub(super) struct RunState {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct AssembleOptions<'a> {
     pub state: Option<&'a ConversationState>,
+    /// The name of a model to use in place of the prompt's own.
+    pub model: Option<&'a str>,
+    pub framework: Option<&'a FrameworkStep>,
     /// Whether the trace gets a note on each piece of each template.
     pub is_detailed: bool,
     /// Answers a request for a summary in the model's place, for a simulation.
@@ -110,7 +117,7 @@ impl Run {
     /// does not run, and the value is never cached. Dropping the future cancels the fetches that nobody else
     /// waits for.
     pub async fn assemble(&self, prompt: &str, data: impl Serialize) -> Result<Assembly, Error> {
-        self.assemble_with(prompt, data::tape(DATA, data)?, AssembleOptions::default()).await
+        self.assemble_tape(prompt, data::tape(DATA, data)?, AssembleOptions::default()).await
     }
 
     /// [`Run::assemble`], blocking the thread.
@@ -129,7 +136,7 @@ impl Run {
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
         let options = AssembleOptions { state: Some(state), ..AssembleOptions::default() };
-        self.assemble_with(prompt, data::tape(DATA, data)?, options).await
+        self.assemble_tape(prompt, data::tape(DATA, data)?, options).await
     }
 
     /// [`Run::assemble_next`], blocking the thread.
@@ -140,6 +147,32 @@ impl Run {
         state: &ConversationState,
     ) -> Result<Assembly, Error> {
         executor::block_on(self.assemble_next(prompt, data, state))
+    }
+
+    /// [`Run::assemble`], with all the options of a call: a state, another model, or a framework's step.
+    pub async fn assemble_with(
+        &self,
+        prompt: &str,
+        data: impl Serialize,
+        options: &CallOptions,
+    ) -> Result<Assembly, Error> {
+        let options = AssembleOptions {
+            state: options.state.as_ref(),
+            model: options.model.as_deref(),
+            framework: options.framework.as_ref(),
+            ..AssembleOptions::default()
+        };
+        self.assemble_tape(prompt, data::tape(DATA, data)?, options).await
+    }
+
+    /// [`Run::assemble_with`], blocking the thread.
+    pub fn assemble_with_blocking(
+        &self,
+        prompt: &str,
+        data: impl Serialize,
+        options: &CallOptions,
+    ) -> Result<Assembly, Error> {
+        executor::block_on(self.assemble_with(prompt, data, options))
     }
 
     /// The value of a source as this run's prompts see it, fetched if none has needed it yet. `data` gives the
@@ -171,14 +204,18 @@ impl Run {
         executor::block_on(self.value(source, data))
     }
 
-    pub(crate) async fn assemble_with(
+    pub(crate) async fn assemble_tape(
         &self,
         name: &str,
-        data: Tape,
+        mut data: Tape,
         options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
         let program = &self.state.program;
         let prompt = program.prompt(name)?;
+        options.state.map_or(Ok(()), |state| state.verify(&self.state.core.signing_keys))?;
+        if let Some(step) = options.framework {
+            data = step.add_history(program, name, data)?;
+        }
         let data =
             self.validate_data(data, |named| program.reach(name, prompt, |name| named.contains_key(name)))?;
         executor::with_runtime(self.assemble_checked(name, data, options)).await
@@ -206,12 +243,13 @@ impl Run {
         data: RequestData,
         options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
-        let prompt = self.state.program.prompt(name)?;
+        let model = options.summarized.map_or(options.model, |request| request.model.as_deref());
+        let target = CallTarget::new(&self.state.program, name, model, options.framework)?;
         let plan = &self.state.program.hash;
-        let span = tracing::info_span!("assemble", prompt = name, plan, outcome = tracing::field::Empty);
-        let done = self.fetch_and_assemble(name, prompt, data, options).instrument(span.clone()).await;
+        let span = tracing::info_span!("assemble", prompt = name, plan, version = Empty, outcome = Empty);
+        let done = self.fetch_and_assemble(name, &target, data, options).instrument(span.clone()).await;
         match &done {
-            Ok(_) => span.record("outcome", "ok"),
+            Ok(assembly) => span.record("outcome", "ok").record("version", assembly.version.as_str()),
             // The message may quote data, so only the kind is logged.
             Err(error) => span.record("outcome", tracing::field::debug(error.kind())),
         };
@@ -221,11 +259,12 @@ impl Run {
     async fn fetch_and_assemble(
         &self,
         name: &str,
-        prompt: &Prompt,
+        target: &CallTarget<'_>,
         data: RequestData,
         options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
         let RunState { core, program, .. } = &*self.state;
+        let prompt = &*target.prompt;
         let reach = program.reach(name, prompt, |name| data.given.contains_key(name));
         // Only a conversation can need a summary, whose prompt reads the same data.
         let given = options.state.map(|_| data.given.clone());
@@ -236,7 +275,9 @@ impl Run {
             program,
             name,
             prompt,
-            model: options.summarized.map_or(&prompt.model, |request| &request.model).as_deref(),
+            model: prompt.model.as_deref(),
+            framework: target.framework.as_ref(),
+            signing_keys: &core.signing_keys,
             output: options.output.unwrap_or(program.output(name)),
             values: &|name| resolver.value_now(name),
             is_degraded: &|name| resolver.is_degraded(name),
@@ -271,6 +312,7 @@ impl Run {
         let trace = AssemblyTrace {
             program: program.clone(),
             prompt: name.to_owned(),
+            rerouted: matches!(target.prompt, Cow::Owned(_)).then(|| prompt.clone()),
             values,
             now: now.clone(),
             origins,

@@ -11,12 +11,15 @@ use crate::runtime::assemble::origins::OriginMap;
 use crate::runtime::assemble::{AssemblyJob, Program, SummarySlot};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
+use crate::runtime::signing::SigningKeys;
 use crate::runtime::template::Value;
 
 /// The plan, values and time that an assembly was made from.
 pub(crate) struct AssemblyTrace {
     pub program: Arc<Program>,
     pub prompt: String,
+    /// The prompt with the model that the call chose, if that is not its own.
+    pub rerouted: Option<Prompt>,
     /// The inputs, and the sources that were needed.
     pub values: RequestValues,
     pub now: Value,
@@ -35,6 +38,11 @@ pub(crate) struct RunStamp {
 }
 
 impl AssemblyTrace {
+    /// The prompt as it was assembled.
+    pub fn assembled_prompt(&self) -> Result<&Prompt, Error> {
+        self.rerouted.as_ref().map_or_else(|| self.program.prompt(&self.prompt), Ok)
+    }
+
     pub fn section(&self, id: NodeId) -> Option<&Section> {
         match self.program.node(id) {
             Ok(Node::Section(section)) => Some(section),
@@ -54,6 +62,8 @@ impl AssemblyTrace {
             name: &self.prompt,
             prompt,
             model: None,
+            framework: None,
+            signing_keys: SigningKeys::NONE,
             output: None,
             recorded_tokens: None,
             summary: SummarySlot::Open,

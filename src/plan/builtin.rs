@@ -13,6 +13,7 @@ pub(crate) enum Builtin {
     Abs,
     Age,
     Batch,
+    Bucket,
     Capitalize,
     Clip,
     Date,

@@ -57,10 +57,11 @@ pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
-fn hash_of(plan: &impl Serialize) -> String {
+/// A hash of a value as compact JSON, in hex.
+pub(crate) fn hash_of(value: &impl Serialize) -> String {
     let mut json = Vec::new();
     // Serialising plain data with string keys cannot fail.
-    let _ = plan.serialize(&mut serde_json::Serializer::with_formatter(&mut json, CanonicalFloats));
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, CanonicalFloats));
     blake3::hash(&json).to_hex().to_string()
 }
 

@@ -32,7 +32,7 @@ pub(crate) use escaping::*;
 pub(crate) use expression::*;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
-pub(crate) use file::without_bom;
+pub(crate) use file::{hash_of, without_bom};
 pub(crate) use history::*;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
@@ -55,6 +55,9 @@ pub(crate) const NOW: &str = "now";
 pub(crate) const HIDDEN_NOW: &str = "(now)";
 /// The name under which templates read the tools on offer, and under which the host supplies its own tools.
 pub(crate) const TOOLS: &str = "tools";
+
+/// The name under which templates read which of the declared models a request is for.
+pub(crate) const MODEL: &str = "model";
 
 /// A compiled project.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -151,6 +154,14 @@ impl Plan {
         name == TOOLS && !self.inputs.contains_key(TOOLS)
     }
 
+    /// Whether a template that reads `name` reads the name of the request's model.
+    pub fn is_model_name(&self, name: &str) -> bool {
+        name == MODEL
+            && !self.inputs.contains_key(MODEL)
+            && !self.sources.contains_key(MODEL)
+            && !self.consts.contains_key(MODEL)
+    }
+
     pub fn level_name(&self, level: Level) -> &str {
         self.levels.get(level.0).map_or("untrusted", String::as_str)
     }
@@ -172,7 +183,9 @@ impl Plan {
     /// The environment variables that hold credentials: the secrets, the models' keys and promptplan's own.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let keys = self.models.values().filter_map(|model| Some(model.api?.key_variable()));
-        let built_in = keys.chain(["PROMPTPLAN_CACHE", "PROMPTPLAN_TOKEN"]).map(|name| name as &str);
+        let built_in = keys
+            .chain(["PROMPTPLAN_CACHE", "PROMPTPLAN_SIGNING_KEY", "PROMPTPLAN_TOKEN"])
+            .map(|name| name as &str);
         self.secrets.values().map(String::as_str).chain(built_in)
     }
 

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Counter, is_default};
 
 /// A provider's request format.
 #[derive(
@@ -92,6 +92,9 @@ pub(crate) struct Model {
     /// The milliseconds for which the provider may be silent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<u64>,
+    /// The declared tokenizer, in place of the one that the id implies.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tokenizer: Option<Counter>,
 }
 
 impl Model {

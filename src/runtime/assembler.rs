@@ -7,9 +7,11 @@ use serde::Serialize;
 
 use super::assemble::{AssemblyJob, AssemblyStop, KnownValue, Program, SummarySlot};
 use super::assembly::{Assembly, SourceReport, SourceStatus};
+use super::call::{CallOptions, CallTarget};
 use super::conversation::ConversationState;
 use super::data::{self, ValidatedData};
 use super::error::{BoxError, Error};
+use super::signing::SigningKeys;
 use super::template::{ValidatedValue, timestamp_of};
 use super::tokens::{self, CachedCounters};
 
@@ -22,6 +24,7 @@ pub struct Assembler {
     program: Program,
     counters: CachedCounters,
     host_counter: Option<HostCounter>,
+    signing_keys: SigningKeys,
 }
 
 /// The result of [`Assembler::assemble`].
@@ -40,6 +43,7 @@ impl Assembler {
             program: Program::from_json(json)?,
             counters: CachedCounters::default(),
             host_counter: None,
+            signing_keys: SigningKeys::default(),
         })
     }
 
@@ -53,6 +57,13 @@ impl Assembler {
         self
     }
 
+    /// Signs each state and durable message, and takes back only signed ones. The first key given signs, and all are
+    /// accepted. A key is a secret of at least 32 bytes.
+    pub fn signing_key(mut self, key: impl AsRef<[u8]>) -> Result<Assembler, Error> {
+        self.signing_keys.add(key.as_ref())?;
+        Ok(self)
+    }
+
     /// Assembles a prompt from `data`, which is an object of inputs and sources' values, or `()` for none.
     ///
     /// Templates see `now` as the time. With a `state`, the request extends the request that returned the state.
@@ -63,9 +74,31 @@ impl Assembler {
         now: SystemTime,
         state: Option<&ConversationState>,
     ) -> Result<Outcome, Error> {
+        self.assemble_with(
+            prompt,
+            data,
+            now,
+            &CallOptions { state: state.cloned(), ..CallOptions::default() },
+        )
+    }
+
+    /// [`Assembler::assemble`], with all the options of a call.
+    pub fn assemble_with(
+        &self,
+        prompt: &str,
+        data: impl Serialize,
+        now: SystemTime,
+        options: &CallOptions,
+    ) -> Result<Outcome, Error> {
+        let CallOptions { state, model, framework } = options;
         let name = prompt;
-        let prompt = self.program.prompt(name)?;
-        let tape = data::tape(data::DATA, data)?;
+        let target = CallTarget::new(&self.program, name, model.as_deref(), framework.as_ref())?;
+        let prompt = &*target.prompt;
+        state.iter().try_for_each(|state| state.verify(&self.signing_keys))?;
+        let mut tape = data::tape(data::DATA, data)?;
+        if let Some(step) = framework {
+            tape = step.add_history(&self.program, name, tape)?;
+        }
         let entries = data::object(data::DATA, &tape)?;
         let reach = self.program.reach(name, prompt, |source| entries.contains_key(source));
         let data = ValidatedData::<ValidatedValue>::read(&self.program.plan, &tape, &entries, &reach.inputs)?;
@@ -77,13 +110,15 @@ impl Assembler {
             name,
             prompt,
             model: prompt.model.as_deref(),
+            framework: target.framework.as_ref(),
+            signing_keys: &self.signing_keys,
             output: self.program.output(name),
             values: &|name| data.given.get(name).map(|given| KnownValue::Value(given.value.clone())),
             is_degraded: &|_| false,
             now: &timestamp_of(now)?,
             host_tools: &data.host_tools,
             count_tokens: &|text| self.counters.count(&prompt.counter, text, || by_host(text)),
-            conversation: state.map(|state| &*state.0),
+            conversation: state.as_ref().map(|state| &*state.0),
             recorded_tokens: None,
             summary: SummarySlot::Unavailable("an `Assembler` calls no model"),
             is_detailed: false,

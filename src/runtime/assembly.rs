@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,6 +15,7 @@ use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::{ConversationState, PrefixReport, ToolChange};
 use crate::runtime::edits::Edit;
 use crate::runtime::error::{Error, ErrorKind};
+use crate::runtime::framework::FrameworkRequest;
 use crate::runtime::history::{GivenHistories, RecalledCall};
 use crate::runtime::long_integers::{self, Exact};
 use crate::runtime::message::{Message, Tool};
@@ -65,6 +66,11 @@ pub struct Assembly {
     pub state: Option<ConversationState>,
     /// The hash of the plan that it came from.
     pub plan: String,
+    /// A hash of the prompt's own text and settings. Data leaves it alone, unless it decides a rollout by `bucket`.
+    pub version: String,
+    /// The name of the declared model that the request is for.
+    #[serde(rename = "model", default, skip_serializing_if = "Option::is_none")]
+    pub model_name: Option<String>,
     #[serde(skip)]
     pub(crate) model: Option<(String, Model)>,
     /// The tools of the conversation's first request, if there are `tool_changes`.
@@ -212,11 +218,21 @@ impl Assembly {
         self.build_request(api, false)
     }
 
+    /// The request for the framework whose [step](crate::FrameworkStep) this is, which writes the body itself.
+    pub fn framework_request(&self) -> Result<FrameworkRequest, Error> {
+        providers::adapt_for_framework(&self.request_input(false))
+            .map_err(|cause| Error::new(ErrorKind::Target, cause))
+    }
+
     fn build_request(&self, api: Api, appends: bool) -> Result<Request, Error> {
-        let undeclared = Model::default();
-        let model = self.model.as_ref().map_or(&undeclared, |(_, model)| model);
-        let input = providers::RequestInput {
-            model,
+        providers::build_body(api, &self.request_input(appends))
+            .map_err(|cause| Error::new(ErrorKind::Target, cause))
+    }
+
+    fn request_input(&self, appends: bool) -> providers::RequestInput<'_> {
+        static UNDECLARED: LazyLock<Model> = LazyLock::new(Model::default);
+        providers::RequestInput {
+            model: self.model.as_ref().map_or(&UNDECLARED, |(_, model)| model),
             messages: &self.messages,
             tools: if appends { self.leading_tools() } else { &self.tools },
             tool_changes: if appends { &self.tool_changes } else { &[] },
@@ -225,8 +241,7 @@ impl Assembly {
             is_repeated: self.state.is_some(),
             has_stale_thinking: self.has_stale_thinking() || !appends && !self.tool_changes.is_empty(),
             context_management: self.context_management.as_ref(),
-        };
-        providers::build_body(api, &input).map_err(|cause| Error::new(ErrorKind::Target, cause))
+        }
     }
 
     /// The tools as they stand at the start of a request for the model's own API.

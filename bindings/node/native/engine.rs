@@ -62,6 +62,7 @@ struct Settings {
     ledger_max_age_ms: Option<u64>,
     ledger_text: Option<bool>,
     trace_url: Option<String>,
+    signing_keys: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -97,6 +98,7 @@ impl Settings {
         if let Some(url) = self.shared_cache {
             builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or_default());
         }
+        builder = self.signing_keys.into_iter().fold(builder, Builder::signing_key);
         builder = given(builder, self.root, Builder::root);
         builder = given(builder, self.watch, Builder::watch);
         builder = given(builder, self.poll_ms.map(Duration::from_millis), Builder::poll);
@@ -196,8 +198,14 @@ pub fn record(
 ) -> napi::Result<External<Task>> {
     let (engine, assembly) = (loaded.engine()?, Arc::clone(assembly));
     task::spawn_blocking(done, move || {
-        Output::plain(&engine.record(&assembly, json::read::<Value>(&usage)?)?)
+        let entry = engine.record(&assembly, json::read::<Value>(&usage)?)?;
+        Output::plain(&(&entry, entry.span_attributes()))
     })
+}
+
+#[napi(catch_unwind)]
+pub fn sign(loaded: &External<Loaded>, stored: String) -> napi::Result<String> {
+    Ok(json::write(&loaded.engine()?.sign(json::raw(stored)?).map_err(Failure::from)?)?)
 }
 
 #[napi]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
-use promptplan::{Api, Assembly, ConversationState, ErrorKind, Run};
+use parking_lot::Mutex;
+use promptplan::{Api, Assembly, CallOptions, ConversationState, ErrorKind, Run};
 use serde_json::Value;
 
 use crate::engine::{Loaded, given, parse_time};
@@ -68,23 +69,36 @@ pub fn end_run(started: &External<Started>) {
     started.end();
 }
 
+/// The options of an assembly. The state and the framework's step are JSON.
+#[napi(object, object_to_js = false)]
+pub struct Options {
+    pub state: Option<String>,
+    pub model: Option<String>,
+    pub step: Option<String>,
+    /// The id of the current trace, for a run that was given none.
+    pub trace_id: Option<String>,
+}
+
 #[napi]
 pub fn assemble(
     started: &External<Started>,
     prompt: String,
     data: String,
-    state: Option<String>,
+    options: Options,
     port: Option<Port>,
     done: Done,
 ) -> napi::Result<External<Task>> {
+    let Options { state, model, step, trace_id } = options;
     let run = host::through(started.run()?, port);
+    let trace_id = trace_id.filter(|_| run.trace_id().is_none());
+    let run = given(run, trace_id.as_deref(), Run::with_trace_id);
     let work = async move {
-        let data_bytes = data.len();
-        let data = json::raw(data)?;
-        let assembly = match state {
-            Some(state) => run.assemble_next(&prompt, data, &ConversationState::from_json(&state)?).await?,
-            None => run.assemble(&prompt, data).await?,
-        };
+        let data_bytes = data.len() + step.as_ref().map_or(0, String::len);
+        let mut options = CallOptions::default();
+        options.state = state.as_deref().map(ConversationState::from_json).transpose()?;
+        options.model = model;
+        options.framework = step.as_deref().map(json::read).transpose()?;
+        let assembly = run.assemble_with(&prompt, json::raw(data)?, &options).await?;
         let json = json::write(&assembly)?;
         // An assembly keeps its whole history for `recall`, however little of that is sent.
         let bytes = json.len() + data_bytes;
@@ -93,16 +107,27 @@ pub fn assemble(
     task::spawn(done, work)
 }
 
+/// A run that outlasts its closing, until `send` takes it.
+pub struct Held(Mutex<Option<Run>>);
+
+#[napi]
+pub fn hold_run(started: &External<Started>) -> napi::Result<External<Held>> {
+    Ok(External::new_with_size_hint(Held(Mutex::new(Some(started.run()?))), RUN_BYTES))
+}
+
 #[napi]
 pub fn send(
-    started: &External<Started>,
-    prompt: String,
-    data: String,
+    held: &External<Held>,
+    assembly: &External<Arc<Assembly>>,
     port: Option<Port>,
     done: Done,
 ) -> napi::Result<External<Task>> {
-    let run = host::through(started.run()?, port);
-    let work = async move { Output::plain(&run.send(&prompt, json::raw(data)?).await?) };
+    let run = held.0.lock().take().ok_or_else(|| Failure::setup("this run is closed"))?;
+    let (run, assembly) = (host::through(run, port), Arc::clone(assembly));
+    let work = async move {
+        let answer = run.send_assembled(Assembly::clone(&assembly)).await?;
+        Output::plain(&(&answer, answer.usage.map(|usage| usage.span_attributes()).unwrap_or_default()))
+    };
     task::spawn(done, work)
 }
 
@@ -136,4 +161,30 @@ pub fn request(
 #[napi(catch_unwind)]
 pub fn recall(assembly: &External<Arc<Assembly>>, id: String) -> napi::Result<String> {
     Ok(json::write(&assembly.recall(&id))?)
+}
+
+#[napi(catch_unwind)]
+pub fn span_attributes(assembly: &External<Arc<Assembly>>, with_text: bool) -> napi::Result<String> {
+    Ok(json::write(&assembly.span_attributes(with_text))?)
+}
+
+#[napi(catch_unwind)]
+pub fn call_attributes(assembly: &External<Arc<Assembly>>) -> napi::Result<String> {
+    Ok(json::write(&assembly.call_attributes())?)
+}
+
+#[napi(catch_unwind)]
+pub fn framework_request(assembly: &External<Arc<Assembly>>) -> napi::Result<String> {
+    Ok(json::write(&assembly.framework_request().map_err(Failure::from)?)?)
+}
+
+#[napi(catch_unwind)]
+pub fn framework_fit(
+    started: &External<Started>,
+    prompt: String,
+    framework: String,
+    cannot: Vec<String>,
+) -> napi::Result<String> {
+    let cannot: Vec<_> = cannot.iter().map(String::as_str).collect();
+    Ok(json::write(&started.run()?.framework_fit(&prompt, &framework, &cannot).map_err(Failure::from)?)?)
 }

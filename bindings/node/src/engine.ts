@@ -7,9 +7,10 @@ import type { PromptplanError } from "./errors.js";
 import { errorOf, type Failure } from "./failure.js";
 import type { CacheReport, LedgerEntry } from "./ledger.js";
 import { native, typed } from "./native.js";
-import { checkOptions, requireString, STATE } from "./options.js";
+import { checkOptions, requireString } from "./options.js";
 import {
   type AnyPrompts,
+  ASSEMBLE_RULES,
   type AssembleOptions,
   type DataAnd,
   RUN_RULES,
@@ -18,6 +19,7 @@ import {
   type Shared,
 } from "./run.js";
 import { perform } from "./task.js";
+import type { Attributes } from "./tracing.js";
 import { type ConversationTurn, Turn } from "./turn.js";
 import type { Answer, ConversationState } from "./types.js";
 
@@ -71,17 +73,15 @@ export class Engine<Prompts = AnyPrompts> {
     ...rest: DataAnd<Prompts[Name], RunOptions & AssembleOptions>
   ): Promise<Turn>;
   async assemble(prompt: string, data?: unknown, options: RunOptions & AssembleOptions = {}): Promise<Turn> {
-    checkOptions(options, { ...RUN_RULES, state: STATE });
-    const { state, ...ofRun } = options;
-    return await this.#once(ofRun, (run) => run.assemble(prompt, data as object, { state }));
+    return await this.#once(options, (run, ofCall) => run.assemble(prompt, data as object, ofCall));
   }
 
   /** Gets a model's answer to a prompt, in a run of its own. */
   async send<Name extends keyof Prompts & string>(
     prompt: Name,
-    ...[data, options = {}]: DataAnd<Prompts[Name], RunOptions>
+    ...[data, options = {}]: DataAnd<Prompts[Name], RunOptions & AssembleOptions>
   ): Promise<Answer> {
-    return await this.#once(options, (run) => run.send(prompt, data as object));
+    return await this.#once(options, (run, ofCall) => run.send(prompt, data as object, ofCall));
   }
 
   /**
@@ -102,7 +102,7 @@ export class Engine<Prompts = AnyPrompts> {
    * provider's or the AI SDK's usage, or the whole response. Records are entered in the order of the calls.
    */
   async record(turn: Turn, usage: object): Promise<LedgerEntry> {
-    const { handle, readClock } = this.#shared;
+    const { handle, readClock, tracer } = this.#shared;
     const [assembly, text] = [Turn.assemblyOf(turn), encodeValue("usage", usageIn(usage))];
     readClock();
     const recording = this.#recorded.then(() =>
@@ -111,7 +111,19 @@ export class Engine<Prompts = AnyPrompts> {
     this.#recorded = recording.catch(() => {});
     // The usage corrects the estimate of the conversation's next request, which must not overtake it.
     if (turn.state && turn.budget?.counter === "estimate") this.#holdCallsFor(recording);
-    return decode((await recording).json);
+    return await tracer.span("record", async ({ describe }) => {
+      const [entry, attributes] = decode<[LedgerEntry, Attributes]>((await recording).json);
+      describe(() => attributes);
+      return entry;
+    });
+  }
+
+  /**
+   * A signed copy of a state, or of a list of messages that holds stored blocks. Give it only what is your own: events
+   * that you make, and what you stored unsigned.
+   */
+  sign<Stored extends object>(stored: Stored): Stored {
+    return decode(typed(() => native.sign(this.#shared.handle, encodeValue("stored", stored))));
   }
 
   /** What the recorded requests cost. */
@@ -148,10 +160,15 @@ export class Engine<Prompts = AnyPrompts> {
     this.#shared.barrier = Promise.allSettled([this.#shared.barrier, work]).then(() => {});
   }
 
-  async #once<Result>(options: RunOptions, work: (run: Run) => Promise<Result>): Promise<Result> {
-    const run = new Run(this.#shared, options);
+  async #once<Result>(
+    options: RunOptions & AssembleOptions,
+    work: (run: Run, options: AssembleOptions) => Promise<Result>,
+  ): Promise<Result> {
+    checkOptions(options, { ...RUN_RULES, ...ASSEMBLE_RULES });
+    const { state, model, ...ofRun } = options;
+    const run = new Run(this.#shared, ofRun);
     try {
-      return await work(run);
+      return await work(run, { state, model });
     } finally {
       run.close();
     }

@@ -55,6 +55,8 @@ export interface LedgerEntry extends Priced {
   prompt: string;
   model: string | null;
   plan: string;
+  /** The prompt's version. Requests that an older release recorded have none. */
+  version: string | null;
   miss: Miss | null;
   /** Why its tokens or its price are not known in full, if the response is the cause. */
   note?: string;
@@ -76,10 +78,15 @@ export interface RunBill {
   requests: LedgerEntry[];
 }
 
-/** What the recorded requests cost: in total, by cause, by block, over time and by run. */
+/** What the recorded requests cost: in total, by version, by cause, by block, over time and by run. */
 export interface CacheReport {
   prices_date: string;
   total: Bill;
+  versions: (Pick<LedgerEntry, "prompt" | "version" | "model"> & {
+    first_at: string;
+    last_at: string;
+    total: Bill;
+  })[];
   causes: (Loss & { cause: MissCause; misses: number })[];
   blocks: (Loss & { block: string; prompts: string[]; values: string[]; misses: number })[];
   period_seconds: number;

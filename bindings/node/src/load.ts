@@ -9,6 +9,7 @@ import * as rules from "./options.js";
 import { checkOptions, pathOf, requireString, timeOf } from "./options.js";
 import type { AnyPrompts } from "./run.js";
 import { perform } from "./task.js";
+import { Tracer } from "./tracing.js";
 import type { Diagnostic } from "./types.js";
 
 /** By source, its function. `promptplan types` writes a project's own as `Sources`. */
@@ -51,6 +52,13 @@ export interface LoadOptions<Sources = AnySources> {
   ledgerText?: boolean | undefined;
   /** Turns trace ids into links in the ledger's report, as in `https://traces.example/trace/{trace_id}`. */
   traceUrl?: string | undefined;
+  /** Puts each request's text in its OpenTelemetry span. */
+  traceText?: boolean | undefined;
+  /**
+   * A secret of at least 32 bytes that signs states and stored blocks, so that clients may hold them. Of several, the
+   * first signs and all are accepted.
+   */
+  signingKey?: string | readonly string[] | undefined;
   /** Replaces the system's clock, for tests. It is read as each call starts. */
   clock?: (() => Date | number) | undefined;
 }
@@ -73,6 +81,8 @@ const RULES: Record<keyof LoadOptions, rules.Rule> = {
   ledgerMaxAgeMs: rules.POSITIVE,
   ledgerText: rules.BOOLEAN,
   traceUrl: rules.STRING,
+  traceText: rules.BOOLEAN,
+  signingKey: rules.STRINGS,
   clock: rules.FUNCTION,
 };
 
@@ -104,7 +114,8 @@ export async function build(path: string | URL): Promise<string> {
 
 async function start<Prompts>(origin: object, options: LoadOptions<object>): Promise<Engine<Prompts>> {
   checkOptions(options, RULES);
-  const { sources, models, tokenCounter, onReload = warnOfFailure, clock, root, ledger, ...plain } = options;
+  const { sources, models, tokenCounter, onReload = warnOfFailure, clock, ...data } = options;
+  const { root, ledger, signingKey = [], traceText = false, ...plain } = data;
   const host: Host = {
     sources: functions("source", sources),
     models: functions("model", models),
@@ -117,6 +128,7 @@ async function start<Prompts>(origin: object, options: LoadOptions<object>): Pro
     ledger: ledger === undefined ? undefined : pathOf(ledger),
     sources: [...host.sources.keys()],
     models: [...host.models.keys()],
+    signingKeys: [signingKey].flat(),
     countsTokens: tokenCounter !== undefined,
     hasClock: clock !== undefined,
     // Bun and workers keep `process.env` to themselves.
@@ -124,7 +136,8 @@ async function start<Prompts>(origin: object, options: LoadOptions<object>): Pro
   });
   const { handle } = await perform<"engine">((done) => native.load(settings, weakly(onReload), done));
   const readClock = () => clock && setClock(handle, clock);
-  return new Engine({ handle, host, readClock, onReload, barrier: Promise.resolve() });
+  const tracer = await Tracer.load(traceText);
+  return new Engine({ handle, host, tracer, readClock, onReload, barrier: Promise.resolve() });
 }
 
 function warnOfFailure({ error }: Status): void {

@@ -45,14 +45,20 @@ interface Native {
     run: Run,
     prompt: string,
     data: string,
-    state: string | undefined,
+    options: Record<"state" | "model" | "step" | "traceId", string | undefined>,
     port: Port | undefined,
     done: Done<"assembly">,
   ): Task;
-  send(run: Run, prompt: string, data: string, port: Port | undefined, done: Done<never>): Task;
+  holdRun(run: Run): Handle<"held">;
+  send(run: Handle<"held">, assembly: Handle<"assembly">, port: Port | undefined, done: Done<never>): Task;
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;
   request(assembly: Handle<"assembly">, api: string, withCurrentTools: boolean): string;
   recall(assembly: Handle<"assembly">, id: string): string;
+  spanAttributes(assembly: Handle<"assembly">, withText: boolean): string;
+  callAttributes(assembly: Handle<"assembly">): string;
+  frameworkRequest(assembly: Handle<"assembly">): string;
+  frameworkFit(run: Run, prompt: string, framework: string, cannot: string[]): string;
+  sign(engine: Engine, stored: string): string;
   cancel(task: Task): void;
   answer(reply: Handle<"reply">, json: string): void;
   fail(reply: Handle<"reply">, message: string, id: number, forget: (id: number) => void): void;

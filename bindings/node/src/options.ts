@@ -29,6 +29,10 @@ export const SIGNAL: Rule = [
   (value) => isRecord(value) && typeof value.aborted === "boolean" && "addEventListener" in value,
 ];
 export const STRING: Rule = ["a string", isText];
+export const STRINGS: Rule = [
+  "a string, or a list of them",
+  (value) => isText(value) || (Array.isArray(value) && value.length > 0 && value.every(isText)),
+];
 
 /** An option that is misspelt would otherwise be ignored. */
 export function checkOptions<Options extends object>(

@@ -6,6 +6,7 @@ import { Caller, type Host } from "./host.js";
 import { type Done, type Handle, native, type Port, type Task, typed } from "./native.js";
 import { checkOptions, requireString, SIGNAL, STATE, STRING, TIME, timeOf } from "./options.js";
 import type { Output } from "./task.js";
+import type { Attributes, Tracer } from "./tracing.js";
 import { type ConversationTurn, Turn } from "./turn.js";
 import type { Answer, ConversationState } from "./types.js";
 
@@ -24,6 +25,8 @@ export interface CallOptions {
 export interface AssembleOptions extends CallOptions {
   /** Makes the request extend the conversation's last one. Give the last turn's `state`, or `{}` at first. */
   state?: ConversationState | undefined;
+  /** One of the project's models, in place of the prompt's own. */
+  model?: string | undefined;
 }
 
 export interface RunOptions extends CallOptions {
@@ -31,17 +34,21 @@ export interface RunOptions extends CallOptions {
   now?: Date | string | undefined;
   /** What the ledger calls the run. The default is random. */
   id?: string | undefined;
-  /** The id of the host's trace, for the ledger to keep beside the run's requests. */
+  /** The trace that the ledger keeps beside the run's requests. The default is the current OpenTelemetry span's. */
   traceId?: string | undefined;
 }
 
 /** @internal */
 export const RUN_RULES = { now: TIME, signal: SIGNAL, id: STRING, traceId: STRING };
 
+/** @internal */
+export const ASSEMBLE_RULES = { signal: SIGNAL, state: STATE, model: STRING };
+
 /** @internal What an engine shares with its runs. */
 export interface Shared {
   handle: Handle<"engine">;
   host: Host;
+  tracer: Tracer;
   /** Gives the addon the host's time. */
   readClock(): void;
   /** Kept alive here, as the addon holds it weakly. */
@@ -86,24 +93,49 @@ export class Run<Prompts = AnyPrompts> {
     ...rest: DataAnd<Prompts[Name], AssembleOptions>
   ): Promise<Turn>;
   async assemble(prompt: string, data?: unknown, options: AssembleOptions = {}): Promise<Turn> {
-    checkOptions(options, { signal: SIGNAL, state: STATE });
-    const [name, text] = [requireString("the prompt's name", prompt), encodeData("the data", data)];
-    const state = options.state && encodeValue("state", options.state);
-    const { json, handle } = await this.#call<"assembly">(options, (port, done) =>
-      native.assemble(this.#handle, name, text, state, port, done),
-    );
-    return new Turn(json, handle);
+    checkOptions(options, ASSEMBLE_RULES);
+    return await this.assembleStep(prompt, data, options);
+  }
+
+  /** @internal `step` is what an agent framework is about to send, if one is. */
+  assembleStep(prompt: string, data: unknown, options: AssembleOptions, step?: object): Promise<Turn> {
+    const { tracer } = this.#shared;
+    const name = requireString("the prompt's name", prompt);
+    return tracer.span(`assemble ${name}`, async ({ traceId, describe }) => {
+      const text = encodeData("the data", data);
+      const state = options.state && encodeValue("state", options.state);
+      const encoded = { state, model: options.model, step: step && encodeValue("agent", step), traceId };
+      const { json, handle } = await this.#call<"assembly">(options, (port, done) =>
+        native.assemble(this.#handle, name, text, encoded, port, done),
+      );
+      describe(() => JSON.parse(native.spanAttributes(handle, tracer.withText)));
+      return new Turn(json, handle);
+    });
+  }
+
+  /** @internal The input that takes a framework's messages, and what of the prompt its adapter `cannot` carry. */
+  frameworkFit(
+    prompt: string,
+    framework: string,
+    cannot: string[],
+  ): { history: string | null; warnings: string[] } {
+    return decode(typed(() => native.frameworkFit(this.#handle, prompt, framework, cannot)));
   }
 
   /** Assembles a prompt and gets its model's answer, from the host's function or else from the provider. */
   async send<Name extends keyof Prompts & string>(
     prompt: Name,
-    ...[data, options = {}]: DataAnd<Prompts[Name], CallOptions>
+    ...[data, options = {}]: DataAnd<Prompts[Name], AssembleOptions>
   ): Promise<Answer> {
-    checkOptions(options, { signal: SIGNAL });
-    const [name, text] = [requireString("the prompt's name", prompt), encodeData("the data", data)];
-    const sent = await this.#call(options, (port, done) => native.send(this.#handle, name, text, port, done));
-    return decode(sent.json);
+    checkOptions(options, ASSEMBLE_RULES);
+    const { tracer } = this.#shared;
+    const name = requireString("the prompt's name", prompt);
+    // A call under way goes on, even if the run or the engine is closed between its two steps.
+    const holding = this.#shared.barrier.then(() => typed(() => native.holdRun(this.#handle)));
+    holding.catch(() => {});
+    return await tracer.span(`send ${name}`, async () =>
+      this.#answer(await this.assembleStep(name, data, options), await holding, options),
+    );
   }
 
   /** A source's value as this run's prompts see it. `data` gives the inputs that its arguments read. */
@@ -123,6 +155,17 @@ export class Run<Prompts = AnyPrompts> {
 
   [Symbol.dispose](): void {
     this.close();
+  }
+
+  #answer(turn: Turn, held: Handle<"held">, options: CallOptions): Promise<Answer> {
+    const assembly = Turn.assemblyOf(turn);
+    return this.#shared.tracer.callSpan(JSON.parse(native.callAttributes(assembly)), async ({ describe }) => {
+      const sent = await this.#call(options, (port, done) => native.send(held, assembly, port, done));
+      const [answer, usage] = decode<[Answer, Attributes]>(sent.json);
+      describe(() => usage);
+      const { state, durable, version } = turn;
+      return { ...answer, ...(state && { state }), durable, version };
+    });
   }
 
   #call<Kind>(

@@ -51,6 +51,10 @@ export class Turn {
   declare readonly context_management?: ContextManagement;
   /** The hash of the plan that it came from. */
   declare readonly plan: string;
+  /** A hash of the prompt's own text and settings, for traces and comparisons. */
+  declare readonly version: string;
+  /** The name of the declared model that it is for. */
+  declare readonly model?: string;
   /** The state for the conversation's next request, if this one was given a state. */
   declare readonly state?: ConversationState;
   /** How this request stands to the conversation's last, if it was given a state. */

@@ -182,6 +182,12 @@ export interface Answer<Value = unknown> {
   /** The provider's word for why the model stopped. */
   finish_reason: string | null;
   warnings: string[];
+  /** The conversation's next state, if one was given. */
+  state?: ConversationState;
+  /** The prompt's `durable` messages, to add to the history before `messages`. */
+  durable: Message[];
+  /** The version of the prompt that was sent. */
+  version: string;
 }
 
 /** A stretch of a file. Lines and columns count from 1, and columns count Unicode scalar values. */

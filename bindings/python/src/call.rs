@@ -199,7 +199,10 @@ impl Call {
         let outcome = self.0.get(py)?.lock().outcome.take();
         match outcome.ok_or_else(|| errors::new(py, "Setup", "the call has no result"))? {
             Ok(Ok(Output::Assembly(assembly))) => Ok(Bound::new(py, turn::Assembly(*assembly))?.into_any()),
-            Ok(Ok(Output::Answer(answer))) => turn::through_json(py, &answer),
+            Ok(Ok(Output::Answer(answer))) => turn::through_json(
+                py,
+                &(&answer, answer.usage.map(|usage| usage.span_attributes()).unwrap_or_default()),
+            ),
             Ok(Ok(Output::Json(json))) => Ok(pythonize(py, &json)?),
             Ok(Err(error)) => Err(errors::from_core(py, &error)),
             Err(panicked) => Err(panicked.into_error(py)),

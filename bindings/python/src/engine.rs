@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use promptplan::{Builder, ConversationState, Error, Status};
+use promptplan::{Builder, CallOptions, ConversationState, Error, Status};
 use pyo3::prelude::*;
 use pythonize::pythonize;
 use serde_json::value::RawValue;
@@ -35,6 +35,7 @@ struct Settings {
     ledger_max_age: Option<Duration>,
     ledger_text: bool,
     trace_url: Option<String>,
+    signing_keys: Vec<Vec<u8>>,
     // These three refer weakly to the host's functions, since the garbage collector cannot see into the core.
     on_reload: Py<PyAny>,
     clock: Option<Py<PyAny>>,
@@ -77,6 +78,7 @@ impl Settings {
         builder = self.ledger_max_requests.into_iter().fold(builder, Builder::ledger_max_requests);
         builder = self.ledger_max_age.into_iter().fold(builder, Builder::ledger_max_age);
         builder = self.trace_url.into_iter().fold(builder, Builder::trace_url);
+        builder = self.signing_keys.into_iter().fold(builder, Builder::signing_key);
         if let Some(url) = self.shared_cache {
             builder = builder.shared_cache(&url, self.cache_namespace.as_deref().unwrap_or_default());
         }
@@ -151,10 +153,18 @@ impl Engine {
         Ok(Run { run: Local::new(run), paces: self.paces.clone() })
     }
 
+    /// Gives the entry, and its attributes for a span.
     fn record<'py>(&self, assembly: &Assembly, usage: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, usage) = (usage.py(), values::read("usage", usage)?.json);
         let engine = self.engine.get(py)?;
-        Ok(pythonize(py, &detached(py, || engine.record(&assembly.0, usage))?)?)
+        let entry = detached(py, || engine.record(&assembly.0, usage))?;
+        Ok(pythonize(py, &(&entry, entry.span_attributes()))?)
+    }
+
+    fn sign<'py>(&self, stored: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, stored) = (stored.py(), values::read("stored", stored)?.json);
+        let engine = self.engine.get(py)?;
+        Ok(pythonize(py, &detached(py, || engine.sign(stored))?)?)
     }
 
     fn cache_report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -194,12 +204,12 @@ impl Run {
         name: &str,
         data: &Bound<'_, PyAny>,
         host: Py<PyAny>,
-        state_weight: usize,
+        options_weight: usize,
         work: impl FnOnce(promptplan::Run, String, Box<RawValue>) -> F,
     ) -> PyResult<Call> {
         let (run, values::Data { json, weight }) =
             (self.run.get(data.py())?.clone(), values::read("", data)?);
-        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + state_weight };
+        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + options_weight };
         Ok(Call::new(Some(pace), work(run.with_context(Caller(host)), name.to_owned(), json)))
     }
 }
@@ -215,18 +225,25 @@ impl Run {
         &self,
         prompt: &str,
         data: &Bound<'_, PyAny>,
-        state: Option<&Bound<'_, PyAny>>,
+        options: Options<'_>,
         caller: Py<PyAny>,
     ) -> PyResult<Call> {
-        let state = state.map(|state| values::read("state", state)).transpose()?;
-        let weight = state.as_ref().map_or(0, |state| state.weight);
-        self.call(prompt, data, caller, weight, |run, prompt, data| async move {
-            let state = state.map(|state| ConversationState::from_json(state.json.get()));
-            let assembly = match state.transpose()? {
-                Some(state) => run.assemble_next(&prompt, data, &state).await?,
-                None => run.assemble(&prompt, data).await?,
-            };
-            Ok(Output::Assembly(Box::new(assembly)))
+        let Options(state, model, step, trace_id) = options;
+        let state = state.map(|state| values::read("state", &state)).transpose()?;
+        let step = step.map(|step| values::read("agent", &step)).transpose()?;
+        let weight = state.iter().chain(&step).map(|read| read.weight).sum();
+        let mut options = CallOptions::default();
+        options.model = model;
+        options.framework =
+            step.map(|step| serde_json::from_str(step.json.get())).transpose().map_err(|error| {
+                errors::new(data.py(), "Data", &format!("the agent's request cannot be read: {error}"))
+            })?;
+        self.call(prompt, data, caller, weight, |mut run, prompt, data| async move {
+            if let Some(id) = trace_id.filter(|_| run.trace_id().is_none()) {
+                run = run.with_trace_id(&id);
+            }
+            options.state = state.map(|state| ConversationState::from_json(state.json.get())).transpose()?;
+            Ok(Output::Assembly(Box::new(run.assemble_with(&prompt, data, &options).await?)))
         })
     }
 
@@ -241,9 +258,24 @@ impl Run {
         Ok(self.run.get(py)?.declares_tool(name))
     }
 
-    fn send(&self, prompt: &str, data: &Bound<'_, PyAny>, caller: Py<PyAny>) -> PyResult<Call> {
-        self.call(prompt, data, caller, 0, |run, prompt, data| async move {
-            run.send(&prompt, data).await.map(|answer| Output::Answer(Box::new(answer)))
-        })
+    fn framework_fit<'py>(
+        &self,
+        py: Python<'py>,
+        prompt: &str,
+        framework: &str,
+        cannot: Vec<String>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let cannot: Vec<_> = cannot.iter().map(String::as_str).collect();
+        let fit = self.run.get(py)?.framework_fit(prompt, framework, &cannot);
+        Ok(pythonize(py, &fit.map_err(|error| errors::from_core(py, &error))?)?)
+    }
+
+    fn send(&self, py: Python<'_>, assembly: &Assembly, caller: Py<PyAny>) -> PyResult<Call> {
+        let (run, assembly) = (self.run.get(py)?.clone().with_context(Caller(caller)), assembly.0.clone());
+        Ok(Call::new(None, async move { Ok(Output::Answer(Box::new(run.send_assembled(assembly).await?))) }))
     }
 }
+
+/// The options of an assembly: a state, a model's name, a framework's step and the current trace's id.
+#[derive(FromPyObject)]
+struct Options<'py>(Option<Bound<'py, PyAny>>, Option<String>, Option<Bound<'py, PyAny>>, Option<String>);

@@ -34,6 +34,8 @@ impl Assembly {
             "output" => pythonize(py, &assembly.output),
             "context_management" => pythonize(py, &assembly.context_management),
             "plan" => pythonize(py, &assembly.plan),
+            "version" => pythonize(py, &assembly.version),
+            "model" => pythonize(py, &assembly.model_name),
             "state" => pythonize(py, &assembly.state),
             "prefix" => pythonize(py, &assembly.prefix),
             _ => return Err(PyAttributeError::new_err(key.to_owned())),
@@ -43,6 +45,18 @@ impl Assembly {
     /// A model writes the id, so a lone surrogate in it is no error.
     fn recall<'py>(&self, id: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
         Ok(pythonize(id.py(), &self.0.recall(&id.to_string_lossy()))?)
+    }
+
+    fn span_attributes<'py>(&self, py: Python<'py>, with_text: bool) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.span_attributes(with_text))?)
+    }
+
+    fn call_attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.call_attributes())?)
+    }
+
+    fn framework_request<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        through_json(py, &self.0.framework_request().map_err(|error| errors::from_core(py, &error))?)
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

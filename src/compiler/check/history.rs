@@ -104,7 +104,8 @@ impl<'a> Checker<'a> {
 
     fn accept_block(&mut self, block: &'a Element, name: &Text, from: &UseSite<'a>) -> AcceptedBlock {
         let trust = TrustContext { used_at: Some(name.span()), ..from.trust.clone() };
-        let scope = Scope { offers: from.scope.offers.clone(), slots: from.scope.slots, ..Scope::default() };
+        let Scope { offers, slots, is_in_prompt, .. } = from.scope.clone();
+        let scope = Scope { offers, slots, is_in_prompt, ..Scope::default() };
         let mut site =
             UseSite { parent: ParentKind::Message(Speaker::User), scope, trust, ..UseSite::default() };
 

@@ -174,7 +174,9 @@ impl TemplateLowering<'_, '_> {
             self.checker.add_completion(&local.name, Some(local.at), &local.value.ty);
         }
         let tools = self.scope.offers.is_some().then_some(crate::plan::TOOLS);
-        for name in tools.into_iter().chain((!self.loop_items.is_empty()).then_some("loop")) {
+        let model = (self.scope.is_in_prompt && self.checker.names.value_kind(crate::plan::MODEL).is_none())
+            .then_some(crate::plan::MODEL);
+        for name in tools.into_iter().chain(model).chain((!self.loop_items.is_empty()).then_some("loop")) {
             self.checker.add_completion(name, None, &Ty::Unknown);
         }
     }

@@ -13,7 +13,7 @@ use crate::compiler::syntax::settings::{
 };
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Ability, Counter, Model, Price, SecretHeader, Type, from_serde_name};
-use crate::runtime::providers::{ModelProfile, is_known_model};
+use crate::runtime::providers::{counter_of, is_known_model};
 use crate::runtime::suggest::{self, quoted};
 
 pub(crate) static COUNTERS: [Counter; 4] =
@@ -67,8 +67,8 @@ impl Checker<'_> {
             ..Model::default()
         };
         self.add_model_headers(element, &mut model);
+        model.tokenizer = element.text(&TOKENIZER).map(|written| self.written_counter(written));
         self.plan.models.insert(name.as_str().to_owned(), model);
-        self.token_counter(None, Some(element));
     }
 
     fn abilities(&mut self, model: &Element) -> BTreeMap<Ability, bool> {
@@ -152,10 +152,11 @@ impl Checker<'_> {
         if let Some(declared) = declared {
             self.pass.hash(declared);
         }
-        let Some(written) = written.or_else(|| model?.text(&TOKENIZER)) else {
-            let with_api = declared.filter(|model| model.api.is_some());
-            return with_api.map(|model| ModelProfile::of(model).tokenizer).unwrap_or_default();
-        };
+        let of_model = declared.map(counter_of).unwrap_or_default();
+        written.map_or(of_model, |written| self.written_counter(written))
+    }
+
+    fn written_counter(&mut self, written: &Text) -> Counter {
         let word = written.as_str();
         if let Some(counter) = COUNTERS.iter().find(|counter| counter.name() == word) {
             return counter.clone();

@@ -13,7 +13,7 @@ use crate::compiler::syntax::settings::{
     ABOUT, BYTES, MODEL, OUTPUT, SEPARATOR, TOKENIZER, TOKENS, TOOL_CHOICE,
 };
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::{Level, Limit, Prompt, ToolOptions, Type, Unit};
+use crate::plan::{self, Level, Limit, Prompt, ToolOptions, Type, Unit};
 
 /// The facts about a prompt that an `ask` source needs.
 #[derive(Clone, Copy)]
@@ -71,6 +71,9 @@ impl<'a> Checker<'a> {
             self.error_with_help(Code::Missing, name.span(), message, help);
         }
         let model = element.text(&MODEL).and_then(|name| self.resolve_name(Namespace::Model, name));
+        if !element.has(&MODEL) && !element.has_errors {
+            self.refuse_model_reads(name);
+        }
         let budget = element.child(ElementKind::Budget);
         let tokenizer = budget.and_then(|budget| budget.text(&TOKENIZER));
         let output = element.text(&OUTPUT).and_then(|ty| self.answer_type(ty));
@@ -88,6 +91,15 @@ impl<'a> Checker<'a> {
             output,
             floor: site.trust.floor.map(|(floor, _)| floor),
             tool_choice: element.text(&TOOL_CHOICE).map(|written| self.tool_choice(written)),
+        }
+    }
+
+    /// Reports the first read of `model` in a prompt that names none.
+    fn refuse_model_reads(&mut self, prompt: &Text) {
+        let read = self.pass.reads.iter().find(|read| read.name == plan::MODEL);
+        if let Some(read) = read.filter(|_| self.names.value_kind(plan::MODEL).is_none()) {
+            let message = format!("prompt `{}` names no model, so it cannot read `model`", prompt.as_str());
+            self.error_with_help(Code::Missing, read.span, message, "add `model=NAME` to the prompt");
         }
     }
 

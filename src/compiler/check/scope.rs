@@ -17,6 +17,8 @@ pub(super) struct Scope {
     pub slots: usize,
     /// The prompt's tools. None outside a prompt, and where `tools` would depend on itself.
     pub offers: Option<Rc<OfferedTools>>,
+    /// Whether the template is part of a prompt, and so can read `model`.
+    pub is_in_prompt: bool,
     pub may_read_secrets: bool,
 }
 

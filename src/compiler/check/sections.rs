@@ -47,7 +47,10 @@ pub(super) struct UseSite<'a> {
 impl UseSite<'_> {
     /// The top level of a prompt that offers these tools.
     pub fn offering(offers: Rc<OfferedTools>) -> Self {
-        Self { scope: Scope { offers: Some(offers), ..Scope::default() }, ..Self::default() }
+        Self {
+            scope: Scope { offers: Some(offers), is_in_prompt: true, ..Scope::default() },
+            ..Self::default()
+        }
     }
 }
 

@@ -53,6 +53,10 @@ impl Checker<'_> {
             name: name.as_str().to_owned(),
             at: name.span(),
             prompt: element.str(&s::TEST_PROMPT).unwrap_or_default().to_owned(),
+            model: element.text(&s::TEST_MODEL).map(|model| {
+                self.resolve_name(Namespace::Model, model);
+                model.as_str().to_owned()
+            }),
             fixture: element.text(&s::TEST_DATA).map(|path| self.fixture(path)),
             set: self.set_values(element),
             unavailable: self.unavailable_sources(element),

@@ -203,7 +203,7 @@ table! {
     Unprotect "unprotect" "Lets data write a key, such as `<item` or `[INFO]`."
         { args: &[("KEY", Shape::Text)], rest: Some(("KEY", Shape::Text)), ..DECLARATION }
     Test "test" "Assembles a prompt from fixed data, for `promptplan test` to check. It is not in the plan."
-        { settings: &[&[&s::TEST_PROMPT, &s::TEST_DATA, &s::TEST_NOW, &s::UNAVAILABLE], EXPECTED, ABOUT],
+        { settings: &[&[&s::TEST_PROMPT, &s::TEST_MODEL, &s::TEST_DATA, &s::TEST_NOW, &s::UNAVAILABLE], EXPECTED, ABOUT],
           children: &[Set, Snapshot], ..DECLARATION }
     Set "set" "Gives an input or a source a value over that in `data`, written as a const's is."
         { args: &[NAME], rest: Some(("VALUE", Shape::Any)), custom_names: CustomNames::Data, ..EMPTY }

@@ -153,6 +153,7 @@ settings! {
     LONG_WRITE_PRICE "cache-write-long" Amount, One, "Tokens written with the provider's longer lifetime.";
 
     TEST_PROMPT "prompt" Name, One, "The prompt to assemble.";
+    TEST_MODEL "model" Name, One, "The model to assemble it for, in place of the prompt's own.";
     TEST_DATA "data" Path, One, "A JSON file of inputs and source values.";
     TEST_NOW "now" Text, One, "The time that templates see, in RFC 3339. The default is `2000-01-01T00:00:00Z`.";
     UNAVAILABLE "unavailable" Name, Repeated, "Sources whose fetches fail, even if `data` has their values.";

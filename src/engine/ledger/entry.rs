@@ -21,6 +21,8 @@ pub struct Entry {
     pub model: Option<String>,
     /// The hash of the plan that it came from.
     pub plan: String,
+    /// The prompt's [version](crate::Assembly::version). Requests that an older release recorded have none.
+    pub version: Option<String>,
     /// Its tokens, with those of any calls that the provider made for it.
     pub usage: Usage,
     /// Its price, if that is known.

@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 pub use entry::{Bill, Cause, Entry, Excerpt, Miss};
-pub use report::{BlockCost, CauseCost, Period, Report, RunBill};
+pub use report::{BlockCost, CauseCost, Period, Report, RunBill, VersionBill};
 pub(crate) use report::{ReportQuery, TraceUrl, parse_since};
 pub(crate) use request::RequestSnapshot;
 #[cfg(feature = "cli")]

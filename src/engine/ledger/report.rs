@@ -23,6 +23,8 @@ pub struct Report {
     pub prices_date: String,
     /// The sums over all of them.
     pub total: Bill,
+    /// The sums for each version of each prompt, by name and then in the order of first use.
+    pub versions: Vec<VersionBill>,
     /// What each cause of a miss cost, dearest first.
     pub causes: Vec<CauseCost>,
     /// What each block's changes cost, dearest first.
@@ -35,6 +37,24 @@ pub struct Report {
     pub run_count: u64,
     /// The runs, the most recently active first.
     pub runs: Vec<RunBill>,
+}
+
+/// The requests that used one version of a prompt.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct VersionBill {
+    /// The prompt's name.
+    pub prompt: String,
+    /// Its version, if that was recorded.
+    pub version: Option<String>,
+    /// The provider's name for the model.
+    pub model: Option<String>,
+    /// When the first of them was assembled, in RFC 3339.
+    pub first_at: String,
+    /// When the last of them was.
+    pub last_at: String,
+    /// Their sums.
+    pub total: Bill,
 }
 
 /// The misses that had one cause.
@@ -146,6 +166,7 @@ impl Report {
                 && query.run.as_ref().is_none_or(|run| entry.run == *run)
         });
         let total = Bill::of(&entries);
+        let versions = versions(&entries);
         let causes = causes(&entries);
         let blocks = blocks(&entries);
         let (period_seconds, timeline) = timeline(&entries);
@@ -155,7 +176,7 @@ impl Report {
         let listed = by_run.into_iter().take(query.runs.unwrap_or(usize::MAX));
         let runs = listed.map(|(id, requests)| run_bill(id, requests, trace_url)).collect();
         let prices_date = price_table::date().to_owned();
-        Report { prices_date, total, causes, blocks, period_seconds, timeline, run_count, runs }
+        Report { prices_date, total, versions, causes, blocks, period_seconds, timeline, run_count, runs }
     }
 }
 
@@ -167,6 +188,24 @@ fn run_bill(id: String, mut requests: Vec<Entry>, trace_url: Option<&TraceUrl>) 
     let trace_id = requests.iter().find_map(|entry| entry.trace_id.clone());
     let trace_url = trace_url.zip(trace_id.as_ref()).and_then(|(pattern, id)| pattern.link(id));
     RunBill { id, at, trace_id, trace_url, total, requests }
+}
+
+fn versions(entries: &[Entry]) -> Vec<VersionBill> {
+    let mut rows = IndexMap::new();
+    for entry @ Entry { prompt, version, model, at, .. } in entries {
+        let row = rows.entry((prompt, version, model)).or_insert_with(|| VersionBill {
+            prompt: prompt.clone(),
+            version: version.clone(),
+            model: model.clone(),
+            first_at: at.clone(),
+            last_at: String::new(),
+            total: Bill::default(),
+        });
+        row.last_at.clone_from(at);
+        row.total.add(entry);
+    }
+    rows.sort_by_key(|(prompt, ..), _| *prompt);
+    rows.into_values().collect()
 }
 
 fn misses(entries: &[Entry]) -> impl Iterator<Item = (&Entry, &Miss)> {

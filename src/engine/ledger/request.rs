@@ -26,6 +26,7 @@ pub(crate) struct RequestSnapshot {
     pub(super) stamp: RunStamp,
     pub(super) prompt: String,
     pub(super) plan: String,
+    pub(super) version: Option<String>,
     /// The model, without its headers and the parameters that do not concern the cache, and with only its address's host.
     pub(super) model: Model,
     /// The digest that identifies a provider's cache: of the model, its address and its key's name.
@@ -73,6 +74,7 @@ impl RequestSnapshot {
             stamp: trace.stamp.clone(),
             prompt: trace.prompt.clone(),
             plan: assembly.plan.clone(),
+            version: Some(assembly.version.clone()),
             model,
             cache: digest(identity.map(|field| field.unwrap_or_default().as_bytes())),
             settings: digest([settings.as_bytes()]),
@@ -233,7 +235,7 @@ impl RecordedRequest {
     }
 
     pub fn entry(&self, reported: &ReportedUsage, miss: Option<Miss>) -> Entry {
-        let RequestSnapshot { stamp, prompt, plan, model, .. } = &self.snapshot;
+        let RequestSnapshot { stamp, prompt, plan, version, model, .. } = &self.snapshot;
         let (cost, cost_without_cache) =
             self.bills(reported).filter(|_| reported.uncounted.is_none()).unzip();
         let at = i64::try_from(self.sent).ok().and_then(|at| Timestamp::from_millisecond(at).ok());
@@ -244,6 +246,7 @@ impl RecordedRequest {
             prompt: prompt.clone(),
             model: model.id.clone(),
             plan: plan.clone(),
+            version: version.clone(),
             usage: if reported.calls.is_empty() { self.usage } else { reported.total() },
             cost,
             cost_without_cache,

@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use self::attempt::{Attempt, AttemptError, ProviderResponse};
 use super::send::TextSink;
-use super::{Answer, Run, executor, http, recording, setup_error};
+use super::{Answer, Run, executor, http, setup_error, spans};
 use crate::plan::{Model, SecretHeader};
 use crate::runtime::assembly::{Assembly, Request as ProviderRequest};
 use crate::runtime::error::{Error, ErrorKind};
@@ -51,7 +51,7 @@ impl Run {
             core: self.state.core.clone(),
             api,
             silence: Duration::from_millis(model.timeout.unwrap_or(SILENCE_MILLIS)),
-            span: recording::call_span(Some(api)),
+            span: spans::call_span(Some(api)),
             assembly,
         };
         let mut held_back = String::new();

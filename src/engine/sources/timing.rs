@@ -61,7 +61,7 @@ mod tests {
     /// The status, the age and the time of the only source.
     async fn state(run: &Run) -> String {
         let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
-        let assembly = run.assemble_with("p", Default::default(), options).await.unwrap();
+        let assembly = run.assemble_tape("p", Default::default(), options).await.unwrap();
         let times = assembly.trace().unwrap().times["n"];
         format!("{} {:?} {:?}", assembly.sources[0].status.name(), times.age_ms, times.fetch_ms)
     }

@@ -41,6 +41,8 @@ pub(super) struct Budget {
     pub room: Limit,
     /// The size of the request for a typed answer. A provider reads the schema, even where it is not given in words.
     pub output_size: usize,
+    /// The size of the instructions that an agent framework sends ahead of ours.
+    pub instructions_size: usize,
     /// The history that is cut before any block, if one is.
     first_to_cut: Option<usize>,
 }
@@ -205,12 +207,14 @@ pub(super) fn fit<'t, 'a>(
     let room = Limit { most: scale.uncorrected(declared.most), ..declared };
     let output_size =
         job.output.map_or(Ok(0), |schema| job.size(room.unit, &providers::schema_in_words(schema)))?;
+    let instructions = job.framework.iter().flat_map(|framework| &framework.step.instructions);
+    let instructions_size = instructions.map(|text| job.size(room.unit, text)).sum::<Result<_, _>>()?;
     fitter.cuts = cuts_in_order(items);
     let first_to_cut = match fitter.cuts.iter().find(|cut| !matches!(cut, BudgetCut::Clearing(_))) {
         Some(BudgetCut::History(number)) => Some(*number),
         _ => None,
     };
-    let budget = Budget { declared, scale, room, output_size, first_to_cut };
+    let budget = Budget { declared, scale, room, output_size, instructions_size, first_to_cut };
     fitter.budget = Some(budget);
     let is_over = |count| {
         let fitted = fitter.with_cuts(count)?;
@@ -297,7 +301,7 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
 
     fn own_size(&self, pieces: &[LayoutPiece<'t, 'a>], budget: Budget) -> Result<usize, Error> {
         let unit = budget.room.unit;
-        let mut total = budget.output_size;
+        let mut total = budget.output_size + budget.instructions_size;
         let mut own = MessageWriter::default();
         for piece in pieces {
             own.write(piece);
@@ -316,8 +320,13 @@ impl<'t, 'a> BudgetFitter<'t, 'a> {
         const MAX_NAMED: usize = 20;
         let unit = budget.room.unit;
         let mut parts = indexmap::IndexMap::<String, usize>::new();
-        parts
-            .extend((budget.output_size > 0).then(|| ("the `output` schema".to_owned(), budget.output_size)));
+        let fixed = [
+            ("the `output` schema", budget.output_size),
+            ("the agent's own instructions", budget.instructions_size),
+        ];
+        parts.extend(
+            fixed.into_iter().filter(|(_, size)| *size > 0).map(|(name, size)| (name.to_owned(), size)),
+        );
         for piece in &fitted.pieces {
             let (name, size) = match piece {
                 LayoutPiece::Text(text, TextProducer::Body(instance)) => {

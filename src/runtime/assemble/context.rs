@@ -46,6 +46,8 @@ pub(super) struct EvalContext<'a> {
     tools: Option<(Value, bool)>,
     /// The number of reads of degraded values so far. Counted only in a conversation.
     pub degraded_reads: usize,
+    /// The number of `when`s that have been true so far.
+    pub true_conditions: usize,
     may_read_tools: bool,
     pub steps: u64,
     pub writer: TextWriter<'a>,
@@ -59,6 +61,7 @@ impl<'a> EvalContext<'a> {
             needs: MissingValues::default(),
             tools: None,
             degraded_reads: 0,
+            true_conditions: 0,
             may_read_tools: mode != ExpandMode::ToolNames,
             steps: 0,
             writer: TextWriter::new(job),
@@ -109,6 +112,7 @@ impl<'a> EvalContext<'a> {
             Some(constant) => Ok(constant.clone()),
             None if program.plan.is_clock(name) => Ok(self.job.now.clone()),
             None if program.plan.is_tool_list(name) => self.tools(),
+            None if program.plan.is_model_name(name) => Ok(self.job.model.unwrap_or_default().into()),
             None => self.live_value(name),
         }
     }
@@ -200,7 +204,10 @@ impl<'a> EvalContext<'a> {
     }
 
     pub fn is_on(&mut self, when: Option<TemplateId>) -> Result<bool, EvalStop> {
-        when.map_or(Ok(true), |when| Ok(self.decide(when)?.is_true()))
+        let Some(when) = when else { return Ok(true) };
+        let is_on = self.decide(when)?.is_true();
+        self.true_conditions += usize::from(is_on);
+        Ok(is_on)
     }
 
     pub fn render(&mut self, id: TemplateId) -> Result<RenderedText, EvalStop> {

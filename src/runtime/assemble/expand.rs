@@ -64,6 +64,8 @@ pub(super) struct Expander<'a> {
     bytes: usize,
     pub histories: usize,
     pub has_tools_from_data: bool,
+    /// The rollouts that are on.
+    pub rollouts: Vec<NodeId>,
 }
 
 impl Inherited<'_> {
@@ -88,11 +90,16 @@ impl<'a> Expander<'a> {
             bytes: 0,
             histories: 0,
             has_tools_from_data: false,
+            rollouts: Vec::new(),
         }
     }
 
     pub fn prompt(&mut self) -> Result<Vec<TreeItem<'a>>, Error> {
-        self.expand(&self.context.job.prompt.items)
+        let mut items = self.expand(&self.context.job.prompt.items)?;
+        if let Some(framework) = self.context.job.framework {
+            self.match_framework_tools(framework, &mut items);
+        }
+        Ok(items)
     }
 
     pub fn expand(&mut self, nodes: &[NodeId]) -> Result<Vec<TreeItem<'a>>, Error> {
@@ -131,6 +138,7 @@ impl<'a> Expander<'a> {
             let must_render = inherited.must_render || has_fallback;
             let inherited =
                 Inherited { must_render, has_fallback, ..inherited.before_separator(index >= last_text) };
+            let before = (self.context.true_conditions, out.len());
             let done = match program.node(*id)? {
                 Node::Section(section) if only_tools && !self.contains_tools(section) => Ok(()),
                 Node::Section(section) => {
@@ -149,6 +157,10 @@ impl<'a> Expander<'a> {
                 Node::Attach(media) => self.attach(*media, out),
                 Node::History(history) => self.history(*id, history, out),
             };
+            // A frozen block gives its text without evaluating its `when`.
+            if program.versions.is_rollout(*id) && before != (self.context.true_conditions, out.len()) {
+                self.rollouts.push(*id);
+            }
             match done {
                 Ok(()) => {}
                 Err(EvalStop::Missing) => self.missing_reads += 1,

@@ -21,6 +21,7 @@ mod delimiters;
 mod expand;
 mod extend;
 mod fit_body;
+mod framework_tools;
 mod freeze;
 mod history;
 mod layout;
@@ -39,6 +40,7 @@ mod tools;
 mod tools_from;
 mod tree;
 mod usage_scale;
+mod version;
 mod warnings;
 mod writer;
 
@@ -48,7 +50,6 @@ pub(crate) use program::{LiveSource, Program, ReachableValues};
 pub(crate) use summarize::{SummaryRequest, SummarySlot};
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::Value as Json;
 
@@ -56,8 +57,10 @@ use crate::plan::{Api, Model, Prompt};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::{ConversationState, Transcript};
 use crate::runtime::error::Error;
+use crate::runtime::framework::FrameworkTarget;
 use crate::runtime::message::Tool;
 use crate::runtime::providers::{ModelProfile, PromptCacheRules};
+use crate::runtime::signing::SigningKeys;
 use crate::runtime::template::Value;
 use budget::{FittedPrompt, HistoryFit};
 use build::Draft;
@@ -65,7 +68,6 @@ use delimiters::check_state;
 use expand::{ExpandMode, Expander};
 use history::{SentHistory, Trim};
 use origins::OriginMap;
-use render_cache::RenderCache;
 
 /// The resolved value of an input or a source.
 #[derive(Clone, Debug)]
@@ -83,6 +85,9 @@ pub(crate) struct AssemblyJob<'a> {
     pub prompt: &'a Prompt,
     /// The name of the model that the request is for.
     pub model: Option<&'a str>,
+    /// The step of an agent framework that the request is for, whose model stands in for the declared one.
+    pub framework: Option<&'a FrameworkTarget<'a>>,
+    pub signing_keys: &'a SigningKeys,
     /// The JSON Schema of the answer.
     pub output: Option<&'a Json>,
     /// Looks up an input or a source, giving `None` until it is resolved. A value must not change once given.
@@ -126,11 +131,11 @@ pub(crate) struct MissingValues {
 
 impl<'a> AssemblyJob<'a> {
     fn model(self) -> Option<&'a Model> {
-        self.program.plan.models.get(self.model?)
+        self.framework.map(|framework| &framework.model).or_else(|| self.program.plan.models.get(self.model?))
     }
 
     fn profile(self) -> &'a ModelProfile {
-        self.program.profile(self.model)
+        self.framework.map_or_else(|| self.program.profile(self.model), |framework| &framework.profile)
     }
 
     /// The provider and its name for the model.
@@ -159,7 +164,7 @@ impl<'a> AssemblyJob<'a> {
         let job = AssemblyJob { conversation: last.as_ref().map(|last| &*last.transcript), ..self };
         let mut expander = Expander::new(job, ExpandMode::Render);
         let render_cache = self.program.render_caches.get(self.name);
-        expander.renders = render_cache.map(RenderCache::take).unwrap_or_default();
+        expander.renders = render_cache.map(|cache| cache.take(self.model, self.model())).unwrap_or_default();
         expander.block_reports.reserve(expander.renders.len());
         let items = expander.prompt();
         let is_complete = expander.context.needs.names.is_empty();
@@ -189,10 +194,20 @@ impl<'a> AssemblyJob<'a> {
         let Draft { mut assembly, origins, cut_warnings, .. } = draft;
         assembly.edit_warnings = warnings::of_cuts(job, cut_warnings, &assembly.edits, transcript.as_mut());
         assembly.warnings.extend_from_slice(&assembly.edit_warnings);
-        assembly.state = transcript.map(|transcript| ConversationState(Arc::new(transcript)));
+        assembly.warnings.extend(self.framework.and_then(|framework| framework.warning.clone()));
+        let key = self.signing_keys.current();
+        assembly.state = transcript.map(|transcript| ConversationState::new(transcript, key));
+        if let Some(key) = key {
+            assembly.durable.iter_mut().for_each(|message| key.sign_message(message));
+        }
         assembly.output = self.output.cloned();
         assembly.tool_choice.clone_from(&self.prompt.tool_choice);
-        assembly.model = self.model.map(str::to_owned).zip(self.model().cloned());
+        assembly.model_name = self.model.map(str::to_owned);
+        assembly.model = self
+            .model()
+            .map(|model| (self.model.or(model.id.as_deref()).unwrap_or_default().to_owned(), model.clone()));
+        assembly.version =
+            self.program.versions.of(&self.program.plan, self.name, self.model, &expander.rollouts);
         assembly.plan.clone_from(&self.program.hash);
         thinking::check(&mut assembly, self.profile())?;
         Ok((assembly, origins))

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::render_cache::RenderCache;
+use super::version::Versions;
 use crate::plan::{Expression, Model, Node, NodeId, Plan, Prompt, Source, Template, TemplateId, json_schema};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
@@ -30,6 +31,7 @@ pub(crate) struct Program {
     profiles: HashMap<String, ModelProfile>,
     /// The profile for a prompt that names no model.
     no_model: ModelProfile,
+    pub(super) versions: Versions,
     /// By prompt, the cache of rendered sections. Its content never changes a result.
     pub(super) render_caches: HashMap<String, RenderCache>,
 }
@@ -116,6 +118,7 @@ impl Program {
                 .iter()
                 .map(|(name, model)| (name.clone(), ModelProfile::of(model)))
                 .collect(),
+            versions: Versions::new(&plan),
             no_model: ModelProfile::of(&Model::default()),
             plan,
             hash,

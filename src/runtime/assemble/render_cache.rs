@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::context::ReadValues;
 use super::tree::RenderedSection;
-use crate::plan::NodeId;
+use crate::plan::{Model, NodeId};
 use crate::runtime::guard::TextEnd;
 use crate::runtime::template::{Value, render_alike};
 
@@ -30,8 +30,14 @@ impl RenderCache {
         shard.map(|shard| std::mem::replace(&mut *shard.lock(), renders)).unwrap_or_default()
     }
 
-    pub fn take(&self) -> RenderShard {
-        let renders = self.swap(RenderShard::default());
+    /// Takes the entries that were made for this model, whose tokenizer and chat tokens decide the text.
+    pub fn take(&self, name: Option<&str>, model: Option<&Model>) -> RenderShard {
+        let mut renders = self.swap(RenderShard::default());
+        let wanted = [name, model.and_then(|model| model.id.as_deref())];
+        if renders.model.each_ref().map(Option::as_deref) != wanted {
+            renders =
+                RenderShard { model: wanted.map(|text| text.map(str::to_owned)), ..RenderShard::default() };
+        }
         RenderShard { generation: renders.generation.wrapping_add(1), bytes: 0, ..renders }
     }
 
@@ -44,6 +50,8 @@ impl RenderCache {
 
 #[derive(Default)]
 pub(super) struct RenderShard {
+    /// The name and the id of the model that the entries are for.
+    model: [Option<String>; 2],
     entries: HashMap<RenderKey, CachedRender>,
     generation: u64,
     bytes: usize,

@@ -68,7 +68,7 @@ impl SummaryRequest {
         match sent.filter(|_| has_head) {
             Some((writer, sent)) => part.finish(job, writer, &[sent])?,
             None => {
-                let job = AssemblyJob { model, ..job };
+                let job = AssemblyJob { model, framework: job.framework.filter(|_| has_head), ..job };
                 let truncated = HistoryReplay::new(
                     job,
                     (replay.node, replay.spec),
@@ -91,7 +91,7 @@ impl SummaryRequest {
         let state = |last: &Transcript| {
             // It has the tools as they now are, and not as they changed.
             let has_stale_thinking = last.has_stale_thinking || !last.tool_changes.is_empty();
-            ConversationState(Transcript { estimate: None, has_stale_thinking, ..last.clone() }.into())
+            ConversationState::new(Transcript { estimate: None, has_stale_thinking, ..last.clone() }, None)
         };
         part.assembly.state = job.conversation.filter(|_| has_head).map(state);
         Ok(SummaryRequest {

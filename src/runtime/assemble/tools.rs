@@ -89,6 +89,9 @@ impl<'a> Expander<'a> {
         let name = &declared.name;
         let mut tool = Tool::named(name);
         let mut level = Level::AUTHOR;
+        let job = self.context.job;
+        let host_tools = job.framework.map_or(job.host_tools, |framework| &framework.step.tools);
+        let supplied = host_tools.iter().find(|host| host.name == *name);
         if self.mode != ExpandMode::Render {
             // The other modes need only the name.
         } else if let Some(description) = declared.description {
@@ -98,10 +101,18 @@ impl<'a> Expander<'a> {
                     tool.origin = ToolOrigin::Schema;
                     self.schema(name, schema, &mut level)?
                 }
+                // Without its own schema, the framework's function would be called with no arguments.
+                None if job.framework.is_some()
+                    && declared.params.is_empty()
+                    && let Some(schema) = supplied.and_then(|own| own.schema.as_ref()) =>
+                {
+                    (tool.origin, tool.strict) = (ToolOrigin::Schema, supplied.and_then(|own| own.strict));
+                    schema.clone()
+                }
                 None => self.parameters(name, &params, &mut level)?,
             });
-        } else if let Some(supplied) = self.context.job.host_tools.iter().find(|host| host.name == *name) {
-            tool = supplied.clone();
+        } else if let Some(supplied) = supplied {
+            tool = Tool { origin: ToolOrigin::Schema, ..supplied.clone() };
             level = Level::OPERATOR;
         }
         tool.apply(declared.options);

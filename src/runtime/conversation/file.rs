@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::Transcript;
+use super::{ConversationState, Seal, Transcript};
 use crate::plan::EscapeStep;
 use crate::runtime::error::Error;
 use crate::runtime::limits::{STATE_BYTES, check_json_items, mebibytes};
@@ -36,13 +36,15 @@ fn hash_of(content: &mut Json) -> String {
     blake3::hash(content.to_string().as_bytes()).to_hex().to_string()
 }
 
-pub(super) fn to_json(transcript: &Transcript) -> Json {
+pub(super) fn to_json(ConversationState(transcript, seal): &ConversationState) -> Json {
     let mut content = serde_json::json!(transcript);
     let hash = hash_of(&mut content);
-    Json::from_iter([("format", FORMAT.into()), ("hash", hash.into()), ("conversation", content)])
+    let signature = seal.signature(&hash).map(|signature| ("signature", signature.into()));
+    let fields = [("format", FORMAT.into()), ("hash", hash.into())].into_iter().chain(signature);
+    fields.chain([("conversation", content)]).collect()
 }
 
-pub(super) fn from_text(text: &str) -> Result<Transcript, Error> {
+pub(super) fn from_text(text: &str) -> Result<ConversationState, Error> {
     match crate::plan::without_bom(text).trim() {
         "" => Err(damaged("it is empty")),
         text if text.len() > STATE_BYTES => Err(too_large()),
@@ -67,11 +69,11 @@ fn restore_integers(json: &mut Json) {
     }
 }
 
-pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
+pub(super) fn from_json(mut json: Json) -> Result<ConversationState, Error> {
     restore_integers(&mut json);
     let Json::Object(mut fields) = json else { return Err(not_a_state()) };
     if fields.is_empty() {
-        return Ok(Transcript::default());
+        return Ok(ConversationState::default());
     }
     let format = fields.get("format").and_then(Json::as_u64);
     match format {
@@ -83,7 +85,8 @@ pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
         None => return Err(not_a_state()),
     }
     let mut content = fields.remove("conversation").ok_or_else(not_a_state)?;
-    if fields.get("hash").and_then(Json::as_str) != Some(&hash_of(&mut content)) {
+    let hash = hash_of(&mut content);
+    if fields.get("hash").and_then(Json::as_str) != Some(&hash) {
         return Err(damaged("its content does not match its hash"));
     }
     let mut transcript = Transcript::deserialize(content).map_err(damaged)?;
@@ -91,7 +94,11 @@ pub(super) fn from_json(mut json: Json) -> Result<Transcript, Error> {
     if format == Some(1) {
         migrate_format_1(&mut transcript);
     }
-    Ok(transcript)
+    // Format 1 had no signatures, so one on such a state was copied from another.
+    let signature = fields.get("signature").and_then(Json::as_str).filter(|_| format != Some(1));
+    let seal =
+        signature.map_or(Seal::Unsigned, |signature| Seal::Read { hash, signature: signature.to_owned() });
+    Ok(ConversationState(transcript.into(), seal))
 }
 
 /// Format 1 escaped the keys in a history, and the messages that it sent must be sent the same again.

@@ -26,12 +26,24 @@ pub(crate) struct NativeDetails {
     /// The fields that decoding did not read, in their original nesting.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub fields: Map<String, Value>,
+    /// An adapter's number for the framework's object that this was made from. It is given back, and never sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<u32>,
+    /// On a stored part, the signature of it and of the unsigned stored parts after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signature: Option<Box<str>>,
 }
 
 impl NativeDetails {
     pub(super) fn is_empty(&self) -> bool {
-        let Self { api, form, developer, marker, fields } = self;
-        api.is_none() && form.is_implied() && !developer && marker.is_none() && fields.is_empty()
+        let Self { api, form, developer, marker, fields, origin, signature } = self;
+        api.is_none()
+            && form.is_implied()
+            && !developer
+            && marker.is_none()
+            && fields.is_empty()
+            && origin.is_none()
+            && signature.is_none()
     }
 }
 
@@ -74,6 +86,11 @@ pub struct ProviderPart {
 }
 
 impl ProviderPart {
+    /// Whether the part stands for an object of a framework's, which only that framework can send.
+    pub(crate) fn is_frameworks(&self) -> bool {
+        self.value.get("type").is_some_and(|kind| kind == "framework")
+    }
+
     /// A compaction that failed has no content, and hides nothing.
     pub(crate) fn is_compaction(&self) -> bool {
         let has = |key: &&str| self.value.get(key).is_some_and(Value::is_string);

@@ -123,6 +123,11 @@ impl Part {
         }
     }
 
+    /// Whether the part is a stored block, whose frame is sent as the author's.
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self.kind, PartKind::Rendered { .. } | PartKind::Block { .. })
+    }
+
     pub(crate) fn is_document(&self) -> bool {
         matches!(&self.kind, PartKind::Media(media) if media.is_document())
     }

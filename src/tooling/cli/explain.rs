@@ -62,10 +62,9 @@ impl ExplainCommand {
         let data = self.request.data(&engine.program().plan)?;
         let state = self.state.read()?;
         run_async(async {
-            let options =
-                AssembleOptions { state: state.as_ref(), is_detailed: true, ..AssembleOptions::default() };
+            let options = AssembleOptions { is_detailed: true, ..self.request.options(state.as_ref()) };
             let assembly =
-                self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
+                self.request.run(&engine).assemble_tape(&self.request.prompt, data, options).await?;
             let debug_info = self.debug_info(&assembly);
             let explanation = Explanation::new(&assembly, engine.counters(), debug_info.as_ref())?;
             let result = ExplainOutput {

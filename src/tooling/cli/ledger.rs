@@ -121,9 +121,19 @@ fn report_text(report: &Report) -> String {
         let values = Vec::from_iter(row.values.iter().map(String::as_str)).join(", ");
         [row.block.clone(), row.misses.to_string(), row.tokens.to_string(), dollars(row.cost), values]
     });
-    out + &causes_table(&report.causes)
+    out + &versions_table(report)
+        + &causes_table(&report.causes)
         + &table(["block", ">misses", ">tokens", ">cost", "values"], blocks)
         + &runs_text(report)
+}
+
+fn versions_table(report: &Report) -> String {
+    let rows = report.versions.iter().map(|row| {
+        let [version, model] = [&row.version, &row.model].map(|text| text.clone().unwrap_or_default());
+        let (requests, cost) = (row.total.requests.to_string(), dollars(row.total.cost));
+        [row.prompt.clone(), version, model, requests, cost, whole_seconds(&row.last_at)]
+    });
+    table(["prompt", "version", "model", ">requests", ">cost", "last used"], rows)
 }
 
 fn runs_text(report: &Report) -> String {

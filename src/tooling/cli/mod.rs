@@ -24,6 +24,7 @@ mod request;
 mod send;
 #[cfg(feature = "server")]
 mod serve;
+mod sign;
 mod state;
 mod test;
 mod text_diff;
@@ -68,6 +69,8 @@ enum Command {
     Record(ledger::RecordCommand),
     /// Print what the requests in a ledger cost, and why the provider's cache was missed.
     Ledger(ledger::LedgerCommand),
+    /// Sign a state, or the stored blocks in some messages, with the key in `PROMPTPLAN_SIGNING_KEY`.
+    Sign(sign::SignCommand),
     /// Play a recorded conversation through a prompt, and print its simulated bill and its breaks. Runs no source.
     Replay(replay::ReplayCommand),
     /// Assemble prompts over HTTP, and reload them when their files change.
@@ -131,6 +134,7 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Send(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Ledger(command) => command.run(),
+        Command::Sign(command) => command.run(),
         Command::Replay(command) => command.run(),
         #[cfg(feature = "server")]
         Command::Serve(command) => command.run(),

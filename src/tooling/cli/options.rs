@@ -43,6 +43,7 @@ impl EngineOptions {
         if let Some(root) = &self.root {
             builder = builder.root(root);
         }
+        builder = signing_keys().into_iter().fold(builder, Builder::signing_key);
         match &self.cache {
             None => Ok(builder),
             #[cfg(feature = "redis")]
@@ -107,6 +108,12 @@ impl RecordingOptions {
         }
         if let Some(id) = &self.trace_id { run.with_trace_id(id) } else { run }
     }
+}
+
+/// The keys in `PROMPTPLAN_SIGNING_KEY`, between commas. There is no flag, since others can read a process's arguments.
+pub(super) fn signing_keys() -> Vec<Vec<u8>> {
+    let given = std::env::var_os("PROMPTPLAN_SIGNING_KEY");
+    given.iter().flat_map(|keys| keys.as_encoded_bytes().split(|byte| *byte == b',')).map(Vec::from).collect()
 }
 
 /// Parses the path of a file that is both read and written, so `-` is refused.

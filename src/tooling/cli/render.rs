@@ -79,7 +79,7 @@ impl RenderCommand {
         let data = self.request.data(&engine.program().plan)?;
         run_async(async {
             let run = self.recording.label(self.request.run(&engine));
-            let assembly = self.state.assemble(&run, &self.request.prompt, data).await?;
+            let assembly = self.state.assemble(&run, &self.request, data).await?;
             let rendered = self.render(&assembly)?;
             if self.recording.options.ledger.is_some() {
                 let api = if let RenderFormat::Provider(api) = self.format { Some(api) } else { None };
@@ -134,7 +134,7 @@ impl RenderCommand {
     async fn preview(&self, engine: &Engine) -> Result<RenderOutput, Error> {
         let data = self.request.data(&engine.program().plan)?;
         let run = self.request.run(engine);
-        self.render(&run.assemble_with(&self.request.prompt, data, Default::default()).await?)
+        self.render(&run.assemble_tape(&self.request.prompt, data, self.request.options(None)).await?)
     }
 }
 

@@ -8,8 +8,9 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use super::files;
-use crate::engine::{Engine, Run};
+use crate::engine::{AssembleOptions, Engine, Run};
 use crate::plan::{Plan, Source, TOOLS, Type};
+use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::Error;
 use crate::runtime::json_text;
 use crate::runtime::template::tape::Tape;
@@ -27,6 +28,9 @@ pub(super) struct RequestOptions {
     /// One value, over `--data`: as it is for text, times and enums, and otherwise as JSON.
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     set: Vec<(String, String)>,
+    /// One of the project's models, in place of the prompt's own.
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     /// The time that templates see, in RFC 3339.
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub now: Option<SystemTime>,
@@ -48,6 +52,10 @@ fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
 impl RequestOptions {
     pub fn run(&self, engine: &Engine) -> Run {
         self.now.map_or_else(|| engine.run(), |now| engine.run_at(now))
+    }
+
+    pub fn options<'a>(&'a self, state: Option<&'a ConversationState>) -> AssembleOptions<'a> {
+        AssembleOptions { state, model: self.model.as_deref(), ..AssembleOptions::default() }
     }
 
     pub fn reads_stdin(&self) -> bool {

@@ -38,7 +38,7 @@ impl SendCommand {
         let data = self.request.data(&engine.program().plan)?;
         run_async(async {
             let run = self.recording.label(self.request.run(&engine));
-            let assembly = self.state.assemble(&run, &self.request.prompt, data).await?;
+            let assembly = self.state.assemble(&run, &self.request, data).await?;
             let state = assembly.state.clone();
             // A typed answer is printed only once it has been checked.
             let is_streamed = matches!(self.format, AnswerFormat::Text) && assembly.output.is_none();

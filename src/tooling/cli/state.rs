@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::files;
 use super::options::read_write_path;
+use super::request::RequestOptions;
 use crate::disk::{self, StagedFile};
-use crate::engine::{AssembleOptions, Run};
+use crate::engine::Run;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::{Error, ErrorKind};
@@ -23,10 +24,8 @@ pub(super) struct StateFile {
 }
 
 impl StateFile {
-    pub async fn assemble(&self, run: &Run, prompt: &str, data: Tape) -> Result<Assembly, Error> {
-        let state = self.read()?;
-        let options = AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() };
-        run.assemble_with(prompt, data, options).await
+    pub async fn assemble(&self, run: &Run, request: &RequestOptions, data: Tape) -> Result<Assembly, Error> {
+        run.assemble_tape(&request.prompt, data, request.options(self.read()?.as_ref())).await
     }
 
     pub fn read(&self) -> Result<Option<ConversationState>, Error> {

@@ -22,10 +22,11 @@ use crate::runtime::suggest::{list, one_line};
 use crate::runtime::time::format_millis;
 
 /// The built-in names and functions of templates, as `(name, signature, description)`.
-pub(super) const BUILT_IN: [(&str, &str, &str); 7] = [
+pub(super) const BUILT_IN: [(&str, &str, &str); 8] = [
     ("now", "now: timestamp", "The run's clock."),
     ("today", "today: string", "The run's date in UTC, as `YYYY-MM-DD`."),
     ("tools", "tools: list<string>", "The names of the tools on offer in this request."),
+    ("model", "model", "The name of the declared model that this request is for."),
     ("loop", "loop", "The round of the `for` around it, as in `loop.index`."),
     ("duration", "duration('24h')", "A duration."),
     ("range", "range(start, stop, step)", "A list of ints."),

@@ -109,8 +109,8 @@ impl Replay {
         history: &[Json],
         options: AssembleOptions<'_>,
     ) -> Result<Assembly, Error> {
-        let data = self.data.clone().with_entry(&self.input, &history.into());
+        let data = self.data.clone().with_entry(&self.input, &history);
         let data = data.map_err(|error| Error::data(format!("`{}`: {error}", self.input)))?;
-        self.engine.run_at(exchange.system_time()?).assemble_with(&self.prompt, data, options).await
+        self.engine.run_at(exchange.system_time()?).assemble_tape(&self.prompt, data, options).await
     }
 }

@@ -23,6 +23,7 @@ use crate::runtime::template::tape::Tape;
 /// The validated fields of an `AssembleRequest`.
 struct AssembleParams<'a> {
     prompt: &'a str,
+    model: Option<&'a str>,
     provider: Option<Api>,
     state: Option<ConversationState>,
     /// The id under which the request waits in the ledger for its usage.
@@ -89,7 +90,8 @@ impl HttpServer {
         let trace_id = body::optional_id("trace_id", &request.trace_id)?.or(header_trace_id.as_deref());
         let provider = request.provider()?;
         let request_id = body::optional_id("request", &request.request)?;
-        let params = AssembleParams { prompt, state, provider, request_id, trace_id };
+        let params =
+            AssembleParams { prompt, model: request.model.as_deref(), state, provider, request_id, trace_id };
         let Some(id) = body::optional_id("run", &request.run)? else {
             let run = now.map_or_else(|| self.engine.run(), |now| self.engine.run_at(now));
             return self.assemble_in(run, data, &params).await;
@@ -106,8 +108,12 @@ impl HttpServer {
         let run = if let Some(id) = params.trace_id { run.with_trace_id(id) } else { run };
         let prompt = params.prompt;
         let started = Instant::now();
-        let options = AssembleOptions { state: params.state.as_ref(), ..AssembleOptions::default() };
-        let assembled = run.assemble_with(prompt, data, options).await.and_then(|assembly| {
+        let options = AssembleOptions {
+            state: params.state.as_ref(),
+            model: params.model,
+            ..AssembleOptions::default()
+        };
+        let assembled = run.assemble_tape(prompt, data, options).await.and_then(|assembly| {
             let request = params.provider.map(|api| assembly.request(api)).transpose()?;
             Ok((assembly, request))
         });
@@ -139,6 +145,7 @@ impl HttpServer {
         let mut response =
             request.map_or_else(|| json(&assembly), |request| provider_response(&assembly, &request));
         headers::set(response.headers_mut(), headers::PLAN, &assembly.plan);
+        headers::set(response.headers_mut(), headers::VERSION, &assembly.version);
         response
     }
 }

@@ -37,6 +37,8 @@ pub(super) struct AssembleRequest {
     #[serde(default)]
     #[schemars(schema_with = "format_schema")]
     format: Option<String>,
+    /// One of the project's models, in place of the prompt's own.
+    pub model: Option<String>,
     /// Requests with one id share a run, which pins the plan, the time and each source's value.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
     pub run: Option<String>,
@@ -49,6 +51,15 @@ pub(super) struct AssembleRequest {
     /// The trace to keep beside it in the ledger, in place of the one in a `traceparent` header.
     #[schemars(length(min = 1, max = RUN_ID_BYTES))]
     pub trace_id: Option<String>,
+}
+
+/// Something of the caller's own, to be signed with the server's key.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SignRequest {
+    /// A conversation's state, or a list of messages.
+    #[schemars(with = "Json")]
+    pub stored: Tape,
 }
 
 /// What a provider reported of a request.

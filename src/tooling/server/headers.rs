@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use crate::runtime::assembly::Request;
 
 pub(super) const PLAN: &str = "promptplan-plan";
+pub(super) const VERSION: &str = "promptplan-version";
 pub(super) const RUN: &str = "promptplan-run";
 pub(super) const WARNINGS: &str = "promptplan-warnings";
 pub(super) const PROVIDER_HEADERS: &str = "promptplan-headers";

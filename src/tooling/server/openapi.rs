@@ -7,7 +7,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
 use super::assemble::NextRequest;
-use super::body::{AssembleRequest, InvalidateRequest, UsageRequest};
+use super::body::{AssembleRequest, InvalidateRequest, SignRequest, UsageRequest};
 use super::error::ErrorBody;
 use super::error::ErrorCode::{self, *};
 use super::routes::{self, Health, Prompts, Status};
@@ -46,6 +46,12 @@ pub(super) fn document() -> Json {
             "summary": "Enter a request in the ledger, with the usage that its provider reported",
             "requestBody": builder.request_body::<UsageRequest>(true),
             "responses": builder.ok::<Entry>("What it cost", &[&COMMON_ERRORS, &POST_ERRORS, &[Ledger]]),
+        }},
+        routes::SIGN: {"post": {
+            "operationId": "sign",
+            "summary": "Sign a state, or the stored blocks in some messages",
+            "requestBody": builder.request_body::<SignRequest>(true),
+            "responses": builder.ok::<Json>("The same, signed", &[&COMMON_ERRORS, &POST_ERRORS]),
         }},
         routes::CACHE: {"get": {
             "operationId": "cacheReport",
@@ -106,6 +112,7 @@ impl OperationBuilder {
             "description": "The assembly, or with a provider's `format`, its request body: alone, or wrapped if there is a `state`",
             "headers": {
                 headers::PLAN: header("The hash of the plan that it came from."),
+                headers::VERSION: header("The version of the prompt that it used."),
                 headers::RUN: header("With `run`: `started` or `continued`."),
                 headers::WARNINGS: header("With a provider's format: a JSON list of warnings."),
                 headers::PROVIDER_HEADERS: header("With a provider's format: a JSON object of headers to send."),

@@ -15,15 +15,17 @@ use axum::routing::{delete, get, post};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::body::{self, InvalidateRequest};
+use super::body::{self, InvalidateRequest, SignRequest};
 use super::error::{ApiError, ErrorCode, bad_request, json, not_found};
 use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, openapi, work};
+use crate::runtime::long_integers::Exact;
 use crate::runtime::suggest::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
 pub(super) const RUN: &str = "/v1/runs/{id}";
 pub(super) const INVALIDATE: &str = "/v1/invalidate";
 pub(super) const USAGE: &str = "/v1/usage";
+pub(super) const SIGN: &str = "/v1/sign";
 pub(super) const CACHE: &str = "/v1/cache";
 pub(super) const PROMPTS: &str = "/v1/prompts";
 pub(super) const STATUS: &str = "/v1/status";
@@ -62,6 +64,7 @@ pub(super) fn router(server: Arc<HttpServer>) -> Router {
         .route(RUN, delete(end_run))
         .route(INVALIDATE, post(invalidate))
         .route(USAGE, work::post_blocking(ledger::record_usage))
+        .route(SIGN, work::post_blocking(sign))
         .route(CACHE, get(ledger::report))
         .route(PROMPTS, get(prompts))
         .route(STATUS, get(status))
@@ -109,6 +112,12 @@ async fn authorize_and_record(State(server): ServerState, request: Request, next
         false => tracing::debug!(route, status, code, ?took, "a request was answered"),
     }
     response
+}
+
+fn sign(server: &HttpServer, SignRequest { stored }: SignRequest) -> ApiResult {
+    let signed = server.engine.sign(body::to_json("stored", stored)?);
+    let signed = signed.map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
+    Ok(json(&Exact(&signed)))
 }
 
 async fn assemble(

@@ -3,7 +3,7 @@
 import inspect
 import os
 from asyncio import get_running_loop, to_thread
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -17,6 +17,7 @@ from ._ledger import CacheReport, LedgerEntry, usage_in
 from ._run import Run
 from ._settings import Hooks, Settings, Status, announce
 from ._shapes import ConversationState, Diagnostic
+from ._tracing import Tracer
 from ._turn import Answer, Turn
 
 StrPath = str | os.PathLike[str]
@@ -47,6 +48,8 @@ def load(
     ledger_max_age: float | timedelta | None = None,
     ledger_text: bool = False,
     trace_url: str | None = None,
+    trace_text: bool = False,
+    signing_key: str | bytes | Sequence[str | bytes] | None = None,
     token_counter: Callable[[str], int] | None = None,
     clock: Callable[[], datetime] | None = None,
 ) -> "Engine":
@@ -71,6 +74,9 @@ def load(
         ledger_max_age: For how many seconds it keeps one.
         ledger_text: Keeps prompts' text there, so that a miss can quote what changed.
         trace_url: Makes links in its report, as in `https://traces.example/{trace_id}`.
+        trace_text: Puts each request's text in its OpenTelemetry span.
+        signing_key: A secret of at least 32 bytes that signs states and stored blocks, so
+            that clients may hold them. Of several, the first signs and all are accepted.
         token_counter: Counts tokens for the prompts that say `tokenizer=host`.
         clock: Replaces the system's clock, for tests.
     """
@@ -93,6 +99,8 @@ def load(
         ledger_max_age=_length(ledger_max_age),
         ledger_text=ledger_text,
         trace_url=trace_url,
+        trace_text=trace_text,
+        signing_keys=_keys(signing_key),
         on_reload=host.hooks.lend(partial(announce, on_reload)),
         clock=host.hooks.lend(clock),
         token_counter=host.hooks.lend(token_counter),
@@ -121,6 +129,15 @@ load_plan = _for_plan_text(load)
 
 def _anchored(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path).absolute()
+
+
+def _keys(given: object) -> list[bytes]:
+    if given is None:
+        return []
+    keys = given if isinstance(given, list | tuple) and given else [given]
+    if not all(isinstance(key, str | bytes) for key in keys):
+        raise TypeError("`signing_key` must be a string or bytes, or a list of those")
+    return [key.encode() if isinstance(key, str) else key for key in keys]
 
 
 def _length(given: float | timedelta | None) -> Any:
@@ -153,6 +170,7 @@ class Engine:
 
     def __init__(self, settings: Settings, host: Host) -> None:
         self._settings, self._host = settings, host
+        self._tracer = Tracer(with_text=settings.trace_text)
         self._native: _native.Engine | None = _native.Engine(settings)
 
     def run(
@@ -161,9 +179,10 @@ class Engine:
         """Starts a run.
 
         `now` is the time that its templates see, and expires nothing. The ledger lists the
-        run under `id`, which is otherwise random, and keeps `trace_id` beside it.
+        run under `id`, which is otherwise random, and keeps `trace_id` beside it, which is
+        otherwise that of the current OpenTelemetry span.
         """
-        return Run(self._engine().run(now, id, trace_id), self._host)
+        return Run(self._engine().run(now, id, trace_id), self._host, self._tracer)
 
     async def assemble(
         self,
@@ -171,13 +190,14 @@ class Engine:
         data: object = None,
         *,
         state: ConversationState | None = None,
+        model: str | None = None,
         now: Now = None,
         id: str | None = None,
         trace_id: str | None = None,
     ) -> Turn:
         """`Run.assemble`, in a run of its own."""
         run = self.run(now=now, id=id, trace_id=trace_id)
-        return await run.assemble(prompt, data, state=state)
+        return await run.assemble(prompt, data, state=state, model=model)
 
     def assemble_blocking(
         self,
@@ -185,37 +205,44 @@ class Engine:
         data: object = None,
         *,
         state: ConversationState | None = None,
+        model: str | None = None,
         now: Now = None,
         id: str | None = None,
         trace_id: str | None = None,
     ) -> Turn:
         """`assemble`, blocking the thread."""
         run = self.run(now=now, id=id, trace_id=trace_id)
-        return run.assemble_blocking(prompt, data, state=state)
+        return run.assemble_blocking(prompt, data, state=state, model=model)
 
     async def send(
         self,
         prompt: str,
         data: object = None,
         *,
+        state: ConversationState | None = None,
+        model: str | None = None,
         now: Now = None,
         id: str | None = None,
         trace_id: str | None = None,
     ) -> Answer:
         """`Run.send`, in a run of its own."""
-        return await self.run(now=now, id=id, trace_id=trace_id).send(prompt, data)
+        run = self.run(now=now, id=id, trace_id=trace_id)
+        return await run.send(prompt, data, state=state, model=model)
 
     def send_blocking(
         self,
         prompt: str,
         data: object = None,
         *,
+        state: ConversationState | None = None,
+        model: str | None = None,
         now: Now = None,
         id: str | None = None,
         trace_id: str | None = None,
     ) -> Answer:
         """`send`, blocking the thread."""
-        return self.run(now=now, id=id, trace_id=trace_id).send_blocking(prompt, data)
+        run = self.run(now=now, id=id, trace_id=trace_id)
+        return run.send_blocking(prompt, data, state=state, model=model)
 
     def invalidate(self, event: str, args: object = None) -> None:
         """Drops the cached values that have `invalidate-on` this event and these arguments.
@@ -237,11 +264,21 @@ class Engine:
         """
         if not isinstance(turn, Turn):
             raise TypeError("`turn` must be what `assemble` returned")
-        return self._engine().record(turn._assembly, usage_in(usage))
+        with self._tracer.span("record") as span:
+            entry, attributes = self._engine().record(turn._assembly, usage_in(usage))
+            span.describe(lambda: attributes)
+            return entry
 
     async def record_async(self, turn: Turn, usage: object) -> LedgerEntry:
         """`record`, leaving the event loop free while a file is written."""
         return await to_thread(self.record, turn, usage)
+
+    def sign(self, stored: object) -> Any:
+        """A signed copy of a state, or of a list of messages that holds stored blocks.
+
+        Give it only what is your own: events that you make, and what you stored unsigned.
+        """
+        return self._engine().sign(stored)
 
     def cache_report(self) -> CacheReport:
         """What the recorded requests cost: in total, over time, by run, by cause and by block."""

@@ -46,6 +46,7 @@ class _LedgerEntry(TypedDict):
     prompt: str
     model: str | None
     plan: str
+    version: str | None
     usage: Usage
     cost: float | None
     cost_without_cache: float | None
@@ -80,6 +81,15 @@ class BlockCost(_Misses):
     values: list[str]
 
 
+class VersionBill(TypedDict):
+    prompt: str
+    version: str | None
+    model: str | None
+    first_at: str
+    last_at: str
+    total: Bill
+
+
 class Period(TypedDict):
     start: str
     total: Bill
@@ -97,6 +107,7 @@ class RunBill(TypedDict):
 class CacheReport(TypedDict):
     prices_date: str
     total: Bill
+    versions: list[VersionBill]
     causes: list[CauseCost]
     blocks: list[BlockCost]
     period_seconds: int

@@ -3,7 +3,7 @@
 import logging
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -44,15 +44,17 @@ class Settings:
     ledger_max_age: timedelta | None
     ledger_text: bool
     trace_url: str | None
+    trace_text: bool
+    signing_keys: list[bytes] = field(repr=False)
     on_reload: Callable[..., object] | None
     clock: Callable[..., object] | None
     token_counter: Callable[..., object] | None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            words, holds = _RULES.get(field.type, ("", None))
-            if holds and not holds(getattr(self, field.name)):
-                raise TypeError(f"`{field.name}` must be {words}")
+        for setting in fields(self):
+            words, holds = _RULES.get(setting.type, ("", None))
+            if holds and not holds(getattr(self, setting.name)):
+                raise TypeError(f"`{setting.name}` must be {words}")
 
 
 # By a setting's type: what it must be, in words, and the test for that.

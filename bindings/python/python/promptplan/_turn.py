@@ -51,6 +51,12 @@ class Answer:
     warnings: list[str]
     finish_reason: str | None = None
     """The provider's word for why the model stopped."""
+    state: dict[str, Any] | None = None
+    """The conversation's next state, if one was given."""
+    durable: list[Message] = field(default_factory=list)
+    """The prompt's `durable` messages, to add to the history before `messages`."""
+    version: str = ""
+    """The version of the prompt that was sent."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,10 @@ class Turn:
     """Set if Anthropic is to clear old results. A request's body has it already."""
     plan = _Field[str]()
     """The hash of the plan that it came from."""
+    version = _Field[str]()
+    """A hash of the prompt's own text and settings, for traces and comparisons."""
+    model = _Field[str | None]()
+    """The name of the declared model that it is for."""
     state = _Field[dict[str, Any] | None]()
     """The conversation's next state, if one was given. Store it as JSON."""
     prefix = _Field[PrefixReport | None]()

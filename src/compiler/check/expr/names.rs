@@ -14,7 +14,7 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
-use crate::plan::{Builtin, Constant, Expression, HIDDEN_NOW, NOW, TOOLS};
+use crate::plan::{Builtin, Constant, Expression, HIDDEN_NOW, MODEL, NOW, TOOLS};
 use crate::runtime::suggest::{self, Help, quoted};
 use crate::runtime::time::parse_duration;
 
@@ -45,6 +45,7 @@ impl TemplateLowering<'_, '_> {
                 TypedExpr::new(date, Ty::String(Taint::default()))
             }
             TOOLS => self.tools(at),
+            MODEL if !self.checker.names.all(Namespace::Model).is_empty() => self.model(at),
             "loop" if !self.loop_items.is_empty() => {
                 let message = "`loop` is only for its fields, such as `loop.index`";
                 self.fail(Code::Unsupported, at, message, None)
@@ -111,6 +112,18 @@ impl TemplateLowering<'_, '_> {
         };
         self.record_read(TOOLS, at, None);
         TypedExpr::validated(TOOLS, Ty::list(Ty::String(offers.names_from_data.clone())))
+    }
+
+    /// The name of the request's model. It is an enum, so a comparison with a misspelt name is an error.
+    fn model(&mut self, at: &Range<usize>) -> TypedExpr {
+        if !self.scope.is_in_prompt {
+            let help = "it is known inside a prompt; a source's value is the same for every model";
+            return self.fail(Code::UnknownName, at, "`model` cannot be read here", Some(help.into()));
+        }
+        self.record_read(MODEL, at, None);
+        let models = self.checker.names.all(Namespace::Model);
+        let names = models.iter().map(|model| model.name().as_str().to_owned());
+        TypedExpr::validated(MODEL, Ty::Enum(MODEL.into(), names.collect()))
     }
 
     pub(super) fn function(&mut self, call: &Call) -> TypedExpr {

@@ -35,7 +35,7 @@ impl RequestCounter {
     ) -> Result<(Vec<u64>, u64), Error> {
         let trace =
             assembly.trace().ok_or_else(|| Error::new(ErrorKind::Setup, "the assembly has no trace"))?;
-        let prompt = trace.program.prompt(&trace.prompt)?;
+        let prompt = trace.assembled_prompt()?;
         let count = |text: &str| {
             let key = self.hasher.hash_one((prompt.counter.name(), text));
             let mut known = self.known.lock();

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::super::budget::SummaryNeed;
 use super::super::history::{HistoryReplay, PreparedMessage, SentHistory};
 use super::super::layout::{Layout, LayoutPiece};
-use super::super::origins::SpanOrigin;
+use super::super::origins::{MessageSpan, SpanOrigin};
 use super::super::summarize::SentPart;
 use super::super::writer::MessageWriter;
 use super::record::{PastRules, added, fingerprint};
@@ -351,6 +351,7 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             true => {
                 let message = added(fresh.job, own.role, own.pieces).message();
                 !self.unanswered.iter().any(|(earlier, _)| earlier.matches_copy(&message))
+                    && !self.repeats_in_loop(&message)
             }
             false if !is_user_tail(own) => false,
             false if is_speech(*index) => self.awaits_user || has_changed(*index),
@@ -364,6 +365,22 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             due.extend(fresh.own.iter().rposition(is_user_tail));
         }
         due
+    }
+
+    /// Whether an event has been sent since the user last spoke. In a framework's loop the host cannot take it out of
+    /// the data between two steps.
+    fn repeats_in_loop(&self, event: &Message) -> bool {
+        let is_in_turn = |(index, message): &(usize, &Message)| {
+            let is_given = |span: &MessageSpan| {
+                span.message == *index && matches!(span.origin, SpanOrigin::History { .. })
+            };
+            message.role != Role::User
+                || message.has_tool_result()
+                || !self.writer.spans.iter().rev().any(is_given)
+        };
+        let mut turn = self.writer.messages.iter().enumerate().rev().take_while(is_in_turn);
+        self.fresh.job.framework.is_some()
+            && turn.any(|(_, sent)| sent.role == event.role && sent.text() == event.text())
     }
 
     fn resend_moved(&mut self, role: Speaker) {

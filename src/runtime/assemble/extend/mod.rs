@@ -322,6 +322,11 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         let Some(budget) = self.fitted.budget else { return Ok(None) };
         let unit = budget.room.unit;
         let of_tools = tools.definitions().map(|tool| tool_size(tool, |text| self.job.size(unit, text)));
-        Ok(Some(budget.output_size + of_tools.sum::<Result<usize, _>>()? + next.size(unit)?))
+        Ok(Some(
+            budget.output_size
+                + budget.instructions_size
+                + of_tools.sum::<Result<usize, _>>()?
+                + next.size(unit)?,
+        ))
     }
 }

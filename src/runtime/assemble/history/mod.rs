@@ -28,7 +28,7 @@ use crate::runtime::error::Error;
 use crate::runtime::history::stand_ins::ContentSize;
 use crate::runtime::history::{HistoryOutline, OutlinedCall};
 use crate::runtime::limits::DELEGATED_BYTES;
-use crate::runtime::message::{Message, MessageList, PartKind, Role, TokenCountable};
+use crate::runtime::message::{Message, MessageList, Part, PartKind, Role, TokenCountable};
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt};
 
@@ -109,6 +109,9 @@ impl<'a> HistoryReplay<'a> {
                 self.accepted(index, block)?;
             }
         }
+        if level.is_guarded() && message.content.iter().any(Part::is_stored) {
+            self.check_signatures(index, message)?;
+        }
         match self.spec.floor {
             Some(floor) if message.has_tool_result() && self.spec.tool_results.level > floor => {
                 Err(Error::data(format!(
@@ -118,6 +121,19 @@ impl<'a> HistoryReplay<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Stored parts must be signed once the host has a key, and always among a framework's messages, which hosts take
+    /// from their clients.
+    fn check_signatures(&self, index: usize, message: &Message) -> Result<(), Error> {
+        let keys = self.job.signing_keys;
+        let is_frameworks = self.job.framework.is_some()
+            || message.content.iter().any(|part| part.is_stored() && part.native.origin.is_some());
+        if keys.current().is_none() && !is_frameworks {
+            return Ok(());
+        }
+        let refusal = |cause| Error::data(format!("the stored block in `{}[{index}]` {cause}", self.name));
+        keys.verify_stored_parts(message).map_err(refusal)
     }
 
     fn accepted(&self, index: usize, block: &str) -> Result<&'a AcceptedBlock, Error> {

@@ -131,8 +131,7 @@ impl<'p> MessagePreparer<'p, '_> {
             }
         };
         self.guard_outside_results(&mut message)?;
-        let is_stored = |part: &Part| matches!(part.kind, PartKind::Rendered { .. } | PartKind::Block { .. });
-        if message.content.iter().any(is_stored) {
+        if message.content.iter().any(Part::is_stored) {
             message.content =
                 self.replay.stored_parts(message.content, self.rules.blocks, &mut self.prepared)?;
             // The message takes the form of the prompt's own messages, as when it was first sent.

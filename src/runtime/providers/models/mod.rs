@@ -86,6 +86,12 @@ pub(crate) struct ModelProfile {
     pub retains_for_a_day: bool,
 }
 
+/// The model's declared tokenizer, or else the one that its id implies.
+pub(crate) fn counter_of(model: &Model) -> Counter {
+    let implied = || model.api.map(|_| ModelProfile::of(model).tokenizer);
+    model.tokenizer.clone().or_else(implied).unwrap_or_default()
+}
+
 impl ModelProfile {
     /// The profile of a model on its own API. A model that the host calls is taken to be on its maker's.
     pub fn of(model: &Model) -> ModelProfile {

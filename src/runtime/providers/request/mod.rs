@@ -17,6 +17,7 @@
 //! | model parameters and headers, which are merged in last | `parameters` |
 //! | one API's JSON, or a limit of that API alone | `anthropic`, `bedrock`, `chat`, `gemini`, `responses` |
 //! | JSON that several APIs share | `openai`, `write` |
+//! | a request whose body a framework writes | `framework` |
 //!
 //! A rule that depends on the model, and not only on the API, reads the target's [`ModelProfile`].
 
@@ -26,6 +27,7 @@ mod cache_marks;
 mod calls;
 mod chat;
 mod fields;
+mod framework;
 mod gemini;
 mod names;
 mod openai;
@@ -47,6 +49,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
+pub(crate) use self::framework::adapt_for_framework;
 use self::output::AnswerFormat;
 pub(crate) use self::output::schema_in_words;
 pub(crate) use self::parts::is_blank;
@@ -83,15 +86,7 @@ pub(crate) struct RequestInput<'a> {
 pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, String> {
     let mut warnings = Vec::new();
     let model = parameters::model_for(api, request.model, &mut warnings);
-    let mut target = Target {
-        api,
-        id: models::id(&model)?,
-        model: &model,
-        profile: ModelProfile::on(api, &model),
-        tool_names: BTreeMap::new(),
-        warnings,
-        warned_causes: HashSet::new(),
-    };
+    let mut target = Target::new(api, &model, warnings)?;
     target.profile.structured_output &= target.profile.combines_tools || request.tools.is_empty();
     let remedy = thinking::remedy(&mut target, request);
     let (adapted, offer) = AdaptedRequest::new(&mut target, request, remedy)?;
@@ -105,12 +100,7 @@ pub(crate) fn build_body(api: Api, request: &RequestInput) -> Result<Request, St
     parameters::merge(&target, &mut body)?;
     tool_choice::write(&target, request.tool_choice, &offer, &mut body)?;
     parameters::check(&target, &body)?;
-    if remedy == ThinkingRemedy::Delegate {
-        thinking::delegate(api, &mut body);
-    }
-    if let Some(edits) = request.context_management {
-        thinking::delegate_clearing(&mut target, edits, &mut body);
-    }
+    thinking::delegate_all(&mut target, request, remedy, &mut body);
     if remedy != ThinkingRemedy::None && !request.is_repeated {
         let predicate = "is asked to drop signed thinking if what comes before it has changed; a conversation state keeps it";
         target.warn_at("history", predicate);
@@ -175,7 +165,19 @@ struct Target<'a> {
     warned_causes: HashSet<String>,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    fn new(api: Api, model: &'a Model, warnings: Vec<String>) -> Result<Self, String> {
+        Ok(Target {
+            api,
+            id: models::id(model)?,
+            model,
+            profile: ModelProfile::on(api, model),
+            tool_names: BTreeMap::new(),
+            warnings,
+            warned_causes: HashSet::new(),
+        })
+    }
+
     /// Whether Anthropic's rules for models apply, as they do to Claude on Bedrock too.
     fn is_claude(&self) -> bool {
         self.api == Api::Anthropic || self.api == Api::Bedrock && self.profile.vendor == Vendor::Claude

@@ -146,7 +146,7 @@ pub(super) fn headers(target: &Target, body: &Value) -> Vec<(String, String)> {
     headers
 }
 
-fn anthropic_betas(body: &Value) -> impl Iterator<Item = &'static str> {
+pub(super) fn anthropic_betas(body: &Value) -> impl Iterator<Item = &'static str> {
     let clears = items(body.get("messages")).iter().any(|message| message.get("clear_at").is_some());
     let system =
         items(body.get("messages")).iter().filter(|message| text_at(message, "/role") == Some("system"));

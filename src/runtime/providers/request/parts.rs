@@ -56,7 +56,7 @@ pub(super) fn is_foreign(target: &Target, part: &Part) -> bool {
             Api::OpenaiChat => vendor != Vendor::Mistral,
             Api::OpenaiResponses | Api::Gemini => false,
         };
-    is_other_thinking || !is_own(target, &part.native)
+    is_other_thinking || provider.is_frameworks() || !is_own(target, &part.native)
 }
 
 pub(super) fn is_rejected_as_blank(target: &Target, part: &Part) -> bool {
@@ -83,7 +83,10 @@ fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Pa
                 continue;
             }
             // The model's own output can be dropped, but input that it was asked about cannot.
-            let predicate = format!("cannot take another provider's {}", describe(provider));
+            let predicate = match provider.is_frameworks() {
+                true => "cannot take a part that only a framework can send".to_owned(),
+                false => format!("cannot take another provider's {}", describe(provider)),
+            };
             let is_note =
                 text_at(&provider.value, "/type").is_some_and(|kind| RESPONSES_NOTES.contains(&kind));
             if role != Role::Assistant && !is_note {

@@ -53,8 +53,23 @@ pub(super) fn remedy(target: &mut Target, request: &RequestInput) -> ThinkingRem
     }
 }
 
+/// Adds to a body all that the provider is asked to drop or to clear.
+pub(super) fn delegate_all(
+    target: &mut Target,
+    request: &RequestInput,
+    remedy: ThinkingRemedy,
+    body: &mut Value,
+) {
+    if remedy == ThinkingRemedy::Delegate {
+        delegate(target.api, body);
+    }
+    if let Some(edits) = request.context_management {
+        delegate_clearing(target, edits, body);
+    }
+}
+
 /// Asks the provider to drop stale thinking. Settings in the model's own parameters take precedence.
-pub(super) fn delegate(api: Api, body: &mut Value) {
+fn delegate(api: Api, body: &mut Value) {
     let fields = claude_fields(api, body, BETA);
     if let Some(thinking) = fields.and_then(|fields| get_or_insert(fields, "thinking", json!({}))) {
         // These models think adaptively unless told otherwise, so stating the type changes nothing.
@@ -64,7 +79,7 @@ pub(super) fn delegate(api: Api, body: &mut Value) {
 }
 
 /// Asks the provider to clear old results. An edit of the same type in the model's own parameters takes precedence.
-pub(super) fn delegate_clearing(target: &mut Target, management: &Value, body: &mut Value) {
+fn delegate_clearing(target: &mut Target, management: &Value, body: &mut Value) {
     if !target.is_claude() {
         return target.warn_at(
             "history",

@@ -15,6 +15,7 @@ use crate::runtime::suggest::quoted;
 const MAX_CHAT_TOOLS: usize = 128;
 
 /// A tool definition that the provider accepts.
+#[derive(Default)]
 pub(super) struct AdaptedTool {
     /// The name that is sent.
     pub name: String,

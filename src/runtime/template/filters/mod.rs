@@ -99,6 +99,7 @@ fn dispatch(builtin: Builtin, call: &BuiltinCall<'_>) -> ValueResult {
         Builtin::Upper => Ok(call.str(0)?.to_uppercase().into()),
         Builtin::Values => lists::values(call),
         Builtin::Wordcount => text::wordcount(call),
+        Builtin::Bucket => scalars::bucket(call),
         Builtin::Count => Ok(call.str(0)?.matches(call.str(1)?).count().into()),
         Builtin::Find => methods::find(call),
         Builtin::Get => methods::get(call),

@@ -22,6 +22,25 @@ pub(super) fn abs(call: &BuiltinCall<'_>) -> ValueResult {
     }
 }
 
+/// Users must stay in their buckets from one release to the next, so the hash and its input never change.
+pub(super) fn bucket(call: &BuiltinCall<'_>) -> ValueResult {
+    let id = match call.value(0)? {
+        text if text.as_str().is_some() => call.str(0)?.to_owned(),
+        number => number.to_string(),
+    };
+    let count = u64::try_from(call.value(2)?.clone()).ok().filter(|count| *count > 0);
+    let count = count.ok_or_else(|| failure("`bucket` needs a `count` of at least 1"))?;
+    let mut first_bytes = [0; 8];
+    let mut hasher = blake3::Hasher::new();
+    hasher
+        .update(call.str(1)?.as_bytes())
+        .update(&[0])
+        .update(id.as_bytes())
+        .finalize_xof()
+        .fill(&mut first_bytes);
+    Ok((u64::from_le_bytes(first_bytes) % count).into())
+}
+
 pub(super) fn age(call: &BuiltinCall<'_>) -> ValueResult {
     let span = match call.duration(0) {
         Some(span) => span,

@@ -26,7 +26,7 @@ impl Tape {
     }
 
     /// Adds an entry to the object that the tape holds. The entry overrides any earlier one with its key.
-    pub fn with_entry(self, key: &str, value: &Json) -> Result<Tape, Error> {
+    pub fn with_entry(self, key: &str, value: &impl Serialize) -> Result<Tape, Error> {
         let Some(&TapeNode::Object(ContainerSize { count, .. })) = self.nodes.first() else {
             return Err(Error::custom("it is not an object"));
         };

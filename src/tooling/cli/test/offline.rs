@@ -10,6 +10,7 @@ use crate::compiler::suite::Test;
 use crate::engine::Engine;
 use crate::plan::{FetchPolicy, Plan};
 use crate::runtime::assembly::Assembly;
+use crate::runtime::call::CallOptions;
 use crate::runtime::error::Error;
 use crate::runtime::suggest;
 use crate::tooling::cli::start_runtime;
@@ -48,8 +49,9 @@ impl OfflineEngine {
     /// The inner result is the assembly's. The outer error is a mistake in the test, which `fails` cannot expect.
     pub fn assemble(&self, test: &Test) -> Result<Result<Assembly, Error>, Error> {
         let data = test.data()?;
+        let options = CallOptions { model: test.model.clone(), ..CallOptions::default() };
         let assembled = self.runtime.block_on(async {
-            let assembled = self.engine.run_at(test.now).assemble(&test.prompt, &data).await;
+            let assembled = self.engine.run_at(test.now).assemble_with(&test.prompt, &data, &options).await;
             // Fetches that a failure has cancelled must not be counted against the next test.
             tokio::task::yield_now().await;
             assembled

@@ -395,12 +395,14 @@ pub(super) fn model(plan: &Plan, model: &Model) -> Vec<String> {
         abilities,
         secret_headers,
         timeout,
+        tokenizer,
     } = model;
     let scope = SlotScope::new(plan);
     let mut out = LineWriter::new(&scope, RenderStyle::Plan(Notation::Exact));
     out.put("api", api.map(|api| api.name()));
     out.put("id", id);
     out.put("like", like);
+    out.put("tokenizer", tokenizer.as_ref().map(|counter| counter.name()));
     for (ability, has) in abilities {
         out.put(if *has { "can" } else { "cannot" }, [serde_name(ability)]);
     }

@@ -199,7 +199,7 @@ mod tests {
                     continue;
                 }
                 let assemble = async |data: &Map<String, Json>| {
-                    engine.run().assemble_with("p", Tape::of(data).unwrap(), options).await.unwrap()
+                    engine.run().assemble_tape("p", Tape::of(data).unwrap(), options).await.unwrap()
                 };
                 let earlier = json!(assemble(&before).await);
                 let now = assemble(&after).await;

@@ -25,7 +25,7 @@ pub(super) struct NodeTree<'a> {
 
 impl<'a> NodeTree<'a> {
     pub fn new(trace: &'a AssemblyTrace, debug_info: Option<&'a DebugInfo>) -> Result<Self, Error> {
-        let prompt = trace.program.prompt(&trace.prompt)?;
+        let prompt = trace.assembled_prompt()?;
         let mut parents = IndexMap::new();
         let mut users = HashMap::new();
         for VisitedNode { id, parent, node } in walk::nodes(&trace.program.plan, prompt) {

@@ -175,7 +175,7 @@ impl PreviewRequest {
         let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
         let data = Tape::of(&data.into_values())
             .map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
-        Ok(server.workers.block_on(run.assemble_with(&self.prompt, data, options))?)
+        Ok(server.workers.block_on(run.assemble_tape(&self.prompt, data, options))?)
     }
 }
 

@@ -1,4 +1,4 @@
-/** The ledger's tables: what broke the prefix, and each run. */
+/** The ledger's tables: each prompt's versions, what broke the prefix, and each run. */
 
 /** @import { Child } from "./dom.js" */
 /** @import { Bill, Ledger, Loss, Request, Run } from "./types.js" */
@@ -87,6 +87,23 @@ export function losses({ blocks, causes }) {
 function figures({ usage, cost, cost_without_cache: without }) {
   const tokens = promptTokens(usage);
   return numbers(number(tokens), percent(usage.cache_read, tokens), money(cost), money(without));
+}
+
+/** @param {Ledger} ledger */
+export function versions({ versions: all }) {
+  const rows = all.map(({ prompt, version, model, last_at: at, total }) =>
+    h(
+      "tr",
+      {},
+      h("td", {}, h("b", {}, prompt), model && h("p", { class: "muted" }, model)),
+      h("td", {}, version ? h("code", {}, version) : h("span", { class: "muted" }, "not recorded")),
+      h("td", {}, moment(at)),
+      numbers(number(total.requests)),
+      figures(total),
+    ),
+  );
+  const columns = ["Prompt", "Version", "Last used", ">Requests", ">Tokens in", ">From cache", ">Cost", ">Without cache"];
+  return table("Prompt versions", columns, rows, "No request is recorded.");
 }
 
 /** @param {Run} run */

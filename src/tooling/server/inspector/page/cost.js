@@ -2,7 +2,7 @@
 
 /** @import { Ledger } from "./types.js" */
 import { call, Refusal } from "./api.js";
-import { losses, runs } from "./bills.js";
+import { losses, runs, versions } from "./bills.js";
 import { chart, promptTokens } from "./chart.js";
 import { button, empty, fill, find, h } from "./dom.js";
 import { count, money, number, percent } from "./format.js";
@@ -54,6 +54,7 @@ function sections(ledger) {
   return [
     totals(ledger),
     chart(ledger),
+    versions(ledger),
     losses(ledger),
     runs(ledger),
     ledger.runs.length < runCount && button("Show more runs", listMore, { class: "fold" }),

@@ -183,6 +183,7 @@
  * @typedef {object} Ledger
  * @property {string} prices_date
  * @property {Bill} total
+ * @property {{prompt: string, version: string | null, model: string | null, last_at: string, total: Bill}[]} versions
  * @property {(Loss & {cause: string})[]} causes
  * @property {(Loss & {block: string, prompts: string[], values: string[]})[]} blocks
  * @property {number} period_seconds

@@ -1,0 +1,151 @@
+"""What the adapters of all frameworks share: one run of an agent, step by step.
+
+`src/runtime/framework.rs` has the contract. An adapter converts its framework's request to a
+`Step`, and the `StepRequest` back. It decides nothing.
+"""
+
+import warnings
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypedDict
+
+from ._engine import Engine
+from ._errors import Error, RequestWarning
+from ._settings import log
+from ._shapes import Api, Tool, ToolChoice
+from ._turn import Turn
+
+Json = dict[str, Any]
+"""A message or a part, in promptplan's own shape."""
+
+
+class Step(TypedDict):
+    """What a framework is about to send."""
+
+    api: Api | None
+    model_id: str | None
+    parameters: Mapping[str, object]
+    later_system: bool
+    instructions: Sequence[str]
+    messages: Sequence[Json]
+    tools: Sequence[Tool]
+
+
+class StepRequest(TypedDict):
+    """What it is to send instead."""
+
+    system: list[Json]
+    messages: list[Json]
+    tools: list[Tool]
+    tool_choice: ToolChoice | None
+    parameters: dict[str, Any]
+    betas: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    cannot: tuple[str, ...]
+    """Those of `tool-choice`, `defer`, `provider` and `durable` that its adapter does not carry."""
+
+    def check(self, prompts: Engine, prompt: str) -> bool:
+        """Warns of all in the prompt that is not carried. Gives whether the prompt has a history."""
+        with prompts.run() as run:
+            fit = run._open().framework_fit(prompt, self.name, list(self.cannot))
+        for warning in fit["warnings"]:
+            warnings.warn(f"prompt `{prompt}`: {warning}", RequestWarning, stacklevel=3)
+        return fit["history"] is not None
+
+
+class Origins:
+    """Numbers a framework's objects, so that each can be found again from what was made of it."""
+
+    def __init__(self) -> None:
+        self._objects: list[Any] = []
+
+    def tag(self, converted: Json, original: object) -> Json:
+        self._objects.append(original)
+        native = {**converted.get("native", {}), "origin": len(self._objects) - 1}
+        return {**converted, "native": native}
+
+    def opaque(
+        self, original: object, *, thinking: bool = False, text: str = ""
+    ) -> Json:
+        """A part that only the framework can send. A budget counts its `text`."""
+        value = {"type": "framework", "text": text}
+        return self.tag(
+            {"type": "provider", "thinking": thinking, "value": value}, original
+        )
+
+    def of(self, converted: Json) -> Any:
+        """The framework's object, or none for a message or a part that promptplan added."""
+        origin = converted.get("native", {}).get("origin")
+        return None if origin is None else self._objects[origin]
+
+
+class AgentLoop:
+    """One run of an agent, which is one run of ours.
+
+    `state` is the conversation's, and is replaced in place once each request has been answered.
+    """
+
+    def __init__(
+        self,
+        prompts: Engine,
+        prompt: str,
+        *,
+        state: MutableMapping[str, Any] | None = None,
+        now: datetime | str | None = None,
+        id: str | None = None,
+    ) -> None:
+        self.prompts, self.prompt = prompts, prompt
+        self.state = {} if state is None else state
+        self.run = prompts.run(now=now, id=id)
+        self._logged: set[str] = set()
+
+    async def step(self, data: object, step: Step) -> tuple[Turn, StepRequest]:
+        return self._request(
+            await self.run._assemble(self.prompt, data, self.state, None, step)
+        )
+
+    def step_blocking(self, data: object, step: Step) -> tuple[Turn, StepRequest]:
+        return self._request(
+            self.run._assemble_blocking(self.prompt, data, self.state, None, step)
+        )
+
+    async def answered(self, turn: Turn, usage: object) -> None:
+        """Keeps the turn's state, and records its usage if there is any."""
+        self._keep(turn)
+        try:
+            if usage is not None:
+                await self.prompts.record_async(turn, usage)
+        except Error as error:
+            # The answer has been paid for.
+            self.log(f"the request is not recorded: {error}")
+
+    def answered_blocking(self, turn: Turn, usage: object) -> None:
+        self._keep(turn)
+        try:
+            if usage is not None:
+                self.prompts.record(turn, usage)
+        except Error as error:
+            self.log(f"the request is not recorded: {error}")
+
+    def log(self, warning: str) -> None:
+        """Logs a warning once, however many steps repeat it."""
+        if warning not in self._logged:
+            self._logged.add(warning)
+            log.warning("prompt `%s`: %s", self.prompt, warning)
+
+    def _request(self, turn: Turn) -> tuple[Turn, StepRequest]:
+        request: StepRequest = turn._assembly.framework_request()
+        for warning in turn.warnings + request["warnings"]:
+            self.log(warning)
+        return turn, request
+
+    def _keep(self, turn: Turn) -> None:
+        if turn.state is not None:
+            self.state.clear()
+            self.state.update(turn.state)
