@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 
 # The tests share the example's stand-in for a provider.
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
+# The adapters' tests share a scenario, and the provider that judges it.
+sys.path.append(str(Path(__file__).parents[3] / "tests/frameworks"))
 
 
 @pytest.fixture
@@ -30,3 +33,14 @@ def load(write):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def provider():
+    """Four providers' APIs on loopback. They give the scenario's replies, unless `script` is set."""
+    from provider import Provider
+
+    if not (binary := os.environ.get("PROMPTPLAN_BINARY")):
+        pytest.skip("PROMPTPLAN_BINARY does not name the command")
+    with Provider(binary) as served:
+        yield served
