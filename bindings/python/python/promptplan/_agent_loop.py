@@ -71,18 +71,40 @@ class Origins:
         return {**converted, "native": native}
 
     def opaque(
-        self, original: object, *, thinking: bool = False, text: str = ""
+        self,
+        original: object,
+        *,
+        thinking: bool = False,
+        text: str = "",
+        is_result: bool = False,
     ) -> Json:
-        """A part that only the framework can send. A budget counts its `text`."""
+        """A part that only the framework can send. A budget counts its `text`.
+
+        `is_result` says that a tool which the provider ran gave it, which lowers trust.
+        """
         value = {"type": "framework", "text": text}
+        if is_result:
+            value["kind"] = "result"
         return self.tag(
             {"type": "provider", "thinking": thinking, "value": value}, original
         )
 
     def of(self, converted: Json) -> Any:
         """The framework's object, or none for a message or a part that promptplan added."""
-        origin = converted.get("native", {}).get("origin")
+        origin = origin_of(converted)
         return None if origin is None else self._objects[origin]
+
+
+def origin_of(converted: Json) -> int | None:
+    """The number that `Origins` gave it. Numbers rise in the order of tagging."""
+    origin: int | None = converted.get("native", {}).get("origin")
+    return origin
+
+
+def has_history(prompts: Engine, prompt: str) -> bool:
+    """Whether the prompt has a place for an agent's messages."""
+    with prompts.run() as run:
+        return run._open().framework_fit(prompt, "", [])["history"] is not None
 
 
 class AgentLoop:
