@@ -122,7 +122,7 @@ def faults(binary: str, model: str, bodies: list[Json]) -> list[str]:
             for ours, theirs in pairs
             if ours != theirs
         ][:1]
-        if body.get("context_management") != expected.get("context_management"):
+        if _context_edits(body) != _context_edits(expected):
             found.append(
                 f"step {step}: its `context_management` is {body.get('context_management')}"
             )
@@ -143,6 +143,14 @@ def faults(binary: str, model: str, bodies: list[Json]) -> list[str]:
     if not clearings and "context_management" not in bodies[-1]:
         found.append("nothing was cleared")
     return found
+
+
+def _context_edits(body: Json) -> list[Json]:
+    """Anthropic takes `clear_tool_inputs` as a list of tools or as a boolean, and false names none."""
+    return [
+        {**edit, "clear_tool_inputs": edit.get("clear_tool_inputs") or []}
+        for edit in body.get("context_management", {}).get("edits", [])
+    ]
 
 
 def _is_undeclared_tool(item: Item) -> bool:
