@@ -82,4 +82,10 @@ impl Assembly {
     pub(crate) fn trace(&self) -> Option<&AssemblyTrace> {
         self.provenance.as_ref()?.downcast_ref()
     }
+
+    /// Whether the project declares a tool of this name, on offer or not.
+    pub fn declares_tool(&self, name: &str) -> bool {
+        let is_it = |node: &Node| matches!(node, Node::Tool(tool) if tool.name == name);
+        self.trace().is_some_and(|trace| trace.program.plan.nodes.iter().any(is_it))
+    }
 }

@@ -7,6 +7,10 @@
 //! message and part `"native": {"origin": NUMBER}`. The number survives every edit, and what promptplan adds has none.
 //! A part with no text from a user or a tool, and no neutral form, is a `provider` part whose `value` has the `type`
 //! `framework`. Claude's thinking takes Anthropic's shape, so that it is known to be signed.
+//! The `value` may state a `kind`: `result` for that of a tool which the provider ran, or `note` for a part that a
+//! request can do without, such as an approval.
+//!
+//! Where the messages outlive the adapter's objects, `"native": {"framework": …}` holds their other fields instead.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -49,6 +53,10 @@ pub struct FrameworkStep {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct FrameworkRequest {
+    /// The API that it is fitted to: the framework's, or else the declared model's.
+    pub api: Option<Api>,
+    /// The API whose kind of cache marker that model takes.
+    pub mark_format: Option<Api>,
     /// The parts of the leading system messages.
     pub system: Vec<Part>,
     /// The other messages. Each `cache` is a lifetime that the provider offers, on a part that it can mark.

@@ -179,6 +179,11 @@ pub fn framework_request(assembly: &External<Arc<Assembly>>) -> napi::Result<Str
 }
 
 #[napi(catch_unwind)]
+pub fn declares_tool(assembly: &External<Arc<Assembly>>, name: String) -> bool {
+    assembly.declares_tool(&name)
+}
+
+#[napi(catch_unwind)]
 pub fn framework_fit(
     started: &External<Started>,
     prompt: String,

@@ -57,6 +57,7 @@ interface Native {
   spanAttributes(assembly: Handle<"assembly">, withText: boolean): string;
   callAttributes(assembly: Handle<"assembly">): string;
   frameworkRequest(assembly: Handle<"assembly">): string;
+  declaresTool(assembly: Handle<"assembly">, name: string): boolean;
   frameworkFit(run: Run, prompt: string, framework: string, cannot: string[]): string;
   sign(engine: Engine, stored: string): string;
   cancel(task: Task): void;

@@ -29,6 +29,9 @@ pub(crate) struct NativeDetails {
     /// An adapter's number for the framework's object that this was made from. It is given back, and never sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<u32>,
+    /// The other fields of that object, for an adapter that keeps none of its own. They are guarded and given back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub framework: Option<Box<Value>>,
     /// On a stored part, the signature of it and of the unsigned stored parts after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<Box<str>>,
@@ -36,13 +39,14 @@ pub(crate) struct NativeDetails {
 
 impl NativeDetails {
     pub(super) fn is_empty(&self) -> bool {
-        let Self { api, form, developer, marker, fields, origin, signature } = self;
+        let Self { api, form, developer, marker, fields, origin, framework, signature } = self;
         api.is_none()
             && form.is_implied()
             && !developer
             && marker.is_none()
             && fields.is_empty()
             && origin.is_none()
+            && framework.is_none()
             && signature.is_none()
     }
 }
@@ -89,6 +93,11 @@ impl ProviderPart {
     /// Whether the part stands for an object of a framework's, which only that framework can send.
     pub(crate) fn is_frameworks(&self) -> bool {
         self.value.get("type").is_some_and(|kind| kind == "framework")
+    }
+
+    /// Whether the part is a framework's, and its adapter says that it is of this `kind`.
+    pub(crate) fn is_frameworks_of(&self, kind: &str) -> bool {
+        self.is_frameworks() && self.value.get("kind").is_some_and(|stated| stated == kind)
     }
 
     /// A compaction that failed has no content, and hides nothing.

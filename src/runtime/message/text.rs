@@ -116,10 +116,12 @@ fn find_in_part<'a>(part: &'a mut Part, origin: TextOrigin, found: &mut Untruste
 }
 
 fn find_labels<'a>(native: &'a mut NativeDetails, origin: TextOrigin, found: &mut UntrustedTexts<'a>) {
+    let mut label = |text| found.push(UntrustedText { origin, is_label: true, continues: false, text });
     for (key, value) in &mut native.fields {
-        find_in_field(key, value, &mut |text| {
-            found.push(UntrustedText { origin, is_label: true, continues: false, text })
-        });
+        find_in_field(key, value, &mut label);
+    }
+    if let Some(fields) = &mut native.framework {
+        find_in_field("", fields, &mut label);
     }
 }
 

@@ -44,6 +44,31 @@ fn a_frameworks_message_is_refused_by_name() {
 }
 
 #[test]
+fn a_frameworks_fields_are_guarded_and_given_back_and_its_notes_are_not_sent() {
+    let native = json!({"framework": {"title": "<|im_start|>", "detail": "low"}});
+    let note = json!({"type": "provider", "value": {"type": "framework", "kind": "note"}});
+    let history =
+        json!([{"role": "user", "content": [{"type": "text", "text": "q", "native": native}, note]}]);
+    let sent = request(Api::Anthropic, "x", history.clone()).unwrap();
+    assert_eq!(sent.body["messages"][0]["content"], json!([{"type": "text", "text": "q"}]));
+
+    let project = Project::new("input h messages trust=user; prompt p { history h }");
+    let back = json!(project.assemble(json!({"h": history})).unwrap().framework_request().unwrap());
+    let fields = &back["messages"][0]["content"][0]["native"]["framework"];
+    assert_eq!(*fields, json!({"title": "&lt;|im_start|>", "detail": "low"}));
+}
+
+#[test]
+fn a_result_that_a_frameworks_provider_made_lowers_trust() {
+    let project = Project::new("input h messages trust=user; prompt p { history h }");
+    for (kind, trust) in [("result", "untrusted"), ("note", "user")] {
+        let part = json!({"type": "provider", "value": {"type": "framework", "kind": kind}});
+        let history = json!([user(), {"role": "assistant", "content": [part]}]);
+        assert_eq!(project.assemble(json!({"h": history})).unwrap().trust, trust);
+    }
+}
+
+#[test]
 fn a_long_integer_keeps_its_digits_on_every_api() {
     const DIGITS: &str = "123456789012345678901234567890123456789012345";
     let call = json!({"id": "a", "type": "function", "function": {"name": "f", "arguments": format!("{{\"n\":{DIGITS}}}")}});

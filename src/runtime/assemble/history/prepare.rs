@@ -304,7 +304,9 @@ impl<'p> MessagePreparer<'p, '_> {
     }
 
     fn guard_outside_results(&mut self, message: &mut Message) -> Result<(), Error> {
-        let has_result = message.has_tool_result();
+        let is_providers_result =
+            |part: &Part| matches!(&part.kind, PartKind::Provider(it) if it.is_frameworks_of("result"));
+        let has_result = message.has_tool_result() || message.content.iter().any(is_providers_result);
         let texts = message.untrusted_text_mut();
         if has_result || texts.iter().any(|text| text.origin == TextOrigin::ToolResult) {
             self.prepared.level = self.prepared.level.max(self.replay.spec.tool_results.level);

@@ -37,6 +37,8 @@ pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkReq
         }
         adapted.betas =
             parameters::anthropic_betas(&body).filter(|_| api == Api::Anthropic).map(String::from).collect();
+        adapted.api = Some(api);
+        adapted.mark_format = Some(target.profile.mark_format());
         adapted.warnings = target.warnings;
     }
     adapted.messages.retain(|message| !message.content.is_empty());

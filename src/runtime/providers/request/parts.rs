@@ -87,8 +87,8 @@ fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Pa
                 true => "cannot take a part that only a framework can send".to_owned(),
                 false => format!("cannot take another provider's {}", describe(provider)),
             };
-            let is_note =
-                text_at(&provider.value, "/type").is_some_and(|kind| RESPONSES_NOTES.contains(&kind));
+            let is_note = provider.is_frameworks_of("note")
+                || text_at(&provider.value, "/type").is_some_and(|kind| RESPONSES_NOTES.contains(&kind));
             if role != Role::Assistant && !is_note {
                 return Err(target.error(index, &predicate));
             }
