@@ -1,6 +1,5 @@
-import { isCarried } from "./ai-sdk/carried.js";
+import { rememberDurable } from "./ai-sdk/durable.js";
 import { decode, decodeForJson } from "./decode.js";
-import { TargetError } from "./errors.js";
 import { type Handle, native, typed } from "./native.js";
 import { requireString } from "./options.js";
 import type {
@@ -68,13 +67,11 @@ export class Turn {
     this.#json = json;
     this.#assembly = assembly;
     Object.assign(this, decode(json));
+    rememberDurable(this.durable);
   }
 
   /** The body, headers and warnings for a provider. It throws where the provider is known to refuse. */
   request<Body = AnyBody>(api: Api): Request<Body> {
-    if (this.messages.some((message) => message.content.some(isCarried))) {
-      throw new TargetError("the history has parts that only the AI SDK can send; use `toAiSdk`");
-    }
     return Turn.requestOf(this, api);
   }
 

@@ -187,8 +187,19 @@ test("clearing that the AI SDK cannot ask for is told", async () => {
     /in place of the `clear` rules/,
   );
   assert.match(await told(plain, anthropic({ compaction: {} })), /beside `compaction`/);
-  assert.match(
-    await told(plain.replace('anthropic id="', 'bedrock id="us.anthropic.')),
-    /only .* Anthropic provider/,
+  assert.match(await told(plain, { marks: "openai" }), /OpenAI provider takes no `context_management`/);
+});
+
+test("the built-in client can send a history with the SDK's options, approvals and reasoning", async () => {
+  const providerOptions = { openai: { itemId: "item_1" } };
+  const [call, result] = step("a", { before: [{ type: "reasoning", text: "Hm.", providerOptions }] });
+  call.content.push({ type: "tool-approval-request", approvalId: "p", toolCallId: "a" });
+  result.content[0].providerOptions = providerOptions;
+  const messages = [{ ...TASK, providerOptions }, call, decision([call], true), result];
+  const { body } = (await assemble(await loaded(kdl()), messages)).request("anthropic");
+  assert.deepEqual(
+    partsOf(body).map(({ type }) => type),
+    ["text", "tool_use", "tool_result"],
   );
+  assert.doesNotMatch(JSON.stringify(body), /item_1/);
 });

@@ -2,17 +2,21 @@
 
 import type { Message, Part } from "../types.js";
 import { warn } from "../warn.js";
-import { carriedBy, type Fields, isObject } from "./carried.js";
+import { carriedBy, type Fields, partsOfType } from "./carried.js";
 import { longer } from "./marks.js";
 
 const REQUEST = "tool-approval-request";
 const RESPONSE = "tool-approval-response";
 
-const carriedType = (part: Part) => carriedBy(part)?.part?.type;
+export const isApproval = ({ type }: Fields) => type === REQUEST || type === RESPONSE;
 
-function partsOfType(type: string, messages: Fields[]): Fields[] {
-  const parts = messages.flatMap(({ content }): unknown[] => (Array.isArray(content) ? content : []));
-  return parts.filter(isObject).filter((part) => part.type === type);
+/** Whether the messages end with a person's answer about this call, on which the SDK has yet to act. */
+export function isBeingResumed(callId: string, messages: Fields[]): boolean {
+  const last = messages.slice(-1);
+  const isOfCall = ({ toolCallId }: Fields) => toolCallId === callId;
+  const answered = new Set(partsOfType(RESPONSE, last).map(({ approvalId }) => approvalId));
+  if (answered.size === 0 || partsOfType("tool-result", last).some(isOfCall)) return false;
+  return partsOfType(REQUEST, messages).some((asked) => isOfCall(asked) && answered.has(asked.approvalId));
 }
 
 /**
@@ -36,8 +40,7 @@ export function joinResponses(history: Message[]): Message[] {
   for (const message of history) {
     const last = joined.at(-1);
     if (message.role === "tool" && last?.role === "tool" && last.content.every(carriedBy)) {
-      const responses = last.content.filter(carriedType);
-      joined[joined.length - 1] = { ...message, content: [...responses, ...message.content] };
+      joined[joined.length - 1] = { ...message, content: [...last.content, ...message.content] };
     } else {
       joined.push(message);
     }
@@ -59,8 +62,7 @@ export function endAtApprovals(messages: Message[]): Message[] {
 export function moveMarksOffApprovals(messages: Message[]): void {
   let sent: Part | undefined;
   for (const part of messages.flatMap(({ content }) => content)) {
-    const type = carriedType(part);
-    if (type !== REQUEST && type !== RESPONSE) {
+    if (!isApproval(carriedBy(part)?.part ?? {})) {
       sent = part;
     } else if (sent && part.cache) {
       sent.cache = longer(sent.cache, part.cache) ?? part.cache;

@@ -1,41 +1,47 @@
-// A turn's tools as the AI SDK's.
+// A turn's tools, over the host's own.
 
-import { jsonSchema, type Tool, type ToolChoice, type ToolSet } from "ai";
 import type * as ours from "../types.js";
 import { warn } from "../warn.js";
-import { defined, type Fields, isObject } from "./carried.js";
-import { longer, type Marks, marked } from "./marks.js";
+import { defined, type Fields, withOptions } from "./carried.js";
+import { longer, type MarkStyle, marked } from "./marks.js";
 
-export function toolSet(offered: ours.Tool[], own: Map<string, Partial<Tool>>, marks: Marks): ToolSet {
-  const kept: { name: string; tool: Fields; cache: string | undefined }[] = [];
-  for (const { name, description, schema, cache, strict, defer_loading, provider } of offered) {
-    const tool: Fields = {
-      ...own.get(name),
-      ...defined({ description, inputSchema: schema && jsonSchema(schema), strict }),
-    };
-    const last = kept.at(-1);
-    if (tool.inputSchema) {
-      if (provider) warn(`tool \`${name}\` is sent as the host gives it, without its \`provider\` fields`);
-      kept.push({ name, tool: defer_loading ? deferred(tool) : tool, cache });
-      continue;
+/**
+ * The tools on offer by name, in order. `own` gives the host's side of each, and `asSchema` gives a JSON Schema the
+ * form that the SDK wants there.
+ */
+export function writeTools(
+  offered: ours.Tool[],
+  own: Map<string, Fields>,
+  asSchema: (schema: Fields) => unknown,
+  style: MarkStyle,
+): [string, Fields][] {
+  const kept: { name: string; tool: Fields; cache?: string | undefined }[] = [];
+  for (const { name, cache, ...definition } of offered) {
+    const tool = defining(name, definition, own.get(name), asSchema);
+    if (tool) kept.push({ name, tool });
+    // The SDK puts no marker on a provider's own tool.
+    const holder = kept.findLast((it) => it.tool.type !== "provider");
+    if (holder) holder.cache = longer(holder.cache, cache);
+    if (cache && (style.marks === "bedrock" || (tool && !holder))) {
+      warn(`the AI SDK cannot mark tool \`${name}\` for this provider, so the cache mark is left out`);
     }
-    warn(`tool \`${name}\` is left out: the host must supply it, with an \`inputSchema\`, in \`tools\``);
-    if (last) last.cache = longer(last.cache, cache);
   }
-  return Object.fromEntries(
-    kept.map(({ name, tool, cache }) => [name, marked(tool, cache, marks)]),
-  ) as ToolSet;
+  return kept.map(({ name, tool, cache }) => [name, marked(tool, cache, style)]);
 }
 
-function deferred(tool: Fields): Fields {
-  const options = isObject(tool.providerOptions) ? tool.providerOptions : {};
-  const deferring = ["anthropic", "openai"].map((name) => [
-    name,
-    { ...(options[name] as Fields), deferLoading: true },
-  ]);
-  return { ...tool, providerOptions: { ...options, ...Object.fromEntries(deferring) } };
-}
-
-export function toolChoiceOf(choice: ours.ToolChoice): ToolChoice<ToolSet> {
-  return typeof choice === "string" ? choice : { type: "tool", toolName: choice.tool };
+function defining(
+  name: string,
+  { description, schema, strict, defer_loading, provider }: Omit<ours.Tool, "name">,
+  own: Fields | undefined,
+  asSchema: (schema: Fields) => unknown,
+): Fields | undefined {
+  if (own?.type === "provider") return own;
+  const tool = { ...own, ...defined({ description, inputSchema: schema && asSchema(schema), strict }) };
+  if (!tool.inputSchema) {
+    warn(`tool \`${name}\` is left out: the host must supply it, with an \`inputSchema\`, in \`tools\``);
+    return undefined;
+  }
+  if (provider) warn(`tool \`${name}\` is sent as the host gives it, without its \`provider\` fields`);
+  const defer = (fields: Fields, key: string) => withOptions(fields, key, { deferLoading: true });
+  return defer_loading ? ["anthropic", "openai"].reduce(defer, tool) : tool;
 }

@@ -4,7 +4,32 @@ interface SdkUsage {
   inputTokens?: number;
   outputTokens?: number;
   inputTokenDetails: { cacheReadTokens?: number; cacheWriteTokens?: number };
-  raw?: { cache_creation?: { ephemeral_1h_input_tokens?: number } };
+  raw?: {
+    cache_creation?: { ephemeral_1h_input_tokens?: number };
+    cacheDetails?: { ttl: string; inputTokens: number }[];
+  };
+}
+
+/** The usage as a model gives it to the SDK. */
+export interface ModelUsage {
+  inputTokens: { total?: number; cacheRead?: number; cacheWrite?: number };
+  outputTokens: { total?: number };
+  raw?: object;
+}
+
+/** The same as the SDK gives it to a host, if the provider has reported any. */
+export function usageOfModel({ inputTokens, outputTokens, raw }: ModelUsage): object | undefined {
+  const { total, cacheRead: cacheReadTokens, cacheWrite: cacheWriteTokens } = inputTokens;
+  if (total === undefined) return undefined;
+  const inputTokenDetails = { cacheReadTokens, cacheWriteTokens };
+  return { inputTokens: total, outputTokens: outputTokens.total, inputTokenDetails, raw };
+}
+
+/** Anthropic's figure or Bedrock's. */
+function longWrites(raw: SdkUsage["raw"]): number | undefined {
+  const details = raw?.cacheDetails?.length ? raw.cacheDetails : undefined;
+  if (!details) return raw?.cache_creation?.ephemeral_1h_input_tokens;
+  return details.find(({ ttl }) => ttl === "1h")?.inputTokens ?? 0;
 }
 
 /**
@@ -24,7 +49,7 @@ export function usageOfAiSdk(given: object): { [Key in keyof Usage]: number | un
     cache_read: cacheReadTokens,
     cache_write: cacheWriteTokens,
     // Where it is not known, the ledger goes by the marks.
-    cache_write_long: raw?.cache_creation?.ephemeral_1h_input_tokens,
+    cache_write_long: longWrites(raw),
     output: outputTokens,
   };
 }
