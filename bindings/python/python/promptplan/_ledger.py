@@ -120,22 +120,60 @@ _USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata")
 
 
 def usage_in(given: Any) -> object:
-    """Takes the usage out of an SDK's response, and puts pydantic-ai's in our own terms."""
+    """Takes the usage out of an SDK's response, and puts a framework's in our own terms."""
     read = (
         given.get
         if isinstance(given, Mapping)
         else lambda key: getattr(given, key, None)
     )
     usage: Any = next(filter(None, map(read, _USAGE_KEYS)), given)
-    if not type(usage).__module__.startswith("pydantic_ai.") or not hasattr(
-        usage, "cache_read_tokens"
-    ):
-        return usage
-    cached = usage.cache_read_tokens + usage.cache_write_tokens
+    package = type(usage).__module__.partition(".")[0]
+    if package == "pydantic_ai" and hasattr(usage, "cache_read_tokens"):
+        return _usage(
+            usage.input_tokens,
+            usage.output_tokens,
+            read=usage.cache_read_tokens,
+            write=usage.cache_write_tokens,
+            write_long=usage.cache_write_1h_tokens,
+        )
+    if package == "agents" and hasattr(usage, "input_tokens_details"):
+        # The Agents SDK counts as Responses does, whichever API it called.
+        return {
+            "input_tokens": usage.input_tokens,
+            "input_tokens_details": usage.input_tokens_details.model_dump(),
+            "output_tokens": usage.output_tokens,
+        }
+    if isinstance(usage, Mapping) and "input_token_details" in usage:
+        return _from_langchain(usage)
+    return usage
+
+
+def _from_langchain(usage: Mapping[str, Any]) -> Usage:
+    def count(name: str) -> int:
+        # `ChatOpenAI` puts a service tier before the name, as in `flex_cache_read`.
+        details = usage["input_token_details"].items()
+        return sum(tokens or 0 for key, tokens in details if key.endswith(name))
+
+    long = count("ephemeral_1h_input_tokens")
+    # Where writes are given by lifetime, `cache_creation` is either their sum or zero.
+    write = max(count("cache_creation"), count("ephemeral_5m_input_tokens") + long)
+    return _usage(
+        usage["input_tokens"],
+        usage["output_tokens"],
+        read=count("cache_read"),
+        write=write,
+        write_long=long,
+    )
+
+
+def _usage(
+    prompt: int, output: int, *, read: int, write: int, write_long: int
+) -> Usage:
+    """`prompt` includes the cached tokens."""
     return Usage(
-        input=max(usage.input_tokens - cached, 0),
-        cache_read=usage.cache_read_tokens,
-        cache_write=usage.cache_write_tokens,
-        cache_write_long=usage.cache_write_1h_tokens,
-        output=usage.output_tokens,
+        input=max(prompt - read - write, 0),
+        cache_read=read,
+        cache_write=write,
+        cache_write_long=write_long,
+        output=output,
     )
