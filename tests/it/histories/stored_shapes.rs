@@ -1,6 +1,6 @@
 //! Histories as programs store them.
 
-use promptplan::{Api, Error, Request};
+use promptplan::{Api, CallOptions, ConversationState, Error, Request};
 use serde_json::{Value, json};
 
 use crate::support::Project;
@@ -65,6 +65,27 @@ fn a_result_that_a_frameworks_provider_made_lowers_trust() {
         let part = json!({"type": "provider", "value": {"type": "framework", "kind": kind}});
         let history = json!([user(), {"role": "assistant", "content": [part]}]);
         assert_eq!(project.assemble(json!({"h": history})).unwrap().trust, trust);
+    }
+}
+
+#[test]
+fn a_durable_message_that_a_framework_stores_is_sent_once_in_a_turn() {
+    let project = Project::new(
+        "input h messages trust=user; block bell text=Rang
+         prompt p { history h { accept bell }; user durable=#true { use bell } }",
+    );
+    let engine = project.builder().signing_key([7; 32]).load().unwrap();
+    let (mut messages, mut state) = (vec![user()], ConversationState::default());
+    for id in ["a", "b", "c"] {
+        let mut options = CallOptions::default();
+        options.framework = Some(serde_json::from_str(&json!({"messages": messages}).to_string()).unwrap());
+        options.state = Some(state);
+        let assembly = engine.run().assemble_with_blocking("p", json!({}), &options).unwrap();
+        assert_eq!(assembly.messages.iter().filter(|message| message.text() == "Rang").count(), 1, "{id}");
+        messages.extend(assembly.durable.iter().map(|message| json!(message)));
+        messages.push(json!({"role": "assistant", "content": [{"type": "call", "id": id, "name": "f"}]}));
+        messages.push(json!({"role": "tool", "content": [{"type": "result", "id": id, "content": "A."}]}));
+        state = assembly.state.unwrap();
     }
 }
 

@@ -18,7 +18,7 @@ use crate::runtime::conversation::{
     TranscriptEntry,
 };
 use crate::runtime::error::Error;
-use crate::runtime::message::{Message, Role, Tool};
+use crate::runtime::message::{Message, Part, Role, Tool};
 use crate::runtime::providers::SystemUpdates;
 
 /// A request under construction that extends the previous request.
@@ -370,9 +370,15 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
     /// Whether an event has been sent since the user last spoke. In a framework's loop the host cannot take it out of
     /// the data between two steps.
     fn repeats_in_loop(&self, event: &Message) -> bool {
+        // The host's copy of an event is not the user's speech.
+        let is_copy = |index| {
+            let given = self.fresh.histories.last().and_then(|history| history.list().skeleton(index));
+            given.is_some_and(|message| message.content.iter().any(Part::is_stored))
+        };
         let is_in_turn = |(index, message): &(usize, &Message)| {
             let is_given = |span: &MessageSpan| {
-                span.message == *index && matches!(span.origin, SpanOrigin::History { .. })
+                span.message == *index
+                    && matches!(span.origin, SpanOrigin::History { index, .. } if !is_copy(index))
             };
             message.role != Role::User
                 || message.has_tool_result()

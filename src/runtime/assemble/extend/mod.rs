@@ -28,7 +28,7 @@ use crate::runtime::conversation::{
     SentBlock, Transcript, TranscriptEntry,
 };
 use crate::runtime::error::Error;
-use crate::runtime::message::Message;
+use crate::runtime::message::{Message, Role};
 use crate::runtime::providers::SystemUpdates;
 use append::ExtendedRequest;
 use tools::ToolHistory;
@@ -282,7 +282,12 @@ impl<'f, 't, 'a> FreshRequest<'f, 't, 'a> {
         let is_stored = |event: &Message| {
             unanswered.iter().any(|(sent, is_stored)| *is_stored && sent.matches_copy(event))
         };
-        assembly.durable.retain(|event| !is_stored(event));
+        // In a framework's loop an event stays on after it has been sent and answered.
+        let is_past = |event: &Message| {
+            let mut open = writer.messages.iter().rev().take_while(|sent| sent.role != Role::Assistant);
+            self.job.framework.is_some() && !open.any(|sent| sent.text() == event.text())
+        };
+        assembly.durable.retain(|event| !is_stored(event) && !is_past(event));
         if next.is_deferred {
             assembly.receipts.clear();
         }
