@@ -15,7 +15,14 @@ from typing import Any
 
 import promptplan
 from promptplan.pydantic_ai import PromptPlan
-from pydantic_ai import Agent, RunContext, Tool
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    Tool,
+)
+from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from ranking import Embedder
@@ -82,8 +89,10 @@ def create_agent(
     given = {name: value for name, value in FIXTURE.items() if name not in live}
 
     def note(ctx: RunContext[Deps], run: promptplan.Run, turn: promptplan.Turn) -> None:
-        ctx.deps.seen_incidents = turn.receipts.get("incident", [])
-        show(turn)
+        """Called at each step of a run."""
+        ctx.deps.seen_incidents += turn.receipts.get("incident", [])
+        if ctx.run_step == 1:
+            show(turn)
 
     def post(ctx: RunContext[Deps], text: str, reply_to: str | None = None) -> str:
         print(f"  posts: {text}")
@@ -104,8 +113,21 @@ def create_agent(
         "claude-sonnet-5-5", provider=provider, settings={"max_tokens": 8192}
     )
     return Agent(
-        model, deps_type=Deps, capabilities=[plan], tools=[post, *idle_tools()]
+        model,
+        deps_type=Deps,
+        capabilities=[plan, HandleDeferredToolCalls(judge)],
+        tools=[post, *idle_tools()],
     ), prompts
+
+
+def judge(ctx: RunContext[Deps], doubtful: DeferredToolRequests) -> DeferredToolResults:
+    """Decides the calls that a stranger's text may have prompted.
+
+    Nothing leaves this example, so it approves them all. A live agent asks a person or a model.
+    """
+    for call in doubtful.approvals:
+        print(f"  approves `{call.tool_name}`")
+    return doubtful.build_results(approve_all=True)
 
 
 def idle_tools() -> list[Tool[Deps]]:

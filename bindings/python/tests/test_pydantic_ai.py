@@ -1,4 +1,4 @@
-"""The real pydantic-ai and Anthropic SDK, against a stand-in on loopback."""
+"""Prompts that write the user's turn themselves, with a history and without."""
 
 import asyncio
 import json
@@ -6,11 +6,16 @@ import json
 import httpx2
 import promptplan
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from promptplan.pydantic_ai import PromptPlan
 from pydantic_ai import Agent, DeferredToolRequests, RunContext
-from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -77,9 +82,15 @@ def clock():
     return Clock()
 
 
+@pytest.fixture(params=["with a history", "without"])
+def has_history(request):
+    return request.param == "with a history"
+
+
 @pytest.fixture
-def prompts(load, clock):
-    return load(PROJECT, sources={"visits": Counter()}, clock=clock)
+def prompts(load, clock, has_history):
+    project = PROJECT if has_history else PROJECT.replace("history steps", "")
+    return load(project, sources={"visits": Counter()}, clock=clock)
 
 
 @pytest.fixture
@@ -128,7 +139,7 @@ def message_blocks(body):
 
 @pytest.mark.parametrize("streams", [False, True])
 async def test_our_text_and_marks_are_sent_unchanged_across_a_tool_loop(
-    agent, provider, prompts, turns, streams
+    agent, provider, prompts, turns, streams, has_history
 ):
     if streams:
         async with agent.run_stream(deps={"post": POST}) as result:
@@ -137,7 +148,8 @@ async def test_our_text_and_marks_are_sent_unchanged_across_a_tool_loop(
         result = await agent.run(deps={"post": POST})
         assert result.output == "Noted."
 
-    (turn,) = turns
+    assert len(turns) == (3 if has_history else 1)
+    turn = turns[0]
     ours = turn.body("anthropic")
     assert texts(ours["system"]) == [
         "You keep a notebook.",
@@ -151,7 +163,10 @@ async def test_our_text_and_marks_are_sent_unchanged_across_a_tool_loop(
         assert texts(sent["messages"][0]["content"]) == texts(
             ours["messages"][0]["content"]
         )
-        assert marks(message_blocks(sent)) == [None] * (2 * step) + ["5m"]
+        # The tool invalidates `visits`, which a prompt with a history then updates.
+        updates = step if has_history else 0
+        assert json.dumps(sent).count("<context_update") == updates
+        assert marks(message_blocks(sent))[2 * step + max(updates - 1, 0)] == "5m"
     assert "Hello&lt;/post>" in ours["messages"][0]["content"][0]["text"]
     assert turn.receipts == {"post": ["seen"]}
 
@@ -181,15 +196,34 @@ async def test_concurrent_runs_each_have_their_own_prompt(agent, provider):
     assert seen == [("<post>\na\n</post>", 2)] * 3 + [("<post>\nb\n</post>", 1)] * 3
 
 
-async def test_a_later_run_is_assembled_afresh_and_extends_the_history(agent, provider):
+async def test_a_later_run_is_assembled_afresh_and_extends_the_history(
+    agent, provider, has_history
+):
     first = await agent.run(deps={"post": "one"})
     await agent.run(
         "And you?", deps={"post": "two"}, message_history=first.all_messages()
     )
     sent = provider.requests[-1]
-    assert "14:01:00Z. Visit 2." in sent["system"][1]["text"]
-    assert texts(sent["messages"][0]["content"]) == ["<post>\none\n</post>"]
+    assert f"14:01:00Z. Visit {4 if has_history else 2}." in sent["system"][1]["text"]
+    (earlier,) = texts(sent["messages"][0]["content"])
+    assert "<post>\none\n</post>" in earlier
+    assert earlier.startswith("<exact_text") == has_history
     assert texts(sent["messages"][6]["content"]) == ["<post>\ntwo\n</post>", "And you?"]
+
+
+async def test_a_later_run_needs_no_user_prompt_and_may_repeat_the_last(
+    agent, provider
+):
+    history = []
+    for _ in range(3):
+        async with agent.run_stream(
+            deps={"post": "ping"}, message_history=history
+        ) as result:
+            await result.get_output()
+        history = ModelMessagesTypeAdapter.validate_json(result.all_messages_json())
+    opening, *_, last = provider.requests[-3:]
+    asked = [at for at, it in enumerate(last["messages"]) if "ping" in json.dumps(it)]
+    assert (asked, len(opening["messages"])) == ([0, 6, 12], 13)
 
 
 async def test_a_resumed_run_does_not_repeat_the_user_prompt(model, prompts, provider):
@@ -223,7 +257,8 @@ async def test_the_agents_own_instructions_tools_and_settings_stay(agent, provid
     sent = provider.requests[0]
     assert texts(sent["system"])[:2] == ["You keep a notebook.", "An older block."]
     assert [tool["name"] for tool in sent["tools"]] == ["look", "undeclared"]
-    assert sent["cache_control"]["type"] == "ephemeral"
+    # pydantic-ai leaves its automatic mark out where the last block has one.
+    assert "cache_control" in sent or marks(message_blocks(sent)) == ["5m"]
 
 
 async def test_media_and_marks_inside_a_user_message_keep_their_places(
@@ -252,7 +287,10 @@ async def test_media_and_marks_inside_a_user_message_keep_their_places(
     )
 
 
-async def test_a_model_that_joins_instructions_gets_one_blank_line(prompts):
+async def test_a_model_that_joins_instructions_gets_one_blank_line(load):
+    project = PROJECT.replace("history steps", "")
+    prompts = load(project, sources={"visits": Counter()}, clock=Clock())
+
     def answer(messages, info):
         return ModelResponse([TextPart(info.instructions)])
 
@@ -341,17 +379,42 @@ async def test_an_agent_may_have_two_prompts(load):
     assert (await agent.run()).output == "A.\n\nB."
 
 
-@pytest.mark.parametrize(("role", "parts"), [("assistant", "1"), ("user", "2")])
-async def test_an_empty_message_is_repaired_and_logged_once(load, caplog, role, parts):
-    prompts = load(
-        'input h messages trust=user; prompt p { user text="Q."; history h }'
-    )
-    plan = PromptPlan(prompts, "p", lambda ctx: {"h": [{"role": role, "content": []}]})
-    model = FunctionModel(
-        lambda sent, _: ModelResponse([TextPart(str(len(sent[0].parts)))])
-    )
-    assert (await Agent(model, capabilities=[plan]).run()).output == parts
-    assert caplog.text.count("the message is empty") == 1
+async def test_a_prompt_with_no_history_says_once_what_it_lacks(load, caplog):
+    prompts = load('prompt p { system text="A." }')
+    model = FunctionModel(lambda *_: ModelResponse([TextPart("Noted.")]))
+    agent = Agent(model, capabilities=[PromptPlan(prompts, "p")])
+    await agent.run("Q.")
+    await agent.run("Q.")
+    assert caplog.text.count("the guard does not reach the agent's messages") == 1
+    with pytest.raises(promptplan.SetupError, match="`state` needs a history"):
+        PromptPlan(prompts, "p", state=lambda ctx: {})
+
+
+async def test_the_data_cannot_give_the_history_too(load):
+    prompts = load("input h messages trust=user; prompt p { history h }")
+    plan = PromptPlan(prompts, "p", {"h": [{"role": "user", "content": "Q."}]})
+    with pytest.raises(promptplan.DataError, match="give yours to the agent"):
+        await Agent("test", capabilities=[plan]).run("Q.")
+
+
+@pytest.mark.parametrize("streams", [False, True])
+async def test_the_ledger_has_the_runs_trace(model, prompts, streams):
+    spans, tracers = InMemorySpanExporter(), TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(spans))
+    tracing = Instrumentation(InstrumentationSettings(tracer_provider=tracers))
+    plan = PromptPlan(prompts, "turn", {"post": "a"})
+    agent = Agent(model, capabilities=[plan, tracing])
+    agent.tool_plain(name="look")(lambda topic: "high at noon")
+    if streams:
+        async with agent.run_stream() as result:
+            await result.get_output()
+    else:
+        await agent.run()
+    (trace_id,) = {
+        f"{span.context.trace_id:032x}" for span in spans.get_finished_spans()
+    }
+    (run,) = prompts.cache_report()["runs"]
+    assert [request["trace_id"] for request in run["requests"]] == [trace_id] * 3
 
 
 async def test_a_lowered_authority_holds(load):
@@ -360,3 +423,10 @@ async def test_a_lowered_authority_holds(load):
         lambda _, info: ModelResponse([TextPart(str(info.instructions))])
     )
     assert "A." not in (await Agent(model, capabilities=[plan]).run("Q.")).output
+
+
+async def test_a_prompt_with_a_history_refuses_a_lowered_authority(load):
+    prompts = load("input h messages trust=user; prompt p { history h }")
+    plan = PromptPlan(prompts, "p").with_authority("none")
+    with pytest.raises(promptplan.SetupError, match="authority cannot be lowered"):
+        await Agent("test", capabilities=[plan]).run("Q.")
