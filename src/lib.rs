@@ -64,6 +64,7 @@ pub use runtime::history::RecalledCall;
 pub use runtime::message::{
     Json, Media, Message, Part, PartKind, ProviderPart, Role, Tool, ToolCall, ToolResult, Usage,
 };
+pub use runtime::review::{Review, Verdict};
 pub use runtime::{Assembler, Outcome};
 #[cfg(feature = "cli")]
 pub use tooling::cli::run_command;

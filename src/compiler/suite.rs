@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Map, Value as Json};
 
 use crate::compiler::diagnostic::{RawDiagnostic, Span};
+use crate::runtime::review::Verdict;
 
 /// The snapshots of `tests.kdl` are in the folder `tests.snapshots` beside it.
 pub(crate) const SNAPSHOTS_EXTENSION: &str = "snapshots";
@@ -44,6 +45,8 @@ pub(crate) struct Fixture {
 pub(crate) enum Expectation {
     /// The named block, text or tool is in the request (`true`) or is not (`false`).
     Has(ExpectationTarget, String, bool),
+    /// A call of this tool, with these arguments, gets this verdict.
+    Review(String, Json, Verdict),
     /// The assembly fails, and the error contains this text.
     Fails(String),
     /// The request equals the file at this path, relative to the project's folder.

@@ -34,6 +34,11 @@ pub(crate) struct History {
 }
 
 impl History {
+    /// The policy for the results of `tool`.
+    pub fn results_of(&self, tool: &str) -> &EscapePolicy {
+        self.results_by_tool.get(tool).unwrap_or(&self.tool_results)
+    }
+
     /// The priority at which a budget cuts the history. One that may be summarized goes last, if it has none.
     pub fn cut_priority(&self) -> Option<i64> {
         self.priority.or(self.rules.summarize.as_ref().map(|_| i64::MAX))

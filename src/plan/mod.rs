@@ -10,6 +10,7 @@ mod builtin;
 mod escaping;
 mod expression;
 mod file;
+mod flow;
 mod format1;
 mod history;
 mod json_schema;
@@ -33,6 +34,7 @@ pub(crate) use expression::*;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) use file::PlanFile;
 pub(crate) use file::without_bom;
+pub(crate) use flow::*;
 pub(crate) use history::*;
 pub(crate) use json_schema::{SchemaWriter, json_schema};
 pub use model::Api;
@@ -77,6 +79,8 @@ pub(crate) struct Plan {
     /// Absent in a plan that was built in format 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checks: Option<Checks>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flow: ToolFlow,
 }
 
 /// The strictness settings of the compilation. The runtime ignores them, but a diff of two plans reports them.

@@ -168,6 +168,10 @@ pub(crate) struct Print {
     /// The steps that the context requires, such as `xml` in an attribute. They apply to the whole text, after `rules`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Vec<EscapeStep>,
+    /// The level of whoever supplies a number or a key that the print reads, if that is below the level of its text.
+    /// Only a project with `chosen-by` records it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steered_by: Option<Level>,
 }
 
 impl Print {
@@ -200,6 +204,8 @@ pub(crate) struct EscapePolicy {
     /// The reason given with `escape=none`, which switches the guard off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiver: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_private: bool,
 }
 
 impl EscapePolicy {

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Api, TemplateId, Type, is_default};
+use super::{Api, Effect, TemplateId, Type, is_default};
 
 /// By API, fields of a tool's definition in that API's own words.
 pub(crate) type ProviderFields = BTreeMap<Api, serde_json::Map<String, serde_json::Value>>;
@@ -36,6 +36,9 @@ pub(crate) struct ToolsFrom {
     pub list: TemplateId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub options: ToolOptions,
+    /// The effects that the hints in lock files give, if the list comes from locked servers alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hints: BTreeMap<String, Effect>,
 }
 
 /// The way that a tool is offered. A setting that is absent is left to the tool's data, and then to the default.

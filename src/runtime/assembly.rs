@@ -19,6 +19,7 @@ use crate::runtime::history::{GivenHistories, RecalledCall};
 use crate::runtime::long_integers::{self, Exact};
 use crate::runtime::message::{Message, Tool};
 use crate::runtime::providers;
+use crate::runtime::review::ReviewContext;
 
 /// An assembled prompt, and an account of what went into it.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -75,6 +76,8 @@ pub struct Assembly {
     pub(crate) edit_warnings: Vec<String>,
     #[serde(skip)]
     pub(crate) histories: GivenHistories,
+    #[serde(skip)]
+    pub(crate) review_context: ReviewContext,
     /// Whether the provider is asked to clear more than in the last request, which misses its cache.
     #[serde(skip)]
     pub(crate) delegates_more: bool,

@@ -40,6 +40,10 @@ pub(crate) const CACHE_MARKS: usize = 4;
 pub(crate) const TOOL_CHANGES: usize = 256;
 /// Tool calls in one turn of a history, which are matched to their results one by one.
 pub(crate) const OPEN_CALLS: usize = 1024;
+/// The `chosen-by` values of one call that a review looks for. Each takes a search of the conversation.
+pub(crate) const CHOSEN_VALUES: usize = 256;
+/// The pairs of a schema and a value that a review compares. A stranger's `anyOf`s can multiply them.
+pub(crate) const SCHEMA_STEPS: usize = 1_000_000;
 
 /// Refuses JSON that would take gigabytes once parsed. The error is a clause for the caller's message.
 pub(crate) fn check_json_items(json: &[u8]) -> Result<(), String> {

@@ -23,6 +23,7 @@ pub(crate) mod message;
 #[cfg(any(feature = "http", feature = "cli"))]
 pub(crate) mod percent;
 pub(crate) mod providers;
+pub(crate) mod review;
 pub(crate) mod suggest;
 pub(crate) mod template;
 pub(crate) mod time;

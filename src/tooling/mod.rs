@@ -14,3 +14,4 @@ mod replay;
 mod report;
 #[cfg(feature = "server")]
 mod server;
+mod tool_call;

@@ -5,12 +5,12 @@ use super::lowering::SettingExpr;
 use super::names::Namespace;
 use super::pass::ValueRead;
 use super::sources::FetchDraft;
-use super::taint::Taint;
+use super::taint::{PrivatePath, Taint};
 use super::ty::Ty;
 use super::values::GlobalValue;
 use crate::compiler::diagnostic::{Code, Span};
-use crate::compiler::syntax::Element;
 use crate::compiler::syntax::settings::MODEL;
+use crate::compiler::syntax::{Element, Text};
 use crate::plan::{Driver, EscapePolicy};
 use crate::runtime::suggest::{self, quoted};
 
@@ -38,9 +38,11 @@ impl<'a> Checker<'a> {
             }
         }
         for read in &reached {
-            self.pass_to_prompt(read, name.span(), fetch);
+            self.pass_to_prompt(read, name, fetch);
         }
         let text = Taint::entering(name.as_str(), what.clone(), name.span(), asked.lowest, None);
+        let held = self.held.get(name.as_str()).and_then(|held| held.private.values().next());
+        let text = text.made_private(held.map(|held| PrivatePath::new(&what, name.span(), Some(&held.path))));
         fetch.texts.push((format!("the text of {what}"), text));
         Driver::Ask(name.as_str().to_owned())
     }
@@ -55,7 +57,8 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks a value that the asked prompt reads.
-    fn pass_to_prompt(&mut self, name: &str, at: Span, fetch: &mut FetchDraft) {
+    fn pass_to_prompt(&mut self, name: &str, prompt: &Text, fetch: &mut FetchDraft) {
+        let at = prompt.span();
         let Some(declared) = self.values.get(name).cloned() else { return };
         let local = fetch.scope.get(name).cloned();
         if let Some((local, value)) = local.as_ref().zip(self.names.get(Namespace::Value, name)) {
@@ -63,7 +66,7 @@ impl<'a> Checker<'a> {
         }
         match (fetch.args.iter_mut().find(|(arg, _)| arg.name == name), local) {
             (Some((argument, given)), _) => {
-                self.check_ask_argument(name, given, &declared.ty);
+                self.check_ask_argument((prompt, name), given, &declared.ty);
                 if self.widen_ints(&mut given.value, &declared.ty.to_plan_type()) {
                     argument.value = self.add_expression(given, EscapePolicy::default());
                     argument.ty = declared.ty.to_plan_type();
@@ -71,7 +74,7 @@ impl<'a> Checker<'a> {
             }
             (None, Some(item)) => {
                 let given = SettingExpr::named(name, item.value.clone(), at, Vec::new());
-                self.check_ask_argument(name, &given, &declared.ty);
+                self.check_ask_argument((prompt, name), &given, &declared.ty);
             }
             (None, None) => self.pass_by_name(name, &declared, at, fetch),
         }
@@ -92,8 +95,9 @@ impl<'a> Checker<'a> {
     }
 
     /// Refuses text that is less trusted than declared: the prompt was compiled for the declared levels.
-    fn check_ask_argument(&mut self, name: &str, given: &SettingExpr, declared: &Ty) {
+    fn check_ask_argument(&mut self, (prompt, name): (&Text, &str), given: &SettingExpr, declared: &Ty) {
         let converted = self.coerce(given, &declared.to_plan_type(), &format!("`{name}`"));
+        self.note_private_argument((prompt, name), given.span, [&converted, declared]);
         let parts = converted.taints().into_iter().zip(declared.taints());
         let lower = parts.filter_map(|(given, declared)| Some((given.lowest()?, declared.level())));
         if let Some((origin, level)) =

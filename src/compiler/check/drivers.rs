@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Checker;
 use super::lowering::{PrintSite, TemplateDraft};
 use super::names::Namespace;
+use super::privacy::refusal_of;
 use super::scope::Scope;
 use super::sources::FetchDraft;
 use crate::compiler::credentials;
@@ -274,6 +275,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn http_driver(&mut self, http: &Element, fetch: &mut FetchDraft) -> Http {
+        fetch.refuses_private = refusal_of(http);
         let url = self.check_url(http.name(), fetch);
         let with_secrets = Scope { may_read_secrets: true, ..fetch.scope.clone() };
         let mut headers = Vec::new();

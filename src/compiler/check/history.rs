@@ -1,13 +1,15 @@
 //! `history`, and the blocks that its stored parts may name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Checker;
+use super::lowering::SettingExpr;
 use super::names::Namespace;
 use super::pass::PassMode;
 use super::scope::Scope;
 use super::sections::{ParentKind, UseSite};
-use super::taint::{Taint, TrustSettings};
+use super::taint::Taint;
+use super::tool_policies::StatedResult;
 use super::trust::TrustContext;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, RawDiagnostic};
@@ -39,28 +41,12 @@ impl<'a> Checker<'a> {
         let trust = TrustContext { framed: true, ..site.trust.clone() };
         let user_text = self.check_print(&checked.printed(taint.clone()), &trust);
 
-        let what = format!("the tool results in `{}`", checked.source);
-        let root = taint.lowest().map_or(checked.source.as_str(), |origin| &origin.root);
-        let results = checked.printed(Taint::entering(root, what, checked.span, self.untrusted(), None));
-        // Without tools there should be no results, so the floor is checked against the data instead.
-        let has_tools = scope.offers.as_ref().is_some_and(|offers| offers.has_any());
-        let mut floor = trust.floor.filter(|(floor, _)| has_tools && user_text.level <= *floor);
-        let mut policy_of = |this: &mut Self, rule: Option<&Element>| {
-            let own = rule.map(|rule| this.trust_settings(rule)).unwrap_or_default();
-            let rules = [own.rules, trust.escaping.rules.clone()].concat();
-            let escaping =
-                TrustSettings { level: None, rules, waiver: own.waiver.or(trust.escaping.waiver.clone()) };
-            this.check_print(&results, &TrustContext { escaping, floor: floor.take(), ..trust.clone() })
-        };
-        let by_tool = self.rules_by_tool(element, ElementKind::ToolResults, &scope);
-        let tool_results =
-            policy_of(self, by_tool.iter().find(|(tools, _)| tools.is_empty()).map(|(_, rule)| *rule));
-        let mut results_by_tool = BTreeMap::new();
-        for (tools, rule) in by_tool.into_iter().filter(|(tools, _)| !tools.is_empty()) {
-            let policy = policy_of(self, Some(rule));
-            results_by_tool.extend(tools.into_iter().map(|tool| (tool, policy.clone())));
-        }
-        let lowest = if has_tools { tool_results.level } else { user_text.level };
+        self.pass.held.histories.extend(taint.origins().iter().map(|origin| origin.root.to_string()));
+        let (tool_results, results_by_tool) =
+            self.result_policies(element, &checked, &taint, (&scope, &trust));
+        let uses = scope.offers.iter().flat_map(|offers| offers.uses.keys());
+        let levels = uses.map(|tool| results_by_tool.get(tool).unwrap_or(&tool_results).level);
+        let lowest = levels.fold(user_text.level, Level::max);
         let rules = self.history_rules(element, &scope, site, lowest);
 
         let history = History {
@@ -77,6 +63,62 @@ impl<'a> Checker<'a> {
             accepts: self.with_own_pieces(|this| this.accepted_blocks(element, site)),
         };
         Some(self.add_node(Node::History(Box::new(history)), element.keyword.span()))
+    }
+
+    /// The escape policy of tool results, and the policies that replace it for some tools.
+    fn result_policies(
+        &mut self,
+        element: &'a Element,
+        history: &SettingExpr,
+        taint: &Taint,
+        (scope, trust): (&Scope, &TrustContext),
+    ) -> (EscapePolicy, BTreeMap<String, EscapePolicy>) {
+        let rules = self.rules_by_tool(element, ElementKind::ToolResults, scope);
+        let general = rules.iter().find(|(tools, _)| tools.is_empty()).map(|(_, rule)| *rule);
+        let offered: BTreeSet<_> = scope.offers.iter().flat_map(|offers| offers.uses.keys()).collect();
+        let mut own: BTreeMap<_, _> = offered
+            .iter()
+            .filter(|tool| self.result_of(tool).is_some())
+            .map(|tool| (*tool, general))
+            .collect();
+        // Without such tools there should be no results, so the floor is checked against the data instead.
+        let has_others = offered.len() > own.len();
+        own.extend(rules.iter().flat_map(|(tools, rule)| tools.iter().map(|tool| (tool, Some(*rule)))));
+
+        // Which results a prompt holds depends on the other prompts too, and is found once all are checked.
+        let held = std::mem::take(&mut self.pass.held);
+        let floor = trust.floor.filter(|(floor, _)| taint.level() <= *floor);
+        let mut policy_of = |tool: Option<&str>, rule: Option<&Element>, is_offered: bool| {
+            let mut escaping = rule.map(|rule| self.trust_settings(rule)).unwrap_or_default();
+            escaping.rules.extend_from_slice(&trust.escaping.rules);
+            escaping.waiver = escaping.waiver.or(trust.escaping.waiver.clone());
+            let results = history.printed(self.result_taint(tool, history, taint));
+            let floor = floor.filter(|_| is_offered);
+            self.check_print(&results, &TrustContext { escaping, floor, ..trust.clone() })
+        };
+        let tool_results = policy_of(None, general, has_others);
+        let by_tool = own.into_iter().map(|(tool, rule)| {
+            let is_offered = offered.contains(tool);
+            (tool.clone(), policy_of(is_offered.then_some(tool), rule, is_offered && !has_others))
+        });
+        let by_tool = by_tool.collect();
+        self.pass.held = held;
+        (tool_results, by_tool)
+    }
+
+    /// The taint of a tool's results, which are no more trusted than the history that holds them.
+    fn result_taint(&self, tool: Option<&str>, history: &SettingExpr, taint: &Taint) -> Taint {
+        let root = taint.lowest().map_or(history.source.as_str(), |origin| &origin.root);
+        let stated = tool.and_then(|tool| self.result_of(tool)).unwrap_or_else(|| StatedResult {
+            what: format!("the tool results in `{}`", history.source),
+            at: history.span,
+            level: self.untrusted(),
+            private: None,
+        });
+        let level =
+            if stated.level < self.untrusted() { stated.level.max(taint.level()) } else { stated.level };
+        let private = stated.private.or(taint.private_paths().next().cloned());
+        Taint::entering(root, stated.what, stated.at, level, None).made_private(private)
     }
 
     fn accepted_blocks(
@@ -127,6 +169,7 @@ impl<'a> Checker<'a> {
                 self.used.remove(&block.name().span());
             }
             self.check_floor_of_stored(name, dry_run.lowest, &site.trust);
+            self.pass.held.absorb(&dry_run.held);
             return AcceptedBlock { level: dry_run.lowest, node: None, params: Vec::new() };
         }
         self.in_declaration(block, |this| {

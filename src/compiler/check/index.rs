@@ -38,12 +38,13 @@ pub(crate) struct SymbolIndex {
     pub variants: BTreeSet<String>,
 }
 
-/// The type and the trust level of a value, as an editor shows them.
+/// The type, the trust level and the secrecy of a value, as an editor shows them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ValueInfo {
     pub ty: String,
     /// The least trusted level of the value's text. None if all its text is the author's.
     pub trust: Option<String>,
+    pub is_private: bool,
 }
 
 impl Checker<'_> {
@@ -105,8 +106,9 @@ impl Checker<'_> {
     }
 
     fn value_info(&self, ty: &Ty) -> Option<ValueInfo> {
-        let trust = self.taint_of(ty).lowest().map(|origin| self.plan.level_name(origin.level).to_owned());
-        (!ty.fits_anywhere()).then(|| ValueInfo { ty: ty.to_string(), trust })
+        let taint = self.taint_of(ty);
+        let trust = taint.lowest().map(|origin| self.plan.level_name(origin.level).to_owned());
+        (!ty.fits_anywhere()).then(|| ValueInfo { ty: ty.to_string(), trust, is_private: taint.is_private() })
     }
 
     fn declared_field(&self, record: &str, name: &str) -> Option<Span> {

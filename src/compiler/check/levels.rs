@@ -8,7 +8,7 @@ use super::pass::cycle_error;
 use super::taint::TrustSettings;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::NESTING;
-use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, REASON, TRUST};
+use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, PRIVATE, REASON, TRUST};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{AUTHOR_LEVEL, Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
 use crate::runtime::suggest::{self, Help, quoted};
@@ -214,9 +214,10 @@ impl<'a> Checker<'a> {
         level
     }
 
-    /// Reads `trust=`, `escape=` and `reason=`. A bad level counts as `operator`, to avoid further errors.
+    /// Reads `trust=`, `private=`, `escape=` and `reason=`. A bad level counts as `operator`, to avoid further errors.
     pub(super) fn trust_settings(&mut self, element: &Element) -> TrustSettings {
-        let mut settings = TrustSettings::default();
+        let is_private = element.flag(&PRIVATE) == Some(true);
+        let mut settings = TrustSettings { is_private, ..TrustSettings::default() };
         if element.has(&TRUST) {
             let level = element.text(&TRUST).and_then(|name| self.resolve_level(name));
             settings.level = Some(level.unwrap_or(Level::OPERATOR));

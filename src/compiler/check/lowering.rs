@@ -238,6 +238,9 @@ impl Checker<'_> {
                 }
             }
         }
+        if !draft.prints.is_empty() {
+            self.mark_steered_prints(&mut draft.template);
+        }
         if draft.template.is_too_deep() {
             let message =
                 format!("statements and expressions together nest deeper than the limit of {TEMPLATE_DEPTH}");

@@ -7,8 +7,10 @@ mod bodies;
 mod cache_marks;
 mod debug_info;
 mod drivers;
+mod exfiltration;
 mod expr;
 mod frames;
+mod held_text;
 mod history;
 mod history_rules;
 mod includes;
@@ -22,6 +24,7 @@ mod names;
 mod no_effect;
 mod params;
 mod pass;
+mod privacy;
 mod prompts;
 mod scope;
 mod sections;
@@ -31,13 +34,14 @@ mod sources;
 mod statements;
 mod suite;
 mod taint;
+mod tool_policies;
 mod tools;
 mod trust;
 mod ty;
 mod types;
 mod values;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
@@ -82,6 +86,8 @@ pub(crate) fn check(
         used: BTreeSet::new(),
         durable: BTreeSet::new(),
         unstorable_blocks: Vec::new(),
+        held: BTreeMap::new(),
+        private_routes: privacy::PrivateRoutes::default(),
         pass: CheckPass::default(),
     };
     checker.declare_names();
@@ -89,6 +95,7 @@ pub(crate) fn check(
     checker.declare_levels();
     checker.declare_types();
     checker.declare_protected();
+    checker.declare_tool_policies();
     // By name, so that the plan does not depend on the order of declarations.
     for model in checker.names.all(Namespace::Model) {
         checker.in_declaration(model, |checker| checker.declare_model(model));
@@ -99,6 +106,7 @@ pub(crate) fn check(
     for prompt in checker.names.all(Namespace::Prompt) {
         checker.check_prompt(prompt, prompt.name().span());
     }
+    checker.check_flows();
     checker.check_unused_servers();
     checker.check_unused();
     checker.warn_of_unread_values();
@@ -139,6 +147,9 @@ struct Checker<'a> {
     durable: BTreeSet<&'a str>,
     /// Errors for accepted blocks that read more than params and consts. A durable block's error is dropped.
     unstorable_blocks: Vec<(&'a str, RawDiagnostic)>,
+    /// By prompt, the untrusted and the private text that it can hold.
+    held: BTreeMap<&'a str, held_text::HeldText>,
+    private_routes: privacy::PrivateRoutes,
     pass: CheckPass,
 }
 

@@ -3,6 +3,7 @@
 use super::Checker;
 use super::cache_marks::CacheMarks;
 use super::debug_info::PieceSpans;
+use super::held_text::HeldText;
 use super::tools::OfferedTools;
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::limits::{EXPANSIONS, NESTING};
@@ -46,6 +47,7 @@ pub(super) struct CheckPass {
     pub allowed: Vec<Code>,
     /// The least trusted level of the text printed so far.
     pub lowest: Level,
+    pub held: HeldText,
     /// A hash of everything that defines the source or the prompt.
     pub digest: blake3::Hasher,
     pub marks: CacheMarks,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Checker;
+use super::held_text::HeldText;
 use super::names::Namespace;
 use super::pass::PassMode;
 use super::sections::{ParentKind, UseSite};
@@ -39,6 +40,7 @@ impl<'a> Checker<'a> {
         let asked = PromptSummary { lowest: pass.lowest, digest: pass.digest.finalize() };
         self.plan.prompts.insert(name.to_owned(), prompt);
         self.prompts.insert(name, asked);
+        self.held.insert(name, HeldText { tools: pass.offers.uses, ..pass.held });
         Some(asked)
     }
 

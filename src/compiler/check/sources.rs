@@ -8,7 +8,7 @@ use super::lowering::SettingExpr;
 use super::names::Namespace;
 use super::pass::chain_too_long_error;
 use super::scope::Scope;
-use super::taint::{Taint, TaintStage, TrustSettings};
+use super::taint::{PrivatePath, Taint, TaintStage, TrustSettings};
 use super::ty::Ty;
 use super::values::GlobalValue;
 use crate::compiler::diagnostic::{Code, Span};
@@ -39,6 +39,8 @@ pub(super) struct FetchDraft {
     pub derived: Option<Ty>,
     /// The longest chain of sources behind an `ask`.
     pub chain_length: usize,
+    /// The span of the driver's `refuse-private`.
+    pub refuses_private: Option<Span>,
 }
 
 impl<'a> Checker<'a> {
@@ -66,6 +68,7 @@ impl<'a> Checker<'a> {
             self.add_expression(&checked, EscapePolicy::default())
         });
         let driver = self.driver(element, declared.as_ref(), &mut fetch);
+        self.check_private_fetch(element, &fetch);
         let ty = declared?;
         self.digest_type(&ty);
 
@@ -207,11 +210,15 @@ impl<'a> Checker<'a> {
             self.warn_downgraded(element, &what, &format!("`{}`", origin.root), &origin);
         }
         ty.map_taint(&|taint| {
-            taint.declared(name, &what, settings.level).escaped(TaintStage::Source, settings)
+            let private = settings.private_path(&what, name.span());
+            taint
+                .declared(name, &what, settings.level)
+                .made_private(private)
+                .escaped(TaintStage::Source, settings)
         })
     }
 
-    /// The type of a fetched source, which is no more trusted than the text that goes into its fetch.
+    /// The type of a fetched source, which is as untrusted and as private as the text that goes into its fetch.
     fn fetched_type(
         &mut self,
         element: &Element,
@@ -227,7 +234,11 @@ impl<'a> Checker<'a> {
             texts.rev().max_by_key(|(_, origin)| origin.level).filter(|(_, origin)| origin.level > own);
         let (level, before) =
             lowest.map_or((own, None), |(_, origin)| (origin.level, Some(origin.last_hop.clone())));
-        let taint = Taint::entering(name.as_str(), what.clone(), name.span(), level, before);
+        let given = fetch.texts.iter().find_map(|(_, taint)| taint.private_paths().next());
+        let private = settings.private_path(&what, name.span());
+        let private = private.or(given.map(|path| PrivatePath::new(&what, name.span(), Some(path))));
+        let taint =
+            Taint::entering(name.as_str(), what.clone(), name.span(), level, before).made_private(private);
         let ty = self.with_taint(ty, &taint.escaped(TaintStage::Source, settings));
         if let Some((by, origin)) = lowest.filter(|_| !self.taint_of(&ty).origins().is_empty()) {
             self.warn_downgraded(element, &what, by, origin);

@@ -14,7 +14,7 @@ use crate::compiler::suite::{
 };
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind, Text};
-use crate::plan::{Driver, Node, Source};
+use crate::plan::{Driver, Node, Source, Type, from_serde_name};
 use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
 
@@ -141,6 +141,9 @@ impl Checker<'_> {
                 }
             }
         }
+        for review in test.all(ElementKind::Review) {
+            all.extend(self.expected_verdict(review).map(|expected| (expected, review.keyword.span())));
+        }
         if let Some(snapshot) = test.child(ElementKind::Snapshot) {
             let path = snapshot_path(self.files.path(test.keyword.span().file), test.name().as_str());
             all.push((Expectation::Snapshot(path), snapshot.keyword.span()));
@@ -156,6 +159,19 @@ impl Checker<'_> {
             all.push((Expectation::Fails(text.as_str().to_owned()), text.span()));
         }
         all
+    }
+
+    fn expected_verdict(&mut self, review: &Element) -> Option<Expectation> {
+        let tool = review.name();
+        self.check_subject(ExpectationTarget::Tool, tool);
+        let args = review.args.get(2..).unwrap_or_default();
+        let written = KdlValue { name: tool, args, pairs: &review.pairs, children: &review.data };
+        let arguments = self.decode_value(written, &Type::Map(Box::new(Type::Json)))?;
+        Some(Expectation::Review(
+            tool.as_str().to_owned(),
+            arguments,
+            from_serde_name(review.word(1)?.as_str())?,
+        ))
     }
 
     fn check_subject(&mut self, subject: ExpectationTarget, text: &Text) {

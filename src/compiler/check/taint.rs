@@ -19,6 +19,34 @@ pub(super) struct TaintOrigin {
     pub waiver: Option<Rc<str>>,
     /// The last hop of the text, which links back to the first.
     pub last_hop: Rc<TaintHop>,
+    /// The way that the text has come since it became private, if it is.
+    pub private: Option<Rc<PrivatePath>>,
+}
+
+/// The last declaration that private text has passed through, linked back to the one that made it private.
+pub(super) struct PrivatePath {
+    /// A description, such as "input `contacts`".
+    pub what: String,
+    pub span: Span,
+    pub before: Option<Rc<PrivatePath>>,
+}
+
+impl PrivatePath {
+    pub fn new(what: &str, span: Span, before: Option<&Rc<PrivatePath>>) -> Rc<PrivatePath> {
+        Rc::new(PrivatePath { what: what.to_owned(), span, before: before.cloned() })
+    }
+
+    /// The declarations, first to last.
+    pub fn hops(&self) -> Vec<&PrivatePath> {
+        let mut hops: Vec<_> = std::iter::successors(Some(self), |hop| hop.before.as_deref()).collect();
+        hops.reverse();
+        hops
+    }
+
+    /// The declaration that made the text private.
+    pub fn start(&self) -> &PrivatePath {
+        std::iter::successors(Some(self), |hop| hop.before.as_deref()).last().unwrap_or(self)
+    }
 }
 
 /// The kind of declaration that an escaping rule is written on. Rules apply in this order.
@@ -40,17 +68,23 @@ pub(super) struct TaintHop {
     pub before: Option<Rc<TaintHop>>,
 }
 
-/// The `trust=` and `escape=` of a declaration.
+/// The `trust=`, `escape=` and `private=` of a declaration.
 #[derive(Clone, Default)]
 pub(super) struct TrustSettings {
     pub level: Option<Level>,
     pub rules: Vec<Rc<str>>,
     pub waiver: Option<Rc<str>>,
+    pub is_private: bool,
 }
 
 impl TrustSettings {
+    /// The path of text that the declaration `what` makes private, if it does.
+    pub fn private_path(&self, what: &str, span: Span) -> Option<Rc<PrivatePath>> {
+        self.is_private.then(|| PrivatePath::new(what, span, None))
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.level.is_none() && self.rules.is_empty() && self.waiver.is_none()
+        self.level.is_none() && self.rules.is_empty() && self.waiver.is_none() && !self.is_private
     }
 }
 
@@ -64,7 +98,14 @@ impl Taint {
         before: Option<Rc<TaintHop>>,
     ) -> Self {
         let last_hop = Rc::new(TaintHop { what, span, level, before });
-        Taint(Rc::new([TaintOrigin { root: root.into(), level, rules: Vec::new(), waiver: None, last_hop }]))
+        Taint(Rc::new([TaintOrigin {
+            root: root.into(),
+            level,
+            rules: Vec::new(),
+            waiver: None,
+            last_hop,
+            private: None,
+        }]))
     }
 
     pub fn origins(&self) -> &[TaintOrigin] {
@@ -83,8 +124,8 @@ impl Taint {
     pub fn join(&self, other: &Taint) -> Taint {
         let is_new = |new: &&TaintOrigin| {
             !self.0.iter().any(|old| {
-                (&old.root, old.level, &old.rules, &old.waiver)
-                    == (&new.root, new.level, &new.rules, &new.waiver)
+                (&old.root, old.level, &old.rules, &old.waiver, old.private_since())
+                    == (&new.root, new.level, &new.rules, &new.waiver, new.private_since())
             })
         };
         Taint(self.0.iter().chain(other.0.iter().filter(is_new)).cloned().collect())
@@ -96,7 +137,23 @@ impl Taint {
             origin.level = origin.level.max(level.unwrap_or_default());
             let before = Some(origin.last_hop.clone());
             origin.last_hop = Rc::new(TaintHop { what: what.to_owned(), span, level: origin.level, before });
+            origin.private = origin.private.as_ref().map(|path| PrivatePath::new(what, span, Some(path)));
         })
+    }
+
+    /// The taint with `path` on each origin that is not private yet.
+    pub fn made_private(&self, path: Option<Rc<PrivatePath>>) -> Taint {
+        let Some(path) = path else { return self.clone() };
+        self.map_origins(|origin| origin.private = origin.private.take().or(Some(path.clone())))
+    }
+
+    /// The path of each private origin.
+    pub fn private_paths(&self) -> impl Iterator<Item = &Rc<PrivatePath>> {
+        self.0.iter().filter_map(|origin| origin.private.as_ref())
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.private_paths().next().is_some()
     }
 
     /// The taint after the declaration `name`. Untainted text enters there, if the declaration has a `level`.
@@ -126,6 +183,10 @@ impl Taint {
 }
 
 impl TaintOrigin {
+    fn private_since(&self) -> Option<Span> {
+        self.private.as_ref().map(|path| path.start().span)
+    }
+
     /// The hops of the text, first to last.
     pub fn hops(&self) -> Vec<&TaintHop> {
         let mut hops: Vec<_> =

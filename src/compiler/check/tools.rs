@@ -9,6 +9,7 @@ use super::names::Namespace;
 use super::scope::{FactKind, NarrowingFact, Scope};
 use super::sections::UseSite;
 use super::taint::Taint;
+use super::tool_policies::{ToolUse, has_foreign_schema};
 use super::trust::TrustContext;
 use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
@@ -32,6 +33,8 @@ pub(super) struct OfferedTools {
     pub groups: BTreeSet<String>,
     /// The ranges of the pass's reads that belong to tools.
     pub reads: Vec<Range<usize>>,
+    /// Each tool that may be on offer. `UNKNOWN_TOOLS` stands for those that only a request's data names.
+    pub uses: BTreeMap<String, ToolUse>,
     is_any: bool,
 }
 
@@ -80,6 +83,7 @@ impl<'a> Checker<'a> {
             let has_own_condition = tool.has(&WHEN);
             let offer = ToolOffer { at: name.span(), is_conditional: site.conditional, has_own_condition };
             self.add_offer(name.as_str(), offer);
+            self.note_tool_use(name.as_str(), name.span(), None);
             nodes.push(self.check_tool(tool, options, site));
         }
         nodes.extend(element.value(&FROM).map(|from| self.tools_from(from, options, site)));
@@ -109,7 +113,7 @@ impl<'a> Checker<'a> {
     fn check_tool_header(&mut self, element: &'a Element) -> Vec<&'a Element> {
         let name = element.name().as_str();
         let at = element.name().span();
-        if !is_tool_name(name) {
+        if !is_tool_name(name) && !self.is_policy_only(name) {
             let help = "providers take up to 64 ASCII letters, digits, `_` and `-`, starting with a letter";
             self.error_with_help(Code::InvalidName, at, format!("{} cannot name a tool", quoted(name)), help);
         }
@@ -117,6 +121,9 @@ impl<'a> Checker<'a> {
             self.error(Code::Conflict, at, format!("`{name}` is both a tool and retired"));
         }
         let params = self.dedup_names(element.all(ElementKind::ToolParam), |param| param.name());
+        if has_foreign_schema(element) {
+            return Vec::new();
+        }
         match (params.is_empty(), element.key(&SCHEMA)) {
             (true, None) => {}
             (false, Some(schema)) => {
@@ -139,7 +146,10 @@ impl<'a> Checker<'a> {
         let params = self.check_tool_header(element);
         self.used.insert(name.span());
         let is_supplied = !element.has(&DESCRIPTION) && element.child(ElementKind::Provider).is_none();
-        if is_supplied && self.names.get(Namespace::Value, TOOLS).is_some() {
+        if is_supplied
+            && !self.is_policy_only(name.as_str())
+            && self.names.get(Namespace::Value, TOOLS).is_some()
+        {
             let message = "the host cannot supply this tool, since the data's `tools` is an input";
             self.error_with_help(
                 Code::Conflict,
@@ -275,8 +285,10 @@ impl<'a> Checker<'a> {
         self.pass.offers.has_some_from_data = true;
         self.pass.offers.names_from_data = self.pass.offers.names_from_data.join(&names);
         let trust = TrustContext { framed: true, ..site.trust.clone() };
-        let expression = self.add_prompt_data(&checked, names.join(&descriptions).join(&schemas), &trust);
-        self.add_node(Node::ToolsFrom(ToolsFrom { list: expression, options }), from.span)
+        let taint = names.join(&descriptions).join(&schemas);
+        let hints = self.note_listed_tools(&taint, from.span);
+        let expression = self.add_prompt_data(&checked, taint, &trust);
+        self.add_node(Node::ToolsFrom(ToolsFrom { list: expression, options, hints }), from.span)
     }
 
     pub(super) fn check_retired(&mut self, text: &Text, within: Range<usize>) {

@@ -38,6 +38,7 @@ impl Checker<'_> {
     pub(super) fn check_print(&mut self, printed: &PrintSite, trust: &TrustContext) -> EscapePolicy {
         let taint = &printed.taint;
         let escape_policy = self.escape_policy(taint, &trust.escaping);
+        self.note_held(printed);
         self.pass.lowest = self.pass.lowest.max(escape_policy.level);
         if let (Some((floor, written)), Some(origin)) = (trust.floor, taint.lowest())
             && origin.level > floor
@@ -92,7 +93,13 @@ impl Checker<'_> {
         }
         let roots: BTreeSet<_> = origins.iter().map(|origin| origin.root.to_string()).collect();
         let waiver = waiver.filter(|_| !origins.is_empty()).map(|reason| reason.to_string());
-        EscapePolicy { level, origins: roots.into_iter().collect(), rules, waiver }
+        EscapePolicy {
+            level,
+            origins: roots.into_iter().collect(),
+            rules,
+            waiver,
+            is_private: taint.is_private(),
+        }
     }
 
     /// An error about `printed`, with the path of `origin` as notes and as help that ends in `fixes`.

@@ -80,7 +80,9 @@ impl<'a> Checker<'a> {
         let what = format!("input `{}`", name.as_str());
         let volatile =
             (element.flag(&VOLATILE) == Some(true)).then(|| format!("the volatile {what} changes"));
+        let private = settings.private_path(&what, name.span());
         let taint = Taint::entering(name.as_str(), what, name.span(), level, None)
+            .made_private(private)
             .escaped(TaintStage::Input, &settings);
         let global =
             GlobalValue { provider_level: level, volatile, ..GlobalValue::new(self.with_taint(&ty, &taint)) };

@@ -99,22 +99,22 @@ table! {
     Type "type" "Declares a record. Each child node is a field."
         { custom_names: CustomNames::Fields, ..DECLARATION }
     Field "FIELD" "One field of a record, named by its node."
-        { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, ABOUT], ..EMPTY }
+        { args: &[("TYPE", Shape::Type)], settings: &[TRUSTED, &[&s::PRIVATE], ABOUT], ..EMPTY }
     Enum "enum" "Declares a type that is one of these words."
         { args: &[NAME, ("VARIANT", Shape::Text)], rest: Some(("VARIANT", Shape::Text)), ..DECLARATION }
     Const "const" "A value written in the project: an argument, a list of them, or child nodes."
         { args: NAMED_AND_TYPED, rest: Some(("VALUE", Shape::Any)), custom_names: CustomNames::Data, ..DECLARATION }
     Input "input" "A value that the caller gives with each request."
-        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::DEFAULT, &s::VOLATILE], ABOUT], children: &[Allow],
-          ..DECLARATION }
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::PRIVATE, &s::DEFAULT, &s::VOLATILE], ABOUT],
+          children: &[Allow], ..DECLARATION }
     Secret "secret" "A credential, for a header or a model's `key` alone."
         { settings: &[&[&s::ENV], ABOUT], ..DECLARATION }
     Server "server" "Declares an MCP server, which runs as a program or is reached over HTTP."
         { children: &[Exec, ServerHttp], ..DECLARATION }
     ServerHttp "http" "The address of a server that speaks Streamable HTTP."
-        { args: &[("URL", Shape::Template)], settings: &[&[&s::HTTP_HEADER]], is_unique: true, ..EMPTY }
+        { args: &[("URL", Shape::Template)], settings: &[&[&s::HTTP_HEADER, &s::REFUSE_PRIVATE]], is_unique: true, ..EMPTY }
     Source "source" "A value that is fetched. Without a driver, the host's function of this name gives it."
-        { args: NAMED_AND_TYPED, settings: &[TRUSTED, FETCHING, ABOUT],
+        { args: NAMED_AND_TYPED, settings: &[TRUSTED, &[&s::PRIVATE], FETCHING, ABOUT],
           children: &[Args, Each, Exec, Http, Mcp, Ask, Allow], ..DECLARATION }
     Args "args" "Values that a fetch depends on, by their own name or as `name=\"expression\"`."
         { rest: Some(NAME), custom_names: CustomNames::Bindings, ..EMPTY }
@@ -123,8 +123,8 @@ table! {
     Exec "exec" "Driver: the standard output of a program. In a `server`, its program. There is no shell, and the host must allow it."
         { args: &[("PROGRAM", Shape::Template)], rest: Some(("ARGUMENT", Shape::Template)), is_unique: true, ..EMPTY }
     Http "http" "Driver: the body of a response."
-        { args: &[("URL", Shape::Template)], settings: &[&[&s::SELECT, &s::METHOD, &s::HTTP_HEADER, &s::BODY]],
-          is_unique: true, ..EMPTY }
+        { args: &[("URL", Shape::Template)],
+          settings: &[&[&s::SELECT, &s::METHOD, &s::HTTP_HEADER, &s::BODY, &s::REFUSE_PRIVATE]], is_unique: true, ..EMPTY }
     Mcp "mcp" "Driver: a server's tools, as a `list<McpTool>`, or its resources."
         { args: &[("SERVER", Shape::Name)], settings: &[&[&s::RESOURCE, &s::LIST]], is_unique: true, ..EMPTY }
     Ask "ask" "Driver: a model's answer to another prompt, whose inputs the pairs give."
@@ -158,7 +158,7 @@ table! {
         { args: &[("EXPRESSION", Shape::Expression)],
           settings: &[&[&s::WHEN, &s::PRIORITY, &s::STEP, &s::ACCEPT], ABOUT],
           children: &[ToolResults, Clip, Clear, Pin, Summarize], ..EMPTY }
-    ToolResults "tool-results" "How the results of these tools, or of all others, are escaped. They are untrusted."
+    ToolResults "tool-results" "How the results of these tools, or of all others, are escaped."
         { rest: Some(TOOL), settings: &[&[&s::ESCAPE, &s::REASON]], ..EMPTY }
     Clip "clip" "Bounds each result of these tools, or of all others. A longer one keeps its start and its end."
         { rest: Some(TOOL), settings: &[&[&s::MAX_BYTES, &s::MAX_CHARS, &s::MAX_TOKENS]], ..EMPTY }
@@ -173,17 +173,20 @@ table! {
     Tools "tools" "Offers tools."
         { rest: Some(NAME), settings: &[&[&s::FROM, &s::STRICT, &s::DEFER]], ..EMPTY }
     Tool "tool" "Declares a tool. With no description and no `provider`, the host supplies it."
-        { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA, &s::STRICT, &s::DEFER], ABOUT],
-          children: &[ToolParam, Provider, Allow], ..DECLARATION }
+        { settings: &[&[&s::DESCRIPTION, &s::WHEN, &s::SCHEMA, &s::STRICT, &s::DEFER, &s::EFFECT], ABOUT],
+          children: &[ToolParam, ToolResult, Provider, Allow], ..DECLARATION }
+    ToolResult "result" "Who could have written a tool's results, and whether they are private."
+        { settings: &[&[&s::TRUST, &s::PRIVATE], ABOUT], is_unique: true, ..EMPTY }
     Provider "provider" "Fields of a tool's definition for one API. Without a description, they are a tool of the provider's own."
         { args: &[("API", s::APIS)], rest: Some(("JSON", Shape::Text)), custom_names: CustomNames::Data, ..EMPTY }
     ToolParam "param" "One parameter of a tool. A `T?` is optional."
-        { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::WHEN], ABOUT], ..EMPTY }
+        { args: NAMED_AND_TYPED, settings: &[&[&s::DESCRIPTION, &s::ONE_OF, &s::CHOSEN_BY, &s::WHEN], ABOUT], ..EMPTY }
     Retired "retired" "Names tools that are gone, so that text which still mentions them is found."
         { rest: Some(NAME), ..DECLARATION }
     Model "model" "Declares a model."
         { settings: &[&[&s::API, &s::ID, &s::LIKE, &s::MAX_OUTPUT_TOKENS, &s::BASE_URL, &s::KEY, &s::MODEL_HEADER],
-                      &[&s::MODEL_TIMEOUT, &s::TOKENIZER, &s::CAN, &s::CANNOT, &s::STALE_THINKING, &s::CACHE_MINIMUM], ABOUT],
+                      &[&s::MODEL_TIMEOUT, &s::TOKENIZER, &s::CAN, &s::CANNOT, &s::STALE_THINKING, &s::CACHE_MINIMUM],
+                      &[&s::REFUSE_PRIVATE], ABOUT],
           children: &[Parameters, Price, Allow], ..DECLARATION }
     Parameters "params" "Provider parameters, merged into the body: pairs, child nodes or JSON text."
         { rest: Some(("JSON", Shape::Text)), custom_names: CustomNames::Data, is_unique: true, ..EMPTY }
@@ -204,9 +207,12 @@ table! {
         { args: &[("KEY", Shape::Text)], rest: Some(("KEY", Shape::Text)), ..DECLARATION }
     Test "test" "Assembles a prompt from fixed data, for `promptplan test` to check. It is not in the plan."
         { settings: &[&[&s::TEST_PROMPT, &s::TEST_DATA, &s::TEST_NOW, &s::UNAVAILABLE], EXPECTED, ABOUT],
-          children: &[Set, Snapshot], ..DECLARATION }
+          children: &[Set, Review, Snapshot], ..DECLARATION }
     Set "set" "Gives an input or a source a value over that in `data`, written as a const's is."
         { args: &[NAME], rest: Some(("VALUE", Shape::Any)), custom_names: CustomNames::Data, ..EMPTY }
+    Review "review" "Expects this verdict for a call, whose arguments are pairs, child nodes or JSON text."
+        { args: &[TOOL, ("VERDICT", Shape::Word(&["allow", "ask", "deny"]))], rest: Some(("JSON", Shape::Text)),
+          custom_names: CustomNames::Data, ..EMPTY }
     Snapshot "snapshot" "Expects the whole request to equal a stored one."
         { is_unique: true, ..EMPTY }
     Allow "allow" "Silences a warning in the declaration where it is written."

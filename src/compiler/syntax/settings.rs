@@ -64,6 +64,8 @@ settings! {
     REASON "reason" Text, One, "Why an `escape=none` or an `allow` is right.";
     TRUST "trust" Name, One, "Who could have written the text. The default is `untrusted`; a field can only lower it.";
     ESCAPE "escape" Name, Several, "Rules for the text when it is printed. `verbatim` encloses it, and `none` waives all protection.";
+    PRIVATE "private" Bool, One, "Marks the text as private, and all text that is made from it.";
+    REFUSE_PRIVATE "refuse-private" Bool, One, "Makes it an error for private text to be sent there.";
     DEFAULT "default" Any, One, "The value if none is given: a scalar, or JSON text for lists, maps and records.";
     VOLATILE "volatile" Bool, One, "Changes with most requests, so it is warned of before a cache mark.";
 
@@ -132,6 +134,8 @@ settings! {
     DEFER "defer" Bool, One, "Whether the model sees the tool only once a search has found it.";
     TOOL_CHOICE "tool-choice" Name, One, "`auto`, `none`, `required`, or the tool that the model must call.";
     ONE_OF "one-of" Expression, One, "In a tool, the values that it may take.";
+    EFFECT "effect" Word(&["reads", "writes", "sends"]), One, "What a call does. A tool `sends` if an outsider may see its arguments.";
+    CHOSEN_BY "chosen-by" Name, One, "A call needs no approval if each such value stands whole in text of this level or above.";
 
     API "api" APIS, One, "The provider's format. Without one, the host's function makes the call.";
     ID "id" Text, One, "The provider's name for it.";

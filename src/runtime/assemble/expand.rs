@@ -20,6 +20,7 @@ use crate::runtime::error::Error;
 use crate::runtime::guard::{TextEnd, is_line_break};
 use crate::runtime::limits::{PROMPT_BYTES, RENDERED_BLOCKS};
 use crate::runtime::message::MessageList;
+use crate::runtime::review::VouchingText;
 use crate::runtime::template::ValueExt;
 
 pub(super) const BLANK_LINE: &str = "\n\n";
@@ -64,6 +65,8 @@ pub(super) struct Expander<'a> {
     bytes: usize,
     pub histories: usize,
     pub has_tools_from_data: bool,
+    /// The values of each `one-of`, if the project has a `chosen-by` that needs them.
+    pub choices: VouchingText,
 }
 
 impl Inherited<'_> {
@@ -88,6 +91,7 @@ impl<'a> Expander<'a> {
             bytes: 0,
             histories: 0,
             has_tools_from_data: false,
+            choices: VouchingText::default(),
         }
     }
 

@@ -12,6 +12,8 @@
 //! 6. In a conversation, `freeze.rs` records frozen blocks, and `extend/` makes the request extend the previous
 //!    request, or stops to have a summary made (`summarize.rs`).
 //! 7. `thinking.rs` applies the model's `stale-thinking` setting.
+//!
+//! Before any cut, `exposure.rs` takes from the tree what a review of the model's calls will need.
 
 mod block_reports;
 mod budget;
@@ -19,6 +21,7 @@ mod build;
 mod context;
 mod delimiters;
 mod expand;
+mod exposure;
 mod extend;
 mod fit_body;
 mod freeze;
@@ -170,6 +173,7 @@ impl<'a> AssemblyJob<'a> {
             return Err(AssemblyStop::Missing);
         }
         let items = items?;
+        let review_context = exposure::survey(job, &items, expander.choices)?;
         let fitted = budget::fit(job, &items, (expander.instances, expander.histories))?;
         let mut draft = Draft::new(&fitted, expander.block_reports);
         let mut transcript = None;
@@ -189,6 +193,10 @@ impl<'a> AssemblyJob<'a> {
         let Draft { mut assembly, origins, cut_warnings, .. } = draft;
         assembly.edit_warnings = warnings::of_cuts(job, cut_warnings, &assembly.edits, transcript.as_mut());
         assembly.warnings.extend_from_slice(&assembly.edit_warnings);
+        if let Some(transcript) = &mut transcript {
+            transcript.exposure = review_context.exposure.clone();
+        }
+        assembly.review_context = review_context;
         assembly.state = transcript.map(|transcript| ConversationState(Arc::new(transcript)));
         assembly.output = self.output.cloned();
         assembly.tool_choice.clone_from(&self.prompt.tool_choice);

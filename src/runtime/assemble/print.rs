@@ -12,6 +12,7 @@ use crate::runtime::guard::{
     self, ProvenanceNote, TaintedText, TokenFamilies, TooLarge, Unguardable, ValueEncoding, Verbatim,
 };
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
+use crate::runtime::review::VouchingText;
 use crate::runtime::suggest::quoted;
 use crate::runtime::template::{self, PieceSink, Value, ValueExt, write_json};
 
@@ -101,6 +102,8 @@ pub(super) struct TextWriter<'a> {
     verbatim: Option<Range<usize>>,
     /// The bytes that enclosures may yet add to the buffer, which count towards the limit on its size.
     enclosure_bytes: usize,
+    /// The trusted text of the section being written, if the project has a `chosen-by` that needs it.
+    pub vouching: Option<VouchingText>,
 }
 
 impl<'a> TextWriter<'a> {
@@ -112,6 +115,7 @@ impl<'a> TextWriter<'a> {
             noted: None,
             verbatim: None,
             enclosure_bytes: 0,
+            vouching: None,
         }
     }
 
@@ -129,6 +133,9 @@ impl<'a> TextWriter<'a> {
         self.noted = self.job.is_detailed.then_some(id);
         self.enclosure_bytes = 0;
         self.verbatim = None;
+        if let Some(vouching) = &mut self.vouching {
+            vouching.push_gap();
+        }
         let steps = template::run(self.job.program.template(id)?, values, self).map_err(Error::render)?;
         if trims {
             self.buffer.text.trim(self.verbatim.take());
@@ -172,6 +179,17 @@ impl<'a> TextWriter<'a> {
     }
 
     #[cold]
+    fn vouch(&mut self, print: &Print, value: &Value) -> Result<(), String> {
+        let Some(vouching) = &mut self.vouching else { return Ok(()) };
+        let level = print.steered_by.unwrap_or(print.escape_policy.level);
+        match Some(level) <= self.job.program.review_rules.lowest_chooser {
+            true => vouching.push(&unescaped(print, value)?, level),
+            false => vouching.push_gap(),
+        }
+        check_size(vouching.len())
+    }
+
+    #[cold]
     fn note(&mut self, template: TemplateId, piece: usize, start: usize, unescaped: Option<String>) {
         let range = start..self.buffer.text.len();
         self.buffer.text.note(ProvenanceNote { range, template, piece, unescaped });
@@ -182,6 +200,9 @@ impl PieceSink for TextWriter<'_> {
     #[inline]
     fn text(&mut self, index: usize, text: &str) -> Result<(), String> {
         self.buffer.text.push_trusted(text);
+        if let Some(vouching) = &mut self.vouching {
+            vouching.push(text, Level::AUTHOR);
+        }
         if let Some(template) = self.noted {
             self.note(template, index, self.buffer.text.len() - text.len(), None);
         }
@@ -194,6 +215,9 @@ impl PieceSink for TextWriter<'_> {
         match value.as_str().filter(|_| print.is_unchanged()) {
             Some(text) => self.buffer.push(&print.escape_policy, text, ValueEncoding::Text),
             None => self.push_escaped(print, value).map_err(|error| error.to_string())?,
+        }
+        if self.vouching.is_some() {
+            self.vouch(print, value)?;
         }
         if let Some(template) = self.noted {
             self.note(template, index, start, Some(unescaped(print, value)?));

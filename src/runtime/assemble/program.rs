@@ -11,6 +11,7 @@ use crate::plan::{Expression, Model, Node, NodeId, Plan, Prompt, Source, Templat
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::providers::ModelProfile;
+use crate::runtime::review::ReviewRules;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::{self, Value, validate_input};
 
@@ -18,6 +19,7 @@ pub(crate) struct Program {
     pub plan: Plan,
     pub hash: String,
     pub guard: Guard,
+    pub review_rules: Arc<ReviewRules>,
     /// The inputs (`None`) and the sources. A request keeps its state for each under the same index.
     pub live: IndexMap<String, Option<LiveSource>, RandomState>,
     consts: HashMap<String, Value>,
@@ -117,6 +119,7 @@ impl Program {
                 .map(|(name, model)| (name.clone(), ModelProfile::of(model)))
                 .collect(),
             no_model: ModelProfile::of(&Model::default()),
+            review_rules: Arc::new(ReviewRules::new(&plan)),
             plan,
             hash,
             guard,

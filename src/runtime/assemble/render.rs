@@ -42,6 +42,8 @@ impl<'a> Expander<'a> {
         end: TextEnd,
     ) -> Result<RenderedSection, EvalStop> {
         let section = instance.section;
+        self.context.writer.vouching =
+            self.context.job.program.review_rules.lowest_chooser.map(|_| Default::default());
         let body = section.body.map(|body| self.context.render_body(body, !section.untrimmed)).transpose()?;
         let has_no_items = !instance.items.iter().any(TreeItem::has_content);
         if body.as_ref().map_or(has_no_items, |body| body.text.is_empty()) {
@@ -68,7 +70,8 @@ impl<'a> Expander<'a> {
         let listed = section.receipt.map(|receipt| self.context.evaluate(receipt)).transpose()?;
         let receipts = listed.iter().flat_map(|list| list.items().into_owned());
         let receipts = receipts.map(|item| self.receipt(&item)).collect::<Result<_, _>>()?;
-        Ok(RenderedSection { forms, receipts, may_vanish, is_empty: false })
+        let vouching = self.context.writer.vouching.take().map(Arc::new);
+        Ok(RenderedSection { forms, receipts, may_vanish, is_empty: false, vouching })
     }
 
     /// Converts a receipt to JSON, at a step per byte, since the limit on text does not cover receipts.

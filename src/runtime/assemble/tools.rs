@@ -187,6 +187,12 @@ impl<'a> Expander<'a> {
                 self.report(tool, [Edit { count, ..Edit::new(EditKind::Dropped, Some(WHY)) }]);
             }
         }
+        if Some(escape_policy.level) <= self.context.job.program.review_rules.lowest_chooser {
+            for choice in json.as_array().into_iter().flatten().filter_map(Json::as_str) {
+                self.choices.push(choice, escape_policy.level);
+                self.choices.push_gap();
+            }
+        }
         self.record_detached(tool, || with_note(expression, json.to_string(), json.to_string()));
         Ok(json)
     }

@@ -121,6 +121,7 @@ impl<'a> Expander<'a> {
             strict: flag("strict"),
             defer_loading: flag("defer_loading").unwrap_or(false),
             origin: ToolOrigin::Data,
+            hint: from.hints.get(name).copied(),
             ..Tool::named(name)
         };
         tool.apply(from.options);

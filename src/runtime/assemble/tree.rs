@@ -12,6 +12,7 @@ use crate::runtime::block_status::BlockStatus;
 use crate::runtime::conversation::FrozenBlock;
 use crate::runtime::guard::longest_backtick_run;
 use crate::runtime::message::{Media, Tool};
+use crate::runtime::review::VouchingText;
 
 pub(super) enum TreeItem<'a> {
     Section(SectionInstance<'a>),
@@ -49,11 +50,14 @@ pub(super) struct RenderedSection {
     pub may_vanish: bool,
     /// Whether the section had no content, as opposed to no room for it.
     pub is_empty: bool,
+    pub vouching: Option<Arc<VouchingText>>,
 }
 
 impl RenderedSection {
     pub fn bytes(&self) -> usize {
-        self.forms.iter().map(|form| form.rendered.text.len()).sum()
+        let forms: usize = self.forms.iter().map(|form| form.rendered.text.len()).sum();
+        // The vouching text is not clipped, so it may be the larger.
+        forms.max(self.vouching.as_ref().map_or(0, |text| text.len()))
     }
 }
 

@@ -62,6 +62,20 @@ pub(crate) struct Transcript {
     pub warned: Vec<Fingerprint>,
     #[serde(skip_serializing_if = "is_default")]
     pub estimate: Option<RequestEstimate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exposure: Exposure,
+}
+
+/// Whether a conversation has ever held untrusted text. No cut, summary or break resets it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Exposure {
+    /// Format 1 kept no record, so any of its requests may have held some.
+    #[default]
+    Unknown,
+    Clean,
+    /// The first place that held some, such as "the result of `inbox`".
+    Untrusted(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::plan::{ProviderFields, ToolOptions, is_default};
+use crate::plan::{Effect, ProviderFields, ToolOptions, is_default};
 
 /// The names under which data may give a tool's schema: ours, MCP's, Anthropic's and OpenAI's.
 pub(crate) const SCHEMA_KEYS: [&str; 4] = ["schema", "inputSchema", "input_schema", "parameters"];
@@ -35,6 +35,9 @@ pub struct Tool {
     pub provider: ProviderFields,
     #[serde(skip)]
     pub(crate) origin: ToolOrigin,
+    /// The effect that its server's lock file hints at.
+    #[serde(skip)]
+    pub(crate) hint: Option<Effect>,
 }
 
 /// Who wrote a tool's schema, which decides how it is fitted to an API and what happens if it cannot be.

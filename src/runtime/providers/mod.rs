@@ -40,7 +40,7 @@ pub(crate) use history::{HistoryDecoder, decode_history, infer_source_apis};
 #[cfg(feature = "compiler")]
 pub(crate) use models::is_known_model;
 pub(crate) use models::{ModelId, ModelProfile, Spelling, SystemUpdates, ToolChanges};
-pub(crate) use request::{RequestInput, build_body, is_blank, schema_in_words};
+pub(crate) use request::{RequestInput, build_body, is_blank, mapped_tool_name, schema_in_words};
 pub(crate) use schema::{parse_typed_answer, text_after_tools};
 #[cfg(feature = "http")]
 pub(crate) use stream::StreamReader;

@@ -21,6 +21,7 @@ mod progress;
 mod render;
 mod replay;
 mod request;
+mod review;
 mod send;
 #[cfg(feature = "server")]
 mod serve;
@@ -64,6 +65,8 @@ enum Command {
     Explain(explain::ExplainCommand),
     /// Assemble a prompt, send it to its model, and print the answer.
     Send(send::SendCommand),
+    /// Assemble a prompt, and judge a call that the model made in answer to it: allow, ask or deny.
+    Review(review::ReviewCommand),
     /// Hand a response's usage back to a ledger, and print what the request cost.
     Record(ledger::RecordCommand),
     /// Print what the requests in a ledger cost, and why the provider's cache was missed.
@@ -129,6 +132,7 @@ pub fn run_command(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Render(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Send(command) => command.run(),
+        Command::Review(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Ledger(command) => command.run(),
         Command::Replay(command) => command.run(),

@@ -13,7 +13,9 @@ use super::workspace::Workspace;
 use crate::compiler::check::ValueInfo;
 use crate::compiler::check::signatures::{FILTERS, Signature, TESTS};
 use crate::compiler::diagnostic::Span;
-use crate::compiler::syntax::settings::{ABOUT, DESCRIPTION, Setting, Shape, TRUST, VOLATILE};
+use crate::compiler::syntax::settings::{
+    ABOUT, DESCRIPTION, EFFECT, PRIVATE, Setting, Shape, TRUST, VOLATILE,
+};
 use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::disk;
@@ -125,7 +127,13 @@ pub(super) fn describe(
     if !levels.is_empty() {
         card.notes.push(format!("Trust: {}", list(&levels)));
     }
+    if inferred.iter().any(|value| value.is_private)
+        || declared.is_some_and(|declared| is_private(declared.element))
+    {
+        card.notes.push("Secrecy: `private`".to_owned());
+    }
     if let Some(DeclaredNode { element, .. }) = declared {
+        card.notes.extend(tool_flow(element));
         card.notes
             .extend(refresh_rule(&checked.analysis.plan, element).map(|rule| format!("Refresh: {rule}")));
         card.notes.extend(members(element));
@@ -163,6 +171,19 @@ fn members(element: &Element) -> Option<String> {
         _ => ("Params", params.map(|param| typed(param.name().as_str(), param)).collect()),
     };
     (!members.is_empty()).then(|| format!("{noun}: {}", list(&members)))
+}
+
+fn is_private(element: &Element) -> bool {
+    element.flag(&PRIVATE) == Some(true)
+}
+
+/// A tool's effect, and the trust and secrecy of its results.
+fn tool_flow(tool: &Element) -> impl Iterator<Item = String> {
+    let result = tool.child(ElementKind::ToolResult).map(|result| {
+        let private = if is_private(result) { ", `private`" } else { "" };
+        format!("Result: `{}`{private}", result.str(&TRUST).unwrap_or("untrusted"))
+    });
+    tool.str(&EFFECT).map(|effect| format!("Effect: `{effect}`")).into_iter().chain(result)
 }
 
 fn refresh_rule(plan: &Plan, element: &Element) -> Option<String> {

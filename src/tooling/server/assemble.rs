@@ -82,10 +82,7 @@ impl HttpServer {
     ) -> ApiResult {
         let now = request.now()?;
         let data = body::object("data", request.data.take())?;
-        let state = request.state.take().map(|state| body::to_json("state", state)).transpose()?;
-        let state = state.map(ConversationState::from_value).transpose();
-        let state =
-            state.map_err(|error| ApiError::new(ErrorCode::Data, format!("cannot use `state`: {error}")))?;
+        let state = body::state(request.state.take())?;
         let trace_id = body::optional_id("trace_id", &request.trace_id)?.or(header_trace_id.as_deref());
         let provider = request.provider()?;
         let request_id = body::optional_id("request", &request.request)?;

@@ -12,6 +12,7 @@ use serde_json::{Map, Value as Json};
 use super::error::{ApiError, ErrorCode, bad_request};
 use crate::disk;
 use crate::plan::Api;
+use crate::runtime::conversation::ConversationState;
 use crate::runtime::json_text;
 use crate::runtime::suggest::{self, one_line, quoted};
 use crate::runtime::template::tape::{JsonView, Tape};
@@ -84,12 +85,7 @@ fn format_schema(_: &mut SchemaGenerator) -> Schema {
 
 impl AssembleRequest {
     pub fn now(&self) -> Result<Option<SystemTime>, ApiError> {
-        let read = |text: &str| {
-            parse_timestamp(text).and_then(|at| at.try_into().ok()).ok_or_else(|| {
-                bad_request("`now` must be a time with its offset, such as `2026-07-25T14:00:00Z`")
-            })
-        };
-        self.now.as_deref().map(read).transpose()
+        time(self.now.as_deref())
     }
 
     pub fn provider(&self) -> Result<Option<Api>, ApiError> {
@@ -101,6 +97,23 @@ impl AssembleRequest {
         };
         self.format.as_deref().filter(|name| *name != NATIVE_FORMAT).map(find).transpose()
     }
+}
+
+/// Reads the field `now`.
+pub(super) fn time(given: Option<&str>) -> Result<Option<SystemTime>, ApiError> {
+    let read = |text: &str| {
+        parse_timestamp(text).and_then(|at| at.try_into().ok()).ok_or_else(|| {
+            bad_request("`now` must be a time with its offset, such as `2026-07-25T14:00:00Z`")
+        })
+    };
+    given.map(read).transpose()
+}
+
+/// Reads the field `state`.
+pub(super) fn state(given: Option<Tape>) -> Result<Option<ConversationState>, ApiError> {
+    let json = given.map(|state| to_json("state", state)).transpose()?;
+    let state = json.map(ConversationState::from_value).transpose();
+    state.map_err(|error| ApiError::new(ErrorCode::Data, format!("cannot use `state`: {error}")))
 }
 
 /// Checks that a field is an object. An absent field is `{}`.

@@ -13,6 +13,7 @@ mod inspector;
 mod ledger;
 mod metrics;
 mod openapi;
+mod review;
 mod routes;
 mod runs;
 mod work;

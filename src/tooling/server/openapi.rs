@@ -10,10 +10,12 @@ use super::assemble::NextRequest;
 use super::body::{AssembleRequest, InvalidateRequest, UsageRequest};
 use super::error::ErrorBody;
 use super::error::ErrorCode::{self, *};
+use super::review::ReviewRequest;
 use super::routes::{self, Health, Prompts, Status};
 use super::{headers, ledger};
 use crate::engine::ledger::{Entry, Report};
 use crate::runtime::assembly::Assembly;
+use crate::runtime::review::Review;
 
 const COMMON_ERRORS: [ErrorCode; 3] = [BadRequest, Unauthorized, Forbidden];
 const POST_ERRORS: [ErrorCode; 5] = [NotFound, Timeout, TooLarge, Data, Internal];
@@ -29,6 +31,13 @@ pub(super) fn document() -> Json {
     let metrics = json!({"description": "In Prometheus's text format", "content": text});
     let paths = json!({
         routes::ASSEMBLE: {"post": builder.assemble()},
+        routes::REVIEW: {"post": {
+            "operationId": "review",
+            "summary": "Judge a call that the model made in answer to a prompt",
+            "parameters": [{"name": "name", "in": "path", "required": true, "schema": {"type": "string"}}],
+            "requestBody": builder.request_body::<ReviewRequest>(true),
+            "responses": builder.ok::<Review>("The verdict", &[&COMMON_ERRORS, &POST_ERRORS, &ASSEMBLY_ERRORS]),
+        }},
         routes::RUN: {"delete": {
             "operationId": "endRun",
             "summary": "End a run, and free the values that it pins",

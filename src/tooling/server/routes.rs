@@ -17,10 +17,11 @@ use serde::Serialize;
 
 use super::body::{self, InvalidateRequest};
 use super::error::{ApiError, ErrorCode, bad_request, json, not_found};
-use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, openapi, work};
+use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, openapi, review, work};
 use crate::runtime::suggest::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
+pub(super) const REVIEW: &str = "/v1/prompts/{name}/review";
 pub(super) const RUN: &str = "/v1/runs/{id}";
 pub(super) const INVALIDATE: &str = "/v1/invalidate";
 pub(super) const USAGE: &str = "/v1/usage";
@@ -59,6 +60,7 @@ pub(super) struct Health {
 pub(super) fn router(server: Arc<HttpServer>) -> Router {
     Router::new()
         .route(ASSEMBLE, post(assemble))
+        .route(REVIEW, post(review::review))
         .route(RUN, delete(end_run))
         .route(INVALIDATE, post(invalidate))
         .route(USAGE, work::post_blocking(ledger::record_usage))

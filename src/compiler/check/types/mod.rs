@@ -47,7 +47,8 @@ impl RecordField {
         }
         let what = format!("field `{}`", self.name.as_str());
         let taint = record.through(&what, self.name.span(), self.settings.level);
-        taint.escaped(TaintStage::Field, &self.settings)
+        let private = self.settings.private_path(&what, self.name.span());
+        taint.made_private(private).escaped(TaintStage::Field, &self.settings)
     }
 }
 

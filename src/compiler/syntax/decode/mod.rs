@@ -120,7 +120,10 @@ impl ElementDecoder<'_> {
         if let Some(setting) = self.setting(name) {
             return self.add_setting(setting, key.span(), vec![value], Vec::new());
         }
-        let holds_fields = matches!(self.element.kind, ElementKind::Parameters | ElementKind::Provider);
+        let holds_fields = matches!(
+            self.element.kind,
+            ElementKind::Parameters | ElementKind::Provider | ElementKind::Review
+        );
         if self.spec.custom_names == CustomNames::Bindings || holds_fields {
             return self.element.pairs.push((key, value));
         }

@@ -22,7 +22,7 @@ pub(super) use sent::SentHistory;
 pub(super) use trim::{HistoryPiece, Trim, Trimmer};
 
 use super::{AssemblyJob, SummarySlot};
-use crate::plan::{AcceptedBlock, History, NodeId, Unit};
+use crate::plan::{AcceptedBlock, History, Level, NodeId, Unit};
 use crate::runtime::conversation::{CallCut, CallCuts, Fingerprint, HistoryState, StoredBlocks, Summary};
 use crate::runtime::error::Error;
 use crate::runtime::history::stand_ins::ContentSize;
@@ -110,14 +110,30 @@ impl<'a> HistoryReplay<'a> {
             }
         }
         match self.spec.floor {
-            Some(floor) if message.has_tool_result() && self.spec.tool_results.level > floor => {
-                Err(Error::data(format!(
-                    "`{name}[{index}]` holds a tool result, which is below the `min-trust` of `{}`",
-                    self.job.program.plan.level_name(floor)
-                )))
-            }
+            Some(floor) if self.results_level(index, message) > Some(floor) => Err(Error::data(format!(
+                "`{name}[{index}]` holds a tool result, which is below the `min-trust` of `{}`",
+                self.job.program.plan.level_name(floor)
+            ))),
             _ => Ok(()),
         }
+    }
+
+    /// The lowest trust level of the tool results in the message at `index`, if it has any.
+    fn results_level(&self, index: usize, message: &Message) -> Option<Level> {
+        let others = self.spec.tool_results.level;
+        if self.spec.results_by_tool.is_empty() || message.content.is_empty() {
+            return message.has_tool_result().then_some(others);
+        }
+        let calls = self.outline.calls_in(index).filter_map(|number| self.outline.calls.get(number));
+        let level = |place| {
+            let call = calls.clone().find(|call| call.result == Some((index, place)));
+            call.map_or(others, |call| self.spec.results_of(&call.name).level)
+        };
+        let parts = message.content.iter().enumerate();
+        parts
+            .filter(|(_, part)| message.role == Role::Tool || part.is_tool_result())
+            .map(|(place, _)| level(place))
+            .max()
     }
 
     fn accepted(&self, index: usize, block: &str) -> Result<&'a AcceptedBlock, Error> {

@@ -227,7 +227,7 @@ impl<'p> MessagePreparer<'p, '_> {
         given: &ToolResult,
         numbered @ (number, call): NumberedCall<'_>,
     ) -> Result<Part, Error> {
-        self.prepared.level = self.prepared.level.max(self.replay.spec.tool_results.level);
+        self.prepared.level = self.prepared.level.max(self.replay.spec.results_of(&call.name).level);
         let handle = call.handle(number);
         let cut = (self.cut)(number);
         let guarded_as_given = |content: Vec<Part>| {
@@ -305,9 +305,12 @@ impl<'p> MessagePreparer<'p, '_> {
     }
 
     fn guard_outside_results(&mut self, message: &mut Message) -> Result<(), Error> {
-        let has_result = message.has_tool_result();
+        let index = self.prepared.index;
+        let results =
+            self.replay.list().skeleton(index).and_then(|given| self.replay.results_level(index, given));
+        self.prepared.level = self.prepared.level.max(results.unwrap_or_default());
         let texts = message.untrusted_text_mut();
-        if has_result || texts.iter().any(|text| text.origin == TextOrigin::ToolResult) {
+        if texts.iter().any(|text| text.origin == TextOrigin::ToolResult) {
             self.prepared.level = self.prepared.level.max(self.replay.spec.tool_results.level);
         }
         self.prepared.counts = self.guard(texts, self.rules.tool_results)?;

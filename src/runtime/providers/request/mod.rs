@@ -47,6 +47,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
+pub(crate) use self::names::mapped_tool_name;
 use self::output::AnswerFormat;
 pub(crate) use self::output::schema_in_words;
 pub(crate) use self::parts::is_blank;

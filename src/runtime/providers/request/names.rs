@@ -6,7 +6,7 @@ use crate::plan::Api;
 
 /// The name under which a tool is sent to an API that rejects its own. It depends on no other tool, so it stays the
 /// same through a conversation, and its hash keeps it apart from theirs.
-pub(super) fn mapped_tool_name(name: &str) -> String {
+pub(crate) fn mapped_tool_name(name: &str) -> String {
     let rules = NameRules { starts_with_letter: true, ..NameRules::PORTABLE };
     rules.repair(name, &format!("_{}", short_hash(name, 6)))
 }

@@ -9,6 +9,7 @@ use crate::compiler::suite::{Expectation, Test};
 use crate::disk;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
+use crate::runtime::review::Review;
 use crate::runtime::suggest::quoted;
 use crate::tooling::cli::text_diff;
 
@@ -45,6 +46,10 @@ impl TestRunner<'_> {
             let failure = match expectation {
                 Expectation::Has(subject, name, is_wanted) => {
                     expect::check(assembly, *subject, name, *is_wanted)
+                }
+                Expectation::Review(tool, arguments, wanted) => {
+                    let Review { verdict, reason } = assembly.review(tool, arguments);
+                    (verdict != *wanted).then(|| format!("the verdict is `{}`: {reason}", verdict.name()))
                 }
                 Expectation::Fails(_) => Some("the assembly did not fail".to_owned()),
                 Expectation::Snapshot(path) => {

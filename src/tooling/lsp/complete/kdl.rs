@@ -269,7 +269,9 @@ fn names(projects: &[CheckedProject], role: NodeRole, slot: ValueSlot) -> Vec<Ca
         declared.into_iter().chain(Candidate::words(words, ItemKind::EnumMember)).collect()
     };
     match (slot.setting.map(|setting| setting.name), role) {
-        (Some("trust" | "min-trust" | "below"), _) => with(of(&[ElementKind::Trust]), levels().collect()),
+        (Some("trust" | "min-trust" | "below" | "chosen-by"), _) => {
+            with(of(&[ElementKind::Trust]), levels().collect())
+        }
         (Some("escape"), _) => with(of(&[ElementKind::Escape]), rules().chain(["none"]).collect()),
         (None, NodeRole::Node(ElementKind::UseRule)) => with(of(&[ElementKind::Escape]), rules().collect()),
         (Some("invalidate-on"), _) => with(Vec::new(), plans().flat_map(|plan| plan.events()).collect()),
@@ -282,9 +284,8 @@ fn names(projects: &[CheckedProject], role: NodeRole, slot: ValueSlot) -> Vec<Ca
         | (None, NodeRole::Node(ElementKind::Use | ElementKind::Otherwise)) => {
             of(&[ElementKind::Block, ElementKind::Group])
         }
-        (Some("offers" | "withholds"), _) | (None, NodeRole::Node(ElementKind::Tools)) => {
-            of(&[ElementKind::Tool])
-        }
+        (Some("offers" | "withholds"), _)
+        | (None, NodeRole::Node(ElementKind::Tools | ElementKind::Review)) => of(&[ElementKind::Tool]),
         (Some("prompt"), _) | (None, NodeRole::Node(ElementKind::Ask)) => of(&[ElementKind::Prompt]),
         (None, NodeRole::Node(ElementKind::Args)) => {
             of(&[ElementKind::Const, ElementKind::Input, ElementKind::Source])

@@ -150,6 +150,7 @@ fn plain_declarations(plan: &Plan) -> Vec<((&'static str, &str), Vec<String>)> {
     let any_label = plan.delimiters.any_label.then(|| "protect any label in capitals".to_owned());
     let unprotected = plan.delimiters.unprotected.iter().map(|key| format!("unprotect {key:?}"));
     all.push((("project", "keys"), keys.chain(any_label).chain(unprotected).collect()));
+    all.extend(super::flows::lines(plan).map(|lines| (("project", "tool flow"), lines)));
     all.push((("project", "levels"), plan.levels.clone()));
     all
 }

@@ -3,6 +3,7 @@
 //! Plans are compared, not files, so the order and layout of declarations never show.
 
 mod changes;
+mod flows;
 mod host;
 mod prefix;
 mod protection;
@@ -39,11 +40,13 @@ pub(crate) struct DiffFinding {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum FindingKind {
+    /// Private text, untrusted text and a tool that sends anywhere now meet in a prompt.
+    NewFlow,
     /// Text is more trusted than it was.
     TrustRaised,
     /// A new `escape=none` or `allow`.
     NewWaiver,
-    /// An `unprotect`, or a dropped rule, frame, key or `min-trust`.
+    /// An `unprotect`, or a dropped rule, frame, key, `min-trust` or `private`, or a weakened effect or `chosen-by`.
     ProtectionLost,
     /// A new program, host, file or variable, or something local that is sent to a host.
     NewAccess,
@@ -100,7 +103,14 @@ impl<'a> PlanDiff<'a> {
             outlines: outline::outlines(subject),
         });
         let mut findings = FindingSet::default();
-        for compare in [trust::compare, protection::compare, host::compare, tools::compare, prefix::compare] {
+        for compare in [
+            flows::compare,
+            trust::compare,
+            protection::compare,
+            host::compare,
+            tools::compare,
+            prefix::compare,
+        ] {
             compare(&old, &new, &mut findings);
         }
         let findings =

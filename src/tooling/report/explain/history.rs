@@ -10,7 +10,7 @@ use crate::plan::{History, Level, Node, NodeId};
 use crate::runtime::assemble::KnownValue;
 use crate::runtime::assemble::origins::DetachedOwner;
 use crate::runtime::guard::ProvenanceNote;
-use crate::runtime::message::{Message, PartKind, Role, is_tool_output};
+use crate::runtime::message::{MessageList, Part, PartKind, Role, is_tool_output};
 use crate::runtime::template::{Value, ValueExt};
 
 /// Evaluates a history's expression. Returns none if the expression reads a param.
@@ -24,6 +24,16 @@ fn given_messages(trace: &AssemblyTrace, history: &History) -> Option<Value> {
     let reads: Vec<_> =
         trace.program.template(history.messages).ok()?.reads.iter().map(read).collect::<Option<_>>()?;
     Some(trace.program.evaluate(history.messages, &reads).ok()?.0)
+}
+
+/// The tool that gave a result in message `index`.
+fn tool_of<'m>(part: &Part, messages: &'m MessageList, index: usize) -> Option<&'m str> {
+    let PartKind::ToolResult(result) = &part.kind else { return None };
+    let earlier = (0..index).rev().filter_map(|index| messages.skeleton(index));
+    earlier.flat_map(|message| &message.content).find_map(|part| match &part.kind {
+        PartKind::ToolCall(call) if result.answers(call) => Some(call.name.as_str()),
+        _ => None,
+    })
 }
 
 /// The passages that are sent, each with the stretches found so far.
@@ -66,9 +76,9 @@ impl Attributor<'_> {
             && let Some(index) = index
             && let Some(value) =
                 self.histories.entry(node).or_insert_with(|| given_messages(self.tree.trace, history)).clone()
-            && let Some(message) = value.messages().and_then(|messages| messages.get(index))
+            && let Some(list) = value.messages()
         {
-            self.replay(&mut sent, &message, history, node, index);
+            self.replay(&mut sent, list, history, node, index);
         }
         let rest = TextOrigin { level, ..self.of_node(node) };
         let finish = |(passage, list): (&Passage, StretchList)| {
@@ -81,11 +91,12 @@ impl Attributor<'_> {
     fn replay(
         &mut self,
         sent: &mut SentPassages<'_>,
-        message: &Message,
+        messages: &MessageList,
         history: &History,
         node: NodeId,
         index: usize,
     ) {
+        let Some(message) = messages.get(index) else { return };
         let base = self.of_node(node);
         for raw in passages::of_message(0, &json!(message)) {
             let RequestPlace::Part { part, .. } = raw.place else { continue };
@@ -107,7 +118,11 @@ impl Attributor<'_> {
                 }
                 _ => {
                     let is_result = raw.form.is_result || content.is_some_and(is_tool_output);
-                    let escape_policy = if is_result { &history.tool_results } else { &history.user_text };
+                    let escape_policy = match content.and_then(|part| tool_of(part, messages, index)) {
+                        Some(tool) => history.results_of(tool),
+                        None if is_result => &history.tool_results,
+                        None => &history.user_text,
+                    };
                     if let Some((text, list)) = sent.next_like(&raw) {
                         let rules = AppliedRules::new(&escape_policy.rules, raw.form.is_json);
                         let origin = self.intern(base.clone().with_policy(escape_policy));

@@ -38,6 +38,8 @@ pub(crate) struct TextOrigin {
     /// None for a separator.
     pub owner: Option<TextOwner>,
     pub trust: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
     /// The source file and lines.
     pub place: Option<String>,
     pub expression: Option<String>,
@@ -158,6 +160,7 @@ impl TextOrigin {
     pub(super) fn with_policy(self, escape_policy: &EscapePolicy) -> TextOrigin {
         TextOrigin {
             level: escape_policy.level,
+            is_private: escape_policy.is_private,
             reads: escape_policy.origins.clone(),
             waiver: escape_policy.waiver.clone(),
             ..self

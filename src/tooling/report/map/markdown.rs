@@ -16,7 +16,7 @@ const LEGEND: &str = "How data reaches each prompt. Values are rounded, blocks a
 
 impl ProjectMap<'_> {
     pub fn markdown(&self) -> String {
-        let sections = [
+        let mut sections = vec![
             ("Prompts", prompts::blocks(self)),
             ("Foreign text", self.foreign_text()),
             ("Waivers", self.waivers()),
@@ -29,6 +29,9 @@ impl ProjectMap<'_> {
             ("Trust levels", self.levels()),
             ("Flow", self.flow()),
         ];
+        if let Some(flows) = &self.tool_flow {
+            sections.insert(2, ("Tool flow", flows.markdown()));
+        }
         let contents: Vec<_> =
             sections.iter().map(|(title, _)| format!("[{title}](#{})", anchor(title))).collect();
         let mut blocks = vec!["# Prompt map".to_owned(), NOTICE.to_owned(), contents.join(" · ")];

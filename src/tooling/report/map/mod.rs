@@ -2,6 +2,7 @@
 //!
 //! The map's sentences put names in backticks, as diagnostics do.
 
+mod flows;
 mod graph;
 mod markdown;
 mod markup;
@@ -34,6 +35,8 @@ pub(crate) struct ProjectMap<'a> {
     protected: trust::ProtectedKeys<'a>,
     tools: Vec<MappedTool<'a>>,
     retired_tools: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_flow: Option<flows::MappedFlows<'a>>,
     inputs: Vec<values::MappedInput<'a>>,
     sources: Vec<values::MappedSource<'a>>,
     /// The sources that each event invalidates.
@@ -104,6 +107,7 @@ impl<'a> ProjectMap<'a> {
             protected: trust::ProtectedKeys::of(&plan.delimiters),
             tools: tools(subject, &outlines),
             retired_tools: retired.flat_map(|element| element.words()).map(|name| name.as_str()).collect(),
+            tool_flow: flows::MappedFlows::of(plan),
             inputs: values::inputs(subject),
             sources: values::sources(subject),
             events: values::events(plan),

@@ -27,14 +27,13 @@ impl<'a> PromptPart<'a> {
             let code = context.scope.expression(history.messages, Notation::Exact);
             flows.push(flow(Channel::User, code.clone(), &history.user_text));
             // A tool result below `min-trust` fails the request, so it never reaches the prompt.
-            if history.floor.is_none_or(|floor| history.tool_results.level <= floor) {
-                let of_tools = history
-                    .results_by_tool
-                    .iter()
-                    .map(|(tool, policy)| (format!("{code} results of {tool}"), policy));
-                let all = [(format!("{code} results"), &history.tool_results)].into_iter().chain(of_tools);
-                flows.extend(all.map(|(code, policy)| flow(Channel::ToolResults, code, policy)));
-            }
+            let of_tools = history
+                .results_by_tool
+                .iter()
+                .map(|(tool, policy)| (format!("{code} results of {tool}"), policy));
+            let all = [(format!("{code} results"), &history.tool_results)].into_iter().chain(of_tools);
+            let admitted = all.filter(|(_, policy)| history.floor.is_none_or(|floor| policy.level <= floor));
+            flows.extend(admitted.map(|(code, policy)| flow(Channel::ToolResults, code, policy)));
         }
         for template in self.templates().into_iter().filter_map(|id| self.plan().templates.get(id.0)) {
             let printer = TemplatePrinter { scope: &context.scope, template, notation: Notation::Exact };

@@ -74,6 +74,7 @@ function row(stretches, { label, is_schema: isSchema }, { levels, changed }) {
     { class: "gutter" },
     (label && !isSchema ? [label] : names).map((name) => h("b", {}, name)),
     trust && trust !== "author" && h("span", { class: "chip", "data-trust": trust }, trust),
+    stretches.some(({ from }) => from.is_private) && h("span", { class: "chip" }, "private"),
     isChanged && h("span", { class: "chip accent" }, "changed"),
   );
   const attributes = {
@@ -118,6 +119,7 @@ function span({ text, was, from }) {
   return describe(h("span", attributes, visible(text)), () => [
     ["Escaped", was !== undefined && (was ? ["the data has ", code(JSON.stringify(was))] : "added by a rule")],
     ["Trust", h("span", { class: "chip", "data-trust": from.trust }, from.trust)],
+    ["Secrecy", from.is_private && h("span", { class: "chip" }, "private")],
     from.owner ? [capital(from.owner.kind), from.owner.name] : ["Text", "a separator between blocks"],
     ["Stored block", from.stored],
     ["Prints", code(from.expression)],

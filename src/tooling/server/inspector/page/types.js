@@ -82,6 +82,7 @@
  * @typedef {object} Origin
  * @property {{kind: string, name: string} | null} owner None for a separator.
  * @property {string} trust
+ * @property {boolean} [is_private]
  * @property {string | null} [place]
  * @property {string | null} [expression]
  * @property {string[]} [reads]
