@@ -18,6 +18,7 @@ mod measure;
 mod peer;
 mod race;
 mod render;
+mod review;
 mod sources;
 mod threads;
 mod trim;
@@ -31,6 +32,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("load", load::run),
     ("render", render::run),
     ("trim", trim::run),
+    ("review", review::run),
     ("threads", threads::run),
     ("growth", growth::run),
     ("cache", cache::run),

@@ -31,4 +31,5 @@ mod server;
 mod sources;
 mod support;
 mod test_command;
+mod tool_flow;
 mod trust;

@@ -137,3 +137,13 @@ pub fn request(
 pub fn recall(assembly: &External<Arc<Assembly>>, id: String) -> napi::Result<String> {
     Ok(json::write(&assembly.recall(&id))?)
 }
+
+#[napi(catch_unwind)]
+pub fn review(assembly: &External<Arc<Assembly>>, name: String, arguments: String) -> napi::Result<String> {
+    Ok(json::write(&assembly.review(&name, &arguments.into()))?)
+}
+
+#[napi]
+pub fn declares_effects(assembly: &External<Arc<Assembly>>) -> bool {
+    assembly.declares_effects()
+}

@@ -53,6 +53,8 @@ interface Native {
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;
   request(assembly: Handle<"assembly">, api: string, withCurrentTools: boolean): string;
   recall(assembly: Handle<"assembly">, id: string): string;
+  review(assembly: Handle<"assembly">, name: string, args: string): string;
+  declaresEffects(assembly: Handle<"assembly">): boolean;
   cancel(task: Task): void;
   answer(reply: Handle<"reply">, json: string): void;
   fail(reply: Handle<"reply">, message: string, id: number, forget: (id: number) => void): void;

@@ -3,6 +3,7 @@ import { decode, decodeForJson } from "./decode.js";
 import { TargetError } from "./errors.js";
 import { type Handle, native, typed } from "./native.js";
 import { requireString } from "./options.js";
+import { argumentsText, type Review } from "./review.js";
 import type {
   Api,
   BlockReport,
@@ -103,8 +104,23 @@ export class Turn {
     return decode<RecalledCall | null>(json) ?? undefined;
   }
 
+  /** Whether any tool of the project states its `effect`. */
+  get declaresEffects(): boolean {
+    return native.declaresEffects(this.#assembly);
+  }
+
+  /**
+   * Judges a call that the model made in answer to this turn.
+   * `args` is an object or the model's JSON text. Malformed ones are denied, and never throw.
+   */
+  review(name: string, args: unknown): Review {
+    // A model writes the name, so a lone surrogate in it is no error.
+    const tool = requireString("the tool's name", typeof name === "string" ? name.toWellFormed() : name);
+    return decode<Review>(typed(() => native.review(this.#assembly, tool, argumentsText(args))));
+  }
+
   /** What `promptplan render --format json` prints. */
-  toJSON(): Omit<Turn, "request" | "body" | "recall" | "toJSON"> {
+  toJSON(): Omit<Turn, "request" | "body" | "recall" | "review" | "declaresEffects" | "toJSON"> {
     return decodeForJson(this.#json);
   }
 }

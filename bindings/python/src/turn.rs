@@ -33,6 +33,7 @@ impl Assembly {
             "budget" => pythonize(py, &assembly.budget),
             "output" => pythonize(py, &assembly.output),
             "context_management" => pythonize(py, &assembly.context_management),
+            "declares_effects" => pythonize(py, &assembly.declares_effects()),
             "plan" => pythonize(py, &assembly.plan),
             "state" => pythonize(py, &assembly.state),
             "prefix" => pythonize(py, &assembly.prefix),
@@ -43,6 +44,18 @@ impl Assembly {
     /// A model writes the id, so a lone surrogate in it is no error.
     fn recall<'py>(&self, id: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
         Ok(pythonize(id.py(), &self.0.recall(&id.to_string_lossy()))?)
+    }
+
+    /// A model writes both, so a lone surrogate in either is no error.
+    fn review<'py>(
+        &self,
+        name: &Bound<'py, PyString>,
+        arguments: &Bound<'py, PyString>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(
+            name.py(),
+            &self.0.review(&name.to_string_lossy(), &arguments.to_string_lossy().into()),
+        )?)
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

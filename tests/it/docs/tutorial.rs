@@ -63,7 +63,8 @@ impl Reader {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = self.home.command(&arguments.split(' ').collect::<Vec<_>>());
+        let words: Vec<_> = arguments.split(' ').map(|word| word.trim_matches('\'')).collect();
+        let mut command = self.home.command(&words);
         command.current_dir(self.home.join(&self.folder)).env_remove("PROMPTPLAN_TOKEN");
         command
     }
@@ -109,6 +110,26 @@ fn the_tutorial_does_what_it_shows() {
         }
     }
     assert!(commands >= 10, "only {commands} commands were found");
+}
+
+#[test]
+fn the_page_on_tool_flow_does_what_it_shows() {
+    let mut reader = Reader { home: Project::new(""), folder: ".".to_owned(), server: None };
+    let (mut commands, mut tests) = (0, 0);
+    for example in examples(include_str!("../../../docs/tool-flow.md")) {
+        match (example.language, example.setting("file")) {
+            ("console", None) => commands += reader.follow(example.text),
+            ("diff", Some(file)) => reader.apply(file, example.text),
+            (_, Some(file)) => reader.save(file, example.text),
+            _ if example.text.contains("\ntest ") => {
+                let ran = Project::new(example.text).run(&["test", "."]);
+                assert_eq!(ran.status, 0, "{ran:?}");
+                tests += 1;
+            }
+            _ => {}
+        }
+    }
+    assert_eq!((commands, tests), (3, 1));
 }
 
 #[test]

@@ -23,6 +23,7 @@ from ._errors import (
 )
 from ._ledger import Bill, CacheReport, LedgerEntry, Miss
 from ._native import VERSION as _VERSION
+from ._review import Review, Verdict
 from ._run import Run
 from ._settings import Status
 from ._shapes import (
@@ -73,6 +74,7 @@ __all__ = [
     "RenderError",
     "Request",
     "RequestWarning",
+    "Review",
     "Run",
     "SetupError",
     "SourceError",
@@ -84,6 +86,7 @@ __all__ = [
     "ToolChoice",
     "Turn",
     "Usage",
+    "Verdict",
     "build",
     "check",
     "load",

@@ -1,11 +1,13 @@
 """What an assembly and a model's call give back."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
 from . import _native
 from ._errors import RequestWarning
+from ._review import Review, arguments_text
 from ._shapes import (
     Api,
     BlockReport,
@@ -117,6 +119,8 @@ class Turn:
     """The conversation's next state, if one was given. Store it as JSON."""
     prefix = _Field[PrefixReport | None]()
     """How this request stands to the one before, if a state was given."""
+    declares_effects = _Field[bool]()
+    """Whether any tool of the project states its `effect`."""
 
     def __init__(self, assembly: _native.Assembly) -> None:
         self._assembly = assembly
@@ -143,6 +147,13 @@ class Turn:
         """The call with this id and its result, whole. A stand-in for cut text shows the id."""
         fields = self._assembly.recall(id)
         return None if fields is None else RecalledCall(**fields)
+
+    def review(self, name: str, arguments: Mapping[str, Any] | str | None) -> Review:
+        """Judges a call that the model made in answer to this turn.
+
+        `arguments` is a dict or the model's JSON text. Malformed ones are denied, and never raise.
+        """
+        return Review(**self._assembly.review(name, arguments_text(arguments)))
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, as `promptplan render --format json` gives it."""

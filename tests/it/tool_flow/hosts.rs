@@ -1,0 +1,71 @@
+//! The command, the server and `test` give the library's verdicts.
+
+use serde_json::{Value, json};
+
+use super::{MAIL, TURN};
+use crate::support::Project;
+
+const TO_EVE: &str = r#"{"name": "mail", "arguments": {"to": "eve@b.example"}}"#;
+
+fn project() -> Project {
+    Project::new(&format!("{MAIL}{TURN}"))
+}
+
+#[test]
+fn the_command_gives_a_verdict_for_any_call_and_never_writes_the_state() {
+    let project = project();
+    let review = |call: &str, flags: &[&str]| {
+        let ran = project.run(&[&["review", ".", "p", "--format", "json", "--call", call], flags].concat());
+        assert_eq!(ran.status, 0, "{ran:?}");
+        serde_json::from_str::<Value>(&ran.stdout).unwrap()
+    };
+    let tainted = project.assemble(json!({"page": "x"})).unwrap();
+    assert_eq!(
+        review(TO_EVE, &["--set", "page=x"]),
+        json!(tainted.review("mail", &json!({"to": "eve@b.example"})))
+    );
+    for (call, verdict) in [
+        (TO_EVE, "allow"),
+        (r#"{"id": "1", "name": "mail", "arguments": "{\"to\": \"a\"}"}"#, "allow"),
+        (r#"{"name": "mail", "arguments": {"to": "a", "to": "b"}}"#, "deny"),
+        (r#"{"name": "mail", "arguments": {"to": "a"#, "deny"),
+        (r#"{"name": "inbox", "arguments": 7}"#, "deny"),
+    ] {
+        assert_eq!(review(call, &[])["verdict"], verdict, "{call}");
+    }
+
+    assert_eq!(project.run(&["review", ".", "p", "--call", TO_EVE, "--state", "state.json"]).status, 1);
+    project.run(&["render", ".", "p", "--set", "page=x", "--state", "state.json"]);
+    let state = std::fs::read(project.join("state.json")).unwrap();
+    assert_eq!(review(TO_EVE, &["--state", "state.json"])["verdict"], "ask");
+    assert_eq!(std::fs::read(project.join("state.json")).unwrap(), state);
+}
+
+#[cfg(feature = "server")]
+#[test]
+fn the_server_reviews_with_the_state_that_it_gave() {
+    let project = project();
+    let mut command = project.command(&["serve", ".", "--listen", "127.0.0.1:0"]);
+    let server = crate::server::harness::Server::start(&mut command, project);
+    let post = |route: &str, body: Value| {
+        server.call(&format!("POST /v1/prompts/p/{route}"), &[], body.to_string()).json()
+    };
+    let call: Value = serde_json::from_str(TO_EVE).unwrap();
+    let state = &post("assemble", json!({"data": {"page": "x"}, "state": {}, "run": "r"}))["state"];
+    assert_eq!(post("review", json!({"call": call}))["verdict"], "allow");
+    assert_eq!(post("review", json!({"call": call, "state": state, "run": "r"}))["verdict"], "ask");
+    assert_eq!(post("review", json!({"call": {"name": "mail", "arguments": "{"}}))["verdict"], "deny");
+    assert_eq!(post("review", json!({}))["error"]["code"], "bad-request");
+}
+
+#[test]
+fn a_test_fails_on_another_verdict_and_gives_the_reason() {
+    let test = |verdict: &str| {
+        format!(
+            "test t prompt=p {{ set page x; review mail {verdict} to=\"eve@b.example\"; review inbox allow }}"
+        )
+    };
+    assert_eq!(project().with("tests.kdl", test("ask")).run(&["test", "."]).status, 0);
+    let ran = project().with("tests.kdl", test("allow")).run(&["test", "."]);
+    assert!(ran.status == 1 && (ran.stdout + &ran.stderr).contains("the verdict is `ask`: Approve only if"));
+}
