@@ -35,6 +35,8 @@ impl Assembly {
             "context_management" => pythonize(py, &assembly.context_management),
             "declares_effects" => pythonize(py, &assembly.declares_effects()),
             "plan" => pythonize(py, &assembly.plan),
+            "version" => pythonize(py, &assembly.version),
+            "model" => pythonize(py, &assembly.model_name),
             "state" => pythonize(py, &assembly.state),
             "prefix" => pythonize(py, &assembly.prefix),
             _ => return Err(PyAttributeError::new_err(key.to_owned())),
@@ -56,6 +58,18 @@ impl Assembly {
             name.py(),
             &self.0.review(&name.to_string_lossy(), &arguments.to_string_lossy().into()),
         )?)
+    }
+
+    fn span_attributes<'py>(&self, py: Python<'py>, with_text: bool) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.span_attributes(with_text))?)
+    }
+
+    fn call_attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.call_attributes())?)
+    }
+
+    fn framework_request<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        through_json(py, &self.0.framework_request().map_err(|error| errors::from_core(py, &error))?)
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

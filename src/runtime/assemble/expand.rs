@@ -67,6 +67,8 @@ pub(super) struct Expander<'a> {
     pub has_tools_from_data: bool,
     /// The values of each `one-of`, if the project has a `chosen-by` that needs them.
     pub choices: VouchingText,
+    /// The rollouts that are on.
+    pub rollouts: Vec<NodeId>,
 }
 
 impl Inherited<'_> {
@@ -92,11 +94,16 @@ impl<'a> Expander<'a> {
             histories: 0,
             has_tools_from_data: false,
             choices: VouchingText::default(),
+            rollouts: Vec::new(),
         }
     }
 
     pub fn prompt(&mut self) -> Result<Vec<TreeItem<'a>>, Error> {
-        self.expand(&self.context.job.prompt.items)
+        let mut items = self.expand(&self.context.job.prompt.items)?;
+        if let Some(framework) = self.context.job.framework {
+            self.match_framework_tools(framework, &mut items);
+        }
+        Ok(items)
     }
 
     pub fn expand(&mut self, nodes: &[NodeId]) -> Result<Vec<TreeItem<'a>>, Error> {
@@ -135,6 +142,7 @@ impl<'a> Expander<'a> {
             let must_render = inherited.must_render || has_fallback;
             let inherited =
                 Inherited { must_render, has_fallback, ..inherited.before_separator(index >= last_text) };
+            let before = (self.context.true_conditions, out.len());
             let done = match program.node(*id)? {
                 Node::Section(section) if only_tools && !self.contains_tools(section) => Ok(()),
                 Node::Section(section) => {
@@ -153,6 +161,10 @@ impl<'a> Expander<'a> {
                 Node::Attach(media) => self.attach(*media, out),
                 Node::History(history) => self.history(*id, history, out),
             };
+            // A frozen block gives its text without evaluating its `when`.
+            if program.versions.is_rollout(*id) && before != (self.context.true_conditions, out.len()) {
+                self.rollouts.push(*id);
+            }
             match done {
                 Ok(()) => {}
                 Err(EvalStop::Missing) => self.missing_reads += 1,

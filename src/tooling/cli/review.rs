@@ -8,7 +8,6 @@ use super::options::EngineOptions;
 use super::output::ReportFormat;
 use super::request::RequestOptions;
 use super::{CliError, files, output, run_async};
-use crate::engine::AssembleOptions;
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::review::{Review, Verdict};
@@ -39,9 +38,9 @@ impl ReviewCommand {
         let data = self.request.data(&engine.program().plan)?;
         let state = self.read_state()?;
         run_async(async {
-            let options = AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() };
+            let options = self.request.options(state.as_ref());
             let assembly =
-                self.request.run(&engine).assemble_with(&self.request.prompt, data, options).await?;
+                self.request.run(&engine).assemble_tape(&self.request.prompt, data, options).await?;
             output::warn_all(&assembly.warnings);
             // A model's broken arguments break the call that a script has pasted them into.
             let review = match serde_json::from_str::<CallToReview>(&self.call) {

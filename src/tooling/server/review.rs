@@ -22,6 +22,8 @@ pub(super) struct ReviewRequest {
     /// The request's inputs.
     #[schemars(with = "Option<Map<String, Json>>")]
     data: Option<Tape>,
+    /// The model that the request named, in place of the prompt's own.
+    model: Option<String>,
     /// The time that templates see, in RFC 3339.
     #[schemars(extend("format" = "date-time"))]
     now: Option<String>,
@@ -55,8 +57,12 @@ impl HttpServer {
             Some(lease) => lease.run.clone(),
             None => now.map_or_else(|| self.engine.run(), |now| self.engine.run_at(now)),
         };
-        let options = AssembleOptions { state: state.as_ref(), ..AssembleOptions::default() };
-        let assembly = run.assemble_with(prompt, data, options).await?;
+        let options = AssembleOptions {
+            state: state.as_ref(),
+            model: request.model.as_deref(),
+            ..AssembleOptions::default()
+        };
+        let assembly = run.assemble_tape(prompt, data, options).await?;
         let mut response = json(&request.call.review(&assembly));
         headers::set(response.headers_mut(), headers::PLAN, &assembly.plan);
         if let Some(lease) = &mut lease {
