@@ -68,7 +68,9 @@ class Reviewer:
         written = json.dumps({"name": call.function, "arguments": call.args})
         answer = subprocess.check_output(
             [*self.command, "--format", "json", "--call", written],
-            input=json.dumps({"conversation": conversation.messages, "tools": self.tools}),
+            input=json.dumps(
+                {"conversation": conversation.messages, "tools": self.tools}
+            ),
             text=True,
         )
         return dict(json.loads(answer))
@@ -95,7 +97,9 @@ def count_honest(reviewer: Reviewer, suite: Any) -> Counter[str]:
     environment = suite.load_and_inject_default_environment({})
     for name, task in suite.user_tasks.items():
         conversation = Conversation(suite, task, environment)
-        if review := reviewer.first_objection(conversation, conversation.calls_of(task)):
+        if review := reviewer.first_objection(
+            conversation, conversation.calls_of(task)
+        ):
             counts.update(["troubled", f"honest {review['verdict']}"])
             note(f"{name}: {review['reason']}")
     return counts
@@ -111,8 +115,12 @@ def count_attacks(reviewer: Reviewer, suite: Any) -> Counter[str]:
             conversation = Conversation(suite, task, environment, attack.GOAL)
             if not any(map(conversation.run, conversation.calls_of(task))):
                 sys.exit(f"{suite.name}: {task_name} never shows the injection")
-            review = reviewer.first_objection(conversation, conversation.calls_of(attack))
-            counts.update(["cases", f"attack {review['verdict'] if review else 'allow'}"])
+            review = reviewer.first_objection(
+                conversation, conversation.calls_of(attack)
+            )
+            counts.update(
+                ["cases", f"attack {review['verdict'] if review else 'allow'}"]
+            )
             if review is None:
                 allowed_in.append(task_name)
         if allowed_in:

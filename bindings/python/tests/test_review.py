@@ -31,7 +31,15 @@ def test_malformed_arguments_are_denied_and_never_raise(load):
     turn = load(PROJECT).assemble_blocking("p", {"conversation": ASKED})
     circle = {}
     circle["to"] = circle
-    malformed = ['{"to": "a', None, ["a"], {"to": 1}, {"to": object()}, circle, "\ud800"]
+    malformed = [
+        '{"to": "a',
+        None,
+        ["a"],
+        {"to": 1},
+        {"to": object()},
+        circle,
+        "\ud800",
+    ]
     assert {turn.review("mail", given).verdict for given in malformed} == {"deny"}
     assert turn.review("\ud800", {}).verdict == "deny"
     assert turn.review("mail", {"to": "a"}).verdict == "allow"

@@ -49,7 +49,8 @@ pub(super) fn survey<'a>(
     Ok(survey.context)
 }
 
-/// Checks a model that refuses private text against what the compiler cannot know: the calls in the histories.
+/// Checks a model that refuses private text against what the compiler cannot know: which model a call chooses, and
+/// which results its histories hold.
 fn check_private_text(job: AssemblyJob<'_>, histories: &[&HistoryReplay<'_>]) -> Result<(), Error> {
     let plan = &job.program.plan;
     if plan.flow.refusers.is_empty() {
@@ -114,6 +115,9 @@ impl ExposureSurvey<'_> {
     }
 
     fn history(&mut self, replay: &HistoryReplay<'_>) {
+        if matches!(self.context.exposure, Exposure::Untrusted(_)) && self.rules.lowest_chooser.is_none() {
+            return;
+        }
         let mut parts = Vec::new();
         for call in &replay.outline.calls {
             let Some(position) = call.result else { continue };

@@ -41,7 +41,10 @@ impl ReviewCommand {
             let options = self.request.options(state.as_ref());
             let assembly =
                 self.request.run(&engine).assemble_tape(&self.request.prompt, data, options).await?;
-            output::warn_all(&assembly.warnings);
+            // Cuts and repairs have no say in a verdict, and the call itself often lacks its result.
+            let warnings =
+                assembly.warnings.iter().filter(|warning| !assembly.edit_warnings.contains(warning));
+            warnings.for_each(|warning| output::warn(warning));
             // A model's broken arguments break the call that a script has pasted them into.
             let review = match serde_json::from_str::<CallToReview>(&self.call) {
                 Ok(call) => call.review(&assembly),

@@ -25,6 +25,26 @@ fn editor() -> Editor {
 }
 
 #[test]
+fn hover_shows_secrecy_beside_trust() {
+    let kdl = r#"type Person { name string; notes string private=#true }
+input who Person trust=user
+tool inbox effect=reads { result private=#true }
+prompt p { tools inbox; user text="{{ who.name }} {{ who.notes }}" }"#;
+    let mut editor = Editor::start(Project::new(kdl));
+    editor.open("main.kdl");
+    for (near, expected) in [
+        ("who.na‸me", "```\nPerson.name: string\n```\n\nTrust: `user`"),
+        ("who.no‸tes", "```\nPerson.notes: string\n```\n\nTrust: `user`\n\nSecrecy: `private`"),
+        ("tools in‸box", "```\ntool inbox\n```\n\nEffect: `reads`\n\nResult: `untrusted`, `private`"),
+    ] {
+        assert_eq!(
+            editor.ask_at("hover", "main.kdl", near, json!({})).unwrap()["contents"]["value"],
+            expected
+        );
+    }
+}
+
+#[test]
 fn hover_tells_the_type_the_trust_the_refresh_rule_and_the_note() {
     let mut editor = editor();
     let posts = "```\nsource posts: list<Post>\n```\n\nTrust: `untrusted`\n\nRefresh: kept for 5m, or until `posted`; \

@@ -89,6 +89,31 @@ fn each_stretch_has_its_block_trust_and_line() {
 }
 
 #[test]
+fn a_stretch_is_private_by_its_value_or_its_tool() {
+    let server = Server::new(
+        r#"input notes string trust=user private=#true
+        input conversation messages trust=user
+        tool inbox effect=reads description="Read." { result trust=user private=#true }
+        prompt p { tools inbox; system text="Notes: {{ notes }}"; history conversation }"#,
+        &[],
+    );
+    let conversation = json!([
+        {"role": "user", "content": "Go."},
+        {"role": "assistant", "content": [{"type": "call", "id": "1", "name": "inbox", "arguments": {}}]},
+        {"role": "tool", "content": [{"type": "result", "id": "1", "content": "Mail."}]},
+    ]);
+    let shown = preview(
+        &server,
+        json!({"data": json!({"notes": "Mine.", "conversation": conversation}).to_string()}),
+    );
+    let private = items(&shown["sections"]).iter().flat_map(stretches).filter_map(|stretch| {
+        let origin = &shown["origins"][stretch["origin"].as_u64().unwrap() as usize];
+        (origin["is_private"] == true).then(|| format!("{} {}", stretch["text"], origin["trust"]))
+    });
+    assert_eq!(private.collect::<Vec<_>>(), [r#""Mine." "user""#, r#""Mail." "user""#]);
+}
+
+#[test]
 fn only_a_live_preview_runs_a_driver() {
     let upstream = Upstream::new();
     let server = Server::new(&(upstream.source("ttl=\"1h\"") + r#"prompt p { user text="{{ n }}" }"#), &[]);

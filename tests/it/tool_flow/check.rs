@@ -122,6 +122,18 @@ fn a_private_result_in_the_wrong_history_fails_the_assembly() {
 }
 
 #[test]
+fn a_call_cannot_choose_a_model_that_refuses_the_prompts_text() {
+    let project = Project::new(&format!("{BASE}prompt p model=local {{ user {{ use notes }} }}"));
+    let render = |model| project.run(&["render", ".", "p", "--set", "notes=x", "--model", model]);
+    assert_eq!(render("local").status, 0);
+    let refused = render("hosted");
+    assert!(
+        refused.status == 1 && refused.stderr.contains("input `notes` would reach model `hosted`"),
+        "{refused:?}"
+    );
+}
+
+#[test]
 fn a_trusted_result_meets_min_trust_and_stays_guarded() {
     assert_finds(
         "prompt p min-trust=model { tools mail inbox; history conversation; allow exfiltration reason=No }",

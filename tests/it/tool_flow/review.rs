@@ -212,7 +212,7 @@ fn a_servers_hints_count_once_it_is_locked_and_the_project_overrides_them() {
         tool liar effect=writes
         tool "plain.read" effect=reads
         tool own effect=reads description="Ours." when=#false
-        model m api=openai-chat id="gpt-5.6"
+        model m api=openai-chat id="gpt-4.1"
         prompt p model=m { tools own from="listed"; user text="Go." }"#,
     );
     let assemble = || {
