@@ -2,17 +2,26 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { execute, PACKAGE, REPOSITORY, scratch, step, user } from "./support.js";
+import { claudeSays, execute, PACKAGE, REPOSITORY, scratch, step, user, withProvider } from "./support.js";
 
 const { project, loaded } = scratch();
-const page = readFileSync(join(REPOSITORY, "docs/node.md"), "utf8");
-const example = (language, number = 1) => page.split(`\`\`\`${language}\n`)[number].split("```")[0];
+
+function example(language, number = 1, page = "node.md") {
+  const text = readFileSync(join(REPOSITORY, "docs", page), "utf8");
+  return text.split(`\`\`\`${language}\n`)[number].split("```")[0];
+}
+
+/** A user's folder, with the package installed and one project. */
+function hostFolder(name, kdl) {
+  const cwd = project("");
+  for (const folder of [`prompts/${name}`, "node_modules"]) mkdirSync(join(cwd, folder), { recursive: true });
+  symlinkSync(PACKAGE, join(cwd, "node_modules/promptplan"));
+  writeFileSync(join(cwd, "prompts", name, "main.kdl"), kdl);
+  return cwd;
+}
 
 test("the manual's first example runs", async () => {
-  const cwd = project("");
-  for (const folder of ["prompts/support", "node_modules"]) mkdirSync(join(cwd, folder), { recursive: true });
-  symlinkSync(PACKAGE, join(cwd, "node_modules/promptplan"));
-  writeFileSync(join(cwd, "prompts/support/main.kdl"), example("kdl"));
+  const cwd = hostFolder("support", example("kdl"));
   writeFileSync(join(cwd, "host.mjs"), example("js"));
   const { status, stdout, stderr } = await execute(process.execPath, ["host.mjs"], { cwd });
   assert.deepEqual([status, stderr], [0, ""]);
@@ -30,4 +39,19 @@ test("the manual's recall tool gives back what was clipped", async () => {
   const [, id] = /Call id: (\w+)/.exec(JSON.stringify(turn.messages));
   assert.equal([0, 4000, 8000].map((offset) => recall(turn, { id, offset })).join(""), whole);
   assert.equal(recall(turn, { id: "other", offset: 0 }), "No call has the id other.");
+});
+
+test("the manual's provider for promptfoo answers, and names the version", async () => {
+  await withProvider([claudeSays([{ type: "text", text: "Your bill rose." }])], async (url) => {
+    const cwd = hostFolder(
+      "billing",
+      example("kdl", 1, "tracing.md").replace("api=", `base-url="${url}" api=`),
+    );
+    writeFileSync(join(cwd, "provider.mjs"), example("js", 1, "tracing.md"));
+    const call = `const { default: Provider } = await import("./provider.mjs");
+      console.log(JSON.stringify(await new Provider().callApi("answer", { vars: { user: "ada", question: "Why?" } })));`;
+    writeFileSync(join(cwd, "host.mjs"), call);
+    const { stdout, stderr } = await execute(process.execPath, ["host.mjs"], { cwd });
+    assert.match(stdout, /^{"output":"Your bill rose.","metadata":{"version":"\w{12}"}}/, stderr);
+  });
 });

@@ -63,3 +63,13 @@ def test_a_moved_block_differs_only_where_data_forges_a_header(
         False,
         True,
     ]
+
+
+def test_the_rollout_has_two_arms(tmp_path, monkeypatch):
+    enter_project("tracing.md", "billing", tmp_path, monkeypatch)
+    arms = [
+        line.split()
+        for line in python(examples("tracing.md", "python")[0]).splitlines()
+    ]
+    assert len({version for version, *_ in arms}) == 2
+    assert sum(int(requests) for _, requests, _ in arms) == 8

@@ -237,10 +237,11 @@ fn a_call_has_a_span_with_the_genai_attributes() {
     // With a single subscriber, `tracing` lets a test on another thread switch a span off for all.
     let _second = tracing::Dispatch::new(crate::sources::spans::Log::default());
     let _listening = tracing::subscriber::set_default(log.clone());
-    record(&engine, json!({}), claude());
+    let version = record(&engine, json!({}), claude()).version.unwrap();
     let expected = "call gen_ai.operation.name=\"chat\" gen_ai.provider.name=\"anthropic\" \
-        gen_ai.request.model=\"claude-sonnet-5-5\" gen_ai.prompt.name=\"p\" gen_ai.usage.input_tokens=10000 \
+        gen_ai.request.model=\"claude-sonnet-5-5\" gen_ai.prompt.name=\"p\" gen_ai.prompt.version=\"VERSION\" \
+        promptplan.cost=0.0181 gen_ai.usage.input_tokens=10000 \
         gen_ai.usage.output_tokens=500 gen_ai.usage.cache_read.input_tokens=6000 \
-        gen_ai.usage.cache_write.input_tokens=3000 promptplan.cost=0.0181";
-    assert_eq!(log.0.lock().unwrap().last().unwrap(), expected);
+        gen_ai.usage.cache_write.input_tokens=3000";
+    assert_eq!(*log.0.lock().unwrap().last().unwrap(), expected.replace("VERSION", &version));
 }

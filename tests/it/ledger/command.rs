@@ -41,6 +41,9 @@ miss (block): `mood` changed with `mood`
 usage: 10 input tokens, 0 read from the cache, 2000 written to it, 18 output tokens
 cost: $0.0052, and $0.0042 with no cache
 
+prompt  version       model              requests     cost  last used
+p       VERSION  claude-sonnet-5-5         2  $0.0052  LAST
+
 cause  misses  tokens     cost
 block       1    1000  $0.0024
 first       1       0  $0.0000
@@ -56,6 +59,8 @@ job          $0.0024  p       `mood` changed with `mood`
 ";
     let report =
         ok(&project, "ledger l.db --format human --since 1h --trace-url https://t.example/{trace_id}");
+    let [version, last] = ["version", "last_at"].map(|key| json["versions"][0][key].as_str().unwrap());
+    let expected = expected.replace("VERSION", version).replace("LAST", &format!("{}Z", &last[..19]));
     assert_eq!(report, expected.replace("STARTED", &started));
     for filter in ["--run other", "--prompt other", "--since 2999-01-01T00:00:00Z"] {
         assert_eq!(ok(&project, &format!("ledger l.db {filter}")), "no recorded requests\n");

@@ -58,12 +58,13 @@ async fn spans_name_the_prompt_and_its_sources_and_hold_no_data() {
     assert!(rig.with(json!({"xs": ["intimate"]})).await.contains("intimate"));
 
     let lines = log.0.lock().unwrap().join("\n").replace(&rig.engine.status().plan, "HASH");
-    let expected = r#"assemble prompt="p" plan="HASH" outcome="ok"
+    let expected = r#"assemble prompt="p" plan="HASH" outcome="ok" version="VERSION"
 source name="a" status="fetched"
-assemble prompt="p" plan="HASH" outcome="ok"
+assemble prompt="p" plan="HASH" outcome="ok" version="VERSION"
 source name="a" status="stale"
 event message=a refresh in the background failed
 assemble prompt="p" plan="HASH" outcome=Source
 source name="a" status="failed""#;
-    assert_eq!(lines, expected);
+    let version = lines.split("version=\"").nth(1).unwrap().split('"').next().unwrap();
+    assert_eq!((version.len(), &lines), (12, &expected.replace("VERSION", version)));
 }
