@@ -81,7 +81,7 @@ impl<'a> Checker<'a> {
             .filter(|tool| self.result_of(tool).is_some())
             .map(|tool| (*tool, general))
             .collect();
-        // Without such tools there should be no results, so the floor is checked against the data instead.
+        // Only a tool with no `result` gives results of the general policy. With none, the data is checked instead.
         let has_others = offered.len() > own.len();
         own.extend(rules.iter().flat_map(|(tools, rule)| tools.iter().map(|tool| (tool, Some(*rule)))));
 

@@ -30,6 +30,7 @@ pub(super) fn survey<'a>(
     choices: VouchingText,
 ) -> Result<ReviewContext, Error> {
     let rules = &job.program.review_rules;
+    // A new state has no record either, but has held nothing.
     let earlier = job.conversation.filter(|last| !last.is_new() || last.exposure != Exposure::Unknown);
     let mut context =
         ReviewContext::new(rules.clone(), earlier.map_or(Exposure::Clean, |last| last.exposure.clone()));
