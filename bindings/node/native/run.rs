@@ -164,6 +164,16 @@ pub fn recall(assembly: &External<Arc<Assembly>>, id: String) -> napi::Result<St
 }
 
 #[napi(catch_unwind)]
+pub fn review(assembly: &External<Arc<Assembly>>, name: String, arguments: String) -> napi::Result<String> {
+    Ok(json::write(&assembly.review(&name, &arguments.into()))?)
+}
+
+#[napi]
+pub fn declares_effects(assembly: &External<Arc<Assembly>>) -> bool {
+    assembly.declares_effects()
+}
+
+#[napi(catch_unwind)]
 pub fn span_attributes(assembly: &External<Arc<Assembly>>, with_text: bool) -> napi::Result<String> {
     Ok(json::write(&assembly.span_attributes(with_text))?)
 }

@@ -54,6 +54,8 @@ interface Native {
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;
   request(assembly: Handle<"assembly">, api: string, withCurrentTools: boolean): string;
   recall(assembly: Handle<"assembly">, id: string): string;
+  review(assembly: Handle<"assembly">, name: string, args: string): string;
+  declaresEffects(assembly: Handle<"assembly">): boolean;
   spanAttributes(assembly: Handle<"assembly">, withText: boolean): string;
   callAttributes(assembly: Handle<"assembly">): string;
   frameworkRequest(assembly: Handle<"assembly">): string;

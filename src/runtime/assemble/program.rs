@@ -12,6 +12,7 @@ use crate::plan::{Expression, Model, Node, NodeId, Plan, Prompt, Source, Templat
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::providers::ModelProfile;
+use crate::runtime::review::ReviewRules;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::{self, Value, validate_input};
 
@@ -19,6 +20,7 @@ pub(crate) struct Program {
     pub plan: Plan,
     pub hash: String,
     pub guard: Guard,
+    pub review_rules: Arc<ReviewRules>,
     /// The inputs (`None`) and the sources. A request keeps its state for each under the same index.
     pub live: IndexMap<String, Option<LiveSource>, RandomState>,
     consts: HashMap<String, Value>,
@@ -120,6 +122,7 @@ impl Program {
                 .collect(),
             versions: Versions::new(&plan),
             no_model: ModelProfile::of(&Model::default()),
+            review_rules: Arc::new(ReviewRules::new(&plan)),
             plan,
             hash,
             guard,
