@@ -80,6 +80,8 @@ pub struct FrameworkRequest {
 pub struct FrameworkFit {
     /// The input that takes the framework's messages, if the prompt has one.
     pub history: Option<String>,
+    /// Whether any tool of the project states its `effect`, for a resumed call that has no turn to ask.
+    pub declares_effects: bool,
     /// One for each thing in the prompt that the framework cannot carry.
     pub warnings: Vec<String>,
 }
@@ -202,6 +204,10 @@ impl FrameworkFit {
                 "its `durable` messages are not added to the history that {framework} keeps, so they last only until the prefix breaks"
             ));
         }
-        Ok(FrameworkFit { history: history_input(program, prompt).map(str::to_owned), warnings })
+        Ok(FrameworkFit {
+            history: history_input(program, prompt).map(str::to_owned),
+            declares_effects: program.plan.flow.declares_effects(),
+            warnings,
+        })
     }
 }

@@ -118,7 +118,7 @@ export class Run<Prompts = AnyPrompts> {
     prompt: string,
     framework: string,
     cannot: string[],
-  ): { history: string | null; warnings: string[] } {
+  ): { history: string | null; declares_effects: boolean; warnings: string[] } {
     return decode(typed(() => native.frameworkFit(this.#handle, prompt, framework, cannot)));
   }
 

@@ -243,6 +243,17 @@ test("the declared model decides the markers", async () => {
   assert.match(heard.join(), /sent as the user's/);
 });
 
+test("a model that states no API is still spared its stale thinking", async () => {
+  const hosted = await scratch().loaded(KDL.replace("api=anthropic ", ""));
+  const reasoning = { type: "reasoning", text: "Hm.", providerOptions: { anthropic: { signature: "c2ln" } } };
+  const conversation = fromAiSdk([
+    { role: "user", content: "Hi." },
+    { role: "assistant", content: [reasoning] },
+  ]);
+  const { thinking } = toAiSdk(await hosted.assemble("plain", { conversation })).providerOptions.anthropic;
+  assert.equal(thinking.blockBinding.prefixMismatchBehavior, "drop_block");
+});
+
 test("a tool that only the host has is left out with a warning", async () => {
   const turn = await turnOf([{ role: "user", content: "Hi." }]);
   const heard = await warningsOf(() => toAiSdk(turn, { tools: { read: {}, post: {}, clock: {} } }));

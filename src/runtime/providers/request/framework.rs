@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::thinking::{self, ThinkingRemedy};
 use super::tools::AdaptedTool;
 use super::{RequestInput, Target, cache_marks, parameters, turns};
-use crate::plan::Api;
+use crate::plan::{Api, Model};
 use crate::runtime::framework::FrameworkRequest;
 use crate::runtime::message::{Message, Part, PartKind, Role, Tool};
-use crate::runtime::providers::caching;
+use crate::runtime::providers::{ModelProfile, caching};
 
 pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkRequest, String> {
     let mut adapted = FrameworkRequest {
@@ -20,7 +20,7 @@ pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkReq
         ..FrameworkRequest::default()
     };
     name_results(&mut adapted.messages);
-    if let Some(api) = request.model.api {
+    if let Some(api) = api_of(request.model) {
         let mut target = Target::new(api, request.model, Vec::new())?;
         let remedy = thinking::remedy(&mut target, request);
         if remedy == ThinkingRemedy::Remove {
@@ -45,6 +45,12 @@ pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkReq
     let leading = adapted.messages.iter().take_while(|message| message.role == Role::System).count();
     adapted.system = adapted.messages.drain(..leading).flat_map(|message| message.content).collect();
     Ok(adapted)
+}
+
+/// A model that states no API must still be spared its stale thinking.
+fn api_of(model: &Model) -> Option<Api> {
+    let is_bound = || model.id.is_some() && ModelProfile::of(model).bound_thinking;
+    model.api.or_else(|| is_bound().then_some(Api::Anthropic))
 }
 
 /// Gives each result its tool's name, which most frameworks want beside the call's id.
