@@ -1,9 +1,17 @@
 // Compiled, never run. Each expected error is a mistake that the generated types must catch.
 
 import type Anthropic from "@anthropic-ai/sdk";
-import { generateText, type LanguageModel, type ModelMessage, tool } from "ai";
+import {
+  generateText,
+  jsonSchema,
+  type LanguageModel,
+  type ModelMessage,
+  streamText,
+  ToolLoopAgent,
+  tool,
+} from "ai";
 import { type ConversationState, type Engine, load } from "promptplan";
-import { fromAiSdk, toAiSdk } from "promptplan/ai-sdk";
+import { type AgentStep, fromAiSdk, promptPlan, toAiSdk } from "promptplan/ai-sdk";
 import type { Prompts, Sources } from "../examples/prompts.js";
 
 export async function untyped(client: Anthropic, model: LanguageModel, history: ModelMessage[]) {
@@ -48,4 +56,40 @@ export async function typed(sources: Sources, owner: { account: string; agent: s
   await prompts.assemble("turn", { ...owner, converstaion: [] });
   // @ts-expect-error: not a string
   await prompts.send("turn", { ...owner, agent: 1 });
+}
+
+export async function inTheSdksLoop(prompts: Engine<Prompts>, model: LanguageModel) {
+  const owner = { account: "a", agent: "b" };
+  const inputSchema = jsonSchema<{ path: string }>({ type: "object" });
+  const tools = { read: tool({ inputSchema, execute: async ({ path }) => path.length }) };
+  const plan = promptPlan(prompts, "turn", owner, {
+    tools,
+    state: {},
+    prepareStep: ({ stepNumber }) => (stepNumber > 3 ? { activeTools: ["read"] } : undefined),
+    toolApproval: { read: ({ path }) => (path === "/" ? "denied" : undefined) },
+  });
+  const { staticToolResults } = await generateText({ model, prompt: "Hi.", ...plan });
+  staticToolResults.map(({ output }): number => output);
+  streamText({ model, prompt: "Hi.", ...promptPlan(prompts, "title") });
+
+  type Chat = { account: string; state: ConversationState };
+  const data = async ({ context }: AgentStep<Chat>) => ({ ...owner, account: context.account });
+  new ToolLoopAgent({
+    model,
+    ...promptPlan(prompts, "turn", data, { tools, state: ({ context }) => context.state }),
+  });
+  // @ts-expect-error: no such prompt
+  promptPlan(prompts, "trun", owner);
+  // @ts-expect-error: `agent` is missing
+  promptPlan(prompts, "turn", () => ({ account: "a" }));
+  // @ts-expect-error: no such tool
+  promptPlan(prompts, "turn", owner, { tools, toolApproval: { write: "denied" } });
+}
+
+export function withoutTheHistory(
+  prompts: Engine<{ turn: { conversation: readonly object[]; tags: string[] } }>,
+) {
+  promptPlan(prompts, "turn", { tags: [] });
+  // @ts-expect-error: only the history may be left out
+  promptPlan(prompts, "turn", {});
 }
