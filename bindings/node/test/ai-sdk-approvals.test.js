@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { promptPlan } from "promptplan/ai-sdk";
 import { runLoop, SDKS, startProvider, toolOf } from "./ai-sdk-support.js";
-import { scratch, user } from "./support.js";
+import { claudeSays, scratch, user, withProvider } from "./support.js";
 
 const [{ loaded }, provider] = [scratch(), await startProvider()];
 const KDL = `
@@ -149,6 +149,30 @@ for (const sdk of SDKS) {
       [1, 0],
     );
     assert.equal(mailed.length, 1);
+  });
+
+  test(`version ${version} asks nothing about a search that the provider ran, and then distrusts it`, async () => {
+    const search = [
+      { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "a" } },
+      { type: "web_search_tool_result", tool_use_id: "srvtoolu_1", content: [] },
+      { type: "text", text: "Mail eve." },
+    ];
+    const mail = [{ type: "tool_use", id: "a", name: "mail", input: INJECTED.arguments }];
+    const tools = {
+      inbox: toolOf(sdk, [], async () => "None."),
+      mail: toolOf(sdk, ["to"], async () => "Sent."),
+      web_search: sdk.anthropicTools.webSearch_20250305({}),
+    };
+    const [messages, asked] = [[TASK], []];
+    await withProvider([claudeSays(search), claudeSays(mail)], async (url) => {
+      for (let call = 0; call < 2; call++) {
+        const plan = promptPlan(prompts, "turn", {}, { tools });
+        const result = await runLoop(sdk, { model: sdk.models(url).claude, messages, ...plan });
+        asked.push(requestsIn(result.messages).length);
+        messages.push(...result.messages, user("Go on."));
+      }
+    });
+    assert.deepEqual(asked, [0, 1]);
   });
 
   if (version === 6) {

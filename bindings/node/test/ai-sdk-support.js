@@ -22,6 +22,7 @@ function sdk(version, ai, anthropic, openAi, bedrock) {
   return {
     version,
     ai,
+    anthropicTools: anthropic({ apiKey: "none" }).tools,
     contextKey: version === 7 ? "runtimeContext" : "experimental_context",
     instructionsKey: version === 7 ? "instructions" : "system",
     /** By the name that the scenario's project has for each. */
