@@ -30,5 +30,6 @@ def test_the_social_agent_ranks_its_pool_by_meaning_and_clears_what_it_saw():
 
     assert after("nearest strangers") == ["@gauge.example", "@lexer.example"]
     assert after("incidents shown") == ["incident-1", "none"]
+    assert done.stdout.count("approves `post`") == 2
     assert "6 requests read" in done.stdout
     assert "`incidents` changed" in done.stdout

@@ -20,13 +20,17 @@ from .._errors import SetupError
 from .._turn import Turn
 from . import _request
 from ._agent_run import AgentRun, usage_of
-from ._history import History
+from ._history import History, with_author
 from ._messages import to_messages
 from ._prompt_copies import Additions, PromptCopies, signed_durable
 
 _UNKNOWN_CALL = (
     "Approve only if you want `{}` to run: an earlier run made this call, "
     "so what prompted it is not known."
+)
+_EXTERNAL_CALL = (
+    "a call of `{}` is refused: it needs approval, which pydantic-ai cannot ask for an "
+    "external tool; make it a function that raises `CallDeferred`"
 )
 
 
@@ -52,7 +56,7 @@ class EachStep(AgentRun[AgentDepsT]):
     _added_at: int | None = field(default=None, init=False)
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Last, so that what other capabilities add is guarded, and a rejected answer is recorded."""
+        """Last, to guard what other capabilities add, and to record rejected answers."""
         return CapabilityOrdering(position="innermost", wrapped_by=[ModelFallback])
 
     def with_authority(self, authority: object) -> NoReturn:
@@ -132,7 +136,7 @@ class EachStep(AgentRun[AgentDepsT]):
     def _arrange(
         self, sent: _Assembled, *, is_first_step: bool
     ) -> list[dict[str, Any]]:
-        """The messages to send. Notes what the agent's history is to keep once they are answered."""
+        """The messages to send. Notes what the history is to keep once they are answered."""
         messages, copies = sent.request["messages"], Additions()
         if not self.host_keeps_state:
             messages, copies = sent.copies.arrange(
@@ -200,9 +204,25 @@ class EachStep(AgentRun[AgentDepsT]):
             raise ToolFailed(review.reason)
         if ctx.tool_call_approved or known and review.verdict == "allow":
             return args
+        if tool_def.kind == "external":
+            self.loop.log(_EXTERNAL_CALL.format(call.tool_name))
+            raise ToolFailed(
+                "This call needs a person's approval, and none can be asked."
+            )
         is_asked = review.verdict == "ask"
         reason = review.reason if is_asked else _UNKNOWN_CALL.format(call.tool_name)
         raise ApprovalRequired(metadata={"reason": reason})
+
+    async def after_tool_execute(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        result: Any,
+    ) -> Any:
+        return with_author(result, call.tool_name)
 
     async def _assemble_again(self, ctx: RunContext[AgentDepsT]) -> _Assembled:
         """The request behind the last response, for a run that resumes at its calls."""

@@ -1,6 +1,7 @@
 """The agent's messages, in promptplan's shape."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic_ai.messages import (
@@ -21,10 +22,12 @@ from pydantic_ai.messages import (
     RetryFeedbackPart,
     SpeechPart,
     SystemPromptPart,
+    TextContent,
     TextPart,
     ThinkingPart,
     ToolAvailabilityDeltaPart,
     ToolCallPart,
+    ToolReturn,
     ToolReturnPart,
     UserContent,
     UserPromptPart,
@@ -44,6 +47,8 @@ from ._content import (
 
 PROMPT_COPY = "promptplan_copy"
 """The key, in a `TextContent`'s metadata, that marks a copy of a prompt's own message."""
+
+_TOOL_CONTENT = "promptplan_tool"
 
 _APPLICATIONS_OWN = (
     SystemPromptPart,
@@ -197,10 +202,28 @@ def said_by(part: ModelRequestPart) -> list[UserContent] | None:
     )
 
 
-def copy_marker(part: ModelRequestPart) -> Json:
-    """Empty unless the part is a copy of a prompt's own message."""
+def marker_of(part: ModelRequestPart, key: str) -> Json:
     items = items_of(part.content) if isinstance(part, UserPromptPart) else []
-    return next(filter(None, (metadata_of(item, PROMPT_COPY) for item in items)), {})
+    return next(filter(None, (metadata_of(item, key) for item in items)), {})
+
+
+def with_author(result: object, tool: str) -> object:
+    """Marks a `ToolReturn`'s `content`, which pydantic-ai stores as if the user had said it."""
+    if not isinstance(result, ToolReturn) or not result.content:
+        return result
+    if marker_of(UserPromptPart(result.content), _TOOL_CONTENT):
+        # It was gathered from other tools' results.
+        return result
+
+    def marked(item: UserContent) -> UserContent:
+        text = TextContent(item) if isinstance(item, str) else item
+        if not isinstance(text, TextContent):
+            return item
+        own = {} if text.metadata is None else text.metadata
+        metadata = own if isinstance(own, dict) else {"value": own}
+        return replace(text, metadata={**metadata, _TOOL_CONTENT: {"name": tool}})
+
+    return replace(result, content=list(map(marked, items_of(result.content))))
 
 
 def _text_kind(part: ModelRequestPart) -> Callable[[str], Json]:
@@ -209,6 +232,9 @@ def _text_kind(part: ModelRequestPart) -> Callable[[str], Json]:
         return quoted_text
     if isinstance(part, CapabilityPart):
         return untrusted_text if part.source.authority == "none" else plain_text
-    if isinstance(part, CompactionPart) or copy_marker(part).get("untrusted"):
-        return untrusted_text
-    return plain_text
+    is_untrusted = (
+        isinstance(part, CompactionPart)
+        or marker_of(part, _TOOL_CONTENT)
+        or marker_of(part, PROMPT_COPY).get("untrusted")
+    )
+    return untrusted_text if is_untrusted else plain_text

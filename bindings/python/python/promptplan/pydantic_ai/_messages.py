@@ -171,7 +171,7 @@ def _result(result: Json, origins: Origins) -> ToolReturnPart:
     # Some providers get a list's strings as they are, and the guard has read them as JSON.
     is_list = isinstance(original.content, list | tuple) and not original.files
     is_same = result_items(original) == items and original.tool_call_id == result["id"]
-    if is_same and (original.tool_kind or not is_list):
+    if is_same and (not is_list or original.tool_kind or original.outcome == "retried"):
         return original
     if type(original) is ToolReturnPart:
         return replace(original, content=content, tool_call_id=result["id"])
@@ -208,14 +208,9 @@ def _edited(
         case SpeechPart():
             return replace(original, transcript=items[0])
     # A subclass may compute its content, so the edit goes in the class that takes any.
-    data = (
-        getattr(original, "data", None)
-        if type(original) is UnknownCapabilityPart
-        else {
-            name: getattr(original, name, None)
-            for name in original.rendering.attributes
-        }
-    )
+    data = {it: getattr(original, it, None) for it in original.rendering.attributes}
+    if isinstance(original, UnknownCapabilityPart):
+        data = original.data or {}
     envelope = {it.name: getattr(original, it.name) for it in fields(CapabilityPart)}
     is_text = len(items) == 1 and isinstance(items[0], str)
     return UnknownCapabilityPart(

@@ -24,7 +24,7 @@ from pydantic_ai.messages import (
 from .._agent_loop import Json, Origins, origin_of
 from .._turn import Turn
 from ._content import STORED_PART, text_of, to_item
-from ._history import PROMPT_COPY, History, Sourced, copy_marker
+from ._history import PROMPT_COPY, History, Sourced, marker_of
 
 _TRUSTED = ("author", "operator", "user")
 
@@ -111,7 +111,9 @@ class PromptCopies:
 
     def _marker(self, message: Json) -> Json:
         origin = self._origins.of(message)
-        return copy_marker(origin.part) if isinstance(origin, Sourced) else {}
+        return (
+            marker_of(origin.part, PROMPT_COPY) if isinstance(origin, Sourced) else {}
+        )
 
     def _last_role(self) -> str | None:
         return self.replayed[-1]["role"] if self.replayed else None
