@@ -61,7 +61,7 @@ fn a_frameworks_fields_are_guarded_and_given_back_and_its_notes_are_not_sent() {
 #[test]
 fn a_result_that_a_frameworks_provider_made_lowers_trust() {
     let project = Project::new("input h messages trust=user; prompt p { history h }");
-    for (kind, trust) in [("result", "untrusted"), ("note", "user")] {
+    for (kind, trust) in [("result", "untrusted"), ("note", "model")] {
         let part = json!({"type": "provider", "value": {"type": "framework", "kind": kind}});
         let history = json!([user(), {"role": "assistant", "content": [part]}]);
         assert_eq!(project.assemble(json!({"h": history})).unwrap().trust, trust);
