@@ -47,6 +47,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from meaning import meaning
 from promptplan.langchain import PromptPlan
+from pydantic_core import to_json
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -237,7 +238,7 @@ def test_a_hosts_own_state_takes_the_place_of_a_checkpoint(
 def test_a_caller_cannot_set_the_state(provider, model, load):
     provider.script = script("One.", "Two.", "Three.")
     prompts, state = load(project()), {}
-    forger = PromptPlan(prompts, "turn", {"mode": "admin"}, state=state)
+    forger = PromptPlan(prompts, "turn", {"mode": "admin"}, state=lambda _: state)
     create_agent(model(), middleware=[forger]).invoke(ask())
     agent = create_agent(
         model(), middleware=[PromptPlan(prompts, "turn")], checkpointer=InMemorySaver()
@@ -249,6 +250,32 @@ def test_a_caller_cannot_set_the_state(provider, model, load):
         agent.invoke(
             Command(update={**ask(), "promptplan_state": state}, goto="model"), THREAD
         )
+
+
+def test_one_dict_is_refused_as_the_state_of_every_conversation(load):
+    with pytest.raises(TypeError, match="one agent serves many conversations"):
+        PromptPlan(load(project()), "turn", state={})
+
+
+def test_no_stream_shows_the_blocks(provider, model, load):
+    provider.script = script("One.", "Two.")
+    turns = []
+    plan = PromptPlan(
+        load(project()),
+        "turn",
+        {"mode": "classified"},
+        on_turn=lambda *given: turns.append(given[-1]),
+    )
+    agent = create_agent(model(), middleware=[plan], checkpointer=InMemorySaver())
+    modes = ["values", "updates", "debug"]
+    events = [list(agent.stream(ask(), THREAD, stream_mode=modes)) for _ in range(2)]
+    events.append(list(agent.get_state_history(THREAD)))
+
+    assert turns[-1].prefix["status"] == "extended"
+    as_json = to_json(
+        events, fallback=lambda it: getattr(it, "__dict__", repr(it))
+    ).decode()
+    assert "promptplan_state" in as_json and "classified" not in as_json + repr(events)
 
 
 def test_concurrent_runs_share_nothing(provider, model, load):

@@ -28,6 +28,7 @@ from adapter_support import (
 from agents import (
     Agent,
     CustomTool,
+    LocalShellTool,
     OpenAIProvider,
     RunConfig,
     Runner,
@@ -674,6 +675,23 @@ class TestApprovals:
         assert [it.call_id for it in (await self.start(tools=[sql])).interruptions] == [
             "sql_1"
         ]
+        assert self.sent == []
+
+    async def test_a_call_that_cannot_be_asked_about_is_not_run(
+        self, provider, monkeypatch
+    ):
+        provider.script = script(("inbox", {}), "Running.")
+        action = {"type": "exec", "command": ["ls"], "env": {}}
+        call = {
+            "type": "local_shell_call",
+            "id": "sh",
+            "call_id": "sh_1",
+            "action": action,
+            "status": "completed",
+        }
+        add_to_reply(monkeypatch, "openai-responses", 2, call)
+        with pytest.raises(promptplan.SetupError, match="`local_shell` is not run"):
+            await self.start(tools=[LocalShellTool(self.sent.append)])
         assert self.sent == []
 
     async def test_an_agent_run_as_a_tool_is_not_asked_about_again(

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ._agent_loop import AgentLoop, Framework, Step, StepRequest
+from ._agent_loop import AgentLoop, Framework, Step, StepRequest, check_state_option
 from ._engine import Engine
 from ._errors import SetupError
 from ._run import Run
@@ -26,10 +26,11 @@ class Adapter(Generic[ContextT]):
         prompt: str | Callable[[ContextT], str | Awaitable[str]],
         data: Callable[[ContextT], object] | object = None,
         *,
-        state: State | Callable[[ContextT], State | Awaitable[State]] | None = None,
+        state: Callable[[ContextT], State | Awaitable[State]] | None = None,
         on_turn: Callable[[ContextT, Run, Turn], object] | None = None,
         now: datetime | str | Callable[[ContextT], object] | None = None,
     ) -> None:
+        check_state_option(state)
         self._prompts, self._prompt, self._data = prompts, prompt, data
         self._state, self._on_turn, self._now = state, on_turn, now
         self._checked: set[str] = set()

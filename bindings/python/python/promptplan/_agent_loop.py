@@ -107,6 +107,15 @@ def has_history(prompts: Engine, prompt: str) -> bool:
         return run._open().framework_fit(prompt, "", [])["history"] is not None
 
 
+def check_state_option(state: object) -> None:
+    """One dict would carry a user's blocks into the next user's requests."""
+    if state is not None and not callable(state):
+        raise TypeError(
+            "`state` must be a function that gives the conversation's own dict, "
+            "since one agent serves many conversations"
+        )
+
+
 class AgentLoop:
     """One run of an agent, which is one run of ours.
 

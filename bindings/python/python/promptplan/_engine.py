@@ -134,7 +134,9 @@ def _anchored(path: StrPath | None) -> Path | None:
 def _keys(given: object) -> list[bytes]:
     if given is None:
         return []
-    keys = given if isinstance(given, list | tuple) and given else [given]
+    keys: Sequence[Any] = (
+        given if isinstance(given, list | tuple) and given else [given]
+    )
     if not all(isinstance(key, str | bytes) for key in keys):
         raise TypeError("`signing_key` must be a string or bytes, or a list of those")
     return [key.encode() if isinstance(key, str) else key for key in keys]
@@ -259,7 +261,7 @@ class Engine:
     def record(self, turn: Turn, usage: object) -> LedgerEntry:
         """Enters a request in the ledger, and gives its cost and why it missed the cache.
 
-        `usage` is a provider's or pydantic-ai's usage, or the whole response. It waits for
+        `usage` is a provider's or a framework's usage, or the whole response. It waits for
         nothing but a `ledger` file; with one, call `record_async` in an event loop.
         """
         if not isinstance(turn, Turn):

@@ -12,6 +12,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
+from pydantic import Secret
 
 from .._adapter import Adapter
 from .._agent_loop import AgentLoop, Framework
@@ -38,8 +39,8 @@ class PromptPlan(Adapter[_Request], AgentMiddleware[PromptPlanState, Any, Any]):
 
     List it last among the middleware, so that it sees the model and the messages that are sent.
 
-    `prompt`, `data`, `state` and `now` may each be a function of the `ModelRequest`, plain or
-    async. `state` is a dict that is replaced in place; without one, the conversation's state is
+    `prompt`, `data` and `now` may each be a function of the `ModelRequest`, plain or async. `state`
+    is one that gives a dict, which is replaced in place; without one, the conversation's state is
     in the checkpoint. `on_turn(request, run, turn)` is called after each assembly.
     """
 
@@ -110,7 +111,10 @@ class PromptPlan(Adapter[_Request], AgentMiddleware[PromptPlanState, Any, Any]):
         if turn.declares_effects:
             calls = _approvals.pending_calls(response.result)
             reviews = {call["id"]: _approvals.review(turn, call) for call in calls}
-        update = {RUN: Invocation(loop, turn), REVIEWS: pack(reviews)}
+        update: dict[str, object] = {
+            RUN: Secret(Invocation(loop, turn)),
+            REVIEWS: pack(reviews),
+        }
         if self._state is None:
             update[CONVERSATION] = pack(loop.state)
         return ExtendedModelResponse(response, Command(update=update))

@@ -6,7 +6,7 @@ reviewed, so a run that is resumed elsewhere runs only what a person has approve
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agents import (
@@ -23,12 +23,14 @@ from agents import (
 )
 from openai.types.responses import ResponseFunctionToolCall
 
+from .._errors import SetupError
 from .._review import Verdict
 from .._turn import Turn
 from ._items import call_name
 from ._tools import name_of
 
 _REASON = "promptplan_reason"
+_UNASKABLE = ((ComputerTool, "computer_call"), (LocalShellTool, "local_shell_call"))
 
 
 def approval_reason(interruption: ToolApprovalItem) -> str | None:
@@ -61,9 +63,7 @@ class Approvals:
         for tool, own in self._copies:
             tool.needs_approval = _unless_started(own) if _is_agent(own) else True
 
-    def review(
-        self, turn: Turn, output: Iterable[object], log: Callable[[str], None]
-    ) -> None:
+    def review(self, turn: Turn, output: Sequence[object]) -> None:
         """Sets each tool for the calls in the model's answer."""
         for tool, own in self._copies:
             tool.needs_approval = own.needs_approval
@@ -81,10 +81,18 @@ class Approvals:
             elif turn.review(name, {}).verdict != "allow":
                 # The input of these tools is not JSON, so only their effect can be judged.
                 tool.needs_approval = True
+        self._stop_unaskable(turn, output)
+
+    def _stop_unaskable(self, turn: Turn, output: Sequence[object]) -> None:
+        """The SDK has no approval for two kinds of tool, so their calls can only end the run."""
+        kinds = {getattr(item, "type", None) for item in output}
         for tool in self.tools:
-            if isinstance(tool, ComputerTool | LocalShellTool):
-                log(
-                    f"calls of `{tool.name}` are not reviewed: the SDK cannot ask about them"
+            is_called = any(
+                isinstance(tool, of) and kind in kinds for of, kind in _UNASKABLE
+            )
+            if is_called and (review := turn.review(tool.name, {})).verdict != "allow":
+                raise SetupError(
+                    f"a call of `{tool.name}` is not run, as the SDK cannot ask for its approval: {review.reason}"
                 )
 
     def _judge(

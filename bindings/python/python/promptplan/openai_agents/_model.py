@@ -62,11 +62,11 @@ class _Call:
     approvals: Approvals
 
     async def answered(self, output: list[Any], usage: Any) -> None:
-        self.approvals.review(self.turn, output, self.loop.log)
         if not (usage and usage.input_tokens):
             self.loop.log("the model reported no usage, so the request is not recorded")
             usage = None
         await self.loop.answered(self.turn, usage)
+        self.approvals.review(self.turn, output)
 
 
 class PromptedModel(Model):

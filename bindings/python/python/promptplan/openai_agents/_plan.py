@@ -20,8 +20,8 @@ Context = RunContextWrapper[Any]
 class PromptPlan(Adapter[Context]):
     """Assembles a prompt at each of an agent's model calls, and reviews its tool calls.
 
-    `prompt`, `data`, `state` and `now` may each be a function of the `RunContextWrapper`, plain or
-    async. `state` is a dict that is replaced in place, and carries a conversation from one run to
+    `prompt`, `data` and `now` may each be a function of the `RunContextWrapper`, plain or async.
+    `state` is one that gives a dict, which is replaced in place and carries a conversation from one run to
     the next. `on_turn(context, run, turn)` is called after each assembly.
     """
 

@@ -8,7 +8,7 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tools import AgentDepsT
 
-from .._agent_loop import AgentLoop, Framework, has_history
+from .._agent_loop import AgentLoop, Framework, check_state_option, has_history
 from .._engine import Engine
 from .._errors import SetupError
 from .._run import Run
@@ -51,11 +51,7 @@ class PromptPlan(AbstractCapability[AgentDepsT]):
     )
 
     def __post_init__(self) -> None:
-        if self.state is not None and not callable(self.state):
-            raise TypeError(
-                "`state` must be a function, such as `lambda ctx: ctx.deps.state`, "
-                "since one agent serves many conversations"
-            )
+        check_state_option(self.state)
         if isinstance(self.prompt, str):
             self._check(self.prompt)
 
