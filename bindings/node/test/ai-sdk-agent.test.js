@@ -48,7 +48,7 @@ for (const sdk of SDKS) {
   const model = sdk.models(provider.url).claude;
   const toolsOf = (execute = async () => "None.") => ({ orders: toolOf(sdk, [], execute) });
 
-  test(`version ${version} runs the manual's example`, async () => {
+  test(`version ${version} runs a loop, and leaves its state in the host's object`, async () => {
     await provider.reset([ORDERS, DONE]);
     const orders = ai.tool({ inputSchema: ai.jsonSchema({ type: "object" }), execute: async () => "None." });
     const state = {};

@@ -11,11 +11,13 @@ function example(language, number = 1, page = "node.md") {
   return text.split(`\`\`\`${language}\n`)[number].split("```")[0];
 }
 
-/** A user's folder, with the package installed and one project. */
+/** A user's folder, with the package and the AI SDK installed and one project. */
 function hostFolder(name, kdl) {
   const cwd = project("");
   for (const folder of [`prompts/${name}`, "node_modules"]) mkdirSync(join(cwd, folder), { recursive: true });
   symlinkSync(PACKAGE, join(cwd, "node_modules/promptplan"));
+  for (const name of ["ai", "@ai-sdk"])
+    symlinkSync(join(PACKAGE, "node_modules", name), join(cwd, "node_modules", name));
   writeFileSync(join(cwd, "prompts", name, "main.kdl"), kdl);
   return cwd;
 }
@@ -54,4 +56,18 @@ test("the manual's provider for promptfoo answers, and names the version", async
     const { stdout, stderr } = await execute(process.execPath, ["host.mjs"], { cwd });
     assert.match(stdout, /^{"output":"Your bill rose.","metadata":{"version":"\w{12}"}}/, stderr);
   });
+});
+
+test("the manual's example of the AI SDK runs its loop", async () => {
+  const cwd = hostFolder("shop", example("kdl", 1, "frameworks.md"));
+  writeFileSync(join(cwd, "host.mjs"), example("js", 1, "ai-sdk.md"));
+  const call = { type: "tool_use", id: "call_1", name: "order", input: { id: "7" } };
+  const replies = [claudeSays([call]), claudeSays([{ type: "text", text: "It has shipped." }])];
+  const [, last] = await withProvider(replies, async (url) => {
+    const env = { ...process.env, ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: "test" };
+    const { stdout, stderr } = await execute(process.execPath, ["host.mjs"], { cwd, env });
+    assert.deepEqual([stdout, stderr], ["It has shipped.\n", ""]);
+  });
+  assert.equal(last.tools[0].description, "Look up an order.");
+  assert.match(JSON.stringify(last.messages.at(-1)), /Order 7 has shipped.*cache_control/);
 });

@@ -175,40 +175,6 @@ def test_the_scenario(provider, model, name, how, version):
     assert [{key: it["usage"][key] for key in usage} for it in requests] == [usage] * 6
 
 
-def test_the_manuals_example(provider, model, load):
-    provider.script = script(("read", {"path": "short.txt"}), "It is short.", "Yes.")
-    prompts = load(project())
-
-    @dataclass
-    class Context:
-        mode: str
-
-    agent = create_agent(
-        model(),
-        [read],
-        middleware=[
-            PromptPlan(
-                prompts, "turn", lambda request: {"mode": request.runtime.context.mode}
-            )
-        ],
-        context_schema=Context,
-        checkpointer=InMemorySaver(),
-    )
-    result = agent.invoke(
-        {"messages": [{"role": "user", "content": "What is in short.txt?"}]},
-        {"configurable": {"thread_id": "1"}},
-        context=Context(mode="planning"),
-    )
-    assert result["messages"][-1].text == "It is short."
-    assert set(result) == {"messages"}
-
-    agent.invoke(ask("Sure?"), THREAD, context=Context(mode="editing"))
-    before, after = map(meaning, provider.bodies[1:])
-    assert after[: len(before)] == before
-    assert "editing" in after[-1].content[0]
-    assert sorted(map(len, requests_by_run(prompts))) == [1, 2]
-
-
 @pytest.mark.parametrize(
     ("name", "model_id"), [("bound", "claude-opus-5-5"), ("responses", "gpt-5.6")]
 )

@@ -4,6 +4,9 @@ import asyncio
 import re
 
 import promptplan
+import pytest
+from adapter_support import script
+from meaning import meaning
 from support import REPOSITORY, python, step, user
 
 
@@ -73,3 +76,20 @@ def test_the_rollout_has_two_arms(tmp_path, monkeypatch):
     ]
     assert len({version for version, *_ in arms}) == 2
     assert sum(int(requests) for _, requests, _ in arms) == 8
+
+
+@pytest.mark.parametrize("page", ["pydantic-ai.md", "langchain.md", "openai-agents.md"])
+def test_each_frameworks_example(page, provider, tmp_path, monkeypatch):
+    enter_project("frameworks.md", "shop", tmp_path, monkeypatch)
+    for company in ("ANTHROPIC", "OPENAI"):
+        monkeypatch.setenv(f"{company}_BASE_URL", provider.url)
+        monkeypatch.setenv(f"{company}_API_KEY", "test")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "true")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    provider.script = script(("order", {"id": "7"}), "It has shipped.", "Any time.")
+    assert python(examples(page, "python")[0]) == "Any time.\n"
+    tool, system, *turns = meaning(provider.bodies[-1])
+    assert tool.content[:2] == ("order", "Look up an order.")
+    assert system.content == ("You help with orders.\n\n<customer>\nAda\n</customer>",)
+    assert turns[2].content == ("call_1", "Order 7 has shipped.")
+    assert turns[-1].content == ("Thanks.",) and turns[-1].mark

@@ -33,13 +33,11 @@ from agents import (
     RunConfig,
     Runner,
     RunState,
-    SQLiteSession,
     WebSearchTool,
     function_tool,
 )
 from agents.mcp import MCPServer
 from mcp import types
-from meaning import meaning
 from openai import AsyncOpenAI
 from promptplan.openai_agents import PromptPlan, approval_reason
 
@@ -168,44 +166,6 @@ def event_loop():
 
 
 # The SDK shuts its loop's generators down after each `run_sync`, and then uses the loop again.
-@pytest.mark.filterwarnings("ignore:asynchronous generator:ResourceWarning")
-def test_the_manuals_example(provider, load, monkeypatch, event_loop):
-    monkeypatch.setenv("OPENAI_API_KEY", "test")
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    provider.script = script(("read", {"path": "short.txt"}), "It is short.", "Yes.")
-    prompts = load(project())
-
-    @dataclass
-    class Chat:
-        mode: str
-        state: dict
-
-    plan = PromptPlan(
-        prompts,
-        "turn",
-        lambda ctx: {"mode": ctx.context.mode},
-        state=lambda ctx: ctx.context.state,
-    )
-    agent = plan.apply(
-        Agent(name="coder", model="gpt-5.6", tools=[read]),
-        model_provider=OpenAIProvider(),
-    )
-
-    chat, session = Chat(mode="planning", state={}), SQLiteSession("chat-1")
-    result = Runner.run_sync(
-        agent, "What is in short.txt?", context=chat, session=session
-    )
-    assert result.final_output == "It is short."
-
-    chat.mode = "editing"
-    Runner.run_sync(agent, "Sure?", context=chat, session=session)
-    session.close()
-    before, after = map(meaning, provider.bodies[1:])
-    assert after[: len(before)] == before
-    assert [it.role for it in after if "editing" in str(it.content)] == ["system"]
-    assert sorted(map(len, requests_by_run(prompts))) == [1, 2]
-
-
 @pytest.mark.parametrize("use_responses", [True, False])
 async def test_a_request_is_sent_as_the_sdk_would_send_it(
     provider, client, load, use_responses

@@ -322,51 +322,6 @@ async def test_a_history_on_the_server_is_refused(
     assert provider.requests == []
 
 
-async def test_the_manuals_example(provider, model_for, load, monkeypatch):
-    prompts = load("""
-        input conversation messages trust=user
-        input customer string trust=user
-        model main api=anthropic id="claude-sonnet-5-5"
-        tool order description="Look up an order." { param id string }
-        prompt turn model=main {
-            tools order
-            system text="You help {{ customer }} with their orders."
-            history conversation { clip max-tokens=2000 }
-            cache "5m"
-        }
-    """)
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
-    call = Reply(1, tool="order", arguments={"id": "7"})
-    provider.script = [call, Reply(2, text="Shipped."), Reply(3, text="Welcome.")]
-
-    @dataclass
-    class Chat:
-        customer: str
-        state: dict = field(default_factory=dict)
-
-    def order(id: str) -> str:
-        return f"Order {id} has shipped."
-
-    plan = PromptPlan(
-        prompts,
-        "turn",
-        lambda ctx: {"customer": ctx.deps.customer},
-        state=lambda ctx: ctx.deps.state,
-    )
-    agent = Agent("anthropic:claude-sonnet-5-5", tools=[order], capabilities=[plan])
-
-    chat = Chat("Ada")
-    first = await agent.run("Where is order 7?", deps=chat)
-    second = await agent.run("Thanks.", deps=chat, message_history=first.all_messages())
-
-    assert second.output == "Welcome."
-    *_, before, after = (
-        [it.content for it in meaning(body)] for body in provider.bodies
-    )
-    assert after == [*before, ("Shipped.",), ("Thanks.",)]
-
-
 def test_our_span_is_in_the_runs_trace():
     """In its own process, since it sets the global provider."""
     script = """

@@ -172,6 +172,7 @@ impl ExposureSurvey<'_> {
             Some((PartKind::Rendered { name, .. } | PartKind::Block { name, .. }, _)) => {
                 replay.spec.accepts.get(name).map_or(untrusted, |accepted| accepted.level.max(own))
             }
+            Some((PartKind::Provider(native), _)) if native.is_frameworks_of("note") => own,
             // Beside thinking, a provider adds its own tools' results and its summaries to the model's turn.
             Some((PartKind::Provider(native), part))
                 if !native.thinking && message.role == Role::Assistant || is_tool_output(part) =>

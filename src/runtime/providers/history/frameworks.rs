@@ -6,8 +6,8 @@ use super::object::{Decoded, RawObject};
 use crate::runtime::providers::items;
 use crate::runtime::suggest::quoted;
 
-const LANGCHAIN: &str = "it is a LangChain message; convert the list with `convert_to_openai_messages`";
-const PYDANTIC_AI: &str = "it is a pydantic-ai message, which is not read; give the provider's own messages";
+const LANGCHAIN: &str = "it is a LangChain message; use `promptplan.langchain`, or convert the list with `convert_to_openai_messages`";
+const PYDANTIC_AI: &str = "it is a pydantic-ai message, which is not read; use `promptplan.pydantic_ai`, or give the provider's own messages";
 const UI_MESSAGE: &str = "it has typed `parts`, as the AI SDK's `UIMessage` does; convert it with \
     `convertToModelMessages` and then `fromAiSdk`";
 
