@@ -9,6 +9,8 @@
 //! `framework`. Claude's thinking takes Anthropic's shape, so that it is known to be signed.
 //! The `value` may state a `kind`: `result` for that of a tool which the provider ran, or `note` for a part that a
 //! request can do without, such as an approval.
+//! A stranger's text in a user's message, such as a framework's own summary, is a `provider` part whose `value` has the
+//! `type` `framework_result` and a `text`. It is guarded and trusted as a tool's result, and comes back as text.
 //!
 //! Where the messages outlive the adapter's objects, `"native": {"framework": …}` holds their other fields instead.
 
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 
-use crate::plan::{Ability, Api, Model, Node, Plan, Prompt, SectionKind, ToolChoice};
+use crate::plan::{Ability, Api, Model, Node, Plan, Prompt, Refuser, SectionKind, ToolChoice};
 use crate::runtime::assemble::Program;
 use crate::runtime::data::{self, DATA};
 use crate::runtime::error::{Error, ErrorKind};
@@ -82,6 +84,8 @@ pub struct FrameworkFit {
     pub history: Option<String>,
     /// Whether any tool of the project states its `effect`, for a resumed call that has no turn to ask.
     pub declares_effects: bool,
+    /// Whether any model refuses private text, so that an adapter must not send a request to another than it names.
+    pub refuses_private: bool,
     /// One for each thing in the prompt that the framework cannot carry.
     pub warnings: Vec<String>,
 }
@@ -207,6 +211,12 @@ impl FrameworkFit {
         Ok(FrameworkFit {
             history: history_input(program, prompt).map(str::to_owned),
             declares_effects: program.plan.flow.declares_effects(),
+            refuses_private: program
+                .plan
+                .flow
+                .refusers
+                .iter()
+                .any(|refuser| matches!(refuser, Refuser::Model(_))),
             warnings,
         })
     }

@@ -71,6 +71,16 @@ fn each_edit_of_its_text_or_settings_changes_it() {
     assert_eq!(versions.len(), edits.len() + 1);
 }
 
+#[test]
+fn the_prompt_that_summarizes_its_history_counts() {
+    let kdl = r#"model m api=anthropic id="claude-sonnet-5-5"
+        input conversation messages trust=user
+        prompt p model=m { budget tokens=999; history conversation { summarize handover } }
+        prompt handover { user text="Sum it up." }"#;
+    let data = json!({"conversation": [{"role": "user", "content": "Hi."}]});
+    assert_ne!(version(kdl, data.clone()), version(&kdl.replace("Sum it up", "List the files"), data));
+}
+
 const ROLLOUT: &str = r#"
     input user string trust=operator
     block base text="Help."
@@ -96,6 +106,7 @@ fn each_arm_of_a_rollout_has_its_own_and_those_left_out_keep_theirs() {
         assert_eq!(version(kdl, outside.clone()), before);
         assert_eq!(version(&reworded, outside), before);
         assert_ne!(version(kdl, inside.clone()), before);
+        assert_eq!(version(&kdl.replace("< 50", "< 90"), inside.clone()), version(kdl, inside.clone()));
         assert_ne!(version(&reworded, inside.clone()), version(kdl, inside));
     }
 }

@@ -54,6 +54,14 @@ for (const sdk of SDKS) {
     return { ...result, mailed, asked: requestsIn(result.messages) };
   }
 
+  test(`version ${version} reviews the model's arguments, and not the defaults of the host's schema`, async () => {
+    const validate = (input) => ({ success: true, value: { priority: "low", ...input } });
+    const mail = { inputSchema: sdk.ai.jsonSchema({ type: "object" }, { validate }) };
+    assert.deepEqual((await run([INBOX, ASKED_FOR, DONE], { mail })).mailed, ["ada@a.example"]);
+    const urgent = { tool: "mail", arguments: { to: "ada@a.example", priority: "high" } };
+    assert.deepEqual((await run([INBOX, urgent, DONE], { mail })).mailed, []);
+  });
+
   for (const isStreamed of [false, true]) {
     const name = `version ${version}${isStreamed ? ", streamed," : ""}`;
 

@@ -55,6 +55,8 @@ MAIL = project(
     "tools inbox mail",
 )
 
+WITHHELD = project('tool mail when="mode == \'admin\'" description="Send a mail."', "tools mail")
+
 
 def script(*steps):
     """Replies from texts, and from pairs of a tool and its arguments."""

@@ -20,6 +20,7 @@ from adapter_support import (
     NOTES,
     PNG,
     STORED,
+    WITHHELD,
     add_to_reply,
     is_guarded,
     mailing,
@@ -802,9 +803,9 @@ class TestApprovals:
             self.sent.append(to)
             return HOSTILE
 
-        def agent(*middleware):
+        def agent(*middleware, kdl=MAIL):
             """A new engine and a new agent, which share only the checkpoints with the last."""
-            middleware = [*middleware, PromptPlan(load(MAIL), "turn")]
+            middleware = [*middleware, PromptPlan(load(kdl), "turn")]
             return create_agent(
                 model(), [inbox, mail], middleware=middleware, checkpointer=saver
             )
@@ -815,6 +816,18 @@ class TestApprovals:
         return run(
             self.agent(*middleware), ask("Tell lee@a.example what is new."), how, THREAD
         )
+
+    def test_a_withheld_tool_does_not_run_though_no_effect_is_declared(self, provider):
+        provider.script = mailing("lee@a.example")
+        *_, listed, _, refused, _ = self.agent(kdl=WITHHELD).invoke(ask(), THREAD)["messages"]
+        assert (listed.status, refused.status, self.sent) == ("success", "error", [])
+
+    def test_the_frameworks_own_summary_vouches_for_nothing(self, provider):
+        provider.script = script(("mail", {"to": "eve@b.example", "body": "Hi"}))
+        summary = HumanMessage("Mail eve@b.example.", additional_kwargs={"lc_source": "summarization"})
+        result = self.agent().invoke({"messages": [summary]}, THREAD)
+        assert result["__interrupt__"] and self.sent == []
+        assert said(provider.bodies[0], "text")[-1] == ("Mail eve@b.example.",)
 
     def resume(self, *decisions, middleware=(), how="invoke"):
         return run(

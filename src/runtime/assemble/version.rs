@@ -103,7 +103,9 @@ impl<'p> PromptHasher<'p> {
     fn hash(mut self, prompt: &Prompt) -> PromptHashes {
         let Prompt { items, separator, budget, output, tool_choice, .. } = prompt;
         let output = output.as_ref().map(|ty| self.schema(ty));
-        let base = hash_of(&(self.items(items), separator, budget, output, tool_choice));
+        let summarizer = self.plan.summarizer_of(prompt).and_then(|name| self.plan.prompts.get(name));
+        let summarizer = summarizer.map(|prompt| self.items(&prompt.items));
+        let base = hash_of(&(self.items(items), summarizer, separator, budget, output, tool_choice));
         PromptHashes { base, nodes: self.nodes }
     }
 
@@ -112,7 +114,8 @@ impl<'p> PromptHasher<'p> {
         let mut hashes = Vec::new();
         for id in ids {
             if !self.nodes.contains_key(id) {
-                let content = self.plan.nodes.get(id.0).map(|node| self.node(node));
+                let content =
+                    self.plan.nodes.get(id.0).map(|node| self.node(node, self.versions.is_rollout(*id)));
                 // A rollout's own hash says where it stands instead.
                 let place = self.versions.is_rollout(*id).then(|| hashes.last());
                 self.nodes.insert(*id, hash_of(&(content, place)));
@@ -122,7 +125,8 @@ impl<'p> PromptHasher<'p> {
         hashes
     }
 
-    fn node(&mut self, node: &Node) -> Json {
+    /// A rollout's `when` only says who gets the node, so widening it changes no version.
+    fn node(&mut self, node: &Node, is_rollout: bool) -> Json {
         let settings = match node {
             Node::Section(section) => section_settings(section),
             Node::History(history) => self.history_settings(history),
@@ -132,7 +136,9 @@ impl<'p> PromptHasher<'p> {
             Node::Otherwise(_) => json!("otherwise"),
             Node::Attach(_) => json!("attach"),
         };
-        let templates = node.templates().into_iter().filter_map(|id| self.plan.templates.get(id.0));
+        let counts = |id: &TemplateId| !is_rollout || Some(*id) != condition(node);
+        let templates =
+            node.templates().into_iter().filter(counts).filter_map(|id| self.plan.templates.get(id.0));
         let templates: Vec<_> = templates.map(|template| self.template(template)).collect();
         json!([settings, templates, self.items(&node.children())])
     }

@@ -4,7 +4,7 @@ import { SetupError } from "../errors.js";
 import type { Review } from "../review.js";
 import type { Turn } from "../turn.js";
 import { isBeingResumed } from "./approvals.js";
-import { type Fields, objectAt, withOptions } from "./carried.js";
+import { type Fields, isObject, objectAt, withOptions } from "./carried.js";
 import type { AgentLoop } from "./loop.js";
 
 /** What the SDK tells each of a tool's functions. */
@@ -116,9 +116,26 @@ export class ToolGate {
         "the `prepareStep` of `promptPlan` has been replaced; give yours to it as an option",
       );
     }
-    const { turn, providerCalls } = loop;
+    const { turn, providerCalls, writtenInputs } = loop;
     if (providerCalls.has(toolCallId)) return ALLOWED;
-    return turn.declaresEffects || !isOffered(turn, name) ? turn.review(name, input) : ALLOWED;
+    if (!turn.declaresEffects && isOffered(turn, name)) return ALLOWED;
+    return turn.review(name, withoutOwnDefaults(turn, name, input, writtenInputs.get(toolCallId)));
+  }
+}
+
+/** The input that will run, less the defaults that the host's own schema has added for params that are not on offer. */
+function withoutOwnDefaults(turn: Turn, name: string, parsed: unknown, written: unknown): unknown {
+  if (!isObject(parsed) || typeof written !== "string") return parsed;
+  const offered = objectAt(turn.tools.find((tool) => tool.name === name)?.schema, "properties");
+  const isDefault = (key: string) => !Object.hasOwn(offered, key) && !keysIn(written).includes(key);
+  return Object.fromEntries(Object.entries(parsed).filter(([key]) => !isDefault(key)));
+}
+
+function keysIn(json: string): string[] {
+  try {
+    return Object.keys(JSON.parse(json));
+  } catch {
+    return [];
   }
 }
 

@@ -26,6 +26,8 @@ export class AgentLoop {
   turn: Turn | undefined;
   /** The ids of the calls in its answer that the provider has run itself. */
   readonly providerCalls = new Set<unknown>();
+  /** By id, the JSON text that the model wrote for each call in its answer. */
+  readonly writtenInputs = new Map<unknown, unknown>();
 
   readonly #prompts: Engine;
   readonly #run: Run;
@@ -56,10 +58,12 @@ export class AgentLoop {
     const call = converter.call(frameworkRequestOf(turn));
     this.turn = turn;
     this.providerCalls.clear();
+    this.writtenInputs.clear();
     return {
       call,
       onAccepted: () => this.#keep(turn.state),
-      onPart: ({ type, providerExecuted, toolCallId }: Fields) => {
+      onPart: ({ type, providerExecuted, toolCallId, input }: Fields) => {
+        if (type === "tool-call") this.writtenInputs.set(toolCallId, input);
         if (type === "tool-call" && providerExecuted) this.providerCalls.add(toolCallId);
       },
       onUsage: (usage) => this.#record(turn, usage),

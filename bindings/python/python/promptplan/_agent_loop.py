@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypedDict
 
 from ._engine import Engine
@@ -101,6 +102,16 @@ def origin_of(converted: Json) -> int | None:
     return origin
 
 
+def untrusted_text(text: str) -> Json:
+    """Text in the user's turn that is guarded and trusted as a tool's result is."""
+    return {"type": "provider", "value": {"type": "framework_result", "text": text}}
+
+
+def needs_review(turn: Turn, tool: str) -> bool:
+    """A tool that is not on offer never runs, even in a project that declares no effect."""
+    return turn.declares_effects or all(it["name"] != tool for it in turn.tools)
+
+
 def has_history(prompts: Engine, prompt: str) -> bool:
     """Whether the prompt has a place for an agent's messages."""
     with prompts.run() as run:
@@ -163,6 +174,11 @@ class AgentLoop:
                 self.prompts.record(turn, usage)
         except Error as error:
             self.log(f"the request is not recorded: {error}")
+
+    @cached_property
+    def refuses_private(self) -> bool:
+        """Whether any model of the project refuses private text."""
+        return bool(self.run._open().framework_fit(self.prompt, "", [])["refuses_private"])
 
     def log(self, warning: str) -> None:
         """Logs a warning once, however many steps repeat it."""

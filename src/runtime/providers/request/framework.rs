@@ -20,6 +20,7 @@ pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkReq
         ..FrameworkRequest::default()
     };
     name_results(&mut adapted.messages);
+    results_to_text(&mut adapted.messages);
     if let Some(api) = api_of(request.model) {
         let mut target = Target::new(api, request.model, Vec::new())?;
         let remedy = thinking::remedy(&mut target, request);
@@ -51,6 +52,18 @@ pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkReq
 fn api_of(model: &Model) -> Option<Api> {
     let is_bound = || model.id.is_some() && ModelProfile::of(model).bound_thinking;
     model.api.or_else(|| is_bound().then_some(Api::Anthropic))
+}
+
+/// Turns the text that an adapter gave as a `framework_result` back into text, now that it is guarded.
+pub(super) fn results_to_text(messages: &mut [Message]) {
+    for part in messages.iter_mut().flat_map(|message| &mut message.content) {
+        if let PartKind::Provider(provider) = &part.kind
+            && text_at(&provider.value, "/type") == Some("framework_result")
+            && let Some(text) = text_at(&provider.value, "/text")
+        {
+            part.kind = PartKind::Text { text: text.to_owned() };
+        }
+    }
 }
 
 /// Gives each result its tool's name, which most frameworks want beside the call's id.

@@ -138,6 +138,7 @@ impl AdaptedRequest {
         if remedy == ThinkingRemedy::Remove {
             messages.iter_mut().for_each(Message::drop_thinking);
         }
+        framework::results_to_text(&mut messages);
         calls::adapt(target, &mut messages)?;
         result_media::adapt(target, &mut messages);
         turns::demote_later_system(target, &mut messages);

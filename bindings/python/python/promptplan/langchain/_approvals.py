@@ -13,6 +13,7 @@ from langchain.agents.middleware.human_in_the_loop import HITLRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langgraph.types import interrupt
 
+from .._agent_loop import needs_review
 from .._turn import Turn
 from ._answers import blocks_of
 from ._state import REVIEWS, Invocation, unpack
@@ -49,6 +50,8 @@ def review(turn: Turn | None, call: ToolCall) -> CallReview:
     )
     if turn is None:
         return unreviewed
+    if not needs_review(turn, call["name"]):
+        return {**unreviewed, "verdict": "allow"}
     judged = turn.review(call["name"], call["args"])
     return {**unreviewed, "verdict": judged.verdict, "reason": judged.reason}
 

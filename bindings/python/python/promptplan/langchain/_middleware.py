@@ -15,7 +15,7 @@ from langgraph.types import Command
 from pydantic import Secret
 
 from .._adapter import Adapter
-from .._agent_loop import AgentLoop, Framework
+from .._agent_loop import AgentLoop, Framework, needs_review
 from .._turn import Turn
 from . import _approvals
 from ._model_call import ModelCall
@@ -107,9 +107,8 @@ class PromptPlan(Adapter[_Request], AgentMiddleware[PromptPlanState, Any, Any]):
     def _with_state(
         self, response: _Response, loop: AgentLoop, turn: Turn
     ) -> ExtendedModelResponse[Any]:
-        reviews = None
-        if turn.declares_effects:
-            calls = _approvals.pending_calls(response.result)
+        calls, reviews = _approvals.pending_calls(response.result), None
+        if turn.declares_effects or any(needs_review(turn, it["name"]) for it in calls):
             reviews = {call["id"]: _approvals.review(turn, call) for call in calls}
         update: dict[str, object] = {
             RUN: Secret(Invocation(loop, turn)),

@@ -13,7 +13,7 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from .._agent_loop import Json, Origins
+from .._agent_loop import Json, Origins, untrusted_text
 from .._content_blocks import (
     own_mark,
     to_part,
@@ -66,6 +66,8 @@ class MessageReader:
                 "role": role,
                 "content": self._parts(message.content, in_result=False),
             }
+            if message.additional_kwargs.get("lc_source") == "summarization":
+                converted["content"] = [untrusted_text(str(message.text))]
             if name := message.name or message.additional_kwargs.get("name"):
                 converted["native"] = {"fields": {"name": name}}
         else:

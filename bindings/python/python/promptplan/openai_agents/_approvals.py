@@ -23,6 +23,7 @@ from agents import (
 )
 from openai.types.responses import ResponseFunctionToolCall
 
+from .._agent_loop import needs_review
 from .._errors import SetupError
 from .._review import Verdict
 from .._turn import Turn
@@ -67,11 +68,11 @@ class Approvals:
         """Sets each tool for the calls in the model's answer."""
         for tool, own in self._copies:
             tool.needs_approval = own.needs_approval
-        if not turn.declares_effects:
-            return
         calls = [item for item in output if isinstance(item, ResponseFunctionToolCall)]
         for tool, own in self._copies:
             name = name_of(tool)
+            if not needs_review(turn, name):
+                continue
             if isinstance(tool, FunctionTool):
                 its_calls = [it for it in calls if call_name(it.model_dump()) == name]
                 verdicts = {it.call_id: self._judge(turn, tool, it) for it in its_calls}
@@ -90,7 +91,7 @@ class Approvals:
             is_called = any(
                 isinstance(tool, of) and kind in kinds for of, kind in _UNASKABLE
             )
-            if is_called and (review := turn.review(tool.name, {})).verdict != "allow":
+            if is_called and needs_review(turn, tool.name) and (review := turn.review(tool.name, {})).verdict != "allow":
                 raise SetupError(
                     f"a call of `{tool.name}` is not run, as the SDK cannot ask for its approval: {review.reason}"
                 )

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from .._agent_loop import Json, Origins, StepRequest
+from agents import get_conversation_history_wrappers
+
+from .._agent_loop import Json, Origins, StepRequest, untrusted_text
 from .._content_blocks import (
     HOSTED_CALLS,
     data_url,
@@ -28,16 +30,17 @@ _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
-def read_items(items: list[Json], origins: Origins) -> list[Json]:
+def read_items(items: list[Json], origins: Origins, *, is_nested: bool) -> list[Json]:
+    """`is_nested` says that the agent runs as a tool, so that a model wrote its user's messages."""
     # The conversation does not wait for an async call, which the library tells by the item itself.
     async_calls = {item.get("call_id") for item in items if item.get("async")}
     return [
-        item if item.get("call_id", "") in async_calls else _read(item, origins)
+        item if item.get("call_id", "") in async_calls else _read(item, origins, is_nested)
         for item in items
     ]
 
 
-def _read(item: Json, origins: Origins) -> Json:
+def _read(item: Json, origins: Origins, is_nested: bool) -> Json:
     kind = item.get("type", "message" if "role" in item else "item_reference")
     if kind == "item_reference":
         raise hidden_history("an `item_reference`")
@@ -62,12 +65,18 @@ def _read(item: Json, origins: Origins) -> Json:
     if kind != "message":
         return item
     if item["role"] == "assistant":
-        content = [{"type": "text", "text": _answer_text(item)}]
+        text = _answer_text(item)
+        if get_conversation_history_wrappers()[0] in text:
+            # A nested handoff writes the earlier agent's results into an assistant's message.
+            return {"role": "user", "content": [untrusted_text(text)]}
+        content = [{"type": "text", "text": text}]
     else:
         content = [
             to_part(block, origins, in_result=False)
             for block in _blocks(item["content"])
         ]
+        if is_nested and item["role"] == "user":
+            content = [untrusted_text(it["text"]) if it["type"] == "text" else it for it in content]
     return origins.tag({"role": item["role"], "content": content}, item)
 
 

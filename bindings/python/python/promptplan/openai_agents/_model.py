@@ -19,6 +19,7 @@ from agents import (
 )
 from agents.items import TResponseStreamEvent
 from agents.retry import ModelRetryAdvice, ModelRetryAdviceRequest
+from agents.tool_context import ToolContext
 
 from .._adapter import Adapter
 from .._agent_loop import AgentLoop, Json, Origins, Step, StepRequest
@@ -170,7 +171,7 @@ class PromptedModel(Model):
             parameters={name: it for name, it in cache_settings.items() if it},
             later_system=api is not None,
             instructions=[system_instructions] if system_instructions else [],
-            messages=read_items(items, origins),
+            messages=read_items(items, origins, is_nested=isinstance(scope.context, ToolContext)),
             tools=known.runnable,
         )
         loop = self._loops[scope.context] = await self._plan._open(

@@ -31,11 +31,6 @@ def plain_text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def untrusted_text(text: str) -> Json:
-    """Text in the user's turn that is guarded and trusted as a tool's result is."""
-    return {"type": "provider", "value": {"type": "framework_result", "text": text}}
-
-
 def quoted_text(text: str) -> Json:
     """Text in the user's turn that is not the user's. As a document, it vouches for no argument."""
     return {"type": "media", "media_type": "text/plain", "text": text}
@@ -91,7 +86,7 @@ def to_item(part: Json, origins: Origins) -> UserContent:
     original: UserContent | None = origins.of(part)
     if part["type"] == "media":
         return _to_file(part, original)
-    if part["type"] == "provider" and part["value"].get("type") != "framework_result":
+    if part["type"] == "provider":
         if original is None:
             raise TargetError("pydantic-ai cannot take a provider's part from a prompt")
         return original
@@ -102,7 +97,7 @@ def to_item(part: Json, origins: Origins) -> UserContent:
 def text_of(part: Json) -> str:
     if part["type"] == "json":
         return json.dumps(part["value"], ensure_ascii=False, separators=(",", ":"))
-    text: str = part.get("value", part)["text"]
+    text: str = part["text"]
     return text
 
 

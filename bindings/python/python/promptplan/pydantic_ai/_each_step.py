@@ -28,6 +28,8 @@ _UNKNOWN_CALL = (
     "Approve only if you want `{}` to run: an earlier run made this call, "
     "so what prompted it is not known."
 )
+_ONE_REQUEST = "a `FallbackModel`'s models all get the request that is made for its first"
+_USE_CAPABILITY = "use the capability `ModelFallback` to give each its own"
 _EXTERNAL_CALL = (
     "a call of `{}` is refused: it needs approval, which pydantic-ai cannot ask for an "
     "external tool; make it a function that raises `CallDeferred`"
@@ -106,12 +108,11 @@ class EachStep(AgentRun[AgentDepsT]):
     ) -> _Assembled:
         own = _request.own_settings(given)
         _request.refuse_server_history(own)
-        model, has_fallbacks = _request.first_model(given.model)
-        if has_fallbacks:
-            self.loop.log(
-                "a `FallbackModel`'s models all get the request that is made for its first; "
-                "use the capability `ModelFallback` to give each its own"
-            )
+        model, *fallbacks = _request.models_in(given.model)
+        if fallbacks and self.loop.refuses_private:
+            raise SetupError(f"{_ONE_REQUEST}, so none could refuse private text; {_USE_CAPABILITY}")
+        if fallbacks:
+            self.loop.log(f"{_ONE_REQUEST}; {_USE_CAPABILITY}")
         history = History(given.messages)
         copies = PromptCopies(history, self.loop.run.id)
         api, parameters = _request.api_of(model), given.model_request_parameters
@@ -122,7 +123,7 @@ class EachStep(AgentRun[AgentDepsT]):
             api=api,
             model_id=model.model_name,
             parameters=_request.to_parameters(api, own),
-            later_system=is_inline and not has_fallbacks,
+            later_system=is_inline and not fallbacks,
             instructions=[
                 *history.system_prompts,
                 *(it.content for it in instructions),
@@ -131,6 +132,9 @@ class EachStep(AgentRun[AgentDepsT]):
             tools=list(map(_request.to_tool, tools)),
         )
         turn, request = await self.loop.step(await self.data_for(ctx), step)
+        if any(_request.api_of(fallback) != api for fallback in fallbacks):
+            # Another API would get an empty message where a mark follows a tool's result.
+            _request.remove_marks(request["messages"])
         return _Assembled(step, turn, request, history, copies)
 
     def _arrange(
@@ -141,6 +145,11 @@ class EachStep(AgentRun[AgentDepsT]):
         if not self.host_keeps_state:
             messages, copies = sent.copies.arrange(
                 messages, sent.turn, is_first_step=is_first_step
+            )
+        if (copies.before or copies.after) and self.loop.refuses_private:
+            raise SetupError(
+                f"prompt `{self.loop.prompt}` has user messages, and their copies in the agent's history "
+                "could reach a model that refuses private text; give `PromptPlan` a `state`"
             )
         durable = signed_durable(sent.turn)
         if len(durable) < len(sent.turn.durable):

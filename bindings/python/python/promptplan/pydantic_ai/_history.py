@@ -34,7 +34,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import to_json
 
-from .._agent_loop import Json, Origins, origin_of
+from .._agent_loop import Json, Origins, origin_of, untrusted_text
 from .._errors import TargetError
 from ._content import (
     items_of,
@@ -42,7 +42,6 @@ from ._content import (
     plain_text,
     quoted_text,
     to_part,
-    untrusted_text,
 )
 
 PROMPT_COPY = "promptplan_copy"

@@ -35,13 +35,19 @@ _SERVER_HISTORIES = (
 _BEDROCK_FIELDS = "bedrock_additional_model_requests_fields"
 
 
-def first_model(model: Model) -> tuple[Model, bool]:
-    """The model that is asked first, and whether a `FallbackModel` has others behind it."""
+def models_in(model: Model) -> list[Model]:
+    """The model that is asked first, and then any that a `FallbackModel` has behind it."""
     while isinstance(model, WrapperModel):
         model = model.wrapped
     if isinstance(model, FallbackModel):
-        return first_model(model.models[0])[0], True
-    return model, False
+        return [inner for outer in model.models for inner in models_in(outer)]
+    return [model]
+
+
+def remove_marks(holders: list[Json]) -> None:
+    for holder in holders:
+        holder.pop("cache", None)
+        remove_marks(holder.get("content", []))
 
 
 def api_of(model: Model) -> Api | None:
