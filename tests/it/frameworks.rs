@@ -174,11 +174,14 @@ fn what_cannot_be_right_is_refused() {
 fn set_up_names_what_is_not_carried() {
     let run = engine().run();
     let fit = |prompt, cannot: &[&str]| json!(run.framework_fit(prompt, "Loom", cannot).unwrap());
-    assert_eq!(fit("p", &["defer"]), json!({"history": "conversation", "warnings": []}));
+    assert_eq!(
+        fit("p", &["defer"]),
+        json!({"history": "conversation", "warnings": [], "declares_effects": false, "refuses_private": false})
+    );
     assert!(fit("p", &["durable"])["warnings"][0].as_str().unwrap().contains("the history that Loom keeps"));
     assert_eq!(
         fit("other", &[]),
-        json!({"history": null, "warnings": ["Loom is not given its `output`; set that on the agent"]})
+        json!({"history": null, "warnings": ["Loom is not given its `output`; set that on the agent"], "declares_effects": false, "refuses_private": false})
     );
 }
 

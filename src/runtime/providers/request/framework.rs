@@ -10,7 +10,7 @@ use super::{RequestInput, Target, cache_marks, parameters, turns};
 use crate::plan::{Api, Model};
 use crate::runtime::framework::FrameworkRequest;
 use crate::runtime::message::{Message, Part, PartKind, Role, Tool};
-use crate::runtime::providers::{ModelProfile, caching};
+use crate::runtime::providers::{ModelProfile, caching, text_at};
 
 pub(crate) fn adapt_for_framework(request: &RequestInput) -> Result<FrameworkRequest, String> {
     let mut adapted = FrameworkRequest {

@@ -56,7 +56,7 @@ def api_of(model: Model) -> Api | None:
 
 
 def own_settings(request: ModelRequestContext) -> Settings:
-    model, _ = first_model(request.model)
+    model = models_in(request.model)[0]
     return {**(model.settings or {}), **(request.model_settings or {})}
 
 
