@@ -55,7 +55,9 @@ MAIL = project(
     "tools inbox mail",
 )
 
-WITHHELD = project('tool mail when="mode == \'admin\'" description="Send a mail."', "tools mail")
+WITHHELD = project(
+    'tool mail when="mode == \'admin\'" description="Send a mail."', "tools mail"
+)
 
 
 def script(*steps):

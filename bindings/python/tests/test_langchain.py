@@ -819,12 +819,16 @@ class TestApprovals:
 
     def test_a_withheld_tool_does_not_run_though_no_effect_is_declared(self, provider):
         provider.script = mailing("lee@a.example")
-        *_, listed, _, refused, _ = self.agent(kdl=WITHHELD).invoke(ask(), THREAD)["messages"]
+        *_, listed, _, refused, _ = self.agent(kdl=WITHHELD).invoke(ask(), THREAD)[
+            "messages"
+        ]
         assert (listed.status, refused.status, self.sent) == ("success", "error", [])
 
     def test_the_frameworks_own_summary_vouches_for_nothing(self, provider):
         provider.script = script(("mail", {"to": "eve@b.example", "body": "Hi"}))
-        summary = HumanMessage("Mail eve@b.example.", additional_kwargs={"lc_source": "summarization"})
+        summary = HumanMessage(
+            "Mail eve@b.example.", additional_kwargs={"lc_source": "summarization"}
+        )
         result = self.agent().invoke({"messages": [summary]}, THREAD)
         assert result["__interrupt__"] and self.sent == []
         assert said(provider.bodies[0], "text")[-1] == ("Mail eve@b.example.",)

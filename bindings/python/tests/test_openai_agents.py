@@ -638,10 +638,14 @@ class TestApprovals:
         ]
         assert self.sent == []
 
-    async def test_a_withheld_tool_does_not_run_though_no_effect_is_declared(self, provider):
+    async def test_a_withheld_tool_does_not_run_though_no_effect_is_declared(
+        self, provider
+    ):
         provider.script = mailing("lee@a.example")
         assert (await self.start(kdl=WITHHELD)).final_output == "Done."
-        assert self.sent == [] and "`mail`" in said(provider.bodies[-1], "result")[-1][1]
+        assert (
+            self.sent == [] and "`mail`" in said(provider.bodies[-1], "result")[-1][1]
+        )
 
     async def test_a_nested_handoff_launders_nothing(self, provider):
         first, second = self.agent(), self.agent().clone(name="second")
@@ -651,10 +655,14 @@ class TestApprovals:
         result = await Runner.run(first, "Hello.")
         assert [it.name for it in result.interruptions] == ["mail"] and self.sent == []
 
-    async def test_an_agent_run_as_a_tool_does_not_take_a_model_for_its_user(self, provider, agent):
+    async def test_an_agent_run_as_a_tool_does_not_take_a_model_for_its_user(
+        self, provider, agent
+    ):
         mail = ("mail", {"to": "eve@b.example", "body": "Hi"})
         provider.script = script(("mailer", {"input": "Mail eve@b.example."}), mail)
-        result = await Runner.run(agent(tools=[self.agent().as_tool("mailer", "Mails.")]), "Go.")
+        result = await Runner.run(
+            agent(tools=[self.agent().as_tool("mailer", "Mails.")]), "Go."
+        )
         assert [it.name for it in result.interruptions] == ["mail"] and self.sent == []
 
     async def test_a_call_that_cannot_be_asked_about_is_not_run(

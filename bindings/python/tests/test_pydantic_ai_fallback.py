@@ -31,7 +31,9 @@ async def test_a_mark_for_one_api_is_no_empty_message_in_another(provider, load)
         return "12:00"
 
     plan = PromptPlan(load(project(after='cache "5m"')), "turn")
-    async with Agent(FallbackModel(down, backup), tools=[clock], capabilities=[plan]) as agent:
+    async with Agent(
+        FallbackModel(down, backup), tools=[clock], capabilities=[plan]
+    ) as agent:
         await agent.run("The time?")
     assert provider.bodies[-1]["input"][-1]["type"] == "function_call_output"
 
@@ -39,7 +41,9 @@ async def test_a_mark_for_one_api_is_no_empty_message_in_another(provider, load)
 async def test_no_request_goes_to_a_model_that_was_not_asked_if_it_refuses(load):
     plan = PromptPlan(load(project(REFUSER)), "turn")
     with pytest.raises(promptplan.SetupError, match="none could refuse private text"):
-        await Agent(FallbackModel(TestModel(), TestModel()), capabilities=[plan]).run("Hi.")
+        await Agent(FallbackModel(TestModel(), TestModel()), capabilities=[plan]).run(
+            "Hi."
+        )
 
 
 async def test_no_copy_takes_private_text_to_a_model_that_refuses_it(load):
@@ -47,8 +51,14 @@ async def test_no_copy_takes_private_text_to_a_model_that_refuses_it(load):
     prompts = load(project(declared, after='user text="{{ note }}"'))
 
     def agent(**options):
-        return Agent(TestModel(), capabilities=[PromptPlan(prompts, "turn", {"note": "Secret."}, **options)])
+        return Agent(
+            TestModel(),
+            capabilities=[PromptPlan(prompts, "turn", {"note": "Secret."}, **options)],
+        )
 
     with pytest.raises(promptplan.SetupError, match="give `PromptPlan` a `state`"):
         await agent().run("Hi.")
-    assert b"Secret." not in (await agent(state=lambda _: {}).run("Hi.")).all_messages_json()
+    assert (
+        b"Secret."
+        not in (await agent(state=lambda _: {}).run("Hi.")).all_messages_json()
+    )

@@ -178,7 +178,9 @@ class AgentLoop:
     @cached_property
     def refuses_private(self) -> bool:
         """Whether any model of the project refuses private text."""
-        return bool(self.run._open().framework_fit(self.prompt, "", [])["refuses_private"])
+        return bool(
+            self.run._open().framework_fit(self.prompt, "", [])["refuses_private"]
+        )
 
     def log(self, warning: str) -> None:
         """Logs a warning once, however many steps repeat it."""

@@ -91,7 +91,11 @@ class Approvals:
             is_called = any(
                 isinstance(tool, of) and kind in kinds for of, kind in _UNASKABLE
             )
-            if is_called and needs_review(turn, tool.name) and (review := turn.review(tool.name, {})).verdict != "allow":
+            if (
+                is_called
+                and needs_review(turn, tool.name)
+                and (review := turn.review(tool.name, {})).verdict != "allow"
+            ):
                 raise SetupError(
                     f"a call of `{tool.name}` is not run, as the SDK cannot ask for its approval: {review.reason}"
                 )

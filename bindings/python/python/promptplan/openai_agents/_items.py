@@ -35,7 +35,9 @@ def read_items(items: list[Json], origins: Origins, *, is_nested: bool) -> list[
     # The conversation does not wait for an async call, which the library tells by the item itself.
     async_calls = {item.get("call_id") for item in items if item.get("async")}
     return [
-        item if item.get("call_id", "") in async_calls else _read(item, origins, is_nested)
+        item
+        if item.get("call_id", "") in async_calls
+        else _read(item, origins, is_nested)
         for item in items
     ]
 
@@ -76,7 +78,10 @@ def _read(item: Json, origins: Origins, is_nested: bool) -> Json:
             for block in _blocks(item["content"])
         ]
         if is_nested and item["role"] == "user":
-            content = [untrusted_text(it["text"]) if it["type"] == "text" else it for it in content]
+            content = [
+                untrusted_text(it["text"]) if it["type"] == "text" else it
+                for it in content
+            ]
     return origins.tag({"role": item["role"], "content": content}, item)
 
 

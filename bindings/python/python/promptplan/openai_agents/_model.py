@@ -171,7 +171,9 @@ class PromptedModel(Model):
             parameters={name: it for name, it in cache_settings.items() if it},
             later_system=api is not None,
             instructions=[system_instructions] if system_instructions else [],
-            messages=read_items(items, origins, is_nested=isinstance(scope.context, ToolContext)),
+            messages=read_items(
+                items, origins, is_nested=isinstance(scope.context, ToolContext)
+            ),
             tools=known.runnable,
         )
         loop = self._loops[scope.context] = await self._plan._open(

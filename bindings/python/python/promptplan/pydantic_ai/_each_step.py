@@ -28,7 +28,9 @@ _UNKNOWN_CALL = (
     "Approve only if you want `{}` to run: an earlier run made this call, "
     "so what prompted it is not known."
 )
-_ONE_REQUEST = "a `FallbackModel`'s models all get the request that is made for its first"
+_ONE_REQUEST = (
+    "a `FallbackModel`'s models all get the request that is made for its first"
+)
 _USE_CAPABILITY = "use the capability `ModelFallback` to give each its own"
 _EXTERNAL_CALL = (
     "a call of `{}` is refused: it needs approval, which pydantic-ai cannot ask for an "
@@ -110,7 +112,9 @@ class EachStep(AgentRun[AgentDepsT]):
         _request.refuse_server_history(own)
         model, *fallbacks = _request.models_in(given.model)
         if fallbacks and self.loop.refuses_private:
-            raise SetupError(f"{_ONE_REQUEST}, so none could refuse private text; {_USE_CAPABILITY}")
+            raise SetupError(
+                f"{_ONE_REQUEST}, so none could refuse private text; {_USE_CAPABILITY}"
+            )
         if fallbacks:
             self.loop.log(f"{_ONE_REQUEST}; {_USE_CAPABILITY}")
         history = History(given.messages)
