@@ -12,7 +12,7 @@ pub(crate) mod suite;
 pub(crate) mod syntax;
 pub(crate) mod template;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -118,14 +118,9 @@ pub(crate) fn analyse(
     analysis
 }
 
-/// Removes duplicates, applies `MAX_DIAGNOSTICS`, and sorts by position.
+/// Merges repeats, applies `MAX_DIAGNOSTICS`, and sorts by position.
 fn dedup_and_sort(diagnostics: &mut Vec<RawDiagnostic>) {
-    // A block is checked once for each use, and may repeat an error each time. A cycle is one error at any span.
-    let mut seen = HashSet::new();
-    diagnostics.retain(|diagnostic| {
-        let span = (diagnostic.code != Code::Cycle).then_some(diagnostic.span);
-        seen.insert((span, diagnostic.code, diagnostic.message.clone()))
-    });
+    *diagnostics = diagnostic::merge_repeats(std::mem::take(diagnostics));
     if diagnostics.len() > MAX_DIAGNOSTICS {
         diagnostics.sort_by_key(|diagnostic| (!diagnostic.is_error(), diagnostic.span));
         let hidden = diagnostics.split_off(MAX_DIAGNOSTICS).len();

@@ -32,3 +32,12 @@ fn each_mistake_is_shown_once_and_as_expected() {
         "these need files of their own, in other tests"
     );
 }
+
+#[test]
+fn only_the_first_hundred_unknown_names_get_help_but_get_it_at_each_use() {
+    let prints: String = (0..101).chain([0]).map(|n| format!("{{{{ name_{n} }}}}")).collect();
+    let found = promptplan::check(Project::new(&format!("input name_x int; block b text={prints:?}")).path());
+    let unhelped = found.iter().filter(|found| found.help.is_none()).map(|found| &found.message);
+    assert_eq!(Vec::from_iter(unhelped), ["unknown name `name_100`"]);
+    assert_eq!(found[101].help.as_deref(), Some("did you mean `name_x`?"));
+}

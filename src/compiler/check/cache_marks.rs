@@ -75,7 +75,7 @@ impl<'a> Checker<'a> {
                 let help = "move it after the last mark, or write `allow volatile-prefix reason=\"…\"`";
                 let diagnostic = RawDiagnostic::new(Code::VolatilePrefix, read.span, message)
                     .note(mark.span, "this mark will miss the provider's cache");
-                self.report(diagnostic.help(help));
+                self.report_cause(&why, diagnostic.help(help), "this comes before a cache mark too");
             }
         }
     }

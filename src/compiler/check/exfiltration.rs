@@ -60,11 +60,19 @@ impl Checker<'_> {
         );
         let mut warning = RawDiagnostic::new(Code::Exfiltration, usage.at, message).help(help);
         warning.notes.extend_from_slice(origins);
+        let again = format!("the same can happen in prompt `{prompt}`");
         match self.names.get(Namespace::Tool, tool) {
             Some(declared) => self.in_declaration(declared, |this| {
-                this.report(warning.note(declared.name().span(), format!("{name} sends")));
+                this.report_cause(
+                    tool,
+                    warning.note(declared.name().span(), format!("{name} sends")),
+                    &again,
+                );
             }),
-            None => self.report(warning.note(usage.at, format!("its server's lock hints that {name} sends"))),
+            None => {
+                let hint = format!("its server's lock hints that {name} sends");
+                self.report_cause(tool, warning.note(usage.at, hint), &again);
+            }
         }
     }
 

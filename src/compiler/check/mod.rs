@@ -73,6 +73,7 @@ pub(crate) fn check(
         debug_info: DebugInfo::default(),
         index,
         diagnostics: Vec::new(),
+        first_reports: HashMap::new(),
         first_unchecked: None,
         levels: Vec::new(),
         rules: HashMap::new(),
@@ -127,6 +128,8 @@ struct Checker<'a> {
     debug_info: DebugInfo,
     index: Option<&'a mut SymbolIndex>,
     diagnostics: Vec<RawDiagnostic>,
+    /// For each cause that may show at several places, the span and the message of its first diagnostic.
+    first_reports: HashMap<(Code, String), (Span, String)>,
     /// The first span that went unchecked because of an error elsewhere.
     first_unchecked: Option<Span>,
 
@@ -154,10 +157,29 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
+    fn is_reported(&self, code: Code) -> bool {
+        self.pass.mode.reports() && !self.pass.allowed.contains(&code)
+    }
+
     fn report(&mut self, diagnostic: RawDiagnostic) {
-        if self.pass.mode.reports() && !self.pass.allowed.contains(&diagnostic.code) {
+        if self.is_reported(diagnostic.code) {
             self.diagnostics.push(diagnostic);
         }
+    }
+
+    /// Reports a `cause` at the first place where it shows. Each later place adds `note` to that diagnostic.
+    fn report_cause(&mut self, cause: &str, mut diagnostic: RawDiagnostic, note: &str) {
+        if !self.is_reported(diagnostic.code) {
+            return;
+        }
+        let own = (diagnostic.span, diagnostic.message.clone());
+        let first = self.first_reports.entry((diagnostic.code, cause.to_owned())).or_insert(own.clone());
+        if *first != own {
+            // As a repeat of the first, it is merged into it.
+            diagnostic.notes.insert(0, (diagnostic.span, note.to_owned()));
+            (diagnostic.span, diagnostic.message) = first.clone();
+        }
+        self.diagnostics.push(diagnostic);
     }
 
     /// Reports a conflict if more than one of some mutually exclusive settings is written.

@@ -1,6 +1,6 @@
 //! Name resolution: the symbol table, and errors for duplicate, invalid and unknown names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Checker;
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
@@ -8,11 +8,13 @@ use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::compiler::template;
 use crate::compiler::template::ast::ExprKind;
 use crate::plan::{NOW, TOOLS};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest::{self, Help, quoted};
 
 /// The built-in values, which an input or a param may hide.
 pub(crate) const BUILT_IN_VALUES: [&str; 3] = [NOW, TOOLS, "today"];
 const RESERVED: &[&str] = &["loop", "self", "and", "or", "not", "in", "is", "if", "else", "recursive"];
+/// The most unknown names that get help. Each is compared with every declared name, which is quadratic without a bound.
+const HELPED_NAMES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Namespace {
@@ -68,6 +70,8 @@ pub(super) struct SymbolTable<'a> {
     pub asked: BTreeSet<&'a str>,
     pub has_group_of_tools: bool,
     pub retired: BTreeMap<&'a str, Span>,
+    /// The help for each unknown name so far, by its namespace, itself, and the undeclared names that were valid there.
+    helped: HashMap<(Namespace, String, Vec<String>), Help>,
 }
 
 impl<'a> SymbolTable<'a> {
@@ -81,6 +85,25 @@ impl<'a> SymbolTable<'a> {
 
     pub fn all(&self, namespace: Namespace) -> Vec<&'a Element> {
         self.declared.get(&namespace).into_iter().flat_map(BTreeMap::values).copied().collect()
+    }
+
+    /// Help for an unknown name, unless `HELPED_NAMES` others have had it.
+    fn help(&mut self, namespace: Namespace, name: &str, also: &[&str]) -> Option<Help> {
+        let key = (namespace, name.to_owned(), also.iter().map(ToString::to_string).collect());
+        if self.helped.len() >= HELPED_NAMES || self.helped.contains_key(&key) {
+            return self.helped.get(&key).cloned();
+        }
+        let declared = self.all(namespace).into_iter().map(|element| element.name().as_str());
+        let known = declared.filter(|known| !also.contains(known)).chain(also.iter().copied());
+        let mut help = suggest::help(name, namespace.nouns().1, known);
+        if help.suggestion.is_none()
+            && let Some(other) = self.declared.values().find_map(|names| names.get(name))
+        {
+            let keyword = other.keyword.as_str();
+            help = format!("`{name}` is declared with `{keyword}`, so it cannot be used here").into();
+        }
+        self.helped.insert(key, help.clone());
+        Some(help)
     }
 }
 
@@ -167,27 +190,13 @@ impl<'a> Checker<'a> {
 
     /// Reports an unknown name. `also` lists the valid names that have no top-level declaration.
     pub(super) fn report_unknown(&mut self, namespace: Namespace, name: &str, span: Span, also: &[&str]) {
-        // Each suggestion compares against every name, and past this count nobody reads them.
-        const SUGGESTIONS: usize = 1_000;
-        if self.declarations.may_be_unparsed(name) {
+        if !self.pass.mode.reports() || self.declarations.may_be_unparsed(name) {
             return;
         }
-        let (noun, plural) = namespace.nouns();
+        let (noun, _) = namespace.nouns();
         let code = if namespace == Namespace::Type { Code::UnknownType } else { Code::UnknownName };
         let diagnostic = RawDiagnostic::new(code, span, format!("unknown {noun} {}", quoted(name)));
-        if self.diagnostics.len() >= SUGGESTIONS {
-            return self.report(diagnostic);
-        }
-        let declared = self.names.all(namespace).into_iter().map(|element| element.name().as_str());
-        let known: Vec<_> =
-            declared.filter(|known| !also.contains(known)).chain(also.iter().copied()).collect();
-        match self.names.declared.values().find_map(|names| names.get(name).copied()) {
-            Some(other) if suggest::nearest(name, known.iter().copied()).is_none() => {
-                let keyword = other.keyword.as_str();
-                let help = format!("`{name}` is declared with `{keyword}`, so it cannot be used here");
-                self.report(diagnostic.help(help));
-            }
-            _ => self.report(diagnostic.help(suggest::help(name, plural, known))),
-        }
+        let help = self.names.help(namespace, name, also);
+        self.report(RawDiagnostic { help, ..diagnostic });
     }
 }

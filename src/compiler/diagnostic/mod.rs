@@ -1,6 +1,7 @@
 //! The compiler's errors and warnings.
 
 mod code;
+mod merge;
 mod raw;
 mod span;
 mod terminal;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use code::Code;
+pub(crate) use merge::merge_repeats;
 pub(crate) use raw::{RawDiagnostic, escape_chars};
 pub(crate) use span::{FileId, Span};
 
