@@ -76,6 +76,17 @@ pub(crate) fn compile_with(path: &Path, fixtures: FixturePolicy) -> Compilation 
     Compilation { plan, debug_info, declarations, suite, diagnostics, consulted: project.consulted }
 }
 
+/// Compiles a short project that is part of this program, and names no file.
+#[cfg(feature = "cli")]
+pub(crate) fn compile_text(kdl: &str) -> Result<Plan, Error> {
+    let declarations = Declarations::of_file(FileId(0), &Arc::from(kdl));
+    let (plan, _, _, found) = check::check(&declarations, &mut Project::default(), None);
+    match declarations.diagnostics.iter().chain(&found).find(|found| found.is_error()) {
+        Some(error) => Err(Error::new(ErrorKind::Compile, error.message.clone())),
+        None => Ok(plan),
+    }
+}
+
 /// The plan for `promptplan lock`. Text may name a tool that only the new lock will show to be on offer.
 #[cfg(all(feature = "cli", feature = "mcp"))]
 pub(crate) fn compile_to_lock(path: &Path) -> Result<Plan, Error> {

@@ -3,6 +3,7 @@
 //! Each forgery ends in a `marker` that names its value, and each print in `sites` adds its own tag to the marker. A
 //! delimiter right before a marker was therefore written by data. `reader` and `matcher` detect that without the
 //! guard's code, while the plan's guard runs as it would in production. `boundaries` attacks the enclosures themselves.
+//! `screen` keeps the number of renders from growing with the number of delimiters.
 
 mod boundaries;
 mod data;
@@ -13,6 +14,7 @@ mod matcher;
 mod reader;
 mod report;
 mod reserved;
+mod screen;
 mod sites;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +30,8 @@ use self::matcher::DelimiterMatcher;
 use self::reader::Setting;
 pub(crate) use self::report::{Breach, ProbeReport, PromptReport, Verdict};
 use self::reserved::ReservedKeys;
-use self::sites::PrintSite;
+use self::screen::{Attack, Attacks};
+use self::sites::{PrintSite, SiteIndex};
 use crate::engine::{Engine, PlanOrigin};
 use crate::plan::{Driver, Plan, Prompt};
 use crate::runtime::error::Error;
@@ -47,21 +50,18 @@ pub(crate) fn probe(path: &Path) -> Result<ProbeReport, Error> {
     let mut plan = Engine::load(path)?.program().plan.clone();
     sites::mark(&mut plan);
     let folder = PlanOrigin::Path(path.to_owned()).folder().join(".");
-    let engine = Engine::offline(plan.clone(), &folder, |_| "a probe runs no driver")?;
-    let delimiters = forgery::delimiters(&plan);
+    let engine = offline_engine(&plan, &folder)?;
+    let attacks = screen::screen(&plan, forgery::delimiters(&plan), &folder)?;
     let literals = PlanLiterals::new(&plan);
-    let prompts = parallel_map(&Vec::from_iter(&plan.prompts), |(name, prompt)| {
-        let (sites, histories) = sites::of(&plan, prompt);
-        let given = given(&plan, prompt);
-        let called = data::tools_to_call(&histories);
-        let generator = DataGenerator { plan: &plan, literals: &literals, given, histories, called };
-        let model = prompt.model.as_ref().and_then(|name| plan.models.get(name));
-        let reserved = ReservedKeys::of(model.map(|model| model.known_as()));
-        let findings = ProbeFindings::default();
-        PromptProbe { engine: &engine, name, generator, sites, reserved, findings }.run(&delimiters)
+    let prompts = parallel_map(&Vec::from_iter(&plan.prompts), |&prompt| {
+        PromptProbe::new(&engine, &plan, &literals, prompt).run(&attacks)
     });
     let verdict = prompts.iter().map(|prompt| prompt.verdict).max().unwrap_or(Verdict::Held);
     Ok(ProbeReport { verdict, prompts, unprotected: forgery::skipped(&plan) })
+}
+
+fn offline_engine(plan: &Plan, folder: &Path) -> Result<Engine, Error> {
+    Engine::offline(plan.clone(), folder, |_| "a probe runs no driver")
 }
 
 /// Maps `items` in their order, on as many threads as there are cores.
@@ -98,6 +98,7 @@ struct PromptProbe<'a> {
     name: &'a str,
     generator: DataGenerator<'a>,
     sites: Vec<PrintSite<'a>>,
+    site_index: SiteIndex<'a>,
     reserved: ReservedKeys,
     findings: ProbeFindings,
 }
@@ -140,14 +141,27 @@ impl ProbeFindings {
     }
 }
 
-impl PromptProbe<'_> {
-    fn run(mut self, delimiters: &[Delimiter]) -> PromptReport {
+impl<'a> PromptProbe<'a> {
+    fn new(
+        engine: &'a Engine,
+        plan: &'a Plan,
+        literals: &'a PlanLiterals,
+        (name, prompt): (&'a String, &'a Prompt),
+    ) -> Self {
+        let (sites, histories) = sites::of(plan, prompt);
+        let called = data::tools_to_call(&histories);
+        let generator = DataGenerator { plan, literals, given: given(plan, prompt), histories, called };
+        let model = prompt.model.as_ref().and_then(|name| plan.models.get(name));
+        let reserved = ReservedKeys::of(model.map(|model| model.known_as()));
+        let site_index = SiteIndex::new(&sites);
+        Self { engine, name, generator, sites, site_index, reserved, findings: ProbeFindings::default() }
+    }
+
+    fn run(mut self, attacks: &Attacks) -> PromptReport {
         let shapes = self.shapes();
-        for (turn, delimiter) in delimiters.iter().enumerate() {
-            let forgeries = delimiter.forgeries(turn);
-            for &shape in &shapes {
-                forgeries.iter().for_each(|forgery| self.attack(shape, delimiter, forgery));
-            }
+        self.attack_all(&shapes, &attacks.always);
+        if self.may_bypass_guard() {
+            self.attack_all(&shapes, &attacks.screened);
         }
         shapes.iter().for_each(|&shape| self.attack_boundaries(shape));
         PromptReport::new(self.name, &self.sites, self.findings, !shapes.is_empty())
@@ -172,6 +186,14 @@ impl PromptProbe<'_> {
             }
         }
         shapes
+    }
+
+    fn attack_all(&mut self, shapes: &[u64], attacks: &[Attack]) {
+        for Attack { delimiter, forgeries } in attacks {
+            for &shape in shapes {
+                forgeries.iter().for_each(|forgery| self.attack(shape, delimiter, forgery));
+            }
+        }
     }
 
     fn attack(&mut self, shape: u64, delimiter: &Delimiter, forgery: &Forgery) {
@@ -260,11 +282,8 @@ impl PromptProbe<'_> {
     /// The route of a marker. None for the host's own text, which may write any delimiter.
     fn route(&self, found: &marker::FoundMarker<'_>) -> Option<Route> {
         let leaf = self.findings.leaves.get_index(found.leaf)?;
-        let site = self.sites.iter().enumerate().find(|(_, site)| match found.tag {
-            Some(tag) => site.tag == Some(tag),
-            None => site.skips_rules && site.escape_policy.origins.contains(&leaf.root),
-        });
-        let is_lowered = site.is_some_and(|(_, site)| site.is_below_operator());
-        (leaf.is_below_operator || is_lowered).then_some((found.leaf, site.map(|(index, _)| index)))
+        let site = self.site_index.find(found.tag, &leaf.root);
+        let is_lowered = site.and_then(|site| self.sites.get(site)).is_some_and(PrintSite::is_below_operator);
+        (leaf.is_below_operator || is_lowered).then_some((found.leaf, site))
     }
 }

@@ -37,7 +37,9 @@ fn read_text(text: &str, visit: &mut Visitor<'_>) {
     let mut markers = marker::find(text).peekable();
     let enclosures = if markers.peek().is_some() { enclosures::find(text) } else { Vec::new() };
     for found in markers {
-        let around = enclosures.iter().find(|enclosure| enclosure.inside.contains(&found.before.len()));
+        let at = found.before.len();
+        let next = enclosures.get(enclosures.partition_point(|enclosure| enclosure.inside.end <= at));
+        let around = next.filter(|enclosure| enclosure.inside.contains(&at));
         visit(found, around.map_or(Setting::Plain, Setting::Enclosed));
     }
 }

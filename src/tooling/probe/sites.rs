@@ -1,5 +1,7 @@
 //! The print sites of a prompt: each place where it outputs a value's text.
 
+use std::collections::HashMap;
+
 use super::marker;
 use crate::plan::{
     EscapePolicy, EscapeStep, History, Limit, Node, Overflow, Piece, Plan, Prompt, SectionKind, TemplateId,
@@ -21,6 +23,33 @@ pub(super) struct PrintSite<'a> {
 impl PrintSite<'_> {
     pub fn is_below_operator(&self) -> bool {
         self.escape_policy.level.is_guarded()
+    }
+}
+
+/// Finds the position of a marker's site among those of a prompt.
+#[derive(Default)]
+pub(super) struct SiteIndex<'a> {
+    by_tag: HashMap<usize, usize>,
+    /// For each value, the first site that may print it untagged.
+    by_origin: HashMap<&'a str, usize>,
+}
+
+impl<'a> SiteIndex<'a> {
+    pub fn new(sites: &[PrintSite<'a>]) -> Self {
+        let mut index = Self::default();
+        for (position, site) in sites.iter().enumerate().rev() {
+            index.by_tag.extend(site.tag.map(|tag| (tag, position)));
+            if site.skips_rules {
+                index
+                    .by_origin
+                    .extend(site.escape_policy.origins.iter().map(|root| (root.as_str(), position)));
+            }
+        }
+        index
+    }
+
+    pub fn find(&self, tag: Option<usize>, root: &str) -> Option<usize> {
+        tag.map_or_else(|| self.by_origin.get(root), |tag| self.by_tag.get(&tag)).copied()
     }
 }
 
@@ -49,7 +78,7 @@ pub(super) fn mark(plan: &mut Plan) {
 
 /// The sites and the histories of a prompt. `plan` must have been through [`mark`].
 pub(super) fn of<'a>(plan: &'a Plan, prompt: &Prompt) -> (Vec<PrintSite<'a>>, Vec<&'a History>) {
-    let mut collector = SiteCollector { plan, sites: Vec::new(), clipped_at: 0 };
+    let mut collector = SiteCollector { plan, sites: Vec::new(), positions: HashMap::new(), clipped_at: 0 };
     let mut histories = Vec::new();
     for VisitedNode { node, .. } in walk::nodes(plan, prompt) {
         collector.clipped_at = 0;
@@ -92,6 +121,8 @@ fn largest<'l>(limits: impl IntoIterator<Item = &'l Limit>) -> usize {
 struct SiteCollector<'a> {
     plan: &'a Plan,
     sites: Vec<PrintSite<'a>>,
+    /// The position in `sites` of each print, by the address of its policy.
+    positions: HashMap<*const EscapePolicy, usize>,
     /// The size at which the present node is clipped.
     clipped_at: usize,
 }
@@ -124,7 +155,8 @@ impl<'a> SiteCollector<'a> {
         if escape_policy.origins.is_empty() {
             return;
         }
-        match self.sites.iter_mut().find(|site| std::ptr::eq(site.escape_policy, escape_policy)) {
+        let position = *self.positions.entry(std::ptr::from_ref(escape_policy)).or_insert(self.sites.len());
+        match self.sites.get_mut(position) {
             Some(site) => {
                 site.clipped_at = site.clipped_at.max(self.clipped_at);
                 if !site.places.iter().any(|known| known == place) {

@@ -101,6 +101,46 @@ fn a_print_that_is_wrongly_trusted_breaks() {
     assert!(report["breaks"][0]["delimiters"].as_array().unwrap().contains(&json!("<|im_start|>")));
 }
 
+/// A prompt of `count` blocks, each with a tag and an input of its own. The last prints its input through `filter`.
+fn tagged_blocks(count: usize, filter: &str) -> String {
+    let block = |n| {
+        let filter = if n == count - 1 { filter } else { "" };
+        format!("input i{n} string; block b{n} tag=t{n} text=\"{{{{ i{n}{filter} }}}}\"\n")
+    };
+    let names: String = (0..count).map(|n| format!(" b{n}")).collect();
+    format!("{}prompt p {{ user {{ use{names} }} }}", (0..count).map(block).collect::<String>())
+}
+
+#[test]
+fn more_delimiters_take_no_more_renders_of_a_prompt() {
+    let [few, many] = [8, 24].map(|count| probe(&Project::new(&tagged_blocks(count, "")), ".").1);
+    assert_eq!((&many["verdict"], &many["renders"]), (&json!("held"), &few["renders"]));
+}
+
+#[test]
+fn any_one_of_many_keys_breaks_at_every_print_if_it_is_lost() {
+    for tag in ["t0", "t7", "t8", "t9"] {
+        let (status, report) = probe_altered(&tagged_blocks(12, ""), |plan| {
+            plan["delimiters"]["keys"].as_array_mut().unwrap().retain(|key| *key != json!({"tag": tag}));
+        });
+        let forged = json!([format!("</{tag}>"), format!("<{tag}>")]);
+        let expected: Value = (0..12).map(|n| (format!("block `b{n}`"), forged.clone())).collect();
+        assert_eq!((status, breaches(&report["breaks"])), (1, expected));
+    }
+}
+
+#[test]
+fn a_wrongly_trusted_print_breaks_even_if_it_lets_only_one_of_many_keys_through() {
+    let kdl = tagged_blocks(12, " if '</t9>' in i11 else ''");
+    let (status, report) = probe_altered(&kdl, |plan| {
+        let templates = plan["templates"].as_array_mut().unwrap().iter_mut();
+        let pieces = templates.filter_map(|template| template["pieces"].as_array_mut()).flatten();
+        let prints = pieces.filter_map(|piece| piece.get_mut("print"));
+        prints.filter(|print| print["origins"] == json!(["i11"])).for_each(|print| print["level"] = json!(1));
+    });
+    assert_eq!((status, breaches(&report["breaks"])), (1, json!({"block `b11`": ["</t9>"]})));
+}
+
 #[test]
 fn a_waiver_is_reported_with_its_reason() {
     let project =
