@@ -8,6 +8,7 @@ use gen_lsp_types::{
     PublishDiagnosticsParams, TextEdit, Uri, WorkspaceEdit,
 };
 
+use super::capabilities::ClientCapabilities;
 use super::checked::CheckedProject;
 use super::text_file::TextFile;
 use super::transport;
@@ -120,7 +121,7 @@ impl DiagnosticPublisher {
         }
     }
 
-    pub fn fixes(&self, path: &Path, range: lsp::Range) -> Vec<CodeAction> {
+    pub fn fixes(&self, path: &Path, range: lsp::Range, client: ClientCapabilities) -> Vec<CodeAction> {
         let Some((uri, items)) = self.published.get(path) else { return Vec::new() };
         let is_here = |at: lsp::Range| at.start <= range.end && range.start <= at.end;
         let action = |FileDiagnostic { diagnostic, fix }: &FileDiagnostic| {
@@ -130,7 +131,7 @@ impl DiagnosticPublisher {
                 title: format!("Change to `{meant}`"),
                 kind: Some(CodeActionKind::QuickFix),
                 diagnostics: Some(vec![diagnostic.clone()]),
-                is_preferred: Some(true),
+                is_preferred: client.preferred_actions.then_some(true),
                 edit: Some(WorkspaceEdit { changes, ..WorkspaceEdit::default() }),
                 ..CodeAction::default()
             })
@@ -164,15 +165,26 @@ fn to_lsp(
         let location = workspace.location(checked.source(span.file)?, span.start..span.end);
         Some(DiagnosticRelatedInformation { location, message: message.clone() })
     };
-    let notes: Vec<_> = problem.notes.iter().filter_map(related).collect();
-    let help = problem.help.as_ref().map(|help| format!("\n{help}")).unwrap_or_default();
+    let line = |(span, message): &(Span, String)| {
+        let file = checked.source(span.file)?;
+        let number = file.range(span.start..span.end).start.line.saturating_add(1);
+        Some(format!("{}:{number}: {message}", file.path.file_name()?.display()))
+    };
+    let mut lines = vec![problem.message.clone()];
+    lines.extend(problem.help.as_ref().map(ToString::to_string));
+    let mut notes = Vec::new();
+    if workspace.client.related_information {
+        notes.extend(problem.notes.iter().filter_map(related));
+    } else {
+        lines.extend(problem.notes.iter().filter_map(line));
+    }
     let severity = if problem.is_error() { DiagnosticSeverity::Error } else { DiagnosticSeverity::Warning };
     Diagnostic {
         range: source.range(problem.span.start..problem.span.end),
         severity: Some(severity),
         code: Some(lsp::Code::String(problem.code.name().to_owned())),
         source: Some("promptplan".to_owned()),
-        message: lsp::Message::String(format!("{}{help}", problem.message)),
+        message: lsp::Message::String(lines.join("\n")),
         related_information: Some(notes).filter(|notes| !notes.is_empty()),
         ..Diagnostic::default()
     }

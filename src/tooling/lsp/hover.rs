@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use gen_lsp_types::{Contents, Hover, MarkupContent, MarkupKind};
+use gen_lsp_types::{Contents, Hover};
 
+use super::capabilities::Markup;
 use super::checked::{CheckedProject, DeclaredNode, is_template};
 use super::lexer::{self, NameUsage, TagWord, TemplateTag, WordKind};
 use super::outline::{KdlOutline, NodeRole};
@@ -35,22 +36,35 @@ pub(super) const BUILT_IN: [(&str, &str, &str); 8] = [
     ("tool", "tool('name')", "A tool's name, which the prompt must offer."),
 ];
 
-/// A line of code, and paragraphs of Markdown about it.
+/// A line of code, and paragraphs about it.
 pub(super) struct HoverCard {
     pub heading: String,
-    pub notes: Vec<String>,
+    /// Our own paragraphs. Their only markup is backticks, so they also read as plain text.
+    notes: Vec<String>,
+    /// The author's `about` or `description`, as written.
+    about: Option<String>,
 }
 
 impl HoverCard {
     pub fn new(heading: impl Into<String>, note: &str) -> HoverCard {
-        HoverCard { heading: heading.into(), notes: vec![note.to_owned()] }
+        HoverCard { heading: heading.into(), notes: vec![note.to_owned()], about: None }
     }
 
-    fn markdown(&self) -> String {
-        let heading = one_line(&self.heading);
-        let fence = "`".repeat(heading.matches('`').count() + 3);
-        let notes: String = self.notes.iter().map(|note| format!("\n\n{note}")).collect();
-        format!("{fence}\n{heading}\n{fence}{notes}")
+    pub fn paragraphs(&self, markup: Markup) -> Vec<String> {
+        let about = self.about.as_deref().map(match markup {
+            Markup::PlainText => one_line,
+            Markup::Markdown => escape_markdown,
+        });
+        self.notes.iter().cloned().chain(about).collect()
+    }
+
+    fn text(&self, markup: Markup) -> String {
+        let mut heading = one_line(&self.heading);
+        if let Markup::Markdown = markup {
+            let fence = "`".repeat(heading.matches('`').count() + 3);
+            heading = format!("{fence}\n{heading}\n{fence}");
+        }
+        [vec![heading], self.paragraphs(markup)].concat().join("\n\n")
     }
 }
 
@@ -64,9 +78,10 @@ pub(super) fn hover(workspace: &mut Workspace, source: &TextFile, offset: usize)
         };
         Some((range, vec![card]))
     })?;
-    let mut shown: Vec<_> = cards.iter().map(HoverCard::markdown).collect();
+    let markup = workspace.client.hover_markup;
+    let mut shown: Vec<_> = cards.iter().map(|card| card.text(markup)).collect();
     shown.dedup();
-    let content = MarkupContent { kind: MarkupKind::Markdown, value: shown.join("\n\n---\n\n") };
+    let content = markup.content(shown.join("\n\n---\n\n"));
     Some(Hover { contents: Contents::MarkupContent(content), range: Some(source.range(range)) })
 }
 
@@ -116,7 +131,7 @@ pub(super) fn describe(
         Vec::from_iter(BTreeSet::from_iter(inferred.iter().filter_map(|value| value.trust.as_deref())));
     let written = declared.and_then(|declared| declared_type(declared.element));
     let ty = written.map_or(types.join(" | "), str::to_owned);
-    let mut card = HoverCard { heading: heading(name, declared, &ty), notes: Vec::new() };
+    let mut card = HoverCard { heading: heading(name, declared, &ty), notes: Vec::new(), about: None };
     if written.is_some_and(|written| !types.is_empty() && types != [written]) {
         card.notes.push(format!("Type here: {}", list(&types)));
     }
@@ -138,7 +153,7 @@ pub(super) fn describe(
         card.notes
             .extend(refresh_rule(&checked.analysis.plan, element).map(|rule| format!("Refresh: {rule}")));
         card.notes.extend(members(element));
-        card.notes.extend(element.str(&ABOUT).or(element.str(&DESCRIPTION)).map(escape_markdown));
+        card.about = element.str(&ABOUT).or(element.str(&DESCRIPTION)).map(str::to_owned);
     }
     card
 }
@@ -235,7 +250,11 @@ pub(super) fn of_setting(setting: &Setting) -> HoverCard {
 }
 
 pub(super) fn of_filter(filter: &Signature) -> HoverCard {
-    HoverCard { heading: filter.usage(), notes: vec![filter.signatures(), filter.about.to_owned()] }
+    HoverCard {
+        heading: filter.usage(),
+        notes: vec![filter.signatures(), filter.about.to_owned()],
+        about: None,
+    }
 }
 
 pub(super) fn built_in(name: &str) -> Option<HoverCard> {

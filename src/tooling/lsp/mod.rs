@@ -1,5 +1,6 @@
 //! The language server. Every answer comes from the compiler, run on the editor's unsaved text.
 
+mod capabilities;
 mod checked;
 mod complete;
 mod diagnostics;

@@ -1,4 +1,4 @@
-//! The protocol: the server's capabilities, and the dispatch of each message.
+//! The protocol: the server's lifecycle, and the dispatch of each message.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -9,8 +9,8 @@ use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::VariantNames;
 
+use super::capabilities::ClientCapabilities;
 use super::checked::is_template;
 use super::diagnostics::DiagnosticPublisher;
 use super::outline::KdlOutline;
@@ -106,15 +106,24 @@ impl LanguageServer {
         let failed = |why| (ErrorCode::RequestFailed, why);
         match method {
             "textDocument/codeAction" => {
+                let is_wanted = self.workspace.client.action_literals && asks_for_quick_fixes(&params);
                 let About { text_document, range } = parse(params)?;
                 let source = self.source(&text_document.uri)?;
-                to_json(self.diagnostics.fixes(&source.path, range.unwrap_or_default()))
+                let fixes =
+                    || self.diagnostics.fixes(&source.path, range.unwrap_or_default(), self.workspace.client);
+                to_json(if is_wanted { fixes() } else { Vec::new() })
             }
             "textDocument/formatting" => to_json(self.format(&*self.document(params)?)),
             "textDocument/semanticTokens/full" => to_json(self.highlight(&*self.document(params)?)),
             "textDocument/documentSymbol" => {
                 let source = self.document(params)?;
-                to_json(disk::is_kdl(&source.path).then(|| symbols::of(&source)))
+                let client = self.workspace.client;
+                match disk::is_kdl(&source.path).then(|| symbols::of(&source, client)) {
+                    Some(nested) if !client.nested_symbols => {
+                        to_json(symbols::flatten(&nested, &self.workspace.uri(&source.path)))
+                    }
+                    nested => to_json(nested),
+                }
             }
             "textDocument/completion" => {
                 let (source, offset) = self.cursor(&params)?;
@@ -215,12 +224,11 @@ impl LanguageServer {
     /// Reads only the params that are needed, so that an odd capability cannot keep the server from starting.
     fn initialize(&mut self, params: &Value) -> Value {
         let list = |pointer| params.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-        let mut encodings = list("/capabilities/general/positionEncodings").filter_map(Value::as_str);
-        let is_utf8 = encodings.find(|name| matches!(*name, "utf-8" | "utf-16")) == Some("utf-8");
+        let client = ClientCapabilities::of(params);
+        self.workspace.client = client;
         self.workspace.documents.encoding =
-            if is_utf8 { PositionEncoding::Utf8 } else { PositionEncoding::Utf16 };
-        let watching = params.pointer("/capabilities/workspace/didChangeWatchedFiles/dynamicRegistration");
-        self.can_watch_files = watching == Some(&json!(true));
+            if client.prefers_utf8 { PositionEncoding::Utf8 } else { PositionEncoding::Utf16 };
+        self.can_watch_files = client.file_watching;
         let mut folders: Vec<_> = list("/workspaceFolders").filter_map(|folder| folder.get("uri")).collect();
         folders.extend(params.get("rootUri").filter(|_| folders.is_empty()));
         for folder in folders.into_iter().filter_map(|uri| uri::to_path(&Uri(uri.as_str()?.to_owned()))) {
@@ -235,20 +243,7 @@ impl LanguageServer {
         self.stage = Lifecycle::Running;
         json!({
             "serverInfo": {"name": "promptplan", "version": env!("CARGO_PKG_VERSION")},
-            "capabilities": {
-                "positionEncoding": if is_utf8 { "utf-8" } else { "utf-16" },
-                "textDocumentSync": {"openClose": true, "change": lsp::TextDocumentSyncKind::Incremental, "save": true},
-                "completionProvider": {"triggerCharacters": [".", "|", "=", "'", "<", "/"]},
-                "hoverProvider": true,
-                "definitionProvider": true,
-                "referencesProvider": true,
-                "renameProvider": {"prepareProvider": true},
-                "codeActionProvider": {"codeActionKinds": ["quickfix"]},
-                "documentFormattingProvider": true,
-                "documentSymbolProvider": true,
-                "semanticTokensProvider": {"legend": {"tokenTypes": highlight::TokenClass::VARIANTS, "tokenModifiers": []}, "full": true},
-                "workspace": {"workspaceFolders": {"supported": true, "changeNotifications": true}},
-            },
+            "capabilities": client.offer(),
         })
     }
 
@@ -288,6 +283,12 @@ impl LanguageServer {
         };
         highlight::encode(source, highlights)
     }
+}
+
+/// Whether a request's `only` allows quick fixes. Kinds form a hierarchy, whose root is the empty kind.
+fn asks_for_quick_fixes(params: &Value) -> bool {
+    let only = params.pointer("/context/only").and_then(Value::as_array);
+    only.is_none_or(|kinds| kinds.iter().any(|kind| kind == "quickfix" || kind == ""))
 }
 
 fn parse<T: DeserializeOwned>(params: Value) -> Result<T, RequestError> {

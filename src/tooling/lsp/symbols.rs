@@ -1,17 +1,18 @@
 //! A file's declarations, for the editor's outline.
 
-use gen_lsp_types::{DocumentSymbol, SymbolKind};
+use gen_lsp_types::{BaseSymbolInformation, DocumentSymbol, Location, SymbolInformation, SymbolKind, Uri};
 
+use super::capabilities::ClientCapabilities;
 use super::outline::{KdlOutline, OutlineNode};
 use super::text_file::TextFile;
 use crate::compiler::syntax::ElementKind;
 
-pub(super) fn of(source: &TextFile) -> Vec<DocumentSymbol> {
+pub(super) fn of(source: &TextFile, client: ClientCapabilities) -> Vec<DocumentSymbol> {
     let mut symbols: Vec<DocumentSymbol> = Vec::new();
     let outline = KdlOutline::of(&source.text);
     let mut last_top = None;
     for (index, node) in outline.nodes.iter().enumerate() {
-        let Some(symbol) = symbol(source, node) else { continue };
+        let Some(symbol) = symbol(source, node, client) else { continue };
         match (node.parent, symbols.last_mut()) {
             (None, _) => {
                 symbols.push(symbol);
@@ -24,7 +25,22 @@ pub(super) fn of(source: &TextFile) -> Vec<DocumentSymbol> {
     symbols
 }
 
-fn symbol(source: &TextFile, node: &OutlineNode<'_>) -> Option<DocumentSymbol> {
+/// The symbols as one list, in which each child names its parent.
+pub(super) fn flatten(symbols: &[DocumentSymbol], uri: &Uri) -> Vec<SymbolInformation> {
+    let flat = |symbol: &DocumentSymbol, parent: Option<&DocumentSymbol>| {
+        let container = parent.map(|parent| parent.name.clone());
+        let base = BaseSymbolInformation::new(symbol.name.clone(), symbol.kind, None, container);
+        SymbolInformation::new(None, Location { uri: uri.clone(), range: symbol.range }, base)
+    };
+    let mut all = Vec::new();
+    for top in symbols {
+        all.push(flat(top, None));
+        all.extend(top.children.iter().flatten().map(|child| flat(child, Some(top))));
+    }
+    all
+}
+
+fn symbol(source: &TextFile, node: &OutlineNode<'_>, client: ClientCapabilities) -> Option<DocumentSymbol> {
     let kind = node.kind()?;
     let symbol_kind = match kind {
         ElementKind::Type => SymbolKind::Struct,
@@ -44,6 +60,8 @@ fn symbol(source: &TextFile, node: &OutlineNode<'_>) -> Option<DocumentSymbol> {
         _ if node.parent.is_none() => SymbolKind::Object,
         _ => return None,
     };
+    let is_too_new =
+        !client.newer_symbol_kinds && matches!(symbol_kind, SymbolKind::Struct | SymbolKind::Object);
     let is_named = kind != ElementKind::Field && !kind.spec().args.is_empty();
     let name = if is_named { node.arguments().next()?.text() } else { node.name.text() };
     let ty = kind.spec().args.iter().position(|(name, _)| *name == "TYPE").and_then(|at| node.argument(at));
@@ -53,7 +71,7 @@ fn symbol(source: &TextFile, node: &OutlineNode<'_>) -> Option<DocumentSymbol> {
     let symbol = DocumentSymbol {
         name: name.as_str().to_owned(),
         detail: Some(detail.join(" ")).filter(|detail| !detail.is_empty()),
-        kind: symbol_kind,
+        kind: if is_too_new { SymbolKind::Class } else { symbol_kind },
         tags: None,
         deprecated: None,
         range: source.range(node.name.start..node.end),

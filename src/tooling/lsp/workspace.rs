@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gen_lsp_types::{Location, Uri};
 
+use super::capabilities::ClientCapabilities;
 use super::checked::CheckedProject;
 use super::documents::OpenDocuments;
 use super::projects::ProjectFinder;
@@ -17,6 +18,7 @@ use crate::compiler::{FixturePolicy, ParsedFiles, analyse};
 
 #[derive(Default)]
 pub(super) struct Workspace {
+    pub client: ClientCapabilities,
     pub documents: OpenDocuments,
     pub projects: ProjectFinder,
     parsed: HashMap<PathBuf, ParsedFiles>,

@@ -13,6 +13,18 @@ use crate::support::Project;
 /// Marks the cursor in a text.
 pub const CURSOR: char = '‸';
 
+fn full_capabilities() -> Value {
+    let (formats, kinds) = (["markdown", "plaintext"], json!({"valueSet": Vec::from_iter(1..=25)}));
+    json!({"textDocument": {
+        "hover": {"contentFormat": formats},
+        "completion": {"completionItem": {"documentationFormat": formats}, "completionItemKind": kinds},
+        "documentSymbol": {"hierarchicalDocumentSymbolSupport": true, "symbolKind": kinds},
+        "publishDiagnostics": {"relatedInformation": true},
+        "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix"]}}, "isPreferredSupport": true},
+        "rename": {"prepareSupport": true},
+    }})
+}
+
 pub struct Editor {
     pub project: Project,
     server: Child,
@@ -34,10 +46,10 @@ impl Editor {
         Editor { project, server, output, is_utf8: false, buffers, shown, messages, capabilities }
     }
 
-    /// `params` add to those of a plain editor whose workspace is the project's folder.
+    /// `params` add to those of a full-featured editor whose workspace is the project's folder.
     pub fn start_with(project: Project, params: Value) -> Editor {
         let mut editor = Editor::spawn(project);
-        let mut all = json!({"capabilities": {}, "rootUri": editor.uri("")});
+        let mut all = json!({"capabilities": full_capabilities(), "rootUri": editor.uri("")});
         all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
         editor.capabilities = editor.request("initialize", all).unwrap()["capabilities"].take();
         editor.is_utf8 = editor.capabilities["positionEncoding"] == "utf-8";

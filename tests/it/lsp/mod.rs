@@ -1,5 +1,6 @@
 //! The language server, as an editor sees it.
 
+mod capabilities;
 mod completion;
 mod diagnostics;
 mod editor;

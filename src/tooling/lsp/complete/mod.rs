@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use gen_lsp_types::{
-    CompletionItem, CompletionItemKind as ItemKind, CompletionItemTextEdit, Documentation, MarkupContent,
-    MarkupKind, TextEdit,
+    CompletionItem, CompletionItemKind as ItemKind, CompletionItemTextEdit, Documentation, TextEdit,
 };
 
+use super::capabilities::Markup;
 use super::checked::{CheckedProject, DeclaredNode, is_template};
 use super::hover::{self, HoverCard};
 use super::text_file::TextFile;
@@ -95,6 +95,7 @@ fn declared(projects: &[CheckedProject], is_wanted: impl Fn(&Element) -> bool) -
 }
 
 pub(super) fn complete(workspace: &mut Workspace, source: &TextFile, offset: usize) -> Vec<CompletionItem> {
+    let client = workspace.client;
     let mut context = EditContext { workspace, path: &source.path };
     let found = if disk::is_kdl(&source.path) {
         kdl::complete(&mut context, &source.text, offset)
@@ -108,14 +109,16 @@ pub(super) fn complete(workspace: &mut Workspace, source: &TextFile, offset: usi
     let range = source.range(range);
     let mut seen = HashSet::new();
     let item = |Candidate { label, kind, text, card }| {
-        let (detail, notes) = card.map(|card| (card.heading, card.notes.join("\n\n"))).unzip();
+        let markup = client.completion_markup;
+        let (notes, detail) = card.map(|card| (card.paragraphs(markup).join("\n\n"), card.heading)).unzip();
         let notes = notes.filter(|notes| !notes.is_empty());
         let new_text = text.unwrap_or_else(|| label.clone());
         CompletionItem {
-            kind: Some(kind),
+            kind: Some(if client.newer_completion_kinds { kind } else { first_version_kind(kind) }),
             detail,
-            documentation: notes.map(|value| {
-                Documentation::MarkupContent(MarkupContent { kind: MarkupKind::Markdown, value })
+            documentation: notes.map(|value| match markup {
+                Markup::PlainText => Documentation::String(value),
+                Markup::Markdown => Documentation::MarkupContent(markup.content(value)),
             }),
             text_edit: Some(CompletionItemTextEdit::TextEdit(TextEdit { range, new_text })),
             label,
@@ -123,4 +126,15 @@ pub(super) fn complete(workspace: &mut Workspace, source: &TextFile, offset: usi
         }
     };
     candidates.into_iter().filter(|candidate| seen.insert(candidate.label.clone())).map(item).collect()
+}
+
+/// The nearest kind in the protocol's first version.
+fn first_version_kind(kind: ItemKind) -> ItemKind {
+    match kind {
+        ItemKind::Folder => ItemKind::File,
+        ItemKind::Constant | ItemKind::EnumMember => ItemKind::Value,
+        ItemKind::Struct | ItemKind::TypeParameter => ItemKind::Class,
+        ItemKind::Event | ItemKind::Operator => ItemKind::Keyword,
+        older => older,
+    }
 }
