@@ -21,6 +21,7 @@ mod render;
 mod review;
 mod sources;
 mod threads;
+mod tooling;
 mod trim;
 mod workload;
 
@@ -35,6 +36,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("review", review::run),
     ("threads", threads::run),
     ("growth", growth::run),
+    ("tooling", tooling::run),
     ("cache", cache::run),
 ];
 
