@@ -12,7 +12,7 @@ pub(crate) mod suite;
 pub(crate) mod syntax;
 pub(crate) mod template;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -76,6 +76,17 @@ pub(crate) fn compile_with(path: &Path, fixtures: FixturePolicy) -> Compilation 
     Compilation { plan, debug_info, declarations, suite, diagnostics, consulted: project.consulted }
 }
 
+/// Compiles a short project that is part of this program, and names no file.
+#[cfg(feature = "cli")]
+pub(crate) fn compile_text(kdl: &str) -> Result<Plan, Error> {
+    let declarations = Declarations::of_file(FileId(0), &Arc::from(kdl));
+    let (plan, _, _, found) = check::check(&declarations, &mut Project::default(), None);
+    match declarations.diagnostics.iter().chain(&found).find(|found| found.is_error()) {
+        Some(error) => Err(Error::new(ErrorKind::Compile, error.message.clone())),
+        None => Ok(plan),
+    }
+}
+
 /// The plan for `promptplan lock`. Text may name a tool that only the new lock will show to be on offer.
 #[cfg(all(feature = "cli", feature = "mcp"))]
 pub(crate) fn compile_to_lock(path: &Path) -> Result<Plan, Error> {
@@ -118,14 +129,9 @@ pub(crate) fn analyse(
     analysis
 }
 
-/// Removes duplicates, applies `MAX_DIAGNOSTICS`, and sorts by position.
+/// Merges repeats, applies `MAX_DIAGNOSTICS`, and sorts by position.
 fn dedup_and_sort(diagnostics: &mut Vec<RawDiagnostic>) {
-    // A block is checked once for each use, and may repeat an error each time. A cycle is one error at any span.
-    let mut seen = HashSet::new();
-    diagnostics.retain(|diagnostic| {
-        let span = (diagnostic.code != Code::Cycle).then_some(diagnostic.span);
-        seen.insert((span, diagnostic.code, diagnostic.message.clone()))
-    });
+    *diagnostics = diagnostic::merge_repeats(std::mem::take(diagnostics));
     if diagnostics.len() > MAX_DIAGNOSTICS {
         diagnostics.sort_by_key(|diagnostic| (!diagnostic.is_error(), diagnostic.span));
         let hidden = diagnostics.split_off(MAX_DIAGNOSTICS).len();
