@@ -78,6 +78,12 @@ pub struct Location {
 }
 
 impl Location {
+    /// The text that is written here.
+    #[cfg(feature = "server")]
+    pub(crate) fn source(&self) -> &str {
+        self.text.get(self.bytes.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn new(file: String, text: Arc<str>, span: Span) -> Location {
         let start = text.floor_char_boundary(span.start);
         let end = text.ceil_char_boundary(span.end.min(text.len())).max(start);

@@ -75,11 +75,13 @@ fn each_stretch_has_its_block_trust_and_line() {
     let line = |stretch: &Value| {
         let origin = &shown["origins"][stretch["origin"].as_u64().unwrap() as usize];
         assert_eq!(origin["owner"], json!({"kind": "block", "name": "doc"}));
-        format!("{} {} {} {}", stretch["text"], stretch["was"], origin["trust"], origin["place"])
+        let place = stretch.get("place").unwrap_or(&origin["place"]);
+        format!("{} {} {} {place}", stretch["text"], stretch["was"], origin["trust"])
     };
     let expected = [
         r#""<doc>\n" null "author" "main.kdl:2""#,
-        r#""One\ntwo\n" null "author" "doc.j2:1-2""#,
+        r#""One\n" null "author" "doc.j2:1""#,
+        r#""two\n" null "author" "doc.j2:2""#,
         r#""a" null "untrusted" "doc.j2:3""#,
         r#""&lt;" "<" "untrusted" "doc.j2:3""#,
         r#""/doc>" null "untrusted" "doc.j2:3""#,

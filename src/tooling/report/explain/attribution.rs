@@ -198,7 +198,11 @@ impl<'a> Attributor<'a> {
                 let origin = TextOrigin { expression: Some(print.source.clone()), ..origin };
                 (note.unescaped.as_deref().unwrap_or(sent), rules, origin.with_policy(&print.escape_policy))
             }
-            Some(Piece::Text(text)) => (text.as_str(), AppliedRules::default(), origin),
+            Some(Piece::Text(text)) => {
+                let piece = holder.map(|node| (node, note.template, note.piece));
+                let multiline_literal = piece.filter(|_| text.trim_end().contains('\n'));
+                (text.as_str(), AppliedRules::default(), TextOrigin { multiline_literal, ..origin })
+            }
             None => (sent, AppliedRules::default(), origin),
         };
         if !sent.is_empty() || !rules.find(raw, sent, 1).is_empty() {

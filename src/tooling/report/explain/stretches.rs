@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::attribution::Attributor;
 use super::node_tree::NodeTree;
 use super::{Passage, RequestPlace};
-use crate::plan::{EscapePolicy, Level, NodeId, serde_name};
+use crate::plan::{EscapePolicy, Level, NodeId, TemplateId, serde_name};
 use crate::runtime::assemble::origins::{MessageSpan, SpanOrigin};
 use crate::runtime::suggest::quoted;
 
@@ -48,6 +48,9 @@ pub(crate) struct TextOrigin {
     pub waiver: Option<String>,
     /// The block that a history has stored here.
     pub stored: Option<String>,
+    /// The template's piece, if the text is a literal of several lines.
+    #[serde(skip)]
+    pub multiline_literal: Option<(NodeId, TemplateId, usize)>,
     #[serde(skip)]
     pub(super) level: Level,
     #[serde(skip)]

@@ -30,9 +30,10 @@ macro_rules! embed {
 const ASSETS: &[(&str, &str)] = embed! {
     "index.html" "icon.svg"
     "conversation.css" "cost.css" "layout.css" "sidebar.css" "theme.css" "transcript.css"
-    "address.js" "api.js" "bills.js" "body.js" "changes.js" "chart.js" "conversation.js" "cost.js" "dom.js" "editor.js"
-    "format.js" "keys.js" "main.js" "meter.js" "pickers.js" "preview.js" "problems.js" "rows.js" "sidebar.js"
-    "sign-in.js" "sizes.js" "tabs.js" "theme.js" "tooltip.js" "transcript.js"
+    "address.js" "api.js" "bills.js" "body.js" "changes.js" "chart.js" "conversation.js" "cost.js" "dom.js" "drafts.js"
+    "editor.js" "excerpt.js" "format.js" "keys.js" "main.js" "meter.js" "notices.js" "pickers.js" "preview.js"
+    "problems.js" "rows.js" "sidebar.js" "sign-in.js" "sizes.js" "status.js" "tabs.js" "theme.js" "tooltip.js"
+    "transcript.js"
 };
 
 /// Whether a route pattern is served without the token.

@@ -120,11 +120,15 @@ impl LastConversation {
 }
 
 impl PlayedConversation {
-    /// The assembly of a request, by its number from 1. `None` if there is no such request.
-    pub fn request(&self, server: &HttpServer, number: usize) -> Option<Result<Assembly, Error>> {
+    /// The assembly of a request, by its number from 1, and its time. `None` if there is no such request.
+    pub fn request(
+        &self,
+        server: &HttpServer,
+        number: usize,
+    ) -> Option<(Result<Assembly, Error>, Timestamp)> {
         let checkpoint = number.checked_sub(1)? / CHECKPOINT_STRIDE;
         let exchanges = self.replay.exchanges.get(checkpoint * CHECKPOINT_STRIDE..number)?;
         let state = self.checkpoints.get(checkpoint)?.clone();
-        Some(server.workers.block_on(self.replay.revisit(exchanges, state)))
+        Some((server.workers.block_on(self.replay.revisit(exchanges, state)), exchanges.last()?.at))
     }
 }

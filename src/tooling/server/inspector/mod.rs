@@ -9,7 +9,9 @@ mod conversation;
 mod fixtures;
 mod preview;
 mod project;
+mod recent;
 mod sample;
+mod sections;
 
 use std::sync::Arc;
 
@@ -27,7 +29,7 @@ pub(crate) const INSPECTOR_PATH: &str = "/inspector/";
 #[derive(Default)]
 pub(super) struct Inspector {
     project: project::ProjectCache,
-    previews: preview::RecentPreviews,
+    previews: recent::RecentPreviews,
     conversation: conversation::LastConversation,
 }
 

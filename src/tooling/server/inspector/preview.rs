@@ -1,21 +1,21 @@
 //! Assembles a prompt from a fixture or from edited data, and explains it.
 
-use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::conversation::{PreviewData, TranscriptFixture};
 use super::project::CompiledProject;
+use super::recent::PREVIEWS_PER_TAB;
+use super::sections::sections;
 use super::{ApiResult, changes, fixtures, sample};
+use crate::compiler::suite::Test;
 use crate::disk;
 use crate::engine::{AssembleOptions, Engine};
-use crate::plan::Api;
+use crate::plan::{Api, Driver};
 use crate::runtime::assembly::{Assembly, Request};
 use crate::runtime::error::Error;
 use crate::runtime::suggest::quoted;
@@ -24,14 +24,12 @@ use crate::runtime::time::parse_timestamp;
 use crate::tooling::json_input;
 use crate::tooling::limits::REQUEST_BYTES;
 use crate::tooling::replay::{Recording, history_input, history_inputs};
-use crate::tooling::report::explain::{AttributedText, Explanation, Passage, RequestPlace, Stretch};
+use crate::tooling::report::explain::Explanation;
 use crate::tooling::server::HttpServer;
 use crate::tooling::server::error::{ApiError, ErrorCode, json, not_found};
 
 /// The fixture id of the sample data, which is generated from the types.
 const SAMPLE: &str = "sample";
-/// The number of previews that are kept, for diffs and for provider bodies.
-const MAX_PREVIEWS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,11 +53,15 @@ pub(super) struct PreviewRequest {
     /// The ids of earlier previews, latest first. The diff is against the first preview that differs.
     #[serde(default)]
     since: Vec<u64>,
+    /// The browser tab that the preview is kept for.
+    #[serde(default)]
+    tab: u32,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BodyRequest {
+    tab: u32,
     preview: u64,
     format: Api,
 }
@@ -68,29 +70,6 @@ pub(super) struct Preview {
     pub id: u64,
     pub assembly: Assembly,
     pub explanation: Explanation,
-}
-
-/// An LRU list of previews, most recently used first, and the last id issued.
-#[derive(Default)]
-pub(super) struct RecentPreviews(Mutex<(VecDeque<Arc<Preview>>, u64)>);
-
-impl RecentPreviews {
-    fn add(&self, assembly: Assembly, explanation: Explanation) -> Arc<Preview> {
-        let (previews, last_id) = &mut *self.0.lock();
-        // Ids follow the clock, so that a page left open across a restart cannot take new previews for its old ones.
-        *last_id = (*last_id + 1).max(Timestamp::now().as_millisecond().unsigned_abs());
-        let preview = Arc::new(Preview { id: *last_id, assembly, explanation });
-        previews.push_front(preview.clone());
-        previews.truncate(MAX_PREVIEWS);
-        preview
-    }
-
-    fn get(&self, id: u64) -> Option<Arc<Preview>> {
-        let (previews, _) = &mut *self.0.lock();
-        let preview = previews.remove(previews.iter().position(|preview| preview.id == id)?)?;
-        previews.push_front(preview.clone());
-        Some(preview)
-    }
 }
 
 fn parse_time(text: &str) -> Result<SystemTime, ApiError> {
@@ -106,20 +85,27 @@ fn format_time(at: SystemTime) -> String {
 }
 
 impl PreviewRequest {
+    fn test<'p>(&self, project: &'p CompiledProject) -> Option<&'p Test> {
+        project.tests.iter().find(|test| fixtures::test_id(test) == self.fixture)
+    }
+
+    fn time(&self, project: &CompiledProject) -> Result<SystemTime, ApiError> {
+        match (&self.now, self.test(project)) {
+            (None, Some(test)) => Ok(test.now),
+            (now, _) => parse_time(now.as_ref().unwrap_or(&self.clock)),
+        }
+    }
+
     fn values_and_time(
         &self,
         server: &HttpServer,
         project: &CompiledProject,
     ) -> Result<(Map<String, Json>, SystemTime), ApiError> {
-        let test = project.tests.iter().find(|test| fixtures::test_id(test) == self.fixture);
-        let now = match (&self.now, test) {
-            (None, Some(test)) => test.now,
-            (now, _) => parse_time(now.as_ref().unwrap_or(&self.clock))?,
-        };
+        let now = self.time(project)?;
         // A transcript gives only a history, so the other values are samples.
         let is_transcript = self.is_transcript();
         let is_sample = (self.fixture == SAMPLE || is_transcript) && self.data.is_none();
-        let mut data = match (&self.data, test) {
+        let mut data = match (&self.data, self.test(project)) {
             (Some(text), _) => json_input::request_map("the editor", Ok(text.clone().into_bytes()))?,
             (None, Some(test)) => test.data()?,
             (None, None) if is_sample => Map::new(),
@@ -159,31 +145,47 @@ impl PreviewRequest {
         Ok(disk::read(&file.path, REQUEST_BYTES))
     }
 
+    /// The text of the fixture's file, whether or not it is JSON.
+    fn fixture_text(&self, server: &HttpServer, project: &CompiledProject) -> Option<String> {
+        match self.test(project) {
+            Some(test) => test.fixture.as_ref()?.text.as_ref().ok().map(ToString::to_string),
+            None => disk::text(self.read_fixture(server).ok()?).ok(),
+        }
+    }
+
+    /// The assembly, and the time that it was made for.
     fn assembly(
         &self,
         server: &HttpServer,
         project: &CompiledProject,
         engine: &Engine,
-    ) -> Result<Assembly, ApiError> {
+    ) -> Result<(Assembly, String), ApiError> {
         let data = self.preview_data(server, project)?;
         if let Some(number) = self.request {
             let played = server.inspector.conversation.of(server, project, &self.prompt, data)?;
             let assembly = played.and_then(|played| played.request(server, number));
-            return Ok(assembly.ok_or_else(|| not_found(format!("the history has no request {number}")))??);
+            let (assembly, at) =
+                assembly.ok_or_else(|| not_found(format!("the history has no request {number}")))?;
+            return Ok((assembly?, at.to_string()));
         }
         let run = engine.run_at(data.now);
+        let now = format_time(data.now);
         let options = AssembleOptions { is_detailed: true, ..AssembleOptions::default() };
         let data = Tape::of(&data.into_values())
             .map_err(|error| ApiError::new(ErrorCode::Data, error.to_string()))?;
-        Ok(server.workers.block_on(run.assemble_tape(&self.prompt, data, options))?)
+        Ok((server.workers.block_on(run.assemble_tape(&self.prompt, data, options))?, now))
     }
 }
 
-/// Responds with the chosen data as editable text.
+/// Responds with the chosen data as editable text. A fixture that does not parse is given as it is written.
 pub(super) fn data(server: &HttpServer, request: PreviewRequest) -> ApiResult {
     let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
-    let (data, now) = request.values_and_time(server, &project)?;
-    Ok(json(&json!({"text": format!("{:#}\n", Json::Object(data)), "now": format_time(now)})))
+    let text = match request.values_and_time(server, &project) {
+        Ok((data, _)) => format!("{:#}\n", Json::Object(data)),
+        Err(error) if request.data.is_some() => return Err(error),
+        Err(error) => request.fixture_text(server, &project).ok_or(error)?,
+    };
+    Ok(json(&json!({"text": text, "now": format_time(request.time(&project)?)})))
 }
 
 /// Responds with the report on a replay of the data's history, or with null if that has under two requests.
@@ -203,26 +205,37 @@ pub(super) fn assemble(server: &HttpServer, request: PreviewRequest) -> ApiResul
     }
     let project = server.inspector.project.snapshot(&server.engine).last_good.clone()?;
     let engine = if request.live { &server.engine } else { &project.offline };
-    let assembly = request.assembly(server, &project, engine)?;
-    let debug_info = project.debug_info.as_ref().filter(|_| !request.live || assembly.plan == project.hash);
+    let (assembly, now) = request.assembly(server, &project, engine)?;
+    let is_behind = request.live && assembly.plan != project.hash;
+    let debug_info = project.debug_info.as_ref().filter(|_| !is_behind);
     let explanation = Explanation::new(&assembly, engine.counters(), debug_info)?;
 
-    let earlier: Vec<_> =
-        request.since.iter().take(MAX_PREVIEWS).filter_map(|id| server.inspector.previews.get(*id)).collect();
-    let preview = server.inspector.previews.add(assembly, explanation);
+    let program = engine.program();
+    let computed =
+        program.plan.sources.iter().filter(|(_, source)| matches!(source.driver, Driver::Value(_)));
+
+    let previews = &server.inspector.previews;
+    let since = request.since.iter().take(PREVIEWS_PER_TAB);
+    let earlier: Vec<_> = since.map_while(|id| previews.get(request.tab, *id)).collect();
+    let preview = previews.add(request.tab, assembly, explanation);
+    let changes = earlier.iter().find_map(|earlier| changes::between(earlier, &preview));
     let Preview { id, assembly, explanation: Explanation { report, text, .. } } = &*preview;
     Ok(json(&json!({
         "id": id,
         "report": report,
-        "sections": sections(text),
+        "sections": sections(text, debug_info),
+        "now": now,
+        "is_behind": is_behind,
+        "computed": computed.map(|(name, _)| name).collect::<Vec<_>>(),
         "origins": text.origins,
-        "changes": earlier.iter().find_map(|earlier| changes::between(earlier, &preview)),
+        "is_baseline_lost": changes.is_none() && earlier.len() < request.since.len(),
+        "changes": changes,
         "api": assembly.model.as_ref().and_then(|(_, model)| model.api),
     })))
 }
 
 pub(super) fn body(server: &HttpServer, request: BodyRequest) -> ApiResult {
-    let preview = server.inspector.previews.get(request.preview);
+    let preview = server.inspector.previews.get(request.tab, request.preview);
     let preview = preview.ok_or_else(|| not_found("that preview is no longer kept"))?;
     let request = request_with_placeholders(&preview.assembly, request.format)?;
     let body = serde_json::to_string_pretty(&request.exact_body()).unwrap_or_default();
@@ -243,36 +256,4 @@ fn request_with_placeholders(assembly: &Assembly, api: Api) -> Result<Request, E
         request.warnings.insert(0, warning.to_owned());
         Ok(request)
     })
-}
-
-#[derive(Serialize)]
-struct StretchView<'a> {
-    text: &'a str,
-    origin: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    was: Option<&'a str>,
-}
-
-/// The page's sections: the tools, and then each message.
-fn sections(text: &AttributedText) -> Vec<Json> {
-    type SplitPassage = (Passage, Vec<Stretch>);
-    let message = |(passage, _): &SplitPassage| match passage.place {
-        RequestPlace::Part { message, .. } => Some(message),
-        RequestPlace::Tool { .. } => None,
-    };
-    let passage = |(passage, stretches): &SplitPassage| {
-        let views = stretches.iter().map(|stretch| StretchView {
-            text: stretch.of(passage),
-            origin: stretch.origin,
-            was: stretch.was.as_deref(),
-        });
-        json!({"label": passage.label, "is_schema": passage.is_schema(), "cache": passage.cache, "stretches": views.collect::<Vec<_>>()})
-    };
-    let section = |passages: &[SplitPassage]| {
-        let first = passages.first()?;
-        let history = message(first).and_then(|message| text.replayed.get(&message));
-        let passages: Vec<_> = passages.iter().map(passage).collect();
-        Some(json!({"role": first.0.role, "history": history, "passages": passages}))
-    };
-    text.passages.chunk_by(|a, b| message(a) == message(b)).filter_map(section).collect()
 }

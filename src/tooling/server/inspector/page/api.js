@@ -4,6 +4,8 @@
  */
 
 const TOKEN = "promptplan-token";
+/** The server keeps each tab's previews apart by this number. */
+export const [TAB] = crypto.getRandomValues(new Uint32Array(1));
 
 /** An answer that is not a success, or none at all. */
 export class Refusal extends Error {
@@ -28,9 +30,10 @@ export function setToken(token) {
  * @template T
  * @param {string} path
  * @param {object} [body]
+ * @param {AbortSignal} [signal]
  * @returns {Promise<T | Refusal>}
  */
-export async function call(path, body) {
+export async function call(path, body, signal) {
   const token = sessionStorage.getItem(TOKEN);
   try {
     const response = await fetch(path, {
@@ -38,6 +41,7 @@ export async function call(path, body) {
       headers: token ? { authorization: `Bearer ${token}` } : {},
       body: body ? JSON.stringify(body) : null,
       redirect: "error",
+      signal,
     });
     const answer = await response.json();
     return response.ok ? answer : new Refusal(answer.error.code, answer.error.message);

@@ -4,7 +4,8 @@
 /** @import { Bill, Ledger, Loss, Request, Run } from "./types.js" */
 import { promptTokens } from "./chart.js";
 import { button, h, prose, styled } from "./dom.js";
-import { count, moment, money, number, percent, visible, width } from "./format.js";
+import { markedExcerpt } from "./excerpt.js";
+import { count, moment, money, number, percent, width } from "./format.js";
 
 /** @type {Record<string, string>} */
 const CAUSES = {
@@ -14,6 +15,9 @@ const CAUSES = {
   reload: "The project's text was edited",
   "history-edited": "The history was edited",
   "history-trimmed": "The history was trimmed",
+  budget: "The conversation reached its budget",
+  clearing: "Old tool results were cleared",
+  summary: "The history was summarized",
   model: "The model or its settings changed",
   expired: "The cache had expired",
   "under-minimum": "Under the provider's minimum",
@@ -102,7 +106,16 @@ export function versions({ versions: all }) {
       figures(total),
     ),
   );
-  const columns = ["Prompt", "Version", "Last used", ">Requests", ">Tokens in", ">From cache", ">Cost", ">Without cache"];
+  const columns = [
+    "Prompt",
+    "Version",
+    "Last used",
+    ">Requests",
+    ">Tokens in",
+    ">From cache",
+    ">Cost",
+    ">Without cache",
+  ];
   return table("Prompt versions", columns, rows, "No request is recorded.");
 }
 
@@ -122,16 +135,13 @@ function trace({ trace_id: id, trace_url: url }) {
 /** @param {Request} request */
 function requestRow(request) {
   const { at, prompt, model, miss } = request;
-  const excerpt =
-    miss?.excerpt &&
-    h("p", {}, h("del", {}, visible(miss.excerpt.before)), " ", h("ins", {}, visible(miss.excerpt.after)));
   const about = h(
     "td",
     { colspan: 2 },
     prompt,
     model && ` on ${model}`,
     miss && h("p", { class: "warn" }, "Miss: ", prose(miss.message)),
-    excerpt,
+    miss?.excerpt && markedExcerpt(miss.excerpt),
   );
   return h("tr", { class: "request" }, h("td", {}, moment(at)), about, h("td"), figures(request), h("td"));
 }

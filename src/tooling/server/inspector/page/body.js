@@ -1,9 +1,11 @@
 /** The request body, for any provider. */
 
 /** @import { Body, Preview } from "./types.js" */
-import { call, Refusal } from "./api.js";
+import { navigate, recallOneOf } from "./address.js";
+import { call, Refusal, TAB } from "./api.js";
 import { button, empty, fill, find, fold, h, prose } from "./dom.js";
 import { count, visible } from "./format.js";
+import { report, UPDATING } from "./status.js";
 
 const APIS = {
   anthropic: "Anthropic",
@@ -15,8 +17,6 @@ const APIS = {
 const SHOWN_LINES = 2000;
 const panel = find("#body");
 
-/** @type {string | undefined} */
-let chosen;
 let latest = 0;
 
 /**
@@ -25,17 +25,19 @@ let latest = 0;
  */
 export async function showBody(preview, renew) {
   const turn = ++latest;
+  report("body", preview && UPDATING);
   if (!preview) return fill(panel, empty("No request yet", "The body shows once the prompt assembles."));
-  const api = chosen ?? preview.api ?? "anthropic";
+  const api = recallOneOf("provider", Object.keys(APIS)) ?? preview.api ?? "anthropic";
   /** @type {Body | Refusal} */
-  const body = await call("api/body", { preview: preview.id, format: api });
+  const body = await call("api/body", { tab: TAB, preview: preview.id, format: api });
   if (turn !== latest) return;
+  report("body");
   if (body instanceof Refusal && body.code === "not-found") renew();
 
   const options = Object.entries(APIS).map(([value, name]) => h("option", { value, selected: value === api }, name));
   const select = h("select", { "data-key": "provider" }, options);
   select.addEventListener("change", () => {
-    chosen = select.value;
+    navigate({ provider: select.value });
     showBody(preview, renew);
   });
   const bar = h("div", { class: "body-bar" }, h("label", {}, "Provider", select));
@@ -52,6 +54,11 @@ export async function showBody(preview, renew) {
       h("pre", { class: "text card" }, body.headers.map((header) => header.join(": ")).join("\n")),
     h("pre", { class: "text card", id: "json" }, someLines(body.json.split(/(?<=\n)/))),
   );
+}
+
+/** Takes back "Copied", once the clipboard no longer holds the body of the present data. */
+export function forgetCopy() {
+  panel.querySelector('[data-key="Copy"]')?.replaceChildren("Copy");
 }
 
 /** @param {string} text */

@@ -1,15 +1,20 @@
 /** What the last edit changed, block by block. */
 
-/** @import { Change, Changes } from "./types.js" */
+/** @import { Change, Preview } from "./types.js" */
 import { empty, fill, find, h, prose } from "./dom.js";
 import { visible } from "./format.js";
 import { capital } from "./rows.js";
 
 const TONES = { added: "good", removed: "bad", changed: "accent" };
 
-/** @param {Changes | null | undefined} changes */
-export function showChanges(changes) {
+/** @param {Preview | undefined} preview */
+export function showChanges(preview) {
+  const changes = preview?.changes;
   find("#change-count").textContent = changes ? String(changes.items.length || 1) : "";
+  if (preview?.is_baseline_lost) {
+    const why = "The server no longer has the earlier preview, as after a restart. The next edit shows here.";
+    return fill(find("#changes"), empty("There is nothing to compare with", why));
+  }
   if (!changes) {
     const advice = "Save a file of the project or edit the data, and the difference shows here.";
     return fill(find("#changes"), empty("Nothing has changed yet", advice));

@@ -5,9 +5,8 @@ import { call, Refusal } from "./api.js";
 import { button, fill, find, h, prose } from "./dom.js";
 import { count, duration, money, number } from "./format.js";
 import { sizeChart } from "./sizes.js";
+import { report, UPDATING } from "./status.js";
 
-/** A key that is held down passes many requests, and only the last is previewed. */
-const CHOICE_PAUSE = 80;
 /** Most replays end sooner, and a notice would only flicker. */
 const NOTICE_DELAY = 500;
 
@@ -22,6 +21,7 @@ let chosen;
 /** @type {object | undefined} The data to replay next. */
 let queued;
 let isLoading = false;
+let isAbandoned = false;
 let onChoice = () => {};
 
 export function chosenRequest() {
@@ -30,6 +30,8 @@ export function chosenRequest() {
 
 export function dropConversation() {
   chosen = undefined;
+  // A replay that is under way is of the data that was left.
+  isAbandoned = true;
   show(null);
 }
 
@@ -39,18 +41,21 @@ export function dropConversation() {
  */
 export async function loadConversation(data) {
   queued = data;
+  isAbandoned = false;
   if (isLoading) return;
   isLoading = true;
+  report("replay", UPDATING);
   const notice = setInterval(showWaiting, NOTICE_DELAY);
   while (queued) {
     const request = queued;
     queued = undefined;
     /** @type {Replay | null | Refusal} */
     const answer = await call("api/replay", request);
-    if (!queued) show(answer);
+    if (!queued && !isAbandoned) show(answer);
   }
   clearInterval(notice);
   isLoading = false;
+  report("replay");
 }
 
 function showWaiting() {
@@ -68,8 +73,10 @@ function show(answer) {
   else if (answer instanceof Refusal) fill(panel, h("p", { class: "muted" }, prose(`No replay: ${answer.message}`)));
   // A refusal may be only a slip in the middle of typing, so the choice outlasts it.
   const isGone = chosen && !(answer instanceof Refusal) && chosen > (shown?.requests.length ?? 0);
-  if (isGone) choose(undefined);
-  else chooseRequest(chosen);
+  if (!isGone) return chooseRequest(chosen);
+  const notice = h("b", { class: "warn" }, `There is no request ${chosen}. `);
+  choose(undefined);
+  caption.prepend(notice);
 }
 
 /** @param {NonNullable<typeof shown>} replay */
@@ -164,9 +171,5 @@ function press(event) {
 
 /** @param {() => void} preview Called when the author has chosen another request, or none. */
 export function startConversation(preview) {
-  let timer = 0;
-  onChoice = () => {
-    clearTimeout(timer);
-    timer = setTimeout(preview, CHOICE_PAUSE);
-  };
+  onChoice = preview;
 }

@@ -1,11 +1,13 @@
 /** The cost view: what the ledger says of the provider's cache. */
 
 /** @import { Ledger } from "./types.js" */
+import { navigate, recallOneOf } from "./address.js";
 import { call, Refusal } from "./api.js";
 import { losses, runs, versions } from "./bills.js";
 import { chart, promptTokens } from "./chart.js";
 import { button, empty, fill, find, h } from "./dom.js";
 import { count, money, number, percent } from "./format.js";
+import { report, UPDATING } from "./status.js";
 
 const REFRESH_INTERVAL = 3000;
 const RUNS_STEP = 50;
@@ -16,7 +18,10 @@ const range = h(
   { "data-key": "range" },
   Object.entries(RANGES).map(([value, name]) => h("option", { value }, name)),
 );
-range.addEventListener("change", () => refreshCost(true));
+range.addEventListener("change", () => {
+  navigate({ range: range.value });
+  refreshCost(true);
+});
 
 let [listed, latest, askedAt, shown] = [RUNS_STEP, 0, 0, ""];
 
@@ -24,11 +29,18 @@ let [listed, latest, askedAt, shown] = [RUNS_STEP, 0, 0, ""];
 export async function refreshCost(isUrgent) {
   if (!isUrgent && performance.now() - askedAt < REFRESH_INTERVAL) return;
   const turn = ++latest;
-  askedAt = performance.now();
+  range.value = recallOneOf("range", Object.keys(RANGES)) ?? "";
+  // A slow ledger is not asked again meanwhile, or each answer would be superseded.
+  askedAt = Infinity;
+  const notice = setTimeout(() => turn === latest && report("cost", UPDATING), isUrgent ? 0 : REFRESH_INTERVAL);
   /** @type {Ledger | Refusal} */
   const ledger = await call(`../v1/cache?runs=${listed}${range.value && `&since=${range.value}`}`);
+  clearTimeout(notice);
+  if (turn !== latest) return;
+  askedAt = performance.now();
+  report("cost");
   const state = JSON.stringify([ledger, range.value]);
-  if (turn !== latest || state === shown) return;
+  if (state === shown) return;
   shown = state;
   const head = h("header", {}, h("h2", {}, "Cost"), h("label", {}, "Requests ", range));
   const content = ledger instanceof Refusal ? [empty("The ledger cannot be read", ledger.message)] : sections(ledger);

@@ -1,18 +1,21 @@
 /** Starts the page, and follows the project's files. */
 
 /** @import { Project } from "./types.js" */
-import { recall, remember } from "./address.js";
+import { navigate, recall } from "./address.js";
 import { call, Refusal } from "./api.js";
 import { refreshCost } from "./cost.js";
-import { fill, find, h } from "./dom.js";
+import { find } from "./dom.js";
 import { startKeys } from "./keys.js";
 import { showProject, startPreview } from "./preview.js";
 import { signIn } from "./sign-in.js";
+import { report } from "./status.js";
 import { startTheme } from "./theme.js";
 import { hideTooltip, startTooltips } from "./tooltip.js";
 
 /** Asking again and again holds no connection open, which would keep a stopping server waiting. */
 const POLL_INTERVAL = 400;
+/** After so long without an answer, the files may have changed unseen. */
+const PATIENCE = 1500;
 const VIEWS = ["prompt", "cost"];
 
 /** @type {Project | undefined} */
@@ -28,19 +31,9 @@ function showView() {
   if (project && chosen === "cost") refreshCost(true);
 }
 
-/**
- * @param {string} tone
- * @param {string} text
- */
-function showStatus(tone, text) {
-  const status = find("#status");
-  if (status.textContent !== text) fill(status, h("span", { class: tone }, text));
-}
-
 /** @param {Project} next */
 function adopt(next) {
-  if (next.errors.length) showStatus("bad", "✕ Does not compile");
-  else showStatus("good", "✓ Up to date with the files");
+  report("files", next.errors.length ? ["bad", "✕ Does not compile"] : undefined);
   if (!find("#cost-view").hidden) refreshCost(false);
   if (next.revision === project?.revision) return;
   project = next;
@@ -51,14 +44,22 @@ function adopt(next) {
 }
 
 async function poll() {
+  const watchdog = setTimeout(
+    () => report("server", ["warn", "▲ Waiting for the server: may be out of date"]),
+    PATIENCE,
+  );
   /** @type {Project | Refusal} */
   const answer = await call("api/project");
-  if (!(answer instanceof Refusal)) return adopt(answer);
+  clearTimeout(watchdog);
+  if (!(answer instanceof Refusal)) {
+    adopt(answer);
+    return report("server");
+  }
   // What was asked for meanwhile has failed too, and is asked for again once the server is back.
   project &&= { ...project, revision: "" };
-  if (answer.code !== "unauthorized") return showStatus("warn", `▲ Offline: ${answer.message}`);
+  if (answer.code !== "unauthorized") return report("server", ["warn", `▲ Offline: ${answer.message}`]);
   project = undefined;
-  showStatus("muted", "");
+  report("server", ["muted", ""]);
   showView();
   await signIn();
   await poll();
@@ -70,7 +71,7 @@ startKeys();
 startPreview();
 for (const view of VIEWS) {
   find(`#show-${view}`).addEventListener("click", () => {
-    remember({ view: view === "cost" ? view : "" });
+    navigate({ view: view === "cost" ? view : "" });
     showView();
   });
 }
@@ -79,6 +80,7 @@ addEventListener("hashchange", () => {
   showView();
 });
 for (;;) {
-  if (!document.hidden) await poll();
+  if (document.hidden) report("server", ["muted", "Paused while this tab is hidden"]);
+  else await poll();
   await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
 }

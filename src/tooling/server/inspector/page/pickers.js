@@ -1,11 +1,13 @@
 /** The choice of a prompt and of its data. */
 
+/** @import { Choice } from "./drafts.js" */
 /** @import { Fixture, Project } from "./types.js" */
-import { recall, remember } from "./address.js";
+import { navigate, recall, remember } from "./address.js";
 import { fill, find, h } from "./dom.js";
 
 /** Data that the server makes from the declared types. */
 const SAMPLE = "sample";
+const TEST_PREFIX = "test:";
 
 export const promptPicker = find("#prompt", HTMLSelectElement);
 export const fixturePicker = find("#fixture", HTMLSelectElement);
@@ -32,7 +34,45 @@ export function showPickers({ prompts, fixtures }) {
   const wanted = recall("data");
   const fixture = [...tests, ...files].find(({ id }) => id === wanted) ?? tests[0] ?? files[0];
   fixturePicker.value = wanted === SAMPLE ? SAMPLE : (fixture?.id ?? SAMPLE);
-  remember({ prompt: promptPicker.value, data: fixturePicker.value });
+  // The address keeps a choice that is missing, which may be back with the next save.
+  if (prompt && !missingChoice()) remember({ prompt: prompt.name, data: fixturePicker.value });
+}
+
+/** What the address asks for and the project lacks, in words. */
+export function missingChoice() {
+  const prompt = recall("prompt");
+  const fixture = recall("data");
+  if (!promptPicker.value) return undefined;
+  if (prompt && prompt !== promptPicker.value) return `prompt \`${prompt}\``;
+  return fixture && fixture !== fixturePicker.value ? `${fixtureName(fixture)} for this prompt` : undefined;
+}
+
+/** @param {string} id */
+export function fixtureName(id) {
+  if (id === SAMPLE) return "the made-up data";
+  return id.startsWith(TEST_PREFIX) ? `test \`${id.slice(TEST_PREFIX.length)}\`` : `file \`${id}\``;
+}
+
+/**
+ * @param {Project} project
+ * @param {Choice} choice
+ */
+export function isOffered({ prompts, fixtures }, { prompt, fixture }) {
+  const suits = (/** @type {Fixture} */ other) => other.id === fixture && (other.prompt ?? prompt) === prompt;
+  return prompts.some(({ name }) => name === prompt) && (fixture === SAMPLE || fixtures.some(suits));
+}
+
+/** @param {() => void} onPick */
+export function startPickers(onPick) {
+  const pick = (/** @type {string} */ data) => {
+    navigate({ prompt: promptPicker.value, data, request: "" });
+    onPick();
+  };
+  // A test belongs to one prompt, and other data suits any.
+  promptPicker.addEventListener("change", () =>
+    pick(fixturePicker.value.startsWith(TEST_PREFIX) ? "" : fixturePicker.value),
+  );
+  fixturePicker.addEventListener("change", () => pick(fixturePicker.value));
 }
 
 /**

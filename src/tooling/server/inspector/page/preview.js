@@ -1,21 +1,32 @@
 /** The view of one prompt: asks for a preview whenever something changes, and keeps the last good one. */
 
+/** @import { Choice } from "./drafts.js" */
+/** @import { Status } from "./status.js" */
 /** @import { Preview, Project } from "./types.js" */
-import { remember } from "./address.js";
-import { call, Refusal } from "./api.js";
-import { showBody } from "./body.js";
+import { recall, remember } from "./address.js";
+import { call, Refusal, TAB } from "./api.js";
+import { forgetCopy, showBody } from "./body.js";
 import { showChanges } from "./changes.js";
 import { chooseRequest, chosenRequest, dropConversation, loadConversation, startConversation } from "./conversation.js";
 import { button, find } from "./dom.js";
-import { dropEdits, edited, loadEditor, startEditor, toggleEditor } from "./editor.js";
-import { choice, fixturePicker, promptPicker, showPickers } from "./pickers.js";
+import { isSameChoice } from "./drafts.js";
+import { completeData, edited, loadEditor, startEditor, toggleEditor } from "./editor.js";
+import { showNotices } from "./notices.js";
+import { choice, showPickers, startPickers } from "./pickers.js";
 import { showProblems } from "./problems.js";
 import { showSidebar } from "./sidebar.js";
-import { startTabs } from "./tabs.js";
+import { report, UPDATING } from "./status.js";
+import { restoreTab, startTabs } from "./tabs.js";
 import { hideTooltip } from "./tooltip.js";
 import { showNoTranscript, showTranscript } from "./transcript.js";
 
-const live = find("#live", HTMLInputElement);
+const TYPING_PAUSE = 200;
+/** A key that is held down passes many requests, and only the last is previewed. */
+const CHOICE_PAUSE = 80;
+/** @type {Status} */
+const RUNNING = ["muted", "Running the sources…"];
+
+const runButton = find("#run");
 
 /** @type {Project | undefined} */
 let project;
@@ -23,49 +34,117 @@ let project;
 let preview;
 /** @type {number | undefined} The request of the conversation that it shows. */
 let previewed;
-let shownChoice = "";
-let latest = 0;
+/** @type {Choice | undefined} */
+let shownChoice;
+let pending = new AbortController();
+let timer = 0;
+let isReplayOutdated = false;
 
 /** @param {Project} next */
 export function showProject(next) {
+  const isNew = next !== project;
   project = next;
   showPickers(project);
-  const chosen = JSON.stringify(choice());
-  if (chosen !== shownChoice) {
-    // Another prompt's sources may cost money to run, so that is asked for anew.
-    [shownChoice, preview, live.checked] = [chosen, undefined, false];
-    dropEdits();
+  const isOtherChoice = !isSameChoice(shownChoice, choice());
+  if (isOtherChoice) {
+    shownChoice = choice();
+    preview = undefined;
     dropConversation();
   }
+  // The address lags behind a held key, so a save must not restore the request from it.
+  const request = isNew && !isOtherChoice ? chosenRequest() : linkedRequest();
+  const isOtherRequest = request !== chosenRequest();
+  chooseRequest(request);
   loadEditor();
-  reload();
+  restoreTab();
+  updateNotices();
+  if (isNew || isOtherChoice) reload(0);
+  else if (isOtherRequest) schedule(0);
 }
 
-/** The project or the data has changed. */
-function reload() {
-  refresh();
-  if (choice().prompt) loadConversation({ ...choice(), ...edited() });
+function linkedRequest() {
+  return Number(/^[1-9]\d{0,8}$/.exec(recall("request") ?? "")) || undefined;
 }
 
-async function refresh() {
-  const turn = ++latest;
-  const chosen = chosenRequest();
+function updateNotices() {
+  if (!project) return;
+  showNotices(project, () => {
+    loadEditor();
+    reload(0);
+  });
+}
+
+/**
+ * The project or the data has changed.
+ * @param {number} pause
+ */
+function reload(pause) {
+  isReplayOutdated = true;
+  updateNotices();
+  schedule(pause);
+}
+
+/** @param {number} pause */
+function schedule(pause) {
+  outdate(UPDATING);
+  timer = setTimeout(() => refresh(false), pause);
+}
+
+/**
+ * Marks the result as out of date, and abandons any other that is on its way.
+ * @param {Status} status
+ */
+function outdate(status) {
+  clearTimeout(timer);
+  pending.abort();
+  pending = new AbortController();
+  forgetCopy();
+  showProgress(status);
+}
+
+/** @param {Status | undefined} status */
+function showProgress(status) {
+  report("preview", status);
+  find("#prompt-view").ariaBusy = String(status === UPDATING || status === RUNNING);
+  runButton.ariaDisabled = String(status === RUNNING);
+}
+
+/** The only way to a live preview, since sources may cost money: one press is one run. */
+function runSources() {
+  if (runButton.ariaDisabled === "true") return;
+  // A replayed request runs no source.
+  chooseRequest(undefined);
+  outdate(RUNNING);
+  refresh(true);
+}
+
+/** @param {boolean} live */
+async function refresh(live) {
+  const { signal } = pending;
+  const data = { ...choice(), ...edited() };
+  if (isReplayOutdated && data.prompt) loadConversation(data);
+  isReplayOutdated = false;
+  const request = chosenRequest();
+  remember({ request: String(request ?? "") });
   // Only an edit is a change. Another request of the conversation is not.
-  const since = chosen === previewed ? [preview?.id, preview?.changes?.since].filter((id) => id !== undefined) : [];
-  const request = { ...choice(), ...edited(), live: live.checked, request: chosen, since };
+  const since = request === previewed ? [preview?.id, preview?.changes?.since].filter((id) => id !== undefined) : [];
   /** @type {Preview | Refusal | undefined} */
-  const answer = request.prompt ? await call("api/preview", request) : undefined;
-  if (turn !== latest || !project) return;
+  const answer = data.prompt
+    ? await call("api/preview", { ...data, live, request, since, tab: TAB }, signal)
+    : undefined;
+  if (signal.aborted || !project) return;
   const isFirst = !preview;
   if (answer instanceof Refusal) {
-    showProblems(project, preview, answer, remedies(answer));
+    showProgress(["bad", "✕ The preview failed"]);
+    showProblems(project, preview, answer, remedies(answer, live));
     if (isFirst) draw(project);
     return;
   }
   preview = answer;
-  previewed = chosen;
+  previewed = request;
   showProblems(project, preview, undefined, []);
   draw(project);
+  showProgress(preview?.is_behind ? ["warn", "▲ Run with the server's earlier plan"] : undefined);
   if (isFirst) find("#messages").scrollTop = 0;
 }
 
@@ -80,37 +159,37 @@ function draw({ levels, prompts }) {
       "The project has no prompt",
       'Save one, such as `prompt hello { user text="Hello." }`, and it shows here.',
     );
+  find("#time").hidden = !preview;
+  find("#time").textContent = preview ? `As of ${preview.now}` : "";
   showSidebar(preview);
-  showChanges(preview?.changes);
-  if (!find("#body").hidden) showBody(preview, refresh);
+  showChanges(preview);
+  drawBody();
 }
 
-/** @param {Refusal} refusal */
-function remedies({ code, message }) {
-  const lacksValue = (code === "source" && !live.checked) || message.includes("is missing");
+function drawBody() {
+  if (find("#body").hidden) return;
+  // A preview that is on its way brings a new body, and must not be abandoned for one.
+  showBody(preview, () => find("#prompt-view").ariaBusy === "true" || schedule(0));
+}
+
+/**
+ * @param {Refusal} refusal
+ * @param {boolean} wasLive
+ */
+function remedies({ code, message }, wasLive) {
+  const lacksSource = code === "source" && !wasLive;
+  const makeUp = () => completeData().then(() => reload(0));
   return [
     button("Edit the data", () => toggleEditor(true)),
-    ...(lacksValue ? [button("Make up what is missing", () => toggleEditor(true, true).then(reload))] : []),
-    ...(code === "source" && !live.checked ? [button("Run the sources", () => live.click())] : []),
+    ...(lacksSource || message.includes("is missing") ? [button("Make up what is missing", makeUp)] : []),
+    ...(lacksSource ? [button("Run the sources", runSources)] : []),
   ];
 }
 
 export function startPreview() {
-  const pick = () => {
-    remember({ prompt: promptPicker.value, data: fixturePicker.value });
-    if (project) showProject(project);
-  };
-  promptPicker.addEventListener("change", pick);
-  fixturePicker.addEventListener("change", pick);
-  // A replay runs no source, so each of these two choices ends the other.
-  live.addEventListener("change", () => {
-    if (live.checked) chooseRequest(undefined);
-    refresh();
-  });
-  startConversation(() => {
-    if (chosenRequest()) live.checked = false;
-    refresh();
-  });
-  startEditor(reload);
-  startTabs((tab) => tab === "body" && showBody(preview, refresh));
+  runButton.addEventListener("click", runSources);
+  startPickers(() => project && showProject(project));
+  startConversation(() => schedule(CHOICE_PAUSE));
+  startEditor(() => reload(TYPING_PAUSE));
+  startTabs(drawBody);
 }

@@ -109,7 +109,7 @@ function someText(stretches) {
 }
 
 /** @param {Traced} stretch */
-function span({ text, was, from }) {
+function span({ text, was, place, from }) {
   const attributes = {
     class: was === undefined ? "stretch" : "stretch escape",
     "data-trust": from.trust,
@@ -125,7 +125,7 @@ function span({ text, was, from }) {
     ["Prints", code(from.expression)],
     ["Data from", from.reads?.join(", ")],
     ["Not guarded", from.waiver],
-    ["Written at", code(from.place)],
+    ["Written at", code(place ?? from.place)],
   ]);
 }
 

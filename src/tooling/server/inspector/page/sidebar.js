@@ -29,7 +29,7 @@ export function showSidebar(preview) {
   const sidebar = find("#sidebar");
   if (!preview) return fill(sidebar);
   const { report } = preview;
-  const [blocks, ...rest] = [present(preview), absent(report), marks(report), sources(report), ...edits(report)];
+  const [blocks, ...rest] = [present(preview), absent(report), marks(report), sources(preview), ...edits(report)];
   fill(
     sidebar,
     meter(preview, reveal),
@@ -159,7 +159,11 @@ function absent({ blocks }) {
   const entries = blocks
     .filter((block) => !isPresent(block))
     .map((block) =>
-      entry([describe(h("span", {}, block.name), () => sizeFacts(block))], chip(block.status), block.why),
+      entry(
+        [describe(h("span", { tabindex: 0, "data-key": keyOf(block) }, block.name), () => sizeFacts(block))],
+        chip(block.status),
+        block.why,
+      ),
     );
   return section("Left out", count(entries.length, "block"), entries, "No block is left out.");
 }
@@ -180,19 +184,24 @@ function marks(report) {
   return section("Cache marks", "tokens before", entries, 'None. `cache "1h"` marks all that comes before it.');
 }
 
-/** @param {Source} source */
-function source({ name, status, refresh, age_ms: age, fetch_ms: took, error }) {
+/**
+ * @param {Source} source
+ * @param {boolean} isComputed
+ */
+function source({ name, status, refresh, age_ms: age, fetch_ms: took, error }, isComputed) {
+  const state = isComputed && status === "fetched" ? "computed" : status;
   const times = [
     age !== null && status !== "fetched" && `${duration(age)} old`,
     took !== null && `took ${duration(took)}`,
   ];
-  const figure = [h("span", { class: "muted" }, times.filter(Boolean).join(", ")), chip(status)];
-  return entry([name], figure, error ?? refresh);
+  const figure = [h("span", { class: "muted" }, times.filter(Boolean).join(", ")), chip(state)];
+  return entry([name], figure, error ?? (refresh === state ? null : refresh));
 }
 
-/** @param {Report} report */
-function sources(report) {
-  return section("Sources", "state", report.sources.map(source), "This prompt reads no source.");
+/** @param {Preview} preview */
+function sources({ report, computed }) {
+  const entries = report.sources.map((each) => source(each, computed.includes(each.name)));
+  return section("Sources", "state", entries, "This prompt reads no source.");
 }
 
 /**

@@ -1,22 +1,29 @@
 /** The three views of a result. */
 
+import { navigate, recallOneOf } from "./address.js";
 import { find } from "./dom.js";
 
 const TABS = /** @type {const} */ (["messages", "changes", "body"]);
 /** @typedef {typeof TABS[number]} Tab */
 
-/** @type {(tab: Tab) => void} */
 let listener = () => {};
 
 /** @param {Tab} chosen */
 export function showTab(chosen) {
+  navigate({ tab: chosen === "messages" ? "" : chosen });
+  restoreTab();
+}
+
+/** Shows the tab that the address names. */
+export function restoreTab() {
+  const chosen = recallOneOf("tab", TABS) ?? "messages";
   for (const tab of TABS) {
     find(`#${tab}`).hidden = tab !== chosen;
     find(`#tab-${tab}`).ariaSelected = String(tab === chosen);
     find(`#tab-${tab}`).tabIndex = tab === chosen ? 0 : -1;
   }
   find("#legend").hidden = chosen !== "messages";
-  listener(chosen);
+  listener();
 }
 
 /** @param {Tab} tab */
@@ -25,7 +32,7 @@ export function focusTab(tab) {
   find(`#tab-${tab}`).focus();
 }
 
-/** @param {(tab: Tab) => void} onShow */
+/** @param {() => void} onShow */
 export function startTabs(onShow) {
   listener = onShow;
   for (const [index, tab] of TABS.entries()) {
@@ -39,5 +46,4 @@ export function startTabs(onShow) {
       focusTab(TABS.at(target % TABS.length) ?? tab);
     });
   }
-  showTab("messages");
 }

@@ -95,6 +95,7 @@
  * @property {string} text
  * @property {number} origin A place in the preview's `origins`.
  * @property {string} [was] What the data held here, if this is an escape.
+ * @property {string} [place] Its own line, where its origin has several.
  */
 
 /**
@@ -135,7 +136,11 @@
  * @property {Report} report
  * @property {Section[]} sections
  * @property {Origin[]} origins
+ * @property {string} now The time that it was assembled for.
+ * @property {boolean} is_behind Whether the sources ran with another plan than that of the files.
+ * @property {string[]} computed The sources that are expressions.
  * @property {Changes | null} changes
+ * @property {boolean} is_baseline_lost Whether the server has forgotten the preview to compare with.
  * @property {string | null} api That of the prompt's model.
  */
 
