@@ -24,7 +24,7 @@ struct StretchView<'a> {
 pub(super) fn sections(text: &AttributedText, debug_info: Option<&DebugInfo>) -> Vec<Json> {
     let locate = |origin: &TextOrigin| {
         let (node, template, piece) = origin.multiline_literal?;
-        debug_info?.piece(node, template, piece)
+        debug_info?.piece(node, template, piece).filter(|at| at.end_line > at.line)
     };
     let literals: Vec<_> = text.origins.iter().map(locate).collect();
     let message = |(passage, _): &SplitPassage| match passage.place {
