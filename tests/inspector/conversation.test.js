@@ -75,8 +75,18 @@ test("the keyboard chooses a request", async (t) => {
   assert.deepEqual(await messages(page), ["You work on shop.", "Fix it."]);
   assert.equal(await page.getByRole("slider").getAttribute("aria-valuenow"), "1");
 
-  await page.getByLabel("Run sources").check();
+  await page.getByRole("button", { name: "Run sources" }).click();
   await shows(page, ".caption", "The whole history");
+});
+
+test("the address holds the chosen request, whose own time is shown", async (t) => {
+  const lines = task(2).map((message, minute) => JSON.stringify({ at: `2026-07-25T14:0${minute}:00Z`, message }));
+  const { page } = await inspect(t, { "main.kdl": AGENT, "fixtures/task.jsonl": lines.join("\n") });
+  await page.locator("#conversation .column").nth(1).click();
+  await shows(page, "#time", "2026-07-25T14:0");
+  await page.reload();
+  await shows(page, ".caption", "Request 2:");
+  await shows(page, "#time", "2026-07-25T14:0");
 });
 
 test("the chart follows the files, and a choice that is gone is dropped", async (t) => {
@@ -87,7 +97,7 @@ test("the chart follows the files, and a choice that is gone is dropped", async 
   await shows(page, ".caption", "Request 21:");
   write("fixtures/task.json", { project: "shop", chat: task(2) });
   await shows(page, "#conversation h2", "3 requests");
-  await shows(page, ".caption", "The whole history");
+  await shows(page, ".caption", "There is no request 21. The whole history");
   await page.locator(".problem.error").waitFor({ state: "detached" });
 });
 

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { after } from "node:test";
@@ -64,6 +65,38 @@ export async function inspect(test, files, { page: options, ...settings } = {}) 
 /** Waits until something that matches `selector` and holds `text` can be seen. */
 export function shows(page, selector, text) {
   return page.locator(selector, { hasText: text }).first().waitFor();
+}
+
+/** Waits until the page has nothing under way, and says that it is current. */
+export function isCurrent(page) {
+  return shows(page, "#status", "Up to date with the files");
+}
+
+/** Waits until the editor can be typed in and holds `text`. */
+export function editorHolds(page, text) {
+  const holds = (text) => {
+    const editor = document.querySelector("#data");
+    return !editor.readOnly && editor.value.includes(text);
+  };
+  return page.waitForFunction(holds, text);
+}
+
+/** Holds back the page's requests that match `pattern`, until the returned function is called. */
+export async function holdRequests(page, pattern) {
+  let release;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  await page.route(pattern, (route) => released.then(() => route.continue()));
+  return release;
+}
+
+/** Serves `handler` on loopback until the test ends, and returns its address. */
+export async function mock(test, handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  test.after(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${server.address().port}`;
 }
 
 /** The exact text of the messages on the page. */

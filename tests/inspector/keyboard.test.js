@@ -26,6 +26,14 @@ test("the keyboard reaches everything", async (t) => {
   await press("c", ".row", "Name this: Go.");
 });
 
+test("the keyboard reaches a block that is left out, and its facts", async (t) => {
+  const { page } = await inspect(t, FILES);
+  await page.getByRole("button", { name: "Left out" }).press("Enter");
+  await page.keyboard.press("Tab");
+  await shows(page, "[aria-label='Left out'] :focus", "urgent");
+  await shows(page, "#tooltip", /urgent.*main\.kdl:6$/);
+});
+
 test("the theme follows the system until one is picked", async (t) => {
   const { page } = await inspect(t, FILES, { page: { colorScheme: "dark" } });
   const isDark = () => page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)) < 64);

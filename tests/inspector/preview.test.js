@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { FEED, FILES, inspect, messages, open, serve, shows } from "./harness.js";
+import { editorHolds, FEED, FILES, inspect, isCurrent, messages, open, serve, shows } from "./harness.js";
 
 test("it shows the exact messages, and accounts for them", async (t) => {
   const { page } = await inspect(t, FILES);
@@ -52,21 +52,78 @@ test("data can be edited, and what it lacks made up or fetched", async (t) => {
   const { page } = await inspect(t, { ...FILES, "main.kdl": kdl, "posts.json": ["From the disk."] });
   await shows(page, ".row", "A quiet day.");
   await page.click("#edit");
-  await page.waitForFunction(() => document.querySelector("#data").value.includes("A quiet day."));
+  await editorHolds(page, "A quiet day.");
   await page.fill("#data", '{"task": "Typed."}');
   await shows(page, ".problem", "a preview runs no driver");
   await page.getByText("Run the sources").click();
   await shows(page, ".row", "From the disk.");
   await shows(page, "[aria-label=Sources] li", /took \d+m?s.*fetched/);
   await page.fill("#data", '{"task": "Again."}');
+  await page.getByText("Run the sources").click();
   await shows(page, "[aria-label=Sources] li", /\d+m?s old.*cached/);
 
-  await page.uncheck("#live");
+  await page.fill("#data", '{"task": "Again." }');
   await page.getByText("Make up what is missing").click();
   await shows(page, ".row", "example_posts");
   await shows(page, ".row", "Again.");
   await page.click("#reset");
   await shows(page, ".row", "A quiet day.");
+});
+
+test("a sentence of a long text has its own line", async (t) => {
+  const rules = Array.from({ length: 120 }, (_, index) => (index % 10 === 4 ? "Again." : `Rule ${index + 1}.`));
+  const kdl = `input items list<string> trust=operator
+block persona file="persona.md"
+block list template="list.j2"
+prompt p {
+    system { use persona list }
+    user text="""
+        First.
+        Second.
+        """
+}`;
+  const { page } = await inspect(t, {
+    "main.kdl": kdl,
+    "persona.md": `\n\n${rules.join("\n")}\n`,
+    "list.j2": "{% for item in items %}\nOpen.\nShut.\n{% endfor %}",
+    "fixtures/two.json": { items: ["a", "b"] },
+  });
+  const places = [
+    ["Rule 77.", 0, /persona\.md:79$/],
+    ["Again.", 2, /persona\.md:27$/],
+    ["Shut.", 1, /list\.j2:3$/],
+    ["Second.", 0, /main\.kdl:8$/],
+  ];
+  await isCurrent(page);
+  for (const [text, index, place] of places) {
+    await page.locator(".stretch", { hasText: text }).nth(index).focus();
+    await shows(page, "#tooltip", place);
+  }
+});
+
+test("a computed source is not said to be fetched", async (t) => {
+  const kdl = `input n int
+source twice int { value "n * 2" }
+source thrice int ttl="1h" { value "n * 3" }
+prompt p { user text="{{ twice }} {{ thrice }}" }`;
+  const { page } = await inspect(t, { "main.kdl": kdl });
+  await shows(page, ".row", "2 3");
+  assert.deepEqual(await page.locator("[aria-label=Sources] .chip").allTextContents(), ["computed", "computed"]);
+});
+
+test("private text is marked beside its trust", async (t) => {
+  const kdl = `input notes string trust=user private=#true
+input topic string trust=user
+block notes text="{{ notes }}"
+block topic text="{{ topic }}"
+prompt p { user { use notes topic } }`;
+  const { page } = await inspect(t, { "main.kdl": kdl });
+  const chips = (text) => page.locator(".row", { hasText: text }).locator(".chip").allTextContents();
+  await page.getByText("example_notes").hover();
+  await shows(page, "#tooltip", /Trustuser\s*Secrecyprivate/);
+  assert.deepEqual([await chips("example_notes"), await chips("example_topic")], [["user", "private"], ["user"]]);
+  await page.getByText("example_topic").hover();
+  await shows(page, "#tooltip", /Trustuser\s*Blocktopic/);
 });
 
 test("a project with no prompt says so, and then shows its first", async (t) => {
