@@ -59,6 +59,8 @@ pub use runtime::call::CallOptions;
 pub use runtime::conversation::{
     BlockUpdate, BreakCause, Change, ConversationState, PrefixReport, PrefixStatus, ToolChange,
 };
+#[cfg(feature = "engine")]
+pub use runtime::data::Data;
 pub use runtime::edits::{Edit, EditKind};
 pub use runtime::error::{BoxError, Error, ErrorKind};
 pub use runtime::framework::{FrameworkFit, FrameworkRequest, FrameworkStep};

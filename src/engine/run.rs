@@ -26,7 +26,7 @@ use crate::runtime::assemble::{
 use crate::runtime::assembly::Assembly;
 use crate::runtime::call::{CallOptions, CallTarget};
 use crate::runtime::conversation::ConversationState;
-use crate::runtime::data::{self, DATA, DataEntries};
+use crate::runtime::data::{self, DATA, Data, DataEntries};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::framework::FrameworkStep;
 use crate::runtime::suggest::{self, quoted};
@@ -156,13 +156,23 @@ impl Run {
         data: impl Serialize,
         options: &CallOptions,
     ) -> Result<Assembly, Error> {
+        self.assemble_data(prompt, Data::new(data)?, options).await
+    }
+
+    /// [`Run::assemble_with`], for data that has been copied already.
+    pub async fn assemble_data(
+        &self,
+        prompt: &str,
+        data: Data,
+        options: &CallOptions,
+    ) -> Result<Assembly, Error> {
         let options = AssembleOptions {
             state: options.state.as_ref(),
             model: options.model.as_deref(),
             framework: options.framework.as_ref(),
             ..AssembleOptions::default()
         };
-        self.assemble_tape(prompt, data::tape(DATA, data)?, options).await
+        self.assemble_tape(prompt, data.0, options).await
     }
 
     /// [`Run::assemble_with`], blocking the thread.
@@ -228,7 +238,7 @@ impl Run {
         reach: impl FnOnce(&DataEntries<'_>) -> Arc<ReachableValues>,
     ) -> Result<RequestData, Error> {
         let named = data::object(DATA, &tape)?;
-        RequestData::read(self.plan(), &tape, &named, &reach(&named).inputs)
+        RequestData::read(&self.state.program, &tape, &named, &reach(&named).inputs)
     }
 
     fn resolver(&self, given: GivenValues) -> Result<Resolver<'_>, Error> {

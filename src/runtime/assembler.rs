@@ -101,7 +101,7 @@ impl Assembler {
         }
         let entries = data::object(data::DATA, &tape)?;
         let reach = self.program.reach(name, prompt, |source| entries.contains_key(source));
-        let data = ValidatedData::<ValidatedValue>::read(&self.program.plan, &tape, &entries, &reach.inputs)?;
+        let data = ValidatedData::<ValidatedValue>::read(&self.program, &tape, &entries, &reach.inputs)?;
         let by_host = |text: &str| {
             tokens::host_count(&prompt.counter, self.host_counter.as_ref().map(|count| count(text)))
         };

@@ -189,6 +189,11 @@ impl Request {
         ExactBody(self.marked_body())
     }
 
+    /// Whether the body has an integer past 64 bits, and so differs from [`Request::exact_body`].
+    pub fn has_long_integers(&self) -> bool {
+        !self.long_integers.is_empty()
+    }
+
     pub(crate) fn marked_body(&self) -> Cow<'_, Json> {
         long_integers::restore_markers(&self.body, &self.long_integers)
     }

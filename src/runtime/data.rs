@@ -5,12 +5,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::plan::{Plan, TOOLS, Type};
+use crate::runtime::assemble::Program;
 use crate::runtime::error::Error;
 use crate::runtime::host_tools::read_host_tools;
 use crate::runtime::message::Tool;
 use crate::runtime::suggest::{self, quoted};
 use crate::runtime::template::tape::{JsonView, Tape, TapeValue};
-use crate::runtime::template::{ValidatedValue, Validator, validate_input};
+use crate::runtime::template::{ValidatedValue, validate_input};
 
 /// The data of one request, checked against the plan. Each value is held as a `V`.
 pub(crate) struct ValidatedData<V> {
@@ -25,6 +26,32 @@ pub(crate) const DATA: &str = "the data";
 
 pub(crate) fn tape(what: &str, value: impl Serialize) -> Result<Tape, Error> {
     Tape::of(&value).map_err(|error| Error::data(format!("{what} cannot be written as JSON: {error}")))
+}
+
+/// A copy of a request's data, for `Run::assemble_data`.
+///
+/// Every assembly starts by making this copy. A host makes it itself if its own values cannot go to the thread that
+/// assembles, as an interpreter's cannot.
+#[derive(Clone)]
+pub struct Data(pub(crate) Tape);
+
+impl Data {
+    /// Copies an object of inputs, or `()` for none.
+    pub fn new(data: impl Serialize) -> Result<Data, Error> {
+        tape(DATA, data).map(Data)
+    }
+
+    /// Parses an object of inputs. Long integers stay exact, and a lone surrogate becomes U+FFFD.
+    pub fn from_json(text: &str) -> Result<Data, Error> {
+        Tape::from_json(text).map(Data).map_err(|error| Error::data(format!("{DATA} is not JSON: {error}")))
+    }
+}
+
+/// Shows no text, as it may be private.
+impl std::fmt::Debug for Data {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Data").finish_non_exhaustive()
+    }
 }
 
 /// The entries of the caller's object.
@@ -46,14 +73,15 @@ impl<V: From<ValidatedValue>> ValidatedData<V> {
 
     /// Validates the given sources and the `wanted` inputs, and fills in defaults. Reports all errors at once.
     pub fn read(
-        plan: &Plan,
+        program: &Program,
         tape: &Tape,
         entries: &DataEntries<'_>,
         wanted: &[String],
     ) -> Result<Self, Error> {
+        let plan = &program.plan;
         let mut data = Self::new(Default::default());
         let mut faults = Vec::new();
-        let mut validator = Validator::new(&plan.types, tape.root());
+        let mut validator = program.validator(tape.root());
         data.given.reserve(wanted.len());
         let mut keep = |name: &str, read: Result<ValidatedValue, String>| match read {
             Ok(validated) => {

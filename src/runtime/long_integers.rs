@@ -32,7 +32,8 @@ pub(crate) fn marker(digits: &str) -> Value {
 /// The digits, if `value` is a marker.
 fn digits_of(value: &Value) -> Option<&str> {
     let fields = value.as_object().filter(|fields| fields.len() == 1)?;
-    fields.get(MARKER_KEY)?.as_str().filter(|digits| is_long_integer(digits))
+    let (key, digits) = fields.iter().next()?;
+    digits.as_str().filter(|digits| key == MARKER_KEY && is_long_integer(digits))
 }
 
 /// The ranges of the numbers in a JSON text.
@@ -91,7 +92,9 @@ pub(crate) fn take_markers(value: &mut Value) -> Vec<String> {
     }
     let mut pointers = Vec::new();
     let mut descend = |inner: &mut Value, token: &dyn Fn() -> String| {
-        pointers.extend(take_markers(inner).into_iter().map(|rest| format!("/{}{rest}", token())));
+        if inner.is_array() || inner.is_object() {
+            pointers.extend(take_markers(inner).into_iter().map(|rest| format!("/{}{rest}", token())));
+        }
     };
     match value {
         Value::Array(items) => {

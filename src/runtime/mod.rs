@@ -15,6 +15,7 @@ pub(crate) mod data;
 pub(crate) mod edits;
 pub(crate) mod error;
 pub(crate) mod framework;
+mod generational_cache;
 pub(crate) mod guard;
 pub(crate) mod history;
 mod host_tools;

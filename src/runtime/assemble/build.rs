@@ -224,13 +224,18 @@ fn cut_reason(instance: &SectionInstance<'_>, fitted: &FittedPrompt<'_, '_>) -> 
 fn check_totals(assembly: &mut Assembly) -> Result<(), Error> {
     let mut bytes = 0;
     let mut has_media = false;
-    for message in &assembly.messages {
-        message.for_each_counted(&mut |counted| match counted {
-            TokenCountable::Text(text) => bytes += text.len(),
-            TokenCountable::Media(_) => has_media = true,
-        });
+    let budget = assembly.budget.as_mut().filter(|budget| budget.unit == Unit::Tokens.name());
+    if budget.is_some()
+        || assembly.messages.iter().map(Message::max_counted_bytes).sum::<usize>() > PROMPT_BYTES
+    {
+        for message in &assembly.messages {
+            message.for_each_counted(&mut |counted| match counted {
+                TokenCountable::Text(text) => bytes += text.len(),
+                TokenCountable::Media(_) => has_media = true,
+            });
+        }
     }
-    if let Some(budget) = assembly.budget.as_mut().filter(|budget| budget.unit == Unit::Tokens.name()) {
+    if let Some(budget) = budget {
         budget.estimated |= has_media;
     }
     let mut names = HashSet::new();

@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
+use super::history::PreparedCache;
 use super::render_cache::RenderCache;
 use super::version::Versions;
 use crate::plan::{Expression, Model, Node, NodeId, Plan, Prompt, Source, Template, TemplateId, json_schema};
@@ -13,7 +14,8 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::providers::ModelProfile;
 use crate::runtime::suggest::{self, quoted};
-use crate::runtime::template::{self, Value, validate_input};
+use crate::runtime::template::tape::TapeValue;
+use crate::runtime::template::{self, DecodeCache, Validator, Value, validate_input};
 
 pub(crate) struct Program {
     pub plan: Plan,
@@ -34,6 +36,9 @@ pub(crate) struct Program {
     pub(super) versions: Versions,
     /// By prompt, the cache of rendered sections. Its content never changes a result.
     pub(super) render_caches: HashMap<String, RenderCache>,
+    /// The caches of histories' messages, which never change a result either.
+    decoded_messages: DecodeCache,
+    pub(super) prepared_messages: PreparedCache,
 }
 
 pub(crate) struct LiveSource {
@@ -129,7 +134,14 @@ impl Program {
             reaches,
             outputs,
             render_caches,
+            decoded_messages: DecodeCache::default(),
+            prepared_messages: PreparedCache::default(),
         })
+    }
+
+    /// A validator for the values under `root`.
+    pub fn validator<'a>(&'a self, root: TapeValue<'a>) -> Validator<'a> {
+        Validator::new(&self.plan.types, root).with_cache(&self.decoded_messages)
     }
 
     pub(super) fn profile(&self, model: Option<&str>) -> &ModelProfile {

@@ -1,6 +1,6 @@
 //! Gathers text and media into messages, and records the origin of each span.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::history::PreparedMessage;
 use super::layout::LayoutPiece;
@@ -20,7 +20,7 @@ pub(super) struct MessageWriter {
     /// The position of each cache mark, or `None` if nothing came before the mark.
     pub marks: Vec<Option<PlacedMark>>,
     /// The messages of histories that have been written.
-    pub replayed: Vec<Rc<PreparedMessage>>,
+    pub replayed: Vec<Arc<PreparedMessage>>,
     /// The cache marks that those messages came with, which are held back until the prompt's own are placed.
     pub stored_marks: Vec<StoredMark>,
     /// Whether more text is appended to the last part, rather than starting a new part.
@@ -69,7 +69,7 @@ impl MessageWriter {
         self.span(SpanExtent::Message, origin, level);
     }
 
-    pub fn replay(&mut self, node: NodeId, prepared: Rc<PreparedMessage>) {
+    pub fn replay(&mut self, node: NodeId, prepared: Arc<PreparedMessage>) {
         let is_rewritten =
             prepared.edits.iter().any(|edit| !matches!(edit.kind, EditKind::Escaped | EditKind::Enclosed));
         for message in &prepared.messages {

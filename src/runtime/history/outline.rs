@@ -36,6 +36,7 @@ pub(crate) struct ToolStep {
     pub calls: Range<usize>,
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct OutlinedCall {
     pub name: String,
     /// The id as it is sent, which no other call has.

@@ -3,16 +3,35 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use super::{ContentForm, Message, NativeDetails, Part, Role};
+use crate::plan::Api;
 
 #[derive(Debug, Default)]
 pub(crate) struct MessageList {
     entries: Vec<ListedMessage>,
     plain_text: String,
     /// The messages that are not plain, in order.
-    pub rich: Vec<Message>,
+    pub rich: Vec<RichMessage>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RichMessage {
+    pub message: Arc<Message>,
+    /// `None` unless a later request may be given the same message from a cache.
+    pub identity: Option<MessageIdentity>,
+}
+
+/// Messages with one identity are equal, so it can stand for their content in the key of a cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MessageIdentity {
+    /// The number of the decoding that made the message.
+    pub serial: u64,
+    /// The API that the message has since taken from the rest of its history.
+    pub inferred_api: Option<Api>,
+    /// An estimate of the message's size in memory.
+    pub bytes: usize,
 }
 
 #[derive(Debug)]
@@ -39,7 +58,7 @@ impl MessageList {
         self.entries.push(ListedMessage::Plain(role, start..self.plain_text.len()));
     }
 
-    pub fn push(&mut self, message: Message) {
+    pub fn push(&mut self, message: RichMessage) {
         self.entries.push(ListedMessage::Rich(self.rich.len()));
         self.rich.push(message);
     }
@@ -50,7 +69,9 @@ impl MessageList {
 
     pub fn get(&self, index: usize) -> Option<Cow<'_, Message>> {
         match self.entries.get(index)? {
-            ListedMessage::Rich(position) => self.rich.get(*position).map(Cow::Borrowed),
+            ListedMessage::Rich(position) => {
+                self.rich.get(*position).map(|rich| Cow::Borrowed(&*rich.message))
+            }
             ListedMessage::Plain(role, range) => Some(Cow::Owned(Message {
                 role: *role,
                 content: vec![Part::text(self.plain_text.get(range.clone())?.to_owned())],
@@ -71,6 +92,13 @@ impl MessageList {
         }
     }
 
+    pub fn identity(&self, index: usize) -> Option<MessageIdentity> {
+        match self.entries.get(index)? {
+            ListedMessage::Plain(..) => None,
+            ListedMessage::Rich(position) => self.rich.get(*position)?.identity,
+        }
+    }
+
     /// A message, left empty if it is plain: enough to find turns, calls and stored blocks without allocating.
     pub fn skeleton(&self, index: usize) -> Option<&Message> {
         static EMPTY_MESSAGES: LazyLock<[Message; 2]> =
@@ -79,7 +107,7 @@ impl MessageList {
         match self.entries.get(index)? {
             ListedMessage::Plain(Role::User, _) => Some(user),
             ListedMessage::Plain(..) => Some(assistant),
-            ListedMessage::Rich(position) => self.rich.get(*position),
+            ListedMessage::Rich(position) => self.rich.get(*position).map(|rich| &*rich.message),
         }
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use json::Json;
-pub(crate) use list::MessageList;
+pub(crate) use list::{MessageIdentity, MessageList, RichMessage};
 pub use media::Media;
 pub use native::ProviderPart;
 pub(crate) use native::{ContentForm, NativeDetails};

@@ -77,6 +77,39 @@ impl Message {
         self.content.iter().for_each(|part| count_part(part, visit));
         self.native.fields.iter().for_each(|(key, value)| count_field(key, value, visit));
     }
+
+    /// An upper bound on the bytes of all that is counted, with media as base64. It writes no call's arguments as JSON,
+    /// so a check of a limit can start here.
+    pub(crate) fn max_counted_bytes(&self) -> usize {
+        let of_part = |part: &Part| {
+            let mut bytes = 0;
+            match &part.kind {
+                PartKind::ToolCall(call) if part.native.fields.is_empty() => {
+                    bytes = call.name.len() + max_json_bytes(&call.arguments)
+                }
+                _ => count_part(part, &mut |counted| match counted {
+                    TokenCountable::Text(text) => bytes += text.len(),
+                    TokenCountable::Media(media) => bytes += 2 * media.byte_len(),
+                }),
+            }
+            bytes
+        };
+        self.content.iter().map(of_part).chain(self.native.fields.values().map(max_json_bytes)).sum()
+    }
+}
+
+fn max_json_bytes(value: &Value) -> usize {
+    /// The longest number, with a separator.
+    const NODE_BYTES: usize = 32;
+    let of_text = |text: &str| NODE_BYTES + text.len() * r"\u0000".len();
+    match value {
+        Value::String(text) => of_text(text),
+        Value::Array(items) => NODE_BYTES + items.iter().map(max_json_bytes).sum::<usize>(),
+        Value::Object(map) => {
+            NODE_BYTES + map.iter().map(|(key, item)| of_text(key) + max_json_bytes(item)).sum::<usize>()
+        }
+        _ => NODE_BYTES,
+    }
 }
 
 fn find_in_parts<'a>(

@@ -36,7 +36,7 @@ pub(crate) use caching::{CACHE_PARAMETERS, PromptCacheRules, lifetime_seconds};
 pub(crate) use context_editing::ContextEdit;
 #[cfg(feature = "http")]
 pub(crate) use endpoint::Endpoint;
-pub(crate) use history::{HistoryDecoder, decode_history, infer_source_apis};
+pub(crate) use history::{HistoryDecoder, decode_history, detected_api, infer_source_api, lacks_api};
 #[cfg(feature = "compiler")]
 pub(crate) use models::is_known_model;
 pub(crate) use models::{ModelId, ModelProfile, Spelling, SystemUpdates, ToolChanges, counter_of};

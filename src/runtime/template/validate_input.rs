@@ -11,6 +11,7 @@ use minijinja::Value;
 use serde_json::Value as Json;
 use smallvec::SmallVec;
 
+use super::read_history::{DecodeCache, plain_message, read_history};
 use super::tape::{JsonView, Tape, TapeEntries, TapeItems, TapeValue};
 use super::value::{Attachment, HistoryValue, MapKeys, MapValue, RecordValue, duration, timestamp};
 use crate::plan::{Definition, Type, Types};
@@ -18,8 +19,7 @@ use crate::runtime::limits::{
     DATA_MEMORY_FLOOR, HISTORY_BYTES, HISTORY_TREE_FLOOR, NESTING, VALUE_BYTES, json_punctuation, mebibytes,
     too_dense,
 };
-use crate::runtime::message::{Media, MessageList, Role};
-use crate::runtime::providers;
+use crate::runtime::message::Media;
 use crate::runtime::suggest;
 use crate::runtime::time::{lacks_offset, parse_duration, parse_timestamp};
 
@@ -91,6 +91,7 @@ impl fmt::Display for InputPath<'_> {
 /// Reads values against the types of one plan.
 pub(crate) struct Validator<'a> {
     types: &'a Types,
+    decoded: Option<&'a DecodeCache>,
     /// The names of the fields of each record type met so far.
     record_names: Vec<(&'a Fields, Arc<[Arc<str>]>)>,
     /// The keys of the maps met so far, by their hash.
@@ -115,6 +116,7 @@ impl<'a> Validator<'a> {
     pub fn new(types: &'a Types, root: TapeValue<'a>) -> Self {
         Validator {
             types,
+            decoded: None,
             record_names: Vec::new(),
             key_sets: HashMap::default(),
             bytes: 0,
@@ -125,6 +127,11 @@ impl<'a> Validator<'a> {
             root,
             allowance: OnceCell::new(),
         }
+    }
+
+    /// The same, with a cache for the messages of histories.
+    pub fn with_cache(self, decoded: &'a DecodeCache) -> Self {
+        Validator { decoded: Some(decoded), ..self }
     }
 
     /// Like the function [`validate_input`], for a value on a tape.
@@ -350,17 +357,7 @@ impl<'a> Validator<'a> {
         self.count_tree(rich.map(TapeValue::tree_bytes).sum());
         self.memory += MESSAGE_BYTES * elements.len();
         self.check_limits()?;
-        let bytes = elements.clone().filter_map(plain_message).map(|(_, text)| text.len()).sum();
-        let mut list = MessageList::with_capacity(elements.len(), bytes);
-        let name = path.to_string();
-        let mut decoder = providers::HistoryDecoder::default();
-        for (index, element) in elements.enumerate() {
-            match plain_message(element) {
-                Some((role, text)) => list.push_plain(role, text),
-                None => list.push(decoder.message(&name, index, &element.to_json())?),
-            }
-        }
-        providers::infer_source_apis(&mut list.rich);
+        let list = read_history(&path.to_string(), elements, self.decoded)?;
         Ok(Value::from_object(HistoryValue(list)))
     }
 
@@ -407,18 +404,6 @@ fn parsed_bytes(json: &str) -> usize {
     json_punctuation(json.as_bytes()).map(bytes).sum()
 }
 
-/// A message that is a role and a string, and so shows no sign of any one provider.
-fn plain_message(element: TapeValue<'_>) -> Option<(Role, &str)> {
-    let JsonView::Object(mut entries) = element.view() else { return None };
-    let ([("role", role), ("content", text)] | [("content", text), ("role", role)]) =
-        [entries.next()?, entries.next().filter(|_| entries.len() == 0)?]
-    else {
-        return None;
-    };
-    let role = [Role::User, Role::Assistant].into_iter().find(|known| role.as_str() == Some(known.name()))?;
-    Some((role, text.as_str()?))
-}
-
 fn integer(number: &serde_json::Number) -> Option<Value> {
     number.as_i64().map(Value::from).or(number.as_u64().map(Value::from))
 }
@@ -454,6 +439,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::runtime::providers;
     use crate::runtime::template::ValueExt;
 
     #[test]

@@ -1,64 +1,25 @@
 //! A cache of token counts, since most of a request's text was also in the previous request.
 
-use parking_lot::Mutex;
-use std::hash::BuildHasher;
-
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
+use crate::runtime::generational_cache::GenerationalCache;
 
 /// Shorter texts are faster to count than to look up.
 const LEAST_BYTES: usize = 32;
-const SHARDS: usize = 16;
-/// Bytes of text in one generation of one shard, which makes 16 MiB in all.
-const GENERATION_BYTES: usize = 512 * 1024;
-/// The overhead of an entry, beside its text.
-const ENTRY_BYTES: usize = 64;
+const MAX_BYTES: usize = 16 * 1024 * 1024;
 
 #[derive(Default)]
-pub(super) struct CountCache {
-    shards: [Mutex<CountShard>; SHARDS],
-    hasher: RandomState,
-}
-
-/// A two-generation cache: an entry that goes unused for a whole generation is evicted.
-#[derive(Default)]
-struct CountShard {
-    young: HashMap<Box<str>, usize>,
-    old: HashMap<Box<str>, usize>,
-    young_bytes: usize,
-}
+pub(super) struct CountCache(GenerationalCache<Box<str>, usize, MAX_BYTES>);
 
 impl CountCache {
     pub fn get_or<E>(&self, text: &str, count: impl FnOnce() -> Result<usize, E>) -> Result<usize, E> {
-        let is_cacheable = (LEAST_BYTES..=GENERATION_BYTES / 2).contains(&text.len());
-        let shard = is_cacheable.then(|| self.shards.get(self.hasher.hash_one(text) as usize % SHARDS));
-        let Some(shard) = shard.flatten() else { return count() };
-        if let Some(known) = shard.lock().get(text) {
+        if text.len() < LEAST_BYTES || !self.0.admits(text.len()) {
+            return count();
+        }
+        if let Some(known) = self.0.get(text) {
             return Ok(known);
         }
         let counted = count()?;
-        shard.lock().put(text.into(), counted);
+        self.0.put(text.into(), counted, text.len());
         Ok(counted)
-    }
-}
-
-impl CountShard {
-    fn get(&mut self, text: &str) -> Option<usize> {
-        if let Some(count) = self.young.get(text) {
-            return Some(*count);
-        }
-        let (text, count) = self.old.remove_entry(text)?;
-        self.put(text, count);
-        Some(count)
-    }
-
-    fn put(&mut self, text: Box<str>, count: usize) {
-        if self.young_bytes > GENERATION_BYTES {
-            self.old = std::mem::take(&mut self.young);
-            self.young_bytes = 0;
-        }
-        self.young_bytes += text.len() + ENTRY_BYTES;
-        self.young.insert(text, count);
     }
 }
 

@@ -7,6 +7,7 @@ mod generate;
 mod properties;
 mod providers;
 mod repairs;
+mod reuse;
 mod stored_shapes;
 mod summaries;
 mod validity;

@@ -43,7 +43,7 @@ use crate::plan::Type;
 use crate::runtime::assemble::{DriverSegment, LiveSource, Program};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::template::tape::Tape;
-use crate::runtime::template::{Validator, Value, to_json, to_json_value, without_field};
+use crate::runtime::template::{Value, to_json, to_json_value, without_field};
 
 #[derive(Clone)]
 pub(super) struct DriverCall {
@@ -187,7 +187,7 @@ impl DriverCall {
             .map(|what| format!("source `{name}`: {}", secrets.redact_message(what)))
             .collect();
         let root = output.root();
-        let validated = Validator::new(&self.program.plan.types, root).validate_input(name, root, self.ty()?);
+        let validated = self.program.validator(root).validate_input(name, root, self.ty()?);
         Ok(DriverOutput {
             value: SharedValue::new(validated.map_err(failure)?),
             warnings,

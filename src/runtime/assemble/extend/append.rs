@@ -1,6 +1,6 @@
 //! Writes the previous request again, and appends what is new.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::super::budget::SummaryNeed;
 use super::super::history::{HistoryReplay, PreparedMessage, SentHistory};
@@ -178,10 +178,10 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             let prepared = if is_current {
                 history.prepared(index, &cut)?
             } else {
-                Rc::new(history.prepare(index, &cut, &rules)?)
+                Arc::new(history.prepare(index, &cut, &rules)?)
             };
             let now = fingerprint(&prepared);
-            if now != *sent_as && !is_recut {
+            if now != sent_as && !is_recut {
                 return Err(history_break(Some(history), index, "is not as it was sent"));
             }
             if let Some(stricter) = &stricter
@@ -189,7 +189,10 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
             {
                 return Err(newly_protected(&format!("`{}[{index}]`", history.name)));
             }
-            self.is_edited |= std::mem::replace(sent_as, now) != *sent_as;
+            if now != sent_as {
+                self.is_edited = true;
+                sent_as.clone_from(now);
+            }
             if sent.are_copies {
                 self.take_copy(&prepared);
             } else {
@@ -205,7 +208,7 @@ impl<'f, 't, 'a> ExtendedRequest<'f, 't, 'a> {
         self.unanswered.push((added.clone(), false));
     }
 
-    fn write_replayed(&mut self, node: NodeId, prepared: Rc<PreparedMessage>) {
+    fn write_replayed(&mut self, node: NodeId, prepared: Arc<PreparedMessage>) {
         if !prepared.messages.is_empty() {
             self.history_end = Some(self.writer.messages.len() + prepared.messages.len());
             self.unanswered.clear();

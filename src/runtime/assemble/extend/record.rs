@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
@@ -45,15 +45,15 @@ impl Serialize for HashedParts<'_> {
 }
 
 /// Hashes all that is sent for one message of a history.
-pub(super) fn fingerprint(prepared: &PreparedMessage) -> Fingerprint {
+pub(super) fn fingerprint(prepared: &PreparedMessage) -> &Fingerprint {
     let mut hashed = prepared
         .messages
         .iter()
         .map(|message| (message.role, HashedParts(&message.content), &message.native.fields));
-    match hashed.len() {
+    prepared.fingerprint.get_or_init(|| match hashed.len() {
         0 | 1 => Fingerprint::of(&hashed.next()),
         _ => Fingerprint::of(&hashed.collect::<Vec<_>>()),
-    }
+    })
 }
 
 /// Records one of the prompt's own messages, from the pieces inside it.
@@ -118,7 +118,7 @@ impl Transcript {
         &self,
         replay: &HistoryReplay<'_>,
         index: usize,
-    ) -> Result<Rc<PreparedMessage>, Error> {
+    ) -> Result<Arc<PreparedMessage>, Error> {
         let uncut = CallCuts::default();
         let cuts = self.histories.get(replay.number).map_or(&uncut, |state| &state.cuts);
         replay.prepared(index, &|number| cuts.sent(number))
@@ -144,7 +144,7 @@ impl Transcript {
             SentRange { history: replay.number, start: range.start, messages, escaping, blocks, are_copies };
         for index in range {
             let prepared = self.prepared(replay, index)?;
-            new.messages.push(fingerprint(&prepared));
+            new.messages.push(fingerprint(&prepared).clone());
             new.blocks.extend(prepared.blocks.clone());
         }
         match self.entries.last_mut() {

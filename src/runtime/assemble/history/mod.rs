@@ -2,8 +2,10 @@
 //!
 //! A [`Trim`] says which messages are sent, and with which cuts. `trim` makes one for a given depth of cutting, and
 //! `fit` finds the least depth that fits a budget. `prepare` then makes each message ready to send, with `stored` for
-//! its stored blocks. Messages are prepared lazily, so those that are dropped cost nothing.
+//! its stored blocks. Messages are prepared lazily, so those that are dropped cost nothing, and `cache` keeps them
+//! for later assemblies.
 
+mod cache;
 mod fit;
 mod prepare;
 mod sent;
@@ -12,15 +14,17 @@ mod trim;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+pub(super) use cache::PreparedCache;
 pub(super) use prepare::{PreparedMessage, ReplayRules};
 pub(super) use sent::SentHistory;
 pub(super) use trim::{HistoryPiece, Trim, Trimmer};
 
+use self::cache::ReplayScope;
 use super::{AssemblyJob, SummarySlot};
 use crate::plan::{AcceptedBlock, History, NodeId, Unit};
 use crate::runtime::conversation::{CallCut, CallCuts, Fingerprint, HistoryState, StoredBlocks, Summary};
@@ -46,7 +50,8 @@ pub(super) struct HistoryReplay<'a> {
     pub outline: HistoryOutline,
     /// The summary of the first messages, if they are still as they were.
     summary: OnceCell<Option<&'a Summary>>,
-    prepared: RefCell<HashMap<PreparedKey, Rc<PreparedMessage>>>,
+    scope: Arc<ReplayScope>,
+    prepared: RefCell<HashMap<PreparedKey, Arc<PreparedMessage>>>,
     /// The bytes that the host gave before each message, and in all.
     byte_offsets: OnceCell<Vec<usize>>,
     /// The steps and the bytes that stored blocks have taken so far, which share the limits of one prompt.
@@ -85,6 +90,7 @@ impl<'a> HistoryReplay<'a> {
             value,
             outline,
             summary: OnceCell::new(),
+            scope: Arc::new(ReplayScope::new(job, node)),
             prepared: RefCell::default(),
             byte_offsets: OnceCell::new(),
             spent: Cell::default(),
@@ -235,7 +241,7 @@ impl<'a> HistoryReplay<'a> {
         &self,
         index: usize,
         cut: &dyn Fn(usize) -> CallCut,
-    ) -> Result<Rc<PreparedMessage>, Error> {
+    ) -> Result<Arc<PreparedMessage>, Error> {
         let key = (index, self.outline.calls_in(index).map(cut).collect());
         if let Some(prepared) = self.prepared.borrow().get(&key) {
             return Ok(prepared.clone());
@@ -244,7 +250,7 @@ impl<'a> HistoryReplay<'a> {
         let guard = &self.job.program.guard;
         let blocks = &StoredBlocks::new();
         let rules = ReplayRules { guard, user_text, tool_results, results_by_tool, clipping, blocks };
-        let prepared = Rc::new(self.prepare(index, cut, &rules)?);
+        let prepared = self.cached_or(&key, || self.prepare(index, cut, &rules))?;
         self.prepared.borrow_mut().insert(key, prepared.clone());
         Ok(prepared)
     }

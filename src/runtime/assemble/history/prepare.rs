@@ -1,8 +1,10 @@
 //! Makes one message of a history ready to send: repairs it, makes its cuts, and guards what is left.
+//!
+//! `cache.rs` must know of all that this module reads.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
@@ -10,7 +12,7 @@ use super::super::loose_text::{LooseText, guard_loose_texts};
 use super::super::origins::DetachedText;
 use super::HistoryReplay;
 use crate::plan::{Api, EscapePolicy, HistoryRules, Level};
-use crate::runtime::conversation::{CallCut, StoredBlocks};
+use crate::runtime::conversation::{CallCut, Fingerprint, StoredBlocks};
 use crate::runtime::edits::{Edit, EditKind};
 use crate::runtime::error::Error;
 use crate::runtime::guard::{Guard, GuardCounts};
@@ -34,7 +36,8 @@ pub(in crate::runtime::assemble) struct PreparedMessage {
     pub detached: Vec<DetachedText>,
     /// The guard's changes outside tool results.
     pub(super) counts: GuardCounts,
-    pub(super) size: OnceCell<usize>,
+    pub(super) size: OnceLock<usize>,
+    pub fingerprint: OnceLock<Fingerprint>,
 }
 
 /// The guard and the policies with which a message is prepared.
@@ -88,9 +91,21 @@ impl HistoryReplay<'_> {
         }
         Ok(preparer.prepared)
     }
+
+    /// The calls whose call or result a message sends.
+    pub(super) fn calls_in(&self, index: usize) -> impl Iterator<Item = NumberedCall<'_>> {
+        self.outline.calls_in(index).filter_map(|number| Some((number, self.outline.calls.get(number)?)))
+    }
+
+    /// Whether a message comes right after a reply of the model's that called no tool.
+    pub(super) fn follows_answer(&self, index: usize) -> bool {
+        let previous = index.checked_sub(1).and_then(|previous| self.list().skeleton(previous));
+        previous.is_some_and(|message| message.role == Role::Assistant)
+            && self.outline.step_of(index).is_none_or(|step| step.calls.is_empty())
+    }
 }
 
-impl<'p> MessagePreparer<'p, '_> {
+impl<'p, 'a> MessagePreparer<'p, 'a> {
     fn report(&mut self, edit: Edit, call: Option<NumberedCall<'_>>) {
         self.prepared.edits.push(Edit {
             history: Some(self.replay.name.to_owned()),
@@ -117,9 +132,8 @@ impl<'p> MessagePreparer<'p, '_> {
         self.prepared.messages.push(repairs::user_note(repairs::EMPTY_MESSAGE));
     }
 
-    fn calls(&self) -> impl Iterator<Item = NumberedCall<'p>> + use<'p> {
-        let outline = &self.replay.outline;
-        outline.calls_in(self.prepared.index).filter_map(|number| Some((number, outline.calls.get(number)?)))
+    fn calls(&self) -> impl Iterator<Item = NumberedCall<'p>> + use<'p, 'a> {
+        self.replay.calls_in(self.prepared.index)
     }
 
     fn message(&mut self, given: Cow<'_, Message>) -> Result<(), Error> {
@@ -144,20 +158,12 @@ impl<'p> MessagePreparer<'p, '_> {
             let end = message.content.iter().rposition(Part::is_tool_result).map_or(0, |last| last + 1);
             message.content.splice(end..end, lacking.drain(..));
         }
-        if had_results && message.content.is_empty() && self.follows_answer() {
+        if had_results && message.content.is_empty() && self.replay.follows_answer(self.prepared.index) {
             message = repairs::user_note(repairs::MOVED_RESULT);
         }
         self.prepared.messages.extend((!had_parts || !message.content.is_empty()).then_some(message));
         self.prepared.messages.extend((!lacking.is_empty()).then(|| Message::new(Role::Tool, lacking)));
         Ok(())
-    }
-
-    /// Whether the message comes right after a reply of the model's that called no tool.
-    fn follows_answer(&self) -> bool {
-        let (replay, index) = (self.replay, self.prepared.index);
-        let previous = index.checked_sub(1).and_then(|previous| replay.list().skeleton(previous));
-        previous.is_some_and(|message| message.role == Role::Assistant)
-            && replay.outline.step_of(index).is_none_or(|step| step.calls.is_empty())
     }
 
     /// A copy of a message's parts, with its calls and results ready to send. A late result is sent elsewhere.

@@ -26,17 +26,24 @@ pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, 
     let mut decoder = HistoryDecoder::default();
     let decoded = elements.iter().enumerate().map(|(index, element)| decoder.message(name, index, element));
     let mut messages: Vec<_> = decoded.collect::<Result<_, _>>()?;
-    infer_source_apis(&mut messages);
+    if let Some(history_api) = messages.iter().find_map(detected_api) {
+        messages.iter_mut().for_each(|message| infer_source_api(message, history_api));
+    }
     Ok(messages)
 }
 
-/// Decodes the elements of one history, in order. Call [`infer_source_apis`] once all are decoded.
+/// Decodes the elements of one history, in order. Call [`infer_source_api`] on each once all are decoded.
 #[derive(Default)]
 pub(crate) struct HistoryDecoder {
     async_calls: openai::AsyncCalls,
 }
 
 impl HistoryDecoder {
+    /// Whether no element so far has a say in how a later one is decoded.
+    pub fn is_stateless(&self) -> bool {
+        self.async_calls.is_empty()
+    }
+
     pub fn message(&mut self, name: &str, index: usize, element: &Value) -> Result<Message, String> {
         let decoded = RawObject::new(element).and_then(|object| message(object, &mut self.async_calls));
         decoded.map_err(|DecodeError { path, cause }| format!("{name}[{index}]{path}: {cause}"))
@@ -178,25 +185,39 @@ fn fits_in_result(part: &Part) -> bool {
     )
 }
 
-/// Attributes unknown fields and parts in a shared shape to the API of the rest of the message, or of the history.
-pub(crate) fn infer_source_apis(messages: &mut [Message]) {
-    let detected_api = |message: &Message| {
-        let apis = message.content.iter().map(|part| part.native.api).chain([message.native.api]);
-        apis.flatten().find(|api| !matches!(api, Api::Gemini | Api::Bedrock))
-    };
-    let Some(history_api) = messages.iter().find_map(detected_api) else { return };
-    for message in messages {
-        let api = detected_api(message).unwrap_or(history_api);
-        if !message.native.fields.is_empty() {
-            message.native.api.get_or_insert(api);
-        }
-        assign_api(&mut message.content, api);
+/// The API that a message shows itself to be of, among those that share a shape. A history's is the first such.
+pub(crate) fn detected_api(message: &Message) -> Option<Api> {
+    let apis = message.content.iter().map(|part| part.native.api).chain([message.native.api]);
+    apis.flatten().find(|api| !matches!(api, Api::Gemini | Api::Bedrock))
+}
+
+/// Whether [`infer_source_api`] would change the message.
+pub(crate) fn lacks_api(message: &Message) -> bool {
+    fn any_lacks_api(parts: &[Part]) -> bool {
+        parts.iter().any(|part| {
+            part.native.api.is_none() && needs_api(part)
+                || matches!(&part.kind, PartKind::ToolResult(result) if any_lacks_api(&result.content))
+        })
     }
+    message.native.api.is_none() && !message.native.fields.is_empty() || any_lacks_api(&message.content)
+}
+
+/// Attributes unknown fields and parts in a shared shape to the API of the rest of the message, or of the history.
+pub(crate) fn infer_source_api(message: &mut Message, history_api: Api) {
+    let api = detected_api(message).unwrap_or(history_api);
+    if !message.native.fields.is_empty() {
+        message.native.api.get_or_insert(api);
+    }
+    assign_api(&mut message.content, api);
+}
+
+fn needs_api(part: &Part) -> bool {
+    !part.native.fields.is_empty() || matches!(part.kind, PartKind::Provider(_))
 }
 
 fn assign_api(parts: &mut [Part], api: Api) {
     for part in parts {
-        if !part.native.fields.is_empty() || matches!(part.kind, PartKind::Provider(_)) {
+        if needs_api(part) {
             part.native.api.get_or_insert(api);
         }
         if let PartKind::ToolResult(result) = &mut part.kind {

@@ -1,23 +1,26 @@
 //! Anthropic Messages.
 
+use std::mem::take;
+
 use serde_json::Value;
 
 use super::tools::{AdaptedTool, Function};
 use super::turns::ApiTurn;
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target};
-use crate::runtime::message::{ContentForm, Media, Part, PartKind, TokenCountable, ToolResult};
+use crate::runtime::message::{ContentForm, Media, Message, Part, PartKind, TokenCountable, ToolResult};
 use crate::runtime::suggest::quoted;
 
 pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
     warn_of_size(target, &adapted.turns);
-    let messages: Result<Value, String> = adapted.turns.iter().map(|turn| message(target, turn)).collect();
+    let messages: Result<Value, String> =
+        adapted.turns.into_iter().map(|turn| message(target, turn)).collect();
     let format = adapted.format.map(|format| object! {"type": "json_schema", "schema": format.schema});
     Ok(object! {
         "model": target.id,
         "max_tokens": target.model.max_output_tokens,
         "tools": non_empty(adapted.tools.into_iter().map(tool)),
-        "system": system(target, &adapted.system)?,
+        "system": system(target, adapted.system)?,
         "messages": messages?,
         "output_config": format.map(|format| object! {"format": format}),
     })
@@ -52,6 +55,9 @@ pub(super) fn tool(tool: AdaptedTool) -> Value {
 
 fn warn_of_size(target: &mut Target, turns: &[ApiTurn]) {
     const MAX_BODY_BYTES: usize = 32_000_000;
+    if turns.iter().map(|turn| turn.message.max_counted_bytes()).sum::<usize>() <= MAX_BODY_BYTES {
+        return;
+    }
     let mut bytes = 0;
     for turn in turns {
         turn.message.for_each_counted(&mut |counted| match counted {
@@ -66,35 +72,40 @@ fn warn_of_size(target: &mut Target, turns: &[ApiTurn]) {
     }
 }
 
-fn system(target: &Target, turns: &[ApiTurn]) -> Result<Value, String> {
-    let parts: Vec<Part> = turns.iter().flat_map(|turn| turn.message.content.clone()).collect();
-    let form = if let [only] = turns { only.message.native.form } else { ContentForm::List };
-    write::content(&parts, form, |part| block(target, 0, part))
+fn system(target: &Target, turns: Vec<ApiTurn>) -> Result<Value, String> {
+    let form = if let [only] = &*turns { only.message.native.form } else { ContentForm::List };
+    let mut parts: Vec<Part> = turns.into_iter().flat_map(|turn| turn.message.content).collect();
+    write::take_content(&mut parts, form, |part| block(target, 0, part))
 }
 
-fn message(target: &Target, turn: &ApiTurn) -> Result<Value, String> {
-    let native = &turn.message.native;
-    let content = write::content(&turn.message.content, native.form, |part| block(target, turn.index, part))?;
-    Ok(with_unread(object! {"role": turn.wire_role().name(), "content": content}, native))
+fn message(target: &Target, mut turn: ApiTurn) -> Result<Value, String> {
+    let role = turn.wire_role().name();
+    let Message { content, native, .. } = &mut turn.message;
+    let content = write::take_content(content, native.form, |part| block(target, turn.index, part))?;
+    Ok(with_unread(object! {"role": role, "content": content}, native))
 }
 
-fn block(target: &Target, index: usize, part: &Part) -> Result<Value, String> {
-    let block = match &part.kind {
+/// Takes the part's content, which spares a copy of the whole history.
+fn block(target: &Target, index: usize, part: &mut Part) -> Result<Value, String> {
+    let block = match &mut part.kind {
         PartKind::Media(given) => media(target, index, given)?,
         PartKind::ToolCall(call) => object! {
             "type": "tool_use",
-            "id": call.id.as_deref(),
-            "name": call.name.as_str(),
-            "input": write::arguments(call),
+            "id": call.id.take(),
+            "name": take(&mut call.name),
+            "input": if call.arguments.is_null() { object! {} } else { call.arguments.take() },
         },
         PartKind::ToolResult(ToolResult { id, content, is_error, .. }) => object! {
             "type": "tool_result",
-            "tool_use_id": id.as_deref(),
-            "content": write::content(content, part.native.form, |inner| block(target, index, inner))?,
+            "tool_use_id": id.take(),
+            "content": write::take_content(content, part.native.form, |inner| block(target, index, inner))?,
             "is_error": is_error.then_some(true),
         },
-        PartKind::Provider(provider) => provider.value.clone(),
-        _ => object! {"type": "text", "text": part.as_text()},
+        PartKind::Provider(provider) => provider.value.take(),
+        PartKind::Text { text } | PartKind::Rendered { text, .. } => {
+            object! {"type": "text", "text": take(text)}
+        }
+        PartKind::Block { .. } | PartKind::Json { .. } => object! {"type": "text"},
     };
     Ok(with_unread(write::with_marker(block, "cache_control", part), &part.native))
 }

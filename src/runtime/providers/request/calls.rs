@@ -1,8 +1,8 @@
 //! Adapts tool calls and results to a provider: their pairing, ids, names, arguments and order.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use foldhash::{HashSet, HashSetExt};
 use serde_json::{Map, Value};
 
 use super::Target;
@@ -25,7 +25,7 @@ pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(),
     {
         return Err(target.error(index, "takes nothing but results between a call and its result"));
     }
-    let mut ids = HashSet::new();
+    let mut ids = HashSet::with_capacity(positions.len());
     for (call_position, result_position) in positions {
         let Some(part) = part_at(messages, call_position) else { continue };
         let is_own = part.native.api == Some(target.api);

@@ -73,6 +73,9 @@ fn is_own(target: &Target, native: &NativeDetails) -> bool {
 }
 
 fn adapt_parts(target: &mut Target, index: usize, role: Role, parts: &mut Vec<Part>) -> Result<(), String> {
+    if !parts.iter().any(|part| is_foreign(target, part) || is_rejected_as_blank(target, part)) {
+        return parts.iter_mut().try_for_each(|part| adapt_part(target, index, role, part));
+    }
     for mut part in std::mem::take(parts) {
         if let PartKind::Provider(provider) = &part.kind
             && is_foreign(target, &part)

@@ -37,7 +37,7 @@ pub(super) fn adapt(
         super::responses::repair_orphaned_items(target, &mut messages);
     }
     let mut system = Vec::new();
-    let mut turns = Vec::<ApiTurn>::new();
+    let mut turns = Vec::<ApiTurn>::with_capacity(messages.len());
     for (index, message) in messages.into_iter().enumerate() {
         let turn = ApiTurn { index, message };
         if target.api == Api::Gemini && turn.message.has_tool_call() {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::runtime::message::{ContentForm, NativeDetails, Part, ToolCall};
+use crate::runtime::message::{ContentForm, NativeDetails, Part, PartKind, ToolCall};
 
 /// An object without the entries that are null, so that an `Option` can stand for an optional field.
 macro_rules! object {
@@ -13,7 +13,11 @@ macro_rules! object {
 pub(super) use object;
 
 pub(super) fn without_nulls<const N: usize>(entries: [(&str, Value); N]) -> Value {
-    entries.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    let mut object = Map::with_capacity(N);
+    for (key, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {
+        object.insert(key.to_owned(), value);
+    }
+    Value::Object(object)
 }
 
 /// The values as a list, or `None` if there are none.
@@ -41,10 +45,11 @@ pub(super) fn deep_merge(object: &mut Value, fields: &Map<String, Value>, overwr
     }
 }
 
-/// The parts as one string, unless a part is not text or has a marker or unread fields.
-fn as_string(parts: &[Part]) -> Option<String> {
-    let is_bare = |part: &Part| part.native.marker.is_none() && part.native.fields.is_empty();
-    parts.iter().map(|part| part.as_text().filter(|_| is_bare(part))).collect()
+/// Whether the parts can be one string: each is text, and has no marker and no unread fields.
+fn are_bare_text(parts: &[Part]) -> bool {
+    parts
+        .iter()
+        .all(|part| part.as_text().is_some() && part.native.marker.is_none() && part.native.fields.is_empty())
 }
 
 /// Content as a string if `form` asks for one and nothing is lost, else as a list. Null if there are no parts.
@@ -53,12 +58,34 @@ pub(super) fn content(
     form: ContentForm,
     write: impl FnMut(&Part) -> Result<Value, String>,
 ) -> Result<Value, String> {
-    if parts.is_empty() {
-        return Ok(Value::Null);
+    match parts {
+        [] => Ok(Value::Null),
+        _ if form == ContentForm::String && are_bare_text(parts) => {
+            Ok(parts.iter().filter_map(Part::as_text).collect::<String>().into())
+        }
+        _ => parts.iter().map(write).collect(),
     }
-    match (form == ContentForm::String).then(|| as_string(parts)).flatten() {
-        Some(text) => Ok(text.into()),
-        None => parts.iter().map(write).collect(),
+}
+
+/// [`content`], for a writer that moves text out of the parts.
+pub(super) fn take_content(
+    parts: &mut [Part],
+    form: ContentForm,
+    mut write: impl FnMut(&mut Part) -> Result<Value, String>,
+) -> Result<Value, String> {
+    let is_string = form == ContentForm::String && are_bare_text(parts);
+    match parts {
+        [] => Ok(Value::Null),
+        [Part { kind: PartKind::Text { text }, .. }] if is_string => Ok(std::mem::take(text).into()),
+        _ if is_string => Ok(parts.iter().filter_map(Part::as_text).collect::<String>().into()),
+        _ => {
+            // Collecting results would lose the count, and make room for four.
+            let mut list = Vec::with_capacity(parts.len());
+            for part in parts {
+                list.push(write(part)?);
+            }
+            Ok(list.into())
+        }
     }
 }
 

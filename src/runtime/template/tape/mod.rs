@@ -8,6 +8,8 @@ mod serialize;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{Hash, Hasher};
+
 use serde_json::{Number, Value as Json};
 
 use crate::runtime::limits::{DATA_MEMORY_FLOOR, DATA_MEMORY_RATIO, too_dense};
@@ -21,7 +23,7 @@ pub(crate) struct Tape {
 }
 
 /// A node is only twelve bytes, as JSON can spell a value in two. Numbers are byte arrays, to avoid padding.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum TapeNode {
     Null,
     Bool(bool),
@@ -41,7 +43,7 @@ enum TapeNode {
     Object(ContainerSize),
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct ContainerSize {
     /// The number of a list's items, or of an object's entries.
     count: u32,
@@ -160,10 +162,25 @@ impl<'t> TapeValue<'t> {
         })
     }
 
+    /// The strings and keys in this value, and the digits of its long integers.
+    fn texts(self) -> impl Iterator<Item = &'t str> {
+        self.nodes.iter().filter_map(move |node| match *node {
+            TapeNode::Text { start, end } | TapeNode::LongInteger { start, end } => {
+                Some(self.text_between(start, end))
+            }
+            _ => None,
+        })
+    }
+
+    /// The memory that [`TapeValue::to_tape`] would take.
+    pub fn tape_bytes(self) -> usize {
+        size_of_val(self.nodes) + self.texts().map(str::len).sum::<usize>()
+    }
+
     /// A copy of this value alone.
-    #[cfg(feature = "http")]
     pub fn to_tape(self) -> Tape {
-        let mut tape = Tape { nodes: self.nodes.to_vec(), text: String::new() };
+        let text = String::with_capacity(self.texts().map(str::len).sum());
+        let mut tape = Tape { nodes: self.nodes.to_vec(), text };
         for node in &mut tape.nodes {
             if let TapeNode::Text { start, end } | TapeNode::LongInteger { start, end } = node {
                 let text = self.text_between(*start, *end);
@@ -212,6 +229,39 @@ impl<'t> TapeValue<'t> {
             JsonView::Text(text) => text.into(),
             JsonView::List(items) => items.map(TapeValue::to_json).collect(),
             JsonView::Object(entries) => entries.map(|(key, item)| (key, item.to_json())).collect(),
+        }
+    }
+}
+
+/// Values are equal if they have the same JSON, with its keys in the same order, wherever on a tape they are.
+impl PartialEq for TapeValue<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        use TapeNode::{LongInteger, Text};
+        let is_same = |nodes: (&TapeNode, &TapeNode)| match nodes {
+            (&Text { start, end }, &Text { start: from, end: to })
+            | (&LongInteger { start, end }, &LongInteger { start: from, end: to }) => {
+                self.text_between(start, end) == other.text_between(from, to)
+            }
+            (own, other) => own == other,
+        };
+        self.nodes.len() == other.nodes.len() && self.nodes.iter().zip(other.nodes).all(is_same)
+    }
+}
+
+impl Hash for TapeValue<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        for node in self.nodes {
+            match *node {
+                TapeNode::Text { start, end } | TapeNode::LongInteger { start, end } => {
+                    hasher.write(self.text_between(start, end).as_bytes())
+                }
+                TapeNode::Unsigned(bytes) | TapeNode::Signed(bytes) | TapeNode::Float(bytes) => {
+                    hasher.write(&bytes)
+                }
+                TapeNode::List(size) | TapeNode::Object(size) => hasher.write_u32(size.nodes),
+                TapeNode::Bool(flag) => hasher.write_u8(flag.into()),
+                TapeNode::Null => {}
+            }
         }
     }
 }

@@ -25,6 +25,13 @@ impl Tape {
         Ok(writer.tape)
     }
 
+    pub fn from_json(json: &str) -> Result<Tape, Error> {
+        let tape = Tape { nodes: Vec::with_capacity(128), text: String::with_capacity(json.len()) };
+        let mut writer = TapeWriter { tape, depth: 0 };
+        writer.parse(json)?;
+        Ok(writer.tape)
+    }
+
     /// Adds an entry to the object that the tape holds. The entry overrides any earlier one with its key.
     pub fn with_entry(self, key: &str, value: &impl Serialize) -> Result<Tape, Error> {
         let Some(&TapeNode::Object(ContainerSize { count, .. })) = self.nodes.first() else {
@@ -77,6 +84,28 @@ impl TapeWriter {
             Json::Number(number) => self.number(&number),
             other => other.serialize(self),
         }
+    }
+
+    /// Writes the value of a JSON text. Lone surrogates and long integers each take a scan to find, so they are looked
+    /// for only once the parser has refused the text, or has given a float that may be a rounded integer.
+    fn parse(&mut self, json: &str) -> WriteResult {
+        let (nodes, text, depth) = (self.tape.nodes.len(), self.tape.text.len(), self.depth);
+        let may_be_rounded = |node: &TapeNode| matches!(node, TapeNode::Float(bytes) if f64::from_ne_bytes(*bytes).abs() >= i64::MAX as f64);
+        if self.parse_strictly(json).is_ok() && !self.tape.nodes.iter().skip(nodes).any(may_be_rounded) {
+            return Ok(());
+        }
+        self.tape.nodes.truncate(nodes);
+        self.tape.text.truncate(text);
+        self.depth = depth;
+        self.parse_strictly(&with_markers(&json_text::well_formed(json)))
+    }
+
+    fn parse_strictly(&mut self, json: &str) -> WriteResult {
+        let mut parser = serde_json::Deserializer::from_str(json);
+        // The writer bounds the depth itself, with a message that names our limit.
+        parser.disable_recursion_limit();
+        self.deserialize(&mut parser)?;
+        parser.end()
     }
 
     pub fn number(&mut self, number: &Number) -> WriteResult {
@@ -327,13 +356,7 @@ impl ser::SerializeStruct for StructWriter<'_> {
             StructWriter::Fields(open) => open.field(name, value),
             StructWriter::EmbeddedJson(writer) => {
                 let text: String = serde_json::from_value(serde_json::to_value(value)?)?;
-                let text = json_text::well_formed(&text);
-                let text = with_markers(&text);
-                let mut parser = serde_json::Deserializer::from_str(&text);
-                // The writer bounds the depth itself, with a message that names our limit.
-                parser.disable_recursion_limit();
-                writer.deserialize(&mut parser)?;
-                parser.end()
+                writer.parse(&text)
             }
         }
     }
