@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 use promptplan::{Builder, CallOptions, ConversationState, Error, Status};
 use pyo3::prelude::*;
 use pythonize::pythonize;
-use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use crate::call::{Call, Output, Pace, Paces};
@@ -201,16 +200,15 @@ pub struct Run {
 impl Run {
     fn call<F: Future<Output = Result<Output, Error>> + Send + 'static>(
         &self,
+        py: Python<'_>,
         name: &str,
-        data: &Bound<'_, PyAny>,
         host: Py<PyAny>,
-        options_weight: usize,
-        work: impl FnOnce(promptplan::Run, String, Box<RawValue>) -> F,
+        weight: usize,
+        work: impl FnOnce(promptplan::Run, String) -> F,
     ) -> PyResult<Call> {
-        let (run, values::Data { json, weight }) =
-            (self.run.get(data.py())?.clone(), values::read("", data)?);
-        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight: weight + options_weight };
-        Ok(Call::new(Some(pace), work(run.with_context(Caller(host)), name.to_owned(), json)))
+        let run = self.run.get(py)?.clone().with_context(Caller(host));
+        let pace = Pace { paces: self.paces.clone(), name: name.to_owned(), weight };
+        Ok(Call::new(Some(pace), work(run, name.to_owned())))
     }
 }
 
@@ -231,25 +229,27 @@ impl Run {
         let Options(state, model, step, trace_id) = options;
         let state = state.map(|state| values::read("state", &state)).transpose()?;
         let step = step.map(|step| values::read("agent", &step)).transpose()?;
-        let weight = state.iter().chain(&step).map(|read| read.weight).sum();
+        let weight: usize = state.iter().chain(&step).map(|read| read.weight).sum();
         let mut options = CallOptions::default();
         options.model = model;
         options.framework =
             step.map(|step| serde_json::from_str(step.json.get())).transpose().map_err(|error| {
                 errors::new(data.py(), "Data", &format!("the agent's request cannot be read: {error}"))
             })?;
-        self.call(prompt, data, caller, weight, |mut run, prompt, data| async move {
+        let (inputs, inputs_weight) = values::read_inputs(data)?;
+        self.call(data.py(), prompt, caller, weight + inputs_weight, |mut run, prompt| async move {
             if let Some(id) = trace_id.filter(|_| run.trace_id().is_none()) {
                 run = run.with_trace_id(&id);
             }
             options.state = state.map(|state| ConversationState::from_json(state.json.get())).transpose()?;
-            Ok(Output::Assembly(Box::new(run.assemble_with(&prompt, data, &options).await?)))
+            Ok(Output::Assembly(Box::new(run.assemble_data(&prompt, inputs, &options).await?)))
         })
     }
 
     fn value(&self, source: &str, data: &Bound<'_, PyAny>, caller: Py<PyAny>) -> PyResult<Call> {
-        self.call(source, data, caller, 0, |run, source, data| async move {
-            let value: Json = run.value(&source, data).await?;
+        let values::Data { json, weight } = values::read("", data)?;
+        self.call(data.py(), source, caller, weight, |run, source| async move {
+            let value: Json = run.value(&source, json).await?;
             Ok(Output::Json(json!([value, run.times_in_value(&source, &value)])))
         })
     }

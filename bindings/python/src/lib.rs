@@ -7,6 +7,7 @@ mod call;
 mod engine;
 mod errors;
 mod host;
+mod objects;
 mod process;
 mod turn;
 mod values;

@@ -4,11 +4,11 @@ use promptplan::Api;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyString;
+use pyo3::types::{PyDict, PyString};
 use pythonize::pythonize;
 use serde::Serialize;
 
-use crate::errors;
+use crate::{errors, objects};
 
 #[pyclass(frozen, module = "promptplan._native")]
 pub struct Assembly(pub promptplan::Assembly);
@@ -69,7 +69,15 @@ impl Assembly {
 
     fn request<'py>(&self, py: Python<'py>, api: &str) -> PyResult<Bound<'py, PyAny>> {
         let request = self.0.request(parse_api(py, api)?).map_err(|error| errors::from_core(py, &error))?;
-        through_json(py, &request)
+        if request.has_long_integers() {
+            return through_json(py, &request);
+        }
+        let fields = PyDict::new(py);
+        fields.set_item("body", objects::from_json(py, &request.body)?)?;
+        fields.set_item("headers", request.headers)?;
+        fields.set_item("warnings", request.warnings)?;
+        fields.set_item("tool_names", request.tool_names)?;
+        Ok(fields.into_any())
     }
 }
 

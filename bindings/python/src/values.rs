@@ -1,15 +1,14 @@
-//! Python objects to JSON text. The built-in types are read here, and `promptplan._values` simplifies the others.
+//! Copies Python objects as JSON. The built-in types are read here, and `promptplan._values` simplifies the others.
 
 use std::borrow::Cow;
-use std::fmt::Write;
-use std::ops::Range;
+use std::cell::Cell;
+use std::fmt::{Display, Write};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use serde::Serialize;
-use serde_json::Number;
+use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::value::RawValue;
 
 use crate::errors::{self, Raised};
@@ -32,12 +31,27 @@ pub struct Data {
 
 /// An error names the place at fault, starting from `name`, which is empty for an object of inputs.
 pub fn read(name: &str, object: &Bound<'_, PyAny>) -> PyResult<Data> {
+    let (json, weight) = copy(name, object, |source| serde_json::value::to_raw_value(&source))?;
+    Ok(Data { json, weight })
+}
+
+/// Copies an assembly's data straight to the core's own form, and gives its weight too.
+pub fn read_inputs(object: &Bound<'_, PyAny>) -> PyResult<(promptplan::Data, usize)> {
+    copy("", object, |source| promptplan::Data::new(source))
+}
+
+fn copy<T, E: Display>(
+    name: &str,
+    object: &Bound<'_, PyAny>,
+    write: impl FnOnce(Source<'_, '_>) -> Result<T, E>,
+) -> PyResult<(T, usize)> {
     let _visit = Visit::begin()?;
-    let mut writer = JsonWriter { json: Vec::new(), weight: 0 };
-    writer.value(object, 0).map_err(|fault| fault.into_error(object.py(), name))?;
-    let json = serde_json::from_slice(&writer.json)
-        .map_err(|error| errors::new(object.py(), "Data", &error.to_string()))?;
-    Ok(Data { json, weight: writer.weight })
+    let walk = Walk::default();
+    match (write(Source { walk: &walk, object, depth: 0 }), walk.fault.take()) {
+        (Ok(copy), _) => Ok((copy, walk.weight.get())),
+        (Err(_), Some(fault)) => Err(fault.into_error(object.py(), name)),
+        (Err(error), None) => Err(errors::new(object.py(), "Data", &error.to_string())),
+    }
 }
 
 enum Step {
@@ -58,132 +72,149 @@ struct Fault {
     path: Vec<(Step, usize)>,
 }
 
-type Read<T> = Result<T, Box<Fault>>;
-
-fn fault(cause: Cause) -> Box<Fault> {
-    Box::new(Fault { cause, path: Vec::new() })
+/// The state of one copy.
+#[derive(Default)]
+struct Walk {
+    weight: Cell<usize>,
+    /// Why the copy failed. A serializer's own error can carry only text.
+    fault: Cell<Option<Box<Fault>>>,
 }
 
-fn raised(error: PyErr) -> Box<Fault> {
-    fault(Cause::Raised(error))
+impl Walk {
+    #[cold]
+    fn fail<E: Error>(&self, cause: Cause) -> E {
+        self.fault.set(Some(Box::new(Fault { cause, path: Vec::new() })));
+        E::custom("it cannot be read")
+    }
+
+    /// Adds a step to the path of the fault.
+    #[cold]
+    fn failed_under(&self, step: Step, object: &Bound<'_, PyAny>) {
+        self.fault.set(self.fault.take().map(|fault| fault.under(step, object)));
+    }
+
+    fn weigh<E: Error>(&self, weight: usize) -> Result<(), E> {
+        self.weight.update(|total| total + weight);
+        if self.weight.get() > WEIGHT { Err(self.fail(Cause::TooLarge)) } else { Ok(()) }
+    }
 }
 
-struct JsonWriter {
-    json: Vec<u8>,
-    weight: usize,
+/// A Python object, as a value to serialise.
+struct Source<'a, 'py> {
+    walk: &'a Walk,
+    object: &'a Bound<'py, PyAny>,
+    depth: usize,
 }
 
-impl JsonWriter {
-    fn value(&mut self, object: &Bound<'_, PyAny>, depth: usize) -> Read<()> {
-        self.weigh(NODE_WEIGHT)?;
+impl Serialize for Source<'_, '_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let Source { walk, object, depth } = *self;
+        let raised = |error| walk.fail::<S::Error>(Cause::Raised(error));
+        let unfit = |problem| walk.fail::<S::Error>(Cause::Unfit(problem));
+        walk.weigh(NODE_WEIGHT)?;
         if let Ok(text) = object.cast_exact::<PyString>() {
-            self.string(text)
+            let text = text.to_str().map(Cow::Borrowed).or_else(|_| without_surrogates(text).map(Cow::Owned));
+            let text = text.map_err(raised)?;
+            walk.weigh(text.len())?;
+            out.serialize_str(&text)
         } else if depth > DEPTH {
-            Err(fault(Cause::TooDeep))
+            Err(walk.fail(Cause::TooDeep))
         } else if let Ok(entries) = object.cast_exact::<PyDict>() {
-            self.object(entries, depth)
+            self.object(entries, out)
         } else if let Ok(items) = object.cast_exact::<PyList>() {
-            self.array(items.iter(), depth)
+            self.array(items.iter(), out)
         } else if object.is_none() {
-            self.scalar(&())
+            out.serialize_unit()
         } else if let Ok(flag) = object.cast_exact::<PyBool>() {
-            self.scalar(&flag.is_true())
+            out.serialize_bool(flag.is_true())
         } else if let Ok(int) = object.cast_exact::<PyInt>() {
             match int.extract::<i64>() {
-                Ok(number) => self.scalar(&number),
-                Err(_) => self.scalar(&long_integer(int)?),
+                Ok(number) => out.serialize_i64(number),
+                Err(_) => long_integer(int)
+                    .ok_or_else(|| unfit("is an integer of more than 1,000 digits"))?
+                    .serialize(out),
             }
         } else if let Ok(float) = object.cast_exact::<PyFloat>() {
-            let number = Number::from_f64(float.value());
-            self.scalar(
-                &number.ok_or_else(|| fault(Cause::Unfit("is NaN or infinite, which JSON cannot hold")))?,
-            )
+            match float.value() {
+                number if number.is_finite() => out.serialize_f64(number),
+                _ => Err(unfit("is NaN or infinite, which JSON cannot hold")),
+            }
         } else if let Ok(items) = object.cast_exact::<PyTuple>() {
-            self.array(items.iter(), depth)
+            self.array(items.iter(), out)
         } else {
             static SIMPLIFY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
             let simplify = SIMPLIFY.import(object.py(), "promptplan._values", "simplify").map_err(raised)?;
-            self.value(&simplify.call1((object,)).map_err(raised)?, depth + 1)
+            self.inner(&simplify.call1((object,)).map_err(raised)?).serialize(out)
         }
-    }
-
-    fn weigh(&mut self, weight: usize) -> Read<()> {
-        self.weight += weight;
-        if self.weight > WEIGHT { Err(fault(Cause::TooLarge)) } else { Ok(()) }
-    }
-
-    fn scalar(&mut self, value: &(impl Serialize + ?Sized)) -> Read<()> {
-        serde_json::to_writer(&mut self.json, value)
-            .map_err(|_| fault(Cause::Unfit("cannot be written as JSON")))
-    }
-
-    fn string(&mut self, text: &Bound<'_, PyString>) -> Read<()> {
-        let text = text.to_str().map(Cow::Borrowed).or_else(|_| without_surrogates(text).map(Cow::Owned));
-        let text = text.map_err(raised)?;
-        self.weigh(text.len())?;
-        self.scalar(&text)
-    }
-
-    fn array<'py>(&mut self, items: impl Iterator<Item = Bound<'py, PyAny>>, depth: usize) -> Read<()> {
-        self.json.push(b'[');
-        for (index, item) in items.enumerate() {
-            self.json.extend((index > 0).then_some(b','));
-            self.value(&item, depth + 1).map_err(|fault| fault.under(Step::Index(index), &item))?;
-        }
-        self.json.push(b']');
-        Ok(())
-    }
-
-    fn object(&mut self, entries: &Bound<'_, PyDict>, depth: usize) -> Read<()> {
-        let size = entries.len();
-        let mut keys = Vec::with_capacity(size);
-        self.json.push(b'{');
-        for (key, item) in entries.iter().take(size) {
-            self.json.extend((!keys.is_empty()).then_some(b','));
-            let key = self.key(&key, depth)?;
-            self.json.push(b':');
-            if let Err(fault) = self.value(&item, depth + 1) {
-                let name = self.json.get(key).and_then(|key| serde_json::from_slice(key).ok());
-                return Err(fault.under(Step::Key(name.unwrap_or_default()), &item));
-            }
-            keys.push(key);
-            // Simplifying a value runs Python code, in which any thread may change the dict.
-            if entries.len() != size {
-                return Err(fault(Cause::Unfit("changed while it was being read")));
-            }
-        }
-        self.json.push(b'}');
-        let text = |key: &Range<usize>| self.json.get(key.clone());
-        keys.sort_unstable_by_key(text);
-        if keys.array_windows().any(|[one, next]| text(one) == text(next)) {
-            return Err(fault(Cause::Unfit("has two keys that are the same as text")));
-        }
-        Ok(())
-    }
-
-    /// Writes a key as a JSON string, and returns where that is.
-    fn key(&mut self, key: &Bound<'_, PyAny>, depth: usize) -> Read<Range<usize>> {
-        let start = self.json.len();
-        self.value(key, depth + 1)?;
-        match self.json.get(start..).unwrap_or_default() {
-            [b'"', ..] => {}
-            digits
-                if digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') && !digits.is_empty() =>
-            {
-                self.json.insert(start, b'"');
-                self.json.push(b'"');
-            }
-            _ => return Err(fault(Cause::Unfit("has a key that is neither text nor an integer"))),
-        }
-        Ok(start..self.json.len())
     }
 }
 
-fn long_integer(int: &Bound<'_, PyInt>) -> Read<Box<RawValue>> {
+impl<'py> Source<'_, 'py> {
+    fn inner<'a>(&'a self, object: &'a Bound<'py, PyAny>) -> Source<'a, 'py> {
+        Source { walk: self.walk, object, depth: self.depth + 1 }
+    }
+
+    fn array<S: Serializer>(
+        &self,
+        items: impl Iterator<Item = Bound<'py, PyAny>>,
+        out: S,
+    ) -> Result<S::Ok, S::Error> {
+        let mut list = out.serialize_seq(None)?;
+        for (index, item) in items.enumerate() {
+            list.serialize_element(&self.inner(&item))
+                .inspect_err(|_| self.walk.failed_under(Step::Index(index), &item))?;
+        }
+        list.end()
+    }
+
+    fn object<S: Serializer>(&self, entries: &Bound<'py, PyDict>, out: S) -> Result<S::Ok, S::Error> {
+        let (walk, size) = (self.walk, entries.len());
+        let mut map = out.serialize_map(None)?;
+        let mut converted_keys = Vec::new();
+        for (key, item) in entries.iter().take(size) {
+            let key = match plain_key(&key) {
+                Some(text) => walk.weigh(NODE_WEIGHT + text.len()).map(|()| text)?,
+                None => converted_keys.push_mut(self.converted_key(&key)?).as_str(),
+            };
+            map.serialize_entry(key, &self.inner(&item))
+                .inspect_err(|_| walk.failed_under(Step::Key(key.to_owned()), &item))?;
+            // Simplifying a value runs Python code, in which any thread may change the dict.
+            if entries.len() != size {
+                return Err(walk.fail(Cause::Unfit("changed while it was being read")));
+            }
+        }
+        if !converted_keys.is_empty() && has_repeated_key(entries, converted_keys) {
+            return Err(walk.fail(Cause::Unfit("has two keys that are the same as text")));
+        }
+        map.end()
+    }
+
+    /// The text of a key that is not plain text already.
+    fn converted_key<E: Error>(&self, key: &Bound<'py, PyAny>) -> Result<String, E> {
+        let json = serde_json::to_string(&self.inner(key)).map_err(E::custom)?;
+        if json.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+            return Ok(json);
+        }
+        serde_json::from_str(&json)
+            .map_err(|_| self.walk.fail(Cause::Unfit("has a key that is neither text nor an integer")))
+    }
+}
+
+fn plain_key<'k>(key: &'k Bound<'_, PyAny>) -> Option<&'k str> {
+    key.cast_exact::<PyString>().ok()?.to_str().ok()
+}
+
+/// A dict's plain keys differ from each other, so only a converted one can repeat another.
+fn has_repeated_key(entries: &Bound<'_, PyDict>, mut converted: Vec<String>) -> bool {
+    converted.sort_unstable();
+    let is_converted = |text: &str| converted.binary_search_by(|other| other.as_str().cmp(text)).is_ok();
+    converted.array_windows().any(|[one, next]| one == next)
+        || entries.keys().iter().any(|key| plain_key(&key).is_some_and(is_converted))
+}
+
+fn long_integer(int: &Bound<'_, PyInt>) -> Option<Box<RawValue>> {
     let digits = int.str().ok().map(|digits| digits.to_string());
-    let digits = digits.filter(|digits| digits.trim_start_matches('-').len() <= 1_000);
-    let number = digits.and_then(|digits| RawValue::from_string(digits).ok());
-    number.ok_or_else(|| fault(Cause::Unfit("is an integer of more than 1,000 digits")))
+    RawValue::from_string(digits.filter(|digits| digits.trim_start_matches('-').len() <= 1_000)?).ok()
 }
 
 /// Reads the text as JavaScript would: a pair of surrogates is one character, and a lone one is U+FFFD.

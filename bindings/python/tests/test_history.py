@@ -239,3 +239,19 @@ async def test_cancelling_does_not_wait_for_the_built_in_client(load):
         released.set()
         turn = await soon(prompts.assemble("turn", data, state={}))
     assert SUMMARY in sent(turn)
+
+
+async def test_a_message_that_is_changed_in_place_is_sent_as_it_now_is(load):
+    prompts = load(project())
+    arguments = {"path": "a", "sizes": [1, -1, 2**63, 1.0, None, True]}
+    call = {"type": "tool_use", "id": "c", "name": "read", "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": "old"}
+    history = [TASK, {"role": "assistant", "content": [call]}, user([result])]
+    first = await prompts.assemble("turn", {"conversation": history}, state={})
+    result["content"] = "new"
+    turn = await prompts.assemble("turn", {"conversation": history}, state=first.state)
+    _, (sent_call,), (sent_result,) = (
+        message["content"] for message in turn.request("anthropic").body["messages"]
+    )
+    assert json.dumps(sent_call) == json.dumps(call)
+    assert (sent_result["content"], turn.prefix["cause"]) == ("new", "history")
