@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::pace::Paces;
 use crate::task::{self, Done, Output, Task};
 use crate::{host, json};
 
@@ -22,6 +23,7 @@ pub struct Loaded {
     open: Arc<Mutex<Option<Open>>>,
     /// The host's clock as it was last read. Other threads cannot wait for the event loop to read it.
     time: Arc<Mutex<SystemTime>>,
+    pub(crate) paces: Arc<Paces>,
 }
 
 pub(crate) struct Open {
@@ -133,7 +135,7 @@ pub fn load(settings: String, on_reload: host::Weak<String>, done: Done) -> napi
         let builder = json::read::<Settings>(&settings)?.builder(time.clone());
         let builder = builder.on_reload(move |status| _ = on_reload.call(status_json(status), NonBlocking));
         let open = Open { engine: builder.load()?, runs: HashMap::new(), started: 0 };
-        let loaded = Loaded { open: Arc::new(Mutex::new(Some(open))), time };
+        let loaded = Loaded { open: Arc::new(Mutex::new(Some(open))), time, paces: Arc::default() };
         Ok(Output { json: "null".to_owned(), handle: Some((loaded, 0)) })
     })
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::External;
+use napi::bindgen_prelude::{Either, External};
 use napi_derive::napi;
 use parking_lot::Mutex;
-use promptplan::{Api, Assembly, CallOptions, ConversationState, ErrorKind, Run};
+use promptplan::{Api, Assembly, CallOptions, ConversationState, Data, ErrorKind, Run};
 use serde_json::Value;
 
 use crate::engine::{Loaded, given, parse_time};
@@ -77,6 +77,15 @@ pub struct Options {
     pub step: Option<String>,
     /// The id of the current trace, for a run that was given none.
     pub trace_id: Option<String>,
+    /// Whether a quick assembly may run on the event loop.
+    pub may_hold_loop: bool,
+}
+
+/// An assembly that was made on the event loop.
+#[napi(object, object_from_js = false)]
+pub struct Assembled {
+    pub json: String,
+    pub handle: Option<External<Arc<Assembly>>>,
 }
 
 #[napi]
@@ -87,24 +96,40 @@ pub fn assemble(
     options: Options,
     port: Option<Port>,
     done: Done,
-) -> napi::Result<External<Task>> {
-    let Options { state, model, step, trace_id } = options;
+) -> napi::Result<Either<Assembled, External<Task>>> {
+    let Options { state, model, step, trace_id, may_hold_loop } = options;
     let run = host::through(started.run()?, port);
     let trace_id = trace_id.filter(|_| run.trace_id().is_none());
     let run = given(run, trace_id.as_deref(), Run::with_trace_id);
+    let paces = started.loaded.paces.clone();
+    let given_bytes = data.len() + state.iter().chain(&step).map(String::len).sum::<usize>();
+    let starts_here = may_hold_loop && paces.is_likely_quick(&prompt, given_bytes);
     let work = async move {
-        let data_bytes = data.len() + step.as_ref().map_or(0, String::len);
-        let mut options = CallOptions::default();
-        options.state = state.as_deref().map(ConversationState::from_json).transpose()?;
-        options.model = model;
-        options.framework = step.as_deref().map(json::read).transpose()?;
-        let assembly = run.assemble_with(&prompt, json::raw(data)?, &options).await?;
-        let json = json::write(&assembly)?;
-        // An assembly keeps its whole history for `recall`, however little of that is sent.
-        let bytes = json.len() + data_bytes;
-        Ok(Output { json, handle: Some((Arc::new(assembly), bytes)) })
+        let assembling = async {
+            let mut options = CallOptions::default();
+            options.state = state.as_deref().map(ConversationState::from_json).transpose()?;
+            options.model = model;
+            options.framework = step.as_deref().map(json::read).transpose()?;
+            let inputs = Data::from_json(&data)?;
+            drop(data);
+            let assembly = run.assemble_data(&prompt, inputs, &options).await?;
+            let json = json::write(&assembly)?;
+            // An assembly keeps its whole history for `recall`, however little of that is sent.
+            let bytes = json.len() + given_bytes;
+            Ok::<_, Failure>(Output { json, handle: Some((Arc::new(assembly), bytes)) })
+        };
+        paces.learn(&prompt, given_bytes, assembling).await
     };
-    task::spawn(done, work)
+    if !starts_here {
+        return task::spawn(done, work).map(Either::B);
+    }
+    Ok(match task::start_here(done, work)? {
+        Either::A(Output { json, handle }) => {
+            let handle = handle.map(|(assembly, bytes)| External::new_with_size_hint(assembly, bytes));
+            Either::A(Assembled { json, handle })
+        }
+        Either::B(task) => Either::B(task),
+    })
 }
 
 /// A run that outlasts its closing, until `send` takes it.

@@ -1,8 +1,10 @@
 //! Runs work off the event loop, and reports its end to JavaScript.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
+use std::task::{Context, Poll, Waker};
 
-use napi::bindgen_prelude::{External, FnArgs, Function, Unknown};
+use napi::bindgen_prelude::{Either, External, FnArgs, Function, Unknown};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode::NonBlocking;
 use napi_derive::napi;
 use serde::Serialize;
@@ -18,7 +20,12 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(workers).thread_name("promptplan").enable_all().build()
 });
 
-/// Called exactly once, with a failure or else with a result and its handle. It keeps the process alive till then.
+fn runtime() -> Result<&'static Runtime, Failure> {
+    RUNTIME.as_ref().map_err(|error| Failure::setup(format!("cannot start a runtime: {error}")))
+}
+
+/// Called exactly once for a task, with a failure or else with a result and its handle.
+/// It keeps the process alive till then.
 pub type Done<'a> = Function<'a, Unknown<'static>, Unknown<'static>>;
 
 /// A result, and what stays on this side.
@@ -54,8 +61,7 @@ pub(crate) fn spawn<T: Send + 'static>(
     done: Done,
     work: impl Future<Output = Outcome<T>> + Send + 'static,
 ) -> napi::Result<External<Task>> {
-    let runtime =
-        RUNTIME.as_ref().map_err(|error| Failure::setup(format!("cannot start a runtime: {error}")))?;
+    let runtime = runtime()?;
     let done = done.build_threadsafe_function::<Outcome<T>>().build_callback(|call| {
         Ok(FnArgs::from(match call.value {
             Ok(Output { json, handle }) => {
@@ -71,6 +77,25 @@ pub(crate) fn spawn<T: Send + 'static>(
         done.call(work.await.unwrap_or_else(|error| Err(Failure::setup(error))), NonBlocking);
     });
     Ok(External::new(task))
+}
+
+/// Does on this thread what can be done without waiting. If that gives a result, there is no task, and `done` is
+/// never called.
+pub(crate) fn start_here<T: Send + 'static>(
+    done: Done,
+    work: impl Future<Output = Outcome<T>> + Send + 'static,
+) -> napi::Result<Either<Output<T>, External<Task>>> {
+    let mut work = Box::pin(work);
+    let _entered = runtime()?.enter();
+    let task = match catch_unwind(AssertUnwindSafe(|| {
+        work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+    })) {
+        Ok(Poll::Ready(Ok(output))) => return Ok(Either::A(output)),
+        Ok(Poll::Ready(Err(failure))) => spawn::<T>(done, async { Err(failure) }),
+        Ok(Poll::Pending) => spawn(done, work),
+        Err(_) => spawn::<T>(done, async { Err(Failure::setup("the call panicked")) }),
+    };
+    task.map(Either::B)
 }
 
 /// For work that reads the disk or compiles, which must not hold up the runtime's few threads.

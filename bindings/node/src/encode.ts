@@ -4,6 +4,7 @@ import { Buffer } from "node:buffer";
 import { types } from "node:util";
 import { DataError } from "./errors.js";
 import { describe } from "./failure.js";
+import { plainJson } from "./plain.js";
 
 /** The core's limit on one value. It makes the exact check; ours only has to protect the stack. */
 const NESTING = 64;
@@ -17,12 +18,12 @@ const isRawJson = (JSON as { isRawJSON?: (value: unknown) => boolean }).isRawJSO
 
 /** Data, whose keys name its values. Nothing stands for an empty object. */
 export function encodeData(what: string, data: unknown): string {
-  return new Encoder(what, []).encode(data);
+  return plainJson(data) ?? new Encoder(what, []).encode(data);
 }
 
 /** One value, which errors call `name`. */
 export function encodeValue(name: string, value: unknown): string {
-  return new Encoder(`\`${name}\``, [name]).encode(value);
+  return plainJson(value) ?? new Encoder(`\`${name}\``, [name]).encode(value);
 }
 
 export function base64(bytes: ArrayBufferLike | ArrayBufferView): string {

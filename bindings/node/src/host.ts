@@ -5,8 +5,16 @@ import { decode } from "./decode.js";
 import { encodeValue } from "./encode.js";
 import { SetupError } from "./errors.js";
 import { describe, forget, remember } from "./failure.js";
-import { type Done, type Handle, native, type Port, type Question, type Task } from "./native.js";
-import { type Output, perform } from "./task.js";
+import {
+  type Done,
+  type Handle,
+  native,
+  type Output,
+  type Port,
+  type Question,
+  type Started,
+} from "./native.js";
+import { perform } from "./task.js";
 import { Turn } from "./turn.js";
 
 export interface Context {
@@ -51,7 +59,9 @@ export class Caller {
   }
 
   /** By the time that this rejects, the functions that only it waited for have had their signals aborted. */
-  async perform<Kind>(start: (port: Port | undefined, done: Done<Kind>) => Task): Promise<Output<Kind>> {
+  async perform<Kind>(
+    start: (port: Port | undefined, done: Done<Kind>) => Started<Kind>,
+  ): Promise<Output<Kind>> {
     try {
       return await perform((done) => start(this.#port(), done), this.#signals);
     } catch (error) {

@@ -12,6 +12,14 @@ export interface Handle<Kind> {
 export type Done<Kind> = (failure: string | null, json: string, handle: Handle<Kind>) => void;
 export type Task = Handle<"task">;
 
+export interface Output<Kind> {
+  json: string;
+  handle: Handle<Kind>;
+}
+
+/** Work under way; or its output, if it ended at once, and then `done` is never called. */
+export type Started<Kind> = Task | Output<Kind>;
+
 export interface Question {
   kind: "source" | "model" | "counter";
   name: string;
@@ -45,10 +53,10 @@ interface Native {
     run: Run,
     prompt: string,
     data: string,
-    options: Record<"state" | "model" | "step" | "traceId", string | undefined>,
+    options: Record<"state" | "model" | "step" | "traceId", string | undefined> & { mayHoldLoop: boolean },
     port: Port | undefined,
     done: Done<"assembly">,
-  ): Task;
+  ): Started<"assembly">;
   holdRun(run: Run): Handle<"held">;
   send(run: Handle<"held">, assembly: Handle<"assembly">, port: Port | undefined, done: Done<never>): Task;
   value(run: Run, source: string, data: string, port: Port | undefined, done: Done<never>): Task;

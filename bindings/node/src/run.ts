@@ -3,9 +3,9 @@
 import { decode } from "./decode.js";
 import { encodeData, encodeValue } from "./encode.js";
 import { Caller, type Host } from "./host.js";
-import { type Done, type Handle, native, type Port, type Task, typed } from "./native.js";
+import { mayHoldLoop } from "./loop.js";
+import { type Done, type Handle, native, type Output, type Port, type Started, typed } from "./native.js";
 import { checkOptions, requireString, SIGNAL, STATE, STRING, TIME, timeOf } from "./options.js";
-import type { Output } from "./task.js";
 import type { Attributes, Tracer } from "./tracing.js";
 import { type ConversationTurn, Turn } from "./turn.js";
 import type { Answer, ConversationState } from "./types.js";
@@ -99,15 +99,17 @@ export class Run<Prompts = AnyPrompts> {
 
   /** @internal `step` is what an agent framework is about to send, if one is. */
   assembleStep(prompt: string, data: unknown, options: AssembleOptions, step?: object): Promise<Turn> {
-    const { tracer } = this.#shared;
+    const { host, tracer } = this.#shared;
     const name = requireString("the prompt's name", prompt);
     return tracer.span(`assemble ${name}`, async ({ traceId, describe }) => {
       const text = encodeData("the data", data);
       const state = options.state && encodeValue("state", options.state);
       const encoded = { state, model: options.model, step: step && encodeValue("agent", step), traceId };
-      const { json, handle } = await this.#call<"assembly">(options, (port, done) =>
-        native.assemble(this.#handle, name, text, encoded, port, done),
-      );
+      const { json, handle } = await this.#call<"assembly">(options, (port, done) => {
+        // An assembly waits for each count of the host's, which needs the event loop.
+        const all = { ...encoded, mayHoldLoop: !host.tokenCounter && mayHoldLoop() };
+        return native.assemble(this.#handle, name, text, all, port, done);
+      });
       describe(() => JSON.parse(native.spanAttributes(handle, tracer.withText)));
       return new Turn(json, handle);
     });
@@ -170,7 +172,7 @@ export class Run<Prompts = AnyPrompts> {
 
   #call<Kind>(
     { signal }: CallOptions,
-    start: (port: Port | undefined, done: Done<Kind>) => Task,
+    start: (port: Port | undefined, done: Done<Kind>) => Started<Kind>,
   ): Promise<Output<Kind>> {
     const signals = [this.#signal, signal].filter((given) => given !== undefined);
     const caller = new Caller(this.#shared.host, signals);

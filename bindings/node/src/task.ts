@@ -1,12 +1,7 @@
 // Waits for work in the addon.
 
 import { errorOf } from "./failure.js";
-import { type Done, type Handle, native, type Task, typed } from "./native.js";
-
-export interface Output<Kind> {
-  json: string;
-  handle: Handle<Kind>;
-}
+import { type Done, native, type Output, type Started, type Task, typed } from "./native.js";
 
 /** A task is cancelled when its handle is collected. */
 const running = new Set<Task>();
@@ -32,7 +27,7 @@ function throwIfAborted(signals: readonly AbortSignal[]): void {
 
 /** Starts a task. If one of `signals` aborts, it is cancelled, and this rejects with the signal's reason. */
 export async function perform<Kind>(
-  start: (done: Done<Kind>) => Task,
+  start: (done: Done<Kind>) => Started<Kind>,
   signals: readonly AbortSignal[] = [],
 ): Promise<Output<Kind>> {
   throwIfAborted(signals);
@@ -44,6 +39,7 @@ export async function perform<Kind>(
   const done: Done<Kind> = (failure, json, handle) =>
     settle(failure === null ? { json, handle } : errorOf(JSON.parse(failure)));
   const task = typed(() => start(done));
+  if ("json" in task) return task;
   const cancel = () => native.cancel(task);
   running.add(task);
   for (const signal of signals) followersOf(signal).add(cancel);

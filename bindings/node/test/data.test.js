@@ -46,6 +46,17 @@ test("plain data has the bytes of JSON.stringify", async () => {
   assert.equal(await asJson(value), JSON.stringify(value));
 });
 
+test("data that is wholly plain enters as it does beside data that is not", async () => {
+  const plain = {
+    text: 'a "b" \\ \n é 😀',
+    numbers: [-0, 1.5, 1e-7],
+    gaps: [undefined, new Array(1)],
+    absent: undefined,
+  };
+  const [alone, beside] = [await asJson([plain, 1]), await asJson([plain, 1n])];
+  assert.deepEqual([alone, beside], new Array(2).fill(JSON.stringify([plain, 1])));
+});
+
 test("dates, maps, sets, bytes and instances are data", async () => {
   class Point {
     x = 1;
