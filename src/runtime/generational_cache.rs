@@ -12,7 +12,7 @@ const SHARDS: usize = 16;
 
 /// Holds entries that weigh at most `BYTES` together.
 pub(crate) struct GenerationalCache<K, V, const BYTES: usize> {
-    shards: [Mutex<Generations<K, V>>; SHARDS],
+    shards: Box<[Mutex<Generations<K, V>>]>,
     hasher: RandomState,
 }
 
@@ -27,7 +27,7 @@ impl<K, V, const BYTES: usize> Default for GenerationalCache<K, V, BYTES> {
     fn default() -> Self {
         let empty = |_| Generations { young: HashMap::default(), old: HashMap::default(), young_bytes: 0 };
         GenerationalCache {
-            shards: std::array::from_fn(empty).map(Mutex::new),
+            shards: (0..SHARDS).map(empty).map(Mutex::new).collect(),
             hasher: RandomState::default(),
         }
     }

@@ -5,20 +5,29 @@ use minijinja::{Error, Value};
 use super::filters::{ValueResult, failure};
 use crate::plan::{Operator, serde_name};
 
+/// `None` if the operator is no comparison.
+#[inline]
+pub(super) fn compare(operator: Operator, left: &Value, right: &Value) -> Option<bool> {
+    Some(match operator {
+        Operator::Equal => left == right,
+        Operator::NotEqual => left != right,
+        Operator::Less => left < right,
+        Operator::LessOrEqual => left <= right,
+        Operator::Greater => left > right,
+        Operator::GreaterOrEqual => left >= right,
+        _ => return None,
+    })
+}
+
 pub(super) fn apply(operator: Operator, left: &Value, right: &Value) -> ValueResult {
-    let result = match operator {
-        Operator::Equal => return Ok((left == right).into()),
-        Operator::NotEqual => return Ok((left != right).into()),
-        Operator::Less => return Ok((left < right).into()),
-        Operator::LessOrEqual => return Ok((left <= right).into()),
-        Operator::Greater => return Ok((left > right).into()),
-        Operator::GreaterOrEqual => return Ok((left >= right).into()),
-        _ => match (Integer::of(left), Integer::of(right)) {
-            (Some(a), Some(b)) if gives_integer(operator, b) => {
-                on_integers(operator, a, b).and_then(Integer::to_value)
-            }
-            _ => on_floats(operator, to_float(left)?, to_float(right)?).map(Value::from),
-        },
+    if let Some(holds) = compare(operator, left, right) {
+        return Ok(holds.into());
+    }
+    let result = match (Integer::of(left), Integer::of(right)) {
+        (Some(a), Some(b)) if gives_integer(operator, b) => {
+            on_integers(operator, a, b).and_then(Integer::to_value)
+        }
+        _ => on_floats(operator, to_float(left)?, to_float(right)?).map(Value::from),
     };
     result.ok_or_else(|| failure(format!("unable to calculate {left} {} {right}", serde_name(&operator))))
 }

@@ -103,7 +103,7 @@ impl<'a> Evaluator<'a> {
                 Statement::If { branches, otherwise } => {
                     let mut taken = otherwise;
                     for branch in branches {
-                        if self.eval(&branch.condition)?.is_true() {
+                        if self.holds(&branch.condition)? {
                             taken = &branch.body;
                             break;
                         }
@@ -158,7 +158,7 @@ impl<'a> Evaluator<'a> {
         for item in items.try_iter()? {
             self.steps.charge(2)?;
             self.assign(targets, item.clone())?;
-            if self.eval(filter)?.is_true() {
+            if self.holds(filter)? {
                 kept.push(item);
             }
         }
@@ -273,6 +273,29 @@ impl<'a> Evaluator<'a> {
         }))
     }
 
+    /// Whether a condition is true, at the same steps as [`Self::eval`], but with no value made for each operator.
+    fn holds(&self, condition: &Expression) -> Result<bool, Error> {
+        match condition {
+            Expression::And(operands) | Expression::Or(operands) => {
+                self.steps.charge(1)?;
+                let [left, right] = &**operands;
+                let left = self.holds(left)?;
+                if left == matches!(condition, Expression::And(_)) { self.holds(right) } else { Ok(left) }
+            }
+            Expression::Binary(operator, operands) => {
+                self.steps.charge(1)?;
+                let [left, right] = &**operands;
+                let (left, right) = (self.eval(left)?, self.eval(right)?);
+                self.charge_operands(&left, &right)?;
+                match arithmetic::compare(*operator, &left, &right) {
+                    Some(holds) => Ok(holds),
+                    None => Ok(arithmetic::apply(*operator, &left, &right)?.is_true()),
+                }
+            }
+            _ => Ok(self.eval(condition)?.is_true()),
+        }
+    }
+
     fn eval_all<'e>(
         &self,
         expressions: impl ExactSizeIterator<Item = &'e Expression>,
@@ -288,11 +311,16 @@ impl<'a> Evaluator<'a> {
     fn eval_binary(&self, operator: Operator, [left, right]: &[Expression; 2]) -> ValueResult {
         let left = self.eval(left)?;
         let right = self.eval(right)?;
+        self.charge_operands(&left, &right)?;
+        arithmetic::apply(operator, &left, &right)
+    }
+
+    fn charge_operands(&self, left: &Value, right: &Value) -> Result<(), Error> {
         // Strings of different lengths are unequal without being read.
         if left.as_str().map(str::len) == right.as_str().map(str::len) {
-            self.steps.charge(cost(&left))?;
+            self.steps.charge(cost(left))?;
         }
-        arithmetic::apply(operator, &left, &right)
+        Ok(())
     }
 
     fn loop_field(&self, depth: usize, field: LoopField) -> ValueResult {

@@ -76,7 +76,7 @@ impl HistoryReplay<'_> {
         prepare: impl FnOnce() -> Result<PreparedMessage, Error>,
     ) -> Result<Arc<PreparedMessage>, Error> {
         let (index, _) = *key;
-        let Some(identity) = self.list().identity(index).filter(|_| self.is_self_contained(index)) else {
+        let Some(identity) = self.list().identity(index) else {
             return prepare().map(Arc::new);
         };
         let PreparedCache(cache) = &self.job.program.prepared_messages;
@@ -89,6 +89,9 @@ impl HistoryReplay<'_> {
             return Ok(cached.prepared.clone());
         }
         let prepared = Arc::new(prepare()?);
+        if !self.is_self_contained(index) {
+            return Ok(prepared);
+        }
         let calls = self.calls_in(index).map(|(number, call)| (number, call.clone())).collect();
         let cached = CachedMessage { prepared: prepared.clone(), calls, follows_answer };
         let bytes = identity.bytes + cached.extra_bytes();
