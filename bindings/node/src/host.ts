@@ -47,7 +47,8 @@ const { setTimeout, clearTimeout } = globalThis;
 export class Caller {
   readonly #host: Host;
   readonly #signals: readonly AbortSignal[];
-  readonly #inContext = AsyncLocalStorage.snapshot();
+  /** Absent if the host has no functions. */
+  readonly #inContext: ReturnType<typeof AsyncLocalStorage.snapshot> | undefined;
   /** The reply is held here too, as a promise that never settles is collected with all that awaits it. */
   readonly #open = new Map<number, { controller: AbortController; reply: Handle<"reply"> }>();
   #onIdle: (() => void) | undefined;
@@ -56,6 +57,8 @@ export class Caller {
   constructor(host: Host, signals: readonly AbortSignal[]) {
     this.#host = host;
     this.#signals = signals;
+    const hasFunctions = host.sources.size > 0 || host.models.size > 0 || host.tokenCounter;
+    this.#inContext = hasFunctions ? AsyncLocalStorage.snapshot() : undefined;
   }
 
   /** By the time that this rejects, the functions that only it waited for have had their signals aborted. */
@@ -71,10 +74,10 @@ export class Caller {
   }
 
   #port(): Port | undefined {
-    const { sources, models, tokenCounter } = this.#host;
-    if (sources.size === 0 && models.size === 0 && !tokenCounter) return undefined;
+    const inContext = this.#inContext;
+    if (!inContext) return undefined;
     return (number, question) =>
-      this.#inContext(() => (question ? void this.#answer(number, question) : this.#withdraw(number)));
+      inContext(() => (question ? void this.#answer(number, question) : this.#withdraw(number)));
   }
 
   #withdrawal(): Promise<void> {
