@@ -59,7 +59,7 @@ async def replay(prompt: str, transcript: bytes) -> list[tuple[float, float, int
     return measured[-LATE_STEPS:]
 
 
-async def main(folder: Path) -> None:
+def main(folder: Path) -> None:
     outline = folder / "coding.jsonl"
     if not outline.is_file():
         print(f"late step: skipped, as there is no `coding.jsonl` in {folder}")
@@ -67,7 +67,8 @@ async def main(folder: Path) -> None:
     transcript = subprocess.check_output([folder / "expand", outline])
     warnings.simplefilter("ignore", promptplan.RequestWarning)
     for prompt, goal in (("whole", 1.5), ("cleared", None)):
-        steps = [it for _ in range(REPLAYS) for it in await replay(prompt, transcript)]
+        replays = (asyncio.run(replay(prompt, transcript)) for _ in range(REPLAYS))
+        steps = [measured for replayed in replays for measured in replayed]
         ours, peer, size = map(statistics.median, zip(*steps, strict=True))
         print(
             f"late step of `{prompt}`, beside `json.dumps` of its body of {size // 1000:.0f} KB:"
@@ -78,4 +79,4 @@ async def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     default = ROOT.parent / "shared/transcripts"
-    asyncio.run(main(Path(sys.argv[1]).resolve() if sys.argv[1:] else default))
+    main(Path(sys.argv[1]).resolve() if sys.argv[1:] else default)

@@ -64,7 +64,10 @@ async def main() -> None:
         return lambda: [template.render(data).rstrip() for template in templates]
 
     prompts, new = load(project()), feeds()
-    for what, supply, goal in (("new", new, 0.4), ("the same", repeat(next(new)), None)):
+    for what, supply, goal in (
+        ("new", new, 0.4),
+        ("the same", repeat(next(new)), None),
+    ):
         name = f"render {what} data, beside jinja2"
         await race(name, peer, prompts, supply, calls=(20, 20), goal=goal)
 
