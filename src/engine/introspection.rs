@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::Run;
-use crate::plan::{Definition, Node, Source, Type, Types};
+use crate::plan::{Definition, Source, Type, Types};
 use crate::runtime::error::Error;
 use crate::runtime::framework::FrameworkFit;
 use crate::runtime::time::{parse_duration, parse_timestamp};
@@ -43,7 +43,7 @@ impl Run {
 
     /// Whether any prompt of the project can offer a declared tool of this name.
     pub fn declares_tool(&self, name: &str) -> bool {
-        self.plan().nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
+        self.plan().declares_tool(name)
     }
 
     /// How a prompt suits an agent framework, for the adapter to report at set-up. `cannot` has those of

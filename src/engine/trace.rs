@@ -85,7 +85,6 @@ impl Assembly {
 
     /// Whether the project declares a tool of this name, on offer or not.
     pub fn declares_tool(&self, name: &str) -> bool {
-        let is_it = |node: &Node| matches!(node, Node::Tool(tool) if tool.name == name);
-        self.trace().is_some_and(|trace| trace.program.plan.nodes.iter().any(is_it))
+        self.trace().is_some_and(|trace| trace.program.plan.declares_tool(name))
     }
 }

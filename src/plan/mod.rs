@@ -166,6 +166,11 @@ impl Plan {
             && !self.consts.contains_key(MODEL)
     }
 
+    #[cfg(feature = "engine")]
+    pub fn declares_tool(&self, name: &str) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
+    }
+
     pub fn level_name(&self, level: Level) -> &str {
         self.levels.get(level.0).map_or("untrusted", String::as_str)
     }

@@ -192,6 +192,11 @@ impl Request {
         ExactBody(self.marked_body())
     }
 
+    /// Whether the body has an integer past 64 bits, and so differs from [`Request::exact_body`].
+    pub fn has_long_integers(&self) -> bool {
+        !self.long_integers.is_empty()
+    }
+
     pub(crate) fn marked_body(&self) -> Cow<'_, Json> {
         long_integers::restore_markers(&self.body, &self.long_integers)
     }
@@ -212,23 +217,14 @@ impl Assembly {
     /// Builds the request for a provider. Fails, naming the cause, where the provider is known to refuse.
     pub fn request(&self, api: Api) -> Result<Request, Error> {
         // Only the model's own API was asked whether it can append a change of tools.
-        self.build_request(api, self.model.as_ref().is_some_and(|(_, model)| model.api == Some(api)))
-    }
-
-    /// [`Assembly::request`] as a framework would send it that cannot append `tool_changes`: with the tools as they now
-    /// are, and so without the prefix that signed thinking is bound to.
-    pub fn request_with_current_tools(&self, api: Api) -> Result<Request, Error> {
-        self.build_request(api, false)
+        let appends = self.model.as_ref().is_some_and(|(_, model)| model.api == Some(api));
+        providers::build_body(api, &self.request_input(appends))
+            .map_err(|cause| Error::new(ErrorKind::Target, cause))
     }
 
     /// The request for the framework whose [step](crate::FrameworkStep) this is, which writes the body itself.
     pub fn framework_request(&self) -> Result<FrameworkRequest, Error> {
         providers::adapt_for_framework(&self.request_input(false))
-            .map_err(|cause| Error::new(ErrorKind::Target, cause))
-    }
-
-    fn build_request(&self, api: Api, appends: bool) -> Result<Request, Error> {
-        providers::build_body(api, &self.request_input(appends))
             .map_err(|cause| Error::new(ErrorKind::Target, cause))
     }
 

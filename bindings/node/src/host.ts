@@ -5,8 +5,16 @@ import { decode } from "./decode.js";
 import { encodeValue } from "./encode.js";
 import { SetupError } from "./errors.js";
 import { describe, forget, remember } from "./failure.js";
-import { type Done, type Handle, native, type Port, type Question, type Task } from "./native.js";
-import { type Output, perform } from "./task.js";
+import {
+  type Done,
+  type Handle,
+  native,
+  type Output,
+  type Port,
+  type Question,
+  type Started,
+} from "./native.js";
+import { perform } from "./task.js";
 import { Turn } from "./turn.js";
 
 export interface Context {
@@ -39,7 +47,8 @@ const { setTimeout, clearTimeout } = globalThis;
 export class Caller {
   readonly #host: Host;
   readonly #signals: readonly AbortSignal[];
-  readonly #inContext = AsyncLocalStorage.snapshot();
+  /** Absent if the host has no functions. */
+  readonly #inContext: ReturnType<typeof AsyncLocalStorage.snapshot> | undefined;
   /** The reply is held here too, as a promise that never settles is collected with all that awaits it. */
   readonly #open = new Map<number, { controller: AbortController; reply: Handle<"reply"> }>();
   #onIdle: (() => void) | undefined;
@@ -48,10 +57,14 @@ export class Caller {
   constructor(host: Host, signals: readonly AbortSignal[]) {
     this.#host = host;
     this.#signals = signals;
+    const hasFunctions = host.sources.size > 0 || host.models.size > 0 || host.tokenCounter;
+    this.#inContext = hasFunctions ? AsyncLocalStorage.snapshot() : undefined;
   }
 
   /** By the time that this rejects, the functions that only it waited for have had their signals aborted. */
-  async perform<Kind>(start: (port: Port | undefined, done: Done<Kind>) => Task): Promise<Output<Kind>> {
+  async perform<Kind>(
+    start: (port: Port | undefined, done: Done<Kind>) => Started<Kind>,
+  ): Promise<Output<Kind>> {
     try {
       return await perform((done) => start(this.#port(), done), this.#signals);
     } catch (error) {
@@ -61,10 +74,10 @@ export class Caller {
   }
 
   #port(): Port | undefined {
-    const { sources, models, tokenCounter } = this.#host;
-    if (sources.size === 0 && models.size === 0 && !tokenCounter) return undefined;
+    const inContext = this.#inContext;
+    if (!inContext) return undefined;
     return (number, question) =>
-      this.#inContext(() => (question ? void this.#answer(number, question) : this.#withdraw(number)));
+      inContext(() => (question ? void this.#answer(number, question) : this.#withdraw(number)));
   }
 
   #withdrawal(): Promise<void> {

@@ -73,20 +73,15 @@ export class Turn {
 
   /** The body, headers and warnings for a provider. It throws where the provider is known to refuse. */
   request<Body = AnyBody>(api: Api): Request<Body> {
-    return Turn.requestOf(this, api);
+    const json = typed(() => native.request(this.#assembly, requireString("the API", api)));
+    const request = decodeForJson<Omit<Request<Body>, "headers"> & { headers: [string, string][] }>(json);
+    return { ...request, headers: Object.fromEntries(request.headers) };
   }
 
   /** @internal */
   static assemblyOf(turn: Turn): Handle<"assembly"> {
     if (!(turn instanceof Turn)) throw new TypeError("expected a turn, as `assemble` resolves to");
     return turn.#assembly;
-  }
-
-  /** @internal */
-  static requestOf<Body>(turn: Turn, api: Api, { withCurrentTools = false } = {}): Request<Body> {
-    const json = typed(() => native.request(turn.#assembly, requireString("the API", api), withCurrentTools));
-    const request = decodeForJson<Omit<Request<Body>, "headers"> & { headers: [string, string][] }>(json);
-    return { ...request, headers: Object.fromEntries(request.headers) };
   }
 
   /** The body alone. The request's warnings, and any header that an SDK would not add, become process warnings. */

@@ -14,7 +14,7 @@ const GRAMMAR: &[(char, &[&str], &[&str])] = &[
         "($I or $I)", "(($I + 0) and $I)", "($I | abs)", "($I | round)", "($L | sum)", "($L | length)", "($S | length)",
         "($L | first | default($I))", "($L | last | default($I))", "($L | min | default(0))",
         "($L | max | default(0))", "(ratio | int)", "($S | wordcount)", "(rows | sum(attribute='size'))",
-        "{'a': $I}.a", "[$I, $I][1]",
+        "{'a': $I}.a", "[$I, $I][1]", "($S | bucket('trial', 7))",
     ]),
     ('F', &["0.0", "0.5", "(-2.5)", "1e10", "1e-7", "ratio", "(-0.0)"], &[
         "($F + $I)", "($I - $F)", "($F * $F)", "($F / $F)", "($I / $I)", "($F // $F)", "($F % $F)", "($I % $F)",
@@ -85,6 +85,10 @@ fn oracle() -> Environment<'static> {
     });
     oracle.add_filter("tojson", move |list: Value| {
         json!(items(&list).iter().map(Value::as_str).collect::<Vec<_>>()).to_string()
+    });
+    oracle.add_filter("bucket", |id: &str, rollout: &str, count: u64| {
+        let hash = blake3::hash(format!("{rollout}\0{id}").as_bytes());
+        u64::from_le_bytes(*hash.as_bytes().first_chunk().unwrap()) % count
     });
     oracle.add_filter("date", |at: &str| at[..10].to_owned());
     oracle.add_filter("from_epoch", |seconds: u32| format!("1970-01-{:02}", 1 + seconds / 86_400));
