@@ -80,8 +80,11 @@ function open(): Native {
   try {
     return addon.open() as Native;
   } catch (cause) {
-    const platform = `${process.platform}-${process.arch}`;
-    throw new SetupError(`cannot load promptplan's addon; it must be packed on \`${platform}\``, { cause });
+    const [reason] = (cause instanceof Error ? cause.message : String(cause)).split("\n");
+    throw new SetupError(
+      `cannot load promptplan's native addon on \`${process.platform}-${process.arch}\`: ${reason}. Where no addon can run, as in an edge runtime, call \`promptplan serve\` over HTTP`,
+      { cause },
+    );
   }
 }
 
