@@ -112,11 +112,11 @@ fn the_tutorial_does_what_it_shows() {
     assert!(commands >= 10, "only {commands} commands were found");
 }
 
-#[test]
-fn the_page_on_tool_flow_does_what_it_shows() {
+/// Follows a page that also has examples which are only to be read. Returns how many commands and `test`s it ran.
+fn follow_page(page: &str) -> (usize, usize) {
     let mut reader = Reader { home: Project::new(""), folder: ".".to_owned(), server: None };
     let (mut commands, mut tests) = (0, 0);
-    for example in examples(include_str!("../../../docs/tool-flow.md")) {
+    for example in examples(page) {
         match (example.language, example.setting("file")) {
             ("console", None) => commands += reader.follow(example.text),
             ("diff", Some(file)) => reader.apply(file, example.text),
@@ -129,7 +129,15 @@ fn the_page_on_tool_flow_does_what_it_shows() {
             _ => {}
         }
     }
-    assert_eq!((commands, tests), (3, 1));
+    (commands, tests)
+}
+
+#[test]
+fn the_guides_do_what_they_show() {
+    assert_eq!(follow_page(include_str!("../../../docs/conversations.md")), (2, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/sources.md")), (1, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/tool-flow.md")), (3, 1));
+    assert_eq!(follow_page(include_str!("../../../docs/trust.md")), (3, 0));
 }
 
 #[test]
