@@ -1,5 +1,7 @@
 //! Token counters: exact ones, loaded at their first use, and an estimate.
 
+#[cfg(feature = "openai-tokens")]
+mod bpe;
 mod counts;
 mod estimate;
 #[cfg(feature = "openai-tokens")]
