@@ -32,7 +32,7 @@ pub(super) fn tokens_in(mut file: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Counts pieces, and keeps its buffers from one to the next.
-pub(super) struct Merger<'v> {
+pub(super) struct PairMerger<'v> {
     vocabulary: &'v Vocabulary,
     /// For each byte of the piece, the token that starts there.
     tokens: Vec<Token>,
@@ -50,9 +50,9 @@ struct Token {
     pair: Option<Rank>,
 }
 
-impl<'v> Merger<'v> {
+impl<'v> PairMerger<'v> {
     pub fn new(vocabulary: &'v Vocabulary) -> Self {
-        Merger { vocabulary, tokens: Vec::new(), pairs: BinaryHeap::new() }
+        PairMerger { vocabulary, tokens: Vec::new(), pairs: BinaryHeap::new() }
     }
 
     pub fn count(&mut self, piece: &[u8]) -> usize {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex_automata::meta::Regex;
 use regex_automata::{Anchored, Input};
 
-use super::bpe::{Merger, Vocabulary};
+use super::bpe::{PairMerger, Vocabulary};
 
 static O200K_TOKENS: &[u8] = include_bytes!("vocabularies/o200k_base.bin");
 static CL100K_TOKENS: &[u8] = include_bytes!("vocabularies/cl100k_base.bin");
@@ -42,7 +42,7 @@ impl OpenAiEncoding {
     }
 
     pub fn count(&self, text: &str) -> usize {
-        let mut merger = Merger::new(&self.vocabulary);
+        let mut merger = PairMerger::new(&self.vocabulary);
         let mut rest = text;
         let mut total = 0;
         // Where a piece ends depends only on the text from its start.
