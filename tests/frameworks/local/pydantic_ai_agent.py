@@ -21,7 +21,8 @@ async def main(base_url: str) -> None:
     async with Agent(model, capabilities=[PromptPlan(prompts, "ask")]) as agent:
         result = await agent.run("What is the capital of France?")
     print(result.output)
-    print(prompts.cache_report()["total"]["usage"]["input"], "input tokens")
+    usage = prompts.cache_report()["total"]["usage"]
+    print(usage["input"] + usage["cache_read"], "input tokens")
 
 
 if __name__ == "__main__":
