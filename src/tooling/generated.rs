@@ -10,13 +10,13 @@ use serde_json::{Value as Json, json};
 use crate::compiler::check::signatures::{FILTERS, METHODS, Signature, TESTS};
 use crate::compiler::diagnostic::{Code, DiagnosticList};
 use crate::compiler::syntax::ElementKind;
-use crate::compiler::syntax::nodes::{DECLARATIONS, SECTION};
+use crate::compiler::syntax::nodes::{BODY, DECLARATIONS, SECTION};
 use crate::compiler::syntax::settings::{Setting, Shape};
 use crate::plan::PlanFile;
 use crate::runtime::assembly::Assembly;
 
 /// Fails unless the file at `path`, relative to the crate's root, contains `content`.
-fn assert_current(path: &str, content: &str) {
+pub(super) fn assert_current(path: &str, content: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(&file, content).unwrap();
@@ -98,13 +98,18 @@ fn reference() -> String {
             ElementKind::Field => " In `type`.".to_owned(),
             _ => format!(" In {}.", parents.join(", ")),
         };
-        let is_section = spec.settings.contains(&SECTION);
-        let shared = if is_section { " It takes the [section settings](#section-settings)." } else { "" };
+        let shared = match [BODY, SECTION].map(|group| spec.settings.contains(&group)) {
+            [true, _] => " It takes the [body](#body-settings) and [section](#section-settings) settings.",
+            [false, true] => " It takes the [section settings](#section-settings).",
+            [false, false] => "",
+        };
+        let own_groups = spec.settings.iter().filter(|group| ![BODY, SECTION].contains(group));
         let own: Vec<_> =
-            spec.settings().filter(|s| s.name != "about" && !(is_section && SECTION.contains(s))).collect();
+            own_groups.flat_map(|group| group.iter().copied()).filter(|s| s.name != "about").collect();
         write!(out, "\n### `{}`\n\n{}{location}{shared}\n{}", spec.usage(), spec.about, settings_table(&own))
             .unwrap();
     }
+    write!(out, "\n## Body settings\n\nFor blocks and messages.\n{}", settings_table(BODY)).unwrap();
     write!(out, "\n## Section settings\n\nFor blocks, groups and messages. With `each`, they hold for each repetition.\n{}", settings_table(SECTION)).unwrap();
     for (title, noun, table) in
         [("Filters", "filter", FILTERS), ("Tests", "test", TESTS), ("Methods", "method", METHODS)]

@@ -1,22 +1,23 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { claudeSays, execute, PACKAGE, REPOSITORY, scratch, step, user, withProvider } from "./support.js";
+import { claudeSays, execute, PACKAGE, REPOSITORY, scratch, withProvider } from "./support.js";
 
-const { project, loaded } = scratch();
+const { project } = scratch();
 
 function example(language, number = 1, page = "node.md") {
   const text = readFileSync(join(REPOSITORY, "docs", page), "utf8");
   return text.split(`\`\`\`${language}\n`)[number].split("```")[0];
 }
 
-/** A user's folder, with the package and the AI SDK installed and one project. */
+/** A user's folder, with the package and the SDKs installed and one project. */
 function hostFolder(name, kdl) {
   const cwd = project("");
   for (const folder of [`prompts/${name}`, "node_modules"]) mkdirSync(join(cwd, folder), { recursive: true });
   symlinkSync(PACKAGE, join(cwd, "node_modules/promptplan"));
-  for (const name of ["ai", "@ai-sdk"])
+  for (const name of ["ai", "@ai-sdk", "@anthropic-ai", "@types"])
     symlinkSync(join(PACKAGE, "node_modules", name), join(cwd, "node_modules", name));
   writeFileSync(join(cwd, "prompts", name, "main.kdl"), kdl);
   return cwd;
@@ -30,17 +31,30 @@ test("the manual's first example runs", async () => {
   assert.ok(stdout.includes("<ticket>\\nc-17 has lost a key.\\n</ticket>"), stdout);
 });
 
-test("the manual's recall tool gives back what was clipped", async () => {
-  const prompts = await loaded(`${example("kdl", 2)}
-    input conversation messages trust=user
-    prompt turn { tools recall; history conversation { clip max-bytes=5000 } }
-  `);
-  const recall = new Function(`return ${example("js", 2)}`)();
-  const whole = Array.from({ length: 1000 }, (_, number) => `line ${number}\n`).join("");
-  const turn = await prompts.assemble("turn", { conversation: [user("Read it."), ...step("call_7", whole)] });
-  const [, id] = /Call id: (\w+)/.exec(JSON.stringify(turn.messages));
-  assert.equal([0, 4000, 8000].map((offset) => recall(turn, { id, offset })).join(""), whole);
-  assert.equal(recall(turn, { id: "other", offset: 0 }), "No call has the id other.");
+test("the manual's tool loop type-checks, and asks before it mails a stranger", async () => {
+  const cwd = hostFolder("shop", example("kdl", 1, "hosts.md"));
+  writeFileSync(join(cwd, "host.mts"), example("ts", 1, "hosts.md"));
+  const flags = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
+  const compiled = await execute(join(PACKAGE, "node_modules/.bin/tsc"), [...flags, "host.mts"], { cwd });
+  assert.equal(compiled.status, 0, compiled.stdout);
+
+  const calls = (id, name, input) => claudeSays([{ type: "tool_use", id, name, input }]);
+  const replies = [
+    calls("call_1", "order", { id: "7" }),
+    calls("call_2", "mail", { to: "eve@b.example", body: "Hi" }),
+    claudeSays([{ type: "text", text: "It has shipped." }]),
+  ];
+  const bodies = await withProvider(replies, async (url) => {
+    const env = { ...process.env, ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: "test" };
+    const host = spawn(process.execPath, ["host.mjs"], { cwd, env, stdio: ["pipe", "pipe", "inherit"] });
+    let printed = "";
+    for await (const chunk of host.stdout) {
+      printed += chunk;
+      if (printed.endsWith("[y/N] ")) host.stdin.end("n\n");
+    }
+    assert.match(printed, /^Approve .*eve@b.example.* \[y\/N] It has shipped.\n$/);
+  });
+  assert.match(JSON.stringify(bodies[2].messages), /Order 7 has shipped.*Not run.*cache_control/);
 });
 
 test("the manual's provider for promptfoo answers, and names the version", async () => {

@@ -3,11 +3,10 @@
 import asyncio
 import re
 
-import promptplan
 import pytest
 from adapter_support import script
 from meaning import meaning
-from support import REPOSITORY, python, step, user
+from support import REPOSITORY, python
 
 
 def examples(page, language):
@@ -28,24 +27,21 @@ def test_the_first_example(tmp_path, monkeypatch):
     )
 
 
-def test_the_recall_tool(load):
-    prompts = load(
-        examples("python.md", "kdl")[1]
-        + """
-        input conversation messages trust=user
-        prompt turn { tools recall; history conversation { clip max-bytes=5000 } }
-        """
-    )
-    host = {"promptplan": promptplan}
-    exec(examples("python.md", "python")[1], host)  # noqa: S102
-    whole = "".join(f"line {number}\n" for number in range(1000))
-    conversation = [user("Read it."), *step("call_7", whole)]
-    turn = prompts.assemble_blocking("turn", {"conversation": conversation})
+@pytest.mark.parametrize(("typed", "result"), [("y", "Sent."), ("n", "Not run.")])
+def test_the_tool_loop_asks_before_it_mails_a_stranger(
+    typed, result, provider, tmp_path, monkeypatch
+):
+    enter_project("hosts.md", "shop", tmp_path, monkeypatch)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
+    mail = ("mail", {"to": "eve@b.example", "body": "Hi"})
+    provider.script = script(("order", {"id": "7"}), mail, "It has shipped.")
 
-    (shown,) = re.findall(r"Call id: (\w+)", turn.to_json())
-    pages = [host["recall"](turn, id=shown, offset=at) for at in (0, 4000, 8000)]
-    assert "".join(pages) == whole
-    assert host["recall"](turn, id="other", offset=0) == "No call has the id other."
+    keyboard = f"import io, sys; sys.stdin = io.StringIO({typed!r})\n"
+    printed = python(keyboard + examples("hosts.md", "python")[0])
+    assert re.fullmatch(r"Approve .*eve@b.example.* \[y/N] It has shipped.\n", printed)
+    (last,) = provider.bodies[-1]["messages"][-1]["content"]
+    assert result in str(last["content"]) and last["cache_control"]
 
 
 def test_a_moved_block_differs_only_where_data_forges_a_header(

@@ -41,7 +41,8 @@ const NAMED_AND_TYPED: &[(&str, Shape)] = &[NAME, ("TYPE", Shape::Type)];
 
 static ABOUT: &[&Setting] = &[&s::ABOUT];
 static TRUSTED: &[&Setting] = &[&s::TRUST, &s::ESCAPE, &s::REASON];
-static BODY: &[&Setting] = &[&s::TEXT, &s::TEMPLATE, &s::FILE, &s::DIALECT, &s::WHITESPACE, &s::INCLUDE_ROOT];
+pub(crate) static BODY: &[&Setting] =
+    &[&s::TEXT, &s::TEMPLATE, &s::FILE, &s::DIALECT, &s::WHITESPACE, &s::INCLUDE_ROOT];
 #[rustfmt::skip]
 pub(crate) static SECTION: &[&Setting] = &[
     &s::WHEN, &s::TAG, &s::HEADER, &s::FENCE, &s::TRIM, &s::SEPARATOR, &s::ESCAPE, &s::REASON, &s::MIN_TRUST,

@@ -12,6 +12,11 @@ use crate::runtime::suggest;
 use crate::tooling::report::diff::{self, DeclarationChange, DiffFinding, FindingKind};
 use crate::tooling::report::{ReportSubject, count, escape_hidden};
 
+pub(super) const JSON_OUTPUT: &str = "\
+JSON output:
+  findings  kind, message and prompts
+  changes   kind, name, prompts, old, new, and a status of `added`, `removed` or `changed`";
+
 #[derive(Args)]
 pub(super) struct DiffCommand {
     /// A `.kdl` file, a folder of them or a built plan.

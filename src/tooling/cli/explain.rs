@@ -23,6 +23,23 @@ use crate::tooling::report::explain::{self, EarlierRequest, ExplainReport, Expla
 const STATE_HELP: &str =
     "Explain the next request of the conversation whose state is in this file, which is not changed";
 
+pub(super) const JSON_OUTPUT: &str = "\
+JSON output:
+  prompt, plan, trust, bytes, tokens, counter
+              The whole request
+  blocks      kind, name, status, why, bytes, tokens, trust, escapes, depth and, if known, about, file and line.
+              Each block is counted alone, over all its uses, so the figures do not quite add up to the total
+  others      The same sizes for each tool, history, attachment, message and conversation
+  escapes     The owner's kind and name, the place, the expression, and the text as `was` and `now`
+  sources     name, status, error, age_ms, fetch_ms and refresh. With `each`, the oldest and the slowest item
+  marks       lifetime, the place, after, and the bytes and tokens before it
+  difference  Null, or byte, the place, offset, the owner's kind and name, how, context, old, new and marks_after
+  tools, messages, budget, prefix, warnings
+              As in the assembly
+
+A place is a `tool` index, or a `message` and a `part` index, from 0. `how` is `changed`, `removed`, `envelope` (only a
+role, name, id or media differs), `extended` (this request starts with all of the earlier one) or `shortened`.";
+
 #[derive(Args)]
 #[command(mut_arg("state", |state| state.help(STATE_HELP)))]
 pub(super) struct ExplainCommand {

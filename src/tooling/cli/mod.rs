@@ -63,6 +63,7 @@ enum Command {
     /// Assemble a prompt and print it.
     Render(render::RenderCommand),
     /// Assemble a prompt and account for each block, source and cache mark.
+    #[command(after_help = explain::JSON_OUTPUT)]
     Explain(explain::ExplainCommand),
     /// Assemble a prompt, send it to its model, and print the answer.
     Send(send::SendCommand),
@@ -75,6 +76,7 @@ enum Command {
     /// Sign a state, or the stored blocks in some messages, with the key in `PROMPTPLAN_SIGNING_KEY`.
     Sign(sign::SignCommand),
     /// Play a recorded conversation through a prompt, and print its simulated bill and its breaks. Runs no source.
+    #[command(after_help = replay::JSON_OUTPUT)]
     Replay(replay::ReplayCommand),
     /// Assemble prompts over HTTP, and reload them when their files change.
     #[cfg(feature = "server")]
@@ -86,6 +88,7 @@ enum Command {
     /// Write a page on each prompt's blocks, their sources and their trust. Runs no source.
     Map(map::MapCommand),
     /// Compare two versions of a project, for review. Runs no source.
+    #[command(after_help = diff::JSON_OUTPUT)]
     Diff(diff::DiffCommand),
     /// Write each MCP server's tool definitions to a lock file. A tool that differs from it is then withheld.
     #[cfg(feature = "mcp")]

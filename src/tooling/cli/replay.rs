@@ -21,6 +21,20 @@ const NOW_HELP: &str = "The time of the first request, in RFC 3339, if the trans
 /// The most warnings to print, and apart, the most failures. The JSON has them all.
 const MAX_NOTES: usize = 10;
 
+pub(super) const JSON_OUTPUT: &str = "\
+A request is sent before each run of the model's messages. A line with no time has that of the line before it.
+
+JSON output:
+  prompt, plan, state, counter, budget, interval_seconds
+                    What was played
+  total, summaries  The requests, usage, cost, cost_without_cache and unpriced of all calls, and of the summaries
+  peak_tokens, failed, summary_tokens
+                    The largest request, the number that failed, and the size of a summary
+  misses            cause, misses, tokens and cost
+  breaks            request, at, cause, reason, tokens_before and tokens_after
+  requests          request (from 1), line, at, messages, tokens, budget_used, usage, cost, miss and error
+  warnings          Each warning once, apart from those of cuts and breaks";
+
 #[derive(Args)]
 #[command(mut_arg("now", |now| now.help(NOW_HELP)))]
 pub(super) struct ReplayCommand {

@@ -11,7 +11,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain([root.join("README.md"), root.join("CHANGELOG.md"), root.join("prompts/README.md")])
+        .chain(["README.md", "CHANGELOG.md", "prompts/README.md"].map(|page| root.join(page)))
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
 }

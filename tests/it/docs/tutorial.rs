@@ -135,9 +135,13 @@ fn follow_page(page: &str) -> (usize, usize) {
 #[test]
 fn the_guides_do_what_they_show() {
     assert_eq!(follow_page(include_str!("../../../docs/conversations.md")), (2, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/files.md")), (1, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/history.md")), (1, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/jinja2.md")), (2, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/models.md")), (0, 1));
     assert_eq!(follow_page(include_str!("../../../docs/sources.md")), (1, 0));
     assert_eq!(follow_page(include_str!("../../../docs/tool-flow.md")), (3, 1));
-    assert_eq!(follow_page(include_str!("../../../docs/trust.md")), (3, 0));
+    assert_eq!(follow_page(include_str!("../../../docs/trust.md")), (2, 0));
 }
 
 #[test]

@@ -74,12 +74,12 @@ fn quantity(text: &str) -> u64 {
 /// Each row's figure, and what its comment names.
 fn rows() -> Vec<(u64, String)> {
     let page = std::fs::read_to_string(Path::new(ROOT).join("docs/limits.md")).unwrap();
-    let cells = page.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").nth(2)).skip(1);
+    let cells = page.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").nth(1));
     let row = |cell: &str| {
         let (figure, name) = cell.split_once(" <!-- ").unwrap_or((cell, ""));
         (quantity(figure), name.trim_end_matches(" -->").to_owned())
     };
-    cells.map(row).collect()
+    cells.filter(|cell| *cell != "limit").map(row).collect()
 }
 
 #[test]
