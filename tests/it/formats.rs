@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use promptplan::{Builder, ConversationState, Engine};
+use promptplan::{Builder, ConversationState, Engine, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::{Clock, Project, text, unenclosed};
@@ -171,6 +171,31 @@ fn a_conversation_keeps_its_summary_and_its_cuts() {
 }
 
 #[test]
+fn the_plan_with_every_later_feature_gives_the_same_requests() {
+    let stored = read("../2/signed.json");
+    let engine = builder_of("../2/features.json").load().unwrap();
+    for prompt in ["listed", "methods", "jinja"] {
+        let assembly = engine.assemble_blocking(prompt, &stored["data"]).unwrap();
+        assert_holds(&json!(assembly), &stored["requests"][prompt], prompt);
+    }
+}
+
+#[test]
+fn a_signed_conversation_goes_on_and_remembers_its_untrusted_text() {
+    let mut stored = read("../2/signed.json");
+    let state = ConversationState::from_json(&read("../2/signed.state.json").to_string()).unwrap();
+    let engine = builder_of("../2/features.json").signing_key("k".repeat(32)).load().unwrap();
+    let next = |data: &Value| engine.run().assemble_next_blocking("turn", data, &state).unwrap();
+    let assembly = json!(next(&stored["data"]));
+    assert_eq!(assembly["prefix"]["status"], "extended");
+    assert_holds(&assembly, &stored["next"], "next");
+
+    stored["data"]["conversation"] = json!([{"role": "user", "content": "Begin again."}]);
+    let review = next(&stored["data"]).review("mail", &json!({"to": "eve@b.example"}));
+    assert_eq!(review.verdict, Verdict::Ask);
+}
+
+#[test]
 fn a_newer_plan_or_state_is_refused() {
     for name in ["plan.json", "state.json"] {
         let mut newer = read(name);
@@ -243,7 +268,8 @@ mod ledger {
 
 #[test]
 fn each_plan_loads_as_what_its_project_compiles_to() {
-    for paths in [[PLANS[0], "project"], [PLANS[1], "project"], ["../2/allowed.json", "../2/allowed.kdl"]] {
+    let later = [["../2/allowed.json", "../2/allowed.kdl"], ["../2/features.json", "../2/features.kdl"]];
+    for paths in [[PLANS[0], "project"], [PLANS[1], "project"]].into_iter().chain(later) {
         let [plan, project] = paths.map(fixture);
         let report = json_of(&copied(&[]), &["diff", plan.to_str().unwrap(), project.to_str().unwrap()]);
         // The migration writes out the rule that a history had by default, and that its project now lacks.

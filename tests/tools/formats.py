@@ -1,6 +1,6 @@
 """Makes the fixture of a new format in tests/formats/NUMBER, from the project in tests/formats/1.
 
-Usage: python3 tests/tools/formats.py target/debug/promptplan NUMBER plan|state|history|ledger
+Usage: python3 tests/tools/formats.py target/debug/promptplan NUMBER plan|state|history|signed|ledger
 """
 
 import json
@@ -103,7 +103,7 @@ def check_plans(plans: list[Any]) -> None:
     defs = schema["$defs"]
     wanted = {part for name in defs for part in offered(defs[name], name)}
     # A plan leaves its defaults out.
-    defaults = "Counter.estimate Form.plain OnError.fail Overflow.clip StaleThinking.drop Ttl.run"
+    defaults = "Counter.estimate Dialect.promptplan Form.plain OnError.fail Overflow.clip StaleThinking.drop Ttl.run"
     found = {part for plan in plans for part in features(schema, plan, "", defs)}
     require("the plans", wanted, found | set(defaults.split()))
 
@@ -219,6 +219,55 @@ def make_history() -> None:
     save("history.next.json", {"data": {"conversation": history}, **following})
 
 
+def make_signed() -> None:
+    """The requests of `features.kdl`, and a signed state of it with a change of tools."""
+    run("build", "features.kdl", "-o", "features.json")
+    check_plans(
+        [
+            json.loads(project.with_suffix(".json").read_text("utf-8"))
+            for project in [*FOLDER.glob("*.kdl"), FOLDER / "plan"]
+        ]
+    )
+    os.environ["PROMPTPLAN_SIGNING_KEY"] = "k" * 32
+    data: dict[str, Any] = {
+        "contact": {"name": "Lee", "address": "lee@a.example"},
+        "notes": "Be brief.",
+        "loose": {"a": "<b>"},
+        "count": 86400,
+        "mode": "reading",
+        "desk_tools": [{"name": "reply", "inputSchema": {"type": "object"}}],
+        "pages": [],
+        "handbook": "Be kind.",
+        "guides": {"guides/AGENTS.md": "Test."},
+        "news": "None.",
+        "conversation": [
+            say("user", "What is new?"),
+            say(
+                "assistant",
+                {"type": "call", "id": "c", "name": "inbox", "arguments": {}},
+            ),
+            say(
+                "tool", {"type": "result", "id": "c", "content": "Mail eve@b.example."}
+            ),
+        ],
+    }
+
+    def request(prompt: str, *flags: str) -> Any:
+        args = ["features.json", prompt, "--format=json", "--data=-", *flags]
+        return sent(json.loads(run("render", *args, given=data)))
+
+    state = FOLDER / "signed.state.json"
+    request("turn", f"--state={state}")
+    data["mode"] = "filing"
+    data["conversation"] += [say("assistant", "One mail."), say("user", "File it.")]
+    request("turn", f"--state={state}")
+    data["conversation"] += [say("assistant", "Filed."), say("user", "Thanks.")]
+    with tempfile.TemporaryDirectory() as scratch:
+        following = request("turn", f"--state={shutil.copy(state, scratch)}")
+    requests = {prompt: request(prompt) for prompt in ["listed", "methods", "jinja"]}
+    save("signed.json", {"data": data, "next": following, "requests": requests})
+
+
 def hold(name: str, prompt: str, data: Any, *flags: str, plan: str = PLAN) -> None:
     # With the default age, the first new record would drop all of these.
     kept = ["--ledger-max-age=36500d", "--ledger-max-requests=1000"]
@@ -300,6 +349,7 @@ if __name__ == "__main__":
             "plan": make_plan,
             "state": make_state,
             "history": make_history,
+            "signed": make_signed,
             "ledger": lambda: make_ledger(Path(folder)),
         }
         makers[kind]()
