@@ -12,6 +12,7 @@ mod headers;
 mod inspector;
 mod ledger;
 mod metrics;
+#[cfg(test)]
 mod openapi;
 mod review;
 mod routes;

@@ -1,4 +1,4 @@
-//! The OpenAPI document. Its schemas come from the types that the routes read and write.
+//! Generates `schema/openapi.json`. Its schemas come from the types that the routes read and write.
 
 use std::collections::BTreeMap;
 
@@ -16,12 +16,18 @@ use super::{headers, ledger};
 use crate::engine::ledger::{Entry, Report};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::review::Review;
+use crate::tooling::generated::assert_current;
 
 const COMMON_ERRORS: [ErrorCode; 3] = [BadRequest, Unauthorized, Forbidden];
 const POST_ERRORS: [ErrorCode; 5] = [NotFound, Timeout, TooLarge, Data, Internal];
 const ASSEMBLY_ERRORS: [ErrorCode; 6] = [RunConflict, Render, Budget, Target, TooManyRuns, Source];
 
-pub(super) fn document() -> Json {
+#[test]
+fn the_document_is_current() {
+    assert_current("schema/openapi.json", &format!("{:#}\n", document()));
+}
+
+fn document() -> Json {
     let settings = SchemaSettings::draft2020_12().with(|s| s.definitions_path = "/components/schemas".into());
     let mut builder = OperationBuilder {
         request_schemas: settings.clone().for_deserialize().into_generator(),

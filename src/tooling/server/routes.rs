@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use super::body::{self, InvalidateRequest, SignRequest};
 use super::error::{ApiError, ErrorCode, bad_request, json, not_found};
-use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, openapi, review, work};
+use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, review, work};
 use crate::runtime::long_integers::Exact;
 use crate::runtime::suggest::quoted;
 
@@ -33,6 +33,9 @@ pub(super) const STATUS: &str = "/v1/status";
 pub(super) const HEALTH: &str = "/healthz";
 pub(super) const METRICS: &str = "/metrics";
 pub(super) const OPENAPI: &str = "/openapi.json";
+
+/// A test generates this file, since the code that does so would add a megabyte to the command.
+const OPENAPI_DOCUMENT: &str = include_str!("../../../schema/openapi.json");
 
 /// Which plan is in use.
 #[derive(Serialize, JsonSchema)]
@@ -72,7 +75,7 @@ pub(super) fn router(server: Arc<HttpServer>) -> Router {
         .route(STATUS, get(status))
         .route(HEALTH, get(async || json(&Health { status: "ok" })))
         .route(METRICS, get(metrics))
-        .route(OPENAPI, get(async || json(&openapi::document())))
+        .route(OPENAPI, get(async || ([(CONTENT_TYPE, "application/json")], OPENAPI_DOCUMENT)))
         .merge(if server.settings.has_inspector { inspector::routes() } else { Router::new() })
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)

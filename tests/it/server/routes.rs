@@ -133,16 +133,9 @@ fn metrics_count_by_names_that_no_caller_chooses() {
 }
 
 #[test]
-fn the_openapi_document_is_current_and_its_routes_exist() {
+fn the_routes_in_the_openapi_document_exist() {
     let server = Server::new(&saying("hi"), &[]);
     let document = server.get("/openapi.json").json();
-    let (path, text) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/schema/openapi.json"), format!("{document:#}\n"));
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(path, &text).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == text, "run `UPDATE=1 cargo test` to rewrite {path}");
-
     for (route, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
             let answer =
