@@ -36,7 +36,11 @@ pub(in crate::engine::sources) struct CommandLine {
 impl CommandLine {
     /// The command, with no standard input and with pipes for its output.
     pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
+        let program = &self.program;
+        // Windows finds only an `.exe` by its bare name, and `npx` and its like are `.cmd` files there.
+        #[cfg(windows)]
+        let program = which::which(program).unwrap_or_else(|_| program.into());
+        let mut command = Command::new(program);
         command.args(&self.args).env_clear().envs(self.variables.iter().cloned());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         #[cfg(unix)]
@@ -85,7 +89,7 @@ impl DriverScope<'_> {
             )));
         }
         // A bare name is looked up on the PATH, and a path starts from the file that names it.
-        let program = if written.contains('/') {
+        let program = if written.contains(std::path::is_separator) {
             self.sources.root.join(folder).join(&written).into()
         } else {
             written.clone().into()
