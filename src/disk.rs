@@ -1,4 +1,4 @@
-//! Bounded reads and atomic writes.
+//! Files: bounded reads, atomic writes, and which paths a project may reach.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -118,8 +118,11 @@ pub(crate) fn is_kdl(path: &Path) -> bool {
 /// Whether an entry of a project's folder belongs to the project: a KDL file or a folder, and not hidden.
 #[cfg(any(feature = "compiler", feature = "watch"))]
 pub(crate) fn is_in_project(entry: &Path) -> bool {
-    let name = entry.file_name().unwrap_or_default().as_encoded_bytes();
-    !name.starts_with(b".") && (is_kdl(entry) || entry.is_dir())
+    !is_hidden(entry) && (is_kdl(entry) || entry.is_dir())
+}
+
+pub(crate) fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// A folder's entries in order, without any that cannot be read.

@@ -3,6 +3,7 @@
 // The tools use parts of this layer that the library's API does not.
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
+mod assemble;
 mod builder;
 mod compatibility;
 mod executor;
@@ -36,12 +37,12 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+pub(crate) use assemble::AssembleOptions;
 pub use builder::Builder;
 pub(crate) use compatibility::{HostCapabilities, HostCapability};
 pub use introspection::TimeField;
 pub(crate) use reload::PlanOrigin;
 pub use reload::Status;
-pub(crate) use run::AssembleOptions;
 pub use run::Run;
 pub use send::Answer;
 pub use spans::SpanAttributes;

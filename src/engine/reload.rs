@@ -13,7 +13,7 @@ use crate::disk;
 use crate::engine::limits::PLAN_BYTES;
 use crate::runtime::assemble::Program;
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 
 /// The plan that an engine uses, and the outcome of its last reload.
 #[derive(Clone, Debug)]

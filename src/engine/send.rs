@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::run::RequestData;
+use super::assemble::RequestData;
 use super::{AssembleOptions, Run, executor, setup_error};
 use crate::engine::sources::{GivenValues, ModelAnswer, ModelCall, Requester};
 use crate::plan::{Driver, Source, Type, json_schema};
@@ -18,9 +18,10 @@ use crate::runtime::json_text;
 use crate::runtime::long_integers;
 use crate::runtime::message::Usage;
 use crate::runtime::providers;
-use crate::runtime::suggest::{nearest, one_line, quoted};
+use crate::runtime::suggest::nearest;
 use crate::runtime::template::tape::Tape;
 use crate::runtime::template::{to_json_value, validate_input};
+use crate::runtime::wording::{one_line, quoted};
 
 pub(super) type HostModel =
     Arc<dyn Fn(Run, Assembly) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;

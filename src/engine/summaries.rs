@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use super::run::RequestData;
+use super::assemble::RequestData;
 use super::sources::GivenValues;
 use super::{AssembleOptions, Run};
 use crate::engine::limits::REMEMBERED_SUMMARY_BYTES;

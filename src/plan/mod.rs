@@ -206,7 +206,7 @@ impl Plan {
         })
     }
 
-    /// All the nodes of a prompt, each once.
+    /// All the nodes of a prompt, each once, the last first.
     pub fn nodes_of(&self, prompt: &Prompt) -> Vec<&Node> {
         let mut pending = prompt.items.clone();
         let mut seen = std::collections::HashSet::new();
@@ -224,6 +224,7 @@ impl Plan {
         self.nodes_of(prompt).into_iter().flat_map(Node::templates).collect()
     }
 
+    /// The last first.
     pub fn histories_of(&self, prompt: &Prompt) -> Vec<&History> {
         self.nodes_of(prompt).into_iter().filter_map(Node::as_history).collect()
     }

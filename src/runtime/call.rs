@@ -8,7 +8,8 @@ use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::framework::{FrameworkStep, FrameworkTarget};
 use crate::runtime::providers::counter_of;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 /// The options of one assembly. Start from the default, and set the fields that you need.
 #[derive(Clone, Debug, Default)]

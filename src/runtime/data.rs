@@ -9,9 +9,10 @@ use crate::runtime::assemble::Program;
 use crate::runtime::error::Error;
 use crate::runtime::host_tools::read_host_tools;
 use crate::runtime::message::Tool;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::tape::{JsonView, Tape, TapeValue};
 use crate::runtime::template::{ValidatedValue, validate_input};
+use crate::runtime::wording::quoted;
 
 /// The data of one request, checked against the plan. Each value is held as a `V`.
 pub(crate) struct ValidatedData<V> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::runtime::guard::GuardCounts;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// One change to the text of a block, a tool or a history.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

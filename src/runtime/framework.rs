@@ -24,8 +24,8 @@ use crate::runtime::data::{self, DATA};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::message::{Message, Part, Tool};
 use crate::runtime::providers::ModelProfile;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::{JsonView, Tape};
+use crate::runtime::wording::quoted;
 
 /// What a framework is about to send to its model. Read it from JSON.
 #[derive(Clone, Debug, Deserialize)]

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use crate::plan::{Api, ProviderFields, is_tool_name};
 use crate::runtime::error::Error;
 use crate::runtime::message::{SCHEMA_KEYS, Tool, ToolOrigin};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The keys of an MCP tool that are for the host, and that no API has a place for.
 const FOR_THE_HOST: [&str; 6] = ["title", "annotations", "outputSchema", "execution", "icons", "_meta"];

@@ -32,5 +32,6 @@ pub(crate) mod suggest;
 pub(crate) mod template;
 pub(crate) mod time;
 pub(crate) mod tokens;
+pub(crate) mod wording;
 
 pub use assembler::{Assembler, Outcome};

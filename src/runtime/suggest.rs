@@ -1,8 +1,9 @@
-//! "Did you mean", and lists of names in messages.
+//! "Did you mean".
+
+use super::wording::list;
 
 /// Names longer than this are not typos of anything, and comparing them is quadratic.
 const LONGEST_NAME: usize = 100;
-const LISTED_NAMES: usize = 12;
 
 /// The candidate that `word` is most likely a misspelling of.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -55,40 +56,6 @@ impl std::fmt::Display for Help {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.text)
     }
-}
-
-/// Names in backticks, as in "`a`, `b` and `c`".
-pub(crate) fn list<S: AsRef<str>>(names: &[S]) -> String {
-    let mut shown: Vec<_> = names.iter().take(LISTED_NAMES).map(|name| quoted(name.as_ref())).collect();
-    if names.len() > LISTED_NAMES {
-        shown.push(format!("{} more", names.len() - LISTED_NAMES));
-    }
-    match shown.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => shown.concat(),
-    }
-}
-
-/// Puts text in backticks, truncated and on one line, so that it cannot garble a message.
-pub(crate) fn quoted(text: &str) -> String {
-    let mut out = String::from("`");
-    for (count, c) in text.chars().enumerate() {
-        match c {
-            _ if count == LONGEST_NAME => {
-                out.push('…');
-                break;
-            }
-            c if c.is_control() => out.extend(c.escape_default()),
-            c => out.push(c),
-        }
-    }
-    out + "`"
-}
-
-/// Flattens another program's message to one line with no control characters, so it cannot act on a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

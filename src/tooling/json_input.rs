@@ -8,8 +8,8 @@ use crate::compiler::suite::{Fixture, Test};
 use crate::disk;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::json_text;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::{JsonView, Tape};
+use crate::runtime::wording::quoted;
 use crate::tooling::limits::{NESTING, check_json_items};
 
 const NOT_AN_OBJECT: &str = "it must be a JSON object of inputs";

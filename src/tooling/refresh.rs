@@ -1,8 +1,8 @@
 //! A source's refresh rule, in the words that `explain`, `map` and an editor's hover share.
 
 use crate::plan::{Driver, Lifetime, Source, Ttl};
-use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
+use crate::runtime::wording::quoted;
 
 pub(crate) fn is_always_recomputed(source: &Source) -> bool {
     matches!(source.driver, Driver::Value(_)) && !source.policy.is_cached()

@@ -14,7 +14,7 @@ use crate::runtime::review::Review;
 pub(super) struct CallToReview {
     /// The tool's name.
     name: String,
-    /// An object, or the JSON text that the model wrote.
+    /// An object, or the JSON text that the model wrote. It may also be called `input` or `args`, as providers do.
     #[serde(default, alias = "input", alias = "args")]
     #[schemars(with = "Option<Json>")]
     arguments: Option<Box<RawValue>>,

@@ -40,7 +40,7 @@ export interface Host {
 /** How long a failed call waits for its fetches to be withdrawn. One that others share never is. */
 const WITHDRAWAL_MS = 50;
 
-// Taken now, since a test's fake timers would never fire.
+// Captured at import, since a test's fake timers would never fire.
 const { setTimeout, clearTimeout } = globalThis;
 
 /** One call, on whose behalf and in whose asynchronous context the host's functions run. */

@@ -3,7 +3,7 @@
 /** After this long without a turn of the loop, assemblies go to other threads. */
 const SHARE_MS = 2;
 
-// Taken now, since a test's fake timers would never fire.
+// Captured at import, since a test's fake timers would never fire.
 const { setImmediate } = globalThis;
 const now = performance.now.bind(performance);
 

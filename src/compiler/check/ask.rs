@@ -12,7 +12,8 @@ use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::MODEL;
 use crate::compiler::syntax::{Element, Text};
 use crate::plan::{Driver, EscapePolicy};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 impl<'a> Checker<'a> {
     pub(super) fn ask_driver(&mut self, ask: &'a Element, fetch: &mut FetchDraft) -> Driver {

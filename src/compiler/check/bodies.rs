@@ -12,7 +12,7 @@ use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::compiler::template::Syntax;
 use crate::plan::{Dialect, TemplateId, from_serde_name};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) static BODIES: [&Setting; 3] = [&s::TEXT, &s::TEMPLATE, &s::FILE];
 

@@ -15,7 +15,8 @@ use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{
     Driver, EscapePolicy, Expression, Http, Statement, Template, TemplateId, Type, closes_authority,
 };
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
+use crate::runtime::wording::quoted;
 
 pub(crate) const METHODS: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "QUERY"];
 

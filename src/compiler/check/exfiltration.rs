@@ -10,7 +10,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::{CHOSEN_BY, ONE_OF};
 use crate::plan::{Effect, PromptFlow};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 impl Checker<'_> {
     /// Also records the prompt's flow in the plan.

@@ -9,7 +9,7 @@ use crate::compiler::syntax::settings::{CLOSE, FENCE, HEADER, OPEN, TAG};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{EscapeStep, Frame, ProtectedKey};
 use crate::runtime::guard;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const IN_ATTRIBUTE: &[EscapeStep] = &[EscapeStep::Line, EscapeStep::Xml];
 const IN_HEADER: &[EscapeStep] = &[EscapeStep::Line, EscapeStep::Brackets];

@@ -9,7 +9,7 @@ use super::taint::PrivatePath;
 use super::tool_policies::{ToolUse, UNKNOWN_TOOLS};
 use crate::compiler::diagnostic::Span;
 use crate::plan::{Effect, is_default};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// Each origin is keyed by its description, and has the first place where it enters the prompt.
 #[derive(Clone, Default)]

@@ -16,7 +16,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::settings::{ACCEPT, PRIORITY, STEP, WHEN};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{AcceptedBlock, EscapePolicy, History, Level, Node, NodeId, Speaker, Type};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 impl<'a> Checker<'a> {
     pub(super) fn check_history(&mut self, element: &'a Element, site: &UseSite<'a>) -> Option<NodeId> {

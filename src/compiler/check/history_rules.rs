@@ -11,7 +11,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::settings::{ARGUMENTS, KEEP, MODEL};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{ClearRule, ClipRule, HistoryRules, Level, Limit, Node};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The default of Anthropic's context editing too.
 const DEFAULT_KEEP: usize = 3;

@@ -13,7 +13,7 @@ use crate::compiler::diagnostic::{Code, FileId, RawDiagnostic, Span};
 use crate::compiler::load::paths;
 use crate::compiler::syntax::Text;
 use crate::compiler::template::ast::{Name, Stmt};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) struct OpenInclude {
     pub file: FileId,

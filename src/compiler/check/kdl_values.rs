@@ -7,8 +7,9 @@ use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::settings::DEFAULT;
 use crate::compiler::syntax::{Element, Literal, Node, Scalar, Text};
 use crate::plan::Type;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::validate_input;
+use crate::runtime::wording::quoted;
 
 /// A node's arguments, pairs and children, which spell out one value.
 #[derive(Clone, Copy)]

@@ -11,7 +11,8 @@ use crate::compiler::limits::NESTING;
 use crate::compiler::syntax::settings::{BELOW, ESCAPE, FRAMED, PRIVATE, REASON, TRUST};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{AUTHOR_LEVEL, Allowance, BUILT_IN_LEVELS, Checks, EscapeStep, Level};
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
+use crate::runtime::wording::quoted;
 
 const WAIVER: &str = "none";
 const BUILT_IN_RULES: [(&str, EscapeStep); 7] = [

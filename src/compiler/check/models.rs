@@ -14,7 +14,8 @@ use crate::compiler::syntax::settings::{
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Ability, Counter, Model, Price, SecretHeader, Type, from_serde_name};
 use crate::runtime::providers::{counter_of, is_known_model};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 pub(crate) static COUNTERS: [Counter; 4] =
     [Counter::Estimate, Counter::O200kBase, Counter::Cl100kBase, Counter::Host];

@@ -8,7 +8,8 @@ use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::compiler::template;
 use crate::compiler::template::ast::ExprKind;
 use crate::plan::{NOW, TOOLS};
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
+use crate::runtime::wording::quoted;
 
 /// The built-in values, which an input or a param may hide.
 pub(crate) const BUILT_IN_VALUES: [&str; 3] = [NOW, TOOLS, "today"];

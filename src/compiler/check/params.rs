@@ -16,7 +16,8 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{DEFAULT, IN, TRUST, WHEN};
 use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{Const, Each, EscapePolicy, Expression, StoredParam, TemplateId, Type};
-use crate::runtime::suggest::{nearest, quoted};
+use crate::runtime::suggest::nearest;
+use crate::runtime::wording::quoted;
 
 #[derive(Default)]
 pub(super) struct WhenAndEach {

@@ -10,7 +10,8 @@ use crate::compiler::limits::{EXPANSIONS, NESTING};
 use crate::compiler::syntax::settings::{ABOUT, REASON};
 use crate::compiler::syntax::{Element, ElementKind, Literal, Scalar, Text};
 use crate::plan::{Level, Node, NodeId, Template, TemplateId};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 /// The effects that a pass has, from most to fewest.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -17,7 +17,8 @@ use crate::plan::{
     Dialect, EscapePolicy, Lifetime, Limit, Node, NodeId, Section, SectionKind, Speaker, TemplateId, Type,
     Unit, from_serde_name,
 };
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 pub(super) static LIMITS: [(&Setting, Unit); 3] =
     [(&s::MAX_BYTES, Unit::Bytes), (&s::MAX_CHARS, Unit::Chars), (&s::MAX_TOKENS, Unit::Tokens)];

@@ -13,7 +13,7 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::settings as s;
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Driver, Mcp, McpRequest, ServerLock, TemplateId, Type, is_tool_name};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The built-in record for a tool that a server lists. A project may declare its own type of this name.
 pub(super) const MCP_TOOL: &str = "McpTool";

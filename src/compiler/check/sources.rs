@@ -19,7 +19,7 @@ use crate::plan::{
     Argument, Driver, EscapePolicy, FanOut, FetchPolicy, Level, Lifetime, OnError, Source, Ttl, Type,
     from_serde_name,
 };
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const DEFAULT_TIMEOUT_MILLIS: u64 = 10_000;
 const DEFAULT_CONCURRENCY: usize = 16;

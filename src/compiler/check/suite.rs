@@ -15,8 +15,8 @@ use crate::compiler::suite::{
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Driver, Node, Source, Type, from_serde_name};
-use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
+use crate::runtime::wording::quoted;
 
 /// For each subject, the setting that expects it in the request and the setting that expects it absent.
 static PRESENCE: [(ExpectationTarget, &Setting, &Setting); 3] = [

@@ -16,7 +16,7 @@ use crate::plan::{
     Definition, Driver, Effect, Expression, Level, Piece, SchemaWriter, Statement, Template, ToolPolicy,
     Type, from_serde_name,
 };
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The name that stands for the tools of a list that is not locked.
 pub(super) const UNKNOWN_TOOLS: &str = "";

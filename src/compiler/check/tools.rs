@@ -20,7 +20,8 @@ use crate::plan::{
     ToolOptions, ToolParam, ToolsFrom, Type, from_serde_name, is_tool_name,
 };
 use crate::runtime::message::SCHEMA_KEYS;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 #[derive(Default)]
 pub(super) struct OfferedTools {

@@ -8,7 +8,7 @@ use super::lowering::{PrintSite, SettingExpr};
 use super::taint::{Taint, TaintOrigin, TrustSettings};
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::plan::{EscapePolicy, Level, TemplateId};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The trust settings that text inherits from its prompt, message and groups.
 #[derive(Clone, Default)]

@@ -14,7 +14,7 @@ use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
 use crate::compiler::syntax::settings::{ENV, VOLATILE};
 use crate::compiler::syntax::{Element, ElementKind, Scalar, Text};
 use crate::plan::{Const, Input, Level};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// A checked const, input, secret or source.
 pub(super) struct GlobalValue {

@@ -10,7 +10,8 @@ use std::{fs, io};
 use crate::compiler::diagnostic::{Code, FileId, Location, RawDiagnostic, Span};
 use crate::compiler::limits::{FILE_BYTES, PROJECT_ENTRIES};
 use crate::disk;
-use crate::runtime::suggest::{Help, nearest, quoted};
+use crate::runtime::suggest::{Help, nearest};
+use crate::runtime::wording::quoted;
 
 /// The checker's access to files, so that the checker does no I/O itself.
 pub(crate) trait FileLoader {

@@ -11,8 +11,8 @@ use super::compare::{CachedAt, Comparison, ReuseRule};
 use super::entry::{Cause, Miss};
 use super::request::RecordedRequest;
 use crate::plan::{HIDDEN_NOW, NOW};
-use crate::runtime::suggest::quoted;
 use crate::runtime::time::format_millis;
+use crate::runtime::wording::quoted;
 
 /// An automatic cache is read in steps of this many tokens.
 pub(super) const AUTOMATIC_STEP: u64 = 128;

@@ -6,7 +6,7 @@ use super::compare::Comparison;
 use super::dependencies::{TOOLS_FROM_DATA, tool_key};
 use super::entry::{Cause, Excerpt, Miss};
 use super::shape::{RequestShape, SegmentOrigin, ShapeSegment};
-use crate::runtime::suggest::{list, quoted};
+use crate::runtime::wording::{list, quoted};
 
 /// The characters of an excerpt on each side of the difference.
 const CONTEXT: usize = 80;

@@ -37,7 +37,7 @@ use crate::runtime::conversation::Fingerprint;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::providers;
 pub(crate) use crate::runtime::providers::ReportedUsage;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 use request::RecordedRequest;
 use store::LedgerStore;
 

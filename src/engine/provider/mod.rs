@@ -21,7 +21,7 @@ use crate::runtime::assembly::{Assembly, Request as ProviderRequest};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::long_integers;
 use crate::runtime::providers::{self, Endpoint, ProviderAnswer};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 
 /// A model may think for minutes before its first word.
 const SILENCE_MILLIS: u64 = 600_000;

@@ -14,8 +14,8 @@ use super::{Lineage, SharedValue, failure};
 use crate::engine::limits::{FAN_OUT_BYTES, FAN_OUT_ITEMS, mebibytes};
 use crate::plan::{FanOut, Source};
 use crate::runtime::error::Error;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::{ValueExt, map_of};
+use crate::runtime::wording::quoted;
 
 pub(super) struct FanOutItem<'a> {
     pub fan_out: &'a FanOut,

@@ -11,8 +11,9 @@ use super::cache::Invalidation;
 use super::{Hash, SourceContext, failure};
 use crate::plan::{Definition, Expression, Plan, Prompt, Source, Statement, Type, Types};
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::{Value, ValueExt, to_json, validate_input};
+use crate::runtime::wording::quoted;
 
 /// The most fields of one argument that are matched. More would only take up room in the journal.
 const MATCHED_FIELDS: usize = 32;

@@ -15,7 +15,7 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::history::OutlinedCall;
 use crate::runtime::message::{Message, Part, PartKind, Role, Tool, ToolOrigin, is_tool_output};
 use crate::runtime::review::{ReviewContext, ReviewRules, VouchingHistory, VouchingPart, VouchingText};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 struct ExposureSurvey<'a> {
     job: AssemblyJob<'a>,

@@ -13,8 +13,8 @@ use crate::runtime::guard::{
 };
 use crate::runtime::limits::{PROMPT_BYTES, mebibytes};
 use crate::runtime::review::VouchingText;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::{self, PieceSink, Value, ValueExt, write_json};
+use crate::runtime::wording::quoted;
 
 /// Text with its escape rules applied, and the lowest trust level in it.
 #[derive(Clone, Debug, Default)]

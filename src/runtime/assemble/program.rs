@@ -14,9 +14,10 @@ use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::guard::Guard;
 use crate::runtime::providers::ModelProfile;
 use crate::runtime::review::ReviewRules;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::tape::TapeValue;
 use crate::runtime::template::{self, DecodeCache, Validator, Value, validate_input};
+use crate::runtime::wording::quoted;
 
 pub(crate) struct Program {
     pub plan: Plan,

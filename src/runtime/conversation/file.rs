@@ -7,7 +7,7 @@ use super::{ConversationState, Seal, Transcript};
 use crate::plan::EscapeStep;
 use crate::runtime::error::Error;
 use crate::runtime::limits::{STATE_BYTES, check_json_items, mebibytes};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 
 /// The newest format that this build reads, and the one that it writes.
 const FORMAT: u64 = 2;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{items, text_at};
 use crate::plan::Api;
 use crate::runtime::long_integers;
-use crate::runtime::suggest::{one_line, quoted};
+use crate::runtime::wording::{one_line, quoted};
 
 #[derive(Debug)]
 pub(crate) struct ProviderAnswer {

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::{ModelProfile, text_at};
 use crate::plan::{Ability, Api, Model, Price};
 use crate::runtime::limits::CACHE_MARKS;
-use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_duration;
+use crate::runtime::wording::quoted;
 
 /// The parameters that [`PromptCacheRules::of`] reads.
 pub(crate) const CACHE_PARAMETERS: [&str; 3] =

@@ -3,7 +3,7 @@
 use crate::plan::Api;
 use crate::runtime::limits::OPEN_CALLS;
 use crate::runtime::message::{Message, Part, PartKind, Role, ToolCall, ToolResult};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// The index of a message, and of a part within it.
 pub(crate) type PartPosition = (usize, usize);

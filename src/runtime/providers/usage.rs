@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{items, text_at};
 use crate::plan::Api;
 use crate::runtime::message::Usage;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::{self, quoted};
 
 /// A bound above any real count, and low enough that sums are exact.
 const MAX_TOKENS: u64 = u32::MAX as u64;
@@ -78,7 +79,7 @@ pub(crate) fn read_usage(value: &Value) -> Result<ReportedUsage, String> {
         return Err(format!(
             "{} is no provider's field; give the provider's own usage, or {}",
             quoted(key),
-            suggest::list(&FIELDS)
+            wording::list(&FIELDS)
         ));
     }
     Ok(ReportedUsage {

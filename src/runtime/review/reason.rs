@@ -6,7 +6,7 @@ use super::{Review, Verdict};
 use crate::plan::Effect;
 use crate::runtime::conversation::Exposure;
 use crate::runtime::limits::CHOSEN_VALUES;
-use crate::runtime::suggest;
+use crate::runtime::wording;
 
 const SHOWN_VALUES: usize = 5;
 const SHOWN_CHARS: usize = 200;
@@ -75,7 +75,7 @@ impl Doubt<'_> {
             Doubt::Acts(None) => "to do this: its effect is not known".to_owned(),
             Doubt::Unvouched(values) => unvouched(values),
             Doubt::NoValue(params) => {
-                format!("to run without {}: nothing shows who chose its target", suggest::list(params))
+                format!("to run without {}: nothing shows who chose its target", wording::list(params))
             }
             Doubt::TooManyValues => {
                 format!("to have over {CHOSEN_VALUES} targets: those are too many to check")

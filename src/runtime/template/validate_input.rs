@@ -22,6 +22,7 @@ use crate::runtime::limits::{
 use crate::runtime::message::Media;
 use crate::runtime::suggest;
 use crate::runtime::time::{lacks_offset, parse_duration, parse_timestamp};
+use crate::runtime::wording;
 
 // The sizes of values in memory, the allocator's own bytes included.
 const VALUE_SLOT_BYTES: usize = size_of::<Value>();
@@ -294,7 +295,7 @@ impl<'a> Validator<'a> {
             return Ok(Some(self.string(text)));
         }
         let help = suggest::help(text, "variants", variants.iter().map(String::as_str));
-        Err(format!("`{path}`: {} is not a `{name}`; {help}", suggest::quoted(text)))
+        Err(format!("`{path}`: {} is not a `{name}`; {help}", wording::quoted(text)))
     }
 
     fn record(

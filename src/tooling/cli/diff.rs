@@ -8,7 +8,7 @@ use super::output::ReportFormat;
 use super::{CliError, output, text_diff};
 use crate::compiler::credentials;
 use crate::plan::serde_name;
-use crate::runtime::suggest;
+use crate::runtime::wording;
 use crate::tooling::report::diff::{self, DeclarationChange, DiffFinding, FindingKind};
 use crate::tooling::report::{ReportSubject, count, escape_hidden};
 
@@ -59,7 +59,7 @@ fn diff_text(diff: &diff::PlanDiff<'_>) -> String {
 
 fn in_prompts<S: AsRef<str>>(prompts: impl IntoIterator<Item = S>) -> String {
     let prompts = Vec::from_iter(prompts);
-    if prompts.is_empty() { String::new() } else { format!(" (in {})", suggest::list(&prompts)) }
+    if prompts.is_empty() { String::new() } else { format!(" (in {})", wording::list(&prompts)) }
 }
 
 fn finding_text(finding: &DiffFinding) -> String {

@@ -14,7 +14,7 @@ use crate::engine::ledger::{
     self, Bill, Entry, LedgerSettings, Report, ReportQuery, ReportedUsage, parse_since,
 };
 use crate::runtime::error::{Error, ErrorKind};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 use crate::tooling::json_input;
 use crate::tooling::limits::DATA_BYTES;
 use crate::tooling::report::bill::{bill_lines, causes_table, cost_text, dollars, usage_text, whole_seconds};

@@ -13,7 +13,7 @@ use crate::engine::{Engine, Status};
 use crate::plan::Api;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 #[derive(Args)]
 pub(super) struct RenderCommand {

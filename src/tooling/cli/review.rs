@@ -11,7 +11,7 @@ use super::{CliError, files, output, run_async};
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::error::{Error, ErrorKind};
 use crate::runtime::review::{Review, Verdict};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 use crate::tooling::limits::STATE_BYTES;
 use crate::tooling::tool_call::CallToReview;
 

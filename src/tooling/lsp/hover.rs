@@ -21,8 +21,8 @@ use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::disk;
 use crate::plan::{AUTHOR_LEVEL, Lifetime, OnError, Plan};
-use crate::runtime::suggest::{list, one_line};
 use crate::runtime::time::format_millis;
+use crate::runtime::wording::{list, one_line};
 
 /// The built-in names and functions of templates, as `(name, signature, description)`.
 pub(super) const BUILT_IN: [(&str, &str, &str); 8] = [

@@ -149,15 +149,12 @@ impl ProjectFinder {
 
 /// Whether a KDL file is a project by itself, because it is hidden or its folder does not exist.
 fn is_standalone(file: &Path) -> bool {
-    disk::is_kdl(file) && (is_hidden(file) || !file.parent().is_some_and(Path::is_dir))
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    disk::is_kdl(file) && (disk::is_hidden(file) || !file.parent().is_some_and(Path::is_dir))
 }
 
 fn is_skipped(path: &Path) -> bool {
-    is_hidden(path) || path.file_name().is_some_and(|name| BUILD_FOLDERS.iter().any(|built| name == *built))
+    disk::is_hidden(path)
+        || path.file_name().is_some_and(|name| BUILD_FOLDERS.iter().any(|built| name == *built))
 }
 
 /// A folder's entries, including open files that are not saved yet.

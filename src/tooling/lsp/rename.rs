@@ -17,7 +17,7 @@ use crate::compiler::syntax::ElementKind;
 use crate::compiler::syntax::settings::ACCEPT;
 use crate::compiler::syntax::tokens::to_kdl_string;
 use crate::plan::{Driver, Node, Plan, json_schema};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn prepare(
     workspace: &mut Workspace,

@@ -21,7 +21,7 @@ use super::{complete, highlight, hover, navigate, rename, symbols, uri};
 use crate::compiler::load::real_path;
 use crate::compiler::syntax;
 use crate::disk;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 type RequestError = (ErrorCode, String);
 

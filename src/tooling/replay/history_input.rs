@@ -3,7 +3,7 @@
 use crate::plan::{Driver, Type};
 use crate::runtime::assemble::Program;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::list;
+use crate::runtime::wording::list;
 
 /// The inputs and fetched sources of the type `messages` that a prompt reads, directly or through a computed source.
 pub(crate) fn history_inputs<'p>(program: &'p Program, prompt: &str) -> Result<Vec<&'p str>, Error> {

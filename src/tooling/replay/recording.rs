@@ -12,8 +12,8 @@ use crate::disk;
 use crate::runtime::error::Error;
 use crate::runtime::message::{Message, Role};
 use crate::runtime::providers::HistoryDecoder;
-use crate::runtime::suggest::quoted;
 use crate::runtime::time::parse_timestamp;
+use crate::runtime::wording::quoted;
 use crate::tooling::json_input;
 use crate::tooling::limits::check_json_items;
 

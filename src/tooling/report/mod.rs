@@ -13,13 +13,10 @@ pub(super) mod walk;
 pub(crate) use subject::ReportSubject;
 pub(crate) use table::table;
 
+use crate::runtime::wording::is_hidden;
+
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Whether a character would break a line, control a terminal or change the direction of text.
-fn is_hidden(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Replaces each hidden character with its Rust escape.

@@ -7,7 +7,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 
 use super::error::{ApiError, ErrorCode, bad_request};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(crate) struct AccessPolicy {
     /// The token's hash. Hashes compare in constant time, and reveal nothing of a token's length.

@@ -14,9 +14,10 @@ use crate::disk;
 use crate::plan::Api;
 use crate::runtime::conversation::ConversationState;
 use crate::runtime::json_text;
-use crate::runtime::suggest::{self, one_line, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::tape::{JsonView, Tape};
 use crate::runtime::time::parse_timestamp;
+use crate::runtime::wording::{one_line, quoted};
 use crate::tooling::json_input;
 use crate::tooling::limits::{REQUEST_BYTES, RUN_ID_BYTES, check_json_items, mebibytes};
 

@@ -9,7 +9,8 @@ use super::body::{self, UsageRequest};
 use super::error::{ApiError, bad_request, json};
 use super::{ApiResult, HttpServer, ServerState, work};
 use crate::engine::ledger::{ReportQuery, ReportedUsage, parse_since};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 /// The default number of runs that a report lists.
 const DEFAULT_RUNS: usize = 100;

@@ -19,7 +19,7 @@ use super::body::{self, InvalidateRequest, SignRequest};
 use super::error::{ApiError, ErrorCode, bad_request, json, not_found};
 use super::{ApiResult, HttpServer, ServerState, headers, inspector, ledger, review, work};
 use crate::runtime::long_integers::Exact;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) const ASSEMBLE: &str = "/v1/prompts/{name}/assemble";
 pub(super) const REVIEW: &str = "/v1/prompts/{name}/review";

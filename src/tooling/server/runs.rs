@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::error::{ApiError, ErrorCode};
 use crate::engine::sources::ValuePool;
 use crate::engine::{Engine, Run};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// The memory of a run, apart from its id and its values.

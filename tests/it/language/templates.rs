@@ -52,6 +52,7 @@ fn text_filters() {
         ("{{ 'a👩‍💻bc' | clip(4) }} {{ 'a👩‍💻bc' | clip(5) }}", "a… a👩‍💻…"),
         ("{{ 'a\\n\\nb' | indent(2) }}|{{ 'a' | indent(width=1, first=true) }}", "a\n\n  b| a"),
         ("{{ 'a b  c' | split | join('-') }} {{ 'a,b,c' | split(',', 1) | last }}", "a-b-c b,c"),
+        ("{{ 'a b  c'.split(none, 1) | last }} {{ ' a ' | trim(none) }}", "b  c a"),
         ("{{ 'a\\r\\nb' | lines | length }} {{ 'é你' | length }} {{ 'one two' | wordcount }}", "2 2 2"),
         ("{{ '%s: %.2f%% %03d' | format(true, 1.5, 7) }}", "true: 1.50% 007"),
         (

@@ -76,7 +76,7 @@ export class ToolGate {
     for (const { type, name, providerOptions } of tools) {
       const isGated =
         type === "provider" ? this.#own.has(`${name}`) : objectAt(providerOptions, "promptplan").isGated;
-      if (!isGated && (turn.declaresEffects || !isOffered(turn, name))) {
+      if (!isGated && needsReview(turn, name)) {
         throw new SetupError(
           `calls of tool \`${name}\` cannot be judged; give it to \`promptPlan\`, in its option \`tools\``,
         );
@@ -118,7 +118,7 @@ export class ToolGate {
     }
     const { turn, providerCalls, writtenInputs } = loop;
     if (providerCalls.has(toolCallId)) return ALLOWED;
-    if (!turn.declaresEffects && isOffered(turn, name)) return ALLOWED;
+    if (!needsReview(turn, name)) return ALLOWED;
     return turn.review(name, withoutOwnDefaults(turn, name, input, writtenInputs.get(toolCallId)));
   }
 }
@@ -139,8 +139,9 @@ function keysIn(json: string): string[] {
   }
 }
 
-function isOffered({ tools }: Turn, name: unknown): boolean {
-  return tools.some((tool) => tool.name === name);
+/** A tool that is not on offer never runs, even in a project that declares no effect. */
+function needsReview(turn: Turn, name: unknown): boolean {
+  return turn.declaresEffects || turn.tools.every((tool) => tool.name !== name);
 }
 
 async function needsApproval(

@@ -5,7 +5,15 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ._agent_loop import AgentLoop, Framework, Step, StepRequest, check_state_option
+from ._agent_loop import (
+    AgentLoop,
+    Framework,
+    Step,
+    StepRequest,
+    call_option,
+    check_state_option,
+    checked_state,
+)
 from ._engine import Engine
 from ._errors import SetupError
 from ._run import Run
@@ -41,7 +49,7 @@ class Adapter(Generic[ContextT]):
         """The run's loop, made if there is none yet, with this step's prompt and the host's state."""
         now = None if loop else self._now
         options = (self._prompt, self._state, now)
-        return self._opened(loop, *[await _call(it, context) for it in options])
+        return self._opened(loop, *[await call_option(it, context) for it in options])
 
     def _open_blocking(self, context: ContextT, loop: AgentLoop | None) -> AgentLoop:
         now = None if loop else self._now
@@ -51,8 +59,8 @@ class Adapter(Generic[ContextT]):
     async def _step(
         self, context: ContextT, loop: AgentLoop, step: Step
     ) -> tuple[Turn, StepRequest]:
-        turn, request = await loop.step(await _call(self._data, context), step)
-        await _call(self._on_turn, context, loop.run, turn)
+        turn, request = await loop.step(await call_option(self._data, context), step)
+        await call_option(self._on_turn, context, loop.run, turn)
         return turn, request
 
     def _step_blocking(
@@ -68,9 +76,7 @@ class Adapter(Generic[ContextT]):
         loop = loop or AgentLoop(self._prompts, prompt, now=now)
         loop.prompt = prompt
         if self._state is not None:
-            if not isinstance(state, MutableMapping):
-                raise SetupError("`state` must give a dict, which is `{}` at first")
-            loop.state = state
+            loop.state = checked_state(state)
         return loop
 
     def _check(self, prompt: str) -> None:
@@ -82,11 +88,6 @@ class Adapter(Generic[ContextT]):
                 " `input conversation messages trust=user`, and add `history conversation` to it"
             )
         self._checked.add(prompt)
-
-
-async def _call(option: object, *arguments: object) -> Any:
-    value = option(*arguments) if callable(option) else option
-    return await value if inspect.isawaitable(value) else value
 
 
 def _call_blocking(option: object, *arguments: object) -> Any:

@@ -4,6 +4,7 @@
 `Step`, and the `StepRequest` back. It decides nothing.
 """
 
+import inspect
 import warnings
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from functools import cached_property
 from typing import Any, TypedDict
 
 from ._engine import Engine
-from ._errors import Error, RequestWarning
+from ._errors import Error, RequestWarning, SetupError
 from ._settings import log
 from ._shapes import Api, Tool, ToolChoice
 from ._turn import Turn
@@ -125,6 +126,18 @@ def check_state_option(state: object) -> None:
             "`state` must be a function that gives the conversation's own dict, "
             "since one agent serves many conversations"
         )
+
+
+def checked_state(given: object) -> MutableMapping[str, Any]:
+    if not isinstance(given, MutableMapping):
+        raise SetupError("`state` must give a dict, which is `{}` at first")
+    return given
+
+
+async def call_option(option: object, *arguments: object) -> Any:
+    """The value of an option that may be a value, a function or an async function."""
+    value = option(*arguments) if callable(option) else option
+    return await value if inspect.isawaitable(value) else value
 
 
 class AgentLoop:

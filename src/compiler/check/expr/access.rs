@@ -11,7 +11,8 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Expr, ExprKind, Name};
 use crate::plan::{Builtin, Constant, Expression, from_serde_name};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 const LOOP_FIELDS: [(&str, Ty); 7] = [
     ("index", Ty::Int),

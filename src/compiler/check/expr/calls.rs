@@ -14,8 +14,9 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Call, Expr, Name};
 use crate::plan::{Builtin, Constant, Expression, PrintForm};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
 use crate::runtime::template::filters;
+use crate::runtime::wording::quoted;
 
 /// The Jinja filters that are left out, each with the help to show.
 const OMITTED_FILTERS: [(&[&str], &str); 5] = [
@@ -143,6 +144,10 @@ impl TemplateLowering<'_, '_> {
                 }
                 (ArgKind::Clock, _) => TypedExpr::new(self.clock(&name.at), Ty::Timestamp),
                 (kind, default) => match (slots.next().flatten(), default) {
+                    // As in Python's `text.split(None, 1)`.
+                    (Some(given), Some(Constant::None)) if matches!(given.ty, Ty::None) => {
+                        TypedExpr::new(Constant::None.into(), Ty::Never)
+                    }
                     (Some(given), _) => self.check_argument(given, kind)?,
                     (None, Some(default)) => TypedExpr::new(default.into(), Ty::Never),
                     (None, None) => {

@@ -10,8 +10,8 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Expr, ExprKind, Name};
 use crate::plan::{Builtin, Expression};
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::filters::format_conversions;
+use crate::runtime::wording::quoted;
 
 /// The placeholder for a list's item in narrowing facts. No author can write it, and no plan holds it.
 fn placeholder_item() -> Expression {

@@ -14,7 +14,7 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Expr, Name};
 use crate::plan::{Builtin, Constant, Expression, LocalId};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// Jinja2 finds these on a dict before it looks for a key of that name.
 const DICT_METHODS: [&str; 11] =

@@ -9,7 +9,8 @@ use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::Code;
 use crate::compiler::template::ast::{Call, Expr, Name};
 use crate::plan::{Builtin, Constant};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 impl TemplateLowering<'_, '_> {
     pub(super) fn method(&mut self, subject: &Expr, call: &Call, at: &Range<usize>) -> TypedExpr {

@@ -20,7 +20,8 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::limits::{NESTING, TYPE_PARTS};
 use crate::compiler::template::ast::{Expr, ExprKind};
 use crate::plan::{Builtin, Constant, Expression, PrintForm};
-use crate::runtime::suggest::{Help, quoted};
+use crate::runtime::suggest::Help;
+use crate::runtime::wording::quoted;
 
 /// A lowered expression, with its type and the narrowing facts that follow from its truth value.
 #[derive(Clone)]

@@ -15,8 +15,9 @@ use crate::compiler::diagnostic::Code;
 use crate::compiler::syntax::ElementKind;
 use crate::compiler::template::ast::Call;
 use crate::plan::{Builtin, Constant, Expression, HIDDEN_NOW, MODEL, NOW, TOOLS};
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
 use crate::runtime::time::parse_duration;
+use crate::runtime::wording::quoted;
 
 const FUNCTIONS: [&str; 3] = ["duration", "range", "tool"];
 

@@ -13,7 +13,8 @@ use super::ty::Ty;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::compiler::syntax::{Element, ElementKind, Text};
 use crate::plan::{Definition, Type};
-use crate::runtime::suggest::{Help, nearest, quoted};
+use crate::runtime::suggest::{Help, nearest};
+use crate::runtime::wording::quoted;
 
 /// Type names of other languages, each with the type to suggest.
 const FOREIGN_NAMES: [(&str, &str); 14] = [

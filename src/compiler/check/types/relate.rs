@@ -10,7 +10,8 @@ use crate::compiler::check::taint::Taint;
 use crate::compiler::check::ty::Ty;
 use crate::compiler::diagnostic::{Code, Span};
 use crate::plan::{Builtin, Constant, Expression, Type};
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 
 impl Checker<'_> {
     /// The type of a value that is either `a` or `b`.

@@ -11,7 +11,8 @@ use super::kdl::{Literal, Node, Scalar, Text};
 use super::nodes::{CustomNames, DECLARATIONS, ElementKind, ElementSpec};
 use super::settings::{Arity, REASON, Setting, Shape};
 use crate::compiler::diagnostic::{Code, RawDiagnostic, Span};
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
+use crate::runtime::wording::{self, quoted};
 
 pub(super) fn declaration(node: Node, diagnostics: &mut Vec<RawDiagnostic>) -> Option<Element> {
     let word = node.name.as_str();
@@ -20,7 +21,7 @@ pub(super) fn declaration(node: Node, diagnostics: &mut Vec<RawDiagnostic>) -> O
     }
     let help = match valid_parents(word).as_slice() {
         [] => suggest::help(word, "declarations", DECLARATIONS.iter().map(|kind| kind.spec().name)),
-        parents => format!("it goes in {}", suggest::list(parents)).into(),
+        parents => format!("it goes in {}", wording::list(parents)).into(),
     };
     let message = format!("unknown declaration {}", quoted(word));
     diagnostics.push(RawDiagnostic::new(Code::UnknownNode, node.name.span(), message).help(help));
@@ -202,7 +203,7 @@ impl ElementDecoder<'_> {
         let help = if find_kind(DECLARATIONS, name).is_some() {
             format!("a `{name}` is declared at the top level of a file").into()
         } else if !parents.is_empty() {
-            format!("it goes in {}", suggest::list(&parents)).into()
+            format!("it goes in {}", wording::list(&parents)).into()
         } else if self.spec.custom_names == CustomNames::Bindings {
             format!("write it on the same line, as `{name}=\"…\"`").into()
         } else {

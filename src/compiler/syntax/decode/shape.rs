@@ -3,7 +3,8 @@
 use crate::compiler::diagnostic::{Code, RawDiagnostic};
 use crate::compiler::syntax::kdl::{Literal, Scalar, Text};
 use crate::compiler::syntax::settings::Shape;
-use crate::runtime::suggest::{self, Help, quoted};
+use crate::runtime::suggest::{self, Help};
+use crate::runtime::wording::{self, quoted};
 
 /// Returns `value` if it is valid. `subject` starts the error message, as in "`ttl`".
 pub(super) fn check(subject: &str, shape: Shape, value: Scalar) -> Result<Scalar, RawDiagnostic> {
@@ -57,6 +58,6 @@ fn duration_help(word: Option<&str>, words: &[&str]) -> Help {
     match word.and_then(|word| suggest::nearest(word, words.iter().copied())) {
         Some(near) => Help::did_you_mean(near),
         None if words.is_empty() => examples.into(),
-        None => format!("{examples}; it also takes {}", suggest::list(words)).into(),
+        None => format!("{examples}; it also takes {}", wording::list(words)).into(),
     }
 }

@@ -42,7 +42,7 @@ impl From<rusqlite::Error> for FileError {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                 DAMAGED.into()
             }
-            Some(_) => crate::runtime::suggest::one_line(&error.to_string()),
+            Some(_) => crate::runtime::wording::one_line(&error.to_string()),
         })
     }
 }

@@ -15,8 +15,8 @@ use crate::engine::limits::{VALUE_BYTES, mebibytes};
 use crate::engine::sources::{Secrets, failure};
 use crate::plan::TemplateId;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::{one_line, quoted};
 use crate::runtime::template::tape::Tape;
+use crate::runtime::wording::{one_line, quoted};
 
 const STDERR_SHOWN_CHARS: usize = 1_000;
 /// The amount of standard error that is redacted. It exceeds what is shown, so that the cut cannot split a secret.

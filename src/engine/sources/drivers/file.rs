@@ -14,8 +14,8 @@ use crate::engine::sources::failure;
 use crate::plan::TemplateId;
 use crate::runtime::assemble::DriverSegment;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::Tape;
+use crate::runtime::wording::quoted;
 
 #[derive(Clone, Serialize)]
 pub(in crate::engine::sources) struct FileRead {

@@ -16,9 +16,9 @@ use crate::engine::limits::{FAN_OUT_BYTES, VALUE_BYTES, mebibytes};
 use crate::engine::sources::failure;
 use crate::plan::{TemplateId, Type};
 use crate::runtime::error::Error;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::Validator;
 use crate::runtime::template::tape::Tape;
+use crate::runtime::wording::quoted;
 
 #[derive(Clone, Serialize)]
 pub(in crate::engine::sources) struct FileSearch {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::disk;
 use crate::engine::limits::{MATCHED_FILES, SEARCHED_ENTRIES};
 use crate::runtime::assemble::DriverSegment;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const ANY_DEPTH: &str = "**";
 
@@ -101,10 +101,6 @@ pub(super) fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
 struct Search<'a> {
     /// A path with no links in it.
     folder: &'a Path,
@@ -146,7 +142,8 @@ impl Search<'_> {
         // As in a shell, a wildcard does not match the dot that starts a name such as `.env`.
         let skips_hidden = glob.glob().glob().starts_with(['*', '?', '[']);
         let is_match = |path: &PathBuf| {
-            !(skips_hidden && is_hidden(path)) && path.file_name().is_some_and(|name| glob.is_match(name))
+            !(skips_hidden && disk::is_hidden(path))
+                && path.file_name().is_some_and(|name| glob.is_match(name))
         };
         let mut found = BTreeSet::new();
         for parent in parents {
@@ -165,7 +162,7 @@ impl Search<'_> {
         let mut pending = Vec::from_iter(roots);
         while let Some(path) = pending.pop() {
             if found.insert(path.clone()) {
-                let entries = self.list(&path)?.into_iter().filter(|entry| !is_hidden(entry));
+                let entries = self.list(&path)?.into_iter().filter(|entry| !disk::is_hidden(entry));
                 let is_folder =
                     |entry: &PathBuf| self.folder.join(entry).symlink_metadata().is_ok_and(|it| it.is_dir());
                 pending.extend(entries.filter(is_folder));

@@ -33,8 +33,8 @@ use crate::runtime::history::stand_ins::ContentSize;
 use crate::runtime::history::{HistoryOutline, OutlinedCall};
 use crate::runtime::limits::DELEGATED_BYTES;
 use crate::runtime::message::{Message, MessageList, Part, PartKind, Role, TokenCountable};
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::{Value, ValueExt};
+use crate::runtime::wording::quoted;
 
 /// A message's index, and the cut of each call in it.
 type PreparedKey = (usize, SmallVec<[CallCut; 1]>);

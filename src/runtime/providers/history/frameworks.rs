@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::object::{Decoded, RawObject};
 use crate::runtime::providers::items;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const LANGCHAIN: &str = "it is a LangChain message; use `promptplan.langchain`, or convert the list with `convert_to_openai_messages`";
 const PYDANTIC_AI: &str = "it is a pydantic-ai message, which is not read; use `promptplan.pydantic_ai`, or give the provider's own messages";

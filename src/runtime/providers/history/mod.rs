@@ -18,7 +18,7 @@ use serde_json::Value;
 use self::object::{DecodeError, Decoded, RawObject};
 use crate::plan::Api;
 use crate::runtime::message::{ContentForm, Message, NativeDetails, Part, PartKind, Role};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// Decodes one message from each element, in order. Each element's API is detected from its keys.
 pub(crate) fn decode_history(name: &str, value: &Value) -> Result<Vec<Message>, String> {

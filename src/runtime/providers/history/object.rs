@@ -6,7 +6,7 @@ use crate::plan::Api;
 use crate::runtime::long_integers;
 use crate::runtime::message::{Json, NativeDetails, Part, PartKind, ProviderPart, ToolCall};
 use crate::runtime::providers::{caching, items};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// An error inside one message. The path is built as the error propagates, so a valid history allocates none.
 pub(super) struct DecodeError {

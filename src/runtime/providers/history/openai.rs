@@ -8,7 +8,7 @@ use crate::runtime::message::{
     ContentForm, Media, Message, NativeDetails, Part, PartKind, Role, ToolCall, ToolResult,
 };
 use crate::runtime::providers::RESPONSES_NOTES;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const CHAT: Api = Api::OpenaiChat;
 const RESPONSES: Api = Api::OpenaiResponses;

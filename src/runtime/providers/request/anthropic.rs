@@ -9,7 +9,7 @@ use super::turns::ApiTurn;
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target};
 use crate::runtime::message::{ContentForm, Media, Message, Part, PartKind, TokenCountable, ToolResult};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn body(target: &mut Target, adapted: AdaptedRequest) -> Result<Value, String> {
     warn_of_size(target, &adapted.turns);

@@ -10,7 +10,7 @@ use super::turns::ApiTurn;
 use super::write::{self, non_empty, object, with_unread};
 use super::{AdaptedRequest, Target};
 use crate::runtime::message::{Media, Part, PartKind, ToolCall, ToolResult};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn body(target: &mut Target, mut adapted: AdaptedRequest) -> Result<Value, String> {
     add_requirements(target, &mut adapted);

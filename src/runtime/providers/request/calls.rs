@@ -12,7 +12,7 @@ use crate::runtime::json_text;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role, ToolCall};
 use crate::runtime::providers::models::Vendor;
 use crate::runtime::providers::tool_pairs::{PartPosition, pair_calls};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     let pairs = pair_calls("messages", &*messages)?;

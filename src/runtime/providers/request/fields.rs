@@ -10,7 +10,7 @@ use super::names::NameRules;
 use crate::plan::Api;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
 use crate::runtime::providers::models::Vendor;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// Anthropic's blocks that are kept whole, by type. The `*_tool_result` blocks share one list.
 #[rustfmt::skip]

@@ -63,7 +63,7 @@ use crate::runtime::assembly::Request;
 use crate::runtime::conversation::ToolChange;
 use crate::runtime::long_integers;
 use crate::runtime::message::{Message, Tool};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// An assembled prompt, with its `block` parts already rendered.
 pub(crate) struct RequestInput<'a> {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Target, thinking, tool_choice, write};
 use crate::plan::{Api, Model};
 use crate::runtime::providers::{items, text_at};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 

@@ -8,7 +8,7 @@ use crate::runtime::message::{
 };
 use crate::runtime::providers::models::Vendor;
 use crate::runtime::providers::{RESPONSES_NOTES, text_at};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn adapt(target: &mut Target, messages: &mut [Message]) -> Result<(), String> {
     for (index, message) in messages.iter_mut().enumerate() {

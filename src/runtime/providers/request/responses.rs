@@ -11,7 +11,7 @@ use super::{AdaptedRequest, Target, openai};
 use crate::plan::Api;
 use crate::runtime::message::{ContentForm, Media, Message, Part, PartKind, Role};
 use crate::runtime::providers::text_at;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const API: Api = Api::OpenaiResponses;
 

@@ -6,7 +6,7 @@ use super::tool_changes::ToolsOnOffer;
 use super::{Target, write};
 use crate::plan::{Api, ToolChoice};
 use crate::runtime::providers::text_at;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn write(
     target: &Target,

@@ -10,7 +10,7 @@ use crate::plan::Api;
 use crate::runtime::message::{Tool, ToolOrigin};
 use crate::runtime::providers::models::Vendor;
 use crate::runtime::providers::schema::{self, ClaudeAllowance, FittedSchema, Reading};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const MAX_CHAT_TOOLS: usize = 128;
 

@@ -4,7 +4,7 @@ use super::{Target, parts};
 use crate::plan::Api;
 use crate::runtime::message::{ContentForm, Message, Part, PartKind, Role};
 use crate::runtime::providers::ModelProfile;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// One or more messages that the provider receives as a single message.
 pub(super) struct ApiTurn {

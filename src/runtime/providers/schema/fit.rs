@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{children_mut, flatten, has_type, is_plain_reference, items, pointer_of, resolve};
 use crate::plan::Api;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 

@@ -4,11 +4,11 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
 use super::{BuiltinCall, ValueResult, check_string_size, expect_str, failure, is_absent, lists};
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::steps::{BYTES_PER_STEP, StepCounter, cost};
 use crate::runtime::template::value::{TimeValue, duration, timestamp};
 use crate::runtime::template::{ValueExt, map_of};
 use crate::runtime::time::parse_duration;
+use crate::runtime::wording::quoted;
 
 pub(super) fn concat(call: &BuiltinCall<'_>) -> ValueResult {
     let left = call.text(call.value(0)?)?;

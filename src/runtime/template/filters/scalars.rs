@@ -7,10 +7,11 @@ use minijinja::Value;
 use minijinja::value::{Kwargs, ValueKind};
 
 use super::{BuiltinCall, ValueResult, failure};
-use crate::runtime::suggest::{Help, nearest, quoted};
+use crate::runtime::suggest::{Help, nearest};
 use crate::runtime::template::arithmetic::int_value;
 use crate::runtime::template::value::{duration, timestamp};
 use crate::runtime::time::format_age;
+use crate::runtime::wording::quoted;
 
 pub(super) fn abs(call: &BuiltinCall<'_>) -> ValueResult {
     match call.duration(0) {

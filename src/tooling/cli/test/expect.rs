@@ -6,7 +6,8 @@ use crate::compiler::suite::ExpectationTarget;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::block_status::BlockStatus;
 use crate::runtime::message::TokenCountable;
-use crate::runtime::suggest::{self, quoted};
+use crate::runtime::suggest;
+use crate::runtime::wording::quoted;
 use crate::tooling::report::walk;
 
 /// The names of the blocks and groups that appear in the request, including those stored in a history.

@@ -15,7 +15,7 @@ use crate::compiler::{Compilation, FixturePolicy, compile_with};
 use crate::disk;
 use crate::engine::PlanOrigin;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::{one_line, quoted};
+use crate::runtime::wording::{one_line, quoted};
 use crate::tooling::report::count;
 use offline::OfflineEngine;
 use runner::{TestOutcome, TestRunner};

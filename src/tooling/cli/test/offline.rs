@@ -12,7 +12,7 @@ use crate::plan::{FetchPolicy, Plan};
 use crate::runtime::assembly::Assembly;
 use crate::runtime::call::CallOptions;
 use crate::runtime::error::Error;
-use crate::runtime::suggest;
+use crate::runtime::wording;
 use crate::tooling::cli::start_runtime;
 
 /// Longer than any test, so that no result depends on the machine's speed.
@@ -63,7 +63,7 @@ impl OfflineEngine {
             return Ok(assembled);
         }
         let (noun, them) = if forgotten.len() == 1 { ("source", "it") } else { ("sources", "them") };
-        let names = suggest::list(&forgotten);
+        let names = wording::list(&forgotten);
         let message =
             format!("no value for the {noun} {names}; put {them} in the data, or use `set` or `unavailable`");
         Err(Error::data(message))

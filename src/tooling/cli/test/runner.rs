@@ -10,7 +10,7 @@ use crate::disk;
 use crate::runtime::assembly::Assembly;
 use crate::runtime::error::Error;
 use crate::runtime::review::Review;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 use crate::tooling::cli::text_diff;
 
 pub(super) struct TestRunner<'a> {

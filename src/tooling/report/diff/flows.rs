@@ -8,7 +8,7 @@ use super::{FindingSet, PlanVersion};
 use crate::plan::{
     Definition, Effect, Node, Plan, PrivateValue, PromptFlow, Refuser, ToolPolicy, is_default, serde_name,
 };
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 pub(super) fn compare<'a>(old: &PlanVersion<'a>, new: &PlanVersion<'a>, findings: &mut FindingSet) {
     let (old, new) = (old.plan, new.plan);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{Explanation, Passage, RequestPlace, TextOwner, passages};
-use crate::runtime::suggest::list;
+use crate::runtime::wording::list;
 
 /// Characters shown on each side of the first difference.
 const EXCERPT: usize = 32;

@@ -4,7 +4,7 @@ use super::node_tree::NodeTree;
 use crate::plan::{Limit, Node, NodeId, Section};
 use crate::runtime::assemble::origins::StatusReason;
 use crate::runtime::block_status::BlockStatus;
-use crate::runtime::suggest::{list, one_line};
+use crate::runtime::wording::{list, one_line};
 use crate::tooling::report::outline::describe_limit;
 
 /// Whether a reason explains a status. A block has one status for all its uses and items, so some reasons do not.

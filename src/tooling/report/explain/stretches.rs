@@ -12,7 +12,7 @@ use super::node_tree::NodeTree;
 use super::{Passage, RequestPlace};
 use crate::plan::{EscapePolicy, Level, NodeId, TemplateId, serde_name};
 use crate::runtime::assemble::origins::{MessageSpan, SpanOrigin};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 /// A request's text, with the origin of each byte.
 pub(crate) struct AttributedText {

@@ -1,6 +1,6 @@
 //! Writes GitHub's Markdown, escaped so that the author's text can never become markup.
 
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 use crate::tooling::report::escape_hidden;
 
 /// Escapes a sentence onto one line. Backticks make code spans, and no other markup counts.

@@ -6,8 +6,8 @@ use super::values::{self, MappedRead, RefreshGroup};
 use crate::compiler::syntax::settings::{self as s, Setting};
 use crate::compiler::syntax::{Element, ElementKind};
 use crate::plan::{History, Level, Lifetime, Node, Overflow, Section, SectionKind, TemplateId};
-use crate::runtime::suggest::{self, one_line};
 use crate::runtime::time::{format_lifetime, format_millis};
+use crate::runtime::wording::{self, one_line};
 use crate::tooling::report::ReportSubject;
 use crate::tooling::report::outline::{Notation, PromptPart, SlotScope, describe_limit, describe_rules};
 
@@ -168,7 +168,7 @@ fn history_notes(history: &History) -> Vec<String> {
     let rendered: Vec<_> =
         history.accepts.iter().filter(|(_, block)| block.node.is_none()).map(|(name, _)| name).collect();
     let replays =
-        (!rendered.is_empty()).then(|| format!("replays the stored text of {}", suggest::list(&rendered)));
+        (!rendered.is_empty()).then(|| format!("replays the stored text of {}", wording::list(&rendered)));
     history.priority.map(priority).into_iter().chain(describe_rules(&history.rules)).chain(replays).collect()
 }
 

@@ -94,6 +94,6 @@ impl<'a> TaintFlow<'_, 'a> {
             _ if !origins.iter().any(is_declared) => "the param ",
             _ => "",
         };
-        format!("{kind}{}", crate::runtime::suggest::list(&origins))
+        format!("{kind}{}", crate::runtime::wording::list(&origins))
     }
 }

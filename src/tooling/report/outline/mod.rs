@@ -268,7 +268,7 @@ pub(super) fn describe_limit(limit: Limit) -> String {
 pub(super) fn describe_rules(HistoryRules { clips, clears, pins, summarize }: &HistoryRules) -> Vec<String> {
     let of = |tools: &BTreeSet<String>| match tools.is_empty() {
         true => String::new(),
-        false => format!(" of {}", crate::runtime::suggest::list(&Vec::from_iter(tools))),
+        false => format!(" of {}", crate::runtime::wording::list(&Vec::from_iter(tools))),
     };
     let clips = clips.iter().map(|rule| {
         let limits: Vec<_> = rule.limits.iter().copied().map(describe_limit).collect();

@@ -10,7 +10,7 @@ use super::{
     literal,
 };
 use crate::plan::{TOOLS, Type};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 use crate::tooling::report::ReportSubject;
 
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \

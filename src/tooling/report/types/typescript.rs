@@ -5,7 +5,7 @@ use super::names::NameRole::{Args, Data, Declared, Received, Source};
 use super::names::{NameRole, TypeNames, is_identifier};
 use super::{Direction, HostContract, HostFunction, NOTICE, PromptData, SOURCES_DOC, TypedField, literal};
 use crate::plan::{TOOLS, Type};
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 use crate::tooling::report::{ReportSubject, is_hidden};
 
 const KEYWORDS: &str = "abstract any arguments as asserts await bigint boolean break case catch class const \

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 
 use super::{ApiResult, INSPECTOR_PATH};
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 use crate::tooling::server::HttpServer;
 use crate::tooling::server::error::not_found;
 

@@ -5,7 +5,6 @@ reviewed, so a run that is resumed elsewhere runs only what a person has approve
 """
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +22,7 @@ from agents import (
 )
 from openai.types.responses import ResponseFunctionToolCall
 
-from .._agent_loop import needs_review
+from .._agent_loop import call_option, needs_review
 from .._errors import SetupError
 from .._review import Verdict
 from .._turn import Turn
@@ -166,9 +165,4 @@ def _rejecting(call: ResponseFunctionToolCall, reason: str) -> ToolInputGuardrai
 
 
 async def _own_answer(own: FunctionTool, *arguments: Any) -> bool:
-    answer = (
-        own.needs_approval(*arguments)
-        if callable(own.needs_approval)
-        else own.needs_approval
-    )
-    return bool(await answer if inspect.isawaitable(answer) else answer)
+    return bool(await call_option(own.needs_approval, *arguments))

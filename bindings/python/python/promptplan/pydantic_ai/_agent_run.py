@@ -1,9 +1,7 @@
 """What takes the capability's place for one run of an agent, with or without a history."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
@@ -11,7 +9,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.usage import RequestUsage
 
-from .._agent_loop import AgentLoop
+from .._agent_loop import AgentLoop, call_option
 from .._run import Run
 from .._turn import Turn
 
@@ -23,15 +21,10 @@ class AgentRun(AbstractCapability[AgentDepsT]):
     on_turn: Callable[[RunContext[AgentDepsT], Run, Turn], object] | None
 
     async def data_for(self, ctx: RunContext[AgentDepsT]) -> object:
-        return await settle(self.data(ctx)) if callable(self.data) else self.data
+        return await call_option(self.data, ctx)
 
     async def announce(self, ctx: RunContext[AgentDepsT], turn: Turn) -> None:
-        if self.on_turn:
-            await settle(self.on_turn(ctx, self.loop.run, turn))
-
-
-async def settle(value: object) -> Any:
-    return await value if inspect.isawaitable(value) else value
+        await call_option(self.on_turn, ctx, self.loop.run, turn)
 
 
 def usage_of(response: ModelResponse) -> RequestUsage | None:

@@ -1,6 +1,6 @@
 """The capability, which runs share. It holds nothing of any one run."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime
 
@@ -8,13 +8,20 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tools import AgentDepsT
 
-from .._agent_loop import AgentLoop, Framework, check_state_option, has_history
+from .._agent_loop import (
+    AgentLoop,
+    Framework,
+    call_option,
+    check_state_option,
+    checked_state,
+    has_history,
+)
 from .._engine import Engine
 from .._errors import SetupError
 from .._run import Run
 from .._settings import log
 from .._turn import Turn
-from ._agent_run import AgentRun, settle
+from ._agent_run import AgentRun
 from ._each_step import EachStep
 from ._once import Once
 
@@ -65,9 +72,9 @@ class PromptPlan(AbstractCapability[AgentDepsT]):
     ) -> AbstractCapability[AgentDepsT]:
         name = self.prompt(ctx) if callable(self.prompt) else self.prompt
         takes_history = self._check(name)
-        state = await settle(self.state(ctx)) if self.state else None
-        if self.state and not isinstance(state, MutableMapping):
-            raise TypeError("`state` must give a dict, which is `{}` at first")
+        state = (
+            checked_state(await call_option(self.state, ctx)) if self.state else None
+        )
         loop = AgentLoop(self.prompts, name, state=state, now=self.now, id=ctx.run_id)
         run: AgentRun[AgentDepsT] = (
             EachStep(loop, self.data, self.on_turn, host_keeps_state=state is not None)

@@ -10,7 +10,7 @@ use crate::runtime::assemble::DriverSegment;
 use crate::runtime::error::Error;
 use crate::runtime::guard;
 use crate::runtime::percent;
-use crate::runtime::suggest::quoted;
+use crate::runtime::wording::quoted;
 
 fn authored(segments: &[DriverSegment]) -> impl Iterator<Item = &str> {
     segments.iter().filter(|segment| !segment.is_data).map(|segment| segment.text.as_str())

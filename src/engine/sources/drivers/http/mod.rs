@@ -20,9 +20,9 @@ use crate::engine::http::{self, HttpResponse};
 use crate::engine::sources::{Hash, failure};
 use crate::plan::Type;
 use crate::runtime::error::Error;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::Tape;
 use crate::runtime::time::format_millis;
+use crate::runtime::wording::quoted;
 
 /// The cap on a server's `Retry-After`.
 const LONGEST_SOURCE_PAUSE: Duration = Duration::from_secs(3_600);

@@ -6,7 +6,7 @@ use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use crate::engine::sources::Secrets;
-use crate::runtime::suggest::one_line;
+use crate::runtime::wording::one_line;
 
 const SHOWN_CHARS: usize = 1_000;
 const CLOSED: &str = "it closed the connection";

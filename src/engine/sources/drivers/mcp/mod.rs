@@ -26,8 +26,8 @@ use crate::engine::sources::{Hash, Secrets, SourceContext, failure};
 use crate::plan::{Driver, Mcp, McpRequest};
 use crate::runtime::error::Error;
 use crate::runtime::percent;
-use crate::runtime::suggest::quoted;
 use crate::runtime::template::tape::Tape;
+use crate::runtime::wording::quoted;
 
 #[derive(Serialize)]
 pub(in crate::engine::sources) struct McpQuery {

@@ -14,8 +14,8 @@ use crate::engine::sources::failure;
 use crate::plan::{Type, Types};
 use crate::runtime::error::Error;
 use crate::runtime::json_text;
-use crate::runtime::suggest::{one_line, quoted};
 use crate::runtime::template::tape::{JsonView, Tape};
+use crate::runtime::wording::{one_line, quoted};
 
 /// Reads text for a value of one type. The result has yet to be validated against that type.
 #[derive(Clone, Copy)]
