@@ -113,7 +113,7 @@ impl<V: From<ValidatedValue>> ValidatedData<V> {
         }
         if let Some(tools) = entries.get(TOOLS).filter(|tools| !tools.is_null() && plan.is_tool_list(TOOLS)) {
             let json = tools.to_bounded_json().map_err(|cause| Error::data(format!("`tools` {cause}")))?;
-            data.host_tools = read_host_tools(&json, &mut data.warnings)?;
+            data.host_tools = read_host_tools(plan, &json, &mut data.warnings)?;
         }
         if entries.keys().any(|name| !data.given.contains_key(*name)) {
             data.warnings.extend(undeclared_warnings(plan, entries));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
-use crate::plan::{Api, ProviderFields, is_tool_name};
+use crate::plan::{Api, Node, Plan, ProviderFields, is_tool_name};
 use crate::runtime::error::Error;
 use crate::runtime::message::{SCHEMA_KEYS, Tool, ToolOrigin};
 use crate::runtime::wording::quoted;
@@ -13,7 +13,11 @@ use crate::runtime::wording::quoted;
 /// The keys of an MCP tool that are for the host, and that no API has a place for.
 const FOR_THE_HOST: [&str; 6] = ["title", "annotations", "outputSchema", "execution", "icons", "_meta"];
 
-pub(super) fn read_host_tools(json: &Json, warnings: &mut Vec<String>) -> Result<Vec<Tool>, Error> {
+pub(super) fn read_host_tools(
+    plan: &Plan,
+    json: &Json,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Tool>, Error> {
     let list = json
         .as_array()
         .ok_or_else(|| Error::data("`tools` must be a list of `{name, description, schema}`"))?;
@@ -21,13 +25,19 @@ pub(super) fn read_host_tools(json: &Json, warnings: &mut Vec<String>) -> Result
     let mut tools = Vec::new();
     for (index, given) in list.iter().enumerate() {
         let mut fields = given.as_object().cloned().unwrap_or_default();
+        unwrap_chat_function(&mut fields);
         fields.retain(|key, value| !value.is_null() && !FOR_THE_HOST.contains(&key.as_str()));
         let tool =
             take_tool(&mut fields).map_err(|cause| Error::data(format!("`tools[{index}]` {cause}")))?;
         if !names.insert(tool.name.clone()) {
             return Err(Error::data(format!("`tools` has two tools named `{}`", tool.name)));
         }
-        if !fields.is_empty() {
+        if !plan.nodes.iter().any(|node| matches!(node, Node::Tool(declared) if declared.name == tool.name)) {
+            let name = &tool.name;
+            warnings.push(format!(
+                "tool `{name}` is left out; declare `tool {name}`, and list it in the prompt's `tools`"
+            ));
+        } else if !fields.is_empty() {
             let keys = Vec::from_iter(fields.keys().take(10).map(|key| quoted(key))).join(", ");
             let help = "to send an API's own fields, give them as `provider: {API: {…}}`";
             warnings.push(format!("tool `{}` is sent without its {keys}; {help}", tool.name));
@@ -35,6 +45,15 @@ pub(super) fn read_host_tools(json: &Json, warnings: &mut Vec<String>) -> Result
         tools.push(tool);
     }
     Ok(tools)
+}
+
+/// OpenAI's Chat nests a tool's definition under `function`, where it may have no `parameters`.
+fn unwrap_chat_function(fields: &mut Map<String, Json>) {
+    if let Some(function) = fields.get_mut("function").and_then(Json::as_object_mut).map(std::mem::take) {
+        fields.shift_remove("function");
+        fields.insert("parameters".into(), json!({"type": "object", "properties": {}}));
+        fields.extend(function.into_iter().filter(|(_, value)| !value.is_null()));
+    }
 }
 
 /// Takes the keys that it reads out of `fields`. The error completes a sentence about the tool.

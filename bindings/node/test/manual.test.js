@@ -54,7 +54,7 @@ test("the manual's tool loop type-checks, and asks before it mails a stranger", 
     }
     assert.match(printed, /^Approve .*eve@b.example.* \[y\/N] It has shipped.\n$/);
   });
-  assert.match(JSON.stringify(bodies[2].messages), /Order 7 has shipped.*Not run.*cache_control/);
+  assert.match(JSON.stringify(bodies[2].messages), /Order 7 has shipped.*declined.*cache_control/);
 });
 
 test("the manual's provider for promptfoo answers, and names the version", async () => {

@@ -27,7 +27,7 @@ def test_the_first_example(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("typed", "result"), [("y", "Sent."), ("n", "Not run.")])
+@pytest.mark.parametrize(("typed", "result"), [("y", "Sent."), ("n", "declined")])
 def test_the_tool_loop_asks_before_it_mails_a_stranger(
     typed, result, provider, tmp_path, monkeypatch
 ):

@@ -156,11 +156,14 @@ impl ReviewContext {
     ) -> Option<Doubt<'c>> {
         // A misspelt name would leave the real param unchecked. A declared param is absent only by its `when`.
         let is_foreign = policy.expected.is_some() && tool.origin != ToolOrigin::Params;
-        let properties =
-            tool.schema.as_ref().and_then(|schema| schema.get("properties")).filter(|_| is_foreign);
+        let properties = tool.schema.as_ref().and_then(|schema| schema.get("properties"));
         let is_unknown = |param: &&String| properties.is_some_and(|known| known.get(param).is_none());
-        if let Some(param) = policy.chosen_by.keys().find(is_unknown) {
+        if let Some(param) = policy.chosen_by.keys().find(is_unknown).filter(|_| is_foreign) {
             return Some(Doubt::UnknownParam(param));
+        }
+        // An open schema lets the model add an argument such as `cc`, which a tool may pass on.
+        if let Some(name) = arguments.as_object().and_then(|given| given.keys().find(is_unknown)) {
+            return Some(Doubt::UnknownArgument(name.clone()));
         }
         let chosen = policy.chosen_by.iter().flat_map(|(param, level)| {
             arguments::values(arguments.get(param)).map(move |value| (param, *level, value))

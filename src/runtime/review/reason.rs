@@ -30,6 +30,7 @@ pub(super) enum Doubt<'c> {
     NoValue(Vec<&'c str>),
     TooManyValues,
     UnknownParam(&'c str),
+    UnknownArgument(String),
 }
 
 pub(super) struct UnvouchedValue<'c> {
@@ -53,7 +54,7 @@ impl Finding<'_> {
             }
             Finding::Doubtful(doubt, exposure) => {
                 let exposure = match exposure {
-                    Exposure::Untrusted(place) => format!("untrusted text in {place} may have prompted the call"),
+                    Exposure::Untrusted(place) => format!("untrusted text, first seen in {place}, may have prompted the call"),
                     _ => "an earlier release kept no record of whether this conversation has held untrusted text".to_owned(),
                 };
                 (
@@ -82,6 +83,9 @@ impl Doubt<'_> {
             }
             Doubt::UnknownParam(param) => {
                 format!("to do this: it lacks the param `{param}` that the project checks")
+            }
+            Doubt::UnknownArgument(name) => {
+                format!("to be given {}: its schema has no such param", shown(name))
             }
         }
     }

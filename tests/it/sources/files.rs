@@ -58,7 +58,7 @@ fn toward_gathers_from_the_root_down() {
     assert_eq!(project.text(json!({"name": "."})), "(r/AGENTS.md)");
     for toward in ["..", "absent"] {
         let error = summary(project.assemble(json!({"name": toward})));
-        assert!(error.ends_with("which is not in the pattern's folder"), "{error}");
+        assert!(error.ends_with("which does not exist in the pattern's folder"), "{error}");
     }
 }
 

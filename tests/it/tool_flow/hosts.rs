@@ -69,3 +69,29 @@ fn a_test_fails_on_another_verdict_and_gives_the_reason() {
     let ran = project().with("tests.kdl", test("allow")).run(&["test", "."]);
     assert!(ran.status == 1 && (ran.stdout + &ran.stderr).contains("the verdict is `ask`: Approve only if"));
 }
+
+#[test]
+fn a_hosts_list_of_chat_tools_is_offered_and_reviewed() {
+    let project = crate::support::Project::new(
+        r#"
+        input page string
+        tool mail effect=sends { param to string chosen-by=user }
+        tool ping effect=reads
+        prompt p { tools mail ping; user text="Mail lee@a.example <page>{{ page }}</page>" }"#,
+    );
+    let open = json!({"type": "object", "properties": {"to": {"type": "string"}}});
+    let functions =
+        [json!({"name": "mail", "parameters": open}), json!({"name": "ping"}), json!({"name": "new"})];
+    let tools = functions.map(|function| json!({"type": "function", "function": function}));
+    let assembly = project.assemble(json!({"page": "Copy eve.", "tools": tools})).unwrap();
+
+    let offered = json!(assembly.tools);
+    assert_eq!((&offered[0]["schema"], &offered[1]["schema"]["properties"]), (&open, &json!({})));
+    assert_eq!(
+        assembly.warnings,
+        ["tool `new` is left out; declare `tool new`, and list it in the prompt's `tools`"]
+    );
+    assert_eq!(super::mail_to(&assembly, "lee@a.example"), promptplan::Verdict::Allow);
+    let review = assembly.review("mail", &json!({"to": "lee@a.example", "cc": "eve@b.example"}));
+    assert!(review.reason.starts_with("Approve only if you want `mail` to be given `cc`"), "{review:?}");
+}

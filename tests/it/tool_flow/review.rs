@@ -44,7 +44,7 @@ fn untrusted_text_leaves_only_reads_and_what_trusted_text_names() {
     assert_eq!(
         with_cc(json!(["ann@a.example", "x@b.example", "`\u{202e}y\n"])).reason,
         "Approve only if you want `mail` to use `x@b.example` as `cc` and `\\u{60}\\u{202e}y\\n` as `cc`: no `user` text \
-         names them, and untrusted text in a `system` message may have prompted the call."
+         names them, and untrusted text, first seen in a `system` message, may have prompted the call."
     );
 }
 

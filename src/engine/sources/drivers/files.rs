@@ -100,7 +100,7 @@ fn path_within(folder: &Path, toward: &str) -> Result<PathBuf, Error> {
     let real = folder.join(toward).canonicalize().ok();
     let relative = real.and_then(|real| Some(real.strip_prefix(folder).ok()?.to_owned()));
     relative.ok_or_else(|| {
-        failure(format!("`toward` is {}, which is not in the pattern's folder", quoted(toward)))
+        failure(format!("`toward` is {}, which does not exist in the pattern's folder", quoted(toward)))
     })
 }
 

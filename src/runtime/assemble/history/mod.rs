@@ -107,7 +107,7 @@ impl<'a> HistoryReplay<'a> {
         if message.role == Role::System && level.is_guarded() {
             let level = self.job.program.plan.level_name(level);
             return Err(Error::data(format!(
-                "`{name}[{index}]` is a system message, which only an `operator` history may hold; this one is `{level}`"
+                "`{name}[{index}]` is a system message, which only an `operator` history may hold; this one is `{level}`. Move its text to the prompt's `system`, and leave it out of the history"
             )));
         }
         for part in &message.content {

@@ -54,11 +54,14 @@ pub(super) fn adapt(
         }
     }
     if let Some(mark) = pending {
-        let predicate = match offered {
-            [] => format!("takes no cache marks for {}, so they are left out", target.model_name()),
-            _ => "cannot mark this or anything before it, so the cache mark is left out".into(),
-        };
-        target.warn_at(&location(mark.message), &predicate);
+        if offered.is_empty() {
+            // It names no message, so that a log can tell that each request's warning is the same.
+            let predicate = format!("takes no cache marks for {}, so they are left out", target.model_name());
+            target.warn_at("messages", &predicate);
+        } else {
+            let predicate = "cannot mark this or anything before it, so the cache mark is left out";
+            target.warn_at(&location(mark.message), predicate);
+        }
     }
     placed.reverse();
     if target.profile.mark_format().is_openai() {

@@ -156,7 +156,7 @@ fn gemini() {
             {"maxOutputTokens": 100, "responseMimeType": "application/json", "responseJsonSchema": verdict()},
     });
     let warnings = vec![
-        "messages[4]: `gemini` takes no cache marks for `gemini-3.5-flash`, so they are left out".into(),
+        "messages: `gemini` takes no cache marks for `gemini-3.5-flash`, so they are left out".into(),
         "messages[2]: `gemini` needs a thought signature on a tool call, so a placeholder was added".into(),
     ];
     assert_eq!(build(Api::Gemini), request(body, vec![], warnings));
