@@ -23,23 +23,24 @@ pub(super) type FieldPath = Vec<String>;
 
 /// The hash of each field of an argument. A field of a list's items counts as one, with all their values.
 pub(super) fn field_hashes(argument: &Value) -> Result<Vec<(FieldPath, Hash)>, Error> {
+    // The map holds bytes and no hashers, whose over-aligned nodes would fragment glibc's heap between cache entries.
     let mut fields = BTreeMap::new();
-    hash_fields(argument, &mut Vec::new(), &mut fields)?;
-    Ok(fields.into_iter().map(|(path, hasher)| (path, hasher.finalize())).collect())
+    collect_fields(argument, &mut Vec::new(), &mut fields)?;
+    Ok(fields.into_iter().map(|(path, bytes)| (path, blake3::hash(&bytes))).collect())
 }
 
-fn hash_fields(
+fn collect_fields(
     value: &Value,
     path: &mut FieldPath,
-    fields: &mut BTreeMap<FieldPath, blake3::Hasher>,
+    fields: &mut BTreeMap<FieldPath, Vec<u8>>,
 ) -> Result<(), Error> {
     if let Some(items) = value.list() {
-        return items.iter().try_for_each(|item| hash_fields(item, path, fields));
+        return items.iter().try_for_each(|item| collect_fields(item, path, fields));
     }
     if value.has_fields() {
         for (name, field) in value.pairs() {
             path.push(name.to_string());
-            hash_fields(&field, path, fields)?;
+            collect_fields(&field, path, fields)?;
             path.pop();
         }
         return Ok(());
@@ -49,7 +50,7 @@ fn hash_fields(
     if !is_absent && (fields.len() < MATCHED_FIELDS || fields.contains_key(path)) {
         // Without quotes, so that an id matches whether a source takes it as a number or as a string.
         let json = to_json(value).map_err(failure)?;
-        fields.entry(path.clone()).or_default().update(json.trim_matches('"').as_bytes()).update(&[0]);
+        fields.entry(path.clone()).or_default().extend(json.trim_matches('"').bytes().chain([0]));
     }
     Ok(())
 }
