@@ -48,8 +48,9 @@ fn reloads() {
     let tally = under_load(&[&server], &live, is_whole, |deadline| {
         for number in (2..RELOADS + 2).take_while(|_| Instant::now() < deadline) {
             release(root, number);
-            let is_live =
-                || status.call("GET /v1/status", &json!({})).is_ok_and(|(_, it)| it["generation"] == number);
+            let is_live = || {
+                status.call("GET /v1/status", &Value::Null).is_ok_and(|(_, it)| it["generation"] == number)
+            };
             if !eventually(is_live) {
                 break;
             }
@@ -287,7 +288,8 @@ impl Client {
     }
 
     fn call(&mut self, request: &str, body: &Value) -> io::Result<(u16, Value)> {
-        let body = body.to_string();
+        // The server closes a connection after a body that it does not read.
+        let body = if body.is_null() { String::new() } else { body.to_string() };
         let text =
             format!("{request} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         self.0.get_mut().write_all(text.as_bytes())?;
