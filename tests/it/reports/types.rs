@@ -82,9 +82,9 @@ fn names_that_a_language_cannot_take_are_changed_or_quoted() {
 
 #[test]
 fn about_stays_a_comment() {
-    let python = r#""""Ends */ here? \"\"\" \\N{x} \u202e # mypy: ignore-errors @ts-nocheck \\""""#;
+    let python = r#""""Ends */ here? \"\"\" \\N{x} # mypy: ignore-errors @ts-nocheck \\""""#;
     assert_has(&types(&awkward(), "python"), &[python]);
-    let typescript = r#"/** Ends *\/ here? """ \N{x}  # mypy: ignore-errors \@ts-nocheck \ */"#;
+    let typescript = r#"/** Ends *\/ here? """ \N{x} # mypy: ignore-errors \@ts-nocheck \ */"#;
     assert_has(&types(&awkward(), "typescript"), &[typescript]);
 }
 

@@ -6,7 +6,7 @@ use super::names::{NameRole, TypeNames, is_identifier};
 use super::{Direction, HostContract, HostFunction, NOTICE, PromptData, SOURCES_DOC, TypedField, literal};
 use crate::plan::{TOOLS, Type};
 use crate::runtime::wording::one_line;
-use crate::tooling::report::{ReportSubject, is_hidden};
+use crate::tooling::report::ReportSubject;
 
 const KEYWORDS: &str = "abstract any arguments as asserts await bigint boolean break case catch class const \
     continue debugger declare default delete do else enum eval export extends false finally for function \
@@ -69,7 +69,7 @@ struct TypeScriptModule<'a> {
 /// A doc comment, escaped so that the text can neither end it nor be a directive such as `@ts-ignore`.
 fn comment(indent: &str, about: Option<&str>) -> String {
     let Some(about) = about else { return String::new() };
-    let text = one_line(about).replace(is_hidden, "").replace("*/", "*\\/").replace('@', "\\@");
+    let text = one_line(about).replace("*/", "*\\/").replace('@', "\\@");
     format!("{indent}/** {text} */\n")
 }
 
