@@ -354,5 +354,5 @@ def test_the_program_for_the_local_model(provider, monkeypatch):
     script = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     assert python(script, program, provider.url).split("\n")[:2] == [
         "Paris.",
-        f"{replies.UNCACHED} input tokens",
+        f"{replies.UNCACHED + replies.CACHE_READ} input tokens",
     ]
