@@ -166,7 +166,6 @@ impl Plan {
             && !self.consts.contains_key(MODEL)
     }
 
-    #[cfg(feature = "engine")]
     pub fn declares_tool(&self, name: &str) -> bool {
         self.nodes.iter().any(|node| matches!(node, Node::Tool(tool) if tool.name == name))
     }

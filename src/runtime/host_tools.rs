@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use crate::plan::{Api, Node, Plan, ProviderFields, is_tool_name};
+use crate::plan::{Api, Plan, ProviderFields, is_tool_name};
 use crate::runtime::error::Error;
 use crate::runtime::message::{SCHEMA_KEYS, Tool, ToolOrigin};
 use crate::runtime::wording::quoted;
@@ -32,7 +32,7 @@ pub(super) fn read_host_tools(
         if !names.insert(tool.name.clone()) {
             return Err(Error::data(format!("`tools` has two tools named `{}`", tool.name)));
         }
-        if !plan.nodes.iter().any(|node| matches!(node, Node::Tool(declared) if declared.name == tool.name)) {
+        if !plan.declares_tool(&tool.name) {
             let name = &tool.name;
             warnings.push(format!(
                 "tool `{name}` is left out; declare `tool {name}`, and list it in the prompt's `tools`"

@@ -9,8 +9,8 @@ pub(crate) const VALUE_BYTES: usize = 16 * MIB;
 /// Bytes in one value that holds messages, most of which a budget may cut.
 pub(crate) const HISTORY_BYTES: usize = 256 * MIB;
 /// The messages of histories that a plan keeps between assemblies: as decoded, and as ready to send.
-pub(crate) const DECODED_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
-pub(crate) const PREPARED_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
+pub(crate) const DECODED_MESSAGE_BYTES: usize = 32 * MIB;
+pub(crate) const PREPARED_MESSAGE_BYTES: usize = 32 * MIB;
 /// Bytes of text in a history that is sent whole for the provider to clear. Anthropic takes 32 MB in a request.
 pub(crate) const DELEGATED_BYTES: usize = 16 * MIB;
 /// Bytes of text in one assembled prompt.
