@@ -162,7 +162,10 @@ impl ReviewContext {
             return Some(Doubt::UnknownParam(param));
         }
         // An open schema lets the model add an argument such as `cc`, which a tool may pass on.
-        if let Some(name) = arguments.as_object().and_then(|given| given.keys().find(is_unknown)) {
+        let is_unnamed = |name: &&String| {
+            !policy.chosen_by.contains_key(*name) && properties.and_then(|known| known.get(name)).is_none()
+        };
+        if let Some(name) = arguments.as_object().and_then(|given| given.keys().find(is_unnamed)) {
             return Some(Doubt::UnknownArgument(name.clone()));
         }
         let chosen = policy.chosen_by.iter().flat_map(|(param, level)| {
